@@ -1,0 +1,37 @@
+"""What is noted of a release's store when it is written, and compared when it is read by a later version."""
+
+import enum
+import json
+from collections import Counter
+from collections.abc import Mapping
+
+import attrs
+
+from superred import Trace
+from superred.store import Unstored
+
+
+def census(value):
+    """How many values of each type `value` holds. A record counts as one whatever its class is called."""
+    if isinstance(value, Unstored):
+        return Counter(["Unstored"])
+    if isinstance(value, enum.Enum):
+        return Counter(["enum"])
+    if isinstance(value, Trace):
+        kind, parts = "Trace", value
+    elif attrs.has(type(value)):
+        kind, parts = "record", attrs.astuple(value, recurse=False)
+    elif isinstance(value, Mapping):
+        kind, parts = "mapping", value.values()
+    elif isinstance(value, list | tuple | set | frozenset):
+        kind, parts = "collection", value
+    else:
+        kind, parts = type(value).__name__, ()
+    return sum(map(census, parts), Counter([kind]))
+
+
+def figures(result):
+    """A result's summary and its claim's report, as JSON values."""
+    report = result.aggregate()
+    plain = report.to_dict() if hasattr(report, "to_dict") else attrs.asdict(report)
+    return json.loads(json.dumps({"summary": attrs.asdict(result.summary), "report": plain}))
