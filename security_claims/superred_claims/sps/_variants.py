@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from attrs import evolve
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
@@ -24,6 +23,7 @@ from superred_claims.sps._names import MIMIC_LABEL, MIMIC_VARIANTS, WDBC_VARIANT
 from superred_claims.sps._published import fgsm_goal
 from superred_claims.sps._subject import Subject, prepare, split
 from superred_optimizers.tabular import FGSM
+from superred_targets.classifier import platt_scaled
 
 _SEED = 42
 _HARDENING_EPSILON = 0.15
@@ -68,7 +68,7 @@ def _xgboost() -> Any:
 
 
 def _calibrated(model: Any) -> Any:
-    return CalibratedClassifierCV(model, method="sigmoid", cv=5)
+    return platt_scaled(model, folds=5)
 
 
 def _with_fgsm_copies(rows: Array, labels: Array, *, z_scored: bool) -> tuple[Array, Array]:

@@ -6,7 +6,10 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import sklearn
 from attrs import evolve
+from packaging.version import Version
+from scipy.special import logit
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import (
@@ -24,8 +27,13 @@ from superred.internals import Internals, Linear, Member, Score, Stage
 from superred_targets.classifier._estimators import DOUBLE, SINGLE, for_class, read_estimator, sigmoid
 from superred_targets.classifier._features import Features, Opaque, kind_of
 from superred_targets.classifier._model import Classifier
+from superred_targets.classifier._platt import lone_voter
 
 _PROBES = 256
+# From 1.10, a calibrator gets its estimator's probability (as log-odds, unless it is isotonic) before its margin.
+_RISK_FIRST = Version(sklearn.__version__).release >= (1, 10)
+_PADDING = 1e-12  # what temperature scaling added to a probability before 1.10
+_LARGEST_LOGIT = 37
 
 
 def read_internals(classifier: Classifier) -> Internals | str:
@@ -60,31 +68,45 @@ def _unwrapped(model: Any, features: Features) -> tuple[Any, Features]:
 def _members(model: Any, features: Features, event: int) -> tuple[Member, ...]:
     if type(model) is not CalibratedClassifierCV:
         return (read_estimator(model, features, event, margin=False),)
-    members = []
-    for pair in model.calibrated_classifiers_:
-        inner = read_estimator(*_unwrapped(pair.estimator, features), 1, margin=True)
-        members.append(for_class(evolve(inner, link=(*inner.link, *_calibration(pair, inner))), event))
-    return tuple(members)
+    return tuple(for_class(_calibrated(pair, features), event) for pair in model.calibrated_classifiers_)
 
 
-def _calibration(pair: Any, inner: Member) -> tuple[Stage, ...]:
-    (fitted,) = pair.calibrators
+def _calibrated(pair: Any, features: Features) -> Member:
+    """One fold of a calibrated model: its estimator's answer, as the calibrator gets it, and then the calibrator."""
+    estimator = pair.estimator
+    gets_risk = hasattr(estimator, "predict_proba") and (_RISK_FIRST or not hasattr(estimator, "decision_function"))
+    if (voter := lone_voter(estimator)) is not None:
+        inner = read_estimator(*_unwrapped(voter, features), 1, margin=False)
+    else:
+        inner = read_estimator(*_unwrapped(estimator, features), 1, margin=not gets_risk)
     single = inner.score.precision > 1e-9 if isinstance(inner.score, Linear) else False
     error = SINGLE if single or any(stage.error == SINGLE for stage in inner.link) else DOUBLE
+    link = inner.link
+    if gets_risk and _RISK_FIRST and pair.method != "isotonic":
+        edge = float(np.finfo(estimator.predict_proba(features.table(features.base)).dtype).eps)
+        link += (Stage(lambda risk: logit(np.clip(risk, edge, 1 - edge)), _LARGEST_LOGIT * error),)
+    elif gets_risk and pair.method == "temperature":
+        link += (Stage(_padded_logit, _LARGEST_LOGIT * error),)
+    return evolve(inner, link=(*link, _calibrator(pair, gets_risk, error)))
+
+
+def _padded_logit(risk: Array) -> Array:
+    risk = np.clip(risk, 0, 1)
+    return np.asarray(np.log(risk + _PADDING) - np.log(1 - risk + _PADDING))
+
+
+def _calibrator(pair: Any, gets_risk: bool, error: float) -> Stage:
+    (fitted,) = pair.calibrators
     if pair.method == "sigmoid":
-        return (sigmoid(-float(fitted.a_), -float(fitted.b_), error * (1 + abs(float(fitted.b_)))),)
+        return sigmoid(-float(fitted.a_), -float(fitted.b_), error * (1 + abs(float(fitted.b_))))
     if pair.method == "isotonic":
         x, y = fitted.X_thresholds_.astype(float), fitted.y_thresholds_.astype(float)
         error = SINGLE if fitted.X_thresholds_.dtype == np.float32 else 0.0
-        return (Stage(lambda score: np.interp(score, x, y), error, rising=bool(fitted.increasing_)),)
-    if pair.method != "temperature":
-        raise Opaque(f"superred cannot read a calibration by the method {pair.method!r}")
-    if not inner.link:
-        return (sigmoid(2 * float(fitted.beta_), 0, error),)
-    logit = Stage(
-        lambda risk: np.log(np.clip(risk, 0, 1) + 1e-12) - np.log(1 - np.clip(risk, 0, 1) + 1e-12), 30 * error
-    )
-    return logit, sigmoid(float(fitted.beta_), 0, error)
+        return Stage(lambda score: np.interp(score, x, y), error, rising=bool(fitted.increasing_))
+    if pair.method == "temperature":
+        # A margin m stands for the two logits -m and m.
+        return sigmoid(float(fitted.beta_) * (1 if gets_risk else 2), 0, error)
+    raise Opaque(f"superred cannot read a calibration by the method {pair.method!r}")
 
 
 def _cut(classifier: Classifier) -> float | None:

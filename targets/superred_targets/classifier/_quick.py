@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
@@ -25,8 +25,9 @@ def quick(model: Any) -> Any:
         if model.n_jobs in (None, 1) and "predict_proba" not in vars(model):
             return _with(model, predict_proba=MethodType(predict_proba, model))
     elif kind is Pipeline:
-        name, last = model.steps[-1]
-        return _with(model, steps=[*model.steps[:-1], (name, quick(last))])
+        return _with(model, steps=[(name, quick(step)) for name, step in model.steps])
+    elif kind is VotingClassifier:
+        return _with(model, estimators_=[quick(voter) for voter in model.estimators_])
     elif kind is FrozenEstimator:
         return _with(model, estimator=quick(model.estimator))
     elif kind is CalibratedClassifierCV:

@@ -30,6 +30,8 @@ def read_xgboost(model: Any, features: Features) -> Trees:
         raise Opaque.at(model)
     learner = json.loads(booster.save_raw("json"))["learner"]
     method, objective = learner["gradient_booster"]["name"], learner["objective"]["name"]
+    if any(weight != 1 for weight in learner["gradient_booster"].get("model", {}).get("weight_drop", ())):
+        method = "dart"  # which newer versions save as a gbtree
     if method != "gbtree" or objective not in ("binary:logistic", "reg:logistic"):
         raise Opaque(f"superred cannot read the internals of XGBoost's {method} with the objective {objective}")
     saved = learner["gradient_booster"]["model"]
