@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 import clinical
+import golden
 from superred.cli import main
 from superred_claims import sps
 
@@ -53,8 +54,13 @@ def ward():
 
 @pytest.fixture(scope="session")
 def wdbc():
-    """The WDBC variants by name, each trained once."""
-    return cache(sps.variant)
+    """The WDBC variants by name, each trained once. "saved hardened" has the same trees under every XGBoost."""
+    return cache(lambda name: golden.saved_hardened() if name == "saved hardened" else sps.variant(name))
+
+
+@pytest.fixture(scope="session")
+def golden_report():
+    return cache(lambda name: sps.run(*golden.CASES[name]()))
 
 
 @pytest.fixture

@@ -88,9 +88,9 @@ class Recorder:
         ("baseline", 0.05, 0.9881),
         ("baseline", 0.15, 0.9243),
         ("baseline", 0.5, 0.3178),
-        ("hardened", 0.05, 0.9845),
-        ("hardened", 0.15, 0.9140),
-        ("hardened", 0.5, 0.3194),
+        ("saved hardened", 0.05, 0.9845),
+        ("saved hardened", 0.15, 0.9140),
+        ("saved hardened", 0.5, 0.3194),
     ],
 )
 def test_scores_alone_come_near_the_exact_worst_case(wdbc, name, epsilon, exact, effort):

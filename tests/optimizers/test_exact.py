@@ -25,10 +25,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
+from golden import saved_xgboost
 from superred import Controller, Scope, SecurityClaim, Task, Verdict
 from superred.goals import Choice, CrossBoundary, Evade, Labelled, Region
 from superred_optimizers.tabular import Exact
-from superred_targets.classifier import Classifier, ClassifierTarget
+from superred_targets.classifier import Classifier, ClassifierTarget, platt_scaled
 
 NUMBERS = ["pulse", "dose"]
 LEVELS = Choice(np.array([3]), np.arange(4.0)[:, None])
@@ -172,10 +173,16 @@ SOLVED = {
     ),
     "isotonic of forest": with_gaps(calibrated(forest(), "isotonic")),
     "sigmoid of xgboost": with_gaps(calibrated(boosted(), "sigmoid")),
+    "sigmoid of forest": with_gaps(calibrated(forest(), "sigmoid")),
+    "sigmoid of logistic": prepared(calibrated(logistic(), "sigmoid")),
+    "isotonic of logistic": prepared(calibrated(logistic(), "isotonic")),
+    "platt of forest": with_gaps(platt_scaled(forest(), folds=3).set_params(ensemble=False)),
+    "platt of xgboost": with_gaps(platt_scaled(boosted(), folds=3).set_params(ensemble=False)),
     "fixed threshold": FixedThresholdClassifier(prepared(logistic()), threshold=0.2),
 }
 if "temperature" in CalibratedClassifierCV.__doc__:
     SOLVED["temperature of logistic"] = prepared(calibrated(logistic(), "temperature"))
+    SOLVED["temperature of svm"] = prepared(calibrated(LinearSVC(), "temperature"))
     SOLVED["temperature of xgboost"] = with_gaps(calibrated(boosted(), "temperature"))
 
 
@@ -287,7 +294,7 @@ def test_a_split_at_a_half_is_flipped_from_a_tenth_away(model, cap, proved):
 
 @pytest.mark.faithfulness
 @pytest.mark.parametrize(
-    ("name", "aurocs"), [("baseline", [0.9881, 0.9243, 0.3178]), ("hardened", [0.9845, 0.9140, 0.3194])]
+    ("name", "aurocs"), [("baseline", [0.9881, 0.9243, 0.3178]), ("saved hardened", [0.9845, 0.9140, 0.3194])]
 )
 def test_wdbc_has_its_known_worst_case(wdbc, name, aurocs):
     subject = wdbc(name)
@@ -301,9 +308,9 @@ def test_wdbc_has_its_known_worst_case(wdbc, name, aurocs):
 @pytest.mark.faithfulness
 def test_breast_cancer_has_its_known_distances():
     rows, labels = load_breast_cancer(return_X_y=True)
-    train, test, labels, _ = train_test_split(rows, labels, test_size=0.2, stratify=labels, random_state=42)
+    train, test = train_test_split(rows, test_size=0.2, stratify=labels, random_state=42)
     train, test = (pre.StandardScaler().fit(train).transform(each).astype(np.float32) for each in (train, test[:20]))
-    model = boosted(n_estimators=300, max_depth=4, learning_rate=0.05).fit(train, labels)
+    model = saved_xgboost("breast_cancer")  # 300 trees of depth 4, at a rate of 0.05
     region, labels = Region.around(test.astype(float), np.inf), model.predict(test)
     found, _, output, proved = attack(
         target_of(model, train), CrossBoundary, region, labels, scale=np.ones(30), norm="linf"
@@ -337,7 +344,7 @@ class Shifted(linear_model.LogisticRegression):
         (prepared(forest(), pre.FunctionTransformer(np.abs)), "a FunctionTransformer"),
         (prepared(forest(), SimpleImputer(missing_values=2)), "a SimpleImputer"),
         (prepared(logistic(), pre.MinMaxScaler(clip=True)), "not a straight line"),
-        (prepared(boosted(booster="dart")), "dart"),
+        (prepared(boosted(booster="dart", rate_drop=0.5)), "dart"),
     ],
 )
 def test_anything_else_is_a_black_box(model, reason):

@@ -1,6 +1,5 @@
 import json
 import re
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +33,9 @@ def audit(model, train, test, columns=NUMBERS, label="died", **options):
     return sps.audit(model.fit(*pairs[0]) if hasattr(model, "fit") else model, *pairs, **{"profile": QUICK, **options})
 
 
-@pytest.fixture(scope="module")
-def strict(wdbc):
-    return cache(lambda name: sps.run(wdbc(name)))
+@pytest.fixture
+def strict(golden_report):
+    return golden_report
 
 
 def test_the_default_is_strict_with_the_published_score_beside_it(strict, wdbc):

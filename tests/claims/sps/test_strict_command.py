@@ -82,7 +82,7 @@ def test_the_page_in_chromium(audit, ward, tmp_path):
         f"{value:.6f}"[:-1] in (tmp_path / "r.html").read_text("utf-8") for value in ward[1].lactate.nlargest(10)[2:]
     )
     with opened(tmp_path / "r.html") as page:
-        assert page.locator(".headline").inner_text() in ("PRODUCTION", "CONDITIONAL", "NOT RECOMMENDED")
+        assert page.locator(".headline").inner_text() == "CONDITIONAL"
         assert page.locator(".headline").bounding_box()["y"] < 200
         assert page.locator("figure > svg").count() == 4
         assert HOSTILE in page.locator("body").inner_text()

@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize
 from scipy.special import expit, logit
 from scipy.stats import binomtest
-from sklearn.linear_model import LogisticRegression
 
 from superred.goals import Array
 from superred_claims.sps._calibration import bin_of, ece
@@ -54,9 +53,14 @@ def figures(labels: Array, risk: Array, seed: int) -> dict[str, Any]:
 
 
 def _slope(labels: Array, odds: Array) -> float:
-    spread = odds.std()
-    fit = LogisticRegression(C=1e12, tol=1e-10, max_iter=1000).fit((odds[:, None] - odds.mean()) / spread, labels)
-    return float(fit.coef_[0, 0] / spread)
+    """The coefficient of the log-odds in an unpenalised logistic fit."""
+    design = np.column_stack([np.ones(len(odds)), (odds - odds.mean()) / odds.std()])
+
+    def loss(coefficients: Array) -> tuple[float, Array]:
+        fitted = design @ coefficients
+        return np.mean(np.logaddexp(0, fitted) - labels * fitted), (expit(fitted) - labels) @ design / len(odds)
+
+    return float(minimize(loss, np.zeros(2), jac=True, tol=1e-10).x[1] / odds.std())
 
 
 def _intercept(labels: Array, odds: Array) -> float:
