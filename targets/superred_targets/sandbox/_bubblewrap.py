@@ -20,7 +20,11 @@ import superred_targets
 from superred_targets.sandbox._packages import installed_paths
 from superred_targets.sandbox._shell import HOME, Limits, SandboxError, Shell
 
-ADVICE = "install bubblewrap and util-linux (Debian: apt install bubblewrap), or Docker"
+ADVICE = "install bubblewrap 0.8 or newer and util-linux, on a Linux that allows user namespaces; or start Docker"
+PROGRAMS = ("taskset", "prlimit", "bwrap")
+_ISOLATION = ("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL")
+# Arguments that fail where bwrap is too old, or may not make namespaces or mount /proc.
+TRIAL = (*_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "/bin/sh", "-c", ":")
 _SYSTEM = ("bin", "sbin", "lib", "lib32", "lib64", "libexec")
 _SCRATCH_BYTES = str(2**28)
 # A command that locks its own folder must not make the next one look like a fault of the sandbox.
@@ -39,7 +43,7 @@ class Bubblewrap:
 
     @asynccontextmanager
     async def open(self, packages: Collection[str] = ()) -> AsyncIterator[Shell]:
-        programs = {name: shutil.which(name) for name in ("taskset", "prlimit", "bwrap")}
+        programs = {name: shutil.which(name) for name in PROGRAMS}
         if lacking := [name for name, path in programs.items() if path is None]:
             raise SandboxError(f"no sandbox: {lacking[-1]} is not on PATH; {ADVICE}")
         paths = installed_paths(frozenset(packages))
@@ -56,7 +60,7 @@ class Bubblewrap:
                     "--nofile=1024",
                     "--core=0",
                 ),
-                *(str(programs["bwrap"]), "--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
+                *(str(programs["bwrap"]), *_ISOLATION),
                 *("--uid", "1000", "--gid", "1000", "--die-with-parent", "--new-session", "--hostname", "sandbox"),
                 *self._environment(paths),
                 *_mounts(home, paths),

@@ -46,9 +46,9 @@ def installed_paths(packages: frozenset[str]) -> tuple[Path, ...]:
 def pins(packages: Collection[str]) -> list[str]:
     """Requirements that give a Linux machine the host's versions."""
     found = with_requirements(packages)
-    # Only Linux's plain xgboost pulls in GPU libraries.
+    # Which GPU libraries go with a package depends on the machine, so they are left to pip.
     return [
-        f"{'xgboost-cpu' if name == 'xgboost' else name}=={distribution.version.partition('+')[0]}"
+        f"{name}=={distribution.version.partition('+')[0]}"
         for name, distribution in found.items()
         if not name.startswith("nvidia-")
     ]

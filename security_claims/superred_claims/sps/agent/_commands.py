@@ -61,7 +61,7 @@ def _configure_audit(parser: ArgumentParser) -> None:
     add("--turns", type=flags.count, default=40, metavar="N", help="for each run (default: %(default)s)")
     add("--checkpoint", action="store_true", help="ask for drafts, and remind the agent before it ends")
     add("--code-sum", action="store_true", help="compute the weighted sum for the agent")
-    add("--sandbox", choices=("bubblewrap", "docker"), help="default: bubblewrap where it is installed")
+    add("--sandbox", choices=("bubblewrap", "docker"), help="default: the first of these that works")
     add("--share-data", action="store_true", help="consent that rows of your tables may reach the model's provider")
     add("--json", type=Path, metavar="F", help="write the report as JSON")
     add("--html", type=Path, metavar="F", help="write the report as one page")
