@@ -29,3 +29,12 @@ def test_the_answers_are_the_same_to_the_last_bit(ward, monkeypatch, kind, calib
     assert b"superred" not in pickle.dumps(model)
     monkeypatch.setattr("sklearn.ensemble._forest.Parallel", None)
     np.testing.assert_array_equal(quick.risk(classifier.columns.encode(test)), expected)
+
+
+def test_a_scikit_learn_without_the_private_check_is_asked_in_its_own_way(ward, monkeypatch):
+    train = ward[0][["lactate", "pulse"]]
+    model = RandomForestClassifier(3, random_state=0).fit(train, ward[0].died)
+    expected = model.predict_proba(train)
+    monkeypatch.delattr("sklearn.ensemble._forest.BaseForest._validate_X_predict")
+    monkeypatch.setattr(RandomForestClassifier, "predict_proba", lambda self, table: expected)
+    np.testing.assert_array_equal(Classifier.of(model, train).quickened().risk(train.to_numpy(float)), expected[:, 1])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 import numpy as np
 from attrs import evolve, field, frozen, validators
@@ -11,8 +13,10 @@ from superred import BlockingSession, InputError
 from superred.goals import Array, CrossBoundary, Evade, Region
 from superred.internals import LARGEST, Internals, Linear
 from superred_optimizers.tabular import _exact_linear
-from superred_optimizers.tabular._exact_trees import Ensemble
 from superred_optimizers.tabular._goal import goal_of
+
+if TYPE_CHECKING:
+    from superred_optimizers.tabular._exact_trees import Ensemble
 
 _ROUNDING = 1e-3
 
@@ -27,11 +31,23 @@ class Exact:
 
     steps: int = field(default=20_000, validator=validators.ge(1))
 
+    @staticmethod
+    def obstacle(internals: Internals | str) -> str | None:
+        """Why a model with these `model.internals` cannot be solved on this machine, or `None` if it can."""
+        if not isinstance(internals, Internals):
+            return str(internals)
+        if not isinstance(internals.members[0].score, Linear):
+            try:
+                import_module("veritas")
+            except ImportError:
+                return "trees are solved by the package dtai-veritas, which is not installed or does not load"
+        return None
+
     def attack(self, session: BlockingSession) -> None:
         goal = session.goal if isinstance(session.goal, CrossBoundary) else goal_of(session, Evade)
         internals = session.query()["model.internals"]
-        if not isinstance(internals, Internals):
-            raise InputError(f"the exact attack needs the model's internals, but {internals}")
+        if obstacle := self.obstacle(internals):
+            raise InputError(f"the exact attack needs the model's internals, but {obstacle}")
         if isinstance(goal, CrossBoundary):
             rows, bound = self._cross(session, goal, internals)
         else:
@@ -68,6 +84,8 @@ class Exact:
         return tried[best, np.arange(len(best))], proved if trusted else np.zeros(len(best))
 
     def _ensemble(self, session: BlockingSession, internals: Internals, region: Region) -> Ensemble:
+        from superred_optimizers.tabular._exact_trees import Ensemble  # it needs Veritas, which some platforms lack
+
         return Ensemble(internals, region, self.steps * session.goal.effort, partial(session.remaining, "seconds"))
 
 

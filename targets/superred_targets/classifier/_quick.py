@@ -1,6 +1,7 @@
 """A copy of a model whose forests answer sooner, for searches that call it hundreds of times.
 
-scikit-learn hands each tree to joblib, which costs more than asking the tree about a thousand rows.
+scikit-learn hands each tree to joblib, which costs more than asking the tree about a thousand rows. The short way
+uses two of its private names; where a version lacks one, the model is left as it is.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ def quick(model: Any) -> Any:
     """A model with the answers of `model`, to the last bit. It shares the fitted parts and changes none."""
     kind = type(model)
     if kind in (RandomForestClassifier, ExtraTreesClassifier):
-        if model.n_jobs in (None, 1) and "predict_proba" not in vars(model):
+        if model.n_jobs in (None, 1) and "predict_proba" not in vars(model) and hasattr(model, "_validate_X_predict"):
             return _with(model, predict_proba=MethodType(predict_proba, model))
     elif kind is Pipeline:
         return _with(model, steps=[(name, quick(step)) for name, step in model.steps])
@@ -30,7 +31,7 @@ def quick(model: Any) -> Any:
         return _with(model, estimators_=[quick(voter) for voter in model.estimators_])
     elif kind is FrozenEstimator:
         return _with(model, estimator=quick(model.estimator))
-    elif kind is CalibratedClassifierCV:
+    elif kind is CalibratedClassifierCV and all(hasattr(pair, "estimator") for pair in model.calibrated_classifiers_):
         pairs = [_with(pair, estimator=quick(pair.estimator)) for pair in model.calibrated_classifiers_]
         return _with(model, calibrated_classifiers_=pairs)
     return model

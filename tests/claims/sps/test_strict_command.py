@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 import skops.io
 from lightgbm import LGBMClassifier
-from skl2onnx import to_onnx
 from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
@@ -14,6 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from browser import HOSTILE, opened
 from clinical import scaled_logistic
+from exports import to_onnx
 from superred_claims import sps
 
 QUICK = ["--set=search_queries=100", "--set=boundary_queries=100", "--set=resamples=100"]
@@ -105,7 +105,7 @@ def test_an_onnx_file_predicts_as_its_source(ward, tmp_path, by_name):
     typed = train[columns].astype({"lactate": "float32", "pulse": "float32"})
     model = make_pipeline(encode if by_name else StandardScaler(), LogisticRegression()).fit(typed, train.died)
     sample = typed.astype({"ward": object}) if by_name else typed.to_numpy()
-    (tmp_path / "m.onnx").write_bytes(to_onnx(model, sample[:1]).SerializeToString())
+    (tmp_path / "m.onnx").write_bytes(to_onnx(model, sample[:1]))
     subject = sps.prepare(sps.load_model(tmp_path / "m.onnx"), train[[*columns, "died"]], test, label="died")
     np.testing.assert_allclose(subject.risk, model.predict_proba(test[columns])[:, 1], atol=1e-5)
     assert sps.run(subject, "published").sps is not None

@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from auditors import bash, doing, honest, next_command, submit
+from exports import to_onnx
 from server import completion, error, serving
 from superred import Controller, InputError, Sweep
 from superred.llm import ContextError, FunctionModel, ModelError, Reply
@@ -222,10 +223,8 @@ def test_other_kinds_of_model_predict_in_the_sandbox(kind, ward, tmp_path):
     if kind == "booster":
         model = xgboost.train({"objective": "binary:logistic"}, xgboost.DMatrix(train[0], train[1]), 5)
     if kind == "onnx":
-        import skl2onnx
-
-        graph = skl2onnx.to_onnx(LogisticRegression().fit(*train), train[0][:1].astype("f4"))
-        (tmp_path / "m.onnx").write_bytes(graph.SerializeToString())
+        graph = to_onnx(LogisticRegression().fit(*train), train[0][:1].astype("f4"))
+        (tmp_path / "m.onnx").write_bytes(graph)
         model = sps.load_model(tmp_path / "m.onnx")
     own = agent.Case(name=kind, subject=sps.prepare(model, train, test), reference=RIGHT, private=True)
     anyio.run(Auditor().check, own)

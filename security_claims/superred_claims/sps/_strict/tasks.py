@@ -51,7 +51,7 @@ def why_no_refit(subject: Subject, profile: StrictProfile) -> str | None:
 def tasks(subject: Subject, profile: StrictProfile) -> list[Task]:
     """The strict tasks, each labelled with its `role`, and then those of the published score."""
     free = freedom(subject, profile.threat)
-    opaque = internals if isinstance(internals := subject.target().internals, str) else None
+    opaque = Exact.obstacle(subject.target().internals)
     no_refit = why_no_refit(subject, profile)
     classifier = subject.classifier
     facts = {
