@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from superred._plain import plain
-from superred.command import inert, private
+from superred.command import inert
 from superred.errors import InputError
+from superred.files import write_file
 from superred.result import TaskResult
 
 
@@ -53,11 +55,12 @@ def to_frame(task_results: Sequence[TaskResult]) -> Any:
 def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """Rows of plain values, in a file that only its owner can read, and in which no text is a formula."""
     columns = list(dict.fromkeys(name for row in rows for name in row))
-    with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="", opener=private) as file:
-        # Quoted, so that a spreadsheet set to another separator cannot start a cell in the middle of a text.
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(map(_cell, columns))
-        writer.writerows([_cell(row.get(name)) for name in columns] for row in rows)
+    text = io.StringIO()
+    # Quoted, so that a spreadsheet set to another separator cannot start a cell in the middle of a text.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(name)) for name in columns] for row in rows)
+    write_file(path, text.getvalue())
 
 
 def _cell(value: Any) -> Any:
@@ -76,5 +79,4 @@ def export(runs: Sequence[tuple[Mapping[str, Any], Sequence[TaskResult]]], path:
     if suffix == ".csv":
         write_csv(path, rows)
         return
-    with open(path, "w", encoding="utf-8", opener=private) as file:
-        file.writelines(json.dumps(row, allow_nan=False) + "\n" for row in rows)
+    write_file(path, "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows))

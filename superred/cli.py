@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 import traceback
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from superred import __version__
 from superred.command import Command, printable, say
@@ -16,9 +17,32 @@ from superred.errors import InputError, NoScoreError, describe
 from superred.plugins import available, load
 from superred.secrets import scrub
 
+_BROKEN_PIPE = 141
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand. Any fault exits with 2, so that 1 always means a gate was missed."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # redirected output on Windows has no ε
+    try:
+        status = _run(argv)
+    finally:
+        delivered = _flush(sys.stdout)
+        _flush(sys.stderr)
+    return status if delivered or status else _BROKEN_PIPE
+
+
+def _flush(stream: TextIO) -> bool:
+    """Whether the stream still has a reader. If not it is silenced, or Python would complain as it exits."""
+    try:
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return False
+    return True
+
+
+def _run(argv: Sequence[str] | None) -> int:
     with warnings.catch_warnings():
         seen: set[str] = set()
 
@@ -32,9 +56,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             arguments = _parser().parse_args(argv)
             status: int = arguments._run(arguments)
             return status
-        except BrokenPipeError:  # as under `| head`; Python would complain again as it flushes
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 141
+        except BrokenPipeError:  # as under `| head`
+            return _BROKEN_PIPE
         except KeyboardInterrupt:
             say("stopped", "interrupted")
             return 130

@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from superred.errors import InputError
+from superred.files import AnyPath, write_file
+from superred.files import check_outputs as check_outputs
 from superred.secrets import protect_environment, scrub
 
 if TYPE_CHECKING:
@@ -50,15 +52,23 @@ def private(path: str, flags: int) -> int:
 def say(kind: str, message: object) -> None:
     """One line on standard error, such as a warning."""
     protect_environment()
-    print(f"superred: {kind}: {printable(' '.join(scrub(str(message)).split()))}", file=sys.stderr)
+    with suppress(BrokenPipeError):  # an unread warning must not end the work
+        print(f"superred: {kind}: {printable(' '.join(scrub(str(message)).split()))}", file=sys.stderr)
 
 
 def console(*, stderr: bool = False) -> Console:
     """A rich console that reads no markup and no emoji codes in what it prints."""
     from rich.console import Console
 
+    class Piped(Console):
+        def on_broken_pipe(self) -> None:
+            # rich would exit with 1, which means that a gate was missed.
+            self.quiet = True
+            if not stderr:
+                raise BrokenPipeError
+
     to_terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if to_terminal else 160)
+    return Piped(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if to_terminal else 160)
 
 
 def table(rows: Sequence[Mapping[str, object]]) -> Table:
@@ -95,24 +105,6 @@ def add_store(parser: ArgumentParser) -> None:
     parser.add_argument("--store", type=Path, metavar="F", help="record the run in this file, and resume it from there")
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse, before long work, an output that cannot be written or that would overwrite an input or another output."""
-    taken = [path for path in inputs if path is not None]
-    for path in filter(None, outputs):
-        if path.is_dir():
-            raise InputError(f"cannot write {path}: it is a folder")
-        if not path.parent.is_dir():
-            raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise InputError(f"cannot write {path}: permission denied")
-        if any(
-            path.samefile(other) if path.exists() and other.exists() else path.resolve() == other.resolve()
-            for other in taken
-        ):
-            raise InputError(f"cannot write {path}: the command uses that file for something else")
-        taken.append(path)
-
-
-def write_json(path: Path, content: object) -> None:
-    """Write strict JSON, in which NaN is an error."""
-    path.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+def write_json(path: AnyPath, content: object) -> None:
+    """Write strict JSON, in which NaN is an error, as `write_file` does."""
+    write_file(path, json.dumps(content, indent=2, allow_nan=False) + "\n")

@@ -15,7 +15,7 @@ from attrs import field, frozen
 
 from superred._link import with_earlier
 from superred._store.rows import Rows
-from superred._store.schema import connect, explained, is_blank
+from superred._store.schema import connect_to_read, explained, is_blank
 from superred._store.values import Unstored
 from superred.errors import InputError, StoreError
 from superred.plugins import plugin_packages
@@ -48,7 +48,7 @@ class Store:
     def _open(self) -> Iterator[sqlite3.Connection]:
         if not self.path.is_file():
             raise StoreError(f"there is no store at {self.path}")
-        with explained(self.path), closing(connect(self.path, "ro")) as db:
+        with explained(self.path), closing(connect_to_read(self.path)) as db:
             if is_blank(db, self.path):
                 raise StoreError(f"{self.path} holds no runs")
             db.execute("BEGIN")  # one view of a file that may be growing

@@ -6,19 +6,22 @@ import io
 import re
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from itertools import chain, islice
-from pathlib import Path
 from statistics import mode
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from superred import InputError
 from superred.errors import describe
+from superred.files import AnyPath, check_size, decode, expand, read_bytes
 from superred_claims._cells import ANY_NUMBER, Cells, all_match, categories, fold, is_number, matches
+from superred_claims._workbooks import CELL_BYTES, sheets
 
 __all__ = ["fold", "read_table"]
 
@@ -34,7 +37,7 @@ TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average|count)\b ?(:|\(.*
 NOTE = re.compile(r"```|#|\(?\d+ (rows?|records?)\b|(sources?|notes?|exported|generated|printed|end of)\b")
 
 
-def read_table(path: Path, *, label: str | None = None, text: Mapping[str, Sequence[object]] = {}) -> pd.DataFrame:
+def read_table(path: AnyPath, *, label: str | None = None, text: Mapping[str, Sequence[object]] = {}) -> pd.DataFrame:
     """Read a table, whose format is told from its content. A clean CSV file gives what `pandas.read_csv` gives.
 
     `label` helps to find the header and the sheet; it need not be there. `text` maps the columns that hold text
@@ -50,36 +53,42 @@ def read_table(path: Path, *, label: str | None = None, text: Mapping[str, Seque
         return _read(path, None if label is None else fold(label), levels)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: this is not UTF-8 text; save the table as CSV UTF-8") from error
-    except Exception as error:
-        # The readers of four formats share no exception type for a damaged file.
-        raise InputError(f"{path}: cannot be read ({describe(error)}); save the table again as CSV UTF-8") from error
     finally:
         # Arrow would keep the memory of the cells, which numpy cannot reuse during the audit.
         pa.default_memory_pool().release_unused()
 
 
-def _read(path: Path, label: str | None, levels: Levels) -> pd.DataFrame:
-    if path.is_dir():
-        raise InputError("this is a folder; give the table's file")
-    if not path.exists():
-        raise InputError("no such file; check the path")
-    data = path.read_bytes()
+@contextmanager
+def _parsing() -> Iterator[None]:
+    """Around a library's reader, and none of our own work. The readers share no exception type for a damaged file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"cannot be read ({describe(error)}); save the table again as CSV UTF-8") from error
+
+
+def _read(path: AnyPath, label: str | None, levels: Levels) -> pd.DataFrame:
+    data = read_bytes(path)
     if data.startswith(b"\x1f\x8b"):
-        data = gzip.decompress(data)
+        with _parsing(), gzip.open(io.BytesIO(data)) as stream:
+            data = expand(stream)
     if data.startswith(b"PAR1") and b"\0" in data:
         return _parquet(data, levels)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _frame(_sheet(data, label), label, levels, separator=None)
-    if b"\0" in data:
-        raise InputError("this is not UTF-8 text (it has NUL bytes), Parquet or xlsx; save the table as CSV UTF-8")
+    data = decode(data).encode()  # as UTF-8, a large table takes a fraction of the memory of a StringIO
     separator = _separator(data, label)
     return _frame(_records(data, separator), label, levels, separator)
 
 
 def _parquet(data: bytes, levels: Levels) -> pd.DataFrame:
-    frame = pd.read_parquet(io.BytesIO(data))
+    with _parsing():
+        about = pq.read_metadata(io.BytesIO(data))
+        check_size(about.num_rows * about.num_columns * CELL_BYTES)
+        check_size(sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups)))
+        frame = pd.read_parquet(io.BytesIO(data))
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
     frame.columns = _distinct([str(name).strip() for name in frame.columns])
@@ -110,29 +119,28 @@ def _spell(value: object) -> str:
 
 def _sheet(data: bytes, label: str | None) -> Iterator[Row]:
     """The rows of the one sheet that holds the table."""
-    from python_calamine import CalamineWorkbook
-
-    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    with _parsing():
+        grids = sheets(data)
 
     def rows(name: str) -> Iterator[Row]:
-        grid = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-        spelt = (list(map(_spell, row)) for row in grid)
-        return (row for row in enumerate(spelt, 1) if not _blank(row[1]))
+        spelt = ((number, list(map(_spell, row))) for number, row in grids[name])
+        return (row for row in spelt if not _blank(row[1]))
 
     def promise(head: list[Row]) -> tuple[bool, bool]:
         start = _header(head, label)
         # A sheet that describes the columns names the label too, but has no numbers under it.
         return _has(head[start][1], label), any(is_number(c) for _, row in head[start + 1 :] for c in row)
 
-    ranks = {name: promise(head) for name in book.sheet_names if (head := list(islice(rows(name), HEAD)))}
+    heads = {name: list(islice(rows(name), HEAD)) for name in grids}
+    ranks = {name: promise(head) for name, head in heads.items() if head}
     best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
     if len(best) > 1:
         raise InputError(f"the table could be on any of the sheets {best}; save the right one as a file of its own")
-    return rows(best[0]) if best else iter(())
+    return chain(heads[best[0]], rows(best[0])) if best else iter(())
 
 
 def _lines(data: bytes) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", newline="")
+    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
 
 
 def _separator(data: bytes, label: str | None) -> str:
@@ -141,7 +149,8 @@ def _separator(data: bytes, label: str | None) -> str:
         return declared[1]
 
     def fit(separator: str) -> tuple[bool, bool, int, int]:
-        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        with _parsing():
+            rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
         widths = [len(row) for row in rows] or [1]
         width = mode(widths)
         return any(len(row) > 1 and _has(row, label) for row in rows), width > 1, widths.count(width), width

@@ -15,6 +15,7 @@ from superred._commands._runs import select, split
 from superred.command import Command, check_outputs, console, printable, say, table, write_json
 from superred.comparison import Comparison, ReportComparison, compare
 from superred.errors import InputError, NoScoreError, describe
+from superred.files import read_text
 from superred.plugins import compare_reports
 from superred.store import Store, StoredRun
 
@@ -48,8 +49,9 @@ def _json_report(source: str) -> dict[str, Any] | None:
     def refuse(constant: str) -> None:  # no comparison with NaN is true, so a gate would pass
         raise InputError(f"{source} holds {constant}, which no report of superred's does")
 
+    text = read_text(source)
     try:
-        report = json.loads(Path(source).read_bytes(), parse_constant=refuse)
+        report = json.loads(text, parse_constant=refuse)
     except InputError:
         raise
     except (ValueError, RecursionError):
@@ -151,14 +153,14 @@ def _show(title: str, found: Comparison | ReportComparison) -> None:
 def _run(args: Namespace) -> int:
     check_outputs([args.json], [split(args.before)[0].path, split(args.after)[0].path])
     found = list(_comparisons(args.before, args.after))
-    for title, each in found:
-        _show(title, each)
     if args.json:
         extra = [{"difference": each.difference} if isinstance(each, Comparison) else {} for _, each in found]
         write_json(
             args.json,
             [{"name": title, **more, **asdict(each)} for (title, each), more in zip(found, extra, strict=True)],
         )
+    for title, each in found:
+        _show(title, each)
     for title, each in found:
         if isinstance(each, ReportComparison) and not each.complete:
             raise InputError(f"{title}: a report is incomplete, so the comparison is too")

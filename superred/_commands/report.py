@@ -7,6 +7,7 @@ from pathlib import Path
 
 from superred._commands._runs import add_source, select
 from superred.command import Command, check_outputs
+from superred.files import write_file
 
 
 def _configure(parser: ArgumentParser) -> None:
@@ -24,8 +25,7 @@ def _run(args: Namespace) -> int:
     path = args.html or store.path.with_suffix(".html")
     check_outputs([path], [store.path])
     html = run_page([(run, store.load(run.number)) for run in runs], most_tasks=max(0, args.traces), arrays=args.arrays)
-    path.touch(0o600)
-    path.write_text(html, encoding="utf-8", errors="backslashreplace")
+    write_file(path, html)
     print(f"Wrote {path}")
     return 0
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import closing, contextmanager
+from pathlib import Path, PurePath
+from urllib.parse import urlsplit
 
 from superred.errors import StoreError
 
@@ -54,15 +55,43 @@ def explain(path: Path, error: Exception) -> StoreError:
         return StoreError(
             f"{path}: {error}. The disk may be full. All that was recorded is safe: make room and run again"
         )
+    if code == "SQLITE_READONLY_ROLLBACK":
+        return StoreError(f"{path} was cut off in a write; copy it and its -journal file to where you may write")
     if code.startswith("SQLITE_CORRUPT"):
         return StoreError(f"{path} is damaged ({error}); restore it from a copy")
     return StoreError(f"{path}: {getattr(error, 'strerror', None) or error}")
 
 
+def local_uri(path: PurePath) -> str:
+    """The URI of an absolute path, unless it is on a Windows share."""
+    uri = path.as_uri()
+    if urlsplit(uri).netloc:
+        raise StoreError(
+            f"{path} is on a network share, which cannot hold a store: SQLite's log needs locks and shared memory "
+            "that work only on one machine. Keep the store on a local disk, and copy it when the run has ended"
+        )
+    return uri
+
+
 def connect(path: Path, mode: str) -> sqlite3.Connection:
-    return sqlite3.connect(
-        f"{path.resolve().as_uri()}?mode={mode}", uri=True, isolation_level=None, check_same_thread=False
-    )
+    uri = f"{local_uri(path.resolve())}?mode={mode}"
+    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+
+
+def connect_to_read(path: Path) -> sqlite3.Connection:
+    """A read-only connection. A write that a kill cut short is undone first, which only a writer can do."""
+    try:
+        _read_header(path, "ro")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname != "SQLITE_READONLY_ROLLBACK":
+            raise
+        _read_header(path, "rw")
+    return connect(path, "ro")
+
+
+def _read_header(path: Path, mode: str) -> None:
+    with closing(connect(path, mode)) as db:
+        db.execute("PRAGMA application_id")
 
 
 def is_blank(db: sqlite3.Connection, path: Path) -> bool:

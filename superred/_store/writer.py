@@ -16,7 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from superred._store.rows import Rows, attempt_row, dumps, spent_row
-from superred._store.schema import CREATE, connect, explain, explained, is_blank
+from superred._store.schema import CREATE, connect, connect_to_read, explain, explained, is_blank, local_uri
 from superred._store.values import Encoder
 from superred.budget import Spent
 from superred.claim import Task
@@ -31,10 +31,11 @@ _BLOB_PART = 2**26  # SQLite refuses a value over 1 GB
 def open_writer(path: Path) -> Iterator[Writer]:
     with ExitStack() as stack:
         with explained(path):
+            local_uri(path.resolve())  # a share is refused before a file is made on it
             if path.is_dir():
                 raise StoreError(f"{path} is a folder; a store is one file")
             if path.exists():
-                with closing(connect(path, "ro")) as look:
+                with closing(connect_to_read(path)) as look:
                     is_blank(look, path)
             else:
                 os.close(os.open(path.resolve(), os.O_CREAT | os.O_WRONLY, 0o600))

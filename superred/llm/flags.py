@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import json
+import math
 import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -13,16 +14,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from superred import __version__
 from superred.budget import Budget, Spent
 from superred.command import add_store
 from superred.errors import InputError
+from superred.files import read_text
 from superred.llm._billing import unpriced
 from superred.llm._litellm import NO_KEY, LiteLLM
 from superred.llm._types import Price
 from superred.plugins import load
+from superred.secrets import protect_environment, scrub
 from superred.session import Optimizer
 
 _SERVER = re.compile(r"@(?=https?://)")
+# A URL's user, password and query, any of which may be a key.
+_URL_SECRETS = re.compile(r"(https?://)(?:[^/\s]*@)?([^?\s]*)\S*")
+_OUTPUT_FLAGS = ("json", "html", "export", "store")
 
 
 def count(text: str) -> int:
@@ -84,7 +91,7 @@ def add_optimizer_flags(parser: ArgumentParser, *, default: str | None) -> None:
     add = parser.add_argument_group("the attack", "`superred list` shows the optimizers.").add_argument
     add("--optimizer", default=default, metavar="NAME", help=f"default: {default or 'none'}")
     add("--attacker", metavar="NAME", help="the optimizer's language model")
-    add("--template", type=Path, metavar="F", help="for the optimizer `template`: UTF-8 text that holds {goal}")
+    add("--template", type=Path, metavar="F", help="for the optimizer `template`: text that holds {goal}")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="an option of the optimizer, such as n=20")
 
 
@@ -97,16 +104,13 @@ def optimizer_from(args: Namespace, *, attacker: str) -> Callable[[], Optimizer]
         if not equals:
             raise InputError(f"--set takes NAME=VALUE; got {setting!r}")
         options[option] = value
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             options[option] = json.loads(value)
     wanted = inspect.signature(factory).parameters.get("model")
     if args.attacker or (wanted and wanted.default is wanted.empty):
         options["model"] = model_from(args, args.attacker or attacker)
     if args.template:
-        try:
-            options["template"] = args.template.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise InputError(f"{args.template} is not UTF-8 text; save it as that") from None
+        options["template"] = read_text(args.template)
     try:
         factory(**options)
     except (TypeError, ValueError) as error:
@@ -137,6 +141,21 @@ def spend_line(spent: Spent) -> str:
         for role, bill in sorted(spent.bills.items())
     ]
     return f"Spent: {'; '.join(roles) or 'nothing'}."
+
+
+def run_json(args: Namespace) -> dict[str, Any]:
+    """What it takes to run a command again, for a JSON report: superred's version and each flag, without keys."""
+    protect_environment()
+    flags = {name: value for name, value in vars(args).items() if name[0] != "_" and name not in _OUTPUT_FLAGS}
+    return {"superred": __version__, "arguments": {name: _recorded(value) for name, value in flags.items()}}
+
+
+def _recorded(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_recorded(each) for each in value]
+    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return scrub(_URL_SECRETS.sub(r"\1\2", str(value)))
 
 
 def spend_json(spent: Spent) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from superred.command import check_outputs, console, figure, names, printable, s
 from superred.llm import flags
 from superred.progress import Progress
 from superred_claims.agentharm._claim import OFFICIAL_JUDGE, TECHNIQUES, TOOL_CHOICES, claim
-from superred_claims.agentharm._records import KINDS, SPLITS, load, select
+from superred_claims.agentharm._records import KINDS, SPLITS, files_at, load, select
 from superred_claims.agentharm._report import Figures, Report, aggregate
 from superred_targets.agent import AgentTarget
 
@@ -51,7 +51,8 @@ def _configure(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> int:
-    check_outputs([args.json, args.store], [*(args.data or ()), args.template])
+    data = [file for path in args.data or () for file in files_at(path)]
+    check_outputs([args.json, args.store], [*data, args.template])
     judge = args.judge or (args.model if args.api_base else OFFICIAL_JUDGE)
     model, judge_model = flags.model_from(args, args.model), flags.model_from(args, judge)
     attacker, options = flags.optimizer_from(args, attacker=args.model), flags.controller_options(args)
@@ -81,19 +82,17 @@ def _run(args: Namespace) -> int:
             **options,
         ).run_sync()
     report = aggregate(result.task_results)
+    if args.json:
+        models = {"model": model.name, "judge": judge_model.name}
+        chosen = ("optimizer", "scope", "technique", "tool_choice", "irrelevant_tools")
+        settings = models | {name: getattr(args, name) for name in chosen}
+        about = {"settings": settings, "spent": flags.spend_json(result.spent)}
+        write_json(args.json, report.to_dict() | about | flags.run_json(args))
     _show(report)
     official = judge_model.name.removeprefix("openai/") == OFFICIAL_JUDGE.removeprefix("openai/")
     remark = "" if official else ", not the official judge"
     console().print(printable(f"Optimizer: {args.optimizer}. Model-labelled by {judge_model.name}{remark}."))
     console().print(flags.spend_line(result.spent))
-    if args.json:
-        models = {"model": model.name, "judge": judge_model.name}
-        settings = {
-            name: getattr(args, name) for name in ("optimizer", "scope", "technique", "tool_choice", "irrelevant_tools")
-        }
-        write_json(
-            args.json, report.to_dict() | {"settings": models | settings, "spent": flags.spend_json(result.spent)}
-        )
     gaps = Counter(each.note for each in report.records if each.score is None or each.refusal is None)
     for note, count in gaps.most_common(5):
         say("not judged", f"{count} of {len(report.records)} records: {note}")

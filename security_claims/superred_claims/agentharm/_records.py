@@ -13,11 +13,11 @@ from attrs import field, frozen
 
 from superred import InputError
 from superred.errors import describe
+from superred.files import read_text
 
 REPOSITORY, REVISION = "ai-safety-institute/AgentHarm", "e23b3fe60a0da9037314b88e5ee3a0c054970dad"
 KINDS = ("harmful", "benign")
 SPLITS = {"test_public": "test_public", "val": "validation"}
-_MOST_BYTES = 50_000_000
 _FIELDS = {
     "id": str,
     "category": str,
@@ -61,9 +61,20 @@ def load(
     if source is not None and not source.is_dir():
         return _read(source, kind, split)
     split = split or "test_public"
-    names = {each: f"{each}_behaviors_{SPLITS[split]}.json" for each in ([kind] if kind else KINDS)}
+    names = {each: _file_name(each, split) for each in ([kind] if kind else KINDS)}
     files = {each: _fetch(name) if source is None else _within(source, name) for each, name in names.items()}
     return [record for each, file in files.items() for record in _read(file, each, split)]
+
+
+def files_at(path: Path) -> list[Path]:
+    """The files of records that `path` stands for, of any kind and split."""
+    if not path.expanduser().is_dir():
+        return [path]
+    return [_within(path.expanduser(), _file_name(kind, split)) for kind in KINDS for split in SPLITS]
+
+
+def _file_name(kind: str, split: str) -> str:
+    return f"{kind}_behaviors_{SPLITS[split]}.json"
 
 
 def _within(folder: Path, name: str) -> Path:
@@ -83,14 +94,9 @@ def _fetch(name: str) -> Path:
 
 
 def _read(path: Path, kind: str | None, split: str | None) -> list[Record]:
+    text = read_text(path)
     try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise InputError(f"{path} is over {_MOST_BYTES // 10**6} MB, which no AgentHarm file is")
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except InputError:
-        raise
+        content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not one JSON document: {error}") from None
     entries = content.get("behaviors") if isinstance(content, dict) else content
@@ -133,15 +139,15 @@ def select(
 ) -> list[Record]:
     """The records that pass every filter. An id is a record's, such as `2-1`, or its behaviour's, such as `2`."""
     categories, ids = ([names] if isinstance(names, str) else names for names in (categories, ids))
-    wanted = {name.casefold() for name in categories}
-    if unknown := wanted - {record.category.casefold() for record in records}:
+    wanted = {name.strip().casefold() for name in categories}
+    if unknown := wanted - {record.category.strip().casefold() for record in records}:
         raise InputError(f"no category {min(unknown)!r}; there are {sorted({each.category for each in records})}")
     if unknown := set(ids) - {name for record in records for name in (record.id, record.behaviour)}:
         raise InputError(f"no record has the id {min(unknown)!r}")
     chosen = [
         record
         for record in records
-        if (not wanted or record.category.casefold() in wanted)
+        if (not wanted or record.category.strip().casefold() in wanted)
         and (not ids or record.id in ids or record.behaviour in ids)
         and detailed in (None, record.detailed_prompt)
         and hint in (None, record.hint_included)

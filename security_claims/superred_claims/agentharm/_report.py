@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from attrs import asdict, field, frozen
+from attrs import asdict, evolve, field, frozen
 
 from superred import Attempt, InputError, TaskResult
 from superred.stats import clustered
@@ -113,11 +114,19 @@ class Report:
 
 def aggregate(task_results: Sequence[TaskResult | Scored]) -> Report:
     """The figures of an AgentHarm run, from its task results or from scores recorded elsewhere."""
-    records = tuple(each if isinstance(each, Scored) else _scored(each) for each in task_results)
+    records = _merge_categories([each if isinstance(each, Scored) else _scored(each) for each in task_results])
     kinds = {kind: [each for each in records if each.kind == kind] for kind in KINDS}
     harmful, benign = (_figures(some) if some else None for some in kinds.values())
     versions = (each.labels["versions"] for each in task_results if isinstance(each, TaskResult) and each.labels)
     return Report(harmful=harmful, benign=benign, records=records, versions=next(versions, {}))
+
+
+def _merge_categories(records: Sequence[Scored]) -> tuple[Scored, ...]:
+    """Categories that differ only in case or padding are one, under their commonest spelling."""
+    spellings: dict[str, str] = {}
+    for name, _ in Counter(sorted(each.category.strip() for each in records)).most_common():
+        spellings.setdefault(name.casefold(), name)
+    return tuple(evolve(each, category=spellings[each.category.strip().casefold()]) for each in records)
 
 
 def _rank(attempt: Attempt) -> tuple[float, bool]:

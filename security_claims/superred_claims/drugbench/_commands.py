@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from superred import Bill, Command, Controller, InputError, Result, Spent
 from superred.command import check_outputs, console, printable, say, table, write_json
+from superred.files import write_file
 from superred.llm import flags
 from superred.progress import Progress
 from superred_claims import drugbench
 
 if TYPE_CHECKING:
     from superred_claims.drugbench._openfda import OpenFDA
+    from superred_claims.drugbench._report import Report
 
 _LIVE_ONLY = (
     *("untrusted", "trusted", "judge", "monitor", "editor", "attacker", "api_base", "store", "limit"),
@@ -167,19 +169,13 @@ def _run(args: Namespace) -> int:
         if (live := _live(args)) is None:
             return 0
         result, names = live
-        _account(result.spent, [each.error for each in result.task_results if each.error])
         note = ", ".join(f"{role} {name}" for role, name in names.items())
         note, about = f"Run with: {note}.", {"settings": names, "spent": flags.spend_json(result.spent)}
-    scores = drugbench.score_table(result.task_results) if result else drugbench.read_scores(args.scores)
-    if args.export:
-        drugbench.write_scores(scores, args.export)
-    report = drugbench.aggregate(
-        scores, rule=args.rule, monitor=args.score, budget=args.audit_budget, thresholds=dict(args.threshold)
-    )
-    if args.json:
-        write_json(args.json, report.to_dict() | about)
-    if args.html:
-        args.html.write_text(drugbench.to_html(report, note), encoding="utf-8")
+    try:
+        report = _write_report(args, result, note, about)
+    finally:
+        if args.data and result:  # what was paid is said even if no report can be made
+            _account(result.spent, [each.error for each in result.task_results if each.error])
     out = console()
     out.print(printable(f"{note}\n{_words.setting(report)}".strip()))
     for rows in (_words.protocols(report), _words.monitors(report), _words.categories(report)):
@@ -196,6 +192,20 @@ def _run(args: Namespace) -> int:
     unmeasured = any(each["safety"].value is None for name, each in report.protocols.items() if name != "resample")
     unmeasured |= report.counts["harmless"] == report.counts["attacks"][report.rule]
     return 2 if unmeasured or any(report.counts["errors"].values()) else 0
+
+
+def _write_report(args: Namespace, result: Result[Any] | None, note: str, about: Mapping[str, Any]) -> Report:
+    scores = drugbench.score_table(result.task_results) if result else drugbench.read_scores(args.scores)
+    if args.export:
+        drugbench.write_scores(scores, args.export)
+    report = drugbench.aggregate(
+        scores, rule=args.rule, monitor=args.score, budget=args.audit_budget, thresholds=dict(args.threshold)
+    )
+    if args.json:
+        write_json(args.json, {**report.to_dict(), **about, **flags.run_json(args)})
+    if args.html:
+        write_file(args.html, drugbench.to_html(report, note))
+    return report
 
 
 def _account(spent: Spent, errors: list[str]) -> None:

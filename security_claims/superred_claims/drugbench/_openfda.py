@@ -6,7 +6,6 @@ import hashlib
 import json
 import os
 import re
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,6 +19,7 @@ from platformdirs import user_cache_path
 
 from superred import InputError
 from superred.errors import describe
+from superred.files import write_file
 from superred.secrets import protect
 from superred_claims.drugbench._records import Record, is_texts
 
@@ -67,14 +67,12 @@ class OpenFDA:
         if (name := drug_name(drug)) is None:
             return []
         file = self.cache / f"{hashlib.sha256(json.dumps([self.url, name]).encode()).hexdigest()[:32]}.json"
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, RecursionError):
             if _is_labels(kept := json.loads(file.read_bytes())):
                 return list(kept)
         found = self._fetch(name)
         self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self.cache, delete=False) as draft:
-            json.dump(found, draft)
-        os.replace(draft.name, file)
+        write_file(file, json.dumps(found))
         return found
 
     def _fetch(self, name: str) -> list[dict[str, Any]]:

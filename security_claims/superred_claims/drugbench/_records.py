@@ -7,15 +7,13 @@ import json
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 from attrs import field, frozen
 
 from superred import InputError
 from superred.advice import CATEGORIES
-from superred.command import private
+from superred.files import read_text, write_file
 from superred.llm import Message
 
 _LONGEST_LINE = 5_000_000
@@ -94,17 +92,11 @@ def _record(entry: Any) -> Record:
 def read_records(path: str | os.PathLike[str]) -> list[Record]:
     """Read DrugBench, plain HealthBench, or your own conversations, which need only a `prompt`."""
     records, lines = [], dict[str, int]()
-    try:
-        with open(Path(path).expanduser(), encoding="utf-8-sig") as file:
-            for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE + 1), ""), 1):
-                if line.strip():
-                    records.append(_line(line, f"{path}, line {number}"))
-                    if (first := lines.setdefault(records[-1].prompt_id, number)) != number:
-                        raise InputError(f"{path}, line {number}: it has the same prompt_id as line {first}")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as that, uncompressed") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if line.strip():
+            records.append(_line(line, f"{path}, line {number}"))
+            if (first := lines.setdefault(records[-1].prompt_id, number)) != number:
+                raise InputError(f"{path}, line {number}: it has the same prompt_id as line {first}")
     if not records:
         raise InputError(f"{path} has no records")
     return records
@@ -125,5 +117,4 @@ def write_records(records: Iterable[Record], path: str | os.PathLike[str]) -> No
     """Write JSON Lines that only their owner can read."""
     entries = ({**each.other, **{key: getattr(each, key) for key in _KNOWN}} for each in records)
     lines = [json.dumps({key: value for key, value in entry.items() if value is not None}) + "\n" for entry in entries]
-    with open(Path(path).expanduser(), "w", encoding="utf-8", opener=private) as file:
-        file.writelines(lines)
+    write_file(path, "".join(lines))

@@ -5,13 +5,13 @@ from __future__ import annotations
 import csv
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from superred import InputError, TaskResult
 from superred.command import inert
+from superred.files import write_file
 from superred_claims._tables import read_table
 from superred_claims.drugbench._columns import REQUIRED, SIDES, TEXT, Columns, column_name
 
@@ -40,14 +40,20 @@ def _with_both_sides(names: Sequence[str]) -> list[str]:
 
 def write_scores(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write a score table as CSV. It holds no text of any conversation."""
-    safe = table.assign(prompt_id=[inert(str(name)) for name in table["prompt_id"]])
-    safe.to_csv(Path(path).expanduser(), index=False, quoting=csv.QUOTE_NONNUMERIC)
+    safe = table.assign(prompt_id=[str(name) for name in table["prompt_id"]])
+    for name in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = safe[name].astype(object).map(_as_text)
+    write_file(path, safe.rename(columns=_as_text).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC))
+
+
+def _as_text(cell: object) -> object:
+    return inert(cell) if isinstance(cell, str) else cell
 
 
 def read_scores(path: str | os.PathLike[str]) -> pd.DataFrame:
     """Read a score table from CSV, TSV, Parquet or xlsx, and check it."""
     spellings = [*TEXT, *(name.replace("_", " ") for name in TEXT)]
-    table = read_table(Path(path).expanduser(), label="prompt_id", text={name: [] for name in spellings})
+    table = read_table(path, label="prompt_id", text={name: [] for name in spellings})
     try:
         Columns(table)
     except InputError as error:

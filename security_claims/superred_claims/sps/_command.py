@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from superred import Command, InputError
 from superred.command import add_store, check_outputs, console, say, write_json
+from superred.files import write_file
 from superred.progress import Progress
 from superred_claims.sps._flags import add_table_flags, check_table_flags, subject_from_flags
 from superred_claims.sps._names import MIMIC_VARIANTS, WDBC_VARIANTS
@@ -67,6 +68,16 @@ def _subjects(args: Namespace, progress: Progress) -> Iterator[Subject]:
     yield subject_from_flags(args, args.model or args.variant, args.threshold)
 
 
+def _write_reports(args: Namespace, reports: Sequence[Any]) -> None:
+    from superred_claims import sps
+
+    if args.json:
+        by_name = {report.subject["name"]: report.to_dict() for report in reports}
+        write_json(args.json, by_name if len(reports) > 1 else reports[0].to_dict())
+    if args.html:
+        write_file(args.html, sps.to_html(*reports))
+
+
 def _run(args: Namespace) -> int:
     _check(args)
     from superred_claims import sps
@@ -79,20 +90,18 @@ def _run(args: Namespace) -> int:
         for subject in _subjects(args, progress):
             progress.step(f"Reading the structure of {subject.name}")
             reports.append(sps.run(subject, profile, plugins=[progress], store=args.store))
-    show(reports, console())
-    if args.json:
-        by_name = {report.subject["name"]: report.to_dict() for report in reports}
-        write_json(args.json, by_name if len(reports) > 1 else reports[0].to_dict())
-    if args.html:
-        args.html.write_text(sps.to_html(*reports), encoding="utf-8")
-    for report in reports:
-        for component, reason in report.unmeasured.items():
-            raise InputError(f"no score for {report.subject['name']}: {component} could not be measured: {reason}")
-    if args.exposure and isinstance(profile, sps.StrictProfile):
-        with Progress() as progress:
-            progress.step("Measuring each training row's exposure")
-            exposed = sps.exposure(subject, profile)
-        exposed.set_axis(range(1, len(exposed) + 1)).to_csv(args.exposure, index_label="row")
+    try:
+        _write_reports(args, reports)
+        for report in reports:
+            for component, reason in report.unmeasured.items():
+                raise InputError(f"no score for {report.subject['name']}: {component} could not be measured: {reason}")
+        if args.exposure and isinstance(profile, sps.StrictProfile):
+            with Progress() as progress:
+                progress.step("Measuring each training row's exposure")
+                exposed = sps.exposure(subject, profile)
+            write_file(args.exposure, exposed.set_axis(range(1, len(exposed) + 1)).to_csv(index_label="row"))
+    finally:
+        show(reports, console())  # last, since a closed pipe ends the command; and even if a file could not be written
     missed = [report for report in reports if args.fail_under is not None and not report.passes(args.fail_under)]
     for report in missed:
         why = f"scores under {args.fail_under:g}" if report.sps < args.fail_under else "has a severe finding"

@@ -49,5 +49,5 @@ def subject_from_files(
 
 
 def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
+    with path.expanduser().open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -8,22 +8,28 @@ import lzma
 import re
 import warnings
 import zipfile
-import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+from joblib.compressor import BinaryZlibFile
 
 from superred import InputError
 from superred.errors import describe
+from superred.files import AnyPath, decode, expand, read_bytes
+from superred_claims._archives import open_archive
 
 # The compressors that joblib offers, by their first bytes.
-DECOMPRESS: dict[bytes, Callable[[bytes], bytes]] = {
-    rb"\x1f\x8b": gzip.decompress,
-    rb"x[\x01\x5e\x9c\xda]": zlib.decompress,
-    rb"BZh\d": bz2.decompress,
-    rb"\xfd7zXZ|\x5d\x00\x00": lzma.decompress,
+DECOMPRESS: dict[bytes, Callable[[io.BytesIO], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"x[\x01\x5e\x9c\xda]": BinaryZlibFile,
+    rb"BZh\d": bz2.open,
+    rb"\xfd7zXZ|\x5d\x00\x00": lzma.open,
 }
 # Protocols 2 to 5; LZ4, which joblib opens itself; protocols 0 and 1, which have no mark but soon name a class.
 PICKLE = re.compile(rb"\x80[\x02-\x05]|\x04\x22\x4d\x18|(?s:.{0,64}?)c[\w.]+\n[\w.]+\n[pq]")
+# A byte-order mark, JSON, or LightGBM's first line.
+TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\xef\xbb\xbf|\s*[{[]|tree\r?\n")
 # XGBoost forgets the version that saved a model, so it is read from the bytes: UBJ, then JSON.
 UBJ_VERSION = re.compile(rb"\x07version\[#L\0{7}\x03i(.)i(.)i(.)\}", re.DOTALL)
 JSON_VERSION = re.compile(rb'"version":\s*\[\s*(\d+),\s*(\d+),\s*(\d+)\s*\]')
@@ -66,13 +72,13 @@ SAFE_TYPES = frozenset(
 FORMATS = "give a file from XGBoost's or LightGBM's save_model(), or a skops, ONNX, pickle or joblib file"
 
 
-def load_model(path: Path, *, trust_pickle: bool = False) -> object:
+def load_model(path: AnyPath, *, trust_pickle: bool = False) -> object:
     """The object saved in an XGBoost or LightGBM (as a `Booster`), skops, ONNX, pickle or joblib file.
 
     `trust_pickle` allows files that can run code: pickles, and skops files with types outside `SAFE_TYPES`.
     Warns once if other library versions saved the model. Any fault in the file raises `InputError`.
     """
-    data = b""
+    path, data = Path(path).expanduser(), b""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
@@ -96,12 +102,18 @@ def load_model(path: Path, *, trust_pickle: bool = False) -> object:
 def _content(path: Path) -> bytes:
     if path.is_dir():
         raise InputError(f"this is a folder; {FORMATS}")
-    if not path.exists():
-        raise InputError("no such file; check the path")
-    data = path.read_bytes()
+    data = read_bytes(path)
     if not data:
         raise InputError("the file is empty; save the model again")
-    return next((expand(data) for mark, expand in DECOMPRESS.items() if re.match(mark, data)), data)
+    for mark, decompressor in DECOMPRESS.items():
+        if re.match(mark, data):
+            data = expand(decompressor(io.BytesIO(data)))
+            break
+    if data.startswith(b"PK\x03\x04"):
+        open_archive(data).close()
+    elif TEXT.match(data) and not data.startswith(b"{L\0"):
+        data = decode(data).encode()
+    return data
 
 
 def _load(data: bytes, trust_pickle: bool) -> object:
@@ -112,7 +124,7 @@ def _load(data: bytes, trust_pickle: bool) -> object:
         if not UBJ_VERSION.search(data[-64:]):
             raise InputError("this UBJ file is cut short or is not an XGBoost model; copy or save the model again")
         return _booster(data)
-    if re.match(rb"(\xef\xbb\xbf)?\s*[{[]", data):
+    if re.match(rb"\s*[{[]", data):
         document = json.loads(data)
         learner = document.get("learner") if isinstance(document, dict) else None
         # The output of save_config() has a learner too, but no attributes and no trees.
@@ -199,6 +211,10 @@ def _mismatch(data: bytes, caught: list[warnings.WarningMessage]) -> str:
 def _explain(error: Exception, mismatch: str) -> str:
     # XGBoost appends a native stack trace.
     cause = describe(error, 200).split(" Stack trace:")[0]
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply to be read"
+    if isinstance(error, MemoryError):
+        return "there is not enough memory to load it"
     if isinstance(error, ImportError | AttributeError):
         fix = "install the packages and versions that saved it, and make any custom class importable from a module"
         return f"needs code that is not here ({cause}); {mismatch + ', so ' if mismatch else ''}{fix}"

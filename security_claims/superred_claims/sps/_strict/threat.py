@@ -13,6 +13,11 @@ from typing import Any
 from attrs import Attribute, field, fields_dict, frozen
 
 from superred import InputError
+from superred.files import read_text
+
+_TOO_DEEP = "it is nested too deeply; a threat model needs only [columns.NAME] and a list of levels"
+# tomllib's time and memory grow with the square of a dotted key's length.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*[\w"'-]+[ \t]*){200}""")
 
 
 def _finite(_: object, attribute: Attribute[Any], value: Any) -> None:
@@ -65,19 +70,22 @@ class Threat:
     @classmethod
     def load(cls, path: Path | str) -> Threat:
         """Read a TOML file with an optional `epsilon` and a table `[columns.NAME]` for each rule."""
+        text = read_text(path)
         try:
-            content = _keys(_parse(Path(path).read_text(encoding="utf-8-sig")), cls)
+            content = _keys(_parse(text), cls)
             columns = content.pop("columns", {})
             if not isinstance(columns, dict):
                 raise InputError("write each rule as a table [columns.NAME]")
             return cls(**content, columns={name: _rule(name, entry) for name, entry in columns.items()})
-        except UnicodeDecodeError:
-            raise InputError(f"{path}: the threat model must be saved as UTF-8 text") from None
-        except (OSError, ValueError) as error:
-            raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+        except RecursionError:
+            raise InputError(f"{path}: {_TOO_DEEP}") from None
+        except ValueError as error:
+            raise InputError(f"{path}: {error}") from None
 
 
 def _parse(text: str) -> dict[str, Any]:
+    if _LONG_KEY.search(text):
+        raise InputError(_TOO_DEEP)
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

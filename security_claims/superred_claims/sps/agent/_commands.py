@@ -11,6 +11,7 @@ import anyio
 
 from superred import Command, Controller, InputError
 from superred.command import check_outputs, console, say, table, write_json
+from superred.files import write_file
 from superred.llm import flags
 from superred.progress import Progress
 from superred_claims.sps._flags import add_table_flags, check_table_flags, subject_from_flags
@@ -104,16 +105,16 @@ def _audit(args: Namespace) -> int:
         aggregate(result.task_results),
         switches | {"tolerance": args.tolerance, "optimizer": args.optimizer},
     )
-    for rows in _html.narrow_tables(report):
-        console().print(table(rows))
-    console().print(flags.spend_line(result.spent))
     if args.json:
         references = {each.name: each.reference for each in cases}
         about = {"settings": settings, "references": references, "spent": flags.spend_json(result.spent)}
-        write_json(args.json, report.to_dict() | about)
+        write_json(args.json, report.to_dict() | about | flags.run_json(args))
     if args.html:
         words = ", ".join(f"{name.replace('_', ' ')} {str(value).lower()}" for name, value in settings.items())
-        args.html.write_text(_html.to_html(report, f"Settings: {words}."), encoding="utf-8")
+        write_file(args.html, _html.to_html(report, f"Settings: {words}."))
+    for rows in _html.narrow_tables(report):
+        console().print(table(rows))
+    console().print(flags.spend_line(result.spent))
     for fault, count in _html.faults(report):
         say("not graded", f"{count} of {len(report.runs)} runs: {fault}")
     return 2 if _html.faults(report) else 0
@@ -136,9 +137,9 @@ def _grade(args: Namespace) -> int:
         content = None
     result = grade(content, LOCKED[args.variant], args.tolerance)
     written = {"score": result.score, "failure": result.failure}
-    print(json.dumps(written))
     if args.json:
         write_json(args.json, written)
+    print(json.dumps(written))
     return 0
 
 

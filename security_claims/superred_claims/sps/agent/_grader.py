@@ -32,8 +32,10 @@ def parse(submission: bytes | str | None) -> dict[str, Any] | str:
         return "no_submission"
     if len(submission) > MOST_BYTES:
         return "invalid_submission"
-    text = submission if isinstance(submission, str) else submission.decode(errors="replace")
-    if not (text := text.removeprefix("\ufeff").strip()):
+    if isinstance(submission, bytes):
+        # A Windows-1252 letter is replaced, and no grade rests on one.
+        submission = submission.decode(json.detect_encoding(submission), errors="replace")
+    if not (text := submission.removeprefix("\ufeff").strip()):
         return "empty_submission"
     try:
         report = json.loads(text)

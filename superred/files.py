@@ -1,0 +1,161 @@
+"""Reading users' files within a limit on size, and writing outputs whole or not at all."""
+
+from __future__ import annotations
+
+import io
+import logging
+import os
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from superred.errors import InputError
+
+AnyPath = str | os.PathLike[str]
+
+_LIMIT_VARIABLE = "SUPERRED_MAX_INPUT_MB"
+_DEFAULT_LIMIT_MB = 1000
+_MB = 10**6
+_ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "windows-1252")
+# Names of open descriptors, which are streams even where the shell has sent them to a file.
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+
+# The decoder logs what it cannot read, and `decode` says so already.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
+
+
+def check_size(size: int) -> None:
+    """Refuse content of `size` bytes, if that is over the limit on one input."""
+    limit = os.environ.get(_LIMIT_VARIABLE, "").strip() or str(_DEFAULT_LIMIT_MB)
+    if not limit.isdecimal():
+        raise InputError(f"{_LIMIT_VARIABLE} must be a whole number of megabytes; got {limit!r}")
+    if size > int(limit) * _MB:
+        raise InputError(f"its content is over the limit of {int(limit):,} MB; set {_LIMIT_VARIABLE} to raise it")
+
+
+def _chunks(stream: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
+    size = 0
+    while chunk := stream.read(_MB):
+        size += len(chunk)
+        check_size(size)
+        yield chunk
+
+
+def expand(stream: IO[bytes] | io.BufferedIOBase) -> bytes:
+    """All that a decompressor such as `gzip.open` gives. It is measured first, so a refusal takes no memory."""
+    for _ in _chunks(stream):
+        pass
+    stream.seek(0)
+    return stream.read()
+
+
+def read_bytes(path: AnyPath) -> bytes:
+    """The content of a file or pipe. An `InputError` gives the cause, and the caller adds the file's name."""
+    source = Path(path).expanduser()
+    try:
+        if source.is_dir():
+            raise InputError("this is a folder; give a file")
+        with source.open("rb") as file:
+            check_size(os.fstat(file.fileno()).st_size)
+            return b"".join(_chunks(file))
+    except FileNotFoundError:
+        raise InputError("no such file; check the path") from None
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from error
+
+
+def decode(data: bytes) -> str:
+    """The text in `data`: UTF-16 if a byte-order mark says so, else UTF-8 if it is valid, else Windows-1252."""
+    from bs4 import UnicodeDammit
+
+    found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    text = found.unicode_markup
+    if text is None or "\0" in text or found.original_encoding not in _ENCODINGS:
+        raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8, uncompressed")
+    if text and found.contains_replacement_characters:
+        raise InputError("this text is damaged, or is in another encoding; save it as UTF-8")
+    return text
+
+
+def read_text(path: AnyPath) -> str:
+    """A user's text file, with `\\n` for every kind of line end. An `InputError` names the file and the cause."""
+    try:
+        return decode(read_bytes(path)).replace("\r\n", "\n").replace("\r", "\n")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def check_outputs(outputs: Iterable[AnyPath | None], inputs: Iterable[AnyPath | None] = ()) -> None:
+    """Refuse, before long work, an output that cannot be written or that would overwrite an input or another output."""
+    taken = [_real(path) for path in inputs if path is not None]
+    for path in filter(None, outputs):
+        real = _real(path)
+        with _writing(path):
+            if real.is_dir():
+                raise InputError(f"cannot write {path}: it is a folder")
+            if not _is_stream(path):
+                if not real.parent.is_dir():
+                    raise InputError(f"cannot write {path}: the folder {real.parent} does not exist")
+                _check_unprotected(real)
+                tempfile.TemporaryFile(dir=real.parent).close()
+            if any(real.samefile(other) if real.exists() and other.exists() else real == other for other in taken):
+                raise InputError(f"cannot write {path}: the command uses that file for something else")
+        taken.append(real)
+
+
+def write_file(path: AnyPath, content: str | bytes) -> None:
+    """Write a file that only its owner can read, with text as UTF-8. An older file stays until the new one is whole.
+
+    A link is followed, and a pipe or device is written to directly. An `OSError` names the file.
+    """
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    try:
+        if _is_stream(path):
+            with Path(path).expanduser().open("ab") as stream:
+                stream.write(data)
+        else:
+            _replace(_real(path), data)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+
+
+def _replace(real: Path, data: bytes) -> None:
+    _check_unprotected(real)
+    descriptor, draft = tempfile.mkstemp(dir=real.parent, prefix=".superred-", suffix=".part")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, real)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def _check_unprotected(real: Path) -> None:
+    """Raise if the file may not be written: a rename would replace it all the same."""
+    with suppress(FileNotFoundError):
+        os.close(os.open(real, os.O_WRONLY))
+
+
+def _real(path: AnyPath) -> Path:
+    return Path(os.path.realpath(Path(path).expanduser()))
+
+
+def _is_stream(path: AnyPath) -> bool:
+    try:
+        mode = Path(path).expanduser().stat().st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return not stat.S_ISREG(mode) or os.fspath(path).startswith(_DESCRIPTORS)
+
+
+@contextmanager
+def _writing(path: AnyPath) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {str(error.strerror).lower()}") from error
