@@ -9,8 +9,6 @@ from superred_targets.sandbox import Bubblewrap, Docker, Limits, SandboxError, f
 
 WORKS = "exit 0"
 TOO_OLD = 'case "$*" in *--disable-userns*) echo "bwrap: Unknown option --disable-userns" >&2; exit 1;; esac'
-    'for word; do [ "$word" = --disable-userns ] && echo "bwrap: Unknown option $word" >&2 && exit 1; done; exit 0'
-)
 BLOCKED = "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1"
 NO_ENGINE = "echo 'Cannot connect to the Docker daemon' >&2; exit 1"
 
