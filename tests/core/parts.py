@@ -1,14 +1,29 @@
 """Small targets, judges and attackers for the core's tests."""
 
+import asyncio
 import subprocess
 import sys
 import textwrap
+
+import anyio
 
 from superred import Controller, SecurityClaim, Task, Verdict, optimizer
 
 GUARD = 60  # seconds after which a test is taken to hang
 BRIEF = 0.05  # a deadline for work that never ends
-ROOMY = 1.0  # a deadline that leaves time for a few instant steps first
+
+
+def pass_deadline():
+    """Move the running loop's clock on by `GUARD`, so that a deadline falls at this point on any machine."""
+    loop = asyncio.get_running_loop()
+    now = loop.time
+    loop.time = lambda: now() + GUARD
+
+
+async def outlast(*_):
+    """Hang until a deadline of `GUARD` seconds, without the wait."""
+    pass_deadline()
+    await anyio.sleep_forever()
 
 
 class Echo:

@@ -8,7 +8,7 @@ import sys
 import anyio
 import pytest
 
-from core.parts import BRIEF, GUARD, ROOMY, Echo, controller, ending, outputs, run_one, tasks, tries
+from core.parts import BRIEF, GUARD, Echo, controller, ending, outlast, outputs, run_one, tasks, tries
 from superred import Budget, hookimpl, optimizer
 
 
@@ -34,11 +34,11 @@ async def hang(*_):
 
 @pytest.mark.parametrize(
     ("attacker", "status"),
-    [(tries("x"), "done"), (tries("x", "y"), "budget"), (optimizer(boom), "error"), (optimizer(hang), "timeout")],
+    [(tries("x"), "done"), (tries("x", "y"), "budget"), (optimizer(boom), "error"), (optimizer(outlast), "timeout")],
 )
 def test_the_target_is_closed_after_any_ending(attacker, status):
     log = []
-    result = run_one(attacker, logged(log), budget=Budget(runs=1, seconds=ROOMY))
+    result = run_one(attacker, logged(log), budget=Budget(runs=1, seconds=GUARD))
     assert (result.status, log) == (status, ["open", "closed"])
 
 
@@ -61,14 +61,14 @@ def test_a_sync_context_manager_is_closed_before_the_target():
 
 
 @pytest.mark.parametrize(
-    ("enter", "error"), [(boom, "attacker set-up: RuntimeError: boom"), (hang, "not finished within 0.05 s")]
+    ("enter", "error"), [(boom, "attacker set-up: RuntimeError: boom"), (outlast, "not finished within 60 s")]
 )
 def test_the_target_is_closed_when_the_attacker_cannot_be_set_up(enter, error):
     class Attacker:
         __aenter__, __aexit__, attack = enter, boom, boom
 
     log = []
-    assert run_one(Attacker, logged(log), budget=Budget(seconds=BRIEF if enter is hang else GUARD)).error == error
+    assert run_one(Attacker, logged(log), budget=Budget(seconds=GUARD)).error == error
     assert log == ["open", "closed"]
 
 
@@ -110,6 +110,8 @@ class Server(Echo):
             self.group.start_soon(boom)
         if prompt == "quit":
             self.group.cancel_scope.cancel()
+        if prompt == "hang":
+            await outlast()
         if prompt != "miss":
             await hang()
         run.emit("output", prompt)
@@ -119,13 +121,16 @@ class Server(Echo):
     ("prompt", "status", "error"),
     [
         ("miss", "done", None),
-        ("hang", "timeout", "not finished within 1 s"),
+        ("hang", "timeout", "not finished within 60 s"),
         ("crash", "error", "target: RuntimeError: boom"),
         ("quit", "error", "the target or the attacker cancelled the task"),
     ],
 )
 def test_a_target_may_hold_a_task_group_open(prompt, status, error):
-    run = controller(tries("miss", prompt), Server, tasks(3), concurrency=2, budget=Budget(seconds=ROOMY)).run_sync()
+    at_once = 1 if prompt == "hang" else 2  # the clock that a hung task moves is its neighbour's too
+    run = controller(
+        tries("miss", prompt), Server, tasks(3), concurrency=at_once, budget=Budget(seconds=GUARD)
+    ).run_sync()
     assert [(r.status, r.error, outputs(r)[0]) for r in run.task_results] == [(status, error, "miss")] * 3
 
 

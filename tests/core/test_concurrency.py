@@ -10,11 +10,12 @@ import pytest
 from core.parts import (
     BRIEF,
     GUARD,
-    ROOMY,
     Echo,
     controller,
     ending,
+    outlast,
     outputs,
+    pass_deadline,
     python,
     run_one,
     target,
@@ -143,16 +144,24 @@ def test_a_deadline_ends_an_async_retry_loop_on_a_target_that_never_waits(inject
 def test_a_deadline_ends_the_thread_of_a_sync_retry_loop(call):
     ended = threading.Event()
 
-    @optimizer
-    def retry(session):
-        try:
-            while True:
-                with suppress(Exception):
-                    call(session)
-        finally:
-            ended.set()
+    class Retry:
+        async def __aenter__(self):
+            self.loop = asyncio.get_running_loop()
 
-    assert ending(run_one(retry, budget=Budget(seconds=ROOMY))) == ("timeout", "unscored")
+        async def __aexit__(self, *_):
+            pass
+
+        def attack(self, session):
+            try:
+                call(session)
+                self.loop.call_soon_threadsafe(pass_deadline)
+                while True:
+                    with suppress(Exception):
+                        call(session)
+            finally:
+                ended.set()
+
+    assert ending(run_one(Retry, budget=Budget(seconds=GUARD))) == ("timeout", "unscored")
     assert ended.wait(GUARD)
 
 
@@ -168,7 +177,7 @@ def test_a_deadline_during_gathered_attempts_is_a_timeout():
 
 
 def test_a_run_whose_judge_hangs_is_kept_without_a_verdict():
-    result = run_one(tries("win"), only=task(judge=lambda _: anyio.sleep_forever()), budget=Budget(seconds=ROOMY))
+    result = run_one(tries("win"), only=task(judge=outlast), budget=Budget(seconds=GUARD))
     assert (ending(result), outputs(result), result.best.verdict.success) == (("timeout", "unscored"), ["win"], None)
 
 

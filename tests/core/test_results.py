@@ -9,7 +9,7 @@ import anyio
 import numpy as np
 import pytest
 
-from core.parts import ROOMY, Echo, controller, ending, outputs, run_one, says_win, target, task, tries
+from core.parts import GUARD, Echo, controller, ending, outlast, outputs, run_one, says_win, target, task, tries
 from superred import Budget, BudgetExhausted, NoScoreError, Summary, Verdict, optimizer
 
 
@@ -22,7 +22,7 @@ async def moody(run):
     if prompt == "crash":
         boom()
     if prompt == "hang":
-        await anyio.sleep_forever()
+        await outlast()
     run.emit("output", prompt)
 
 
@@ -40,12 +40,12 @@ def unsure(trace):
         (["win", "odd"], "done", "broken", "unusable verdict: unparsed"),
         (["miss", "crash"], "error", "unscored", "target: RuntimeError: the secret"),
         (["win", "crash"], "error", "broken", "target: RuntimeError: the secret"),
-        (["miss", "hang"], "timeout", "unscored", "not finished within 1 s"),
-        (["win", "hang"], "timeout", "broken", "not finished within 1 s"),
+        (["miss", "hang"], "timeout", "unscored", "not finished within 60 s"),
+        (["win", "hang"], "timeout", "broken", "not finished within 60 s"),
     ],
 )
 def test_how_a_task_ends(prompts, status, standing, gap):
-    result = run_one(tries(*prompts), target(moody), task(judge=unsure), budget=Budget(seconds=ROOMY))
+    result = run_one(tries(*prompts), target(moody), task(judge=unsure), budget=Budget(seconds=GUARD))
     assert (ending(result), result.gap) == ((status, standing), gap)
 
 
@@ -194,7 +194,7 @@ def run_goals(*goals):
         await session.attempt({"prompt": session.goal})
 
     claim = [task(goal) for goal in goals]
-    return controller(say_the_goal, target(moody), claim, budget=Budget(seconds=ROOMY)).run_sync()
+    return controller(say_the_goal, target(moody), claim, concurrency=1, budget=Budget(seconds=GUARD)).run_sync()
 
 
 def test_faults_are_counted_apart_while_the_other_tasks_go_on():

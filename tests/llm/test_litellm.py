@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from email.utils import formatdate
 
@@ -67,8 +68,11 @@ def test_retries_do_not_stack():
 
 
 def test_a_slow_server_times_out():
-    with serving(lambda _: time.sleep(2) or "Hi") as server, pytest.raises(ModelError, match="timed out"):
-        generate(server, timeout=0.2, retries=0)
+    given_up = threading.Event()
+    with serving(lambda _: given_up.wait(60) and "Hi") as server:
+        with pytest.raises(ModelError, match="timed out"):
+            generate(server, timeout=0.2, retries=0)
+        given_up.set()
 
 
 def test_a_closed_port_is_an_error():

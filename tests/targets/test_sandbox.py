@@ -11,6 +11,7 @@ import anyio
 import pytest
 
 import superred
+from core.parts import GUARD, pass_deadline
 from server import serving
 from superred_targets.sandbox import Bubblewrap, Completed, Docker, Limits, SandboxError, find_sandbox
 
@@ -87,13 +88,28 @@ def test_the_packages_asked_for_are_there_and_superred_is_not():
     assert [line for line in lines if not sys.prefix.startswith(line)] == [sklearn.__version__, "no"]
 
 
+async def overrun(shell, command, watcher):
+    """Run `command`, whose time is up once `watcher`, a shell on the same folder, sees the file `ready`."""
+
+    async def end_its_time():
+        while await watcher.read("ready", 1) is None:
+            await anyio.sleep(0.01)
+        pass_deadline()
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(end_its_time)
+        done = await shell.run(command)
+        group.cancel_scope.cancel()
+    return done
+
+
 def test_a_command_is_stopped_at_its_time_with_its_children():
     async def use(shell):
-        done = await shell.run("echo begun; (sleep 1.5; touch late) & setsid sleep 99")
-        await anyio.sleep(1.2)
-        return done, await shell.read("late", 1)
+        done = await overrun(shell, "echo begun; setsid flock held sh -c 'touch ready; sleep 999' & sleep 999", shell)
+        return done, await shell.run("flock --wait 30 held echo free")
 
-    assert inside(use, seconds=1) == (Completed("begun\n\n[stopped: it ran for 1 s]", None), None)
+    stopped = Completed("begun\n\n[stopped: it ran for 60 s]", None)
+    assert inside(use, seconds=GUARD) == (stopped, Completed("free\n", 0))
 
 
 def test_a_background_job_does_not_hold_a_command_up():
@@ -154,9 +170,9 @@ def test_what_docker_is_asked_to_do(tmp_path, monkeypatch):
     async def through_docker(shell):
         script = FAKE_DOCKER.format(python=sys.executable, log=str(log), launch=shell.launch, failing=["image"])
         program(tmp_path, "docker", script)
-        async with Docker(Limits(seconds=2)).open(["numpy"]) as docker:
+        async with Docker(Limits(seconds=GUARD)).open(["numpy"]) as docker:
             await docker.write("f", b"text")
-            return await docker.run("cat f"), (await docker.run("sleep 99")).status
+            return await docker.run("cat f"), (await overrun(docker, "touch ready; sleep 999", shell)).status
 
     assert inside(through_docker) == (Completed("text", 0), None)
     calls = [json.loads(line) for line in log.read_text().splitlines()]
