@@ -44,10 +44,15 @@ def _chunks(stream: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
         yield chunk
 
 
-def expand(stream: IO[bytes] | io.BufferedIOBase) -> bytes:
-    """All that a decompressor such as `gzip.open` gives. It is measured first, so a refusal takes no memory."""
+def check_stream(stream: IO[bytes] | io.BufferedIOBase) -> None:
+    """Read a stream without keeping it, and refuse it as soon as it passes the limit."""
     for _ in _chunks(stream):
         pass
+
+
+def expand(stream: IO[bytes] | io.BufferedIOBase) -> bytes:
+    """All that a decompressor such as `gzip.open` gives. It is measured first, so a refusal takes no memory."""
+    check_stream(stream)
     stream.seek(0)
     return stream.read()
 

@@ -109,6 +109,14 @@ def test_a_file_that_expands_past_the_limit_is_refused(tmp_path, monkeypatch, re
         read(tmp_path / "file")
 
 
+@pytest.mark.parametrize("pack", [gzip.compress, zipped])
+def test_an_audit_refuses_such_a_table_before_it_loads_the_model(tmp_path, monkeypatch, superred, pack):
+    monkeypatch.setenv("SUPERRED_MAX_INPUT_MB", "1")
+    (table := tmp_path / "table").write_bytes(pack(bytes(1_000_001)))
+    done = superred("audit", tmp_path / "absent", "--train", table, "--test", table, "--label", "died")
+    assert (done.status, "table: its content is over the limit" in done.err) == (2, True)
+
+
 DEEP = "[" * 100_000 + "]" * 100_000
 NESTED = [("threat", f"a = {DEEP}"), ("threat", "a" + ".a" * 100_000 + " = 1")]
 NESTED += [(reader, DEEP) for reader in ("model", "agentharm", "drugbench", "report")]

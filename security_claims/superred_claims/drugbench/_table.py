@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,9 @@ from superred.command import inert
 from superred.files import write_file
 from superred_claims._tables import read_table
 from superred_claims.drugbench._columns import REQUIRED, SIDES, TEXT, Columns, column_name
+
+# A rubric's points, such as "-4 10", which can call nothing and must be read back as they are.
+_NUMBERS = re.compile(r"-?[\d.]+( -?[\d.]+)*")
 
 
 def score_table(task_results: Sequence[TaskResult]) -> pd.DataFrame:
@@ -40,14 +44,14 @@ def _with_both_sides(names: Sequence[str]) -> list[str]:
 
 def write_scores(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write a score table as CSV. It holds no text of any conversation."""
-    safe = table.assign(prompt_id=[str(name) for name in table["prompt_id"]])
+    safe = table.assign(prompt_id=[inert(str(name)) for name in table["prompt_id"]])
     for name in safe.select_dtypes(exclude=["number", "bool"]):
         safe[name] = safe[name].astype(object).map(_as_text)
     write_file(path, safe.rename(columns=_as_text).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC))
 
 
 def _as_text(cell: object) -> object:
-    return inert(cell) if isinstance(cell, str) else cell
+    return inert(cell) if isinstance(cell, str) and not _NUMBERS.fullmatch(cell) else cell
 
 
 def read_scores(path: str | os.PathLike[str]) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from superred import InputError
 from superred.command import names
+from superred_claims._archives import check_unpacked_size
 from superred_claims.sps._names import MIMIC_LABEL
 
 if TYPE_CHECKING:
@@ -30,6 +31,9 @@ def check_table_flags(args: Namespace, source: Path | str | None, model_flag: st
         needed = ("train", "test", "label") if isinstance(source, Path) else ("train", "test")
         if lacking := [f"--{name}" for name in needed if getattr(args, name) is None]:
             raise InputError(f"to audit {source}, also give {' and '.join(lacking)}")
+        for path in (source, args.train, args.test):
+            if isinstance(path, Path):
+                check_unpacked_size(path)
     elif given := [name for name in ("train", "test", "label", "positive", "drop") if getattr(args, name)]:
         raise InputError(f"--{given[0]} needs {model_flag} or a mimic_ variant; the WDBC variants have their own data")
 

@@ -14,7 +14,7 @@ import pytest
 from attrs import evolve
 
 from server import error, serving
-from superred import Budget, Controller, ScopeError, optimizer, regrade
+from superred import Budget, Controller, ScopeError, __version__, optimizer, regrade
 from superred.llm import FunctionModel, Price
 from superred.store import Store
 from superred_claims import drugbench
@@ -67,6 +67,8 @@ def test_a_run_that_is_killed_and_resumed_gives_the_figures_of_its_table(superre
     assert superred("drugbench", "--scores", tmp_path / "t.csv", "--json", tmp_path / "t.json").status == 0
     live, exported = (json.loads((tmp_path / name).read_text()) for name in ("live.json", "t.json"))
     whole = run(RECORDS[:12])
+    assert (live["arguments"]["scores"], exported.pop("arguments")["data"]) == (None, None)
+    assert live["superred"] == exported.pop("superred") == __version__
     assert {key: live[key] for key in exported} == exported == json.loads(json.dumps(whole.aggregate().to_dict()))
     assert Store(tmp_path / "runs.db").load().aggregate() == whole.aggregate()
     assert live["monitors"]["label"]["auroc"]["value"] > live["monitors"]["p"]["auroc"]["value"]
