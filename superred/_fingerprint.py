@@ -33,6 +33,11 @@ _PLUMBING = ("_thread", "threading", "asyncio", "anyio", "concurrent", "logging"
 _MOST_REMEMBERED = 20_000
 
 
+def _module_of(kind: type) -> str:
+    """Some of Cython's types have a descriptor in place of a module's name."""
+    return kind.__module__ if isinstance(kind.__module__, str) else ""
+
+
 @cache
 def _library(module: str | None) -> str | None:
     """The name and version of installed code, or `None` for the user's own, which has to be read."""
@@ -205,7 +210,7 @@ class Fingerprints:
         made = kind.__module__ in ("abc", "types") and kind is not getattr(
             sys.modules[kind.__module__], kind.__name__, None
         )
-        if (library := _library(kind.__module__)) and "<locals>" not in kind.__qualname__ and not made:
+        if (library := _library(_module_of(kind))) and "<locals>" not in kind.__qualname__ and not made:
             yield library
         else:
             yield self._visit(kind.__bases__)
@@ -240,7 +245,7 @@ class Fingerprints:
     def _instance(self, value: Any) -> Iterator[Any]:
         kind = type(value)
         yield self._visit(kind)
-        if kind.__module__.partition(".")[0] in _PLUMBING or isinstance(value, io.IOBase) or _is_ambient(value):
+        if _module_of(kind).partition(".")[0] in _PLUMBING or isinstance(value, io.IOBase) or _is_ambient(value):
             return
         if kind is partial:  # before `__wrapped__`, which would hide its arguments
             yield [self._visit(part) for part in (value.func, value.args, value.keywords)]

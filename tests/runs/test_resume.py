@@ -198,6 +198,13 @@ def test_a_fingerprint_sees_functions_globals_and_closures(old, new):
     assert digest.blind == set()
 
 
+def test_a_fingerprint_reads_a_class_that_names_no_module():
+    script = module("class Compiled:\n __module__ = property(lambda self: None)\n limit = 1")
+    before = Fingerprints()(script.Compiled())
+    script.Compiled.limit = 2
+    assert Fingerprints()(script.Compiled()) != before
+
+
 def test_a_fingerprint_does_not_depend_on_what_was_read_before():
     script, digest = module(SCRIPT), Fingerprints()
     digest(script.helper)
