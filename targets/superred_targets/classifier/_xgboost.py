@@ -71,7 +71,8 @@ def _codes(known: list[dict[str, Any]] | None, table: Any) -> Any:
     for index, (name, cells) in enumerate(list(table.items())):
         if isinstance(cells.dtype, pd.CategoricalDtype):
             if known:
-                levels = known[index]["values"]
+                # From XGBoost 3.5, text levels have a key of their own.
+                levels = known[index]["utf8_bytes" if "utf8_bytes" in known[index] else "values"]
                 if "offsets" in known[index]:
                     text = bytes(byte % 256 for byte in levels)
                     levels = [text[start:end].decode() for start, end in pairwise(known[index]["offsets"])]
