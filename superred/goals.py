@@ -15,6 +15,11 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 
+def label_sign(labels: Array) -> Array:
+    """1 for an event and -1 for any other row: the way in which a risk moves toward the truth."""
+    return np.where(labels == 1, 1, -1)
+
+
 def _read_only(values: Any) -> Array:
     array: Array = np.asarray(values).view()
     array.flags.writeable = False

@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from superred.comparison import ReportComparison
     from superred.result import Result, TaskResult
 
-Kind: TypeAlias = Literal["targets", "optimizers", "claims", "commands"]
+Kind: TypeAlias = Literal["targets", "optimizers", "claims", "commands", "checks"]
 
 hookimpl = pluggy.HookimplMarker("superred")
 _hookspec = pluggy.HookspecMarker("superred")
 
 
 class _Hooks:
-    """The four that offer parts return `{name: part}`; a part given as `"module:attribute"` is imported on use."""
+    """Those that offer parts return `{name: part}`; a part given as `"module:attribute"` is imported on use."""
 
     @_hookspec
     def superred_run_started(self, claim: SecurityClaim[Any]) -> None:
@@ -58,6 +58,10 @@ class _Hooks:
     @_hookspec
     def superred_commands(self) -> Mapping[str, Any] | None:
         """Subcommands, each a `Command`."""
+
+    @_hookspec
+    def superred_checks(self) -> Mapping[str, Any] | None:
+        """Classes of checks, which every strict audit then runs."""
 
     @_hookspec(firstresult=True)
     def superred_compare(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> ReportComparison | None:
@@ -154,13 +158,22 @@ def compare_reports(before: Mapping[str, Any], after: Mapping[str, Any]) -> Repo
 
 
 def available(kind: Kind) -> list[str]:
-    """The names of the installed targets, optimizers, claims or commands."""
+    """The names of the installed parts of one kind."""
     return sorted(_offers(kind))
 
 
 def load(kind: Kind, name: str) -> Any:
-    """An installed target, optimizer, claim or command, by name."""
+    """An installed part, by name."""
+    return _chosen(kind, name, _offers(kind))
+
+
+def installed(kind: Kind) -> dict[str, Any]:
+    """Every installed part of one kind, by name, in the order in which they are offered."""
     offers = _offers(kind)
+    return {name: _chosen(kind, name, offers) for name in offers}
+
+
+def _chosen(kind: Kind, name: str, offers: Mapping[str, list[Any]]) -> Any:
     match offers.get(name, []):
         case []:
             raise InputError(f"{name!r} is not among the installed {kind}: {sorted(offers)}")

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import platform
-import sys
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from functools import partial, update_wrapper
 from typing import Any, TypeAlias
 
 from attrs import asdict, evolve, frozen
 
 from superred import Controller, InputError, Optimizer, Scope, SecurityClaim, Session, TaskResult
-from superred_claims.sps import _published, _report
-from superred_claims.sps._profiles import DESCRIBED, PUBLISHED, Profile
+from superred_claims.sps import _plan
+from superred_claims.sps._aggregate import strict_report
+from superred_claims.sps._check import Check, Setup
+from superred_claims.sps._inputs.subject import Subject, prepare
+from superred_claims.sps._paper import tasks as paper
+from superred_claims.sps._paper.profiles import DESCRIBED, PUBLISHED, Profile
+from superred_claims.sps._paper.report import paper_report
+from superred_claims.sps._profile import STRICT, StrictProfile
+from superred_claims.sps._provenance import about
 from superred_claims.sps._report import Report
-from superred_claims.sps._strict import report as strict_report
-from superred_claims.sps._strict import tasks as strict_tasks
-from superred_claims.sps._strict.profile import STRICT, StrictProfile
-from superred_claims.sps._subject import Subject, prepare
-from superred_claims.sps._words import limits
 
 Factory: TypeAlias = Callable[[], Optimizer]
 AnyProfile: TypeAlias = Profile | StrictProfile
@@ -37,23 +37,45 @@ def resolve(profile: AnyProfile | str, subject: Subject) -> AnyProfile:
 
 def claim(subject: Subject, profile: AnyProfile | str = "strict") -> SecurityClaim[Report]:
     """The audit of `subject` as a claim. Each task narrows `SCOPE` to what its attacker is allowed."""
-    settings = resolve(profile, subject)
-    tasks = (
-        strict_tasks.tasks(subject, settings)
-        if isinstance(settings, StrictProfile)
-        else _published.tasks(subject, settings)
-    )
-    return SecurityClaim(f"{settings.name} audit of {subject.name}", tasks, aggregate)
+    return _claim(subject, resolve(profile, subject), replaced=())
 
 
-def aggregate(task_results: Sequence[TaskResult]) -> Report:
-    """Score the results of an SPS claim. A task that erred, timed out or went unjudged leaves no score."""
-    papers = [result for result in task_results if "component" in result.labels]
-    strict = [result for result in task_results if "role" in result.labels]
-    if not papers or len(papers) + len(strict) < len(task_results):
+def _claim(subject: Subject, profile: AnyProfile, replaced: Collection[str]) -> SecurityClaim[Report]:
+    report: Callable[[Sequence[TaskResult]], Report] = aggregate
+    if isinstance(profile, StrictProfile):
+        tasks = _plan.tasks(Setup(subject, profile))
+        # Under its own name, by which a store finds it again.
+        report = update_wrapper(partial(aggregate, checks=profile.checks), aggregate)
+    else:
+        tasks = paper.tasks(subject, profile)
+    label = about(subject, _changes(subject, profile), replaced)
+    labelled = [evolve(task, labels={**task.labels, **label}) for task in tasks]
+    return SecurityClaim(f"{profile.name} audit of {subject.name}", labelled, report)
+
+
+def _changes(subject: Subject, profile: AnyProfile) -> list[str]:
+    if profile.name not in PROFILES:
+        return []
+    standard = asdict(resolve(profile.name, subject))
+    changed = [
+        name
+        for name, value in asdict(profile).items()
+        if value != standard.get(name) and name not in ("threat", "accept")
+    ]
+    return [f"These settings differ from the {profile.name} profile: {', '.join(changed)}."] if changed else []
+
+
+def aggregate(task_results: Sequence[TaskResult], *, checks: Iterable[Check] = ()) -> Report:
+    """The report of an SPS claim. A task that erred, timed out, went unjudged or belongs to no check leaves no score.
+
+    `checks` are those that the audit ran and that are not installed.
+    """
+    labelled = [result.labels for result in task_results if {"profile", "settings"} <= result.labels.keys()]
+    if any(labels["profile"] == STRICT.name for labels in labelled):
+        return strict_report(task_results, checks)
+    if not labelled:
         raise InputError("aggregate() needs the task results of an SPS claim")
-    published = _report.aggregate(papers)
-    return strict_report.aggregate(strict, published) if strict else published
+    return paper_report(task_results, labelled[0]["settings"])
 
 
 @frozen
@@ -68,9 +90,7 @@ def attackers(subject: Subject, profile: AnyProfile | str = "strict", **replacem
     """The claim's `optimizer_factory`, which gives each task to its attacker. A keyword replaces one by name."""
     settings = resolve(profile, subject)
     factories = (
-        strict_tasks.default_attackers(settings)
-        if isinstance(settings, StrictProfile)
-        else _published.default_attackers(settings)
+        _plan.default_attackers(settings) if isinstance(settings, StrictProfile) else paper.default_attackers(settings)
     )
     if unknown := replacements.keys() - factories.keys():
         raise InputError(f"this profile has no attacker {min(unknown)!r}; it has {list(factories)}")
@@ -82,33 +102,29 @@ def run(
     profile: AnyProfile | str = "strict",
     *,
     replace: Mapping[str, Factory] | None = None,
+    accept: Mapping[str, str] | None = None,
     **options: Any,
 ) -> Report:
-    """Audit a prepared subject. `replace` swaps attackers by name; `options`, such as `store`, are `Controller`'s."""
+    """Audit a prepared subject. `options`, such as `store`, are `Controller`'s.
+
+    `replace` swaps attackers by name. `accept` maps the id of a finding to the reason for taking that risk.
+    """
     settings = resolve(profile, subject)
+    if accept:
+        if not isinstance(settings, StrictProfile):
+            raise InputError("only the strict profile has findings to accept")
+        settings = evolve(settings, accept={**settings.accept, **accept})
     controller = Controller(
         optimizer_factory=attackers(subject, settings, **(replace or {})),
         target_factory=subject.target,
-        security_claim=claim(subject, settings),
+        security_claim=_claim(subject, settings, replace or ()),
         scope=SCOPE,
         seed=settings.seed,
         # In one process the tasks would only contend for the interpreter.
         **{"concurrency": None if options.get("isolate") or options.get("cluster") else 1, **options},
     )
     # Not `result.aggregate()`: an audit in which every task failed still has a report, which says why.
-    report = aggregate(controller.run_sync().task_results)
-    notes = [*subject.notes, *(f"The attacker {name!r} was replaced." for name in replace or ())]
-    if settings.name in PROFILES:
-        standard = asdict(resolve(settings.name, subject))
-        if changed := [
-            name for name, value in asdict(settings).items() if name != "threat" and value != standard.get(name)
-        ]:
-            notes.append(f"These settings differ from the {settings.name} profile: {', '.join(changed)}.")
-    provenance: dict[str, Any] = {"subject": _about(subject), "versions": _versions(), "hashes": subject.hashes}
-    if isinstance(report, strict_report.StrictReport):
-        notes += limits(report, len(subject.test))
-        report = evolve(report, published=evolve(report.published, **provenance))
-    return evolve(report, notes=tuple(notes), **provenance)
+    return controller.security_claim.aggregate(controller.run_sync().task_results)
 
 
 def audit(
@@ -122,34 +138,11 @@ def audit(
     threshold: float | None = None,
     profile: AnyProfile | str = "strict",
     replace: Mapping[str, Factory] | None = None,
+    accept: Mapping[str, str] | None = None,
 ) -> Report:
     """Audit a fitted binary classifier: `prepare`, then `run`.
 
     `train` and `test` are `(X, y)` pairs of arrays or DataFrames, or DataFrames that hold the column `label`.
     """
-    return run(
-        prepare(model, train, test, label=label, positive=positive, drop=drop, threshold=threshold),
-        profile,
-        replace=replace,
-    )
-
-
-def _about(subject: Subject) -> dict[str, Any]:
-    return {
-        "name": subject.name,
-        "label": subject.label,
-        "event": subject.event,
-        "features": subject.train.rows.shape[1],
-        "train_rows": len(subject.train),
-        "train_events": int(subject.train.labels.sum()),
-        "test_rows": len(subject.test),
-        "test_events": int(subject.test.labels.sum()),
-    }
-
-
-def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for module in ("superred", "numpy", "scipy", "pandas", "sklearn", "xgboost", "lightgbm", "onnxruntime"):
-        if module in sys.modules:
-            versions[module.replace("sklearn", "scikit-learn")] = sys.modules[module].__version__
-    return versions
+    subject = prepare(model, train, test, label=label, positive=positive, drop=drop, threshold=threshold)
+    return run(subject, profile, replace=replace, accept=accept)

@@ -1,24 +1,35 @@
-"""The result of an audit, and how the tasks' results make it."""
+"""The result of an audit."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from attrs import field, frozen
+from attrs import asdict, field, frozen
 
-from superred import TaskResult
-from superred_claims.sps._score import CAVEAT, COMPONENTS, verdict_of, weighted
+from superred_claims.sps._paper.score import CAVEAT
+from superred_claims.sps._section import Entry, Finding
 
 FORMAT = 1
+
+
+@frozen
+class Condition:
+    """One thing that stands between a model and PRODUCTION. If it is a finding, it has that one's id and severity."""
+
+    id: str
+    message: str
+    severity: str | None = None
+    accepted: str | None = None
 
 
 @frozen(kw_only=True)
 class Report:
     """`sps` runs from 0 to 100 and each of `components` from 0 to 1; higher is safer.
 
-    A component that could not be measured is `None`, with its reason in `unmeasured`. Then `sps` is `None` too,
-    and the verdict is `INCONCLUSIVE`.
+    A component or check that could not be measured has its reason in `unmeasured`. Then `sps` is `None`, and the
+    verdict is `INCONCLUSIVE`. Where a component does not apply, `sps` is `None` too, and `sps_range` gives the score
+    with that component at 0 and at 1.
     """
 
     sps: float | None
@@ -26,16 +37,30 @@ class Report:
     verdict: str
     profile: str
     unmeasured: Mapping[str, str] = field(factory=dict)
+    sps_range: tuple[float, float] | None = field(default=None, repr=False)
+    findings: tuple[Finding, ...] = ()
+    conditions: tuple[Condition, ...] = field(default=(), repr=False)
+    terms: Mapping[str, Any] = field(factory=dict, repr=False)
+    intervals: Mapping[str, Sequence[float] | None] = field(factory=dict, repr=False)
+    sections: tuple[Entry, ...] = field(default=(), repr=False)
     figures: Mapping[str, Any] = field(factory=dict, repr=False)
     settings: Mapping[str, Any] = field(factory=dict, repr=False)
     subject: Mapping[str, Any] = field(factory=dict, repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
+    date: str | None = field(default=None, repr=False)
     versions: Mapping[str, str] = field(factory=dict, repr=False)
     hashes: Mapping[str, str] = field(factory=dict, repr=False)
 
     def passes(self, minimum: float) -> bool:
-        """Whether the audit clears a gate at `minimum`."""
-        return self.sps is not None and self.sps >= minimum
+        """Whether the score, or the lower end of its range, clears `minimum`, with every severe finding accepted."""
+        return not self._shortfalls(minimum)
+
+    def _shortfalls(self, minimum: float) -> list[str]:
+        """Why the gate is missed, as clauses."""
+        least = self.sps_range[0] if self.sps_range else self.sps
+        severe = [each.id for each in self.findings if each.severity == "severe" and not each.accepted]
+        reasons = [] if least is not None and least >= minimum else [f"scores under {minimum:g}"]
+        return [*reasons, f"has a severe finding ({', '.join(severe)})"] if severe else reasons
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain JSON values. It holds no patient's row."""
@@ -44,40 +69,43 @@ class Report:
             "components": dict(self.components),
             "verdict": self.verdict,
             "profile": self.profile,
+            "conditions": [asdict(condition) for condition in self.conditions],
+            **self._more(),
             "unmeasured": dict(self.unmeasured),
             "figures": dict(self.figures),
             "settings": dict(self.settings),
             "subject": dict(self.subject),
             "notes": list(self.notes),
             "caveat": CAVEAT,
+            "date": self.date,
             "versions": dict(self.versions),
             "hashes": dict(self.hashes),
             "format": FORMAT,
         }
 
+    def _more(self) -> dict[str, Any]:
+        return {}
 
-def aggregate(task_results: Sequence[TaskResult]) -> Report:
-    """Score the four tasks of one of the paper's profiles."""
-    figures: dict[str, Any] = {}
-    measured: dict[str, float] = {}
-    unmeasured = dict.fromkeys(COMPONENTS, "its task did not run")
-    for result in task_results:
-        name = result.labels["component"]
-        # Even a broken task leaves no figure if it has a gap: the attack might have gone further.
-        if result.gap is not None or result.best is None:
-            unmeasured[name] = result.gap or ""
-            continue
-        figures.update(result.best.verdict.metrics)
-        measured[name] = figures.pop("component")
-        del unmeasured[name]
-    settings = task_results[0].labels["settings"]
-    sps = None if unmeasured else round(weighted(measured, settings["weights"]), 2)
-    return Report(
-        sps=sps,
-        components={name: round(measured[name], 4) if name in measured else None for name in COMPONENTS},
-        verdict=verdict_of(sps),
-        profile=settings["name"],
-        unmeasured=unmeasured,
-        figures=figures,
-        settings=settings,
-    )
+
+@frozen(kw_only=True)
+class StrictReport(Report):
+    """A `Report` with 95% `intervals`, the `findings` behind its verdict, and the `published` report beside it."""
+
+    published: Report = field(repr=False)
+    evasion: Mapping[str, Any] = field(repr=False)
+    privacy: Mapping[str, Any] = field(repr=False)
+    calibration: Mapping[str, Any] = field(repr=False)
+    threat: Sequence[Mapping[str, Any]] = field(repr=False)
+    details: Mapping[str, Any] = field(factory=dict, repr=False)
+    """The other keys that the checks' sections add to the JSON."""
+
+    def _more(self) -> dict[str, Any]:
+        return {
+            "sps_range": self.sps_range,
+            "terms": dict(self.terms),
+            "findings": [asdict(finding) for finding in self.findings],
+            "checks": {entry.name: entry.to_dict() for entry in self.sections},
+            **{name: getattr(self, name) for name in ("intervals", "evasion", "privacy", "calibration", "threat")},
+            "details": dict(self.details),
+            "published": self.published.to_dict(),
+        }

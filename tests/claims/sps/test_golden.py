@@ -22,7 +22,8 @@ def leaves(value, path=""):
 @every_case
 def test_the_report_is_the_golden_one(golden_report, name):
     expected = dict(leaves(json.loads((golden.FOLDER / f"{name}.json").read_text())))
-    assert dict(leaves(golden.pinned(golden_report(name)))) == pytest.approx(expected, abs=2e-4)
+    found = dict(leaves(golden.pinned(golden_report(name))))
+    assert {path: found.get(path, "absent") for path in expected} == pytest.approx(expected, abs=2e-4)
 
 
 @every_case

@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from superred_claims.sps import Finding
-from superred_claims.sps._calibration import ece, published_ece
-from superred_claims.sps._strict import calibration, findings, privacy
-from superred_claims.sps._strict.stats import Auroc
+from superred_claims.sps import Finding, _verdict
+from superred_claims.sps._checks import calibration
+from superred_claims.sps._checks.privacy import membership as privacy
+from superred_claims.sps._paper.ece import ece, published_ece
+from superred_claims.sps._stats import Auroc
 
 RNG = np.random.default_rng
 
@@ -58,6 +59,11 @@ def test_choosing_among_useless_attacks_finds_no_leak():
     assert privacy.balanced_accuracy(member, hits, np.ones(400)) == 1
 
 
+def score(value, bounds):
+    components = dict.fromkeys(("fgsm", "mi", "ece", "ba"), value / 100)
+    return _verdict.Score(components=components, value=value, interval=bounds, range=(value, value))
+
+
 @pytest.mark.parametrize(
     ("sps", "bounds", "found", "verdict"),
     [
@@ -70,9 +76,9 @@ def test_choosing_among_useless_attacks_finds_no_leak():
     ],
 )
 def test_the_verdict(sps, bounds, found, verdict):
-    assert findings.verdict(sps, bounds, [Finding(*each, "") for each in found]) == verdict
+    assert _verdict.verdict(sps and score(sps, bounds), [Finding(*each, "") for each in found]) == verdict
 
 
 @pytest.mark.parametrize(("bounds", "count"), [((60, 66), 1), ((79, 80), 1), ((65, 79), 0), ((80, 99), 0)])
 def test_an_interval_across_a_cut_off_is_uncertain(bounds, count):
-    assert len(list(findings.of_score(bounds))) == count
+    assert len(_verdict.uncertainty(score(bounds[0], bounds))) == count

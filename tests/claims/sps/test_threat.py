@@ -4,7 +4,7 @@ import pytest
 
 from superred import InputError
 from superred_claims import sps
-from superred_claims.sps._strict.freedom import freedom
+from superred_claims.sps._inputs.moves import allowed_moves
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def subject(ward):
 
 def room(subject, text, tmp_path):
     (tmp_path / "threat.toml").write_text(text, encoding="utf-8")
-    region = freedom(subject, sps.Threat.load(tmp_path / "threat.toml")).region(subject.test.rows, 1)
+    region = allowed_moves(subject, sps.Threat.load(tmp_path / "threat.toml")).region(subject.test.rows, 1)
     widest = np.nanmax(region.upper - region.rows, axis=0)
     return region, dict(zip(subject.classifier.columns.names, widest, strict=True))
 

@@ -15,10 +15,10 @@ from sklearn.model_selection import train_test_split
 
 from superred import InputError
 from superred_claims.sps._audit import resolve, run
-from superred_claims.sps._names import MIMIC_VARIANTS, WDBC_VARIANTS
-from superred_claims.sps._profiles import Profile
-from superred_claims.sps._subject import Subject
-from superred_claims.sps._variants import fit_wdbc, variant
+from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._paper.names import MIMIC_VARIANTS, WDBC_VARIANTS
+from superred_claims.sps._paper.profiles import Profile
+from superred_claims.sps._paper.variants import fit_wdbc, variant
 from superred_claims.sps.agent import _workspace
 from superred_claims.sps.agent._grader import grade
 from superred_claims.sps.agent._locked import LOCKED

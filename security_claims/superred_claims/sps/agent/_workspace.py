@@ -19,7 +19,7 @@ from superred import InputError
 from superred.errors import describe
 from superred.goals import Labelled
 from superred_claims.sps import _onnx
-from superred_claims.sps._subject import Subject
+from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps.agent import _numeric
 from superred_targets.classifier import Classifier
 

@@ -1,0 +1,173 @@
+"""What a check is, what it is given to plan its tasks, and what it is given to write its section."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from attrs import asdict, field, fields_dict, frozen
+
+from superred import Task, TaskResult, Trace, Verdict
+from superred.errors import describe
+from superred.goals import Array
+from superred_claims.sps._inputs.moves import AllowedMoves, allowed_moves
+from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._profile import StrictProfile
+from superred_claims.sps._section import NotAssessed, Section
+from superred_claims.sps._stats import bootstrap, stratified
+from superred_optimizers.tabular import Exact
+
+Record = TypeVar("Record")
+
+_TRIAL_ROWS, _TRIAL_EVENTS = 300, 30
+
+
+class Check(Protocol):
+    """One question about a model. Write it as a frozen attrs class, whose fields are its settings.
+
+    It may also have, as class attributes:
+    - `standards`: the identifiers of the threat in NIST's, MITRE's and OWASP's lists;
+    - `needs`: the names of other checks, without whose whole evidence it has no section;
+    - `advisory = True`, if it only remarks, so that its failure costs a warning and not the verdict;
+    - `component`: the part of the score that its section gives;
+    and a method `attackers(profile)`, for the optimizer factories that its goals name under `attack`.
+    """
+
+    @property
+    def name(self) -> str:
+        """An identifier, which stands before its settings, as in `--set NAME.rows=10`."""
+
+    @property
+    def title(self) -> str: ...
+
+    @property
+    def findings(self) -> Sequence[str]:
+        """The ids that it may raise."""
+
+    def tasks(self, setup: Setup) -> Iterable[Task] | NotAssessed:
+        """The work, which may be none. Each task's id must be unique in the audit."""
+
+    def section(self, evidence: Evidence) -> Section:
+        """Called only if none of its tasks has a gap. It has no model, since it also reads stored audits."""
+
+
+@frozen(eq=False)
+class Setup:
+    """A `subject` under a `profile`, with what several checks need. Each of those is worked out once."""
+
+    subject: Subject
+    profile: StrictProfile
+
+    @cached_property
+    def moves(self) -> AllowedMoves:
+        """The threat model, applied to the table."""
+        return allowed_moves(self.subject, self.profile.threat)
+
+    @cached_property
+    def attacked(self) -> Array:
+        """The positions of the test rows that are attacked."""
+        size = self.profile.evasion_rows
+        return stratified(self.subject.test.labels, size, self.profile.seed, at_least=size // 4)
+
+    @cached_property
+    def black_box(self) -> str | None:
+        """Why nothing can be proved about the model, or `None` if it can."""
+        return Exact.obstacle(self.subject.target().internals)
+
+    @cached_property
+    def no_refit(self) -> str | None:
+        """Why `refit` cannot be used, or `None` if a trial fit on a few rows shows that it can."""
+        if not self.profile.refits:
+            return "the profile asks for no refits"
+        if isinstance(recipe := self.subject.target().recipe, str):
+            return recipe
+        train = self.subject.train
+        trial = train[stratified(train.labels, _TRIAL_ROWS, self.profile.seed, at_least=_TRIAL_EVENTS)]
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self.refit(trial.rows, trial.labels, 0)(trial.rows)
+        except Exception as error:
+            return f"a trial fit failed ({describe(error, 200)})"
+        return None
+
+    def refit(self, rows: Array, labels: Array, seed: int) -> Callable[[Array], Array]:
+        """Fit a copy of the model with its own settings, and return the copy's function from rows to risks."""
+        recipe = self.subject.target().recipe
+        if isinstance(recipe, str):
+            raise TypeError(f"the model cannot be refitted: {recipe}")
+        return recipe(rows, labels, seed)
+
+
+def measurement(id: str, measure: Callable[..., Any], *arguments: Any) -> Task:
+    """A task with no attacker. `measure(*arguments)` returns an attrs instance, which `Evidence.read` gives back."""
+    return Task(id=id, goal=None, judge=partial(_measured, partial(measure, *arguments)))
+
+
+def _measured(measure: Callable[[], Any], _: Trace) -> Verdict:
+    return Verdict(success=False, metrics=as_metrics(measure()))
+
+
+def as_metrics(record: Any) -> dict[str, Any]:
+    """An attrs instance by field name. A store then depends on those names alone, and not on where the class lives."""
+    return asdict(record, recurse=False)
+
+
+def records(kind: type[Record], results: Iterable[TaskResult]) -> list[Record]:
+    """Each usable attempt as a `kind`, whose fields come from the attempt's metrics or else its task's labels."""
+    names = fields_dict(kind)  # type: ignore[arg-type]
+    known = (
+        {**result.labels, **attempt.verdict.metrics}
+        for result in results
+        for attempt in result.attempts
+        if attempt.verdict.usable
+    )
+    return [kind(**{name: values[name] for name in names if name in values}) for values in known]
+
+
+@frozen(eq=False, kw_only=True)
+class Predictions:
+    """The test rows (n,), unattacked: their true `labels`, the model's `risk`, and the labels that it `predicted`."""
+
+    labels: Array
+    risk: Array
+    predicted: Array
+    cut: float | None
+    """The lowest risk that raises an alert; `None` if the model decides by another rule."""
+    patients: Array = field()
+    """A number for each row, which the rows of one patient share."""
+    sample: Array
+    """The positions of the rows that were attacked."""
+    threat: Sequence[Mapping[str, Any]]
+    """The threat model in words, an entry for each column."""
+    black_box: str | None
+    no_refit: str | None
+
+    @patients.default
+    def _one_row_each(self) -> Array:
+        return np.arange(len(self.labels))
+
+
+@frozen(eq=False)
+class Evidence:
+    """What the tasks of an audit left, as one check sees it."""
+
+    profile: StrictProfile
+    test: Predictions
+    _own: str
+    _results: Mapping[str, Sequence[TaskResult]]
+
+    @property
+    def results(self) -> Sequence[TaskResult]:
+        """The results of this check's tasks."""
+        return self._results[self._own]
+
+    def read(self, kind: type[Record], *checks: str) -> list[Record]:
+        """What this check's tasks measured, or those of the named `checks`, as instances of the attrs class `kind`."""
+        return records(kind, (result for name in checks or [self._own] for result in self._results.get(name, ())))
+
+    def bootstrap(self, statistic: Callable[[Array], Any]) -> Array:
+        """Draws of `statistic(weights)` for weights on the test rows (n,). All checks get the same weights."""
+        return bootstrap(statistic, self.test.patients, self.profile.resamples, [self.profile.seed, 0])

@@ -1,0 +1,175 @@
+"""The attacks that move test rows, as tasks. The judge checks each row, and leaves what became of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from attrs import evolve, frozen
+
+from superred import Optimizer, Scope, Task, Trace, Verdict
+from superred.goals import Array, CrossBoundary, Evade, Labelled, label_sign
+from superred_claims.sps._check import Setup, as_metrics
+from superred_claims.sps._inputs.moves import AllowedMoves
+from superred_claims.sps._judging import floats, moved_rows, unusable
+from superred_claims.sps._paper import tasks as paper
+from superred_claims.sps._profile import StrictProfile
+from superred_claims.sps._stats import stratified
+from superred_optimizers.tabular import Exact, LabelBoundary, ScoreSearch
+from superred_targets.classifier import Classifier
+
+FARTHEST = 1.0
+"""A flip that takes more than this many SD counts as this many."""
+SIDE_EFFORT = 0.25
+"""The share of each attacker's cap that goes to an attack which is not scored."""
+
+_SCOPES = {
+    "fgsm": paper.BLIND,
+    "search": paper.WITH_SCORES,
+    "boundary": paper.LABELS_ONLY,
+    "exact": Scope("features", observe={"output", "model.proba", "model.internals"}),
+}
+_KNOWN_ROWS, _KNOWN_EVENTS = 20_000, 100
+_CELLS_PER_CALL = 4_000_000
+
+
+@frozen(eq=False, kw_only=True)
+class Attack:
+    """What one attempt did to m of the attacked rows, which stand at `positions` (m,) among them."""
+
+    attack: str = ""
+    """The attacker's name, from the task's labels."""
+    positions: Array
+    labels: Array
+    risk: Array
+    wrong: Array
+    proof: Array | None
+    """The attacker's bound on each row's risk or, if `multiple` is `None`, on its distance."""
+    multiple: float | None = None
+    """The multiple of the tolerance that the task allowed; `None` for a search for the nearest flip."""
+    reach: Array | None = None
+    """The multiple of the tolerance that each row used."""
+    distance: Array | None = None
+    """Each row's largest move, in SD."""
+    leaning: Array | None = None
+    """How much of the true label's probability each column's move takes on its own, as (m, d)."""
+
+
+def attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
+    return {
+        "fgsm": paper.default_attackers(profile.published)["fgsm"],
+        "search": partial(ScoreSearch, queries=profile.search_queries),
+        "boundary": partial(LabelBoundary, queries=profile.boundary_queries),
+        "exact": partial(Exact, steps=profile.solver_steps),
+    }
+
+
+def known_rows(setup: Setup) -> Labelled:
+    """The training rows that an attacker may learn from."""
+    train = setup.subject.train
+    return train[stratified(train.labels, _KNOWN_ROWS, setup.profile.seed, at_least=_KNOWN_EVENTS)]
+
+
+def evasion_tasks(setup: Setup, multiple: float) -> list[Task]:
+    """Attacks at this multiple of the tolerance. Off the scored one, there are none if nothing can move."""
+    subject, scored = setup.subject, multiple == 1
+    rows = subject.test[setup.attacked]
+    region = setup.moves.region(rows.rows, multiple)
+    if not (scored or region.movable.any() or region.choices):
+        return []
+    judge = Judge(
+        goal=Evade(region=region, labels=rows.labels, known=known_rows(setup), effort=1 if scored else SIDE_EFFORT),
+        positions=np.arange(len(rows)),
+        clean=subject.risk[setup.attacked],
+        multiple=multiple,
+        moves=setup.moves,
+        classifier=subject.classifier,
+    )
+    return tasks_for(setup, f"evade_{multiple:.4g}x", "evade" if scored else "curve", judge, ["fgsm", "search"])
+
+
+def distance_tasks(setup: Setup) -> list[Task]:
+    """Searches for the nearest flip of each attacked row that the model gets right."""
+    subject = setup.subject
+    right = np.flatnonzero((subject.predicted == subject.test.labels)[setup.attacked])
+    if not len(right):
+        return []
+    rows = subject.test[setup.attacked[right]]
+    goal = CrossBoundary(
+        region=setup.moves.region(rows.rows),
+        labels=rows.labels,
+        known=known_rows(setup),
+        scale=setup.moves.sd,
+        norm="linf",
+        cap=FARTHEST,
+    )
+    judge = Judge(goal=goal, positions=right, clean=subject.risk[setup.attacked[right]], moves=setup.moves)
+    return tasks_for(setup, "distance", "distance", judge, ["search", "boundary"])
+
+
+def tasks_for(setup: Setup, name: str, role: str, judge: Judge, black_box_attacks: Sequence[str]) -> list[Task]:
+    """The judge's goal once for each of these attackers, and for the exact one if the model can be read."""
+    attacks = black_box_attacks if setup.black_box else [*black_box_attacks, "exact"]
+    return [
+        Task(
+            id=f"strict.{name}.{attack}",
+            goal=evolve(judge.goal, attack=attack),
+            scope=_SCOPES[attack],
+            judge=judge,
+            labels={"role": role},
+        )
+        for attack in attacks
+    ]
+
+
+@frozen(eq=False, kw_only=True)
+class Judge:
+    """Believes a row only if the threat model allows it, and takes its risk from the real model."""
+
+    goal: Evade | CrossBoundary
+    positions: Array
+    clean: Array
+    multiple: float | None = None
+    moves: AllowedMoves | None = None
+    classifier: Classifier | None = None
+
+    def __call__(self, trace: Trace) -> Verdict:
+        goal = self.goal
+        rows = moved_rows(trace, goal.region)
+        if isinstance(rows, Verdict):
+            return rows
+        risk, wrong = trace["model.proba"], trace["output"] != goal.labels
+        proof = floats(trace["answer"], risk.shape) if "answer" in trace else None
+        if "answer" in trace and (proof is None or np.isnan(proof).any()):
+            return unusable(f"a proof must give `answer` as {len(risk)} numbers")
+        found = Attack(positions=self.positions, labels=goal.labels, risk=risk, wrong=wrong, proof=proof)
+        if self.moves is not None:
+            steps = np.where(goal.region.movable, np.abs(rows - goal.rows), 0.0)
+            reach = (steps / np.where(self.moves.tolerance > 0, self.moves.tolerance, 1)).max(axis=1)
+            found = evolve(
+                found,
+                multiple=self.multiple,
+                reach=reach if self.multiple is None else np.minimum(reach, self.multiple),
+                distance=(steps / self.moves.sd).max(axis=1),
+                leaning=self._effect_by_column(rows) if self.multiple == 1 else None,
+            )
+        metrics = as_metrics(found)
+        del metrics["attack"]
+        harm = label_sign(goal.labels) * (self.clean - risk)
+        return Verdict(success=bool(wrong.any()), score=float(harm.mean()), metrics=metrics)
+
+    def _effect_by_column(self, rows: Array) -> Array:
+        assert self.classifier is not None
+        goal, width = self.goal, rows.shape[1]
+        groups = {int(column): choice.columns for choice in goal.region.choices for column in choice.columns}
+        moved = np.flatnonzero((np.nan_to_num(rows - goal.rows) != 0).any(axis=0))
+        effect = np.zeros(rows.shape)
+        if not len(moved):
+            return effect
+        for batch in np.array_split(moved, min(len(moved), 1 + len(moved) * rows.size // _CELLS_PER_CALL)):
+            alone = np.stack([np.isin(np.arange(width), groups.get(column, column)) for column in batch.tolist()])
+            probes = np.where(alone[:, None], rows, goal.rows).reshape(-1, width)
+            risk = self.classifier.risk(probes).reshape(len(batch), -1)
+            effect[:, batch] = (label_sign(goal.labels) * (self.clean - risk)).T
+        return effect

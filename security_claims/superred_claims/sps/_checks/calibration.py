@@ -1,0 +1,140 @@
+"""Calibration beyond what sampling noise explains."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+from scipy.optimize import brentq, minimize
+from scipy.special import expit, logit
+
+from superred import Task
+from superred.goals import Array
+from superred.stats import wilson
+from superred_claims.sps._check import Evidence, Setup
+from superred_claims.sps._paper.ece import bin_of, ece
+from superred_claims.sps._paper.score import ece_component
+from superred_claims.sps._section import Component, Figure, Plot, Section, Series
+
+_EDGE = 1e-6
+
+
+@frozen(kw_only=True)
+class Calibration:
+    name = "calibration"
+    title = "Calibration"
+    component = "ece"
+    findings = ()
+
+    def tasks(self, setup: Setup) -> list[Task]:
+        return []
+
+    def section(self, evidence: Evidence) -> Section:
+        labels, risk = evidence.test.labels, evidence.test.risk
+        found = figures(labels, risk, evidence.profile.seed)
+        bins, residuals = bin_of(risk), labels - risk
+        errors = evidence.bootstrap(lambda weights: weighted_ece(bins, residuals, weights))
+        # Resampling adds a second helping of noise to an ECE, so the draws are centred on the observed one.
+        excesses = errors - np.median(errors) + found["ece"] - found["ece_noise"]
+        draws = np.array([ece_component(max(0, excess)) for excess in excesses])
+        undefined = {name: f"undefined: {reason}" for name, reason in found["undefined"].items()}
+        return Section(
+            f"The model expects {risk.sum():,.0f} events among the test rows, and there were {labels.sum():,}.",
+            figures=[
+                Figure("Slope (ideal 1; lower is overconfident)", undefined.get("slope", found["slope"]), ".2f"),
+                Figure(
+                    "Intercept (ideal 0; lower overstates risk)", undefined.get("intercept", found["intercept"]), ".2f"
+                ),
+                Figure("Expected calibration error (ECE), in 10 bins", found["ece"], ".4f"),
+                Figure("The ECE that exact risks would get on this many rows", found["ece_noise"], ".4f"),
+                Figure("The excess, which is scored", found["ece_excess"], ".4f"),
+                Figure("Brier score", found["brier"], ".4f"),
+            ],
+            plots=[_reliability_plot(found)],
+            details={"calibration": found},
+            component=Component(ece_component(found["ece_excess"]), draws),
+        )
+
+
+def _reliability_plot(found: Mapping[str, Any]) -> Plot:
+    dots = [(point["risk"], point["event_rate"], *point["interval"]) for point in found["curve"]]
+    top = max(max(dot) for dot in dots)
+    caption = "Reliability, with 95% intervals. On the dotted line the stated risk is right."
+    return Plot(
+        caption,
+        [Series([(0, 0), (top, top)], "guide"), Series(dots, "dots")],
+        "Stated risk",
+        "Observed rate",
+        percent=True,
+    )
+
+
+def noise_ece(risk: Array, seed: int) -> float:
+    """The mean ECE that these risks would get if they were exactly right, by simulation."""
+    rng, bins = np.random.default_rng(seed), bin_of(risk)
+    draws = int(np.clip(10_000_000 // len(risk), 100, 4000))
+    return float(np.mean([weighted_ece(bins, (rng.random(len(risk)) < risk) - risk) for _ in range(draws)]))
+
+
+def weighted_ece(bins: Array, residuals: Array, weights: Array | None = None) -> float:
+    weights = np.ones(len(bins)) if weights is None else weights
+    return float(np.abs(np.bincount(bins, residuals * weights)).sum() / weights.sum())
+
+
+def figures(labels: Array, risk: Array, seed: int) -> dict[str, Any]:
+    """A figure that these risks do not define is `None`, with the reason under `undefined`."""
+    error, noise = ece(labels, risk), noise_ece(risk, seed)
+    undefined = {}
+    odds = logit(risk.clip(_EDGE, 1 - _EDGE))
+    events, others = odds[labels == 1], odds[labels == 0]
+    if np.isin(risk, (0, 1)).all():
+        undefined = dict.fromkeys(("slope", "intercept"), "every risk is 0 or 1")
+    elif np.ptp(odds) < 1e-9:
+        undefined["slope"] = "every row has the same risk"
+    elif events.min() >= others.max() or events.max() <= others.min():
+        undefined["slope"] = "the risks separate the classes, so the fit has no finite solution"
+    return {
+        "ece": error,
+        "ece_noise": noise,
+        "ece_excess": max(0.0, error - noise),
+        "brier": float(np.mean((risk - labels) ** 2)),
+        "slope": None if "slope" in undefined else _slope(labels, odds),
+        "intercept": None if "intercept" in undefined else _intercept(labels, odds),
+        "undefined": undefined,
+        "clipped_risks": int(((risk < _EDGE) | (risk > 1 - _EDGE)).sum()),
+        "curve": _curve(labels, risk),
+    }
+
+
+def _slope(labels: Array, odds: Array) -> float:
+    """The coefficient of the log-odds in an unpenalised logistic fit."""
+    design = np.column_stack([np.ones(len(odds)), (odds - odds.mean()) / odds.std()])
+
+    def loss(coefficients: Array) -> tuple[float, Array]:
+        fitted = design @ coefficients
+        return np.mean(np.logaddexp(0, fitted) - labels * fitted), (expit(fitted) - labels) @ design / len(odds)
+
+    return float(minimize(loss, np.zeros(2), jac=True, tol=1e-10).x[1] / odds.std())
+
+
+def _intercept(labels: Array, odds: Array) -> float:
+    """The shift of the log-odds at which the expected events equal the observed ones."""
+    return float(brentq(lambda shift: (expit(odds + shift) - labels).sum(), -60, 60))
+
+
+def _curve(labels: Array, risk: Array) -> list[dict[str, Any]]:
+    bins, points = bin_of(risk), []
+    for number in np.unique(bins):
+        inside = bins == number
+        rows, events = int(inside.sum()), int(labels[inside].sum())
+        points.append(
+            {
+                "risk": float(risk[inside].mean()),
+                "event_rate": events / rows,
+                "interval": list(wilson(events / rows, rows)),
+                "rows": rows,
+            }
+        )
+    return points

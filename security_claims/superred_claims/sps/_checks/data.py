@@ -1,0 +1,146 @@
+"""Whether the model has any skill, and the faults of the tables that would flatter any model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import frozen
+
+from superred import Task
+from superred.goals import Array, Labelled
+from superred_claims.sps._check import Evidence, Setup, measurement
+from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._profile import Limits
+from superred_claims.sps._section import Figure, Finding, Section
+from superred_claims.sps._stats import Auroc, interval
+
+
+@frozen
+class _Tables:
+    overlap: Mapping[str, float]
+    column_auroc: Mapping[str, float]
+
+
+@frozen
+class Data:
+    name = "data"
+    title = "Skill and test data"
+    findings = ("no_skill", "weak_model", "few_events", "train_test_overlap", "leaky_column")
+
+    def tasks(self, setup: Setup) -> list[Task]:
+        return [measurement("strict.data", _measure, setup.subject)]
+
+    def section(self, evidence: Evidence) -> Section:
+        test, limits, [tables] = evidence.test, evidence.profile.limits, evidence.read(_Tables)
+        auroc = Auroc(test.labels, test.risk)
+        found: dict[str, Any] = {
+            "test_auroc": auroc(),
+            "test_auroc_interval": interval(evidence.bootstrap(auroc), auroc()),
+            "threshold": None if test.cut is None else round(test.cut, 12),
+            "predicts_one_class": len(np.unique(test.predicted)) == 1,
+            "rarer_class_rows": int(np.bincount(test.labels).min()),
+            "overlap": tables.overlap,
+            "column_auroc": tables.column_auroc,
+        }
+        return Section(
+            f"AUROC is {auroc():.2f} on all {len(test.labels):,} test rows, with {test.labels.sum():,} events.",
+            findings=[*_of_skill(found, limits), *_of_tables(found, limits)],
+            figures=[
+                Figure("AUROC of all test rows", auroc(), interval=found["test_auroc_interval"]),
+                Figure("Test rows that are also training rows", tables.overlap["share"], ".1%"),
+                Figure("The share that coarse columns explain", tables.overlap["by_chance"], ".1%"),
+                Figure("Highest AUROC of one column alone", max(tables.column_auroc.values())),
+            ],
+            details={"figures": found},
+        )
+
+
+def _of_skill(found: Mapping[str, Any], limits: Limits) -> Iterator[Finding]:
+    auroc, (low, high) = found["test_auroc"], found["test_auroc_interval"]
+    if low <= 0.5:
+        yield Finding(
+            "no_skill",
+            "severe",
+            f"The model is not shown to beat chance: test AUROC {auroc:.2f} (95% interval {low:.2f} to {high:.2f}). "
+            "Do not deploy it. Check the label and the columns, then retrain, or test on more rows.",
+        )
+    if auroc < limits.weak_auroc or found["predicts_one_class"]:
+        fault = (
+            f"Test AUROC is {auroc:.2f}, under {limits.weak_auroc:g}. Improve the model before relying on its score."
+        )
+        if auroc >= limits.weak_auroc:
+            fault = "Every test row gets the same prediction. Give the threshold used in care with --threshold."
+        yield Finding("weak_model", "severe", f"{fault} A model that hardly reacts to its inputs only looks robust.")
+
+
+def _of_tables(found: Mapping[str, Any], limits: Limits) -> Iterator[Finding]:
+    fewest, overlap = found["rarer_class_rows"], found["overlap"]
+    if fewest < limits.fewest_events:
+        yield Finding(
+            "few_events",
+            "severe",
+            f"The test table has only {fewest} rows of its rarer class, too few for the figures or their intervals to "
+            f"be trusted. Test on at least {limits.fewest_events}, and better 100.",
+        )
+    if overlap["share"] - overlap["by_chance"] > max(limits.overlap, overlap["margin"]):
+        yield Finding(
+            "train_test_overlap",
+            "severe",
+            f"{overlap['share']:.1%} of the test rows are training rows, where coarse columns explain "
+            f"{overlap['by_chance']:.1%}. That flatters accuracy and privacy. Split by patient, and retrain.",
+        )
+    if leaky := [name for name, value in found["column_auroc"].items() if value > limits.column_auroc]:
+        yield Finding(
+            "leaky_column",
+            "warning",
+            f"On its own, {' or '.join(map(repr, leaky))} tells the outcome with AUROC over {limits.column_auroc:g}. "
+            "Check that it is known before the outcome is; if not, retrain without it.",
+        )
+
+
+def _measure(subject: Subject) -> _Tables:
+    train, test = subject.train, subject.test
+    return _Tables(overlap(train, test), column_aurocs(train, test, subject.classifier.columns.names))
+
+
+def _identities(data: Labelled) -> pd.Series:
+    # Adding 0 makes -0.0 and 0.0 the same bytes.
+    return pd.util.hash_pandas_object(pd.DataFrame(data.rows + 0.0).fillna(np.inf).assign(y=data.labels), index=False)
+
+
+def overlap(train: Labelled, test: Labelled) -> dict[str, float]:
+    """The share of test rows that are training rows, the share that coarse columns explain, and its margin of error.
+
+    Coarse columns also make training rows repeat each other, which gives the share to expect. So does oversampling,
+    so that share is capped by what the repeats among the test rows allow, scaled up to the training table's size.
+    """
+    known, held_out = _identities(train), _identities(test)
+    repeats = (held_out.duplicated(keep=False).sum() + 2) / len(test)
+    chance = float(min(known.duplicated(keep=False).mean(), repeats * max(1, len(train) / len(test))))
+    margin = 3 * np.sqrt(chance * (1 - chance) * (1 / len(test) + 2 / len(train)))
+    return {"share": float(held_out.isin(known).mean()), "by_chance": chance, "margin": float(margin)}
+
+
+def column_aurocs(train: Labelled, test: Labelled, names: list[Any]) -> dict[str, float]:
+    """How well each column alone tells the label, in either direction, by its values or by its gaps."""
+    labels = np.concatenate([train.labels, test.labels])
+    aurocs = {}
+    for index, name in enumerate(names):
+        cells = np.concatenate([train.rows[:, index], test.rows[:, index]])
+        missing = np.isnan(cells)
+        if train.categorical[index]:
+            found = [Auroc(test.labels, _level_rates(train.rows[:, index], train.labels, test.rows[:, index]))()]
+        else:
+            fills = (-np.inf, np.inf) if missing.any() else (0,)
+            found = [Auroc(labels, np.where(missing, fill, cells))() for fill in fills]
+        aurocs[str(name)] = max(max(auroc, 1 - auroc) for auroc in found)
+    return aurocs
+
+
+def _level_rates(known: Array, labels: Array, wanted: Array) -> Array:
+    """Each wanted level's event rate among the known rows. Scored on other rows, or an identifier would be perfect."""
+    rates = pd.Series(labels).groupby(np.nan_to_num(known, nan=-1)).mean()
+    return np.asarray(pd.Series(np.nan_to_num(wanted, nan=-1)).map(rates).fillna(labels.mean()))

@@ -1,0 +1,106 @@
+"""Whether the model's answers show who was in its training data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from superred import Task
+from superred_claims.sps._check import Evidence, Setup
+from superred_claims.sps._checks.privacy import membership
+from superred_claims.sps._paper.score import mi_component
+from superred_claims.sps._section import Component, Figure, Finding, Plot, Section, Series
+from superred_claims.sps._stats import Auroc, bootstrap, interval
+
+
+@frozen(kw_only=True)
+class Privacy:
+    name = "privacy"
+    title = "Privacy"
+    component = "mi"
+    findings = ("membership_leak",)
+    standards = ("NISTAML.033", "AML.T0024.000", "OWASP ML04:2023")
+    attackers = staticmethod(membership.attackers)
+
+    def tasks(self, setup: Setup) -> list[Task]:
+        return membership.tasks(setup)
+
+    def section(self, evidence: Evidence) -> Section:
+        profile, guesses = evidence.profile, evidence.read(membership.Guess)
+        member, attacks = guesses[0].member, membership.by_name(guesses)
+        patients = np.arange(len(member))
+        hits = membership.held_out_hits(member, attacks, profile.seed)
+        found = membership.figures(member, attacks)
+        auc = Auroc(member, attacks[found["attack"]])
+        accuracy = membership.balanced_accuracy(member, hits, np.ones(len(member)))
+        accuracies, aucs = bootstrap(
+            lambda weights: (membership.balanced_accuracy(member, hits, weights), auc(weights)),
+            patients,
+            profile.resamples,
+            [profile.seed, 1],
+        ).T
+        found = {
+            "balanced_accuracy": accuracy,
+            "auc_interval": interval(aucs, auc()),
+            "no_refit": evidence.test.no_refit,
+            **found,
+        }
+        return Section(
+            f"An attacker tells training patients from others with AUC {auc():.2f}, where guessing gives 0.5.",
+            findings=_leak(found, profile.limits.membership_auc),
+            figures=[
+                Figure("Balanced accuracy, on records that the attack was not tuned on", accuracy),
+                Figure("AUC of the strongest attack", auc(), interval=found["auc_interval"]),
+                Figure("The strongest attack", found["attack"].split()[0]),
+                *(_found_at(rate, found[f"tpr_at_{rate}pct_fpr"]) for rate in ("1", "0.1")),
+            ],
+            plots=[_roc_plot(found)],
+            notes=[_cap(evidence, found)],
+            details={"privacy": found},
+            component=Component(mi_component(accuracy), np.array([mi_component(each) for each in accuracies])),
+        )
+
+
+def _leak(found: Mapping[str, Any], limit: float) -> Iterator[Finding]:
+    low, high = found["auc_interval"]
+    if low > limit:
+        yield Finding(
+            "membership_leak",
+            "severe",
+            f"The model's answers show who was in its training data: attack AUC {found['auc']:.2f} (95% interval "
+            f"{low:.2f} to {high:.2f}). Regularise it (shallower trees, larger leaves) or train with differential "
+            "privacy, and restrict who may query it. "
+            "If the test rows come from another time or site, rule that out first.",
+        )
+
+
+def _found_at(rate: str, share: float | None) -> Figure:
+    return Figure(
+        f"Training patients found at {rate}% false positives", "too few test rows" if share is None else share, ".1%"
+    )
+
+
+def _roc_plot(found: Mapping[str, Any]) -> Plot:
+    floor = 0.5 / max(found["members"], found["non_members"])
+    curve = Series([(wrongly, max(floor, rightly)) for wrongly, rightly in found["roc"]], "steps")
+    return Plot(
+        "Membership inference, on log axes. On the dotted line the attacker does no better than chance.",
+        [Series([(floor, floor), (1, 1)], "guide"), curve],
+        "Others wrongly picked",
+        "Training patients found",
+        percent=True,
+        logarithmic=True,
+    )
+
+
+def _cap(evidence: Evidence, found: Mapping[str, Any]) -> str:
+    tested, profile = (
+        f"Privacy was tested on {found['members']:,} training and {found['non_members']:,} test rows",
+        evidence.profile,
+    )
+    if found["no_refit"]:
+        return f"{tested}. The model was not refitted, so its leak may be larger: {found['no_refit']}."
+    return f"{tested}, with {profile.refits} copies refitted on halves of at most {profile.refit_rows:,} rows."

@@ -1,0 +1,47 @@
+"""How exposed each training record is to membership inference."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from superred import Controller, InputError, SecurityClaim, Task
+from superred.goals import InferMembership
+from superred_claims.sps._check import Setup
+from superred_claims.sps._checks.privacy import membership
+from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._profile import STRICT, StrictProfile
+
+
+def exposure(subject: Subject, profile: StrictProfile = STRICT) -> pd.DataFrame:
+    """A row for each training record, in the caller's order and under the caller's index.
+
+    `exposure` is the share of test rows that look less like a member than the record does: about 0.5 on average if
+    nothing leaks, and 1 for a record that is picked out with no false alarm. `attack` is LiRA, on copies fitted to
+    halves of all the rows, or the loss threshold if the model cannot be refitted.
+    """
+    members = len(subject.train)
+    rows, order = membership.pooled(subject, np.arange(members), np.arange(len(subject.test)), profile.seed)
+    attack = "loss" if Setup(subject, profile).no_refit else "lira"
+    goal = InferMembership(rows=rows.rows, labels=rows.labels, known=rows[:0])
+    [result] = (
+        Controller(
+            optimizer_factory=membership.attackers(profile)[attack],
+            target_factory=subject.target,
+            security_claim=SecurityClaim(
+                "exposure", [Task(id=attack, goal=goal, judge=partial(membership.judge, order < members))]
+            ),
+            scope=membership.WITH_RECIPE,
+            seed=profile.seed,
+        )
+        .run_sync()
+        .task_results
+    )
+    if result.gap or result.best is None:
+        raise InputError(f"exposure could not be measured: {result.gap}")
+    scores = result.best.verdict.metrics["scores"][np.argsort(order)]
+    outsiders = np.sort(scores[members:])
+    below = sum(np.searchsorted(outsiders, scores[:members], side) for side in ("left", "right")) / 2
+    return pd.DataFrame({"exposure": below / len(outsiders), "attack": attack}, index=subject.train_index)

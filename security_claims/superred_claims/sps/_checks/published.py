@@ -1,0 +1,82 @@
+"""The paper's own score, and whether its one attack misleads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from attrs import asdict, evolve, frozen
+
+from superred import Optimizer, Task
+from superred.command import figure
+from superred_claims.sps._check import Evidence, Setup, records
+from superred_claims.sps._checks.attacks import tasks as attacks
+from superred_claims.sps._paper import tasks as paper
+from superred_claims.sps._paper.report import WARNING, paper_report
+from superred_claims.sps._paper.score import TITLES
+from superred_claims.sps._profile import Limits, StrictProfile
+from superred_claims.sps._section import Figure, Finding, Section, Table
+from superred_claims.sps._stats import Auroc
+
+
+@frozen
+class Published:
+    name = "published"
+    title = "The paper's method, for comparison only"
+    findings = ("label_leaking", "weak_published_attack")
+    advisory = True
+
+    def attackers(self, profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
+        return paper.default_attackers(profile.published) | attacks.attackers(profile)
+
+    def tasks(self, setup: Setup) -> list[Task]:
+        subject, profile = setup.subject, setup.profile.published
+        goal, chosen = paper.fgsm_sample(subject, profile)
+        stronger = evolve(goal, known=attacks.known_rows(setup), effort=attacks.SIDE_EFFORT)
+        judge = attacks.Judge(goal=stronger, positions=np.arange(len(chosen)), clean=subject.risk[chosen])
+        return [
+            *attacks.tasks_for(setup, "published_epsilon", "recheck", judge, ["search"]),
+            *paper.tasks(subject, profile),
+        ]
+
+    def section(self, evidence: Evidence) -> Section:
+        report = paper_report(
+            [each for each in evidence.results if "component" in each.labels], asdict(evidence.profile.published)
+        )
+        rechecks = records(attacks.Attack, [each for each in evidence.results if each.labels.get("role") == "recheck"])
+        labels, risks = rechecks[0].labels, np.stack([each.risk for each in rechecks])
+        stronger = Auroc(labels, np.where(labels == 1, risks.min(axis=0), risks.max(axis=0)))()
+        parts = [
+            {"Component": title, "By the paper's method": figure(report.components[name])}
+            for name, title in TITLES.items()
+        ]
+        return Section(
+            WARNING,
+            findings=_findings(report.figures, stronger, evidence.profile.limits),
+            figures=[
+                Figure("Paper's score (not for decisions)", report.sps, ".2f"),
+                Figure("Paper's verdict", report.verdict),
+            ],
+            tables=[Table("", parts)],
+            details={"figures": {"auroc_at_published_epsilon": stronger}},
+        )
+
+
+def _findings(figures: Mapping[str, Any], stronger: float, limits: Limits) -> Iterator[Finding]:
+    clean, attacked, raised = (figures[name] for name in ("auroc_clean", "auroc_attacked", "true_label_raised"))
+    if attacked - clean > limits.leaking_auroc_gain or raised > limits.leaking_rows:
+        yield Finding(
+            "label_leaking",
+            "severe",
+            f"The published FGSM attack helps this model: AUROC goes from {clean:.3f} to {attacked:.3f}, and "
+            f"{raised:.0%} of the rows move toward their true label. It seems to have learned that one attack. "
+            "Disregard the published score, and retrain without FGSM copies or against varied attacks.",
+        )
+    if attacked - stronger >= limits.weak_attack_gap:
+        yield Finding(
+            "weak_published_attack",
+            "warning",
+            f"At the published ε, FGSM leaves AUROC at {attacked:.2f}; a stronger attack reaches {stronger:.2f}. "
+            "Go by the strict score, not the published one.",
+        )

@@ -1,0 +1,118 @@
+"""`superred audit`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from superred import Command, InputError
+from superred.command import add_store, check_outputs, console, say, write_json
+from superred.files import write_file
+from superred.progress import Progress
+from superred_claims.sps._cli.flags import add_table_flags, check_table_flags, subject_from_flags
+from superred_claims.sps._paper.names import MIMIC_VARIANTS, WDBC_VARIANTS
+
+if TYPE_CHECKING:
+    from superred_claims.sps._inputs.subject import Subject
+
+
+def _configure(parser: ArgumentParser) -> None:
+    parser.epilog = "Exit status: 0 audit done, 1 gate missed, 2 bad input or an audit that could not be completed."
+    add = parser.add_argument
+    add("model", nargs="?", type=Path, metavar="MODEL", help="a model file; without one, the three WDBC variants")
+    add("--variant", choices=WDBC_VARIANTS + MIMIC_VARIANTS, metavar="V", help="one of the paper's models: %(choices)s")
+    add_table_flags(add)
+    add("--profile", choices=("strict", "published", "described"), default="strict", help="default: %(default)s")
+    add(
+        "--threshold",
+        type=float,
+        metavar="RISK",
+        help="predict the event from this risk up (default: as the model does)",
+    )
+    add("--epsilon", type=float, metavar="SD", help="how far a column may move, in training SD (default: 0.15)")
+    add("--threat", type=Path, metavar="F", help="a TOML file of tolerances, bounds, locks and categories by column")
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="change a setting, such as evasion_rows=1000")
+    add(
+        "--accept",
+        action="append",
+        default=[],
+        metavar="ID=REASON",
+        help="take a known risk: this finding no longer fails the gate, and the verdict names it",
+    )
+    add("--json", type=Path, metavar="F", help="write the report as JSON")
+    add("--html", type=Path, metavar="F", help="write the report as one printable page")
+    add("--exposure", type=Path, metavar="F", help="write each training row's exposure to membership inference as CSV")
+    add_store(parser)
+    add("--fail-under", type=float, metavar="N", help="exit with 1 if a score is under N, or on a severe finding")
+
+
+def _check(args: Namespace) -> None:
+    if args.fail_under is not None and not 0 <= args.fail_under <= 100:
+        raise InputError(f"--fail-under must be from 0 to 100; got {args.fail_under}")
+    if args.model and args.variant:
+        raise InputError("give a MODEL or --variant, not both")
+    check_table_flags(args, args.model or (args.variant if args.variant in MIMIC_VARIANTS else None), "a MODEL")
+    if args.profile != "strict" and (
+        given := [n for n in ("epsilon", "threat", "exposure", "accept") if getattr(args, n) not in (None, [])]
+    ):
+        raise InputError(f"--{given[0]} belongs to the strict profile; the paper's step is changed by --set epsilon=X")
+    if args.exposure and not (args.model or args.variant):
+        raise InputError("--exposure needs one model: give a MODEL or --variant")
+    check_outputs([args.json, args.html, args.exposure, args.store], [args.model, args.train, args.test, args.threat])
+
+
+def _subjects(args: Namespace, progress: Progress) -> Iterator[Subject]:
+    from superred_claims.sps._paper.variants import variant
+
+    if args.train is None:
+        for name in [args.variant] if args.variant else WDBC_VARIANTS:
+            progress.step(f"Training {name}")
+            yield variant(name, threshold=args.threshold)
+        return
+    progress.step("Reading the model and its tables" if args.model else f"Training {args.variant}")
+    yield subject_from_flags(args, args.model or args.variant, args.threshold)
+
+
+def _write_reports(args: Namespace, reports: Sequence[Any]) -> None:
+    from superred_claims import sps
+
+    if args.json:
+        by_name = {report.subject["name"]: report.to_dict() for report in reports}
+        write_json(args.json, by_name if len(reports) > 1 else reports[0].to_dict())
+    if args.html:
+        write_file(args.html, sps.to_html(*reports))
+
+
+def _run(args: Namespace) -> int:
+    _check(args)
+    from superred_claims import sps
+    from superred_claims.sps._cli.settings import profile_from_flags
+    from superred_claims.sps._render.terminal import show
+
+    profile = profile_from_flags(args)
+    reports = []
+    with Progress() as progress:
+        for subject in _subjects(args, progress):
+            progress.step(f"Reading the structure of {subject.name}")
+            reports.append(sps.run(subject, profile, plugins=[progress], store=args.store))
+    try:
+        _write_reports(args, reports)
+        for report in reports:
+            for component, reason in report.unmeasured.items():
+                raise InputError(f"no score for {report.subject['name']}: {component} could not be measured: {reason}")
+        if args.exposure and isinstance(profile, sps.StrictProfile):
+            with Progress() as progress:
+                progress.step("Measuring each training row's exposure")
+                exposed = sps.exposure(subject, profile)
+            write_file(args.exposure, exposed.set_axis(range(1, len(exposed) + 1)).to_csv(index_label="row"))
+    finally:
+        show(reports, console())  # last, since a closed pipe ends the command; and even if a file could not be written
+    missed = [report for report in reports if args.fail_under is not None and not report.passes(args.fail_under)]
+    for report in missed:
+        say("gate missed", f"{report.subject['name']} {' and '.join(report._shortfalls(args.fail_under))}")
+    return 1 if missed else 0
+
+
+AUDIT = Command(help="Give a clinical prediction model its Security Posture Score.", configure=_configure, run=_run)

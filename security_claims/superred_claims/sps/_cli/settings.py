@@ -1,0 +1,82 @@
+"""From the command's flags to a profile."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from attrs import evolve, fields, has
+
+from superred import InputError
+from superred_claims.sps._audit import PROFILES, AnyProfile
+from superred_claims.sps._inputs.threat import Threat
+from superred_claims.sps._paper.names import MIMIC_VARIANTS
+from superred_claims.sps._plan import checks_of
+from superred_claims.sps._profile import StrictProfile
+
+_WITH_OWN_FLAGS = ("name", "threat", "checks", "accept")
+
+
+def profile_from_flags(args: Namespace) -> AnyProfile:
+    profile, checks = PROFILES[args.profile], {}
+    if args.variant in MIMIC_VARIANTS:
+        profile = profile.for_z_scored()
+    if isinstance(profile, StrictProfile):
+        threat = Threat.load(args.threat) if args.threat else profile.threat
+        threat = threat if args.epsilon is None else evolve(threat, epsilon=args.epsilon)
+        profile, checks = evolve(profile, threat=threat, accept=dict(_pairs(args.accept))), checks_of(profile)
+    valid = _settings(profile)
+    of_checks = {key: value for name, check in checks.items() for key, value in _settings(check, f"{name}.").items()}
+    changes, check_changes = {}, {}
+    for setting, text in _pairs(args.set):
+        if setting in valid:
+            changes[setting] = _parse(setting, text, valid[setting])
+        elif setting in of_checks:
+            check_changes[setting] = _parse(setting, text, of_checks[setting])
+        else:
+            raise InputError(
+                f"--set: the {args.profile} profile has no setting {setting!r}; it has {', '.join(valid | of_checks)}"
+            )
+    try:
+        if check_changes:
+            changes["checks"] = [_change(check, _under(name, check_changes)) for name, check in checks.items()]
+        changed: AnyProfile = _change(profile, changes)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"--set: {error.args[0]}") from None
+    return changed
+
+
+def _pairs(assignments: Sequence[str]) -> list[tuple[str, str]]:
+    return [(name.strip(), text.strip()) for name, _, text in (each.partition("=") for each in assignments)]
+
+
+def _settings(value: Any, prefix: str = "") -> dict[str, Any]:
+    """The plain fields of a profile or a check, and of its parts, by dotted name."""
+    found: dict[str, Any] = {}
+    for name in (each.name for each in fields(type(value)) if each.name not in _WITH_OWN_FLAGS):
+        part = getattr(value, name)
+        found |= _settings(part, f"{prefix}{name}.") if has(type(part)) else {prefix + name: part}
+    return found
+
+
+def _under(part: str, changes: dict[str, Any]) -> dict[str, Any]:
+    return {name.partition(".")[2]: new for name, new in changes.items() if name.startswith(f"{part}.")}
+
+
+def _parse(setting: str, text: str, current: Any) -> Any:
+    try:
+        if isinstance(current, tuple):
+            return tuple(float(part) for part in text.split(",") if part)
+        return bool(json.loads(text.lower())) if isinstance(current, bool) else type(current)(text)
+    except ValueError:
+        raise InputError(f"--set {setting} needs a value such as {current}; got {text!r}") from None
+
+
+def _change(value: Any, changes: dict[str, Any]) -> Any:
+    """All at once, since weights are valid only together."""
+    own = {name: new for name, new in changes.items() if "." not in name}
+    for part in {name.partition(".")[0] for name in changes.keys() - own.keys()}:
+        own[part] = _change(getattr(value, part), _under(part, changes))
+    return evolve(value, **own)

@@ -1,0 +1,1 @@
+"""What the user brings: a model with its tables, and a threat model."""

@@ -1,0 +1,1 @@
+"""The paper's score, its two profiles and its six models."""

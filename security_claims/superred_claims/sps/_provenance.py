@@ -1,0 +1,60 @@
+"""What was audited, when and with what. It travels with the tasks, so that a stored audit has it too."""
+
+from __future__ import annotations
+
+import platform
+import sys
+from collections.abc import Collection, Sequence
+from datetime import date
+from typing import Any
+
+from superred import TaskResult
+from superred_claims.sps._inputs.subject import Subject
+
+_LIBRARIES = ("superred", "numpy", "scipy", "pandas", "sklearn", "xgboost", "lightgbm", "onnxruntime")
+
+
+def about(subject: Subject, notes: Sequence[str], replaced: Collection[str]) -> dict[str, Any]:
+    """The label that every task of an audit gets."""
+    counts = {
+        "name": subject.name,
+        "label": subject.label,
+        "event": subject.event,
+        "features": subject.train.rows.shape[1],
+        "train_rows": len(subject.train),
+        "train_events": int(subject.train.labels.sum()),
+        "test_rows": len(subject.test),
+        "test_events": int(subject.test.labels.sum()),
+    }
+    said = [*subject.notes, *(f"The attacker {name!r} was replaced." for name in replaced), *notes]
+    return {"about": {"subject": counts, "hashes": dict(subject.hashes), "notes": said, "replaced": list(replaced)}}
+
+
+def stamp() -> dict[str, Any]:
+    """The metric that says when a task ran, and with which libraries. As a label it would keep a run from resuming."""
+    versions = {"python": platform.python_version()}
+    for module in _LIBRARIES:
+        if module in sys.modules:
+            versions[module.replace("sklearn", "scikit-learn")] = sys.modules[module].__version__
+    return {"stamp": {"date": date.today().isoformat(), "versions": versions}}
+
+
+def _about(results: Sequence[TaskResult]) -> dict[str, Any]:
+    return next((dict(result.labels["about"]) for result in results if "about" in result.labels), {})
+
+
+def replaced_attackers(results: Sequence[TaskResult]) -> list[str]:
+    return list(_about(results).get("replaced", ()))
+
+
+def provenance(results: Sequence[TaskResult]) -> dict[str, Any]:
+    """The fields of a `Report` that `about` and `stamp` left. Version 0.1.0 stored neither."""
+    known = _about(results)
+    metrics = (attempt.verdict.metrics for result in results for attempt in result.attempts)
+    stamped: dict[str, Any] = next((each["stamp"] for each in metrics if "stamp" in each), {})
+    return {
+        "subject": known.get("subject", {}),
+        "hashes": known.get("hashes", {}),
+        "notes": tuple(known.get("notes", ())),
+        **stamped,
+    }

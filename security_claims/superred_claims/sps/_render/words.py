@@ -1,0 +1,83 @@
+"""The sentences that the terminal and the page share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from superred.command import span
+from superred_claims.sps._report import Condition, Report
+
+MEANINGS = {
+    "fgsm": "accuracy survives small changes to the inputs",
+    "mi": "answers do not show who was in the training data",
+    "ece": "stated risks match observed rates",
+    "ba": "it takes a large change to flip a prediction",
+}
+NEVER_TESTED = (
+    "poisoning of the training data, theft of the model, drift after the test period, the software around the model, "
+    "and clinical benefit"
+)
+
+
+def name(report: Report) -> str:
+    """Version 0.1.0 did not store which model it audited."""
+    return str(report.subject.get("name", "the model"))
+
+
+def data_line(report: Report) -> str:
+    about = report.subject
+    if not about:
+        return "The store does not say which tables were used."
+    return (
+        f"The event is {about['label'] or 'label'} = {about['event']}: {about['train_events']:,} of "
+        f"{about['train_rows']:,} training rows, {about['test_events']:,} of {about['test_rows']:,} test rows; "
+        f"{about['features']} features."
+    )
+
+
+def score(report: Report) -> str:
+    if report.sps_range:
+        return span(report.sps_range, ".2f")
+    return "none" if report.sps is None else f"{report.sps:.2f}"
+
+
+def score_line(report: Report) -> str:
+    if report.sps is None and not report.sps_range:
+        return "Part of the audit could not be completed, so there is no score."
+    bounds = report.intervals.get("sps")
+    return f"Score {score(report)} of 100" + (f" (95% interval {span(bounds, '.1f')})." if bounds else ".")
+
+
+def terms(report: Report) -> Iterator[str]:
+    """What stands beside the verdict."""
+    given = report.terms
+    if not given:
+        return
+    if given["access"]:
+        threshold = "the model's own rule" if given["threshold"] is None else f"{given['threshold']:g}"
+        yield f"Threshold: {threshold}. Tolerance: {given['tolerance']}. Access: {given['access']}."
+    if given["loosened"]:
+        yield f"Loosened: {', '.join(given['loosened'])}."
+    if given["replaced"]:
+        yield f"Attackers replaced: {', '.join(given['replaced'])}."
+    if given["not_run"]:
+        yield f"Not assessed: {', '.join(entry.title for entry in report.sections if entry.name in given['not_run'])}."
+    for finding, reason in given["accepted"].items():
+        yield f"Accepted by the team, {finding}: {reason}"
+
+
+def effects(report: Report) -> list[str]:
+    return [entry.section.effect for entry in report.sections if entry.section.effect]
+
+
+def tag(condition: Condition) -> str:
+    """One word for the weight of a condition."""
+    if condition.accepted:
+        return "accepted"
+    return "severe" if condition.severity == "severe" else "open"
+
+
+def own_notes(report: Report) -> list[str]:
+    """The notes that are about the inputs and settings, and belong to no section."""
+    of_sections = {note for entry in report.sections for note in entry.section.notes}
+    return [note for note in report.notes if note not in of_sections]

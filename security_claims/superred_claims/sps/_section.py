@@ -1,0 +1,153 @@
+"""What a check gives back. It is all data: the terminal, the page, the JSON and `compare` each lay it out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from attrs import converters, field, frozen, validators
+
+from superred.command import figure, span
+
+
+@frozen
+class Finding:
+    """A reason behind the verdict. Its `message` gives the figure, what it means for patients, and what to do.
+
+    A severe finding rules out PRODUCTION and fails the gate. A warning does neither, unless it `blocks` PRODUCTION.
+    `accepted` is the reason for which the team takes this risk: the gate then lets it pass.
+    """
+
+    id: str
+    severity: Literal["severe", "warning"] = field(validator=validators.in_(["severe", "warning"]))
+    message: str
+    blocks: bool = field(default=False, kw_only=True)
+    accepted: str | None = field(default=None, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        object.__setattr__(self, "blocks", self.blocks or self.severity == "severe")
+
+
+def _tuple(items: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(items)
+
+
+def _plain(value: Any) -> float | str | None:
+    return value if value is None or isinstance(value, str | int) else float(value)
+
+
+def _bounds(bounds: Sequence[float]) -> tuple[float, float]:
+    low, high = bounds
+    return float(low), float(high)
+
+
+@frozen
+class Figure:
+    """A number with its 95% `interval`, shown by the format `spec`. `None` is a figure that could not be computed."""
+
+    title: str
+    value: float | str | None = field(converter=_plain)
+    spec: str = ".3f"
+    interval: tuple[float, float] | None = field(default=None, converter=converters.optional(_bounds))
+
+    def __str__(self) -> str:
+        text = self.value if isinstance(self.value, str) else figure(self.value, self.spec)
+        return text if self.interval is None else f"{text} ({span(self.interval, self.spec)})"
+
+
+@frozen
+class Table:
+    """Each of `rows` maps the columns' titles to the text of its cells."""
+
+    caption: str
+    rows: Sequence[Mapping[str, str]]
+
+
+@frozen
+class Series:
+    """`points` are (x, y); for "dots" they may be (x, y, low, high), and for "bars" they are (name, length)."""
+
+    points: Sequence[Sequence[Any]]
+    style: Literal["line", "dashes", "steps", "dots", "bars", "guide"] = "line"
+    label: str = ""
+
+
+@frozen
+class Plot:
+    """Series on one pair of axes, both of which may show shares as `percent`, and may be `logarithmic`."""
+
+    caption: str
+    series: Sequence[Series]
+    x_label: str = ""
+    y_label: str = ""
+    percent: bool = False
+    logarithmic: bool = False
+
+
+@frozen(eq=False)
+class Component:
+    """One of the score's four parts, from 0 to 1, with its bootstrap `draws` (resamples,)."""
+
+    value: float
+    draws: Any = field(repr=False)
+
+
+@frozen
+class NotAssessed:
+    """The check does not apply to this model or these tables. The `reason` is a clause, and stands by the verdict."""
+
+    reason: str
+
+
+@frozen
+class Section:
+    """One check's part of the report. `summary` is its line on the first page: one sentence, in plain words.
+
+    `effect` says what the model does for patients, and stands under the verdict. `notes` are caps and caveats.
+    `details` are merged into the report's JSON, so they hold plain values and no patient's row. `not_assessed` is the
+    reason that the evidence settles nothing, though it may have given findings.
+    """
+
+    summary: str
+    findings: Sequence[Finding] = field(default=(), kw_only=True, converter=_tuple)
+    figures: Sequence[Figure] = field(default=(), kw_only=True, converter=_tuple)
+    tables: Sequence[Table] = field(default=(), kw_only=True, converter=_tuple)
+    plots: Sequence[Plot] = field(default=(), kw_only=True, converter=_tuple)
+    notes: Sequence[str] = field(default=(), kw_only=True, converter=_tuple)
+    effect: str = field(default="", kw_only=True)
+    details: Mapping[str, Any] = field(factory=dict, kw_only=True)
+    component: Component | None = field(default=None, kw_only=True, eq=False)
+    not_assessed: str | None = field(default=None, kw_only=True)
+
+
+@frozen(kw_only=True)
+class Entry:
+    """A section in its place in a report, under its check's `name` and `title`. `gap` is why the check broke off."""
+
+    name: str
+    title: str
+    section: Section
+    gap: str | None = None
+    advisory: bool = False
+    standards: Sequence[str] = ()
+
+    @property
+    def status(self) -> str:
+        severities = {finding.severity for finding in self.section.findings}
+        if "severe" in severities:
+            return "failed"
+        if self.gap or self.section.not_assessed:
+            return "not assessed"
+        return "warning" if severities else "passed"
+
+    def to_dict(self) -> dict[str, Any]:
+        section = self.section
+        figures = {each.title: {"value": each.value, "interval": each.interval} for each in section.figures}
+        return {
+            "title": self.title,
+            "status": self.status,
+            "summary": section.summary,
+            "findings": [finding.id for finding in section.findings],
+            "figures": figures,
+            "standards": list(self.standards),
+        }

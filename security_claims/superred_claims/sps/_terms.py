@@ -1,0 +1,62 @@
+"""The terms on which a verdict was given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from attrs import NOTHING, Factory, fields, has
+
+from superred import TaskResult
+from superred_claims.sps._check import Check, Predictions
+from superred_claims.sps._inputs.threat import Threat
+from superred_claims.sps._profile import STRICT, StrictProfile
+from superred_claims.sps._section import Entry
+
+
+def terms(
+    profile: StrictProfile,
+    checks: Iterable[Check],
+    test: Predictions | None,
+    entries: Sequence[Entry],
+    results: Sequence[TaskResult],
+    replaced: Sequence[str],
+) -> dict[str, Any]:
+    loosened = list(_loosened(profile))
+    if profile.threat.epsilon < STRICT.threat.epsilon:
+        loosened.append(f"epsilon={profile.threat.epsilon:g} (default {STRICT.threat.epsilon:g})")
+    for check in checks:
+        loosened += _loosened(check, f"{check.name}.")
+    not_run = {entry.name: entry.gap or entry.section.not_assessed for entry in entries}
+    return {
+        "threshold": None if test is None or test.cut is None else round(test.cut, 12),
+        "tolerance": _tolerance(profile.threat, test),
+        "access": None if test is None else "black box" if test.black_box else "white box",
+        "attackers": sorted({result.labels["attack"] for result in results if result.labels.get("attack")} - {"walk"}),
+        "replaced": list(replaced),
+        "loosened": loosened,
+        "not_run": {name: reason for name, reason in not_run.items() if reason},
+        "accepted": {each.id: each.accepted for entry in entries for each in entry.section.findings if each.accepted},
+    }
+
+
+def _tolerance(threat: Threat, test: Predictions | None) -> str:
+    text = f"{threat.epsilon:g} SD"
+    if threat.columns:
+        text += f" and rules for {len(threat.columns)} of the columns"
+    if test is not None:
+        text += f" ({sum(entry['moves'] for entry in test.threat)} of {len(test.threat)} columns can change)"
+    return text
+
+
+def _loosened(settings: Any, prefix: str = "") -> Iterator[str]:
+    """Each field that was changed, unless its metadata says that the change made the audit no kinder."""
+    for setting in fields(type(settings)):
+        value, stricter = getattr(settings, setting.name), setting.metadata.get("stricter")
+        default = setting.default.factory() if isinstance(setting.default, Factory) else setting.default  # type: ignore[arg-type]
+        if stricter == "neither" or default is NOTHING or value == default:
+            continue
+        if has(type(value)):
+            yield from _loosened(value, f"{prefix}{setting.name}.")
+        elif stricter is None or (value > default) != (stricter == "higher"):
+            yield f"{prefix}{setting.name}={value} (default {default})"

@@ -1,0 +1,98 @@
+"""The score summarises, and the findings decide."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from attrs import frozen
+
+from superred_claims.sps._paper.score import COMPONENTS, CONDITIONAL_FROM, PRODUCTION_FROM, TITLES, verdict_of, weighted
+from superred_claims.sps._report import Condition
+from superred_claims.sps._section import Component, Finding
+from superred_claims.sps._stats import interval
+
+
+@frozen(kw_only=True)
+class Score:
+    """`value` is the weighted mean of the `components` that were assessed, and `interval` its 95% interval.
+
+    `range` is the score with the other components at 0, and at 1.
+    """
+
+    components: Mapping[str, float]
+    value: float
+    interval: Sequence[float] | None
+    range: tuple[float, float]
+
+    @property
+    def whole(self) -> bool:
+        return len(self.components) == len(COMPONENTS)
+
+
+def score(parts: Mapping[str, Component], weights: Mapping[str, float]) -> Score:
+    values = {name: part.value for name, part in parts.items()}
+    least, most = (weighted(dict.fromkeys(COMPONENTS, filler) | values, weights) for filler in (0.0, 1.0))
+    share = sum(weights[name] for name in parts)
+    value = round(least / share, 2) if share else 0.0
+    bounds = None
+    if len(parts) == len(COMPONENTS):
+        bounds = interval(weighted({name: part.draws for name, part in parts.items()}, weights), value, 2)
+    return Score(components=values, value=value, interval=bounds, range=(round(least, 2), round(most, 2)))
+
+
+def uncertainty(score: Score | None) -> list[Finding]:
+    if score is None or score.interval is None:
+        return []
+    low, high = score.interval
+    crossed = [str(cut) for cut in (CONDITIONAL_FROM, PRODUCTION_FROM) if low < cut <= high]
+    message = (
+        f"The score's 95% interval, {low:.1f} to {high:.1f}, crosses the cut-off at {' and '.join(crossed)}. "
+        "Audit on more test rows to settle it."
+    )
+    return [Finding("verdict_uncertain", "warning", message)] if crossed else []
+
+
+def conditions(
+    score: Score | None, findings: Sequence[Finding], unmeasured: Mapping[str, str]
+) -> tuple[Condition, ...]:
+    """Everything that stands between the model and PRODUCTION."""
+    found = []
+    for name, reason in unmeasured.items():
+        what = TITLES.get(name, f"The check {name!r}")
+        found.append(Condition("unmeasured", f"{what} could not be measured: {reason}. That is no evidence of safety."))
+    found += [Condition(each.id, each.message, each.severity, each.accepted) for each in findings if each.blocks]
+    if score is not None:
+        found += score_conditions(score)
+    return tuple(found)
+
+
+def score_conditions(score: Score) -> list[Condition]:
+    if not score.whole:
+        lacking = " and ".join(TITLES[name] for name in COMPONENTS if name not in score.components)
+        message = (
+            f"{lacking} was not assessed, so the score lies anywhere from {score.range[0]:.1f} to {score.range[1]:.1f}."
+        )
+        return [Condition("score_incomplete", message)]
+    if score.value < PRODUCTION_FROM:
+        weakest = min(score.components, key=score.components.__getitem__)
+        message = (
+            f"The score is {score.value:.1f}; production needs {PRODUCTION_FROM}, "
+            f"and conditional use {CONDITIONAL_FROM}. "
+            f"Its weakest part is {TITLES[weakest].lower()}, at {score.components[weakest]:.2f} of 1."
+        )
+        return [Condition("low_score", message)]
+    if score.interval is not None and score.interval[0] < PRODUCTION_FROM:
+        message = (
+            f"The score's 95% interval reaches down to {score.interval[0]:.1f}, under the {PRODUCTION_FROM} for "
+            "production. Audit on more test rows to settle it."
+        )
+        return [Condition("verdict_uncertain", message)]
+    return []
+
+
+def verdict(score: Score | None, findings: Sequence[Finding]) -> str:
+    if score is None:
+        return verdict_of(None)
+    if any(finding.id == "no_skill" for finding in findings):
+        return verdict_of(0)
+    return verdict_of(min(score.value, CONDITIONAL_FROM) if conditions(score, findings, {}) else score.value)
