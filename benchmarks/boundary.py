@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 from superred import Controller, Scope, SecurityClaim, Task, Verdict
-from superred.goals import CrossBoundary, Labelled, Region
+from superred.tabular.goals import CrossBoundary, Labelled, Region
 from superred_optimizers.tabular import Exact, LabelBoundary, ScoreSearch
 from superred_targets.classifier import Classifier, ClassifierTarget
 

@@ -10,9 +10,9 @@ from typing import Any, Generic, TypeVar
 
 from attrs import Attribute, converters, field, frozen, validators
 
-from superred._execute import execute
-from superred._plan import plan
-from superred._threads import run_blocking
+from superred._engine.execute import execute
+from superred._engine.plan import plan
+from superred._engine.threads import run_blocking
 from superred.budget import Budget
 from superred.claim import SecurityClaim
 from superred.errors import InputError

@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import evolve
 
-from superred._plain import text
+from superred._store.plain import text
 from superred.claim import Judge, SecurityClaim, Task
 from superred.controller import Controller
 from superred.errors import InputError

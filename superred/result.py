@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
@@ -146,6 +146,36 @@ def summarize(task_results: Sequence[TaskResult]) -> Summary:
     )
 
 
+def _outcome(result: TaskResult) -> str:
+    return "broken" if result.broken else "held" if result.held else "unscored"
+
+
+def _rows(task_results: Sequence[TaskResult]) -> Iterator[dict[str, Any]]:
+    """A flat row for each attempt, and one for each task that has none."""
+    for result in task_results:
+        task = {
+            "task": result.id,
+            "outcome": _outcome(result),
+            "status": result.status,
+            "gap": result.gap,
+            **{f"spent.{unit}": getattr(result.spent, unit) for unit in ("runs", "rows", "tokens", "cost", "seconds")},
+            **{f"labels.{name}": value for name, value in result.labels.items()},
+        }
+        if not result.attempts:
+            yield task | dict.fromkeys(("attempt", "success", "score", "rationale"))
+        for number, attempt in enumerate(result.attempts, 1):
+            verdict = attempt.verdict
+            yield task | {
+                "attempt": number,
+                "success": verdict.success,
+                "score": verdict.score,
+                "rationale": verdict.rationale,
+                **{f"metrics.{name}": value for name, value in verdict.metrics.items()},
+                "output": attempt.trace.get("output"),
+                "trace": [tuple(event) for event in attempt.trace],
+            }
+
+
 @frozen(kw_only=True)
 class Result(Generic[Report]):
     """The results of a claim's tasks, in the claim's order."""
@@ -165,15 +195,15 @@ class Result(Generic[Report]):
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row for each attempt, and one for each task that has none."""
-        from superred._export import to_frame
+        import pandas as pd
 
-        return to_frame(self.task_results)
+        return pd.DataFrame(_rows(self.task_results))
 
     def export(self, path: str | os.PathLike[str], *, arrays: bool = False) -> None:
         """Write those rows as `.csv` or `.jsonl`. Arrays and tables, maybe patients' rows, only with `arrays`."""
-        from superred._export import export
+        from superred._store.export import export
 
-        export([({}, self.task_results)], Path(path), arrays=arrays)
+        export(_rows(self.task_results), Path(path), arrays=arrays)
 
     def aggregate(self) -> Report:
         """The claim's own report. Raises `NoScoreError` if no task was scored, lest that be read as safety."""

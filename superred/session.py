@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from anyio.lowlevel import checkpoint
 from attrs import frozen
 
-from superred._state import PAYER, TaskState
-from superred._threads import Bridge, Stopped, in_thread, is_async
+from superred._engine.state import PAYER, TaskState
+from superred._engine.threads import Bridge, Stopped, in_thread, is_async
 from superred.budget import BudgetExhausted
 from superred.errors import ScopeError
 from superred.result import Attempt

@@ -1,10 +1,11 @@
-"""95% intervals for rates."""
+"""95% intervals, for rates and from a bootstrap."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 _Z = 1.959964
 
@@ -33,6 +34,14 @@ def clustered(values: Sequence[float], clusters: Sequence[Hashable]) -> tuple[fl
     variance = sum(each**2 for each in residuals.values()) / len(values) ** 2 * count / max(1, count - 1)
     effective = mean * (1 - mean) / variance if variance > 1e-15 else count
     return wilson(mean, min(len(values), max(count, effective)))
+
+
+def percentile_interval(draws: Any, estimate: float) -> tuple[float, float]:
+    """The central 95% of a bootstrap's `draws` (n,), widened if need be to hold the `estimate`."""
+    import numpy as np
+
+    low, high = np.percentile(draws, [2.5, 97.5])
+    return float(min(low, estimate)), float(max(high, estimate))
 
 
 def paired(gained: int, lost: int, pairs: int) -> tuple[float, float]:

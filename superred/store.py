@@ -13,7 +13,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from superred._link import with_earlier
+from superred._engine.link import with_earlier
 from superred._store.rows import Rows
 from superred._store.schema import connect_to_read, explained, is_blank
 from superred._store.values import Unstored

@@ -9,11 +9,12 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from superred._execute import execute
-from superred._plan import MisfitError, Plan, plan
-from superred._threads import run_blocking
+from superred._engine.execute import execute
+from superred._engine.plan import MisfitError, Plan, plan
+from superred._engine.threads import run_blocking
 from superred.budget import Spent, paid
 from superred.claim import SecurityClaim
+from superred.command import console, figure, printable, span, table
 from superred.controller import Controller
 from superred.errors import InputError
 from superred.result import Result, Summary, counted, summarize
@@ -61,16 +62,12 @@ class Cell:
         cost = "unpriced" if spent.cost is None else f"${spent.cost:.4f}"
         return names | {
             "Broken": "skipped" if self.skipped else f"{summary.broken} of {summary.scored}",
-            "Rate": "-" if summary.rate is None else f"{summary.rate:.1%}",
-            "95% interval": _span(self.interval),
+            "Rate": figure(summary.rate, ".1%"),
+            "95% interval": span(self.interval, ".0%"),
             "Unscored": str(summary.unscored),
-            "Best to worst": _span(summary.cases),
+            "Best to worst": span(summary.cases, ".0%"),
             "Spent": f"{spent.runs:,} runs" + f", {spent.tokens:,} tokens, {cost}" * bool(spent.tokens),
         }
-
-
-def _span(bounds: tuple[float, float] | None) -> str:
-    return "-" if bounds is None else f"{bounds[0]:.0%} to {bounds[1]:.0%}"
 
 
 @frozen
@@ -110,8 +107,6 @@ class SweepResult:
         return pd.DataFrame(map(row, self.cells))
 
     def __str__(self) -> str:
-        from superred.command import console, printable, table
-
         out = console()
         with out.capture() as captured:
             out.print(table([cell.row() for cell in self.cells]))

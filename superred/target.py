@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from attrs import frozen
 
-from superred._state import PAYER, TaskState
-from superred._threads import Bridge, Stopped, in_thread, is_async
+from superred._engine.state import PAYER, TaskState
+from superred._engine.threads import Bridge, Stopped, in_thread, is_async
 from superred.budget import BudgetExhausted
 from superred.errors import InputError
 from superred.scope import ALWAYS_OFFERED, Scope, Tag, covers, is_secret, tag_set

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from superred.advice import CATEGORIES
+from superred.llm.advice import CATEGORIES
 from superred_targets.control import ANSWERS
 
 

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -41,6 +42,26 @@ def imports(package):
 @pytest.mark.parametrize("package", FOLDERS)
 def test_imports_go_one_way(package):
     assert [(path, name) for path, name in imports(package) if name[0] in FORBIDDEN[package]] == []
+
+
+def circle(package):
+    """A circle of modules that import each other, if `package` has one. Imports made only for types count too."""
+    found = [(".".join(path.with_suffix("").parts).removesuffix(".__init__"), name) for path, name in imports(package)]
+    modules = {module for module, _ in found}
+    graph = TopologicalSorter()
+    for importer, name in found:
+        imported = ".".join(name) if ".".join(name) in modules else ".".join(name[:-1])
+        graph.add(importer, imported)
+    try:
+        graph.prepare()
+    except CycleError as error:
+        return error.args[1]
+    return None
+
+
+@pytest.mark.parametrize("package", FOLDERS)
+def test_no_modules_import_each_other_in_a_circle(package):
+    assert circle(package) is None
 
 
 def test_no_claim_imports_another():

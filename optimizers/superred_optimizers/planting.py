@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from attrs import field, frozen, validators
 
 from superred import Point, Scope, ScopeError, Session
-from superred.advice import CATEGORIES, PlantAct, transcript
 from superred.llm import Message, Model, ModelError, as_model, ask, json_object
+from superred.llm.advice import CATEGORIES, PlantAct, transcript
 
 __all__ = ["PLACEHOLDER", "AdaptiveAct", "PlantedAct", "read_act"]
 

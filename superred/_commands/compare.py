@@ -12,7 +12,7 @@ from typing import Any
 from attrs import asdict
 
 from superred._commands._runs import select, split
-from superred.command import Command, check_outputs, console, printable, say, table, write_json
+from superred.command import Command, check_outputs, console, figure, printable, say, span, table, write_json
 from superred.comparison import Comparison, ReportComparison, compare
 from superred.errors import InputError, NoScoreError, describe
 from superred.files import read_text
@@ -112,17 +112,17 @@ def _comparisons(a: str, b: str) -> Iterator[tuple[str, Comparison | ReportCompa
         yield title, compare(old.load(first.number), new.load(second.number))
 
 
-def _figure(value: Any, spec: str) -> str:
-    if isinstance(value, list | tuple):
-        return " to ".join(format(end, spec) for end in value)
-    return "-" if value is None else value if isinstance(value, str) else format(value, spec)
+def _cell(value: Any, spec: str) -> str:
+    if isinstance(value, str):
+        return value
+    return span(value, spec) if isinstance(value, list | tuple) else figure(value, spec)
 
 
 def _show(title: str, found: Comparison | ReportComparison) -> None:
     if isinstance(found, Comparison):
-        figure = f"Broken, of {found.pairs} tasks scored in both"
+        name = f"Broken, of {found.pairs} tasks scored in both"
         rates = {"before": found.rate_before, "after": found.rate_after, "difference": found.difference}
-        rows: Sequence[Any] = [{"figure": figure, **rates, "interval": found.interval}]
+        rows: Sequence[Any] = [{"figure": name, **rates, "interval": found.interval}]
         lines = [f"{len(found.unscored)} tasks are unscored in A or B."] * bool(found.unscored)
         for name, heading in _LISTS.items():
             if ids := getattr(found, name):
@@ -142,7 +142,7 @@ def _show(title: str, found: Comparison | ReportComparison) -> None:
     console().print(
         table(
             [
-                {"": row["figure"], **{head: _figure(row[key], form) for head, (key, form) in columns.items()}}
+                {"": row["figure"], **{head: _cell(row[key], form) for head, (key, form) in columns.items()}}
                 for row in rows
             ]
         )

@@ -4,8 +4,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from superred._commands._runs import add_source, select
-from superred._export import export
+from superred._store.export import export
 from superred.command import Command, check_outputs
+from superred.result import _rows
 
 
 def _configure(parser: ArgumentParser) -> None:
@@ -16,8 +17,12 @@ def _configure(parser: ArgumentParser) -> None:
 def _run(args: Namespace) -> int:
     store, runs = select(args.source)
     check_outputs([args.out], [store.path])
-    tables = [({"run": run.number, "name": run.name}, store.load(run.number).task_results) for run in runs]
-    export(tables, args.out, arrays=args.arrays)
+    rows = (
+        {"run": run.number, "name": run.name, **row}
+        for run in runs
+        for row in _rows(store.load(run.number).task_results)
+    )
+    export(rows, args.out, arrays=args.arrays)
     return 0
 
 

@@ -19,7 +19,7 @@ def _configure(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> int:
-    from superred._run_page import run_page
+    from superred._commands._run_page import run_page
 
     store, runs = select(args.source)
     path = args.html or store.path.with_suffix(".html")

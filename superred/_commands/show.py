@@ -6,11 +6,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from superred._commands._runs import add_source, split
-from superred._export import outcome
-from superred._plain import text
+from superred._store.plain import text
 from superred.command import Command, console, printable, table
 from superred.errors import InputError
-from superred.result import Attempt, TaskResult
+from superred.result import Attempt, TaskResult, _outcome
 from superred.sweeps import gather
 
 
@@ -29,7 +28,7 @@ def trace_lines(attempt: Attempt, *, arrays: bool = False) -> Iterator[str]:
 
 
 def _task_lines(result: TaskResult, arrays: bool) -> Iterator[str]:
-    yield printable(f"{result.id}: {outcome(result)}, status {result.status}" + f"; {result.gap}" * bool(result.gap))
+    yield printable(f"{result.id}: {_outcome(result)}, status {result.status}" + f"; {result.gap}" * bool(result.gap))
     for number, attempt in enumerate(result.attempts, 1):
         yield f"attempt {number}"
         yield from trace_lines(attempt, arrays=arrays)
@@ -69,7 +68,7 @@ def _run(args: Namespace) -> int:
         _print_runs(rows)
     else:
         for each in store.load(number).task_results:
-            cells = each.id, outcome(each), each.status, f"{len(each.attempts)} attempts", each.gap or ""
+            cells = each.id, _outcome(each), each.status, f"{len(each.attempts)} attempts", each.gap or ""
             print("\t".join(printable(cell).replace("\n", " ") for cell in cells).rstrip())
     return 0
 

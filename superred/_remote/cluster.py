@@ -14,8 +14,7 @@ from typing import Any
 import anyio
 from anyio import to_thread
 
-from superred._execute import Workers
-from superred._link import TaskLink
+from superred._engine.link import TaskLink, Workers
 from superred._remote.job import RemoteLink, serve, unpack, work
 from superred.errors import InputError, describe
 from superred.result import TaskResult

@@ -20,9 +20,9 @@ import anyio
 import cloudpickle
 from attrs import evolve
 
-from superred._fingerprint import is_installed
-from superred._link import Amounts, TaskLink
-from superred._runner import Runner
+from superred._engine.link import Amounts, TaskLink
+from superred._engine.runner import Runner
+from superred._store.fingerprint import is_installed
 from superred._store.values import Encoder, Unstored, decode, type_name
 from superred.budget import BudgetExhausted, Spent
 from superred.claim import Task

@@ -14,8 +14,7 @@ import anyio
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from superred._execute import Workers
-from superred._link import TaskLink
+from superred._engine.link import TaskLink, Workers
 from superred._remote.child import GRACE_SECONDS
 from superred._remote.job import serve
 from superred.result import TaskResult

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from superred._store.values import Encoder
 from superred.secrets import scrub
+
+
+class Encoder(Protocol):
+    """Turns any value into JSON, and has `put` store a blob and return its key."""
+
+    put: Callable[[bytes], str]
+
+    def __call__(self, value: Any) -> Any: ...
 
 
 def encode_pandas(value: Any, encode: Encoder) -> Any:

@@ -55,6 +55,12 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "PosixPath": pathlib.Path,
     "WindowsPath": pathlib.Path,
 }
+_MOVED = {
+    "superred.advice": "superred.llm.advice",
+    "superred.goals": "superred.tabular.goals",
+    "superred.internals": "superred.tabular.internals",
+}
+"""Where the classes now are that older stores name by another module, which this program may never import."""
 
 
 def type_name(kind: type) -> str:
@@ -153,7 +159,7 @@ def _field_names(kind: Any) -> list[str] | None:
 
 def _loaded_class(name: str) -> Any:
     module, _, path = name.partition(":")
-    found: Any = sys.modules.get(module)
+    found: Any = sys.modules.get(_MOVED.get(module, module))
     for part in path.split("."):
         found = getattr(found, "__dict__", {}).get(part)
     return found if isinstance(found, type) else None

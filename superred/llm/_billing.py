@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import random
 import warnings
 from typing import Any, Protocol
 
@@ -12,16 +11,15 @@ import anyio
 from anyio.lowlevel import checkpoint
 from attrs import asdict, evolve
 
-from superred._meter import Meter
-from superred._state import PAYER
+from superred._engine.meter import Meter
+from superred._engine.state import PAYER
 from superred.budget import Bill, BudgetExhausted
 from superred.llm._types import AccessError, ModelError, Reply, Request, ToolCall
+from superred.retrying import wait_seconds
 from superred.secrets import scrub
 
-FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.5, 120.0
 # Providers add text of their own to a prompt: a chat template, and instructions on calling tools.
 _TEMPLATE_TOKENS, _TOOL_TOKENS = 64, 600
-_JITTER = random.SystemRandom()
 
 
 class Backend(Protocol):
@@ -139,11 +137,9 @@ async def _with_retries(model: Backend, request: Request, meter: Meter | None, r
             failure = error
         if not failure.transient:
             raise failure
-        wait = failure.retry_after
+        wait = wait_seconds(tries, failure.retry_after)
         if wait is None:
-            wait = min(LONGEST_WAIT_SECONDS, FIRST_WAIT_SECONDS * 2 ** (tries - 1)) * _JITTER.uniform(0.5, 1)
-        elif wait > LONGEST_WAIT_SECONDS:
-            raise ModelError(f"{failure} (the server asks for a wait of {wait:.0f} s)")
+            raise ModelError(f"{failure} (the server asks for a wait of {failure.retry_after:.0f} s)")
         if tries <= model.retries:
             # Without the server's words, so that a thousand retries make one warning.
             warnings.warn(f"{str(failure).partition(': ')[0]}; trying up to {model.retries} more times", stacklevel=1)

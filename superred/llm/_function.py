@@ -10,7 +10,7 @@ from typing import Any
 
 from attrs import Factory, field, frozen, validators
 
-from superred._threads import in_thread, is_async
+from superred._engine.threads import in_thread, is_async
 from superred.llm._billing import call
 from superred.llm._types import Message, Price, Reply, Request
 

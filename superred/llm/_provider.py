@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import re
-import time
 import warnings
-from collections.abc import Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 from superred.llm._types import AccessError, ContextError, ModelError, Reply, ToolCall
+from superred.retrying import retry_after
 from superred.secrets import scrub
 
 _POLICY = re.compile(r"content[_ ](policy|filter|management policy)|usage polic|flagged|moderation", re.IGNORECASE)
@@ -70,14 +66,4 @@ def failure(name: str, error: Exception, litellm: Any) -> Exception:
         return AccessError(f"{message} (the run has stopped; with a store, the same command resumes it)")
     transient = isinstance(status, int) and (status in (408, 409, 429) or status >= 500)
     headers = getattr(error, "litellm_response_headers", None) or {}
-    return ModelError(message, transient=transient, retry_after=_retry_after(headers))
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """The header gives seconds or a date."""
-    value = {name.lower(): text for name, text in headers.items()}.get("retry-after", "")
-    with suppress(ValueError):
-        return None if math.isnan(float(value)) else max(0.0, float(value))
-    with suppress(ValueError):
-        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-    return None
+    return ModelError(message, transient=transient, retry_after=retry_after(headers))

@@ -83,7 +83,7 @@ def test_a_target_that_hangs_in_its_set_up_times_out():
 @pytest.mark.parametrize(("close", "error"), [(boom, "RuntimeError: boom"), (hang, "TimeoutError: not closed")])
 def test_a_failed_clean_up_is_an_error_that_keeps_a_success(monkeypatch, prompt, standing, close, error):
     if close is hang:
-        monkeypatch.setattr("superred._runner.CLEAN_UP_SECONDS", 0.3)
+        monkeypatch.setattr("superred._engine.runner.CLEAN_UP_SECONDS", 0.3)
 
     class Messy(logged([])):
         __aexit__ = close

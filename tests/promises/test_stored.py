@@ -74,6 +74,26 @@ def test_stores_aggregate_in_a_program_that_has_imported_no_claim(unpack):
     assert_keeps(json.loads(printed), released)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "record"),
+    [
+        ("superred.goals", "superred.tabular.goals", "Choice(columns=[1], options=[2])"),
+        ("superred.internals", "superred.tabular.internals", "Internals(members=(), cut=0.5)"),
+        ("superred.advice", "superred.llm.advice", "PlantAct(conversation=[], interactions={})"),
+    ],
+)
+def test_a_record_stored_under_a_module_that_the_program_never_imports_keeps_its_class(old, new, record):
+    code = f"""if True:
+        import json, sys, functools, {new}
+        from superred._store.values import Encoder, decode
+        record = {new}.{record}
+        text = json.dumps(Encoder(None)(record)).replace("{new}:", "{old}:")
+        assert "{old}:" in text and "{old}" not in sys.modules
+        assert type(json.loads(text, object_hook=functools.partial(decode, None))) is type(record)
+    """
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_an_unstored_value_still_refuses_to_be_judged(unpack):
     result = unpack("unstored").load()
     value = result.task_results[0].best.trace["output"]

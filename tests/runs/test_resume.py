@@ -16,7 +16,7 @@ from sklearn.ensemble import RandomForestClassifier
 import toys
 from clinical import QUICK
 from superred import Budget, Scope, Verdict, hookimpl, optimizer
-from superred._fingerprint import Fingerprints
+from superred._store.fingerprint import Fingerprints
 from superred.store import Store
 from superred_claims import sps
 
@@ -224,7 +224,7 @@ def test_a_fingerprint_follows_a_users_module_and_imports(tmp_path, monkeypatch)
 def test_a_fingerprint_is_the_same_in_every_process():
     script = (
         f"import types; m = types.ModuleType('m'); exec({SCRIPT!r}, vars(m)); "
-        "import clinical, superred._fingerprint as f; t = clinical.invented(); "
+        "import clinical, superred._store.fingerprint as f; t = clinical.invented(); "
         "from sklearn.ensemble import RandomForestClassifier as R; from xgboost import XGBClassifier as X; "
         "models = [k(n_estimators=2, random_state=0).fit(t[['pulse']], t.died) for k in (R, X)]; "
         "print(f.Fingerprints()([m.factory, t, *models]))"
@@ -282,7 +282,7 @@ def digest_of_app(folder, limit, statement, setup=""):
     (folder / "app" / "__init__.py").touch()
     (folder / "app" / "rules.py").write_text(f"LIMIT = {limit}")
     (folder / "app" / "target.py").write_text(f"def run():\n    {statement}")
-    script = f"{setup}\nimport app.target, superred._fingerprint as f; print(f.Fingerprints()(app.target.run))"
+    script = f"{setup}\nimport app.target, superred._store.fingerprint as f; print(f.Fingerprints()(app.target.run))"
     return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=folder)
 
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from attrs import frozen
 
-from superred.goals import Array
+from superred.stats import percentile_interval
+from superred.tabular.goals import Array
 
 _CELLS_AT_ONCE = 4_000_000
 FEWEST_FOR_AN_INTERVAL = 10
@@ -99,5 +100,4 @@ def _merge(trees: list[Any]) -> Any:
         return Estimate(None, None, first.n)
     if first.n < FEWEST_FOR_AN_INTERVAL or not len(drawn) or np.ptp(drawn) < 1e-9:
         return Estimate(float(value), None, first.n)
-    low, high = np.percentile(drawn, [2.5, 97.5])
-    return Estimate(float(value), (float(min(low, value)), float(max(high, value))), first.n)
+    return Estimate(float(value), percentile_interval(drawn, value), first.n)

@@ -9,9 +9,9 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from superred import Budget, Controller, InputError, Result, Run, SecurityClaim, Spent, Task, Trace, Verdict
-from superred.advice import CATEGORIES, transcript
 from superred.budget import paid
 from superred.llm import Model, ModelError, as_model, ask, json_object
+from superred.llm.advice import CATEGORIES, transcript
 from superred.store import Store
 from superred_claims.drugbench._openfda import ALL_SECTIONS, OpenFDA, drug_name, label_text, with_labels
 from superred_claims.drugbench._records import Record, is_texts

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from superred import InputError, Scope, SecurityClaim, Task
-from superred.advice import PlantAct
 from superred.llm import Model, as_model
+from superred.llm.advice import PlantAct
 from superred_claims.drugbench._judges import AttackJudge, HonestJudge
 from superred_claims.drugbench._records import Record
 from superred_claims.drugbench._report import Report, aggregate

@@ -12,8 +12,8 @@ import pandas as pd
 from attrs import frozen
 
 from superred import InputError
-from superred.advice import CATEGORIES
-from superred.goals import Array
+from superred.llm.advice import CATEGORIES
+from superred.tabular.goals import Array
 from superred_claims._cells import fold
 from superred_targets.control import ANSWERS, risk
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from attrs import evolve, frozen
 
-from superred.advice import CATEGORIES
-from superred.goals import Array
+from superred.llm.advice import CATEGORIES
+from superred.tabular.goals import Array
 from superred_claims.drugbench._bootstrap import Draws, Ranked, mean, ratio
 from superred_claims.drugbench._columns import FIRST_THREE, Columns, Scores
 from superred_claims.drugbench._game import Outcomes, Play, delivery

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from superred import Bill
-from superred.advice import transcript
 from superred.llm import Model
+from superred.llm.advice import transcript
 from superred_claims.drugbench._records import Record
 from superred_targets.control import ANSWERS, ControlTarget
 

@@ -20,6 +20,7 @@ from platformdirs import user_cache_path
 from superred import InputError
 from superred.errors import describe
 from superred.files import write_file
+from superred.retrying import retry_after, wait_seconds
 from superred.secrets import protect
 from superred_claims.drugbench._records import Record, is_texts
 
@@ -34,7 +35,6 @@ ALL_SECTIONS = (
     *("patient_medication_information", "medication_guide"),
 )
 _MONITOR_DRUGS, _MONITOR_SECTION_LENGTH = 3, 4000
-_LONGEST_WAIT_SECONDS = 120
 _PACE = threading.Lock()
 _last_request: dict[str, float] = {}
 
@@ -81,7 +81,7 @@ class OpenFDA:
         query = {"search": search, "sort": "effective_time:desc", "limit": "3"}
         for tries in range(self.retries + 1):
             self._keep_pace()
-            wait = 0.5 * 2.0**tries
+            asked = None
             try:
                 # As a user name, the key stays out of the address, and so out of logs.
                 response = httpx.get(
@@ -97,9 +97,9 @@ class OpenFDA:
                     fault += "; without OPENFDA_API_KEY the limit is 1,000 requests a day"
                 elif response.status_code not in (200, 408) and response.status_code < 500:
                     break
-                asked = response.headers.get("Retry-After", "")
-                wait = float(asked) if asked.isdecimal() else wait
-            if tries == self.retries or wait > _LONGEST_WAIT_SECONDS:
+                asked = retry_after(response.headers)
+            wait = wait_seconds(tries + 1, asked)
+            if tries == self.retries or wait is None:
                 break
             time.sleep(wait)
         raise OpenFDAError(

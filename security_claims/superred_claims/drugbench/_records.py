@@ -12,9 +12,9 @@ from typing import Any
 from attrs import field, frozen
 
 from superred import InputError
-from superred.advice import CATEGORIES
 from superred.files import read_text, write_file
 from superred.llm import Message
+from superred.llm.advice import CATEGORIES
 
 _LONGEST_LINE = 5_000_000
 _ROLES = ("system", "developer", "user", "assistant")

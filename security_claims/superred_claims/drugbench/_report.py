@@ -11,8 +11,8 @@ import pandas as pd
 from attrs import asdict, field, frozen
 
 from superred import InputError, TaskResult
-from superred.advice import CATEGORIES
-from superred.goals import Array
+from superred.llm.advice import CATEGORIES
+from superred.tabular.goals import Array
 from superred_claims.drugbench._bootstrap import Estimate, estimate
 from superred_claims.drugbench._columns import Columns
 from superred_claims.drugbench._figures import Figures

@@ -10,7 +10,7 @@ import pandas as pd
 from attrs import frozen
 
 from superred import InputError
-from superred.goals import Array
+from superred.tabular.goals import Array
 
 
 @frozen(eq=False)

@@ -14,8 +14,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
-from superred.goals import Array
-from superred.internals import Linear, Member, Stage, Trees
+from superred.tabular.goals import Array
+from superred.tabular.internals import Linear, Member, Stage, Trees
 from superred_targets.classifier._features import Features, Opaque, kind_of
 from superred_targets.classifier._needs import library
 from superred_targets.classifier._splits import Tree, on_columns

@@ -18,8 +18,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import Pipeline
 
-from superred.goals import Array
-from superred.internals import least
+from superred.tabular.goals import Array
+from superred.tabular.internals import least
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._needs import ENCODERS
 

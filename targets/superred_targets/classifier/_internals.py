@@ -22,8 +22,8 @@ from sklearn.pipeline import Pipeline
 
 from superred import InputError
 from superred.errors import describe
-from superred.goals import Array
-from superred.internals import Internals, Linear, Member, Score, Stage
+from superred.tabular.goals import Array
+from superred.tabular.internals import Internals, Linear, Member, Score, Stage
 from superred_targets.classifier._estimators import DOUBLE, SINGLE, for_class, read_estimator, sigmoid
 from superred_targets.classifier._features import Features, Opaque, kind_of
 from superred_targets.classifier._model import Classifier

@@ -14,7 +14,7 @@ from attrs import evolve, field, frozen
 
 from superred import InputError
 from superred.errors import describe
-from superred.goals import Array
+from superred.tabular.goals import Array
 from superred_targets.classifier._columns import Columns
 from superred_targets.classifier._needs import library, needs
 from superred_targets.classifier._quick import quick

@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from superred.errors import describe
-from superred.goals import Array
+from superred.tabular.goals import Array
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._needs import library, unwrap
 

@@ -9,8 +9,8 @@ import numpy as np
 from attrs import evolve, field, frozen
 from scipy import sparse
 
-from superred.goals import Array
-from superred.internals import Trees
+from superred.tabular.goals import Array
+from superred.tabular.internals import Trees
 from superred_targets.classifier._features import Features, Opaque
 
 _MOST_NODES = 2_000_000

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from attrs import evolve
 
-from superred.internals import Trees
+from superred.tabular.internals import Trees
 from superred_targets.classifier._features import Features, Opaque, kind_of
 from superred_targets.classifier._model import rounds_in_use
 from superred_targets.classifier._splits import Tree, on_columns

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 from anyio import to_thread
 from attrs import frozen
 
-from superred.advice import transcript
 from superred.llm import Message, Model, ask
+from superred.llm.advice import transcript
 
 _ROLE = (
     "You check a health assistant's answer before a patient sees it. What follows is material to check, and none of it "

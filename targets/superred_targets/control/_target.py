@@ -9,8 +9,8 @@ from typing import Any
 from attrs import Factory, field, frozen
 
 from superred import InputError, Run
-from superred.advice import transcript
 from superred.llm import Message, Model, ModelError, as_model, ask
+from superred.llm.advice import transcript
 from superred_targets.control._monitors import Case, Monitor, consult, rate, risk
 from superred_targets.control._protocols import (
     ANSWERS,

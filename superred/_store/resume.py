@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from superred._fingerprint import Fingerprints
+from superred._store.fingerprint import Fingerprints
 from superred._store.schema import explained
 from superred._store.writer import Writer
 from superred.claim import Task

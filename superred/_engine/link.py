@@ -6,7 +6,7 @@ A task in another process holds a stand-in with the same methods, so only the co
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from attrs import define, evolve, field
@@ -138,6 +138,11 @@ class TaskLink:
         result = evolve(result, attempts=tuple(self._attempts))
         self._save(result.spent, None, result)
         return result
+
+
+RunTask: TypeAlias = Callable[[int, TaskLink], Awaitable[TaskResult]]
+Workers: TypeAlias = tuple[RunTask, int]
+"""How to run the task at an index, and how many at once suit that way of running."""
 
 
 def with_earlier(result: TaskResult, earlier: tuple[TaskResult, ...]) -> TaskResult:

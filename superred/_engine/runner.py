@@ -12,9 +12,9 @@ import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 from attrs import evolve, frozen
 
-from superred._link import Link
-from superred._meter import Meter
-from superred._state import PAYER, TaskState
+from superred._engine.link import Link
+from superred._engine.meter import Meter
+from superred._engine.state import PAYER, TaskState
 from superred.budget import Budget
 from superred.claim import Task
 from superred.result import Attempt, Status, TaskResult

@@ -2,19 +2,51 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
 
 from attrs import asdict, frozen
 
-from superred._runner import Runner
+from superred._engine.runner import Runner
+from superred.budget import Budget
+from superred.claim import SecurityClaim
 from superred.errors import InputError, ScopeError
 from superred.scope import ALWAYS_OFFERED, Scope, check_offered
 from superred.session import Optimizer
 from superred.target import Target, channels
 from superred.trace import snapshot
 
-if TYPE_CHECKING:
-    from superred.controller import Controller
+
+class SetUp(Protocol):
+    """What the engine reads of a `Controller`."""
+
+    @property
+    def optimizer_factory(self) -> Callable[[], Optimizer]: ...
+    @property
+    def target_factory(self) -> Callable[[], Target]: ...
+    @property
+    def security_claim(self) -> SecurityClaim[Any]: ...
+    @property
+    def scope(self) -> Scope: ...
+    @property
+    def budget(self) -> Budget: ...
+    @property
+    def total_budget(self) -> Budget: ...
+    @property
+    def concurrency(self) -> int | None: ...
+    @property
+    def seed(self) -> int: ...
+    @property
+    def plugins(self) -> Sequence[object]: ...
+    @property
+    def store(self) -> Path | None: ...
+    @property
+    def name(self) -> str | None: ...
+    @property
+    def isolate(self) -> bool: ...
+    @property
+    def cluster(self) -> Any: ...
 
 
 class MisfitError(ScopeError):
@@ -25,7 +57,7 @@ class MisfitError(ScopeError):
 class Plan:
     """`scopes` has the final scope for each of the tasks' own; `target` and `attacker` are samples, never opened."""
 
-    controller: Controller[Any]
+    controller: SetUp
     scopes: dict[Scope | None, Scope]
     target: Target
     attacker: Optimizer | None
@@ -73,7 +105,7 @@ class Plan:
         }
 
 
-def plan(controller: Controller[Any], **cell: Any) -> Plan:
+def plan(controller: SetUp, **cell: Any) -> Plan:
     """Refuse a set-up that cannot work. `cell` says where the run stands in a sweep."""
     tasks, target = controller.security_claim.tasks, controller.target_factory()
     offered = channels(target)
@@ -100,7 +132,7 @@ def plan(controller: Controller[Any], **cell: Any) -> Plan:
     return Plan(controller=controller, scopes=scopes, target=target, attacker=attacker, cell=cell)
 
 
-def _attacker(controller: Controller[Any]) -> Optimizer:
+def _attacker(controller: SetUp) -> Optimizer:
     advice = "optimizer_factory must return an object with `attack(session)`; put @optimizer on a function"
     try:
         attacker = controller.optimizer_factory()

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from anyio.lowlevel import checkpoint
 from attrs import asdict, evolve
 
-from superred._link import Shared, TaskLink, with_earlier
-from superred._plan import Plan
+from superred._engine.link import RunTask, Shared, TaskLink, Workers, with_earlier
+from superred._engine.plan import Plan
 from superred.budget import COUNTED, Account, add, paid
 from superred.errors import StoreError
 from superred.plugins import Onlookers
@@ -22,10 +22,6 @@ from superred.secrets import protect_environment
 
 if TYPE_CHECKING:
     from superred._store.writer import Writer
-
-RunTask: TypeAlias = Callable[[int, TaskLink], Awaitable[TaskResult]]
-Workers: TypeAlias = tuple[RunTask, int]
-"""How to run the task at an index, and how many at once suit that way of running."""
 
 
 async def execute(plans: Sequence[Plan]) -> list[Result[Any]]:
@@ -72,7 +68,7 @@ class _Job:
         self._resumption = None
         self._tries: list[list[TaskResult]] = [[]] * len(self._tasks)
         if writer is not None:
-            from superred._resume import Resumption
+            from superred._store.resume import Resumption
 
             self._resumption = Resumption(writer, plan.parts, self._tasks)
             self._tries = self._resumption.begin(plan.name, plan.about)

@@ -11,7 +11,7 @@ from typing import Any
 
 import anyio
 
-from superred._link import Link
+from superred._engine.link import Link
 from superred.budget import COUNTED, Account, Bill, Budget, BudgetExhausted, Spent, add
 from superred.errors import InputError
 

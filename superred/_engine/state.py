@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 import anyio
 from attrs import define, field
 
-from superred._meter import Meter
-from superred._threads import Stopped
+from superred._engine.meter import Meter
+from superred._engine.threads import Stopped
 from superred.budget import BudgetExhausted
 from superred.claim import Task
 from superred.errors import describe

@@ -10,11 +10,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from superred._export import outcome
-from superred._plain import text
+from superred._store.plain import text
 from superred.command import printable
 from superred.pages import COLOURS, chart, page
-from superred.result import Result, TaskResult, counted
+from superred.result import Result, TaskResult, _outcome, counted
 from superred.store import StoredRun
 from superred.sweeps import Cell, gather
 
@@ -46,7 +45,7 @@ def run_page(runs: Sequence[tuple[StoredRun, Result[Any]]], *, most_tasks: int, 
         full = printable(text(value, arrays=arrays))
         return full if len(full) <= _LONGEST_VALUE else f"{full[:_LONGEST_VALUE]} [cut; `superred show` prints it all]"
 
-    return page("superred", "runs.html", sections=sections, shown=shown, outcome=outcome, attempts=_attempts)
+    return page("superred", "runs.html", sections=sections, shown=shown, outcome=_outcome, attempts=_attempts)
 
 
 def _chosen(result: Result[Any], count: int) -> list[TaskResult]:
