@@ -1,17 +1,19 @@
-"""An attacker's queries get the model's own answers, though forests give them by a shorter way."""
+"""An attacker's queries get the model's own answers, and its refits the same trees, though by a shorter way."""
 
 import pickle
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+from xgboost import XGBClassifier
 
-from superred_targets.classifier import Classifier
+from superred_targets.classifier import Classifier, ClassifierTarget, platt_scaled
 
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesClassifier])
@@ -38,3 +40,64 @@ def test_a_scikit_learn_without_the_private_check_is_asked_in_its_own_way(ward, 
     monkeypatch.delattr("sklearn.ensemble._forest.BaseForest._validate_X_predict")
     monkeypatch.setattr(RandomForestClassifier, "predict_proba", lambda self, table: expected)
     np.testing.assert_array_equal(Classifier.of(model, train).quickened().risk(train.to_numpy(float)), expected[:, 1])
+
+
+def on_the_splits(classifier, table, count=4200):
+    """Rows whose cells come from other rows or lie midway between two, where trees put their thresholds."""
+    rows, rng = classifier.columns.encode(table), np.random.default_rng(0)
+    one, other = (np.take_along_axis(rows, rng.integers(len(rows), size=(count, rows.shape[1])), 0) for _ in "ab")
+    return np.where(classifier.columns.categorical | (rng.random(one.shape) < 0.5), one, (one + other) / 2)
+
+
+SMALL_TREES = {
+    "votes": RandomForestClassifier(9, random_state=0),
+    "shares": ExtraTreesClassifier(9, max_depth=5, random_state=0),
+    "no splits": RandomForestClassifier(3, min_samples_leaf=10_000),
+    "platt": platt_scaled(RandomForestClassifier(5, random_state=0), folds=2),
+    "boosted": XGBClassifier(n_estimators=20, max_depth=5, n_jobs=1),
+    "boosted forests": XGBClassifier(n_estimators=4, num_parallel_tree=3, subsample=0.5, gamma=1, n_jobs=1),
+    "boosted platt": platt_scaled(XGBClassifier(n_estimators=5, n_jobs=1), folds=2),
+}
+
+
+@pytest.mark.parametrize("name", SMALL_TREES)
+@pytest.mark.parametrize("encoder", [OneHotEncoder(), OrdinalEncoder().set_output(transform="pandas")])
+def test_a_large_batch_gets_the_same_answers_without_a_walk_down_the_trees(ward, monkeypatch, name, encoder):
+    train, died = ward[0].drop(columns="died")[:150], ward[0].died[:150]
+    encode = make_column_transformer((encoder, ["ward"]), remainder="passthrough")
+    classifier = Classifier.of(make_pipeline(encode, clone(SMALL_TREES[name])).fit(train, died), train)
+    rows, quick = on_the_splits(classifier, train), classifier.quickened()
+    assert np.isnan(rows).any()
+    expected = classifier.risk(rows)
+    quick.risk(rows[:300])
+    monkeypatch.setattr("xgboost.XGBClassifier.predict_proba", None)
+    monkeypatch.setattr("superred_targets.classifier._quick._forests._mean_vote", None)
+    np.testing.assert_array_equal(quick.risk(rows), expected)
+
+
+@pytest.mark.parametrize("settings", [{"missing": 0.0}, {"booster": "dart", "rate_drop": 0.5}, {"n_estimators": 1}])
+def test_other_boosters_answer_for_themselves(ward, settings):
+    train = ward[0][["lactate", "pulse"]].round()
+    classifier = Classifier.of(XGBClassifier(**{"n_estimators": 5, **settings}).fit(train, ward[0].died), train)
+    rows, quick = on_the_splits(classifier, train), classifier.quickened()
+    for _ in range(2):
+        np.testing.assert_array_equal(quick.risk(rows), classifier.risk(rows))
+
+
+@pytest.mark.parametrize(
+    ("settings", "grown_by_scikit_learn"),
+    [
+        ({}, 2),
+        ({"criterion": "entropy", "max_depth": 3, "min_samples_leaf": 0.03, "max_features": None}, 2),
+        ({"class_weight": "balanced"}, 6),
+        ({"max_leaf_nodes": 4}, 6),
+    ],
+)
+def test_a_refitted_forest_is_scikit_learns_own(ward, monkeypatch, settings, grown_by_scikit_learn):
+    train, died = ward[0][["lactate", "pulse", "albumin"]], ward[0].died.to_numpy()
+    model = RandomForestClassifier(6, random_state=5, **settings).fit(train, died)
+    classifier = Classifier.of(model, train)
+    rows, grown, make = classifier.columns.encode(train), [], RandomForestClassifier._make_estimator
+    monkeypatch.setattr(RandomForestClassifier, "_make_estimator", lambda *a, **k: grown.append(1) or make(*a, **k))
+    np.testing.assert_array_equal(ClassifierTarget(classifier).recipe(rows, died, 5)(rows), classifier.risk(rows))
+    assert len(grown) == grown_by_scikit_learn

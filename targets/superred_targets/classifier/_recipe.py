@@ -17,6 +17,7 @@ from superred.errors import describe
 from superred.tabular.goals import Array
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._needs import library, unwrap
+from superred_targets.classifier._quick import quick_to_fit
 
 
 @frozen(eq=False)
@@ -30,6 +31,7 @@ class Recipe:
         blank = self._blank
         model = clone(blank.model)
         model.set_params(**{name: seed for name in model.get_params() if name.endswith("random_state")})
+        model = quick_to_fit(model)
         model.fit(blank.table(rows), np.asarray(self._classes)[labels if blank.event == 1 else 1 - labels])
         return evolve(blank, model=model).risk
 

@@ -1,0 +1,100 @@
+"""Copies of a model that give its answers, to the last bit, in less time. Searches call a model hundreds of times.
+
+Only exact types are replaced, since a subclass may predict in its own way. Attempts are judged on the real model.
+"""
+
+from __future__ import annotations
+
+from copy import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, VotingClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+
+from superred_targets.classifier._platt import lone_voter
+from superred_targets.classifier._quick import _forests, _xgboost
+
+_FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
+
+
+def quick(model: Any) -> Any:
+    """A model with the answers of the fitted `model`. It shares the fitted parts and changes none."""
+    kind = type(model)
+    if kind is Pipeline:
+        return _with(model, steps=[(name, quick(step)) for name, step in model.steps])
+    if kind is ColumnTransformer:
+        return _with(model, transformers_=[(name, quick(part), keys) for name, part, keys in model.transformers_])
+    if kind is FrozenEstimator:
+        return _with(model, estimator=quick(model.estimator))
+    if kind is VotingClassifier:
+        return _with(model, estimators_=[quick(voter) for voter in model.estimators_])
+    if kind is CalibratedClassifierCV and all(hasattr(pair, "estimator") for pair in model.calibrated_classifiers_):
+        pairs = [_with(pair, estimator=_quick_fold(pair.estimator)) for pair in model.calibrated_classifiers_]
+        return _with(model, calibrated_classifiers_=pairs)
+    if {"predict_proba", "transform"} & getattr(model, "__dict__", {}).keys():
+        return model  # its owner has replaced the method
+    if kind in (OneHotEncoder, OrdinalEncoder):
+        return _with(model, transform=partial(_encode_distinct_rows, model))
+    if kind in _FORESTS and model.n_jobs in (None, 1) and hasattr(model, "_validate_X_predict"):
+        return _with(model, predict_proba=_forests.Forest(model).predict_proba)
+    if _xgboost.is_plain(model):
+        return _with(model, predict_proba=_xgboost.Booster(model).predict_proba)
+    return model
+
+
+def quick_to_fit(blank: Any) -> Any:
+    """An unfitted model that learns what the unfitted `blank` would."""
+    kind = type(blank)
+    if kind is Pipeline:
+        return _with(blank, steps=[(name, quick_to_fit(step)) for name, step in blank.steps])
+    if kind is VotingClassifier:
+        return _with(blank, estimators=[(name, quick_to_fit(voter)) for name, voter in blank.estimators])
+    if kind is CalibratedClassifierCV:
+        return _with(blank, estimator=quick_to_fit(blank.estimator))
+    if kind is RandomForestClassifier and blank.n_jobs in (None, 1) and hasattr(blank, "_validate_X_predict"):
+        return _forests.QuickForest(**blank.get_params(deep=False))
+    return blank
+
+
+def _quick_fold(model: Any) -> Any:
+    voter = lone_voter(model)
+    return quick(model) if voter is None else _RiskAsMargin(quick(voter))
+
+
+class _RiskAsMargin(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A fold of `platt_scaled`, without the layers of checks around its `voter`."""
+
+    def __init__(self, voter: Any) -> None:
+        self.voter, self.classes_ = voter, voter.classes_
+
+    def decision_function(self, table: Any) -> Any:
+        return self.voter.predict_proba(table)[:, 1].astype(float)
+
+
+def _with(part: Any, **attributes: Any) -> Any:
+    twin = copy(part)
+    vars(twin).update(attributes)
+    return twin
+
+
+def _encode_distinct_rows(encoder: Any, table: Any) -> Any:
+    """The encoders check text cell by cell in Python, and a search repeats the same few rows of categories."""
+    if not isinstance(table, pd.DataFrame):
+        return encoder.transform(table)
+    number = np.zeros(len(table), np.int64)
+    for _, cells in table.items():
+        codes, levels = pd.factorize(cells, use_na_sentinel=False)
+        number, _ = pd.factorize(number * len(levels) + codes)
+    _, first = np.unique(number, return_index=True)
+    encoded = encoder.transform(table.iloc[first])
+    if isinstance(encoded, pd.DataFrame):
+        return encoded.iloc[number].set_axis(table.index)
+    return encoded[number]
