@@ -7,6 +7,7 @@ import logging
 import os
 import stat
 import tempfile
+import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -55,6 +56,20 @@ def expand(stream: IO[bytes] | io.BufferedIOBase) -> bytes:
     check_stream(stream)
     stream.seek(0)
     return stream.read()
+
+
+def check_archive(archive: zipfile.ZipFile) -> None:
+    """Refuse an archive whose parts, as listed, are over the limit together."""
+    check_size(sum(part.file_size for part in archive.infolist()))
+
+
+def open_archive(data: bytes) -> zipfile.ZipFile:
+    """The archive in `data`, once its parts are known to be whole and no larger than they are listed as."""
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    check_archive(archive)
+    if damaged := archive.testzip():
+        raise zipfile.BadZipFile(f"its part {damaged} is damaged")
+    return archive
 
 
 def read_bytes(path: AnyPath) -> bytes:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from superred.comparison import ReportComparison
     from superred.result import Result, TaskResult
 
-Kind: TypeAlias = Literal["targets", "optimizers", "claims", "commands", "checks"]
+Kind: TypeAlias = Literal["targets", "optimizers", "claims", "commands", "checks", "adapters"]
 
 hookimpl = pluggy.HookimplMarker("superred")
 _hookspec = pluggy.HookspecMarker("superred")
@@ -62,6 +62,10 @@ class _Hooks:
     @_hookspec
     def superred_checks(self) -> Mapping[str, Any] | None:
         """Classes of checks, which every strict audit then runs."""
+
+    @_hookspec
+    def superred_adapters(self) -> Mapping[str, Any] | None:
+        """Model adapters, each of which loads and reads one library's classifiers."""
 
     @_hookspec(firstresult=True)
     def superred_compare(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> ReportComparison | None:

@@ -1,14 +1,13 @@
-"""Hold compressed files, such as workbooks and skops files, to the limit on size."""
+"""An early look at the size of a compressed file, such as a workbook or a skops file."""
 
 import gzip
-import io
 import zipfile
 import zlib
 from contextlib import suppress
 from pathlib import Path
 
 from superred import InputError
-from superred.files import check_size, check_stream
+from superred.files import check_archive, check_size, check_stream
 
 
 def check_unpacked_size(path: Path) -> None:
@@ -20,22 +19,9 @@ def check_unpacked_size(path: Path) -> None:
             check_size(path.stat().st_size)
             if zipfile.is_zipfile(path):
                 with zipfile.ZipFile(path) as archive:
-                    _check_parts(archive)
+                    check_archive(archive)
             else:
                 with gzip.open(path) as stream:
                     check_stream(stream)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-
-
-def _check_parts(archive: zipfile.ZipFile) -> None:
-    check_size(sum(part.file_size for part in archive.infolist()))
-
-
-def open_archive(data: bytes) -> zipfile.ZipFile:
-    """The archive in `data`, once its parts are known to be whole and no larger than they are listed as."""
-    archive = zipfile.ZipFile(io.BytesIO(data))
-    _check_parts(archive)
-    if damaged := archive.testzip():
-        raise zipfile.BadZipFile(f"its part {damaged} is damaged")
-    return archive

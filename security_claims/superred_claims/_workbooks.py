@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, time
 from typing import IO, Any
 
-from superred.files import check_size
-from superred_claims._archives import open_archive
+from superred.files import check_size, open_archive
 
 # Rows of equal length, each with its number, counted from 1.
 Grid = Iterator[tuple[int, Sequence[object]]]

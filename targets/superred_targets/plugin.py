@@ -1,4 +1,4 @@
-"""The entry point that offers the built-in targets by name."""
+"""The entry point that offers the built-in targets and model adapters by name."""
 
 from superred import hookimpl
 
@@ -12,3 +12,9 @@ def superred_targets() -> dict[str, str]:
         "control": "superred_targets.control:ControlTarget",
         "guard": "superred_targets.guard:Guard",
     }
+
+
+@hookimpl
+def superred_adapters() -> dict[str, str]:
+    names = ("function", "lightgbm", "onnx", "pickle", "sklearn", "skops", "xgboost")
+    return {name: f"superred_targets.classifier.adapters._{name}:ADAPTER" for name in names}

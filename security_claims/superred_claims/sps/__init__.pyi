@@ -10,12 +10,12 @@ from ._check import Setup as Setup
 from ._check import measurement as measurement
 from ._checks.privacy.exposure import exposure as exposure
 from ._conformance import check_check as check_check
+from ._inputs.files import load_model as load_model
 from ._inputs.files import read_table as read_table
 from ._inputs.subject import Subject as Subject
 from ._inputs.subject import prepare as prepare
 from ._inputs.threat import Rule as Rule
 from ._inputs.threat import Threat as Threat
-from ._model_files import load_model as load_model
 from ._paper.profiles import DESCRIBED as DESCRIBED
 from ._paper.profiles import PUBLISHED as PUBLISHED
 from ._paper.profiles import Profile as Profile

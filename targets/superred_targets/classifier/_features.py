@@ -9,31 +9,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import evolve, frozen
+from attrs import frozen
 from scipy import sparse
-from sklearn import feature_selection as selection
-from sklearn import preprocessing as pre
-from sklearn.compose import ColumnTransformer
-from sklearn.frozen import FrozenEstimator
-from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.pipeline import Pipeline
 
 from superred.tabular.goals import Array
 from superred.tabular.internals import least
-from superred_targets.classifier._model import Classifier
-from superred_targets.classifier._needs import ENCODERS
+from superred_targets.classifier._columns import Columns
 
 _MOST_CELLS = 20_000_000
-_SCALERS = (pre.StandardScaler, pre.MinMaxScaler, pre.MaxAbsScaler, pre.RobustScaler)
-_CURVES = (pre.QuantileTransformer, pre.PowerTransformer, pre.Binarizer)
-_SELECTORS = (
-    selection.VarianceThreshold,
-    selection.SelectKBest,
-    selection.SelectPercentile,
-    selection.SelectFromModel,
-    selection.RFE,
-    selection.RFECV,
-)
 
 
 class Opaque(Exception):
@@ -54,87 +37,44 @@ def kind_of(part: Any) -> type:
 
 @frozen(eq=False)
 class Features:
-    """What `steps` make of the classifier's table: features (f,) that come from the columns `source` (f,).
+    """The f features that an estimator gets, which come from the `columns` numbered in `source` (f,).
 
+    `steps` make them of float rows (n, d): the first gives the table that the whole model takes.
     `scaled` says that some number is computed with, and `curved` that this is not by a straight line.
     """
 
-    classifier: Classifier
+    columns: Columns
     source: Array
-    steps: tuple[Callable[[Any], Any], ...] = ()
+    steps: tuple[Callable[[Any], Any], ...]
     scaled: bool = False
     curved: bool = False
-
-    @classmethod
-    def of(cls, classifier: Classifier) -> Features:
-        return cls(classifier, np.arange(len(classifier.columns.names)))
-
-    def then(self, step: Any) -> Features:
-        if step is None or (isinstance(step, str) and step == "passthrough"):
-            return self
-        return evolve(self._through(step), steps=(*self.steps, step.transform))
-
-    def _through(self, step: Any) -> Features:
-        if step is None or (isinstance(step, str) and step == "passthrough"):
-            return self
-        kind, source, numbers = kind_of(step), self.source, bool(self.numeric.any())
-        if kind is pre.FunctionTransformer and step.func is None:
-            return self
-        if kind is FrozenEstimator:
-            return self._through(step.estimator)
-        if kind is Pipeline:
-            features = self
-            for _, part in step.steps:
-                features = features._through(part)
-            return features
-        if kind is ColumnTransformer and not step.transformer_weights:
-            parts = [
-                evolve(self, source=source[chosen])._through(part)
-                for name, part, _ in step.transformers_
-                if part != "drop" and len(chosen := step._transformer_to_input_indices[name])
-            ]
-            scaled, curved = any(part.scaled for part in parts), any(part.curved for part in parts)
-            return evolve(self, source=np.concatenate([part.source for part in parts]), scaled=scaled, curved=curved)
-        if kind in _SCALERS or kind in _CURVES:
-            curved = numbers and (kind in _CURVES or getattr(step, "clip", False))
-            return evolve(self, scaled=self.scaled or numbers, curved=self.curved or curved)
-        if kind in _SELECTORS:
-            return evolve(self, source=source[step.get_support()])
-        if kind in (SimpleImputer, MissingIndicator) and (pd.isna(step.missing_values) or not numbers):
-            if kind is MissingIndicator:
-                return evolve(self, source=source[step.features_])
-            kept = source if step.keep_empty_features else source[[fill == fill for fill in step.statistics_]]
-            return evolve(self, source=np.append(kept, source[step.indicator_.features_ if step.add_indicator else []]))
-        if kind in ENCODERS and not numbers:
-            return evolve(self, source=np.repeat(source, step._n_features_outs if kind is pre.OneHotEncoder else 1))
-        raise Opaque.at(step)
 
     @property
     def numeric(self) -> Array:
         """Which features come from a number, as (f,)."""
-        return np.asarray(~self.classifier.columns.categorical[self.source])
+        return np.asarray(~self.columns.categorical[self.source])
 
     @cached_property
     def counts(self) -> Array:
         """How many levels each column has, as (d,); 0 for a number."""
-        columns = self.classifier.columns
+        columns = self.columns
         pairs = zip(columns.names, columns.categorical, strict=True)
         return np.array([len(columns.levels(name)) if category else 0 for name, category in pairs])
 
     @cached_property
     def base(self) -> Array:
         """A row (1, d) of zeros and first levels."""
-        return np.where(self.classifier.columns.categorical & (self.counts == 0), np.nan, 0.0)[None]
+        return np.where(self.columns.categorical & (self.counts == 0), np.nan, 0.0)[None]
 
     @cached_property
     def dtypes(self) -> Sequence[Any]:
-        return list(self.classifier.columns.decode(self.base).dtypes)
+        return list(self.columns.decode(self.base).dtypes)
 
     def table(self, rows: Array) -> Any:
         """`rows` (n, d) as the last step hands them on."""
         if len(rows) * len(self.source) > _MOST_CELLS:
             raise Opaque("the model has too many features to read")
-        table = self.classifier.table(rows)
+        table = rows
         for step in self.steps:
             table = step(table)
         if table.shape[1] != len(self.source):
@@ -174,9 +114,13 @@ class Features:
         """The least cell (k,) at which each of the numeric `features` (k,) is at least its entry of `values` (k,)."""
         if not len(features):
             return np.empty(0)
-        pairs, inverse = np.unique(np.column_stack([features, values]).view(complex).ravel(), return_inverse=True)
-        order = np.argsort(self.source[pairs.real.astype(int)], kind="stable")
-        feature, value = pairs.real.astype(int)[order], pairs.imag[order]
+        # Many splits ask the same question, which is answered once. The distinct ones are sorted by column.
+        distinct, rank = np.unique(values, return_inverse=True)
+        _, first, inverse = np.unique(
+            features.astype(np.int64) * len(distinct) + rank, return_index=True, return_inverse=True
+        )
+        order = np.argsort(self.source[features[first]], kind="stable")
+        feature, value = features[first][order], values[first][order]
         column = self.source[feature]
         # Features do not mix columns, so a row can carry one question for each column.
         slot = np.arange(len(column)) - np.searchsorted(column, column)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ from superred import InputError
 from superred.errors import describe
 from superred.tabular.goals import Array
 from superred_targets.classifier._columns import Columns
-from superred_targets.classifier._needs import library, needs
 from superred_targets.classifier._quick import quick
+from superred_targets.classifier.adapters import Adapted, adapt
 
 _CELLS_PER_CALL = 2_000_000
 
@@ -52,7 +51,8 @@ class Classifier:
     @classmethod
     def of(cls, model: Any, table: Any, *, event: int = 1, threshold: float | None = None) -> Classifier:
         """Wrap `model`, given a DataFrame or array of the columns that it takes, with every level of each category."""
-        wants = needs(model)
+        adapted = adapt(model)
+        wants = adapted.needs
         frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, columns=wants.names).infer_objects()
         keys = range(frame.shape[1]) if wants.names is None else frame.columns
         categories = [name for name, key in zip(frame.columns, keys, strict=True) if key in wants.categories]
@@ -61,12 +61,17 @@ class Classifier:
             frame = frame.astype(dict.fromkeys(categories, "category"))
         columns = Columns(frame, categories)
         plain = cls(model=model, columns=columns, named=named, event=event, threshold=threshold)
-        if threshold is not None or wants.classes is None or not hasattr(model, "predict"):
+        if threshold is not None or wants.classes is None or adapted.predict is None:
             return plain
         # A tuned threshold or an SVM's margin can overrule the probabilities.
         sample = columns.encode(frame.iloc[:: max(1, len(frame) // 2000)])
         ruled = cls(model=model, columns=columns, named=named, event=event, own_rule=True)
         return plain if np.array_equal(plain.predict(sample)[0], ruled._own_labels(sample)) else ruled
+
+    @cached_property
+    def adapted(self) -> Adapted:
+        """The model as its adapter sees it."""
+        return adapt(self.model)
 
     def quickened(self) -> Classifier:
         """A classifier with the same answers that costs less a call. It takes turns at the model with this one."""
@@ -90,7 +95,9 @@ class Classifier:
     @property
     def probabilities(self) -> Callable[[Any], Any]:
         """The model's own function from a table to one or two probabilities a row."""
-        return _probabilities(self.model)
+        if isinstance(self.adapted.probabilities, str):
+            raise InputError(self.adapted.probabilities)
+        return self.adapted.probabilities
 
     def risk(self, rows: Array) -> Array:
         """The event's probability, as (n,)."""
@@ -113,7 +120,10 @@ class Classifier:
         return self.columns.decode(rows) if self.named else self.columns.decode_array(rows)
 
     def _own_labels(self, rows: Array) -> Array:
-        return np.asarray(self._ask(self.model.predict, rows).ravel() == self.model.classes_[self.event], np.int64)
+        predict, classes = self.adapted.predict, self.adapted.needs.classes
+        if predict is None or classes is None:
+            raise InputError("the model has no rule of its own: it names no classes, or has no predict")
+        return np.asarray(self._ask(predict, rows).ravel() == classes[self.event], np.int64)
 
     def _ask(self, method: Callable[[Any], Any], rows: Array) -> Array:
         size = max(1, _CELLS_PER_CALL // rows.shape[1])
@@ -129,30 +139,3 @@ class Classifier:
                 raise InputError(f"the model gave {len(answer)} predictions for {len(table)} rows")
             answers.append(answer)
         return np.concatenate(answers)
-
-
-def rounds_in_use(booster: Any) -> int:
-    """How many rounds a bare XGBoost booster predicts with; 0 for all. Only the wrapper heeds early stopping."""
-    best = booster.attr("best_iteration")
-    return int(best) + 1 if best is not None and booster.attr("scikit_learn") is not None else 0
-
-
-def _probabilities(model: Any) -> Callable[[Any], Any]:
-    name = type(model).__name__
-    if hasattr(model, "predict_proba"):
-        return model.predict_proba  # type: ignore[no-any-return]
-    if name == "Booster" and "xgboost" in library(model):
-        objective = json.loads(model.save_config())["learner"]["objective"]["name"]
-        if objective not in ("binary:logistic", "reg:logistic", "multi:softprob"):
-            raise InputError(f"the model gives no probabilities: its objective is {objective}, not binary:logistic")
-        return partial(model.inplace_predict, iteration_range=(0, rounds_in_use(model)))
-    if name == "Booster" and "lightgbm" in library(model):
-        return model.predict  # type: ignore[no-any-return]
-    if callable(model) and not isinstance(model, type):
-        return model  # type: ignore[no-any-return]
-    if hasattr(model, "predict"):
-        raise InputError(
-            f"the model ({name}) gives no probabilities: it has no predict_proba; "
-            "a classifier gets one from sklearn.calibration.CalibratedClassifierCV"
-        )
-    raise InputError(f"a {name} is not a model: give a fitted classifier, or a function that returns probabilities")

@@ -24,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from superred import InputError
-from superred_claims.sps._model_files import load_model
+from superred_claims.sps import load_model
 
 X = pd.DataFrame(np.random.default_rng(0).random((60, 3)), columns=["age", "crea", "sod"])
 MIXED = X.assign(sex=pd.Categorical(["f", "m"] * 30))
@@ -110,7 +110,8 @@ def test_no_wrapping_unpickles_without_trust(load, tmp_path):
         with pytest.raises(InputError):
             load(form)
     assert not witness.exists()
-    load(content, trust_pickle=True)
+    with pytest.raises(InputError, match="holds None"):
+        load(content, trust_pickle=True)
     assert witness.exists()
 
 
@@ -214,7 +215,7 @@ def test_a_folder_or_a_missing_file(tmp_path):
 def test_a_pickle_imports_neither_xgboost_nor_skops(tmp_path):
     (tmp_path / "model").write_bytes(pickle.dumps([1]))
     code = (
-        "import pathlib, sys; from superred_claims.sps._model_files import load_model;"
+        "import pathlib, sys; from superred_claims.sps import load_model;"
         "load_model(pathlib.Path('model'), trust_pickle=True); assert not {'xgboost', 'skops'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)

@@ -10,8 +10,8 @@ from attrs import evolve
 
 from superred_claims._tables import read_table as read_table
 from superred_claims.sps._inputs.subject import Subject, needs_of, prepare
-from superred_claims.sps._model_files import load_model
 from superred_claims.sps._paper.variants import variant
+from superred_targets.classifier.adapters import load_model as load_model
 
 
 def subject_from_files(

@@ -95,7 +95,7 @@ def prepare(
         train_index=x_train.index,
         predicted=predicted,
         risk=risk,
-        name=type(model).__name__,
+        name=classifier.adapted.name,
         label=None if y_train.name is None else str(y_train.name),
         event=str(event),
         notes=tuple(notes),

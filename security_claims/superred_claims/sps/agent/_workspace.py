@@ -18,10 +18,9 @@ import pandas as pd
 from superred import InputError
 from superred.errors import describe
 from superred.goals import Labelled
-from superred_claims.sps import _onnx
 from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps.agent import _numeric
-from superred_targets.classifier import Classifier
+from superred_targets.classifier import Classifier, adapters
 
 _ALWAYS = ("numpy", "scipy", "pandas", "sklearn", "cloudpickle")
 
@@ -100,20 +99,24 @@ def _dump(model: Any, by_value: Iterable[str]) -> tuple[bytes, set[str]]:
     return file.getvalue(), pickler.modules
 
 
+def _is_users(module: str, known: set[str]) -> bool:
+    return module.partition(".")[0] not in known and not module.startswith("superred")
+
+
 def pickled(subject: Subject) -> tuple[bytes, frozenset[str]]:
-    """`model.pkl`, and the distributions that the agent needs. The user's own classes travel inside the pickle."""
-    model, by_value = _adapted(subject), {_numeric.__name__, _onnx.__name__}
+    """`model.pkl`, and the distributions that the agent needs. The user's classes, and our adapters', travel in it."""
+    model, by_value = _adapted(subject), {_numeric.__name__}
     while True:
         content, modules = _dump(model, by_value)
         known = {*sys.stdlib_module_names, *_distributions(), "__main__"}
         own = {
             name
             for name in modules - by_value
-            if name in sys.modules and name.partition(".")[0] not in known and not name.startswith("superred")
+            if name in sys.modules and (name.startswith(adapters.__name__) or _is_users(name, known))
         }
         if not own:
             break
         by_value |= own
     roots = {*_ALWAYS, *(name.partition(".")[0] for name in modules)}
-    roots |= {"onnx", "onnxruntime"} if _onnx.__name__ in modules else set()
+    roots.update(subject.classifier.adapted.imports)
     return content, frozenset(name for root in roots for name in _distributions().get(root, ())) - {"superred"}

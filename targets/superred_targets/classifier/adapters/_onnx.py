@@ -1,15 +1,20 @@
-"""An ONNX classifier, with the part of scikit-learn's interface that the audit uses."""
+"""ONNX files, run by onnxruntime behind the part of scikit-learn's interface that the audit uses."""
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from attrs import evolve
 
 from superred import InputError
-from superred.goals import Array
+from superred.tabular.goals import Array
+from superred_targets.classifier.adapters import Adapted, ModelAdapter, ModelFile
 
+# A file opens with its format version, and then the next of its numbered fields.
+_START = re.compile(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a]")
 _DTYPES = {"float": np.float32, "double": np.float64, "int64": np.int64, "int32": np.int32, "bool": bool}
 
 
@@ -64,3 +69,16 @@ class OnnxModel:
             for (name, kind), part in zip(self._inputs.items(), parts, strict=True)
         }
         return self._session.run([self._output], feed)
+
+
+def _load(file: ModelFile) -> OnnxModel | None:
+    return OnnxModel(file.content) if _START.match(file.content) else None
+
+
+def _wrap(model: Any) -> Adapted | None:
+    if not isinstance(model, OnnxModel):
+        return None
+    return evolve(Adapted.of(model), name="ONNX model", imports=("onnx", "onnxruntime"))
+
+
+ADAPTER = ModelAdapter(load=_load, wrap=_wrap, formats="an ONNX converter", priority=-1)

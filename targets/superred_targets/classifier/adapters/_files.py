@@ -1,0 +1,103 @@
+"""Read a saved model once, and offer its content to each adapter."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from joblib.compressor import BinaryZlibFile
+
+from superred import InputError
+from superred.errors import describe
+from superred.files import AnyPath, decode, expand, open_archive, read_bytes
+from superred_targets.classifier.adapters._interface import ModelFile
+from superred_targets.classifier.adapters._lookup import adapters
+from superred_targets.classifier.adapters._versions import mismatch, sklearn_versions
+
+# The compressors that joblib offers, by their first bytes.
+DECOMPRESS: dict[bytes, Callable[[io.BytesIO], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"x[\x01\x5e\x9c\xda]": BinaryZlibFile,
+    rb"BZh\d": bz2.open,
+    rb"\xfd7zXZ|\x5d\x00\x00": lzma.open,
+}
+ZIP = b"PK\x03\x04"
+# A byte-order mark, JSON, or LightGBM's first line.
+TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\xef\xbb\xbf|\s*[{[]|tree\r?\n")
+
+
+def load_model(path: AnyPath, *, trust_pickle: bool = False) -> object:
+    """The object saved in an XGBoost or LightGBM (as a `Booster`), skops, ONNX, pickle, joblib or adapter's file.
+
+    `trust_pickle` allows files that can run code: pickles, and skops files with types that are not known to be safe.
+    Warns once if other library versions saved the model. Any fault in the file raises `InputError`.
+    """
+    path, data = Path(path).expanduser(), b""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            data = _content(path)
+            model = _load(ModelFile(path=path, content=data, trust_pickle=trust_pickle))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except Exception as error:
+            # Unpickling runs the file's code, so it can raise anything.
+            raise InputError(f"{path}: {_explain(error, mismatch(data, caught))}") from error
+
+    others = {str(warning.message): warning.category for warning in caught if not sklearn_versions(warning)}
+    clause = mismatch(data, caught)
+    if clause:
+        others = {message: kind for message, kind in others.items() if "version of XGBoost" not in message}
+        others[f"{path}: {clause}; predictions may differ, so audit with the versions that saved it"] = UserWarning
+    for message, kind in others.items():
+        warnings.warn(message, kind, stacklevel=2)
+    return model
+
+
+def _content(path: Path) -> bytes:
+    if path.is_dir():
+        return b""
+    data = read_bytes(path)
+    if not data:
+        raise InputError("the file is empty; save the model again")
+    for mark, decompressor in DECOMPRESS.items():
+        if re.match(mark, data):
+            data = expand(decompressor(io.BytesIO(data)))
+            break
+    if data.startswith(ZIP):
+        open_archive(data).close()
+    elif TEXT.match(data) and not data.startswith(b"{L\0"):
+        data = decode(data).encode()
+    return data
+
+
+def _load(file: ModelFile) -> object:
+    for adapter in adapters().values():
+        if (model := adapter.load(file)) is not None:
+            return model
+    advice = "give a file from " + ", or ".join(adapter.formats for adapter in adapters().values() if adapter.formats)
+    if file.path.is_dir():
+        raise InputError(f"this is a folder; {advice}")
+    if file.content.startswith(ZIP):
+        raise InputError(f"this zip archive is not a skops file; unpack it, or {advice}")
+    raise InputError(f"this is not a model file; {advice}")
+
+
+def _explain(error: Exception, versions: str) -> str:
+    # XGBoost appends a native stack trace.
+    cause = describe(error, 200).split(" Stack trace:")[0]
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply to be read"
+    if isinstance(error, MemoryError):
+        return "there is not enough memory to load it"
+    if isinstance(error, ImportError | AttributeError):
+        fix = "install the packages and versions that saved it, and make any custom class importable from a module"
+        return f"needs code that is not here ({cause}); {versions + ', so ' if versions else ''}{fix}"
+    if versions:
+        return f"cannot be loaded ({cause}); {versions}, so install what saved it, or save it again"
+    return f"cannot be loaded ({cause}); if it is damaged or cut short, copy or save the model again"

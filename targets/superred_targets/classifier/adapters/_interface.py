@@ -1,0 +1,112 @@
+"""What an adapter is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from attrs import field, frozen
+from sklearn.base import clone
+
+from superred.tabular.internals import Member
+from superred_targets.classifier._features import Features
+
+
+@frozen(kw_only=True)
+class Needs:
+    """The table that a model expects. A column is known by its name if there are `names`, and else by its position."""
+
+    names: list[str] | None = None
+    width: int | None = None
+    classes: list[Any] | None = None
+    categories: dict[Hashable, list[Any]] = field(factory=dict)
+    """The columns that the model treats as categories, with the levels that it knows, if it says."""
+    unused: frozenset[Hashable] = frozenset()
+    """The columns that the model was fitted with but never reads."""
+    wants_category_dtype: bool = False
+    """Whether the categories must come in pandas' dtype of that name."""
+
+
+@frozen(eq=False, kw_only=True)
+class Adapted:
+    """One fitted model, in the terms that are the same for every library. A table is a DataFrame or an array."""
+
+    name: str
+    """For a report's title."""
+    probabilities: Callable[[Any], Any] | str
+    """From a table of n rows to the second class's probability (n,), or to both (n, 2); or why there are none."""
+    needs: Needs = field(factory=Needs)
+    predict: Callable[[Any], Any] | None = None
+    """From a table to the model's own decisions (n,), each one of `needs.classes`."""
+    cut: Callable[[int], float | None] | None = None
+    """The risk of the class at this position from which `predict` chooses it, where that is not a half."""
+    internals: Callable[[Features, int], Sequence[Member]] | None = None
+    """Given its features and a class's position, the members whose mean is that class's risk. May raise `Opaque`."""
+    unfitted: Callable[[], Any] | None = None
+    """Makes a model with the same settings, to be trained by `fit(table, labels)` and seeded by its `random_state`."""
+    imports: tuple[str, ...] = ()
+    """The packages that the model imports as it runs, beside those that its classes come from."""
+
+    @classmethod
+    def of(cls, model: Any) -> Adapted:
+        """What `model` tells by scikit-learn's conventions, for an adapter to add to with `attrs.evolve`."""
+        names, classes = getattr(model, "feature_names_in_", None), getattr(model, "classes_", None)
+        needs = Needs(
+            names=None if names is None else [str(name) for name in names],
+            width=getattr(model, "n_features_in_", None),
+            classes=None if classes is None else np.asarray(classes).tolist(),
+        )
+        return cls(
+            name=type(model).__name__,
+            probabilities=model.predict_proba if hasattr(model, "predict_proba") else _why_no_probabilities(model),
+            needs=needs,
+            predict=getattr(model, "predict", None),
+            unfitted=partial(clone, model) if hasattr(model, "get_params") and classes is not None else None,
+        )
+
+
+def _why_no_probabilities(model: Any) -> str:
+    name = type(model).__name__
+    if hasattr(model, "predict"):
+        return (
+            f"the model ({name}) gives no probabilities: it has no predict_proba; "
+            "a classifier gets one from sklearn.calibration.CalibratedClassifierCV"
+        )
+    return f"a {name} is not a model: give a fitted classifier, or a function that returns probabilities"
+
+
+@frozen(kw_only=True)
+class ModelFile:
+    """A saved model. Its `content` is within the limit on size, decompressed, and in UTF-8 if it is JSON or marked
+    as Unicode; a folder has none. An adapter may run code from the file only if `trust_pickle` is set.
+    """
+
+    path: Path
+    content: bytes = field(repr=False)
+    trust_pickle: bool = False
+
+
+def _not_mine(_: object) -> None:
+    return None
+
+
+@frozen(kw_only=True)
+class ModelAdapter:
+    """One library. `load` and `wrap` return `None` for what is not theirs, and `InputError` says what is wrong with
+    what is. `formats` ends the words "give a file from", in the message for a file that no adapter knows.
+
+    Adapters are asked from the highest `priority` down, and those of the built-in ones are below 0.
+    """
+
+    load: Callable[[ModelFile], object | None] = _not_mine
+    wrap: Callable[[Any], Adapted | None] = _not_mine
+    formats: str = ""
+    priority: int = 0
+
+
+def libraries(model: object) -> set[str]:
+    """The packages that `model`'s class and its bases come from, which tells them without importing them."""
+    return {kind.__module__.partition(".")[0] for kind in type(model).__mro__}

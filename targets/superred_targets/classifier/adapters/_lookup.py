@@ -1,0 +1,40 @@
+"""Which of the installed adapters is asked, and in what order."""
+
+from __future__ import annotations
+
+import warnings
+from functools import cache
+from typing import Any
+
+from superred import available, load
+from superred.errors import describe
+from superred_targets.classifier.adapters._interface import Adapted, ModelAdapter, Needs
+
+
+@cache
+def adapters() -> dict[str, ModelAdapter]:
+    """The installed adapters by name, from the highest priority down. A broken one costs a warning."""
+    found = {}
+    for name in available("adapters"):
+        try:
+            adapter = load("adapters", name)
+            if not isinstance(adapter, ModelAdapter):
+                raise TypeError(f"it is a {type(adapter).__name__}, not a ModelAdapter")
+        except Exception as error:
+            warnings.warn(f"the adapter {name!r} was skipped: {describe(error)}", stacklevel=2)
+        else:
+            found[name] = adapter
+    return dict(sorted(found.items(), key=lambda entry: -entry[1].priority))
+
+
+def adapt(model: Any) -> Adapted:
+    """`model` as the first adapter that knows it sees it."""
+    for adapter in adapters().values():
+        if (adapted := adapter.wrap(model)) is not None:
+            return adapted
+    return Adapted.of(model)
+
+
+def needs(model: Any) -> Needs:
+    """Read what `model` expects. A plain function says nothing."""
+    return adapt(model).needs

@@ -1,0 +1,76 @@
+"""scikit-learn's estimators and any others with a `predict_proba`. A step from another library goes to its adapter."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from attrs import evolve
+from sklearn.base import BaseEstimator, clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+
+from superred_targets.classifier._platt import lone_voter
+from superred_targets.classifier.adapters import Adapted, ModelAdapter, adapt
+from superred_targets.classifier.adapters._sklearn.internals import read_cut, read_members
+from superred_targets.classifier.adapters._sklearn.needs import read_needs
+from superred_targets.classifier.adapters._sklearn.wrappers import final, unwrap
+
+
+def _wrap(model: Any) -> Adapted | None:
+    if not isinstance(model, BaseEstimator) and not hasattr(model, "predict_proba"):
+        return None
+    can_refit = Adapted.of(unwrap(model)).unfitted is not None
+    return evolve(
+        Adapted.of(model),
+        name=_name(model),
+        needs=read_needs(model),
+        cut=partial(read_cut, model),
+        internals=partial(read_members, model),
+        unfitted=partial(_unfitted, model) if can_refit else None,
+    )
+
+
+def _name(model: Any) -> str:
+    """That of the estimator which makes the prediction."""
+    last = final(model)
+    if last is not model:
+        return adapt(last).name
+    if isinstance(model, CalibratedClassifierCV) and hasattr(model, "calibrated_classifiers_"):
+        estimator = model.calibrated_classifiers_[0].estimator
+        voter = lone_voter(estimator)
+        return f"{adapt(estimator if voter is None else voter).name}, calibrated"
+    return type(model).__name__
+
+
+def _unfitted(model: Any) -> Any:
+    """A clone that learns afresh throughout: `clone` alone keeps a frozen part as it was fitted."""
+    inner = unwrap(model)
+    if inner is not model:
+        return _unfitted_part(inner)
+    blank = clone(model)
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        blank.set_params(memory=None, **{name: _unfitted_part(last)})
+    elif isinstance(model, CalibratedClassifierCV) and (
+        isinstance(model.estimator, FrozenEstimator) or model.cv == "prefit"
+    ):
+        blank.set_params(estimator=_unfitted_part(model.estimator), cv=3, ensemble=False)
+    for part in blank.get_params().values():
+        # Half of the rows may lack a rare level.
+        if isinstance(part, OneHotEncoder) and part.handle_unknown == "error":
+            part.set_params(handle_unknown="ignore")
+        elif isinstance(part, OrdinalEncoder) and part.handle_unknown == "error":
+            part.set_params(handle_unknown="use_encoded_value", unknown_value=-1)
+    return blank
+
+
+def _unfitted_part(part: Any) -> Any:
+    unfitted = adapt(part).unfitted
+    return clone(part) if unfitted is None else unfitted()
+
+
+# After the others that wrap, since their models often have a predict_proba too.
+ADAPTER = ModelAdapter(wrap=_wrap, priority=-3)

@@ -1,0 +1,73 @@
+"""The transformers that a proof can see through."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import evolve
+from sklearn import feature_selection as selection
+from sklearn import preprocessing as pre
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.pipeline import Pipeline
+
+from superred_targets.classifier.adapters import Features, Opaque, kind_of
+from superred_targets.classifier.adapters._sklearn.needs import ENCODERS
+from superred_targets.classifier.adapters._sklearn.wrappers import passes_through
+
+_SCALERS = (pre.StandardScaler, pre.MinMaxScaler, pre.MaxAbsScaler, pre.RobustScaler)
+_CURVES = (pre.QuantileTransformer, pre.PowerTransformer, pre.Binarizer)
+_SELECTORS = (
+    selection.VarianceThreshold,
+    selection.SelectKBest,
+    selection.SelectPercentile,
+    selection.SelectFromModel,
+    selection.RFE,
+    selection.RFECV,
+)
+
+
+def through(features: Features, step: Any) -> Features:
+    """What the fitted transformer `step` makes of `features`."""
+    if passes_through(step):
+        return features
+    return evolve(_traced(features, step), steps=(*features.steps, step.transform))
+
+
+def _traced(features: Features, step: Any) -> Features:
+    """`features` with the columns that each comes from after `step`, and with what the step does to numbers."""
+    if passes_through(step):
+        return features
+    kind, source, numbers = kind_of(step), features.source, bool(features.numeric.any())
+    if kind is pre.FunctionTransformer and step.func is None:
+        return features
+    if kind is FrozenEstimator:
+        return _traced(features, step.estimator)
+    if kind is Pipeline:
+        for _, part in step.steps:
+            features = _traced(features, part)
+        return features
+    if kind is ColumnTransformer and not step.transformer_weights:
+        parts = [
+            _traced(evolve(features, source=source[chosen]), part)
+            for name, part, _ in step.transformers_
+            if part != "drop" and len(chosen := step._transformer_to_input_indices[name])
+        ]
+        scaled, curved = any(part.scaled for part in parts), any(part.curved for part in parts)
+        return evolve(features, source=np.concatenate([part.source for part in parts]), scaled=scaled, curved=curved)
+    if kind in _SCALERS or kind in _CURVES:
+        curved = numbers and (kind in _CURVES or getattr(step, "clip", False))
+        return evolve(features, scaled=features.scaled or numbers, curved=features.curved or curved)
+    if kind in _SELECTORS:
+        return evolve(features, source=source[step.get_support()])
+    if kind in (SimpleImputer, MissingIndicator) and (pd.isna(step.missing_values) or not numbers):
+        if kind is MissingIndicator:
+            return evolve(features, source=source[step.features_])
+        kept = source if step.keep_empty_features else source[[fill == fill for fill in step.statistics_]]
+        return evolve(features, source=np.append(kept, source[step.indicator_.features_ if step.add_indicator else []]))
+    if kind in ENCODERS and not numbers:
+        return evolve(features, source=np.repeat(source, step._n_features_outs if kind is pre.OneHotEncoder else 1))
+    raise Opaque.at(step)
