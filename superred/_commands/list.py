@@ -18,5 +18,7 @@ def _run(_: Namespace) -> int:
 
 
 COMMAND = Command(
-    help="List the installed targets, optimizers, claims and commands.", configure=lambda _: None, run=_run
+    help="List the installed targets, optimizers, claims, commands, checks and adapters.",
+    configure=lambda _: None,
+    run=_run,
 )

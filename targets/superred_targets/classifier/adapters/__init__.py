@@ -1,6 +1,6 @@
 """Model adapters. Each teaches superred one library: how to load its files, and how to ask and read its models.
 
-They are plugins (`superred_adapters`), and the built-in ones, a file each in this folder, use only the names below.
+They are plugins (`superred_adapters`). The built-in ones, a file or folder each, arrive by that hook too.
 """
 
 from superred_targets.classifier._features import Features, Opaque, kind_of
