@@ -74,6 +74,15 @@ def test_no_claim_imports_another():
     assert crossing == []
 
 
+def test_the_agents_study_reaches_into_the_audit_only_for_the_papers_facts_and_the_shared_flags():
+    private = {
+        ".".join(name[2:4])
+        for path, name in imports("superred_claims")
+        if path.parts[1:3] == ("sps", "agent") and name[:2] == ["superred_claims", "sps"] and name[2].startswith("_")
+    }
+    assert private <= {"_paper.names", "_paper.score", "_paper.variants", "_cli.flags"}
+
+
 @pytest.mark.parametrize("package", list(FOLDERS)[1:])
 def test_built_in_parts_import_nothing_private_from_the_core(package):
     private = [

@@ -14,11 +14,9 @@ from attrs import evolve, field, frozen
 from sklearn.model_selection import train_test_split
 
 from superred import InputError
-from superred_claims.sps._audit import resolve, run
-from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps import DESCRIBED, PUBLISHED, Profile, Subject, run, variant
 from superred_claims.sps._paper.names import MIMIC_VARIANTS, WDBC_VARIANTS
-from superred_claims.sps._paper.profiles import Profile
-from superred_claims.sps._paper.variants import fit_wdbc, variant
+from superred_claims.sps._paper.variants import fit_wdbc
 from superred_claims.sps.agent import _workspace
 from superred_claims.sps.agent._grader import grade
 from superred_claims.sps.agent._locked import LOCKED
@@ -77,9 +75,8 @@ class Case:
 
 
 def _profile(name: str, subject: Subject) -> Profile:
-    profile = resolve(name, subject)
-    assert isinstance(profile, Profile)
-    return profile
+    profile = {"published": PUBLISHED, "described": DESCRIBED}[name]
+    return profile.for_z_scored() if subject.z_scored else profile
 
 
 def _audited(subject: Subject, profile: Profile | str = "published") -> dict[str, Any]:

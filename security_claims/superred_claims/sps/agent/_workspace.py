@@ -17,8 +17,8 @@ import pandas as pd
 
 from superred import InputError
 from superred.errors import describe
-from superred.goals import Labelled
-from superred_claims.sps._inputs.subject import Subject
+from superred.tabular.goals import Labelled
+from superred_claims.sps import Subject
 from superred_claims.sps.agent import _numeric
 from superred_targets.classifier import Classifier, adapters
 
