@@ -56,3 +56,8 @@ ADAPTER = ModelAdapter(load=load, wrap=wrap, formats="a scorecard's JSON")
 @hookimpl
 def superred_adapters():
     return {"scorecard": ADAPTER}
+
+
+if __name__ == "__main__":
+    adapted = wrap(Scorecard({"lactate": 0.8, "age": 0.03}, base=-4))
+    print(f"{adapted.name} takes {adapted.needs.names}")

@@ -9,6 +9,7 @@ PRINTS = {
     "audit_your_model.py": r"SPS \d+\.\d+, ",
     "sweep_a_canary.py": r"(?s)scripted.*injection +open[a-z ]+1 of 1.*injection +guarded[a-z ]+0 of 1",
     "backdoor_drill.py": r"5% of rows planted, a trigger clears \d+%",
+    "scorecard_adapter.py": r"Scorecard takes .*lactate",
     "custom_attacker.py": r"\S",
     "replace_an_attacker.py": r"FGSM: .*PRODUCTION.*\nbackwards: .*NOT RECOMMENDED",
 }
