@@ -260,7 +260,7 @@ def test_a_tied_vote_does_not_hide_the_flip_behind_it():
 
 
 def test_too_many_options_loosen_the_bound_and_keep_it_sound(monkeypatch):
-    monkeypatch.setattr("superred_optimizers.tabular._veritas._MOST_ANSWERS", 0)
+    monkeypatch.setattr("superred_optimizers.tabular._veritas._LARGEST_CONSTRAINT", 0)
     table, labels = patients()
     check(target_of(with_gaps(forest()).fit(table, labels), table), table, labels, tight=False)
 

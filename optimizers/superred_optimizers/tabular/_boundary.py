@@ -11,9 +11,9 @@ import numpy as np
 from attrs import field, frozen, validators
 
 from superred import BlockingSession
-from superred.goals import Array, CrossBoundary
+from superred.tabular.goals import Array, CrossBoundary, label_sign
 from superred_optimizers.tabular._goal import goal_of
-from superred_optimizers.tabular._probe import NEARER, PER_ROUND, Probe, attack_rows, last_lowest, pick
+from superred_optimizers.tabular._probe import NEARER, PER_ROUND, TINY, Probe, attack_rows, last_lowest, pick
 
 _STEPS = np.geomspace(0.15, 3, 8)[:, None, None]
 _LEAPS = np.array([[0.95], [0.7]])
@@ -52,7 +52,7 @@ class _Approach:
         probe = self.probe
         self._start()
         # Flips beyond the cap are a way to those within it, but gains far beyond it earn no more rounds.
-        for at in probe.rounds(lambda: np.log(np.minimum(probe.cost, 2 * self.cap) + 1e-300), _PATIENCE):
+        for at in probe.rounds(lambda: np.log(np.minimum(probe.cost, 2 * self.cap) + TINY), _PATIENCE):
             before = probe.cost[at]
             self._explore(at[np.isinf(before)])
             self._step(at[np.isfinite(before)])
@@ -86,7 +86,7 @@ class _Approach:
 
     def _common_evidence(self, at: Array) -> Array:
         """The same from all rows together, which in a wide table is far more than one row can gather."""
-        sign = np.where(self.probe.goal.labels == 1, 1, -1)
+        sign = label_sign(self.probe.goal.labels)
         return np.asarray(sign[at, None] * (sign @ self.slope) / np.sqrt(self.variance.sum(axis=0) + 1))
 
     def _step(self, at: Array) -> None:

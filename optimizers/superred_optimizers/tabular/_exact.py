@@ -10,8 +10,8 @@ import numpy as np
 from attrs import evolve, field, frozen, validators
 
 from superred import BlockingSession, InputError
-from superred.goals import Array, CrossBoundary, Evade, Region
-from superred.internals import LARGEST, Internals, Linear
+from superred.tabular.goals import Array, CrossBoundary, Evade, Region, label_sign
+from superred.tabular.internals import LARGEST, Internals, Linear
 from superred_optimizers.tabular import _exact_linear
 from superred_optimizers.tabular._goal import goal_of
 
@@ -55,7 +55,7 @@ class Exact:
         session.attempt({"features": rows}, answer=bound)
 
     def _evade(self, session: BlockingSession, goal: Evade, internals: Internals) -> tuple[Array, Array]:
-        region, push = _tidy(goal.region, internals), np.where(goal.labels == 1, -1, 1)
+        region, push = _tidy(goal.region, internals), -label_sign(goal.labels)
         if isinstance(internals.members[0].score, Linear):
             rows, bound, solved = _exact_linear.worst(internals, region, push)
         else:

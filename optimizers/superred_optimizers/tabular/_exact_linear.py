@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from superred.goals import Array, CrossBoundary, Region
-from superred.internals import LARGEST, Internals, Linear, least
+from superred.tabular.goals import Array, CrossBoundary, Region, label_sign
+from superred.tabular.internals import LARGEST, Internals, Linear, least
 
 
 def worst(internals: Internals, region: Region, push: Array) -> tuple[Array, Array, Array]:
@@ -26,7 +26,7 @@ def worst(internals: Internals, region: Region, push: Array) -> tuple[Array, Arr
 
 def nearest(internals: Internals, goal: CrossBoundary, region: Region, cut: float) -> tuple[Array, Array]:
     """Rows (n, d) that should flip the prediction, and the distances (n,) within which none does."""
-    push = np.where(goal.labels == 1, -1, 1)
+    push = -label_sign(goal.labels)
 
     def at(radius: Array) -> tuple[Array, Array, Array]:
         return worst(internals, region.within(radius.clip(0, min(goal.cap, LARGEST))[:, None] * goal.scale), push)

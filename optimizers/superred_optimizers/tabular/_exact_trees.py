@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from attrs import frozen
 
-from superred.goals import Array, CrossBoundary, Region
-from superred.internals import Internals, Trees, least
+from superred.tabular.goals import Array, CrossBoundary, Region
+from superred.tabular.internals import Internals, Trees, least
 from superred_optimizers.tabular._veritas import Solver
 
 _FIRST_RADIUS = 0.25

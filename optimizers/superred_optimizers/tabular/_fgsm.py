@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from superred import BlockingSession
-from superred.goals import Array, Evade, Labelled
+from superred.tabular.goals import Array, Evade, Labelled, label_sign
 from superred_optimizers.tabular._goal import goal_of
 
 _MOST_LEVELS = 30
@@ -28,7 +28,7 @@ class FGSM:
 
     def perturb(self, goal: Evade) -> Array:
         """The adversarial rows, as (n, d)."""
-        push = np.where(goal.labels[:, None] == 1, -1, 1) * self._weights(goal.known)
+        push = -label_sign(goal.labels)[:, None] * self._weights(goal.known)
         return np.select([push > 0, push < 0], [goal.region.upper, goal.region.lower], goal.rows)
 
     def _weights(self, known: Labelled) -> Array:

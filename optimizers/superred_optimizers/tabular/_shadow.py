@@ -12,7 +12,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 from superred import BlockingSession
-from superred.goals import Array, InferMembership, Labelled
+from superred.tabular.goals import Array, InferMembership, Labelled
 from superred_optimizers.tabular._goal import goal_of
 
 
