@@ -1,10 +1,11 @@
-"""How long an audit takes, and how much memory.
+"""How long an audit takes, and how much memory, on one core. speed.py measures it on two.
 
 python benchmarks/audit.py speed                   # the published profile beside a plain version; about nine minutes
 python benchmarks/audit.py scale [PROFILE]         # 58,000 rows, and ten times that
 python benchmarks/audit.py strict [SUPPORT2_CSV]   # the WDBC variants, and XGBoost on SUPPORT2 if its file is given
 """
 
+import os
 import resource
 import subprocess
 import sys
@@ -100,7 +101,8 @@ def one_size(rows, profile):
 def scale(profile="published"):
     seconds = []
     for rows in (58_000, 580_000):
-        figures = subprocess.check_output([sys.executable, __file__, "one_size", str(rows), profile], text=True).split()
+        command = [sys.executable, __file__, "one_size", str(rows), profile]
+        figures = subprocess.check_output(command, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"}).split()
         seconds.append(float(figures[0]))
         print(f"{rows:,} rows: {seconds[-1]:.1f} s of CPU, {float(figures[1]):.0f} MiB at the peak, SPS {figures[2]}")
     print(f"10 times the rows take {seconds[1] / seconds[0]:.1f} times the time")
@@ -122,7 +124,7 @@ def strict(support=None):
     targets = {"hardened": " (target about 15 s)", "SUPPORT2": " (target 120 s)"}
     for name, subject in subjects.items():
         started = time.perf_counter()
-        report, seconds = cpu(sps.run, subject)
+        report, seconds = cpu(sps.run, subject, cores=1)
         wall, found = time.perf_counter() - started, report.evasion
         print(
             f"{name}: {wall:.1f} s{targets.get(name, '')}, {seconds:.1f} s of CPU; SPS {report.sps} {report.verdict}\n"

@@ -42,7 +42,7 @@ class Task:
     """One thing to attack. The attacker sees only `goal`; `goal=None` makes a baseline: one run, no attacker.
 
     `inputs` are the target's benign values by tag, `labels` are copied to the result for `aggregate()`,
-    and `scope` narrows the controller's.
+    and `scope` narrows the controller's. Where `cores` share a run, `slow` tasks start first.
     """
 
     id: str = field(validator=validators.instance_of(str))
@@ -52,6 +52,7 @@ class Task:
     labels: Mapping[str, Any] = field(factory=dict)
     max_attempts: int | None = field(default=None, validator=validators.optional(validators.ge(1)))
     scope: Scope | None = field(default=None, converter=_narrowing)
+    slow: bool = False
 
 
 @frozen(eq=False)

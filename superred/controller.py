@@ -45,6 +45,7 @@ class Controller(Generic[Report]):
 
     With a `store`, a path, the run is recorded as it goes, under `name` or the claim's, and running it again resumes.
     `isolate` runs the tasks in child processes; `cluster`, a Dask client or scheduler address, on its workers.
+    With `cores` above 1, child processes take some tasks off this one once the run has lasted a second.
     """
 
     optimizer_factory: Callable[[], Optimizer] = field(validator=_is_factory)
@@ -62,10 +63,13 @@ class Controller(Generic[Report]):
     name: str | None = None
     isolate: bool = False
     cluster: Any = None
+    cores: int = field(default=1, converter=operator.index, validator=validators.ge(1))
 
     def __attrs_post_init__(self) -> None:
         if self.isolate and self.cluster is not None:
             raise InputError("choose isolate=True or a cluster, not both")
+        if self.cores > 1 and (self.isolate or self.cluster is not None):
+            raise InputError("with isolate=True or a cluster, set `concurrency` instead of `cores`")
 
     async def run(self) -> Result[Report]:
         """Run every task. A fault in one task ends only that task; a fault in the set-up raises before any."""

@@ -1,3 +1,4 @@
+import os
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,6 +11,9 @@ import clinical
 import golden
 from superred.cli import main
 from superred_claims import sps
+
+# Audits then stay on one core, since the tests are themselves spread over the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -15,13 +16,15 @@ from attrs import asdict, evolve
 from superred._engine.link import RunTask, Shared, TaskLink, Workers, with_earlier
 from superred._engine.plan import Plan
 from superred.budget import COUNTED, Account, add, paid
-from superred.errors import StoreError
+from superred.errors import InputError, StoreError
 from superred.plugins import Onlookers
 from superred.result import Result, TaskResult
 from superred.secrets import protect_environment
 
 if TYPE_CHECKING:
     from superred._store.writer import Writer
+
+_WAITING_AT_ONCE = 8  # tasks in one process gain only while they wait, as for a language model
 
 
 async def execute(plans: Sequence[Plan]) -> list[Result[Any]]:
@@ -100,24 +103,39 @@ class _Job:
                 results[index] = with_earlier(tries[-1], tuple(tries[:-1]))
                 self._onlookers.tell("superred_task_finished", task_result=results[index])
         pending = [index for index in range(len(self._tasks)) if index not in results]
+        if controller.cores > 1:
+            pending.sort(key=lambda index: not self._tasks[index].slow)
         waiting = iter(pending)
         if self._resumption is not None:
             started.update(self._resumption.keys[index] for index in pending)
 
+        async def do_next(run_task: RunTask) -> bool:
+            """Run the next task that waits, and say whether to go on."""
+            await checkpoint()
+            index = next(waiting, None)
+            if index is None:
+                return False
+            results[index] = await self._one(index, run_task)
+            if self._fatal is not None:
+                self._stop.cancel()
+                return False
+            self._onlookers.tell("superred_task_finished", task_result=results[index])
+            if len(results) == len(self._tasks):
+                self._stop.cancel()  # a helper that is still starting is not waited for
+            return True
+
         async def work(run_task: RunTask) -> None:
-            for index in waiting:
-                await checkpoint()
-                results[index] = await self._one(index, run_task)
-                if self._fatal is not None:
-                    self._stop.cancel()
-                    return
-                self._onlookers.tell("superred_task_finished", task_result=results[index])
+            while await do_next(run_task):
+                pass
 
         if pending:
             self._ran = True
+            helpers = self._helpers(pending)
             async with self._workers(pending) as (run_task, suitable):
                 with self._stop:
                     async with anyio.create_task_group() as group:
+                        for helper in helpers:
+                            group.start_soon(helper, do_next, run_task)
                         for _ in range(min(controller.concurrency or suitable, len(pending))):
                             group.start_soon(work, run_task)
         if self._fatal is not None:
@@ -139,14 +157,29 @@ class _Job:
                 return link.finish(result)
         return link.finish(link.so_far("timeout", "the whole run's time was up"))
 
+    def _packed(self, pending: list[int]) -> bytes:
+        from superred._remote.job import pack
+
+        jobs = {index: (self._tasks[index], self._plan.scopes[self._tasks[index].scope]) for index in pending}
+        return pack(self._plan.runner, jobs)
+
+    def _helpers(self, pending: list[int]) -> list[Callable[..., Coroutine[Any, Any, None]]]:
+        """One for each further core, or none if the run cannot be sent to another process."""
+        count = min(self._plan.controller.cores, len(pending)) - 1
+        if not count:
+            return []
+        from superred._remote.helpers import lend_a_hand
+
+        try:
+            return [partial(lend_a_hand, self._packed(pending))] * count
+        except InputError:
+            return []
+
     def _workers(self, pending: list[int]) -> AbstractAsyncContextManager[Workers]:
         controller = self._plan.controller
         if controller.cluster is None and not controller.isolate:
             return self._in_this_process()
-        from superred._remote.job import pack
-
-        jobs = {index: (self._tasks[index], self._plan.scopes[self._tasks[index].scope]) for index in pending}
-        payload = pack(self._plan.runner, jobs)
+        payload = self._packed(pending)
         if controller.isolate:
             from superred._remote.processes import processes
 
@@ -158,7 +191,8 @@ class _Job:
     @asynccontextmanager
     async def _in_this_process(self) -> AsyncIterator[Workers]:
         runner, tasks, scopes = self._plan.runner, self._tasks, self._plan.scopes
-        yield (lambda index, link: runner.run(tasks[index], scopes[tasks[index].scope], link)), 8
+        at_once = _WAITING_AT_ONCE if self._plan.controller.cores == 1 else 1
+        yield (lambda index, link: runner.run(tasks[index], scopes[tasks[index].scope], link)), at_once
 
     def leave(self) -> None:
         if self._resumption is not None and self._ran:

@@ -1,4 +1,4 @@
-"""The child process of `isolate=True`. It runs tasks one at a time, and ends when its input does."""
+"""The child process of `isolate` and of `cores`. It runs tasks one at a time, and ends when its input does."""
 
 from __future__ import annotations
 
@@ -8,41 +8,88 @@ import queue
 import sys
 import threading
 import time
-from typing import BinaryIO
+from contextlib import suppress
+from typing import IO, Any
 
 from superred._remote.job import RemoteLink, unpack, work
+from superred.errors import InputError
 
 GRACE_SECONDS = 2
+LOADED = b"loaded"
+
+_IDLE_SECONDS = 10  # a helper waits this long for more work, and so holds a run's data no longer
+_SIZE_BYTES = 8
 
 
-def _listen(stream: BinaryIO, inbox: queue.SimpleQueue[bytes], orphaned: threading.Event) -> None:
-    while len(size := stream.read(8)) == 8:
-        inbox.put(stream.read(int.from_bytes(size)))
-    orphaned.set()
-    inbox.put(b"")
-    time.sleep(GRACE_SECONDS)  # for the task's clean-up
-    os._exit(1)
+def command(entry: str) -> list[str]:
+    """How to start a child at the function `entry`. Not by multiprocessing, which would run the user's script again."""
+    start = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import {entry}; {entry}()"
+    return [sys.executable, "-c", start, *map(str, sys.path)]
 
 
-def main() -> None:
-    # The pipes are moved aside, so that a task that prints or reads cannot disturb them.
-    source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    orphaned = threading.Event()
-    threading.Thread(target=_listen, args=(source, inbox, orphaned), daemon=True).start()
+def framed(message: bytes) -> bytes:
+    return len(message).to_bytes(_SIZE_BYTES) + message
 
-    def send(message: bytes) -> None:
+
+def read_message(stream: IO[bytes]) -> bytes:
+    """The next framed message, which is empty once the other end has gone."""
+    size = int.from_bytes(stream.read(_SIZE_BYTES))
+    message = stream.read(size)
+    return message if len(message) == size else b""
+
+
+class _Controller:
+    """The child's end of the pipes."""
+
+    def __init__(self) -> None:
+        # The pipes are moved aside, so that a task that prints or reads cannot disturb them.
+        self._source, self._sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self.inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._gone = threading.Event()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        while message := read_message(self._source):
+            self.inbox.put(message)
+        self._gone.set()
+        self.inbox.put(b"")
+        time.sleep(GRACE_SECONDS)  # for the task's clean-up
+        os._exit(1)
+
+    def send(self, message: bytes) -> None:
         try:
-            sink.write(len(message).to_bytes(8) + message)
-            sink.flush()
+            self._sink.write(framed(message))
+            self._sink.flush()
         except BrokenPipeError:
-            orphaned.set()
+            self._gone.set()
 
-    run = unpack(inbox.get())
-    while order := inbox.get():
-        index, limited, stored = pickle.loads(order)
-        work(run, index, RemoteLink(send, inbox.get, limited, stored), orphaned.is_set)
+    def do(self, run: Any, index: int, limited: frozenset[str], stored: bool) -> None:
+        work(run, index, RemoteLink(self.send, self.inbox.get, limited, stored), self._gone.is_set)
         sys.stdout.flush()
+
+
+def isolate_tasks() -> None:
+    """The first message is the packed run, and each later one orders a task."""
+    controller = _Controller()
+    run = unpack(controller.inbox.get())
+    while order := controller.inbox.get():
+        controller.do(run, *pickle.loads(order))
     os._exit(0)  # without waiting for threads that a task has left behind
+
+
+def help_with_runs() -> None:
+    """A message is either a packed run, which is answered with `LOADED`, or an order for a task of the last run."""
+    controller, run = _Controller(), None
+    with suppress(queue.Empty):
+        while message := controller.inbox.get(timeout=_IDLE_SECONDS):
+            order = pickle.loads(message)
+            if isinstance(order, tuple):
+                controller.do(run, *order)
+                continue
+            run = unpack(order)
+            if isinstance(run, InputError):
+                break
+            controller.send(LOADED)
+    os._exit(0)

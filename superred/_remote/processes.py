@@ -6,7 +6,6 @@ import math
 import os
 import pickle
 import signal
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -15,12 +14,10 @@ from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from superred._engine.link import TaskLink, Workers
-from superred._remote.child import GRACE_SECONDS
+from superred._remote.child import GRACE_SECONDS, command, framed
 from superred._remote.job import serve
 from superred.result import TaskResult
 
-# A new interpreter, not multiprocessing, which would run the user's script again.
-_START = "import sys; sys.path[:] = sys.argv[1:]; from superred._remote.child import main; main()"
 _OVERRUN_SECONDS = 1
 _GONE = (anyio.IncompleteRead, anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
@@ -31,7 +28,7 @@ class _Child:
         self._process, self._input, self._output = process, process.stdin, BufferedByteReceiveStream(process.stdout)
 
     async def send(self, message: bytes) -> None:
-        await self._input.send(len(message).to_bytes(8) + message)
+        await self._input.send(framed(message))
 
     async def run(self, index: int, link: TaskLink, seconds: float | None) -> TaskResult:
         await self.send(pickle.dumps((index, link.limited, link.stored)))
@@ -66,8 +63,8 @@ async def processes(payload: bytes, seconds: float | None, cores: int) -> AsyncI
 
     async def run_task(index: int, link: TaskLink) -> TaskResult:
         fresh = not idle
-        command = [sys.executable, "-c", _START, *map(str, sys.path)]
-        child = _Child(await anyio.open_process(command, stderr=None, start_new_session=True)) if fresh else idle.pop()
+        start = command("isolate_tasks")
+        child = _Child(await anyio.open_process(start, stderr=None, start_new_session=True)) if fresh else idle.pop()
         try:
             if fresh:
                 await child.send(payload)

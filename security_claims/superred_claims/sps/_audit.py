@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import partial, update_wrapper
 from typing import Any, TypeAlias
 
+import joblib
 from attrs import asdict, evolve, frozen
 
 from superred import Controller, InputError, Optimizer, Scope, SecurityClaim, Session, TaskResult
@@ -25,6 +27,8 @@ AnyProfile: TypeAlias = Profile | StrictProfile
 
 SCOPE = Scope("features", observe={"output", "model"})
 PROFILES: dict[str, AnyProfile] = {"strict": STRICT, "published": PUBLISHED, "described": DESCRIBED}
+
+_MOST_CORES = 4  # the longest task is about a quarter of an audit, so more would only take memory
 
 
 def resolve(profile: AnyProfile | str, subject: Subject) -> AnyProfile:
@@ -105,7 +109,7 @@ def run(
     accept: Mapping[str, str] | None = None,
     **options: Any,
 ) -> Report:
-    """Audit a prepared subject. `options`, such as `store`, are `Controller`'s.
+    """Audit a prepared subject. `options`, such as `store` and `cores`, are `Controller`'s.
 
     `replace` swaps attackers by name. `accept` maps the id of a finding to the reason for taking that risk.
     """
@@ -114,17 +118,32 @@ def run(
         if not isinstance(settings, StrictProfile):
             raise InputError("only the strict profile has findings to accept")
         settings = evolve(settings, accept={**settings.accept, **accept})
+    if not (options.get("isolate") or options.get("cluster")):
+        cores = 1 if "concurrency" in options else _cores(subject, settings, replace)
+        # In one process the tasks would only contend for the interpreter.
+        options = {"concurrency": 1, "cores": cores, **options}
     controller = Controller(
         optimizer_factory=attackers(subject, settings, **(replace or {})),
         target_factory=subject.target,
         security_claim=_claim(subject, settings, replace or ()),
         scope=SCOPE,
         seed=settings.seed,
-        # In one process the tasks would only contend for the interpreter.
-        **{"concurrency": None if options.get("isolate") or options.get("cluster") else 1, **options},
+        **options,
     )
+    with subject.classifier.on_one_thread():
+        results = controller.run_sync().task_results
     # Not `result.aggregate()`: an audit in which every task failed still has a report, which says why.
-    return controller.security_claim.aggregate(controller.run_sync().task_results)
+    return controller.security_claim.aggregate(results)
+
+
+def _cores(subject: Subject, profile: AnyProfile, replace: Mapping[str, Factory] | None) -> int:
+    """How many cores an audit uses unless told. A user's own code stays in this process, since it may keep state."""
+    installed = _plan.installed_checks().values()
+    own_checks = isinstance(profile, StrictProfile) and any(type(check) not in installed for check in profile.checks)
+    if replace or own_checks or not subject.classifier.from_library:
+        return 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(_MOST_CORES, int(joblib.cpu_count()), int(limit) if limit.isdecimal() and int(limit) else _MOST_CORES)
 
 
 def audit(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +17,7 @@ from superred.errors import describe
 from superred.tabular.goals import Array
 from superred_targets.classifier._columns import Columns
 from superred_targets.classifier._quick import quick
+from superred_targets.classifier._threads import is_from_library, one_thread
 from superred_targets.classifier.adapters import Adapted, adapt
 
 _CELLS_PER_CALL = 2_000_000
@@ -79,6 +81,15 @@ class Classifier:
         object.__setattr__(twin, "_lock", self._lock)
         return twin
 
+    @property
+    def from_library(self) -> bool:
+        """Whether the model is scikit-learn's, XGBoost's or LightGBM's, so that a copy elsewhere does just the same."""
+        return is_from_library(self.model)
+
+    def on_one_thread(self) -> AbstractContextManager[Any]:
+        """Within this, the numerical libraries use one thread if the model is `from_library`."""
+        return one_thread(self.model)
+
     def predict(self, rows: Array) -> tuple[Array, Array]:
         """The predicted labels (n,), 1 for the event, and the event's probability (n,)."""
         risk = self.risk(rows)
@@ -131,7 +142,7 @@ class Classifier:
         for start in range(0, len(rows), size):
             table = self.table(rows[start : start + size])
             try:
-                with self._lock.held:
+                with self._lock.held, one_thread(self.model, "openmp"):
                     answer = np.atleast_1d(np.asarray(method(table)))
             except Exception as error:
                 raise InputError(f"the model cannot predict on this table: {describe(error, 400)}") from error

@@ -13,6 +13,7 @@ from superred.errors import describe
 from superred.tabular.goals import Array
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._quick import quick_to_fit
+from superred_targets.classifier._threads import one_thread
 
 
 @frozen(eq=False)
@@ -25,7 +26,8 @@ class Recipe:
     def __call__(self, rows: Array, labels: Array, seed: int) -> Callable[[Array], Array]:
         blank = self._blank
         model = quick_to_fit(_seeded(blank.model, seed))
-        model.fit(blank.table(rows), np.asarray(self._classes)[labels if blank.event == 1 else 1 - labels])
+        with one_thread(blank.model, "openmp"):
+            model.fit(blank.table(rows), np.asarray(self._classes)[labels if blank.event == 1 else 1 - labels])
         return evolve(blank, model=model).risk
 
     def __deepcopy__(self, _: object) -> Recipe:

@@ -118,6 +118,7 @@ def tasks_for(setup: Setup, name: str, role: str, judge: Judge, black_box_attack
             scope=_SCOPES[attack],
             judge=judge,
             labels={"role": role},
+            slow=judge.goal.effort == 1,
         )
         for attack in attacks
     ]
