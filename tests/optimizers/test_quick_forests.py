@@ -42,7 +42,7 @@ def test_a_scikit_learn_without_the_private_check_is_asked_in_its_own_way(ward, 
     np.testing.assert_array_equal(Classifier.of(model, train).quickened().risk(train.to_numpy(float)), expected[:, 1])
 
 
-def on_the_splits(classifier, table, count=4200):
+def on_the_splits(classifier, table, count=13_000):
     """Rows whose cells come from other rows or lie midway between two, where trees put their thresholds."""
     rows, rng = classifier.columns.encode(table), np.random.default_rng(0)
     one, other = (np.take_along_axis(rows, rng.integers(len(rows), size=(count, rows.shape[1])), 0) for _ in "ab")
@@ -69,7 +69,8 @@ def test_a_large_batch_gets_the_same_answers_without_a_walk_down_the_trees(ward,
     rows, quick = on_the_splits(classifier, train), classifier.quickened()
     assert np.isnan(rows).any()
     expected = classifier.risk(rows)
-    quick.risk(rows[:300])
+    for part in (slice(3), slice(600), slice(2, 0, -1)):
+        np.testing.assert_array_equal(quick.risk(rows[part]), expected[part])
     monkeypatch.setattr("xgboost.XGBClassifier.predict_proba", None)
     monkeypatch.setattr("superred_targets.classifier._quick._forests._mean_vote", None)
     np.testing.assert_array_equal(quick.risk(rows), expected)

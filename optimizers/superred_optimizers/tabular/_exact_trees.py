@@ -89,7 +89,11 @@ class Ensemble:
         best = int((push * risks[1, :-1]).argmax())
         return _Pushed(rows[best], risks[0, -1], solved[best], risks[:, best])
 
-    def _risk(self, rows: Array, lean: Array | int = 0) -> Array:
+    def _risk_within(self, lower: Array, upper: Array) -> Callable[[Array], Array]:
+        parts = [(member, solver.scores_within(lower, upper)) for member, _, solver in self._parts]
+        return lambda rows: np.mean([member.risk(scores(rows)) for member, scores in parts], axis=0)
+
+    def _risk(self, rows: Array, lean: Array) -> Array:
         risks = [member.risk(solver.scores(rows), error, lean) for member, error, solver in self._parts]
         return np.asarray(np.mean(risks, axis=0))
 
@@ -99,13 +103,17 @@ class Ensemble:
         alone, count = columns[:, None] == np.arange(len(row)), len(columns)
         ends = np.stack([lower, upper])
         ends = np.where(self._region.whole & (ends % 1 != 0), row, ends)
-        for _ in range(_CLIMBS if 0 < count <= _MOST_CLIMBED else 0):
-            harm = push * self._risk(np.where(alone, ends[:, None], row).reshape(2 * count, -1)).reshape(2, count)
+        if not 0 < count <= _MOST_CLIMBED:
+            return row
+        corners = np.vstack([row, np.where(self._movable[index], ends, row)])
+        risk = self._risk_within(corners.min(axis=0), corners.max(axis=0))
+        for _ in range(_CLIMBS):
+            harm = push * risk(np.where(alone, ends[:, None], row).reshape(2 * count, -1)).reshape(2, count)
             target = row.copy()
             target[columns] = ends[harm.argmax(axis=0), columns]
             moved = np.logical_or.accumulate(alone[np.argsort(-harm.max(axis=0), kind="stable")])
             rows = np.vstack([row, np.where(moved, target, row)])
-            row = rows[(push * self._risk(rows)).argmax()]
+            row = rows[(push * risk(rows)).argmax()]
         return row
 
     def _floors(self, label: int, cut: float) -> Array:

@@ -13,6 +13,7 @@ state with one leaf in every tree is the optimum. For one row the steps are:
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,11 @@ class Solver:
     def scores(self, rows: Array) -> Array:
         """The scores (n,) of `rows` (n, d), which have gaps only in columns where the region's rows do."""
         return np.asarray(self._trees.ensemble.eval(self._trees.features(rows))[:, 0])
+
+    def scores_within(self, lower: Array, upper: Array) -> Callable[[Array], Array]:
+        """A quicker `scores` for many rows from `lower` to `upper` (d,), which have the same gaps and categories."""
+        ensemble = self._trees.pruned(self._trees.features(lower), self._trees.features(upper))
+        return lambda rows: np.asarray(ensemble.eval(self._trees.features(rows))[:, 0])
 
     def crossings(self, index: int) -> tuple[Array, Array]:
         """Where row `index` can first stand beyond each threshold in its region: columns (k,) and cells (k,)."""

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, VotingClassifier
@@ -36,13 +35,12 @@ def quick(model: Any) -> Any:
         return _with(model, estimator=quick(model.estimator))
     if kind is VotingClassifier:
         return _with(model, estimators_=[quick(voter) for voter in model.estimators_])
-    if kind is CalibratedClassifierCV and all(hasattr(pair, "estimator") for pair in model.calibrated_classifiers_):
-        pairs = [_with(pair, estimator=_quick_fold(pair.estimator)) for pair in model.calibrated_classifiers_]
-        return _with(model, calibrated_classifiers_=pairs)
+    if kind is CalibratedClassifierCV and all(hasattr(fold, "estimator") for fold in model.calibrated_classifiers_):
+        return _with(model, calibrated_classifiers_=[_quick_fold(fold) for fold in model.calibrated_classifiers_])
     if {"predict_proba", "transform"} & getattr(model, "__dict__", {}).keys():
         return model  # its owner has replaced the method
     if kind in (OneHotEncoder, OrdinalEncoder):
-        return _with(model, transform=partial(_encode_distinct_rows, model))
+        return _with(model, transform=_Encoder(model).transform)
     if kind in _FORESTS and model.n_jobs in (None, 1) and hasattr(model, "_validate_X_predict"):
         return _with(model, predict_proba=_forests.Forest(model).predict_proba)
     if _xgboost.is_plain(model):
@@ -64,37 +62,49 @@ def quick_to_fit(blank: Any) -> Any:
     return blank
 
 
-def _quick_fold(model: Any) -> Any:
-    voter = lone_voter(model)
-    return quick(model) if voter is None else _RiskAsMargin(quick(voter))
-
-
-class _RiskAsMargin(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A fold of `platt_scaled`, without the layers of checks around its `voter`."""
-
-    def __init__(self, voter: Any) -> None:
-        self.voter, self.classes_ = voter, voter.classes_
-
-    def decision_function(self, table: Any) -> Any:
-        return self.voter.predict_proba(table)[:, 1].astype(float)
-
-
 def _with(part: Any, **attributes: Any) -> Any:
     twin = copy(part)
     vars(twin).update(attributes)
     return twin
 
 
-def _encode_distinct_rows(encoder: Any, table: Any) -> Any:
-    """The encoders check text cell by cell in Python, and a search repeats the same few rows of categories."""
-    if not isinstance(table, pd.DataFrame):
-        return encoder.transform(table)
-    number = np.zeros(len(table), np.int64)
-    for _, cells in table.items():
-        codes, levels = pd.factorize(cells, use_na_sentinel=False)
-        number, _ = pd.factorize(number * len(levels) + codes)
-    _, first = np.unique(number, return_index=True)
-    encoded = encoder.transform(table.iloc[first])
-    if isinstance(encoded, pd.DataFrame):
-        return encoded.iloc[number].set_axis(table.index)
-    return encoded[number]
+def _quick_fold(fold: Any) -> Any:
+    voter = lone_voter(fold.estimator)
+    if voter is None or fold.method != "sigmoid" or len(fold.calibrators) != 1:
+        return _with(fold, estimator=quick(fold.estimator))
+    return _with(fold, predict_proba=partial(_platt_fold, quick(voter), fold.calibrators[0]))
+
+
+def _platt_fold(voter: Any, sigmoid: Any, table: Any) -> Any:
+    """What a fold of `platt_scaled` predicts, without the layers of checks around its `voter`."""
+    risk = sigmoid.predict(voter.predict_proba(table)[:, 1].astype(float))
+    return np.column_stack([1 - risk, risk])
+
+
+class _Encoder:
+    """The encoders check text cell by cell in Python, and a search repeats the same few rows of categories.
+
+    So `encoder` gets each distinct row once, and is not asked at all while it has last answered for all of them.
+    """
+
+    def __init__(self, encoder: Any) -> None:
+        self._encoder, self._encoded = encoder, None
+        self._positions: dict[str, int] = {}
+
+    def transform(self, table: Any) -> Any:
+        if not isinstance(table, pd.DataFrame):
+            return self._encoder.transform(table)
+        number = np.zeros(len(table), np.int64)
+        for _, cells in table.items():
+            codes, levels = pd.factorize(cells, use_na_sentinel=False)
+            number, _ = pd.factorize(number * len(levels) + codes)
+        distinct = table.take(np.unique(number, return_index=True)[1])
+        keys = list(map(repr, distinct.to_numpy(object).tolist()))  # as text, since NaN does not equal itself
+        if self._encoded is None or not self._positions.keys() >= set(keys):
+            self._encoded = self._encoder.transform(distinct)
+            self._positions = {key: position for position, key in enumerate(keys)}
+        encoded: Any = self._encoded
+        positions = np.array([self._positions[key] for key in keys])[number]
+        if isinstance(encoded, pd.DataFrame):
+            return encoded.take(positions).set_axis(table.index)
+        return encoded[positions]

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from superred.tabular.goals import Array
-from superred_targets.classifier._quick._small_trees import FEWEST_ROWS, MOST_LEAVES, SmallTrees, Tree
+from superred_targets.classifier._quick._small_trees import MOST_LEAVES, SmallTrees, Tree
 
 _CHECKED_TREES = 2
 # The settings that `_grow` heeds or that change no tree. Any other must have its default.
@@ -29,7 +29,7 @@ class Forest:
         forest = self._forest
         rows = forest._validate_X_predict(table)
         votes = np.zeros((rows.shape[0], forest.n_classes_))
-        if isinstance(rows, np.ndarray) and len(rows) >= FEWEST_ROWS and self._small_trees is not None:
+        if isinstance(rows, np.ndarray) and self._small_trees is not None:
             return self._small_trees.add_to(votes, rows) / len(forest.estimators_)
         return _mean_vote(forest, rows)
 

@@ -15,11 +15,10 @@ from superred.tabular.goals import Array
 
 MOST_LEAVES = 64
 """Every row pays for every node, so beyond this size a walk down the tree costs less."""
-FEWEST_ROWS = 256
-"""A smaller batch does not repay the cost of the array operations."""
 
 _WORD = 64
-_ROWS_AT_ONCE = 4096  # few enough for the sets to stay in the processor's cache
+_WORDS_AT_ONCE = 2**20  # over all nodes, so that the sets stay in the processor's cache
+_WORDS_A_NODE = (8, 192)  # at least and at most
 _VOTES = np.array([[0, 1], [1, 0]])  # the values of a tree whose leaves are pure, which need only be counted
 
 
@@ -87,8 +86,9 @@ class SmallTrees:
     def add_to(self, start: Array, rows: Array) -> Array:
         """`start` (n, k) plus the values of the leaves that `rows` (n, d) reach, added in the order of the trees."""
         total = np.empty_like(start)
-        for first in range(0, len(rows), _ROWS_AT_ONCE):
-            batch = slice(first, first + _ROWS_AT_ONCE)
+        at_once = _WORD * int(np.clip(_WORDS_AT_ONCE // self._slots, *_WORDS_A_NODE))
+        for first in range(0, len(rows), at_once):
+            batch = slice(first, first + at_once)
             numbers = self._value_numbers(rows[batch])[:, : len(rows[batch])]
             if self._are_votes:
                 ones = numbers.sum(axis=0, dtype=np.uint32)

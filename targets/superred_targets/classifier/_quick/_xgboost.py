@@ -11,8 +11,9 @@ import numpy as np
 from scipy.special import expit
 
 from superred.tabular.goals import Array
-from superred_targets.classifier._quick._small_trees import FEWEST_ROWS, MOST_LEAVES, SmallTrees, Tree
+from superred_targets.classifier._quick._small_trees import MOST_LEAVES, SmallTrees, Tree
 
+_FEWEST_ROWS = 512  # XGBoost answers a smaller batch sooner
 _LOWEST_MARGIN = np.float32(-88.7)  # XGBoost's own guard against overflow
 
 
@@ -34,7 +35,7 @@ class Booster:
         self._agrees: bool | None = None
 
     def predict_proba(self, table: Any) -> Array:
-        if self._agrees is False or not _is_numbers(table) or len(table) < FEWEST_ROWS or self._later_rounds is None:
+        if self._agrees is False or not _is_numbers(table) or len(table) < _FEWEST_ROWS or self._later_rounds is None:
             return np.asarray(self._model.predict_proba(table))
         # XGBoost checks the table, and gives the intercept with the first round.
         start = self._model.predict(table, output_margin=True, iteration_range=(0, 1))
