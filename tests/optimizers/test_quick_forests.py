@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from xgboost import XGBClassifier
 
-from superred_targets.classifier import Classifier, ClassifierTarget, platt_scaled
+from superred_targets.classifier import Classifier, ClassifierTarget, fit_quickly, platt_scaled
 
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesClassifier])
@@ -102,3 +102,10 @@ def test_a_refitted_forest_is_scikit_learns_own(ward, monkeypatch, settings, gro
     monkeypatch.setattr(RandomForestClassifier, "_make_estimator", lambda *a, **k: grown.append(1) or make(*a, **k))
     np.testing.assert_array_equal(ClassifierTarget(classifier).recipe(rows, died, 5)(rows), classifier.risk(rows))
     assert len(grown) == grown_by_scikit_learn
+
+
+def test_a_quick_fit_leaves_the_same_model_with_nothing_of_ours_in_it(ward):
+    train, blank = ward[0][["lactate", "pulse"]], make_pipeline(clone(SMALL_TREES["platt"]))
+    model = fit_quickly(blank, train, ward[0].died)
+    assert b"superred" not in pickle.dumps(model)
+    np.testing.assert_array_equal(model.predict_proba(train), blank.fit(train, ward[0].died).predict_proba(train))

@@ -4,8 +4,18 @@ from superred_targets.classifier._columns import Columns
 from superred_targets.classifier._conformance import check_adapter
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._platt import platt_scaled
+from superred_targets.classifier._quick import fit_quickly
 from superred_targets.classifier._target import ClassifierTarget
 from superred_targets.classifier.adapters import Needs
 from superred_targets.classifier.adapters._lookup import needs
 
-__all__ = ["Classifier", "ClassifierTarget", "Columns", "Needs", "check_adapter", "needs", "platt_scaled"]
+__all__ = [
+    "Classifier",
+    "ClassifierTarget",
+    "Columns",
+    "Needs",
+    "check_adapter",
+    "fit_quickly",
+    "needs",
+    "platt_scaled",
+]

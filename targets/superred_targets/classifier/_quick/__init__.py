@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, VotingClassifier
@@ -60,6 +61,21 @@ def quick_to_fit(blank: Any) -> Any:
     if kind is RandomForestClassifier and blank.n_jobs in (None, 1) and hasattr(blank, "_validate_X_predict"):
         return _forests.QuickForest(**blank.get_params(deep=False))
     return blank
+
+
+def fit_quickly(blank: Any, table: Any, labels: Any) -> Any:
+    """A fitted copy of `blank`, as its own `fit` would make it: of scikit-learn's classes only."""
+    model = quick_to_fit(clone(blank)).fit(table, labels)
+    parts = [model]
+    while parts:
+        part = parts.pop()
+        if type(part) is _forests.QuickForest:
+            part.__class__ = RandomForestClassifier
+        elif isinstance(part, list | tuple):
+            parts += part
+        elif hasattr(part, "__dict__") and type(part).__module__.startswith("sklearn."):
+            parts += vars(part).values()
+    return model
 
 
 def _with(part: Any, **attributes: Any) -> Any:
