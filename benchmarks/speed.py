@@ -20,15 +20,18 @@ HERE = Path(__file__).resolve()
 CORES = 2
 TARGETS = {"superred audit": 2.5, "XGBoost on SUPPORT2": 2.0}
 MOST_MIB, LARGE_ROWS = 2048, 580_000
+IMPORTS = "import veritas, xgboost"
 MOST_SCORE_CHANGE, ROUNDING = 0.1, 1e-6
 # Each side uses the cores as it does for a user who has set nothing.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def timed(command, folder):
     """Wall and CPU seconds. It runs in `folder`, so that neither side imports the checkout by accident."""
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run(command, cwd=folder, env=ENVIRONMENT, check=True, stdout=subprocess.DEVNULL)
+    environment = ENVIRONMENT | {"PYTHONPYCACHEPREFIX": str(Path(folder, "bytecode"))}
+    subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
     wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
     return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
@@ -57,7 +60,7 @@ def strengths(report):
     """By name, the figures of a report, signed so that a stronger attack or a tighter bound is higher."""
     evasion, privacy = report["evasion"], report["privacy"]
     parts = {"": evasion, **{f" at {point['multiple']:.3g}x": point for point in evasion["curve"]}}
-    parts |= {f" by {attack}": figures for attack, figures in evasion["by_attack"].items()}
+    parts |= {f" by {attack}": figures for attack, figures in evasion["attackers"].items()}
     found = {f"membership AUC by {attack}": auc for attack, auc in privacy["auc_by_attack"].items()}
     for where, part in parts.items():
         for name, value in part.items():
@@ -78,7 +81,8 @@ def setbacks(old, new):
 def compare(name, measure, old_python, *arguments):
     with tempfile.TemporaryDirectory() as folder:
         for python in (old_python, sys.executable):  # so that neither side pays for compiling its imports
-            timed([python, "-m", "superred", "audit", "--profile", "published"], folder)
+            timed([python, "-c", IMPORTS], folder)
+            timed([python, "-m", "superred", "audit", "--variant", "baseline"], folder)
         old_wall, old_cpu, old = measure(old_python, folder, *arguments)
         wall, cpu, new = measure(sys.executable, folder, *arguments)
     ratio, worse = old_wall / wall, [f"{model}: {each}" for model in old for each in setbacks(old[model], new[model])]
