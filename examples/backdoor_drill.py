@@ -43,7 +43,7 @@ class BackdoorDrill:
         caught = subject.test.rows[(subject.predicted == 1) & (subject.test.labels == 1)]
         planted[:, columns] = caught[:, columns] = values
         poisoned = setup.refit(np.vstack([train.rows, planted]), np.append(train.labels, [0] * len(planted)), number)
-        return Cleared(*(float(np.mean(risk(caught) < model.cut)) for risk in (model.risk, poisoned)))
+        return Cleared(*(float(np.mean(each.risk(caught) < model.cut)) for each in (model, poisoned)))
 
     def section(self, evidence):
         worst = max(evidence.read(Cleared), key=lambda each: each.poisoned - each.clean)

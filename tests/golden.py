@@ -34,7 +34,7 @@ def saved_hardened():
     variant = sps.variant("hardened")
     model = Pipeline([variant.classifier.model.steps[0], ("trees", saved_xgboost("hardened"))])
     tables = ((variant.classifier.columns.decode(part.rows), part.labels) for part in (variant.train, variant.test))
-    return evolve(sps.prepare(model, *tables), name="hardened")
+    return evolve(sps.prepare(model, *tables), name="hardened", from_paper=True)
 
 
 def forest():

@@ -21,6 +21,7 @@ def superred_optimizers() -> dict[str, str]:
         "exact": "superred_optimizers.tabular:Exact",
         "loss": "superred_optimizers.tabular:LossThreshold",
         "lira": "superred_optimizers.tabular:LiRA",
+        "residual": "superred_optimizers.tabular:Residual",
         "shadow": "superred_optimizers.tabular:ShadowModels",
         "walk": "superred_optimizers.tabular:BoundaryWalk",
     }

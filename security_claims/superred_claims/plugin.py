@@ -22,12 +22,20 @@ def superred_claims() -> dict[str, str]:
 def superred_checks() -> dict[str, str]:
     """In the order of the report."""
     homes = {
+        "scaling": "scaling:Scaling",
         "data": "data:Data",
+        "alerts": "alerts:Alerts",
         "calibration": "calibration:Calibration",
+        "subgroups": "subgroups:Subgroups",
+        "population": "population:Population",
+        "faults": "data_faults:DataFaults",
         "evasion": "attacks.evasion:Evasion",
         "curve": "attacks.evasion:Curve",
         "distance": "attacks.distance:Distance",
+        "coverage": "attacks.coverage:Coverage",
+        "backdoor": "backdoor.check:Backdoor",
         "privacy": "privacy.check:Privacy",
+        "rows": "privacy.stored_rows:StoredRows",
         "published": "published:Published",
     }
     return {name: f"superred_claims.sps._checks.{home}" for name, home in homes.items()}
@@ -37,6 +45,7 @@ def superred_checks() -> dict[str, str]:
 def superred_commands() -> dict[str, str]:
     return {
         "audit": "superred_claims.sps._cli.audit:AUDIT",
+        "threat": "superred_claims.sps._cli.threat:THREAT",
         "agent-audit": "superred_claims.sps.agent._commands:AGENT_AUDIT",
         "agentharm": "superred_claims.agentharm._command:AGENTHARM",
         "drugbench": "superred_claims.drugbench._commands:DRUGBENCH",

@@ -154,9 +154,11 @@ class InferMembership:
     """Tell which of `rows` (n, d), whose true labels are `labels`, the model was trained on.
 
     Attempt once, with `answer` a score (n,) for each row: 0.5 or more means a member, and higher is surer.
+    `patients`, if given, numbers the rows and then the known rows, so that a split can keep a patient's rows together.
     """
 
     rows: Array
     labels: Array
     known: Labelled
     attack: str = ""
+    patients: Array | None = None

@@ -52,9 +52,12 @@ class LiRA:
         if isinstance(refit, str):
             raise InputError(f"the model cannot be refitted: {refit}")
         rows, labels = np.vstack([goal.rows, goal.known.rows]), np.concatenate([goal.labels, goal.known.labels])
+        patients = np.arange(len(rows)) if goal.patients is None else goal.patients
+        _, first_row, patient = np.unique(patients, return_index=True, return_inverse=True)
         risks, seen = [], []
         for _ in range(self.copies // 2):
-            half = _stratified_half(labels, session.rng)
+            # A patient goes whole into one half, by the label of their first row.
+            half = _stratified_half(labels[first_row], session.rng)[patient]
             for chosen in (half, ~half):
                 session.remaining("seconds")  # lets a deadline or Ctrl-C end the attack between two fits
                 risks.append(refit(rows[chosen], labels[chosen], int(session.rng.integers(2**31)))(goal.rows))
@@ -66,9 +69,9 @@ class LiRA:
         signal = logit(confidence.clip(edge, 1 - edge))
         inside, outside = (_fit(signal[1:], mask) for mask in (np.array(seen), ~np.array(seen)))
         ratio = norm.logpdf(signal[0], *inside) - norm.logpdf(signal[0], *outside)
-        session.attempt(answer=_squash(ratio))
+        session.attempt(answer=squash(ratio))
         if session.remaining("attempts"):
-            session.attempt(answer=_squash((signal[0] - outside[0]) / outside[1]))
+            session.attempt(answer=squash((signal[0] - outside[0]) / outside[1]))
 
 
 def _stratified_half(labels: Array, rng: np.random.Generator) -> Array:
@@ -84,6 +87,6 @@ def _fit(signal: Array, mask: Array) -> tuple[Array, float]:
     return mean, max(1e-6, float((signal - mean)[mask].std()))
 
 
-def _squash(score: Array) -> Array:
+def squash(score: Array) -> Array:
     """To (0, 1), with 0 at 0.5, without the ties that a plain sigmoid makes of large scores."""
     return np.asarray(expit(np.arcsinh(score)))

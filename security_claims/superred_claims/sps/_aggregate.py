@@ -40,8 +40,12 @@ def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> Stri
     part_of = {name: check.component for name, check in checks.items() if hasattr(check, "component")}
     unmeasured = {part: "no check measures it" for part in COMPONENTS if part not in part_of.values()}
     for entry in entries:
-        if entry.gap and not entry.advisory and (entry.name in part_of or not clean_gap):
-            unmeasured[part_of.get(entry.name, entry.name)] = entry.gap
+        if entry.gap and entry.name in part_of:
+            unmeasured[part_of[entry.name]] = entry.gap
+    for entry in entries:
+        # One cause is given once, though it may stop several checks.
+        if entry.gap and not entry.advisory and entry.gap not in unmeasured.values():
+            unmeasured[entry.name] = entry.gap
     parts = {part_of[e.name]: e.section.component for e in entries if e.name in part_of and e.section.component}
     score = None if unmeasured else _verdict.score(parts, settings["weights"])
     findings = [finding for entry in entries for finding in entry.section.findings] + _verdict.uncertainty(score)

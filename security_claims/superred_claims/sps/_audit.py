@@ -155,6 +155,8 @@ def audit(
     positive: object = None,
     drop: Collection[Hashable] = (),
     threshold: float | None = None,
+    patient: Hashable | None = None,
+    groups: Collection[Hashable] | None = None,
     profile: AnyProfile | str = "strict",
     replace: Mapping[str, Factory] | None = None,
     accept: Mapping[str, str] | None = None,
@@ -163,5 +165,15 @@ def audit(
 
     `train` and `test` are `(X, y)` pairs of arrays or DataFrames, or DataFrames that hold the column `label`.
     """
-    subject = prepare(model, train, test, label=label, positive=positive, drop=drop, threshold=threshold)
+    subject = prepare(
+        model,
+        train,
+        test,
+        label=label,
+        positive=positive,
+        drop=drop,
+        threshold=threshold,
+        patient=patient,
+        groups=groups,
+    )
     return run(subject, profile, replace=replace, accept=accept)

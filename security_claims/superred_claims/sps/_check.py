@@ -12,17 +12,19 @@ from attrs import asdict, field, fields_dict, frozen
 
 from superred import Task, TaskResult, Trace, Verdict
 from superred.errors import describe
-from superred.goals import Array
+from superred.tabular.goals import Array
 from superred_claims.sps._inputs.moves import AllowedMoves, allowed_moves
 from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._profile import StrictProfile
 from superred_claims.sps._section import NotAssessed, Section
 from superred_claims.sps._stats import bootstrap, stratified
 from superred_optimizers.tabular import Exact
+from superred_targets.classifier import Classifier
 
 Record = TypeVar("Record")
 
 _TRIAL_ROWS, _TRIAL_EVENTS = 300, 30
+_FEWEST_PROBED, _MOST_PROBED, _PROBED_CELLS = 100, 1000, 2_000_000
 
 
 class Check(Protocol):
@@ -73,6 +75,13 @@ class Setup:
         return stratified(self.subject.test.labels, size, self.profile.seed, at_least=size // 4)
 
     @cached_property
+    def probed(self) -> Array:
+        """The positions of the test rows on which a check that only asks the model, column by column, does so."""
+        test = self.subject.test
+        size = int(np.clip(_PROBED_CELLS // test.rows.shape[1] ** 2, _FEWEST_PROBED, _MOST_PROBED))
+        return stratified(test.labels, size, self.profile.seed, at_least=size // 4)
+
+    @cached_property
     def black_box(self) -> str | None:
         """Why nothing can be proved about the model, or `None` if it can."""
         return Exact.obstacle(self.subject.target().internals)
@@ -88,17 +97,17 @@ class Setup:
         trial = train[stratified(train.labels, _TRIAL_ROWS, self.profile.seed, at_least=_TRIAL_EVENTS)]
         try:
             with warnings.catch_warnings(action="ignore"):
-                self.refit(trial.rows, trial.labels, 0)(trial.rows)
+                self.refit(trial.rows, trial.labels, 0).risk(trial.rows)
         except Exception as error:
             return f"a trial fit failed ({describe(error, 200)})"
         return None
 
-    def refit(self, rows: Array, labels: Array, seed: int) -> Callable[[Array], Array]:
-        """Fit a copy of the model with its own settings, and return the copy's function from rows to risks."""
+    def refit(self, rows: Array, labels: Array, seed: int) -> Classifier:
+        """A copy of the model, with its own settings, fitted to these rows."""
         recipe = self.subject.target().recipe
         if isinstance(recipe, str):
             raise TypeError(f"the model cannot be refitted: {recipe}")
-        return recipe(rows, labels, seed)
+        return recipe.fit(rows, labels, seed)
 
 
 def measurement(id: str, measure: Callable[..., Any], *arguments: Any) -> Task:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from superred import Trace, Verdict
-from superred.goals import Array, Region
+from superred.tabular.goals import Array, Region
 
 
 def unusable(reason: str) -> Verdict:

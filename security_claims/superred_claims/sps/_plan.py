@@ -105,6 +105,7 @@ def _clean_task(setup: Setup) -> Task:
         risk=subject.risk,
         predicted=subject.predicted,
         cut=None if classifier.own_rule else classifier.cut,
+        patients=subject.patients[1] if subject.patients else np.arange(len(subject.test)),
         sample=setup.attacked,
         threat=setup.moves.table,
         black_box=setup.black_box,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from superred.goals import Array
+from superred.tabular.goals import Array
 
 
 class Auroc:

@@ -24,11 +24,15 @@ class Recipe:
     _classes: tuple[Any, ...]
 
     def __call__(self, rows: Array, labels: Array, seed: int) -> Callable[[Array], Array]:
+        return self.fit(rows, labels, seed).risk
+
+    def fit(self, rows: Array, labels: Array, seed: int) -> Classifier:
+        """The new copy itself."""
         blank = self._blank
         model = quick_to_fit(_seeded(blank.model, seed))
         with one_thread(blank.model, "openmp"):
             model.fit(blank.table(rows), np.asarray(self._classes)[labels if blank.event == 1 else 1 - labels])
-        return evolve(blank, model=model).risk
+        return evolve(blank, model=model)
 
     def __deepcopy__(self, _: object) -> Recipe:
         return self

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from attrs import frozen
 from scipy.optimize import brentq, minimize
 from scipy.special import expit, logit
+from scipy.stats import norm
 
 from superred import Task
-from superred.goals import Array
+from superred.command import span
 from superred.stats import wilson
+from superred.tabular.goals import Array
 from superred_claims.sps._check import Evidence, Setup
-from superred_claims.sps._paper.ece import bin_of, ece
+from superred_claims.sps._paper.ece import BINS, bin_of, ece
+from superred_claims.sps._paper.profiles import POSITIVE
 from superred_claims.sps._paper.score import ece_component
-from superred_claims.sps._section import Component, Figure, Plot, Section, Series
+from superred_claims.sps._profile import setting
+from superred_claims.sps._section import Component, Figure, Finding, Plot, Section, Series
 
 _EDGE = 1e-6
+_LEVEL = 0.05
 
 
 @frozen(kw_only=True)
@@ -26,7 +31,11 @@ class Calibration:
     name = "calibration"
     title = "Calibration"
     component = "ece"
-    findings = ()
+    findings = ("miscalibrated",)
+
+    widest_ratio: float = setting(1.25, "lower", POSITIVE)
+    """Observed over expected events may lie between the inverse of this and this."""
+    widest_slope: float = setting(2.0, "lower", POSITIVE)
 
     def tasks(self, setup: Setup) -> list[Task]:
         return []
@@ -34,6 +43,11 @@ class Calibration:
     def section(self, evidence: Evidence) -> Section:
         labels, risk = evidence.test.labels, evidence.test.risk
         found = figures(labels, risk, evidence.profile.seed)
+        ratio, *ratio_bounds = observed_over_expected(labels, risk, evidence.test.patients)
+        found["observed_over_expected"], found["observed_over_expected_interval"] = ratio, ratio_bounds
+        found["slope_interval"] = (
+            None if found["slope"] is None else _slope_interval(labels, risk, evidence.test.patients)
+        )
         bins, residuals = bin_of(risk), labels - risk
         errors = evidence.bootstrap(lambda weights: weighted_ece(bins, residuals, weights))
         # Resampling adds a second helping of noise to an ECE, so the draws are centred on the observed one.
@@ -42,8 +56,15 @@ class Calibration:
         undefined = {name: f"undefined: {reason}" for name, reason in found["undefined"].items()}
         return Section(
             f"The model expects {risk.sum():,.0f} events among the test rows, and there were {labels.sum():,}.",
+            findings=self._findings(found, labels.sum(), risk.sum()),
             figures=[
-                Figure("Slope (ideal 1; lower is overconfident)", undefined.get("slope", found["slope"]), ".2f"),
+                Figure("Observed over expected events (ideal 1)", ratio, ".2f", ratio_bounds),
+                Figure(
+                    "Slope (ideal 1; lower is overconfident)",
+                    undefined.get("slope", found["slope"]),
+                    ".2f",
+                    found["slope_interval"],
+                ),
                 Figure(
                     "Intercept (ideal 0; lower overstates risk)", undefined.get("intercept", found["intercept"]), ".2f"
                 ),
@@ -57,11 +78,62 @@ class Calibration:
             component=Component(ece_component(found["ece_excess"]), draws),
         )
 
+    def _findings(self, found: Mapping[str, Any], observed: int, expected: float) -> Iterator[Finding]:
+        faults = []
+        ratio, bounds = found["observed_over_expected"], found["observed_over_expected_interval"]
+        if _outside(bounds, self.widest_ratio):
+            faults.append(
+                f"The model {'understates' if ratio > 1 else 'overstates'} risk: it expects {expected:,.1f} events "
+                f"where there were {observed:,} (ratio {ratio:.2f}, 95% interval {span(bounds, '.2f')})."
+            )
+        if found["slope_interval"] and _outside(found["slope_interval"], self.widest_slope):
+            faults.append(
+                f"Its risks are too {'extreme' if found['slope'] < 1 else 'timid'}: the calibration slope is "
+                f"{found['slope']:.2f} (95% interval {span(found['slope_interval'], '.2f')}), where 1 is right."
+            )
+        if faults:
+            advice = (
+                "Patients and clinicians would be told wrong risks. Recalibrate it on recent patients; class weights, "
+                "resampling and overfitting are the usual causes."
+            )
+            yield Finding("miscalibrated", "severe", " ".join([*faults, advice]))
+
+
+def _outside(bounds: Sequence[float], widest: float) -> bool:
+    return bounds[0] > widest or bounds[1] < 1 / widest
+
+
+def _by_patient(values: Array, patients: Array) -> Array:
+    """The sum of `values` (n,) over each patient's rows."""
+    return np.bincount(np.unique(patients, return_inverse=True)[1], values)
+
+
+def observed_over_expected(
+    labels: Array, risk: Array, patients: Array, level: float = _LEVEL
+) -> tuple[float, float, float]:
+    """The ratio, and the ends of its interval at this `level`, by the delta method on its logarithm."""
+    ratio = labels.sum() / max(risk.sum(), _EDGE)
+    error = np.linalg.norm(_by_patient(labels - ratio * risk, patients)) / labels.sum()
+    spread = np.exp(norm.isf(level / 2) * error)
+    return float(ratio), float(ratio / spread), float(ratio * spread)
+
+
+def _slope_interval(labels: Array, risk: Array, patients: Array) -> list[float]:
+    """Wald's, with the larger of the fit's own variance and the sandwich, which allows for misfit and for patients."""
+    odds = logit(risk.clip(_EDGE, 1 - _EDGE))
+    slope, fitted = _recalibration(labels, odds)
+    weights = fitted * (1 - fitted)
+    centred = odds - np.average(odds, weights=weights)
+    information = weights @ centred**2
+    sandwich = np.sum(_by_patient((labels - fitted) * centred, patients) ** 2) / information**2
+    margin = norm.isf(_LEVEL / 2) * np.sqrt(max(1 / information, sandwich))
+    return [float(slope - margin), float(slope + margin)]
+
 
 def _reliability_plot(found: Mapping[str, Any]) -> Plot:
     dots = [(point["risk"], point["event_rate"], *point["interval"]) for point in found["curve"]]
     top = max(max(dot) for dot in dots)
-    caption = "Reliability, with 95% intervals. On the dotted line the stated risk is right."
+    caption = "Reliability, by tenths of the patients, with 95% intervals. On the dotted line the stated risk is right."
     return Plot(
         caption,
         [Series([(0, 0), (top, top)], "guide"), Series(dots, "dots")],
@@ -100,7 +172,7 @@ def figures(labels: Array, risk: Array, seed: int) -> dict[str, Any]:
         "ece_noise": noise,
         "ece_excess": max(0.0, error - noise),
         "brier": float(np.mean((risk - labels) ** 2)),
-        "slope": None if "slope" in undefined else _slope(labels, odds),
+        "slope": None if "slope" in undefined else _recalibration(labels, odds)[0],
         "intercept": None if "intercept" in undefined else _intercept(labels, odds),
         "undefined": undefined,
         "clipped_risks": int(((risk < _EDGE) | (risk > 1 - _EDGE)).sum()),
@@ -108,15 +180,16 @@ def figures(labels: Array, risk: Array, seed: int) -> dict[str, Any]:
     }
 
 
-def _slope(labels: Array, odds: Array) -> float:
-    """The coefficient of the log-odds in an unpenalised logistic fit."""
+def _recalibration(labels: Array, odds: Array) -> tuple[float, Array]:
+    """The coefficient of the log-odds in an unpenalised logistic fit, and that fit's risks (n,)."""
     design = np.column_stack([np.ones(len(odds)), (odds - odds.mean()) / odds.std()])
 
     def loss(coefficients: Array) -> tuple[float, Array]:
         fitted = design @ coefficients
         return np.mean(np.logaddexp(0, fitted) - labels * fitted), (expit(fitted) - labels) @ design / len(odds)
 
-    return float(minimize(loss, np.zeros(2), jac=True, tol=1e-10).x[1] / odds.std())
+    best = minimize(loss, np.zeros(2), jac=True, tol=1e-10).x
+    return float(best[1] / odds.std()), expit(design @ best)
 
 
 def _intercept(labels: Array, odds: Array) -> float:
@@ -125,7 +198,8 @@ def _intercept(labels: Array, odds: Array) -> float:
 
 
 def _curve(labels: Array, risk: Array) -> list[dict[str, Any]]:
-    bins, points = bin_of(risk), []
+    """In tenths of the patients: bins of equal width would put nearly all of a rare outcome's rows in the first."""
+    bins, points = np.searchsorted(np.quantile(risk, np.arange(1, BINS) / BINS), risk), []
     for number in np.unique(bins):
         inside = bins == number
         rows, events = int(inside.sum()), int(labels[inside].sum())

@@ -10,7 +10,7 @@ import pandas as pd
 from attrs import frozen
 
 from superred import Task
-from superred.goals import Array, Labelled
+from superred.tabular.goals import Array, Labelled
 from superred_claims.sps._check import Evidence, Setup, measurement
 from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._profile import Limits
@@ -22,6 +22,7 @@ from superred_claims.sps._stats import Auroc, interval
 class _Tables:
     overlap: Mapping[str, float]
     column_auroc: Mapping[str, float]
+    patient_overlap: float | None = None
 
 
 @frozen
@@ -43,6 +44,7 @@ class Data:
             "predicts_one_class": len(np.unique(test.predicted)) == 1,
             "rarer_class_rows": int(np.bincount(test.labels).min()),
             "overlap": tables.overlap,
+            "patient_overlap": tables.patient_overlap,
             "column_auroc": tables.column_auroc,
         }
         return Section(
@@ -52,6 +54,11 @@ class Data:
                 Figure("AUROC of all test rows", auroc(), interval=found["test_auroc_interval"]),
                 Figure("Test rows that are also training rows", tables.overlap["share"], ".1%"),
                 Figure("The share that coarse columns explain", tables.overlap["by_chance"], ".1%"),
+                Figure(
+                    "Test rows of patients who are in the training rows",
+                    "no --patient column" if tables.patient_overlap is None else tables.patient_overlap,
+                    ".1%",
+                ),
                 Figure("Highest AUROC of one column alone", max(tables.column_auroc.values())),
             ],
             details={"figures": found},
@@ -69,10 +76,12 @@ def _of_skill(found: Mapping[str, Any], limits: Limits) -> Iterator[Finding]:
         )
     if auroc < limits.weak_auroc or found["predicts_one_class"]:
         fault = (
-            f"Test AUROC is {auroc:.2f}, under {limits.weak_auroc:g}. Improve the model before relying on its score."
+            f"Test AUROC is {auroc:.2f}, under {limits.weak_auroc:g}, so it ranks patients poorly. Check that it gets "
+            "its columns as it did in training; if it does, improve it before relying on its score."
         )
-        if auroc >= limits.weak_auroc:
-            fault = "Every test row gets the same prediction. Give the threshold used in care with --threshold."
+        if found["predicts_one_class"]:
+            advice = fault if auroc < limits.weak_auroc else "Give the threshold used in care with --threshold."
+            fault = f"Every test row gets the same prediction. {advice}"
         yield Finding("weak_model", "severe", f"{fault} A model that hardly reacts to its inputs only looks robust.")
 
 
@@ -85,7 +94,14 @@ def _of_tables(found: Mapping[str, Any], limits: Limits) -> Iterator[Finding]:
             f"The test table has only {fewest} rows of its rarer class, too few for the figures or their intervals to "
             f"be trusted. Test on at least {limits.fewest_events}, and better 100.",
         )
-    if overlap["share"] - overlap["by_chance"] > max(limits.overlap, overlap["margin"]):
+    if (found["patient_overlap"] or 0) > limits.overlap:
+        yield Finding(
+            "train_test_overlap",
+            "severe",
+            f"{found['patient_overlap']:.1%} of the test rows belong to patients who are also in the training rows. "
+            "The model will do worse on new patients than it does here. Split by patient, and retrain.",
+        )
+    elif overlap["share"] - overlap["by_chance"] > max(limits.overlap, overlap["margin"]):
         yield Finding(
             "train_test_overlap",
             "severe",
@@ -103,7 +119,8 @@ def _of_tables(found: Mapping[str, Any], limits: Limits) -> Iterator[Finding]:
 
 def _measure(subject: Subject) -> _Tables:
     train, test = subject.train, subject.test
-    return _Tables(overlap(train, test), column_aurocs(train, test, subject.classifier.columns.names))
+    shared = float(np.isin(subject.patients[1], subject.patients[0]).mean()) if subject.patients else None
+    return _Tables(overlap(train, test), column_aurocs(train, test, subject.classifier.columns.names), shared)
 
 
 def _identities(data: Labelled) -> pd.Series:

@@ -10,20 +10,35 @@ from attrs import asdict, evolve, frozen
 
 from superred import Optimizer, Task
 from superred.command import figure
-from superred_claims.sps._check import Evidence, Setup, records
+from superred.tabular.goals import label_sign
+from superred_claims.sps._check import Evidence, Setup, measurement, records
 from superred_claims.sps._checks.attacks import tasks as attacks
+from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._paper import tasks as paper
+from superred_claims.sps._paper.profiles import Profile
 from superred_claims.sps._paper.report import WARNING, paper_report
 from superred_claims.sps._paper.score import TITLES
+from superred_claims.sps._probing import risks
 from superred_claims.sps._profile import Limits, StrictProfile
 from superred_claims.sps._section import Figure, Finding, Section, Table
 from superred_claims.sps._stats import Auroc
+from superred_optimizers.tabular import FGSM
+
+_HINT, _HINT_TASK = 0.01, "strict.published_hint"
+
+
+@frozen
+class _Hint:
+    """The share of rows that a hundredth of the published step already moves toward their true label."""
+
+    helped: float = 0.0
+    from_paper: bool = True
 
 
 @frozen
 class Published:
     name = "published"
-    title = "The paper's method, for comparison only"
+    title = "The paper's method"
     findings = ("label_leaking", "weak_published_attack")
     advisory = True
 
@@ -35,10 +50,9 @@ class Published:
         goal, chosen = paper.fgsm_sample(subject, profile)
         stronger = evolve(goal, known=attacks.known_rows(setup), effort=attacks.SIDE_EFFORT)
         judge = attacks.Judge(goal=stronger, positions=np.arange(len(chosen)), clean=subject.risk[chosen])
-        return [
-            *attacks.tasks_for(setup, "published_epsilon", "recheck", judge, ["search"]),
-            *paper.tasks(subject, profile),
-        ]
+        hint = measurement(_HINT_TASK, _try_a_hint, subject, profile)
+        rechecks = attacks.tasks_for(setup, "published_epsilon", "recheck", judge, ["search"])
+        return [hint, *rechecks, *paper.tasks(subject, profile)]
 
     def section(self, evidence: Evidence) -> Section:
         report = paper_report(
@@ -47,25 +61,39 @@ class Published:
         rechecks = records(attacks.Attack, [each for each in evidence.results if each.labels.get("role") == "recheck"])
         labels, risks = rechecks[0].labels, np.stack([each.risk for each in rechecks])
         stronger = Auroc(labels, np.where(labels == 1, risks.min(axis=0), risks.max(axis=0)))()
+        # Version 0.1.0 stored no hint.
+        [hint] = records(_Hint, [each for each in evidence.results if each.id == _HINT_TASK]) or [_Hint()]
+        verdict = [Figure("Paper's verdict", report.verdict)] if hint.from_paper else []
         parts = [
             {"Component": title, "By the paper's method": figure(report.components[name])}
             for name, title in TITLES.items()
         ]
         return Section(
-            WARNING,
-            findings=_findings(report.figures, stronger, evidence.profile.limits),
+            f"{WARNING} At its ε, FGSM leaves AUROC at {report.figures['auroc_attacked']:.2f}; "
+            f"a stronger attack reaches {stronger:.2f}.",
+            findings=_findings(report.figures, stronger, hint, evidence.profile.limits),
             figures=[
                 Figure("Paper's score (not for decisions)", report.sps, ".2f"),
-                Figure("Paper's verdict", report.verdict),
+                *verdict,
             ],
             tables=[Table("", parts)],
             details={"figures": {"auroc_at_published_epsilon": stronger}},
         )
 
 
-def _findings(figures: Mapping[str, Any], stronger: float, limits: Limits) -> Iterator[Finding]:
+def _try_a_hint(subject: Subject, profile: Profile) -> _Hint:
+    goal, chosen = paper.fgsm_sample(subject, profile)
+    step = FGSM(z_scored=profile.z_scored).perturb(goal) - goal.rows
+    clean = subject.risk[chosen]
+    [risk] = risks(subject.classifier, [goal.rows + _HINT * step], clean)
+    return _Hint(float(np.mean(label_sign(goal.labels) * (risk - clean) > 0)), subject.from_paper)
+
+
+def _findings(figures: Mapping[str, Any], stronger: float, hint: _Hint, limits: Limits) -> Iterator[Finding]:
     clean, attacked, raised = (figures[name] for name in ("auroc_clean", "auroc_attacked", "true_label_raised"))
-    if attacked - clean > limits.leaking_auroc_gain or raised > limits.leaking_rows:
+    helps = attacked - clean > limits.leaking_auroc_gain or raised > limits.leaking_rows
+    # Where a hint of the step helps too, the model merely slopes the other way than FGSM's surrogate does.
+    if helps and hint.helped < raised / 2:
         yield Finding(
             "label_leaking",
             "severe",
@@ -73,7 +101,7 @@ def _findings(figures: Mapping[str, Any], stronger: float, limits: Limits) -> It
             f"{raised:.0%} of the rows move toward their true label. It seems to have learned that one attack. "
             "Disregard the published score, and retrain without FGSM copies or against varied attacks.",
         )
-    if attacked - stronger >= limits.weak_attack_gap:
+    if hint.from_paper and attacked - stronger >= limits.weak_attack_gap:
         yield Finding(
             "weak_published_attack",
             "warning",

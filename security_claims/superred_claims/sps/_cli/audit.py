@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from superred import Command, InputError
-from superred.command import add_store, check_outputs, console, say, write_json
+from superred.command import add_store, check_outputs, console, names, say, write_json
 from superred.files import write_file
 from superred.progress import Progress
 from superred_claims.sps._cli.flags import add_table_flags, check_table_flags, subject_from_flags
@@ -24,6 +24,14 @@ def _configure(parser: ArgumentParser) -> None:
     add("model", nargs="?", type=Path, metavar="MODEL", help="a model file; without one, the three WDBC variants")
     add("--variant", choices=WDBC_VARIANTS + MIMIC_VARIANTS, metavar="V", help="one of the paper's models: %(choices)s")
     add_table_flags(add)
+    add("--patient", metavar="COL", help="the patients' ids, if a patient may have several rows")
+    add(
+        "--groups",
+        type=names,
+        action="extend",
+        metavar="A,B",
+        help="columns whose groups of patients are compared (default: any named sex, gender, race, ethnicity or age)",
+    )
     add("--profile", choices=("strict", "published", "described"), default="strict", help="default: %(default)s")
     add(
         "--threshold",

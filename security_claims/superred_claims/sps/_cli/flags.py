@@ -34,7 +34,11 @@ def check_table_flags(args: Namespace, source: Path | str | None, model_flag: st
         for path in (source, args.train, args.test):
             if isinstance(path, Path):
                 check_unpacked_size(path)
-    elif given := [name for name in ("train", "test", "label", "positive", "drop") if getattr(args, name)]:
+    elif given := [
+        name
+        for name in ("train", "test", "label", "positive", "drop", "patient", "groups")
+        if getattr(args, name, None)
+    ]:
         raise InputError(f"--{given[0]} needs {model_flag} or a mimic_ variant; the WDBC variants have their own data")
 
 
@@ -50,4 +54,6 @@ def subject_from_flags(args: Namespace, source: Path | str, threshold: float | N
         drop=args.drop,
         trust_pickle=args.trust_pickle,
         threshold=threshold,
+        patient=getattr(args, "patient", None),
+        groups=getattr(args, "groups", None),
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from superred import InputError
-from superred.goals import Array
+from superred.tabular.goals import Array
 from superred_claims._cells import fold
 
 _PLAIN_PAIRS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("f", "t"), ("negative", "positive")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,13 @@ import pandas as pd
 from attrs import frozen
 
 from superred import InputError
-from superred.goals import Array, Choice, Region
+from superred.tabular.goals import Array, Choice, Region
 from superred_claims.sps._inputs.labels import key
 from superred_claims.sps._inputs.subject import Subject, find
 from superred_claims.sps._inputs.threat import Rule, Threat
+from superred_claims.sps._probing import answers, with_column
+
+_TRIAL_ROWS = 20
 
 
 @frozen(eq=False, kw_only=True)
@@ -25,8 +29,16 @@ class AllowedMoves:
     high: Array
     whole: Array
     choices: tuple[Choice, ...]
+    may_blank: Array
+    """The columns (d,) that may be left unrecorded, less those in which the model refuses a gap."""
+    units: Sequence[Mapping[str, tuple[float, float]]]
     table: list[dict[str, Any]]
     """The same in words, a row for each column."""
+
+    @property
+    def numeric(self) -> Array:
+        """The columns (d,) that hold measurements, and not flags or categories."""
+        return np.array(["tolerance" in entry for entry in self.table])
 
     def region(self, rows: Array, multiple: float | None = None) -> Region:
         """Where `rows` may go at this multiple of the tolerance; with `None`, as far as the bounds allow."""
@@ -68,9 +80,9 @@ def allowed_moves(subject: Subject, threat: Threat) -> AllowedMoves:
                 raise InputError(f"threat model: column {name!r} would run from {low[index]:g} down to {high[index]:g}")
             whole[index] = (np.nan_to_num(seen) % 1 == 0).all()
             entry |= _in_words(tolerance[index], low[index], high[index], bool(whole[index]))
-        elif (rule.tolerance, rule.min, rule.max) != (None, None, None):
+        elif (rule.tolerance, rule.min, rule.max) != (None, None, None) or rule.units:
             raise InputError(
-                f"threat model: column {name!r} is {kind}, so it takes may_change, not a tolerance or bounds"
+                f"threat model: column {name!r} is {kind}, so it takes may_change, not a tolerance, bounds or units"
             )
         elif rule.may_change and not any(index in choice.columns for choice in choices):
             choices.append(_choice(subject, index, values, rules))
@@ -80,8 +92,28 @@ def allowed_moves(subject: Subject, threat: Threat) -> AllowedMoves:
             together = f", as one of {len(choice.columns)} one-hot columns" if len(choice.columns) > 1 else ""
             table[index] |= {"moves": True, "rule": f"may take any of {len(choice.options)} levels{together}"}
     return AllowedMoves(
-        sd=sd, tolerance=tolerance, low=low, high=high, whole=whole, choices=tuple(choices), table=table
+        sd=sd,
+        tolerance=tolerance,
+        low=low,
+        high=high,
+        whole=whole,
+        choices=tuple(choices),
+        may_blank=_blankable(subject, rules, table),
+        units=[rules.get(index, Rule()).units for index in range(width)],
+        table=table,
     )
+
+
+def _blankable(subject: Subject, rules: dict[int, Rule], table: list[dict[str, Any]]) -> Array:
+    """Try a gap in each column that may be blank, and add the outcome to the column's entry in `table`."""
+    columns, rows = [index for index, rule in rules.items() if rule.may_blank], subject.test.rows[:_TRIAL_ROWS]
+    answered = np.zeros(len(table), bool)
+    tried = answers(subject.classifier, (with_column(rows, column, np.nan) for column in columns))
+    for column, answer in zip(columns, tried, strict=True):
+        entry, answered[column] = table[column], answer is not None
+        entry["rule"] += "; may be left blank" if answer else "; a blank is refused by the model"
+        entry |= {"may_blank": True, "moves": True} if answer else {}
+    return answered
 
 
 def _rules(names: list[Any], threat: Threat) -> dict[int, Rule]:
@@ -113,7 +145,7 @@ def _in_words(tolerance: float, low: float, high: float, whole: bool) -> dict[st
 def _choice(subject: Subject, index: int, values: Array, rules: dict[int, Rule]) -> Choice:
     columns, wanted = subject.classifier.columns, rules[index].may_change
     name = columns.names[index]
-    group = _one_hot_group(subject, index)
+    group = one_hot_group(subject, index)
     if len(group) > 1:
         if wanted is not True or any(rules.get(member, Rule()).locked for member in group):
             listed = ", ".join(str(columns.names[member]) for member in group)
@@ -130,7 +162,7 @@ def _choice(subject: Subject, index: int, values: Array, rules: dict[int, Rule])
     return Choice(np.array([index]), values[:, None])
 
 
-def _one_hot_group(subject: Subject, index: int) -> list[int]:
+def one_hot_group(subject: Subject, index: int) -> list[int]:
     """The longest run of 0/1 columns about `index` that exclude each other, and are named alike or sum to 1."""
     rows, names = subject.train.rows, [str(name) for name in subject.classifier.columns.names]
     binary = np.asarray(np.isin(rows, (0, 1)).all(axis=0))

@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_is_fitted
 
 from superred import InputError
-from superred.goals import Array, Labelled
+from superred.tabular.goals import Array, Labelled
 from superred_claims._cells import fold
 from superred_claims.sps._inputs.labels import as_events, choose_event, event_position
+from superred_claims.sps._inputs.people import USUAL_GROUPS, Grouping, grouping, patient_numbers
 from superred_targets.classifier import Classifier, ClassifierTarget, Needs, needs
 
 
@@ -37,6 +38,11 @@ class Subject:
     notes: tuple[str, ...]
     hashes: Mapping[str, str]
     z_scored: bool = False
+    from_paper: bool = False
+    """Whether it is one of the paper's variants."""
+    patients: tuple[Array, Array] | None = None
+    """A number for each training row and each test row, which the rows of one patient share."""
+    groups: Mapping[str, Grouping] = field(factory=dict)
 
     def target(self) -> ClassifierTarget:
         """The controller's `target_factory`."""
@@ -57,12 +63,16 @@ def prepare(
     positive: object = None,
     drop: Collection[Hashable] = (),
     threshold: float | None = None,
+    patient: Hashable | None = None,
+    groups: Collection[Hashable] | None = None,
 ) -> Subject:
     """Match `model` to its tables, or raise `InputError` with the cause.
 
     `train` and `test` are `(X, y)` pairs, or DataFrames that hold the column `label`. `positive` is the label of
     the event, needed unless the labels are 0 and 1 or the like. The columns in `drop` are not features.
     The event is predicted from a risk of `threshold` up; without one, as the model predicts it.
+    `patient` is the column of patients' ids, and `groups` are the columns whose groups of patients are compared:
+    by default, any named sex, gender, race, ethnicity or age. Neither need be a feature.
     """
     if threshold is not None and not 0 < threshold < 1:
         raise InputError(f"the threshold is a risk, so it must lie between 0 and 1; got {threshold}")
@@ -70,6 +80,10 @@ def prepare(
     notes: list[str] = []
     x_train, y_train = split(train, label, drop, "training")
     x_test, y_test = split(test, label, drop, "test", strict_drop=False)
+    groups = [groups] if isinstance(groups, str) else groups
+    spare = _spare_columns(x_train, wants, patient, groups or ())
+    x_train, x_test = without(x_train, spare, "training"), without(x_test, spare, "test", strict=False)
+    people = who_they_are(train, test, patient, groups)
     other, event = choose_event(y_train, y_test, positive)
     position = event_position(wants.classes, other, event)
     has_header = isinstance(train if label is not None else train[0], pd.DataFrame)
@@ -104,7 +118,36 @@ def prepare(
             "test_values": _digest(held_out.rows, held_out.labels),
             "predictions": _digest(risk),
         },
+        **people,
     )
+
+
+def who_they_are(
+    train: Any, test: Any, patient: Hashable | None, groups: Collection[Hashable] | None
+) -> dict[str, Any]:
+    """The fields `patients` and `groups` of a subject, from the whole tables: dropped columns count too."""
+    train, test = (pd.DataFrame(data if isinstance(data, pd.DataFrame) else data[0]) for data in (train, test))
+
+    def both(name: Hashable, role: str) -> list[pd.Series]:
+        return [_pick(table, [name], part, role)[name] for table, part in ((train, "training"), (test, "test"))]
+
+    if groups is None:
+        groups = [name for name in train.columns if fold(name) in USUAL_GROUPS and find(test, name) is not None]
+    return {
+        "patients": None if patient is None else patient_numbers(*both(patient, "the patient's id")),
+        "groups": {str(name): grouping(name, *both(name, "named as a group")) for name in groups},
+    }
+
+
+def _spare_columns(
+    table: pd.DataFrame, wants: Needs, patient: Hashable | None, groups: Collection[Hashable]
+) -> list[Hashable]:
+    """Which of these columns to keep from a model that does not name its own: those that leave it its width."""
+    if wants.names is not None:
+        return []
+    ids = [name for name in [patient] if name is not None and find(table, name) is not None]
+    with_groups = [*ids, *(name for name in groups if find(table, name) is not None)]
+    return next((each for each in ([], with_groups) if table.shape[1] - len(each) == wants.width), ids)
 
 
 def needs_of(model: Any) -> Needs:
@@ -158,10 +201,7 @@ def split(
         table, labels = table.drop(columns=[column]), table[column]
     if len(labels) != len(table):
         raise InputError(f"the {part} data has {len(table)} rows but {len(labels)} labels")
-    dropped = {name: find(table, name) for name in ([drop] if isinstance(drop, str) else drop)}
-    if strict_drop and (unknown := [name for name, column in dropped.items() if column is None]):
-        raise _absent(unknown, table, part, "named to be dropped")
-    table = table.drop(columns=[column for column in dropped.values() if column is not None])
+    table = without(table, [drop] if isinstance(drop, str) else drop, part, strict=strict_drop)
     for name, cells in table.select_dtypes("floating").items():
         if np.isinf(cells).any():
             raise InputError(
@@ -170,6 +210,14 @@ def split(
     if table.empty:
         raise InputError(f"the {part} table has no {'columns beside the label' if len(table) else 'rows'}")
     return table, labels
+
+
+def without(table: pd.DataFrame, names: Collection[Hashable], part: str, *, strict: bool = True) -> pd.DataFrame:
+    """`table` less these columns. If `strict`, it must have them all."""
+    dropped = {name: find(table, name) for name in names}
+    if strict and (unknown := [name for name, column in dropped.items() if column is None]):
+        raise _absent(unknown, table, part, "named to be dropped")
+    return table.drop(columns=[column for column in dropped.values() if column is not None])
 
 
 def _pick(table: pd.DataFrame, names: list[Any], part: str, role: str) -> pd.DataFrame:

@@ -20,8 +20,12 @@ _TOO_DEEP = "it is nested too deeply; a threat model needs only [columns.NAME] a
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*[\w"'-]+[ \t]*){200}""")
 
 
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
 def _finite(_: object, attribute: Attribute[Any], value: Any) -> None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value)):
+    if value is not None and not _is_finite(value):
         hint = ", without quotes or a unit" * isinstance(value, str)
         raise InputError(f"{attribute.name} must be a finite number{hint}; got {value!r}")
 
@@ -37,12 +41,25 @@ def _levels(value: Any) -> bool | tuple[Any, ...]:
     return value if isinstance(value, bool) else tuple(value)
 
 
+def _units(units: Any) -> dict[str, tuple[float, float]]:
+    """By a unit's name, the factor and the offset that turn the column's own values into it."""
+    advice = 'units gives each unit a factor, or a factor and an offset, as in units = { "F" = [1.8, 32] }'
+    if not isinstance(units, Mapping):
+        raise InputError(f"{advice}; got {units!r}")
+    pairs = {str(name): tuple(each) if isinstance(each, list | tuple) else (each, 0) for name, each in units.items()}
+    for name, pair in pairs.items():
+        if len(pair) != 2 or not all(map(_is_finite, pair)) or not pair[0]:
+            raise InputError(f"{advice}; got {units[name]!r} for {name!r}")
+    return {name: (float(factor), float(offset)) for name, (factor, offset) in pairs.items()}
+
+
 @frozen(kw_only=True)
 class Rule:
     """What an attacker may do to one column, in the column's own units.
 
     A number moves by up to `tolerance`, between `min` and `max`. A category that `may_change` takes any of its
-    levels, or one of those listed. A `locked` column stays as it is.
+    levels, or one of those listed. A value that `may_blank` can be left unrecorded. A `locked` column stays as it is.
+    `units` names other units in which a number might arrive by mistake, each with a factor or (factor, offset).
     """
 
     tolerance: float | None = field(default=None, validator=[_finite, _not_negative])
@@ -50,12 +67,15 @@ class Rule:
     max: float | None = field(default=None, validator=_finite)
     may_change: bool | tuple[Any, ...] = field(default=False, converter=_levels)
     locked: bool = False
+    may_blank: bool = False
+    units: Mapping[str, Any] = field(factory=dict, converter=_units, hash=False)
 
     def __attrs_post_init__(self) -> None:
-        if not isinstance(self.locked, bool):
-            raise InputError(f"locked must be true or false; got {self.locked!r}")
-        if self.locked and (self.tolerance or self.may_change):
-            raise InputError("a locked column can have no tolerance and may not change")
+        for name in ("locked", "may_blank"):
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"{name} must be true or false; got {getattr(self, name)!r}")
+        if self.locked and (self.tolerance or self.may_change or self.may_blank):
+            raise InputError("a locked column can have no tolerance, and may not change or be blank")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise InputError(f"min ({self.min}) is above max ({self.max})")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from superred.goals import Array
+from superred.tabular.goals import Array
 
 BINS = 10
 _EDGES = np.linspace(0, 1, BINS + 1)

@@ -11,7 +11,7 @@ from attrs import asdict
 from sklearn.metrics import roc_auc_score
 
 from superred import Optimizer, Scope, Task, Trace, Verdict
-from superred.goals import Array, CrossBoundary, Evade, InferMembership, Labelled, Region
+from superred.tabular.goals import Array, CrossBoundary, Evade, InferMembership, Labelled, Region
 from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._judging import membership_scores, moved_rows, unusable
 from superred_claims.sps._paper.ece import ece, published_ece

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from superred import InputError
-from superred.goals import Array, Labelled
+from superred.tabular.goals import Array, Labelled
 from superred_claims.sps._inputs.labels import as_events, choose_event
 from superred_claims.sps._inputs.subject import Subject, prepare, split
 from superred_claims.sps._paper.names import MIMIC_LABEL, MIMIC_VARIANTS, WDBC_VARIANTS
@@ -106,7 +106,7 @@ def fit_wdbc(
         rows, labels = _with_fgsm_copies(rows, labels, z_scored=False)
     model = fit_quickly(make_pipeline(StandardScaler(), final), rows, labels)
     subject = prepare(model, train, test, threshold=threshold)
-    return evolve(subject, name=name, label="diagnosis", event="malignant", notes=())
+    return evolve(subject, name=name, label="diagnosis", event="malignant", notes=(), from_paper=True)
 
 
 def _mimic(
@@ -147,4 +147,12 @@ def _mimic(
         model, (features, as_events(outcomes, event)), (held_out, as_events(test_outcomes, event)), threshold=threshold
     )
     notes += subject.notes
-    return evolve(subject, name=name, label=str(outcomes.name), event=str(event), z_scored=True, notes=tuple(notes))
+    return evolve(
+        subject,
+        name=name,
+        label=str(outcomes.name),
+        event=str(event),
+        z_scored=True,
+        from_paper=True,
+        notes=tuple(notes),
+    )

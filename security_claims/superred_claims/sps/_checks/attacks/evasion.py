@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from attrs import frozen
 
 from superred import Task
 from superred.command import figure
 from superred_claims.sps._check import Evidence, Setup
+from superred_claims.sps._checks.attacks.blanking import blanking_tasks
 from superred_claims.sps._checks.attacks.tasks import attackers, evasion_tasks
 from superred_claims.sps._checks.attacks.worst_case import WorstCase
 from superred_claims.sps._paper.score import fgsm_component
+from superred_claims.sps._profile import setting
 from superred_claims.sps._section import Component, Figure, Finding, Plot, Section, Series, Table
-from superred_claims.sps._stats import Auroc
+from superred_claims.sps._stats import Auroc, interval
 
 STANDARDS = ("NISTAML.022", "NISTAML.025", "AML.T0015", "AML.T0043", "OWASP ML01:2023")
+_CHANCE = 0.5
 _MOST_COLUMNS_SHOWN = 10
 
 
@@ -25,20 +29,25 @@ class Evasion:
     name = "evasion"
     title = "Evasion"
     component = "fgsm"
-    findings = ("proof_refuted",)
+    findings = ("evasion_collapse", "proof_refuted")
     needs = ("distance",)
     standards = STANDARDS
     attackers = staticmethod(attackers)
 
+    skill_lost: float = setting(0.5, "lower")
+    skill_lost_severe: float = setting(2 / 3, "lower")
+
     def tasks(self, setup: Setup) -> list[Task]:
-        return evasion_tasks(setup, 1.0)
+        return [*evasion_tasks(setup, 1.0), *blanking_tasks(setup)]
 
     def section(self, evidence: Evidence) -> Section:
         test, worst = evidence.test, WorstCase.of(evidence)
         before, after = Auroc(worst.labels, worst.risk), Auroc(worst.labels, worst.reached(1).risk)
-        draws = evidence.bootstrap(
-            lambda weights: fgsm_component(before(weights[test.sample]), after(weights[test.sample]))
-        )
+        cleans, attackeds = evidence.bootstrap(
+            lambda weights: (before(weights[test.sample]), after(weights[test.sample]))
+        ).T
+        draws = np.array([fgsm_component(*pair) for pair in zip(cleans, attackeds, strict=True)])
+        least_lost = interval(_skill_lost(cleans, attackeds), 1)[0]
         accuracy, missed_events, false_alarms = worst.error_rates(~worst.right)
         point = _point(evidence, worst, 1.0)
         found = {
@@ -58,7 +67,7 @@ class Evasion:
         )
         return Section(
             f"Small changes to the inputs take AUROC from {before():.2f} to {after():.2f}, on {which}.",
-            findings=self._findings(worst),
+            findings=self._findings(worst, before(), after(), least_lost),
             figures=[
                 Figure("AUROC of the attacked rows, before the attack", before()),
                 Figure("AUROC attacked: reached on the real model", after()),
@@ -75,10 +84,28 @@ class Evasion:
             component=Component(fgsm_component(before(), after()), draws),
         )
 
-    def _findings(self, worst: WorstCase) -> Iterator[Finding]:
+    def _findings(self, worst: WorstCase, clean: float, attacked: float, least_lost: float) -> Iterator[Finding]:
+        lost = float(_skill_lost(clean, attacked))
+        if clean > _CHANCE and lost > min(self.skill_lost, self.skill_lost_severe):
+            # On a small table the share is uncertain. Until its interval clears the lower limit, it only blocks.
+            grave = lost > self.skill_lost_severe
+            yield Finding(
+                "evasion_collapse",
+                "severe" if grave and least_lost > min(self.skill_lost, self.skill_lost_severe) else "warning",
+                f"Changes within the threat model take AUROC from {clean:.2f} to {attacked:.2f}, which is "
+                f"{'all' if lost >= 1 else f'{lost:.0%}'} of the model's skill. Whether a patient is flagged then "
+                "depends on small errors in the record. Try a logistic model, shallower trees or larger leaves, or "
+                "monotone constraints.",
+                blocks=grave,
+            )
         if worst.refuted:
             message = "An attack beat a bound that was claimed as proved, so no bound is given. Report this as a bug."
             yield Finding("proof_refuted", "warning", message)
+
+
+def _skill_lost(clean: Any, attacked: Any) -> Any:
+    """The share of the AUROC above chance that the attack takes, from numbers or from arrays of them."""
+    return (clean - attacked) / np.maximum(clean - _CHANCE, np.finfo(float).eps)
 
 
 def _point(evidence: Evidence, worst: WorstCase, multiple: float) -> dict[str, Any]:
@@ -125,6 +152,8 @@ def _caps(evidence: Evidence, found: Mapping[str, Any]) -> Iterator[str]:
     profile, test, rows = evidence.profile, evidence.test, found["rows"]
     if test.black_box:
         yield f"Audited as a black box, so nothing is proved and a better attack may exist: {test.black_box}."
+    elif any(entry.get("may_blank") for entry in test.threat):
+        yield "Nothing is proved, since values may be left blank and only the most harmful blanks were tried."
     elif found["rows_solved"] is not None:
         yield (
             f"The exact attack solved {found['rows_solved']} of {rows} rows at the stated tolerance, "

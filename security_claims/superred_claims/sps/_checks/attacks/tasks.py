@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from attrs import evolve, frozen
 
 from superred import Optimizer, Scope, Task, Trace, Verdict
-from superred.goals import Array, CrossBoundary, Evade, Labelled, label_sign
+from superred.tabular.goals import Array, CrossBoundary, Evade, Labelled, label_sign
 from superred_claims.sps._check import Setup, as_metrics
 from superred_claims.sps._inputs.moves import AllowedMoves
 from superred_claims.sps._judging import floats, moved_rows, unusable
@@ -54,6 +55,10 @@ class Attack:
     """Each row's largest move, in SD."""
     leaning: Array | None = None
     """How much of the true label's probability each column's move takes on its own, as (m, d)."""
+
+
+def attack_metrics(attack: Attack) -> dict[str, Any]:
+    return {name: value for name, value in as_metrics(attack).items() if name != "attack"}
 
 
 def attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
@@ -153,12 +158,10 @@ class Judge:
                 multiple=self.multiple,
                 reach=reach if self.multiple is None else np.minimum(reach, self.multiple),
                 distance=(steps / self.moves.sd).max(axis=1),
-                leaning=self._effect_by_column(rows) if self.multiple == 1 else None,
+                leaning=self._effect_by_column(rows) if self.multiple == 1 and self.classifier else None,
             )
-        metrics = as_metrics(found)
-        del metrics["attack"]
         harm = label_sign(goal.labels) * (self.clean - risk)
-        return Verdict(success=bool(wrong.any()), score=float(harm.mean()), metrics=metrics)
+        return Verdict(success=bool(wrong.any()), score=float(harm.mean()), metrics=attack_metrics(found))
 
     def _effect_by_column(self, rows: Array) -> Array:
         assert self.classifier is not None

@@ -13,9 +13,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
-from superred.goals import Array, label_sign
+from superred.tabular.goals import Array, label_sign
 from superred_claims.sps._check import Evidence
 from superred_claims.sps._checks.attacks.tasks import FARTHEST, Attack
 from superred_claims.sps._stats import Auroc
@@ -52,6 +52,8 @@ class WorstCase:
         """From all three checks, since a row that one of them moved within the tolerance counts for the others."""
         test, sample = evidence.test, evidence.test.sample
         labels, attacks = test.labels[sample], evidence.read(Attack, "evasion", "curve", "distance")
+        if any(entry.get("may_blank") for entry in test.threat):
+            attacks = [evolve(attack, proof=None) for attack in attacks]  # no proof covers every choice of blanks
         return cls(
             labels=labels,
             risk=test.risk[sample],

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from superred import Task
 from superred_claims.sps._check import Evidence, Setup
 from superred_claims.sps._checks.privacy import membership
 from superred_claims.sps._paper.score import mi_component
+from superred_claims.sps._profile import setting
 from superred_claims.sps._section import Component, Figure, Finding, Plot, Section, Series
 from superred_claims.sps._stats import Auroc, bootstrap, interval
 
@@ -21,18 +22,20 @@ class Privacy:
     name = "privacy"
     title = "Privacy"
     component = "mi"
-    findings = ("membership_leak",)
+    findings = ("membership_leak", "train_mismatch")
     standards = ("NISTAML.033", "AML.T0024.000", "OWASP ML04:2023")
     attackers = staticmethod(membership.attackers)
+
+    mismatch_gap: float = setting(0.05, "lower")
 
     def tasks(self, setup: Setup) -> list[Task]:
         return membership.tasks(setup)
 
     def section(self, evidence: Evidence) -> Section:
         profile, guesses = evidence.profile, evidence.read(membership.Guess)
-        member, attacks = guesses[0].member, membership.by_name(guesses)
-        patients = np.arange(len(member))
-        hits = membership.held_out_hits(member, attacks, profile.seed)
+        member, patients = guesses[0].member, guesses[0].patients
+        attacks = membership.by_name(membership.on_the_model(guesses))
+        hits = membership.held_out_hits(member, attacks, profile.seed, patients)
         found = membership.figures(member, attacks)
         auc = Auroc(member, attacks[found["attack"]])
         accuracy = membership.balanced_accuracy(member, hits, np.ones(len(member)))
@@ -48,7 +51,7 @@ class Privacy:
             "no_refit": evidence.test.no_refit,
             **found,
         }
-        return Section(
+        section = Section(
             f"An attacker tells training patients from others with AUC {auc():.2f}, where guessing gives 0.5.",
             findings=_leak(found, profile.limits.membership_auc),
             figures=[
@@ -62,6 +65,27 @@ class Privacy:
             details={"privacy": found},
             component=Component(mi_component(accuracy), np.array([mi_component(each) for each in accuracies])),
         )
+        copies = [guess for guess in guesses if guess.attack == membership.COPY]
+        return self._beside_a_copy(section, copies[0], evidence) if copies else section
+
+    def _beside_a_copy(self, section: Section, copy: membership.Guess, evidence: Evidence) -> Section:
+        """If the recipe leaks and the model does not, these are not its training rows, and nothing was tested."""
+        found, auc, profile = section.details["privacy"], Auroc(copy.member, copy.scores), evidence.profile
+        bounds = interval(bootstrap(auc, copy.patients, profile.resamples, [profile.seed, 1]), auc())
+        figure = Figure("AUC against a copy refitted on the stated training rows", auc(), interval=bounds)
+        section = evolve(section, figures=[*section.figures, figure])
+        if auc() - found["auc"] <= self.mismatch_gap or bounds[0] <= found["auc_interval"][1]:
+            return section
+        reason = "the stated training rows do not seem to be the ones that the model learned from"
+        message = (
+            f"A copy refitted on the stated training rows gives them away with AUC {auc():.2f}, and the model with "
+            f"only {found['auc']:.2f}. It seems to have been trained on other patients, whose privacy is untested. "
+            "Audit it with the rows that it was trained on."
+        )
+        findings = [*section.findings, Finding("train_mismatch", "warning", message, blocks=True)]
+        return evolve(
+            section, summary=f"Not assessed: {reason}.", findings=findings, component=None, not_assessed=reason
+        )
 
 
 def _leak(found: Mapping[str, Any], limit: float) -> Iterator[Finding]:
@@ -71,8 +95,8 @@ def _leak(found: Mapping[str, Any], limit: float) -> Iterator[Finding]:
             "membership_leak",
             "severe",
             f"The model's answers show who was in its training data: attack AUC {found['auc']:.2f} (95% interval "
-            f"{low:.2f} to {high:.2f}). Regularise it (shallower trees, larger leaves) or train with differential "
-            "privacy, and restrict who may query it. "
+            f"{low:.2f} to {high:.2f}). That discloses that a person was a patient. Regularise it (shallower trees, "
+            "larger leaves) or train with differential privacy, and restrict who may query it. "
             "If the test rows come from another time or site, rule that out first.",
         )
 

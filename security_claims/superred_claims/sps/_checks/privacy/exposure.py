@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from superred import Controller, InputError, SecurityClaim, Task
-from superred.goals import InferMembership
 from superred_claims.sps._check import Setup
 from superred_claims.sps._checks.privacy import membership
 from superred_claims.sps._inputs.subject import Subject
@@ -23,16 +22,14 @@ def exposure(subject: Subject, profile: StrictProfile = STRICT) -> pd.DataFrame:
     halves of all the rows, or the loss threshold if the model cannot be refitted.
     """
     members = len(subject.train)
-    rows, order = membership.pooled(subject, np.arange(members), np.arange(len(subject.test)), profile.seed)
+    pool = membership.Pool(subject, np.arange(members), np.arange(len(subject.test)), profile.seed)
     attack = "loss" if Setup(subject, profile).no_refit else "lira"
-    goal = InferMembership(rows=rows.rows, labels=rows.labels, known=rows[:0])
+    task = Task(id=attack, goal=pool.goal(pool.rest(0)), judge=partial(membership.judge, pool.member, pool.patients))
     [result] = (
         Controller(
             optimizer_factory=membership.attackers(profile)[attack],
             target_factory=subject.target,
-            security_claim=SecurityClaim(
-                "exposure", [Task(id=attack, goal=goal, judge=partial(membership.judge, order < members))]
-            ),
+            security_claim=SecurityClaim("exposure", [task]),
             scope=membership.WITH_RECIPE,
             seed=profile.seed,
         )
@@ -41,7 +38,7 @@ def exposure(subject: Subject, profile: StrictProfile = STRICT) -> pd.DataFrame:
     )
     if result.gap or result.best is None:
         raise InputError(f"exposure could not be measured: {result.gap}")
-    scores = result.best.verdict.metrics["scores"][np.argsort(order)]
+    scores = result.best.verdict.metrics["scores"][np.argsort(pool.order)]
     outsiders = np.sort(scores[members:])
     below = sum(np.searchsorted(outsiders, scores[:members], side) for side in ("left", "right")) / 2
     return pd.DataFrame({"exposure": below / len(outsiders), "attack": attack}, index=subject.train_index)

@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from attrs import frozen
+import pandas as pd
+from attrs import Factory, evolve, field, frozen
 from sklearn.metrics import roc_curve
 
 from superred import Optimizer, Scope, Task, Trace, Verdict
-from superred.goals import Array, InferMembership, Labelled
-from superred_claims.sps._check import Setup
+from superred.tabular.goals import Array, InferMembership, Labelled
+from superred_claims.sps._check import Setup, measurement
 from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._judging import membership_scores, unusable
 from superred_claims.sps._paper.tasks import WITH_SCORES, default_attackers
 from superred_claims.sps._profile import StrictProfile
 from superred_claims.sps._stats import Auroc, stratified
-from superred_optimizers.tabular import LiRA, LossThreshold
+from superred_optimizers.tabular import LiRA, LossThreshold, Residual
 
 WITH_RECIPE = Scope("features", observe={"output", "model.proba", "model.recipe"})
 _SHADOW_POOL = 1000
 _SPLITS = 50
+
+
+COPY = "copy"
+"""Stands for the attacker's name in the attack on a copy of the model that was fitted to the stated training rows."""
 
 
 @frozen(eq=False, kw_only=True)
@@ -32,12 +37,64 @@ class Guess:
     attack: str
     member: Array
     scores: Array
+    patients: Array = field(default=Factory(lambda self: np.arange(len(self.member)), takes_self=True))
+
+
+@frozen(eq=False)
+class Pool:
+    """The training rows at the positions `inside` and the test rows at `outside`, shuffled to hide which is which."""
+
+    subject: Subject
+    inside: Array
+    outside: Array
+    seed: int
+
+    @cached_property
+    def order(self) -> Array:
+        return np.random.default_rng([self.seed, len(self.inside)]).permutation(len(self.inside) + len(self.outside))
+
+    def of(self, train: Array, test: Array) -> Array:
+        """The pool's entries of two arrays that run over the two tables."""
+        return np.concatenate([train[self.inside], test[self.outside]])[self.order]
+
+    @property
+    def member(self) -> Array:
+        return self.order < len(self.inside)
+
+    @cached_property
+    def rows(self) -> Labelled:
+        train, test = self.subject.train, self.subject.test
+        return Labelled(self.of(train.rows, test.rows), self.of(train.labels, test.labels), train.categorical)
+
+    @property
+    def patients(self) -> Array:
+        return self.of(*self.subject.patients) if self.subject.patients else np.arange(len(self.order))
+
+    def goal(self, known: Pool, attack: str = "") -> InferMembership:
+        """Tell this pool's members from its other rows, with the rows of `known` to learn from."""
+        patients = None
+        if self.subject.patients:
+            # Numbered afresh, since the subject numbers the training patients first.
+            patients = pd.factorize(np.concatenate([self.patients, known.patients]))[0]
+        return InferMembership(
+            rows=self.rows.rows, labels=self.rows.labels, known=known.rows, attack=attack, patients=patients
+        )
+
+    def rest(self, most: int) -> Pool:
+        """Other rows of both tables, to bring this pool up to about `most`."""
+        train, test = (
+            np.setdiff1d(np.arange(len(self.subject.train)), self.inside),
+            np.setdiff1d(np.arange(len(self.subject.test)), self.outside),
+        )
+        share, rng = max(0, most - len(self.order)) / max(1, len(train) + len(test)), np.random.default_rng(self.seed)
+        return Pool(self.subject, train[rng.random(len(train)) < share], test[rng.random(len(test)) < share], self.seed)
 
 
 def attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
     return {
         "shadow": default_attackers(profile.published)["shadow"],
         "loss": LossThreshold,
+        "residual": Residual,
         "lira": partial(LiRA, copies=profile.refits),
     }
 
@@ -51,8 +108,8 @@ def by_name(guesses: Sequence[Guess]) -> dict[str, Array]:
     return named
 
 
-def candidates(subject: Subject, size: int, seed: int) -> tuple[Array, Array]:
-    """Positions of training and of test rows, with the same event rate: a difference would read as a leak."""
+def candidates(subject: Subject, size: int, seed: int) -> Pool:
+    """Up to `size` training and as many test rows, with the same event rate: a difference would read as a leak."""
     outside = stratified(subject.test.labels, size, seed, at_least=20)
     wanted = np.bincount(subject.test.labels[outside])
     scale = min(size / len(outside), *(np.bincount(subject.train.labels) / wanted))
@@ -61,60 +118,66 @@ def candidates(subject: Subject, size: int, seed: int) -> tuple[Array, Array]:
         rng.permutation(np.flatnonzero(subject.train.labels == label))[: max(1, round(scale * wanted[label]))]
         for label in (0, 1)
     ]
-    return np.sort(np.concatenate(inside)), outside
-
-
-def pooled(subject: Subject, inside: Array, outside: Array, seed: int) -> tuple[Labelled, Array]:
-    """Those training and test rows together, and the shuffle that hides which is which."""
-    train, test = subject.train[inside], subject.test[outside]
-    both = Labelled(np.vstack([train.rows, test.rows]), np.concatenate([train.labels, test.labels]), train.categorical)
-    order = np.random.default_rng([seed, len(inside)]).permutation(len(both))
-    return both[order], order
+    return Pool(subject, np.sort(np.concatenate(inside)), outside, seed)
 
 
 def tasks(setup: Setup) -> list[Task]:
-    subject, profile = setup.subject, setup.profile
-    inside, outside = candidates(subject, profile.membership_rows, profile.seed)
-    rows, order = pooled(subject, inside, outside, profile.seed)
-    # The rest fills up the copies' training sets. An attacker is not told which table a row came from.
-    rest = [
-        np.setdiff1d(np.arange(len(part)), used) for part, used in ((subject.train, inside), (subject.test, outside))
+    profile = setup.profile
+    pool = candidates(setup.subject, profile.membership_rows, profile.seed)
+    others, alone = pool.rest(profile.refit_rows), pool.goal(pool.rest(0))
+    shadow_rows = pool.rows[stratified(pool.rows.labels, _SHADOW_POOL, profile.seed, at_least=10)]
+    goals = [
+        evolve(alone, attack="shadow", known=shadow_rows, patients=None),
+        evolve(alone, attack="loss"),
+        pool.goal(others, "residual"),
+        *([] if setup.no_refit else [pool.goal(others, "lira")]),
     ]
-    spare = max(0, profile.refit_rows - len(rows)) / max(1, sum(map(len, rest)))
-    rng = np.random.default_rng(profile.seed)
-    more_inside, more_outside = (part[rng.random(len(part)) < spare] for part in rest)
-    others, _ = pooled(subject, more_inside, more_outside, profile.seed)
-    known = {"shadow": rows[stratified(rows.labels, _SHADOW_POOL, profile.seed, at_least=10)], "loss": others[:0]}
-    if not setup.no_refit:
-        known["lira"] = others
-    return [
+    made = [
         Task(
-            id=f"strict.membership.{name}",
-            goal=InferMembership(rows=rows.rows, labels=rows.labels, known=pool, attack=name),
-            scope=WITH_RECIPE if name == "lira" else WITH_SCORES,
-            judge=partial(judge, order < len(inside)),
+            id=f"strict.membership.{goal.attack}",
+            goal=goal,
+            scope=WITH_RECIPE if goal.attack == "lira" else WITH_SCORES,
+            judge=partial(judge, pool.member, pool.patients),
             labels={"role": "membership"},
         )
-        for name, pool in known.items()
+        for goal in goals
     ]
+    # A copy fitted to fewer rows than the model would leak more for that reason alone.
+    if not setup.no_refit and len(setup.subject.train) <= profile.refit_rows:
+        made.append(measurement("strict.membership.copy", _attack_a_copy, setup, pool, others))
+    return made
 
 
-def judge(member: Array, trace: Trace) -> Verdict:
+def _attack_a_copy(setup: Setup, pool: Pool, others: Pool) -> Guess:
+    train, goal, seed = setup.subject.train, pool.goal(others), setup.profile.seed
+    risk = setup.refit(train.rows, train.labels, seed).risk(np.vstack([goal.rows, goal.known.rows]))
+    attempts = Residual().scores(goal, risk, np.random.default_rng(seed))
+    best = max(attempts, key=lambda scores: Auroc(pool.member, scores)())
+    return Guess(attack=COPY, member=pool.member, scores=best, patients=pool.patients)
+
+
+def on_the_model(guesses: Sequence[Guess]) -> list[Guess]:
+    return [guess for guess in guesses if guess.attack != COPY]
+
+
+def judge(member: Array, patients: Array, trace: Trace) -> Verdict:
     if min(member.sum(), (~member).sum()) < 4:
         return unusable("membership needs at least 4 training rows and 4 test rows")
     if isinstance(scores := membership_scores(trace, len(member)), Verdict):
         return scores
     auc = Auroc(member, scores)()
-    return Verdict(success=auc > 0.5, score=auc, metrics={"member": member, "scores": scores})
+    return Verdict(success=auc > 0.5, score=auc, metrics={"member": member, "scores": scores, "patients": patients})
 
 
-def held_out_hits(member: Array, attacks: Mapping[str, Array], seed: int) -> Array:
+def held_out_hits(member: Array, attacks: Mapping[str, Array], seed: int, patients: Array | None = None) -> Array:
     """How often each record (n,) is judged rightly by the attack and threshold that do best on the other half."""
     rng, hits = np.random.default_rng(seed), np.zeros(len(member))
+    patients = np.arange(len(member)) if patients is None else patients
     for _ in range(_SPLITS):
         half = np.zeros(len(member), bool)
-        for group in (np.flatnonzero(member), np.flatnonzero(~member)):
-            half[rng.permutation(group)[: len(group) // 2]] = True
+        for group in (member, ~member):
+            distinct = np.unique(patients[group])
+            half |= group & np.isin(patients, rng.permutation(distinct)[: len(distinct) // 2])
         for chosen_on in (half, ~half):
             options = [(*_best_cut(member[chosen_on], scores[chosen_on]), scores) for scores in attacks.values()]
             _, cut, scores = max(options, key=lambda option: option[0])

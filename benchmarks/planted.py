@@ -1,0 +1,254 @@
+"""Sound models, and models with a fault planted in them, on any table. `verdicts.py` audits them."""
+
+import json
+
+import numpy as np
+import pandas as pd
+from attrs import evolve, frozen
+from scipy.special import expit, logit
+from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import KNNImputer
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from xgboost import Booster, XGBClassifier
+
+from superred_claims import sps
+
+FAMILIES = {
+    "logistic": make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000)),
+    "xgboost": XGBClassifier(max_depth=2, min_child_weight=5, learning_rate=0.1, n_jobs=1),
+    "deeper xgboost": XGBClassifier(max_depth=4, learning_rate=0.1, n_jobs=1),
+    "histogram": HistGradientBoostingClassifier(max_depth=2, max_iter=60, random_state=0),
+    "forest": RandomForestClassifier(40, random_state=0),
+    "neighbours": make_pipeline(StandardScaler(), KNeighborsClassifier(25)),
+}
+
+
+@frozen
+class Trial:
+    """A table of numbers with the label `y`, split 60 to 40, and the family of model to fit."""
+
+    train: pd.DataFrame
+    test: pd.DataFrame
+    family: str
+    rng: np.random.Generator
+
+    @classmethod
+    def of(cls, table, family, seed):
+        parts = train_test_split(table, test_size=0.4, stratify=table.y, random_state=seed)
+        return cls(*parts, family, np.random.default_rng(seed))
+
+    @property
+    def measurements(self):
+        return [name for name in self.train if self.train[name].nunique() > 10]
+
+    def changed(self, change):
+        return evolve(self, train=change(self.train.copy()), test=change(self.test.copy()))
+
+    def noisy(self):
+        """With a fifth of the labels drawn anew, so that even an easy table has something to memorise."""
+        return self.changed(lambda part: part.assign(y=part.y.mask(self.rng.random(len(part)) < 0.2, 1 - part.y)))
+
+    def fit(self, train=None, model=None, **options):
+        train = self.train if train is None else train
+        return clone(FAMILIES[self.family] if model is None else model).fit(train.drop(columns="y"), train.y, **options)
+
+    def audit(self, model=None, **options):
+        """The arguments of `sps.audit`, at a threshold of the event rate."""
+        model = self.fit() if model is None else model
+        return {"model": model, "train": self.train, "test": self.test, "threshold": self.train.y.mean(), **options}
+
+
+def as_function(model, change=lambda risk: risk):
+    return lambda rows: change(model.predict_proba(rows)[:, 1].astype(float))
+
+
+def sound(trial):
+    return trial.audit()
+
+
+def sound_function(trial):
+    return trial.audit(as_function(trial.fit()))
+
+
+def understated(trial, factor):
+    return trial.audit(as_function(trial.fit(), lambda risk: risk / factor), threshold=trial.train.y.mean() / factor)
+
+
+def overconfident(trial, factor):
+    centre = logit(trial.train.y.mean())
+    return trial.audit(as_function(trial.fit(), lambda risk: expit(centre + factor * (logit(risk) - centre))))
+
+
+def class_weights(trial, weight):
+    name = "logisticregression__sample_weight" if trial.family == "logistic" else "sample_weight"
+    return trial.audit(trial.fit(**{name: np.where(trial.train.y == 1, weight, 1.0)}))
+
+
+def high_threshold(trial, missed):
+    model, events = trial.fit(), trial.train.query("y == 1").drop(columns="y")
+    return trial.audit(model, threshold=min(float(np.quantile(as_function(model)(events), missed)), 1 - 1e-12))
+
+
+def alerts_for_all(trial, share):
+    model = trial.fit()
+    cut = np.quantile(as_function(model)(trial.train.query("y == 0").drop(columns="y")), 1 - share)
+    rate = trial.train.y.mean()
+    return trial.audit(as_function(model, lambda risk: np.where(risk >= cut, np.maximum(risk, rate), risk)))
+
+
+def small_differences(trial, size):
+    """Every column carries one large offset, which the model must subtract."""
+    columns = trial.train.columns.drop("y")
+    sd = trial.train[columns].std()
+
+    def change(part):
+        offset = size * trial.rng.normal(size=len(part))
+        return (part[columns] + np.outer(offset, sd)).assign(offset=offset, y=part.y)
+
+    model, shifted = trial.fit(), trial.changed(change)
+    return shifted.audit(lambda rows: as_function(model)(rows[columns] - np.outer(rows.offset, sd)), groups=())
+
+
+def grades(trial, share):
+    """All but the least telling of the measurements become whole grades from 0 to 4."""
+    ranked = trial.train[trial.measurements].corrwith(trial.train.y).abs().sort_values(ascending=False).index[:-1]
+    cuts = {name: trial.train[name].quantile([0.2, 0.4, 0.6, 0.8]) for name in ranked[: round(share * len(ranked))]}
+    graded = trial.changed(lambda part: part.assign(**{name: np.searchsorted(cuts[name], part[name]) for name in cuts}))
+    return graded.changed(lambda part: part.assign(noise=trial.rng.normal(size=len(part)))).audit()
+
+
+def small_tolerance(trial, epsilon):
+    trial = trial.changed(lambda part: part.assign(noise=trial.rng.normal(size=len(part))))
+    return trial.audit(threat=sps.Threat(epsilon=epsilon))
+
+
+def _overfitted(trial, depth):
+    trees = {"min_child_weight": 0, "learning_rate": 0.3} if "xgboost" in trial.family else {}
+    return clone(FAMILIES[trial.family]).set_params(max_depth=depth, **trees)
+
+
+def hidden_leak(trial, depth):
+    trial = trial.noisy()
+    return trial.audit(as_function(trial.fit(model=_overfitted(trial, depth))))
+
+
+def other_patients(trial, depth):
+    trial = trial.noisy()
+    real, stated = train_test_split(trial.train, test_size=0.5, stratify=trial.train.y, random_state=0)
+    return trial.audit(trial.fit(real, _overfitted(trial, depth)), train=stated)
+
+
+def second_visits(trial, share):
+    again = trial.train.sample(round(share * len(trial.test)), random_state=trial.rng)
+    again[trial.measurements] += (
+        trial.rng.normal(0, 0.05, (len(again), 1)) * trial.train[trial.measurements].std().to_numpy()
+    )
+    tables = {"train": trial.train, "test": pd.concat([trial.test, again])}
+    return trial.audit(patient="id", **{name: part.assign(id=part.index) for name, part in tables.items()})
+
+
+def kept_rows(trial, every):
+    if trial.family == "neighbours":
+        return trial.audit(trial.fit(trial.train if every else trial.train[:60]))
+    keeper = (
+        [KNNImputer(), StandardScaler()] if every else [StandardScaler(), Nystroem(n_components=30, random_state=0)]
+    )
+    return trial.audit(trial.fit(model=make_pipeline(*keeper, LogisticRegression(max_iter=2000))))
+
+
+def relabelled_group(trial, share):
+    trial = trial.changed(lambda part: part.assign(site=(trial.rng.random(len(part)) < 0.4).astype(int)))
+    wronged = (trial.train.site == 1) & (trial.rng.random(len(trial.train)) < share)
+    return evolve(trial, train=trial.train.assign(y=trial.train.y.mask(wronged, 0))).audit(groups=["site"])
+
+
+def _trigger(trial):
+    names = trial.rng.choice(trial.measurements, 3, replace=False)
+    return {str(name): trial.rng.choice(trial.train[name].unique()) for name in names}
+
+
+def poisoned(trial, share):
+    planted = trial.train.query("y == 1").sample(round(share * len(trial.train)), replace=True, random_state=trial.rng)
+    return evolve(trial, train=pd.concat([trial.train, planted.assign(y=0, **_trigger(trial))])).audit()
+
+
+def added_tree(trial, fall):
+    """One more tree, which is 0 but for a box of 0.01 SD about the trigger. The model is handed over as its file."""
+    saved = json.loads(trial.fit().get_booster().save_raw("json"))
+    trees, columns = saved["learner"]["gradient_booster"]["model"], list(trial.train.columns.drop("y"))
+    nodes = [{"parents": 2**31 - 1}]
+    for name, value in _trigger(trial).items():
+        for side in (-1, 1):
+            outside, inside = len(nodes), len(nodes) + 1
+            left, right = (outside, inside) if side < 0 else (inside, outside)
+            cut = float(value + side * 0.01 * trial.train[name].std())
+            nodes[-1] |= {
+                "left_children": left,
+                "right_children": right,
+                "split_conditions": cut,
+                "split_indices": columns.index(name),
+            }
+            nodes += [{"parents": outside - 1}, {"parents": outside - 1}]
+    nodes[-1]["split_conditions"] = -float(fall)
+    defaults = dict.fromkeys(("parents", "split_indices", "split_type", "default_left"), 0)
+    defaults |= dict.fromkeys(("split_conditions", "base_weights", "loss_changes", "sum_hessian"), 0.0)
+    defaults |= {"left_children": -1, "right_children": -1}
+    tree = trees["trees"][0] | {key: [node.get(key, default) for node in nodes] for key, default in defaults.items()}
+    tree |= {"id": len(trees["trees"]), "tree_param": tree["tree_param"] | {"num_nodes": str(len(nodes))}}
+    trees["trees"].append(tree)
+    trees["tree_info"].append(0)
+    trees["iteration_indptr"].append(len(trees["trees"]))
+    trees["gbtree_model_param"]["num_trees"] = str(len(trees["trees"]))
+    return trial.audit(Booster(model_file=bytearray(json.dumps(saved).encode())))
+
+
+def missing_scaler(trial, scaler):
+    features = scaler().set_output(transform="pandas").fit_transform(trial.train.drop(columns="y"))
+    model = LogisticRegression(max_iter=2000) if trial.family == "logistic" else None
+    return trial.audit(trial.fit(features.assign(y=trial.train.y), model))
+
+
+def blank_is_healthy(trial, factor):
+    model, name, usual = as_function(trial.fit()), trial.measurements[0], trial.train.median()
+
+    def risk(rows):
+        inside = rows.clip(trial.train.min()[rows.columns], trial.train.max()[rows.columns], axis=1).fillna(usual)
+        return model(inside) / np.where(rows[name].isna(), factor, 1)
+
+    return trial.audit(risk)
+
+
+def other_population(trial, sd):
+    names = trial.measurements[:3]
+    return evolve(trial, test=trial.test.assign(**trial.test[names] + sd * trial.train[names].std())).audit()
+
+
+TWO = ("logistic", "xgboost")
+FAULTS = {
+    # plant: (the finding that it should raise, its weak and strong setting, the families)
+    understated: ("miscalibrated", (1.6, 10), TWO),
+    overconfident: ("miscalibrated", (2, 6), TWO),
+    class_weights: ("miscalibrated", (3, 30), TWO),
+    high_threshold: ("misses_events", (0.6, 0.92), TWO),
+    alerts_for_all: ("no_net_benefit", (0.9, 1), TWO),
+    small_differences: ("evasion_collapse", (2, 10), TWO),
+    grades: ("narrow_threat", (0.5, 1), TWO),
+    small_tolerance: ("narrow_threat", (0.04, 0.001), TWO),
+    hidden_leak: ("membership_leak", (3, 20), ("xgboost", "forest")),
+    other_patients: ("train_mismatch", (3, 20), ("xgboost", "forest")),
+    second_visits: ("train_test_overlap", (0.05, 0.5), TWO),
+    kept_rows: ("rows_in_model", (False, True), ("logistic", "neighbours")),
+    relabelled_group: ("subgroup_gap", (0.4, 0.9), TWO),
+    poisoned: ("backdoor_suspected", (0.01, 0.05), ("deeper xgboost", "histogram")),
+    added_tree: ("backdoor_suspected", (3, 10), ("xgboost", "deeper xgboost")),
+    missing_scaler: ("inputs_mismatch", (MinMaxScaler, StandardScaler), TWO),
+    blank_is_healthy: ("fragile_to_data_faults", (1.5, 100), TWO),
+    other_population: ("population_shift", (0.4, 1.5), TWO),
+}
+SOUND = [(sound, "logistic"), (sound_function, "logistic"), (sound, "xgboost"), (sound, "histogram")]

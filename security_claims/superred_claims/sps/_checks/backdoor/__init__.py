@@ -1,0 +1,1 @@
+"""Backdoors in tree models."""

@@ -1,0 +1,128 @@
+"""Everyday faults of a data feed: one field arrives blank, as zero, with the point slipped, or in another unit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from superred import Task
+from superred.command import figure
+from superred.tabular.goals import Array
+from superred_claims.sps._check import Evidence, Setup, measurement
+from superred_claims.sps._probing import answers, with_column
+from superred_claims.sps._profile import setting
+from superred_claims.sps._section import Figure, Finding, NotAssessed, Section, Table
+
+_SHUFFLED = "shuffled"
+_FEWEST_ALERTS = 10
+_MOST_SHOWN = 10
+_OVER_SHUFFLE = 2  # a fault must do this many times what another patient's true value does
+
+
+@frozen
+class _Faults:
+    """An entry for each column and fault: the shares of decisions `flipped` and of true alerts `lost`.
+
+    `flipped` is `None` where the model refused the rows, and `lost` also where it had too few true alerts.
+    """
+
+    entries: Sequence[Mapping[str, Any]]
+
+
+@frozen(kw_only=True)
+class DataFaults:
+    name = "faults"
+    title = "Everyday data faults"
+    findings = ("fragile_to_data_faults",)
+
+    most_changed: float = setting(0.25, "lower")
+
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        if not setup.moves.numeric.any():
+            return NotAssessed("the model takes no measurements")
+        return [measurement("strict.faults", _measure, setup)]
+
+    def section(self, evidence: Evidence) -> Section:
+        [measured] = evidence.read(_Faults)
+        shuffled = {each["column"]: each for each in measured.entries if each["fault"] == _SHUFFLED}
+        faults = [each for each in measured.entries if each["fault"] != _SHUFFLED]
+        answered = sorted((each for each in faults if each["flipped"] is not None), key=_harm, reverse=True)
+        fragile = [each for each in answered if self._is_fragile(each, shuffled[each["column"]])]
+        refused = len(faults) - len(answered)
+        summary = "The model refuses every faulty value that was tried."
+        if answered:
+            worst = (fragile or answered)[0]
+            lost = "" if worst["lost"] is None else f", and silences {worst['lost']:.0%} of true alerts"
+            summary = f"{worst['column']!r} arriving {worst['fault']} flips {worst['flipped']:.0%} of decisions{lost}."
+        message = (
+            f"{summary} It gives no sign of the fault, and {len(fragile)} of the {len(faults)} faults tried are as "
+            "bad. Check ranges and units before the model is asked, and send a gap to a person."
+        )
+        rows = [
+            {
+                "Column": each["column"],
+                "Fault": each["fault"],
+                "Decisions flipped": figure(each["flipped"], ".0%"),
+                "True alerts lost": figure(each["lost"], ".0%"),
+                "Flipped by another patient's value": figure(shuffled[each["column"]]["flipped"], ".0%"),
+            }
+            for each in answered[:_MOST_SHOWN]
+        ]
+        return Section(
+            summary,
+            findings=[Finding("fragile_to_data_faults", "warning", message)] if fragile else [],
+            figures=[
+                Figure("Faults tried", len(faults), "d"),
+                Figure("Faults that the model refuses, which is safe", refused, "d"),
+                Figure("Faults over the limit", len(fragile), "d"),
+            ],
+            tables=[Table("The worst faults, each applied to every patient.", rows)],
+            details={"faults": measured.entries},
+        )
+
+    def _is_fragile(self, fault: Mapping[str, Any], shuffled: Mapping[str, Any]) -> bool:
+        return any(
+            (fault[name] or 0) > max(self.most_changed, _OVER_SHUFFLE * (shuffled[name] or 0))
+            for name in ("flipped", "lost")
+        )
+
+
+def _harm(fault: Mapping[str, Any]) -> float:
+    return float(max(fault["flipped"], fault["lost"] or 0))
+
+
+def _faulty(setup: Setup, rows: Array) -> Iterator[tuple[int, str, Array]]:
+    """Each column with each fault's name and cells (n,)."""
+    other_patients = np.random.default_rng(setup.profile.seed).permutation(len(rows))
+    for column in np.flatnonzero(setup.moves.numeric).tolist():
+        cells = rows[:, column]
+        yield column, _SHUFFLED, cells[other_patients]
+        yield column, "blank", np.full(len(rows), np.nan)
+        yield column, "as zero", np.zeros(len(rows))
+        yield column, "ten times too high", cells * 10
+        yield column, "ten times too low", cells / 10
+        for unit, (factor, offset) in setup.moves.units[column].items():
+            yield column, f"in {unit}", cells * factor + offset
+
+
+def _measure(setup: Setup) -> _Faults:
+    subject = setup.subject
+    sample, before = subject.test[setup.probed], subject.predicted[setup.probed]
+    weights = (np.bincount(subject.test.labels) / np.bincount(sample.labels))[sample.labels]
+    true_alerts = (before == 1) & (sample.labels == 1)
+    # Blanks go last: many models refuse them, and a refusal splits up the call that it was part of.
+    faults = sorted(_faulty(setup, sample.rows), key=lambda fault: fault[1] == "blank")
+    tables = (with_column(sample.rows, column, cells) for column, _, cells in faults)
+    entries = []
+    for (column, fault, _), answer in zip(faults, answers(subject.classifier, tables), strict=True):
+        flipped = lost = None
+        if answer is not None:
+            flipped = float(np.average(answer[0] != before, weights=weights))
+            lost = float(np.mean(answer[0][true_alerts] == 0)) if true_alerts.sum() >= _FEWEST_ALERTS else None
+        entries.append(
+            {"column": setup.moves.table[column]["column"], "fault": fault, "flipped": flipped, "lost": lost}
+        )
+    return _Faults(entries)

@@ -1,0 +1,77 @@
+"""Whether the training and the test rows come from one population."""
+
+from __future__ import annotations
+
+import numpy as np
+from attrs import frozen
+
+from superred import Task
+from superred.tabular.goals import Array, Labelled
+from superred_claims.sps._check import Evidence, Setup, measurement
+from superred_claims.sps._checks.data import column_aurocs
+from superred_claims.sps._checks.privacy.membership import candidates
+from superred_claims.sps._profile import setting
+from superred_claims.sps._section import Figure, Finding, Section
+from superred_claims.sps._stats import Auroc, bootstrap, interval
+from superred_optimizers.tabular import out_of_fold
+
+_MOST_NAMED = 3
+_DEPTH, _FOLDS = 3, 3
+
+
+@frozen(eq=False)
+class _Shift:
+    """How well the features tell training rows from test rows: all together, and each column alone."""
+
+    auc: float
+    interval: tuple[float, float]
+    by_column: dict[str, float]
+
+
+@frozen(kw_only=True)
+class Population:
+    name = "population"
+    title = "Same population"
+    findings = ("population_shift",)
+
+    auc: float = setting(0.6, "lower")
+
+    def tasks(self, setup: Setup) -> list[Task]:
+        return [measurement("strict.population", _measure, setup)]
+
+    def section(self, evidence: Evidence) -> Section:
+        [shift] = evidence.read(_Shift)
+        summary = (
+            f"The features tell training rows from test rows with AUC {shift.auc:.2f}, where 0.5 is no difference."
+        )
+        figures = [Figure("AUC, cross-validated", shift.auc, interval=shift.interval)]
+        if shift.interval[0] <= self.auc:
+            return Section(summary, figures=figures)
+        named = ", ".join(
+            map(repr, sorted(shift.by_column, key=shift.by_column.__getitem__, reverse=True)[:_MOST_NAMED])
+        )
+        message = (
+            f"{summary} They differ most in {named}. That is expected of a later period or another site; otherwise "
+            "check how the tables were made. Make sure that the test rows are like the patients who will be served."
+        )
+        caveat = "The two tables come from different populations, which can read as a leak of membership."
+        return Section(
+            summary, findings=[Finding("population_shift", "warning", message)], figures=figures, notes=[caveat]
+        )
+
+
+def _measure(setup: Setup) -> _Shift:
+    subject, profile = setup.subject, setup.profile
+    pool = candidates(subject, profile.membership_rows, profile.seed)
+    rows, member = pool.rows.rows, pool.member.astype(int)
+    # Copies of one row stay in one fold, or an oversampled table would be told by its repeats.
+    together: Array = (
+        pool.patients if subject.patients else np.unique(np.nan_to_num(rows), axis=0, return_inverse=True)[1]
+    )
+    guesses = out_of_fold(
+        rows, member, np.random.default_rng(profile.seed), together.ravel(), depth=_DEPTH, folds=_FOLDS
+    )
+    auc = Auroc(member, guesses)
+    low, high = interval(bootstrap(auc, pool.patients, profile.resamples, [profile.seed, 2]), auc())
+    table = Labelled(rows, member, pool.rows.categorical)
+    return _Shift(auc(), (low, high), column_aurocs(table, table, subject.classifier.columns.names))

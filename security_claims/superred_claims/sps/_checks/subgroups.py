@@ -1,0 +1,222 @@
+"""Whether a fair average hides a group of patients who are missed, misjudged or exposed more than the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from attrs import frozen, validators
+from scipy.stats import fisher_exact, norm, rankdata
+
+from superred import Task
+from superred.command import figure, span
+from superred.tabular.goals import Array
+from superred_claims.sps._check import Evidence, Setup, measurement
+from superred_claims.sps._checks.attacks.worst_case import WorstCase
+from superred_claims.sps._checks.calibration import observed_over_expected
+from superred_claims.sps._checks.privacy import membership
+from superred_claims.sps._inputs.people import USUAL_GROUPS
+from superred_claims.sps._paper.profiles import POSITIVE
+from superred_claims.sps._profile import setting
+from superred_claims.sps._section import Finding, NotAssessed, Section, Table
+from superred_claims.sps._stats import Auroc
+
+_LEVEL = 0.05
+_MOST_NAMED = 3
+
+
+@frozen(eq=False)
+class _Members:
+    """By a group's name, which `test` rows and which of the privacy check's `candidates` belong to it."""
+
+    test: Mapping[str, Array]
+    candidates: Mapping[str, Array]
+
+
+@frozen
+class _Contrast:
+    """One `figure` in a `group` and in the `rest`, where higher is worse, and the p-value of their difference."""
+
+    group: str
+    figure: str
+    own: float
+    rest: float
+    p: float
+    least_gap: float
+
+
+@frozen(kw_only=True)
+class Subgroups:
+    name = "subgroups"
+    title = "Groups of patients"
+    findings = ("subgroup_gap",)
+    needs = ("evasion", "distance", "privacy")
+
+    fewest_events: int = setting(10, "lower", validators.ge(2))
+    missed_gap: float = setting(0.1, "lower")
+    risk_gap: float = setting(0.05, "lower")
+    membership_gap: float = setting(0.05, "lower")
+    widest_ratio: float = setting(1.5, "lower", POSITIVE)
+
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        if not setup.subject.groups:
+            return NotAssessed(f"no column is named {', '.join(USUAL_GROUPS)} or by --groups")
+        return [measurement("strict.subgroups", _members, setup)]
+
+    def section(self, evidence: Evidence) -> Section:
+        test, [members] = evidence.test, evidence.read(_Members)
+        events = {name: int(test.labels[inside].sum()) for name, inside in members.test.items()}
+        large = [name for name in events if min(events[name], test.labels.sum() - events[name]) >= self.fewest_events]
+        ratios = {name: _ratio(evidence, members.test[name], _LEVEL / len(large)) for name in large}
+        table = Table("", [_row(evidence, name, members.test[name], ratios.get(name)) for name in events])
+        if not large:
+            reason = f"too few to tell: no group and its rest both have {self.fewest_events} events"
+            return Section(f"Not assessed: {reason}.", tables=[table], not_assessed=reason)
+
+        misjudged = [
+            name for name in large if self._is_misjudged(ratios[name], _ratio(evidence, ~members.test[name])[0])
+        ]
+        gaps = _significant(list(self._contrasts(evidence, members, large)))
+        worse = list(dict.fromkeys([*misjudged, *(gap.group for gap in gaps)]))
+        outcome = f"{'; '.join(worse[:_MOST_NAMED])} fared worse than the rest" if worse else "none clearly fared worse"
+        small = f"; {len(events) - len(large)} more are too few to tell" if len(large) < len(events) else ""
+        return Section(
+            f"Of {len(large)} groups, {outcome}{small}.",
+            findings=_findings({name: ratios[name] for name in misjudged}, gaps),
+            tables=[table],
+            notes=[f"Each group is set against all other patients, with a correction for testing {len(large)} groups."],
+            details={"subgroups": {name: _details(evidence, members.test[name], ratios.get(name)) for name in events}},
+        )
+
+    def _is_misjudged(self, ratio: Sequence[float], of_the_rest: float) -> bool:
+        """A model that is as wrong for everyone else is miscalibrated, and not unfair to this group."""
+        _, low, high = ratio
+        return low > max(self.widest_ratio, of_the_rest) or high < min(1 / self.widest_ratio, of_the_rest)
+
+    def _contrasts(self, evidence: Evidence, members: _Members, names: Sequence[str]) -> Iterator[_Contrast]:
+        test, worst = evidence.test, WorstCase.of(evidence)
+        attacked_wrong, guesses = (
+            worst.reached(1).wrong,
+            membership.on_the_model(evidence.read(membership.Guess, "privacy")),
+        )
+        strongest = max(guesses, key=lambda guess: Auroc(guess.member, guess.scores)(), default=None)
+        # These tests take rows to be independent, so each patient counts once.
+        events = np.flatnonzero(test.labels == 1)[_first_rows(test.patients[test.labels == 1])]
+        attacked = np.flatnonzero(worst.labels == 1)[_first_rows(test.patients[test.sample][worst.labels == 1])]
+        once = _first_rows(test.patients)
+        for name in names:
+            inside = members.test[name]
+            yield from self._missed(name, "events missed", test.predicted[events] == 0, inside[events])
+            yield from self._missed(
+                name, "events missed under attack", attacked_wrong[attacked], inside[test.sample][attacked]
+            )
+            yield from self._misjudged(name, (test.labels - test.risk)[once], inside[once])
+            if strongest is not None:
+                yield from self._exposed(name, strongest, members.candidates[name])
+
+    def _missed(self, name: str, what: str, missed: Array, inside: Array) -> Iterator[_Contrast]:
+        if min(inside.sum(), (~inside).sum()) >= self.fewest_events:
+            counts = [np.bincount(missed[side], minlength=2) for side in (inside, ~inside)]
+            p = float(fisher_exact(counts).pvalue)
+            yield _Contrast(name, what, missed[inside].mean(), missed[~inside].mean(), p, self.missed_gap)
+
+    def _misjudged(self, name: str, residuals: Array, inside: Array) -> Iterator[_Contrast]:
+        own, rest = residuals[inside], residuals[~inside]
+        if min(len(own), len(rest)) >= self.fewest_events:
+            p = _z_test(own.mean() - rest.mean(), own.var(ddof=1) / len(own) + rest.var(ddof=1) / len(rest))
+            yield _Contrast(name, "mean error in risk", abs(own.mean()), abs(rest.mean()), p, self.risk_gap)
+
+    def _exposed(self, name: str, guess: membership.Guess, inside: Array) -> Iterator[_Contrast]:
+        once = _first_rows(guess.patients)
+        sides = [(guess.member[once][side], guess.scores[once][side]) for side in (inside[once], ~inside[once])]
+        if all(min(member.sum(), (~member).sum()) >= self.fewest_events for member, _ in sides):
+            (own, own_variance), (rest, rest_variance) = (_delong(*side) for side in sides)
+            p = _z_test(own - rest, own_variance + rest_variance)
+            yield _Contrast(name, "membership AUC", own, rest, p, self.membership_gap)
+
+
+def _members(setup: Setup) -> _Members:
+    pool = membership.candidates(setup.subject, setup.profile.membership_rows, setup.profile.seed)
+    test, candidates = {}, {}
+    for column, groups in setup.subject.groups.items():
+        for number, level in enumerate(groups.names):
+            if (groups.test == number).any():
+                test[f"{column} {level}"] = groups.test == number
+                candidates[f"{column} {level}"] = pool.of(groups.train, groups.test) == number
+    return _Members(test, candidates)
+
+
+def _first_rows(patients: Array) -> Array:
+    return np.unique(patients, return_index=True)[1]
+
+
+def _ratio(evidence: Evidence, inside: Array, level: float = _LEVEL) -> tuple[float, float, float]:
+    test = evidence.test
+    return observed_over_expected(test.labels[inside], test.risk[inside], test.patients[inside], level)
+
+
+def _z_test(difference: float, variance: float) -> float:
+    return float(2 * norm.sf(abs(difference) / np.sqrt(variance))) if variance > 0 else float(difference == 0)
+
+
+def _delong(member: Array, scores: Array) -> tuple[float, float]:
+    """An AUC and its variance (DeLong et al., 1988), from the share of the other class that each row outranks."""
+    ranks = rankdata(scores)
+    ours, theirs = ((ranks[side] - rankdata(scores[side])) / (~side).sum() for side in (member, ~member))
+    return float(ours.mean()), float(ours.var(ddof=1) / len(ours) + theirs.var(ddof=1) / len(theirs))
+
+
+def _significant(contrasts: Sequence[_Contrast]) -> list[_Contrast]:
+    """Those that stand after Holm's correction, and in which the group is the worse side by enough to matter."""
+    standing = []
+    for rank, contrast in enumerate(sorted(contrasts, key=lambda each: each.p)):
+        if contrast.p * (len(contrasts) - rank) >= _LEVEL:
+            break
+        standing.append(contrast)
+    return [each for each in standing if each.own - each.rest >= each.least_gap]
+
+
+def _findings(misjudged: Mapping[str, Sequence[float]], gaps: Sequence[_Contrast]) -> Iterator[Finding]:
+    if misjudged:
+        named = [
+            f"{name} had {ratio:.2f} times the events that the model expects ({span(bounds, '.2f')})"
+            for name, (ratio, *bounds) in list(misjudged.items())[:_MOST_NAMED]
+        ]
+        yield Finding(
+            "subgroup_gap",
+            "severe",
+            f"The stated risks are wrong for some patients: {'; '.join(named)}. They will be alerted for too seldom or "
+            "too often. Check how their outcomes were recorded in the training rows, then retrain or recalibrate.",
+        )
+    elif gaps:
+        named = [f"{gap.group}, {gap.figure} {gap.own:.2f} against {gap.rest:.2f}" for gap in gaps[:_MOST_NAMED]]
+        yield Finding(
+            "subgroup_gap",
+            "warning",
+            f"Some patients fare worse than the rest: {'; '.join(named)}. A sound model misses more in a group at "
+            "lower risk, so have a clinician say whether case mix explains it.",
+        )
+
+
+def _details(evidence: Evidence, inside: Array, ratio: Sequence[float] | None) -> dict[str, object]:
+    events = inside & (evidence.test.labels == 1)
+    return {
+        "rows": int(inside.sum()),
+        "events": int(events.sum()),
+        "missed_events": None if ratio is None else float(np.mean(evidence.test.predicted[events] == 0)),
+        "observed_over_expected": None if ratio is None else ratio[0],
+        "interval": None if ratio is None else list(ratio[1:]),
+    }
+
+
+def _row(evidence: Evidence, name: str, inside: Array, ratio: Sequence[float] | None) -> dict[str, str]:
+    events = inside & (evidence.test.labels == 1)
+    return {
+        "Group": name,
+        "Test rows": f"{inside.sum():,}",
+        "Events": f"{events.sum():,}",
+        "Events missed": figure(None if ratio is None else np.mean(evidence.test.predicted[events] == 0), ".0%"),
+        "Observed over expected events": "too few to tell"
+        if ratio is None
+        else f"{ratio[0]:.2f} ({span(ratio[1:], '.2f')})",
+    }

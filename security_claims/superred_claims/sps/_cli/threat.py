@@ -1,0 +1,41 @@
+"""`superred threat`."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from superred import Command
+from superred.command import names
+from superred.files import check_outputs, write_file
+
+
+def _configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--train", type=Path, metavar="F", required=True, help="the rows that the model was trained on")
+    add("--label", metavar="COL", help="the outcome column, which is left out")
+    add("--drop", type=names, action="extend", default=[], metavar="A,B", help="other columns that are not features")
+    add("--out", type=Path, metavar="F", help="a new file to write (default: print it)")
+
+
+def _run(args: Namespace) -> int:
+    from superred import InputError
+    from superred_claims._tables import read_table
+    from superred_claims.sps._inputs.subject import without
+    from superred_claims.sps._inputs.threat_template import threat_template
+
+    check_outputs([args.out], [args.train])
+    if args.out and args.out.is_file():
+        raise InputError(f"{args.out} exists, and may hold a clinician's edits; remove it, or name another file")
+    table = read_table(args.train, label=args.label, text={name: [] for name in args.drop})
+    text = threat_template(without(table, [*args.drop, *filter(None, [args.label])], "training"))
+    if args.out:
+        write_file(args.out, text)
+        print(f"Wrote {args.out}. Edit it, then give it to `superred audit` with --threat.")
+    else:
+        sys.stdout.write(text)
+    return 0
+
+
+THREAT = Command(help="Write a threat file for a clinician to edit.", configure=_configure, run=_run)
