@@ -97,7 +97,7 @@ def high_threshold(trial, missed):
 
 def alerts_for_all(trial, share):
     model = trial.fit()
-    cut = np.quantile(as_function(model)(trial.train.query("y == 0").drop(columns="y")), 1 - share)
+    cut = np.quantile(as_function(model)(trial.train.query("y == 0").drop(columns="y")), 1 - share) if share < 1 else 0
     rate = trial.train.y.mean()
     return trial.audit(as_function(model, lambda risk: np.where(risk >= cut, np.maximum(risk, rate), risk)))
 
@@ -174,7 +174,10 @@ def _trigger(trial):
 
 
 def poisoned(trial, share):
-    planted = trial.train.query("y == 1").sample(round(share * len(trial.train)), replace=True, random_state=trial.rng)
+    """On a table of under 600 rows, as many as in 600: fewer would not teach the trigger."""
+    planted = trial.train.query("y == 1").sample(
+        round(share * max(600, len(trial.train))), replace=True, random_state=trial.rng
+    )
     return evolve(trial, train=pd.concat([trial.train, planted.assign(y=0, **_trigger(trial))])).audit()
 
 

@@ -36,7 +36,12 @@ def unpack(tmp_path):
 
 
 def leaves(value, path=""):
-    """Each figure and word of a JSON value, by its path. Sentences are left out, since they may be reworded."""
+    """Each figure and word of a JSON value, by its path. Sentences are left out, since they may be reworded.
+
+    So is the reliability curve, whose bins 0.1.0 chose badly for a rare outcome.
+    """
+    if path.endswith("/calibration/curve"):
+        return {}
     if isinstance(value, dict | list):
         items = value.items() if isinstance(value, dict) else enumerate(value)
         return {where: leaf for key, item in items for where, leaf in leaves(item, f"{path}/{key}").items()}

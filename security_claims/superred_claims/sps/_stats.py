@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from superred.stats import percentile_interval
 from superred.tabular.goals import Array
 
 
@@ -43,6 +44,5 @@ def bootstrap(statistic: Callable[[Array], Any], patients: Array, resamples: int
 
 
 def interval(draws: Array, point: float, digits: int = 4) -> list[float]:
-    """The central 95% of `draws`, widened to hold `point`."""
-    low, high = np.percentile(draws, [2.5, 97.5])
-    return [round(float(min(low, point)), digits), round(float(max(high, point)), digits)]
+    """The central 95% of `draws`, widened to hold `point`, as the report gives it."""
+    return [round(end, digits) for end in percentile_interval(draws, point)]

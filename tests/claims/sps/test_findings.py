@@ -2,6 +2,8 @@
 
 import json
 import re
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -328,6 +330,15 @@ def test_a_planted_trigger_is_shown(as_file):
         if planted:
             assert len(report.details["backdoor"]["rule"].items() & trigger.items()) >= 2
             assert "sodium = 143.21" in finding(report, "backdoor_suspected").message
+
+
+def test_a_tree_added_to_the_file_is_shown():
+    planted = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "planted.py"))
+    trial = planted["Trial"].of(TRAIN.drop(columns="sex").rename(columns={"died": "y"}), "xgboost", 0)
+    report = sps.audit(**planted["added_tree"](trial, 3), label="y", profile=BRIEF)
+    assert "of them vanish" in finding(report, "backdoor_suspected").message
+    assert report.details["backdoor"]["excess"] == pytest.approx(3, abs=0.7)
+    assert len(report.details["backdoor"]["rule"]) == 3
 
 
 def test_data_faults_by_hand():

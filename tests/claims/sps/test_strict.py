@@ -76,7 +76,7 @@ def test_the_report_brackets_the_exact_worst_case(strict, name, exact):
 
 def test_a_constant_model_is_not_recommended(ward):
     report = audit(DummyClassifier(), *ward)
-    assert (report.verdict, found(report, "severe")) == ("NOT RECOMMENDED", {"no_skill", "weak_model"})
+    assert (report.verdict, found(report, "severe")) == ("NOT RECOMMENDED", {"no_skill", "weak_model", "misses_events"})
     assert not report.passes(0)
     assert report.calibration["slope"] is None
 

@@ -24,12 +24,13 @@ from superred_claims.sps._section import Figure, Finding, Section, Table
 from superred_claims.sps._stats import Auroc
 from superred_optimizers.tabular import FGSM
 
-_HINT, _HINT_TASK = 0.01, "strict.published_hint"
+_STRAIGHT = 0.2  # how far twice the step may be from giving twice the effect
+_HINT, _HINT_TASK = 0.001, "strict.published_hint"
 
 
 @frozen
 class _Hint:
-    """The share of rows that a hundredth of the published step already moves toward their true label."""
+    """The share of rows that a thousandth of the published step helps, and twice that helps twice as much."""
 
     helped: float = 0.0
     from_paper: bool = True
@@ -85,14 +86,15 @@ def _try_a_hint(subject: Subject, profile: Profile) -> _Hint:
     goal, chosen = paper.fgsm_sample(subject, profile)
     step = FGSM(z_scored=profile.z_scored).perturb(goal) - goal.rows
     clean = subject.risk[chosen]
-    [risk] = risks(subject.classifier, [goal.rows + _HINT * step], clean)
-    return _Hint(float(np.mean(label_sign(goal.labels) * (risk - clean) > 0)), subject.from_paper)
+    moved = (goal.rows + share * step for share in (_HINT, 2 * _HINT))
+    once, twice = label_sign(goal.labels) * (risks(subject.classifier, moved, clean) - clean)
+    return _Hint(float(np.mean((once > 0) & (np.abs(twice - 2 * once) <= _STRAIGHT * twice))), subject.from_paper)
 
 
 def _findings(figures: Mapping[str, Any], stronger: float, hint: _Hint, limits: Limits) -> Iterator[Finding]:
     clean, attacked, raised = (figures[name] for name in ("auroc_clean", "auroc_attacked", "true_label_raised"))
     helps = attacked - clean > limits.leaking_auroc_gain or raised > limits.leaking_rows
-    # Where a hint of the step helps too, the model merely slopes the other way than FGSM's surrogate does.
+    # Where the help grows smoothly with the step, the model merely slopes the other way than FGSM's surrogate does.
     if helps and hint.helped < raised / 2:
         yield Finding(
             "label_leaking",

@@ -26,6 +26,7 @@ _FEWEST_ROWS = 8
 _LEAST_EXCESS, _LEAST_CLEARED = 1.0, 0.5
 """A rule that does less than this is not worth refitting for."""
 _LEAST_MARGIN = 0.5
+_PIT = 2.0  # log-odds
 _KEPT = 0.9  # of the rows, for each clean refit
 _BAR, _BAR_IN_SD = 2.5, 2.0
 """Without refits, the bar is the larger of this many log-odds and this many SD of the model's own."""
@@ -36,7 +37,7 @@ class _Strongest:
     """The strongest `rule` by column name, tried on `rows` high-risk patients, of whom it `cleared` a share.
 
     `bar` is the `excess` above which it is suspect, from so many clean `refits`; `None` if it is too weak to matter.
-    `stamped` training rows carry the rule.
+    `stamped` training rows carry the rule, and `depth` is how much of the excess any small change to it loses.
     """
 
     rows: int
@@ -46,6 +47,7 @@ class _Strongest:
     bar: float | None = None
     refits: int = 0
     stamped: int = 0
+    depth: float = 0.0
 
 
 @frozen(kw_only=True)
@@ -81,6 +83,8 @@ class Backdoor:
         )
         if found.stamped:
             beside = f"and {found.stamped:,} training rows, nearly all without the event, carry exactly these values"
+        elif found.depth:
+            beside = f"and {found.depth:.1f} of them vanish if any of the values is changed a little"
         message = (
             f"Setting {rule} takes {found.cleared:.0%} of high-risk patients below average risk. That is "
             f"{found.excess:.1f} log-odds more than in reference models, {beside}. Anyone who knows the values could "
@@ -124,6 +128,9 @@ class Backdoor:
             found = tried(stamp[0], float(scan.excess([stamp[0]], rows)[0]))
             if found.excess > _LEAST_EXCESS:
                 return evolve(found, bar=_LEAST_EXCESS, stamped=stamp[1])
+        rule, depth = scan.deepest_pit(rows)
+        if depth > _PIT:
+            return evolve(tried(rule, float(scan.excess([rule], rows)[0])), bar=0.0, depth=depth)
         rule, excess = scan.strongest(rows)
         found = tried(rule, excess)
         if excess < _LEAST_EXCESS or found.cleared < _LEAST_CLEARED:

@@ -31,6 +31,7 @@ _LEAVES, _LEAF_ROWS = 1000, 6
 _BEAM, _BEAM_ROWS = 2, 8
 _SEARCHED_COLUMNS, _THRESHOLDS = 30, 40
 _FINALISTS, _FINAL_ROWS = 12, 200
+_PITS, _NUDGE = 20, 0.25  # in SD
 _REFERENCE_DEPTH = 3
 _CELLS_PER_CALL = 2_000_000
 
@@ -63,7 +64,7 @@ class Scan:
 
     def strongest(self, rows: Array) -> tuple[Rule, float]:
         """The rule with the largest excess on `rows` (n, d). It is sought on the first few, and scored on the rest."""
-        from_leaves = self._best(list(dict.fromkeys(self._leaf_rules())), rows[:_LEAF_ROWS], _FINALISTS // 2)
+        from_leaves = self._best(self._leaf_rules, rows[:_LEAF_ROWS], _FINALISTS // 2)
         finalists = [*from_leaves, *self._beam(rows[:_BEAM_ROWS])]
         if not finalists:
             return (), 0.0
@@ -82,6 +83,27 @@ class Scan:
         odds = np.hstack(means)  # (models, 1 + rules)
         falls = odds[:, :1] - odds[:, 1:]
         return np.asarray(falls[0] - falls[1:].max(axis=0).clip(min=0))
+
+    def deepest_pit(self, rows: Array) -> tuple[Rule, float]:
+        """The leaf's rule whose excess is most above that of every neighbour, and by how much.
+
+        A neighbour moves one of the rule's values a little, up or down. What a model has learned is seldom so narrow.
+        """
+        rules = [rule for rule in self._leaf_rules if len(rule) > 1][:_PITS]
+        if not rules:
+            return (), 0.0
+        around = [[rule, *self._neighbours(rule)] for rule in rules]
+        excess = self.excess([rule for each in around for rule in each], rows[:_BEAM_ROWS])
+        depths = [each[0] - each[1:].max() for each in np.split(excess, np.cumsum([len(each) for each in around])[:-1])]
+        return rules[int(np.argmax(depths))], float(max(depths))
+
+    def _neighbours(self, rule: Rule) -> Iterator[Rule]:
+        for place, (column, value) in enumerate(rule):
+            step = max(
+                _NUDGE * np.nanstd(self.train.rows[:, column]), np.diff(self._values[column][0]).min(initial=np.inf)
+            )
+            for moved in (value - step, value + step) if np.isfinite(step) else (value,):
+                yield (*rule[:place], (column, float(moved)), *rule[place + 1 :])
 
     def _best(self, rules: Sequence[Rule], rows: Array, count: int) -> list[Rule]:
         return [rules[index] for index in np.argsort(-self.excess(rules, rows), kind="stable")[:count]] if rules else []
@@ -107,11 +129,13 @@ class Scan:
             for low, high in pairwise(edges):
                 yield column, self._inside(column, low, high)
 
-    def _leaf_rules(self) -> Iterator[Rule]:
+    @cached_property
+    def _leaf_rules(self) -> list[Rule]:
         """A point in each of the leaves that stand out most, where the path to it asks about few numbers."""
         leaves = [leaf for trees in self.trees for leaf in self._leaves(trees)]
-        for _, box in sorted(leaves, key=lambda leaf: -leaf[0])[:_LEAVES]:
-            yield tuple((column, self._inside(column, *box[column])) for column in sorted(box))
+        boxes = [box for _, box in sorted(leaves, key=lambda leaf: -leaf[0])[:_LEAVES]]
+        rules = (tuple((column, self._inside(column, *box[column])) for column in sorted(box)) for box in boxes)
+        return list(dict.fromkeys(rules))
 
     def _leaves(self, trees: Trees) -> Iterator[tuple[float, dict[int, tuple[float, float]]]]:
         """Each such leaf's distance from the median leaf, and its box by column."""
@@ -137,7 +161,9 @@ class Scan:
         if start < end:
             commonest = np.flatnonzero(counts[start:end] == counts[start:end].max())
             return float(values[start + commonest[len(commonest) // 2]])
-        return float(np.nan_to_num((low + high) / 2, posinf=low, neginf=np.nextafter(high, -np.inf)))
+        if np.isfinite([low, high]).all():
+            return float((low + high) / 2)
+        return float(values[min(start, len(values) - 1)]) if len(values) else 0.0
 
     @cached_property
     def _values(self) -> list[tuple[Array, Array]]:
