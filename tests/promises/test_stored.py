@@ -42,6 +42,8 @@ def leaves(value, path=""):
     """
     if path.endswith("/calibration/curve"):
         return {}
+    if path.endswith("/findings"):  # a later version may find more
+        value = {finding["id"]: finding for finding in value if isinstance(finding, dict)}
     if isinstance(value, dict | list):
         items = value.items() if isinstance(value, dict) else enumerate(value)
         return {where: leaf for key, item in items for where, leaf in leaves(item, f"{path}/{key}").items()}

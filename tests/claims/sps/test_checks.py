@@ -102,11 +102,14 @@ def test_a_stored_audit_needs_the_checks_that_it_ran(subject, tmp_path):
     assert store.load(aggregate=partial(sps.aggregate, checks=[Counting()])).aggregate().to_dict() == report.to_dict()
 
 
-def test_the_example_in_the_manual_runs():
+def test_the_example_in_the_manual_runs(wdbc):
     page = (Path(__file__).parents[3] / "docs" / "checks.md").read_text(encoding="utf-8")
     names = {"__name__": __name__}
     exec(page.split("```python\n")[1].split("```")[0], names)
-    assert names["report"].to_dict()["checks"]["size"]["figures"]["Largest radius"]["value"] == 27.22
+    assert (
+        names["report"].to_dict()["checks"]["size"]["figures"]["Largest radius"]["value"]
+        == wdbc("baseline").test.rows[:, 0].max()
+    )
 
 
 def test_the_conformance_check(subject):
