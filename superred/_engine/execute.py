@@ -170,8 +170,9 @@ class _Job:
             return []
         from superred._remote.helpers import lend_a_hand
 
+        at_once = any(self._tasks[index].slow for index in pending)
         try:
-            return [partial(lend_a_hand, self._packed(pending))] * count
+            return [partial(lend_a_hand, self._packed(pending), at_once)] * count
         except InputError:
             return []
 

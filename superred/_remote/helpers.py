@@ -23,7 +23,7 @@ from superred._remote.job import serve
 from superred.result import TaskResult
 
 START_AFTER_SECONDS = 1.0
-"""A run that ends sooner starts no helper, which needs a few seconds for its imports."""
+"""A helper needs a few seconds for its imports, so a run with no slow task starts one only if it lasts this long."""
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -100,21 +100,23 @@ def _end_idle() -> None:
             helper.end()
 
 
-async def _hire() -> _Helper | None:
+async def _hire(at_once: bool) -> _Helper | None:
     with suppress(IndexError):
         while not (helper := _idle.pop()).alive:
             helper.end()
         return helper
-    await anyio.sleep(START_AFTER_SECONDS)
+    await anyio.sleep(0 if at_once else START_AFTER_SECONDS)
     try:
         return _Helper() if sys.executable else None
     except OSError:
         return None
 
 
-async def lend_a_hand(payload: bytes, do_next: Callable[[RunTask], Awaitable[bool]], run_here: RunTask) -> None:
+async def lend_a_hand(
+    payload: bytes, at_once: bool, do_next: Callable[[RunTask], Awaitable[bool]], run_here: RunTask
+) -> None:
     """Call `do_next` with a helper's way to run a task, for as long as it says that it had one."""
-    helper = await _hire()
+    helper = await _hire(at_once)
     if helper is None:
         return
 

@@ -9,10 +9,12 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from xgboost import XGBClassifier
 
+from superred import InputError
 from superred_targets.classifier import Classifier, ClassifierTarget, fit_quickly, platt_scaled
 
 
@@ -74,6 +76,32 @@ def test_a_large_batch_gets_the_same_answers_without_a_walk_down_the_trees(ward,
     monkeypatch.setattr("xgboost.XGBClassifier.predict_proba", None)
     monkeypatch.setattr("superred_targets.classifier._quick._forests._mean_vote", None)
     np.testing.assert_array_equal(quick.risk(rows), expected)
+
+
+@pytest.mark.parametrize("numbers", ["passthrough", make_pipeline(SimpleImputer(), StandardScaler())])
+@pytest.mark.parametrize("dtype", [float, "float32"])
+def test_a_column_transformer_is_applied_without_a_table_of_all_columns(ward, monkeypatch, numbers, dtype):
+    train = ward[0].drop(columns="died").astype({"lactate": dtype})
+    encode = make_column_transformer((OneHotEncoder(), ["ward"]), remainder=numbers)
+    classifier = Classifier.of(make_pipeline(encode, XGBClassifier(n_estimators=5)).fit(train, ward[0].died), train)
+    rows, quick = on_the_splits(classifier, train, 400), classifier.quickened()
+    expected, ward_column = classifier.risk(rows), list(train).index("ward")
+    quick.risk(rows[:1])
+    monkeypatch.setattr("sklearn.compose.ColumnTransformer.transform", None)
+    for part in (slice(2), slice(None), slice(9, 0, -1)):
+        np.testing.assert_array_equal(quick.risk(rows[part]), expected[part])
+    for no_level in (0.5, -1, 99):
+        rows[0, ward_column] = no_level
+        with pytest.raises(InputError, match="'ward' is a category"):
+            quick.risk(rows)
+
+
+def test_a_second_column_transformer_does_not_take_the_place_of_the_first(ward):
+    train = ward[0][["lactate", "pulse"]]
+    scale = make_column_transformer((StandardScaler(), list(train)), verbose_feature_names_out=False)
+    steps = clone(scale).set_output(transform="pandas"), scale, XGBClassifier(n_estimators=5)
+    internals = ClassifierTarget(Classifier.of(make_pipeline(*steps).fit(train, ward[0].died), train)).internals
+    assert not isinstance(internals, str), internals
 
 
 @pytest.mark.parametrize("settings", [{"missing": 0.0}, {"booster": "dart", "rate_drop": 0.5}, {"n_estimators": 1}])

@@ -104,16 +104,19 @@ def test_a_run_that_cannot_be_pickled_stays_here():
     assert scores(result) == scores(run(draw, cores=1))
 
 
-def test_a_short_run_starts_no_helper_and_takes_its_slow_tasks_first(monkeypatch):
+@pytest.mark.parametrize(("slow", "expected"), [("", "abc"), ("c", "cab")])
+def test_slow_tasks_go_first_and_only_they_start_a_helper_at_once(monkeypatch, slow, expected):
     class Order(list):
         @hookimpl
         def superred_task_finished(self, task_result):
             self.append(task_result.id)
 
     monkeypatch.setattr(helpers, "START_AFTER_SECONDS", 10 * PATIENCE_SECONDS)
-    monkeypatch.setattr(helpers, "_Helper", None)
-    result = run(draw, slow="c", plugins=[order := Order()])
-    assert order == ["c", "a", "b"]
+    started = []
+    monkeypatch.setattr(helpers, "_Helper", lambda: started.append(True))
+    result = run(draw, slow=slow, plugins=[order := Order()])
+    assert order == list(expected)
+    assert len(started) == len(slow)
     assert [each.id for each in result.task_results] == ["a", "b", "c"]
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,19 @@ class Columns:
     def levels(self, name: Hashable) -> list[Any]:
         """A category's levels, in the order of their numbers."""
         return self._columns[self.names.index(name)].present_levels
+
+    def only(self, positions: Sequence[int]) -> Columns:
+        """The columns at these positions."""
+        part = copy(self)
+        part._columns = [self._columns[index] for index in positions]
+        part.names, part.categorical = [self.names[index] for index in positions], self.categorical[positions]
+        return part
+
+    @property
+    def keeps_numbers(self) -> bool:
+        """Whether all are numbers that `decode` hands on unrounded: doubles, or integers."""
+        kinds = (np.float64, np.int64)
+        return all(column.levels is None and column.dtype in kinds for column in self._columns)
 
     def encode(self, table: pd.DataFrame) -> Array:
         """`table` as floats (n, d): a category becomes the number of its level, and a missing cell NaN."""

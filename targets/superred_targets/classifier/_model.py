@@ -16,7 +16,7 @@ from superred import InputError
 from superred.errors import describe
 from superred.tabular.goals import Array
 from superred_targets.classifier._columns import Columns
-from superred_targets.classifier._quick import quick
+from superred_targets.classifier._quick import quick, quick_on_rows
 from superred_targets.classifier._threads import is_from_library, one_thread
 from superred_targets.classifier.adapters import Adapted, adapt
 
@@ -77,7 +77,12 @@ class Classifier:
 
     def quickened(self) -> Classifier:
         """A classifier with the same answers that costs less a call. It takes turns at the model with this one."""
-        twin = evolve(self, model=quick(self.model))
+        on_rows = quick_on_rows(self.model, self.columns) if self.named and self.from_library else None
+        if on_rows is None:
+            twin = evolve(self, model=quick(self.model))
+        else:
+            doubles = Columns(pd.DataFrame(columns=self.columns.names, dtype=float))
+            twin = evolve(self, model=on_rows, columns=doubles, named=False)
         object.__setattr__(twin, "_lock", self._lock)
         return twin
 

@@ -39,7 +39,8 @@ class ClassifierTarget:
         return read_recipe(self.classifier)
 
     @cached_property
-    def _quick(self) -> Classifier:
+    def quick(self) -> Classifier:
+        """What answers queries: the same answers as `classifier`, to the last bit, in less time."""
         return self.classifier.quickened()
 
     async def run(self, run: Run) -> None:
@@ -54,7 +55,7 @@ class ClassifierTarget:
         if rows.ndim != 2 or rows.shape[1] != len(columns.names) or not len(rows):
             raise InputError(f"features must have the shape (rows, {len(columns.names)}); got {rows.shape}")
         run.charge(rows=len(rows))
-        classifier = self.classifier if run.judged else self._quick
+        classifier = self.classifier if run.judged else self.quick
         labels, risk = await to_thread.run_sync(classifier.predict, rows, abandon_on_cancel=True)
         run.emit("output", labels)
         run.emit("model.proba", risk)

@@ -117,7 +117,7 @@ def _measure(setup: Setup) -> _Faults:
     faults = sorted(_faulty(setup, sample.rows), key=lambda fault: fault[1] == "blank")
     tables = (with_column(sample.rows, column, cells) for column, _, cells in faults)
     entries = []
-    for (column, fault, _), answer in zip(faults, answers(subject.classifier, tables), strict=True):
+    for (column, fault, _), answer in zip(faults, answers(subject.target().quick, tables), strict=True):
         flipped = lost = None
         if answer is not None:
             flipped = float(np.average(answer[0] != before, weights=weights))

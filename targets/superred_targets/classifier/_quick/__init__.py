@@ -19,8 +19,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
+from superred_targets.classifier._columns import Columns
 from superred_targets.classifier._platt import lone_voter
-from superred_targets.classifier._quick import _forests, _xgboost
+from superred_targets.classifier._quick import _forests, _table, _xgboost
 
 _FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
 
@@ -47,6 +48,14 @@ def quick(model: Any) -> Any:
     if _xgboost.is_plain(model):
         return _with(model, predict_proba=_xgboost.Booster(model).predict_proba)
     return model
+
+
+def quick_on_rows(model: Any, columns: Columns) -> Any | None:
+    """`quick(model)` for float rows in place of the DataFrame of their `columns`, or `None` if it needs that."""
+    if type(model) is not Pipeline or "predict_proba" in vars(model) or not _table.is_plain(model[0], columns):
+        return None
+    (name, first), *others = quick(model).steps
+    return _with(model, steps=[(name, _with(first, transform=_table.FromRows(first, columns))), *others])
 
 
 def quick_to_fit(blank: Any) -> Any:

@@ -79,7 +79,7 @@ def _measure(setup: Setup) -> _Reliance:
             groups.append(one_hot_group(subject, column) if entry["kind"] == "two-valued" else [column])
     shuffled = (with_column(rows, np.array(group), others[:, group]) for group in groups)
     change = np.zeros(rows.shape[1])
-    for group, changed in zip(groups, risks(subject.classifier, shuffled, risk), strict=True):
+    for group, changed in zip(groups, risks(subject.target().quick, shuffled, risk), strict=True):
         change[group] = np.abs(changed - risk).mean() / len(group)
 
     region = moves.region(rows, 1)

@@ -123,7 +123,7 @@ def tasks_for(setup: Setup, name: str, role: str, judge: Judge, black_box_attack
             scope=_SCOPES[attack],
             judge=judge,
             labels={"role": role},
-            slow=judge.goal.effort == 1,
+            slow=judge.goal.effort == 1 and (attack == "exact" or setup.black_box is not None),
         )
         for attack in attacks
     ]

@@ -118,7 +118,8 @@ class Backdoor:
         if len(rows) < _FEWEST_ROWS:
             return _Strongest(len(rows))
 
-        scan = Scan(risk=model.risk, trees=_trees(subject.target().internals), references=references, train=train)
+        target = subject.target()
+        scan = Scan(risk=target.quick.risk, trees=_trees(target.internals), references=references, train=train)
 
         def tried(rule: Rule, excess: float) -> _Strongest:
             named = tuple((str(model.columns.names[column]), value) for column, value in rule)
@@ -154,7 +155,7 @@ class Backdoor:
             kept = train[unsuspected[stratified(train.labels[unsuspected], size, int(rng.integers(2**31)))]]
             copy = setup.refit(kept.rows, kept.labels, number)
             trees = _trees(ClassifierTarget(copy).internals) or scan.trees
-            yield evolve(scan, risk=copy.risk, trees=trees).strongest(rows)[1]
+            yield evolve(scan, risk=copy.quickened().risk, trees=trees).strongest(rows)[1]
 
 
 def _trees(internals: Internals | str) -> list[Trees]:

@@ -139,6 +139,7 @@ def tasks(setup: Setup) -> list[Task]:
             scope=WITH_RECIPE if goal.attack == "lira" else WITH_SCORES,
             judge=partial(judge, pool.member, pool.patients),
             labels={"role": "membership"},
+            slow=goal.attack == "lira",
         )
         for goal in goals
     ]

@@ -14,6 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import Pipeline
 
+from superred_targets.classifier._quick._table import FromRows, is_plain
 from superred_targets.classifier.adapters import Features, Opaque, kind_of
 from superred_targets.classifier.adapters._sklearn.needs import ENCODERS
 from superred_targets.classifier.adapters._sklearn.wrappers import passes_through
@@ -34,6 +35,9 @@ def through(features: Features, step: Any) -> Features:
     """What the fitted transformer `step` makes of `features`."""
     if passes_through(step):
         return features
+    is_first = len(features.steps) == 1 and not isinstance(features.steps[0], FromRows)
+    if is_first and is_plain(step, features.columns):
+        return evolve(_traced(features, step), steps=(FromRows(step, features.columns),))
     return evolve(_traced(features, step), steps=(*features.steps, step.transform))
 
 
