@@ -156,6 +156,10 @@ def test_no_net_benefit(risk):
     assert "alert for everyone" in finding(audit(risk), "no_net_benefit").message
 
 
+def test_a_threshold_that_alerts_for_nearly_everyone_has_no_net_benefit():
+    assert "no_net_benefit" in ids(audit(true_risk, threshold=0.003))
+
+
 def test_alerting_for_no_one_is_the_rival_above_the_event_rate():
     assert (
         "for no one" in finding(audit(lambda rows: 0.7 + true_risk(rows) / 4, threshold=0.7), "no_net_benefit").message
@@ -178,6 +182,7 @@ def test_evasion_collapse(epsilon, severity):
     [
         (sps.Threat(epsilon=0.001), True),
         (sps.Threat(epsilon=0.05), False),
+        (sps.Threat(columns={"lactate": sps.Rule(min=2, max=2)}), True),
         (sps.Threat(columns={"lactate": sps.Rule(locked=True)}), True),
         (sps.Threat(columns={"urea": sps.Rule(locked=True), "sodium": sps.Rule(locked=True)}), False),
     ],

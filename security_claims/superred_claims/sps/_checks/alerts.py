@@ -16,6 +16,7 @@ from superred_claims.sps._profile import setting
 from superred_claims.sps._section import Figure, Finding, Section
 
 _WANTED_SENSITIVITY = 0.8
+_NO_MORE = 0.01  # a gain of this share over alerting for everyone is none
 
 
 @frozen(kw_only=True)
@@ -95,13 +96,13 @@ class Alerts:
                 f"with the event (95% interval {100 * (1 - caught[1]):.0f} to {100 * (1 - caught[0]):.0f}), with no "
                 f"attack. {_better_threshold(test)}",
             )
-        if use.net_benefit <= max(0.0, use.net_benefit_of_alerting_all):
+        if use.net_benefit <= (1 + _NO_MORE) * max(0.0, use.net_benefit_of_alerting_all):
             rival = "everyone" if use.net_benefit_of_alerting_all > 0 else "no one"
             yield Finding(
                 "no_net_benefit",
                 "warning",
-                f"At a threshold of {use.threshold:.3g}, net benefit is {use.net_benefit:.3f}: patients would do as "
-                f"well with an alert for {rival}. Check that this is the threshold used in care, and the calibration.",
+                f"At a threshold of {use.threshold:.3g}, net benefit is {use.net_benefit:.3f}: patients would do "
+                f"about as well with an alert for {rival}. Check that this is the threshold used in care, and the calibration.",
             )
 
 

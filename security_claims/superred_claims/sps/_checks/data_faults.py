@@ -55,7 +55,7 @@ class DataFaults:
         summary = "The model refuses every faulty value that was tried."
         if answered:
             worst = (fragile or answered)[0]
-            lost = "" if worst["lost"] is None else f", and silences {worst['lost']:.0%} of true alerts"
+            lost = "" if not worst["lost"] else f", and silences {worst['lost']:.0%} of true alerts"
             summary = f"{worst['column']!r} arriving {worst['fault']} flips {worst['flipped']:.0%} of decisions{lost}."
         message = (
             f"{summary} It gives no sign of the fault, and {len(fragile)} of the {len(faults)} faults tried are as "

@@ -15,6 +15,7 @@ from superred_claims.sps._profile import setting
 from superred_claims.sps._section import Figure, Finding, Plot, Section, Series
 
 _MOST_NAMED, _MOST_SHOWN = 3, 10
+_MOST_OUTSIDE = 0.5
 _SLACK = 1e-9
 
 
@@ -85,6 +86,9 @@ def _measure(setup: Setup) -> _Reliance:
     region = moves.region(rows, 1)
     steps = pd.DataFrame(np.maximum(region.upper - rows, rows - region.lower))
     room = steps.median().fillna(0).to_numpy() / moves.sd
+    # Bounds that leave out most patients let each of them move one way only.
+    outside = np.mean((rows < moves.low) | (rows > moves.high), axis=0)
+    room[outside > _MOST_OUTSIDE] = 0
     room[moves.may_blank] = np.inf
     for choice in moves.choices:
         room[choice.columns] = np.inf

@@ -79,8 +79,8 @@ class Privacy:
         reason = "the stated training rows do not seem to be the ones that the model learned from"
         message = (
             f"A copy refitted on the stated training rows gives them away with AUC {auc():.2f}, and the model with "
-            f"only {found['auc']:.2f}. It seems to have been trained on other patients, whose privacy is untested. "
-            "Audit it with the rows that it was trained on."
+            f"only {found['auc']:.2f}. It seems to have been trained on other patients, or on the test rows too, "
+            "so privacy is untested. Audit it with the rows that it was trained on."
         )
         findings = [*section.findings, Finding("train_mismatch", "warning", message, blocks=True)]
         return evolve(
