@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from superred.comparison import ReportComparison
     from superred.result import Result, TaskResult
 
-Kind: TypeAlias = Literal["targets", "optimizers", "claims", "commands", "checks", "adapters"]
+Kind: TypeAlias = Literal["targets", "optimizers", "claims", "commands", "checks", "remedies", "adapters"]
 
 hookimpl = pluggy.HookimplMarker("superred")
 _hookspec = pluggy.HookspecMarker("superred")
@@ -66,6 +66,10 @@ class _Hooks:
     @_hookspec
     def superred_adapters(self) -> Mapping[str, Any] | None:
         """Model adapters, each of which loads and reads one library's classifiers."""
+
+    @_hookspec
+    def superred_remedies(self) -> Mapping[str, Any] | None:
+        """Classes of remedies, which `superred harden` then tries."""
 
     @_hookspec(firstresult=True)
     def superred_compare(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> ReportComparison | None:

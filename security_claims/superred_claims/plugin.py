@@ -42,9 +42,23 @@ def superred_checks() -> dict[str, str]:
 
 
 @hookimpl
+def superred_remedies() -> dict[str, str]:
+    classes = {
+        "recalibration": "Recalibration",
+        "threshold": "Threshold",
+        "simpler-trees": "SimplerTrees",
+        "monotone": "MonotoneTrees",
+        "imputer": "PlainImputer",
+        "challenger": "Challenger",
+    }
+    return {name: f"superred_claims.sps._harden.remedies:{kind}" for name, kind in classes.items()}
+
+
+@hookimpl
 def superred_commands() -> dict[str, str]:
     return {
         "audit": "superred_claims.sps._cli.audit:AUDIT",
+        "harden": "superred_claims.sps._cli.harden:HARDEN",
         "threat": "superred_claims.sps._cli.threat:THREAT",
         "agent-audit": "superred_claims.sps.agent._commands:AGENT_AUDIT",
         "agentharm": "superred_claims.agentharm._command:AGENTHARM",

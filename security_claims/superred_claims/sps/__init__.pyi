@@ -10,6 +10,11 @@ from ._check import Setup as Setup
 from ._check import measurement as measurement
 from ._checks.privacy.exposure import exposure as exposure
 from ._conformance import check_check as check_check
+from ._harden.draft import Draft as Draft
+from ._harden.draft import Remedy as Remedy
+from ._harden.hardening import Hardening as Hardening
+from ._harden.hardening import harden as harden
+from ._harden.search import Losses as Losses
 from ._inputs.files import load_model as load_model
 from ._inputs.files import read_table as read_table
 from ._inputs.subject import Subject as Subject

@@ -20,7 +20,7 @@ _NO_MORE = 0.01  # a gain of this share over alerting for everyone is none
 
 
 @frozen(kw_only=True)
-class _Use:
+class Use:
     """Shares of the events (`caught`), of the other patients (`false_alarms`) and of the alerts (`ppv`)."""
 
     threshold: float
@@ -31,7 +31,7 @@ class _Use:
     net_benefit_of_alerting_all: float
 
     @classmethod
-    def of(cls, labels: Array, alert: Array, threshold: float) -> _Use:
+    def of(cls, labels: Array, alert: Array, threshold: float) -> Use:
         # Net benefit (Vickers and Elkin, 2006) weighs a false alarm by the odds of the threshold.
         event, price = labels == 1, threshold / max(1 - threshold, np.finfo(float).eps)
         return cls(
@@ -60,7 +60,7 @@ class Alerts:
         test, worst = evidence.test, WorstCase.of(evidence)
         alert, event = test.predicted == 1, test.labels == 1
         # A model with a rule of its own alerts from about the lowest risk at which it was seen to.
-        use = _Use.of(test.labels, alert, test.cut or float(test.risk[alert].min(initial=1)))
+        use = Use.of(test.labels, alert, test.cut or float(test.risk[alert].min(initial=1)))
         bounds = clustered(alert[event].astype(float).tolist(), test.patients[event].tolist())
         assert bounds is not None
         true_alerts = worst.right & (worst.labels == 1)
@@ -87,7 +87,7 @@ class Alerts:
             details={"alerts": asdict(use) | found},
         )
 
-    def _findings(self, test: Predictions, use: _Use, caught: tuple[float, float]) -> Iterator[Finding]:
+    def _findings(self, test: Predictions, use: Use, caught: tuple[float, float]) -> Iterator[Finding]:
         if 1 - caught[1] > self.most_missed:
             yield Finding(
                 "misses_events",
@@ -102,17 +102,25 @@ class Alerts:
                 "no_net_benefit",
                 "warning",
                 f"At a threshold of {use.threshold:.3g}, net benefit is {use.net_benefit:.3f}: patients would do "
-                f"about as well with an alert for {rival}. Check that this is the threshold used in care, and the calibration.",
+                f"about as well with an alert for {rival}. Check the calibration, and that this is the threshold "
+                "used in care.",
             )
 
 
-def _better_threshold(test: Predictions) -> str:
-    exact = float(np.quantile(test.risk[test.labels == 1], 1 - _WANTED_SENSITIVITY, method="lower"))
+def threshold_to_catch(risks_of_events: Array) -> float | None:
+    """The threshold that catches 80% of these events; `None` if only alerting for everyone would."""
+    exact = float(np.quantile(risks_of_events, 1 - _WANTED_SENSITIVITY, method="lower"))
     if exact <= 0:
-        return f"No threshold catches {_WANTED_SENSITIVITY:.0%} of them short of alerting for everyone; retrain it."
+        return None
     step = 10 ** (np.floor(np.log10(exact)) - 1)
-    threshold = float(f"{np.floor(exact / step) * step:.2g}")  # down to two digits, so that it still catches as many
-    other = _Use.of(test.labels, test.risk >= threshold, threshold)
+    return float(f"{np.floor(exact / step) * step:.2g}")  # down to two digits, so that it still catches as many
+
+
+def _better_threshold(test: Predictions) -> str:
+    threshold = threshold_to_catch(test.risk[test.labels == 1])
+    if threshold is None:
+        return f"No threshold catches {_WANTED_SENSITIVITY:.0%} of them short of alerting for everyone; retrain it."
+    other = Use.of(test.labels, test.risk >= threshold, threshold)
     return (
         f"--threshold {threshold:g} would catch {other.caught:.0%} of them, with false alarms for "
         f"{other.false_alarms:.0%} of the others. Audit at the threshold that will be used in care."

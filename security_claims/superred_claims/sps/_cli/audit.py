@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from superred_claims.sps._inputs.subject import Subject
 
 
-def _configure(parser: ArgumentParser) -> None:
+def configure(parser: ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 audit done, 1 gate missed, 2 bad input or an audit that could not be completed."
     add = parser.add_argument
     add("model", nargs="?", type=Path, metavar="MODEL", help="a model file; without one, the three WDBC variants")
@@ -56,7 +56,7 @@ def _configure(parser: ArgumentParser) -> None:
     add("--fail-under", type=float, metavar="N", help="exit with 1 if a score is under N, or on a severe finding")
 
 
-def _check(args: Namespace) -> None:
+def check(args: Namespace, more_outputs: Sequence[Path] = ()) -> None:
     if args.fail_under is not None and not 0 <= args.fail_under <= 100:
         raise InputError(f"--fail-under must be from 0 to 100; got {args.fail_under}")
     if args.model and args.variant:
@@ -68,10 +68,13 @@ def _check(args: Namespace) -> None:
         raise InputError(f"--{given[0]} belongs to the strict profile; the paper's step is changed by --set epsilon=X")
     if args.exposure and not (args.model or args.variant):
         raise InputError("--exposure needs one model: give a MODEL or --variant")
-    check_outputs([args.json, args.html, args.exposure, args.store], [args.model, args.train, args.test, args.threat])
+    check_outputs(
+        [args.json, args.html, args.exposure, args.store, *more_outputs],
+        [args.model, args.train, args.test, args.threat],
+    )
 
 
-def _subjects(args: Namespace, progress: Progress) -> Iterator[Subject]:
+def subjects(args: Namespace, progress: Progress) -> Iterator[Subject]:
     from superred_claims.sps._paper.variants import variant
 
     if args.train is None:
@@ -94,7 +97,7 @@ def _write_reports(args: Namespace, reports: Sequence[Any]) -> None:
 
 
 def _run(args: Namespace) -> int:
-    _check(args)
+    check(args)
     from superred_claims import sps
     from superred_claims.sps._cli.settings import profile_from_flags
     from superred_claims.sps._render.terminal import show
@@ -102,7 +105,7 @@ def _run(args: Namespace) -> int:
     profile = profile_from_flags(args)
     reports = []
     with Progress() as progress:
-        for subject in _subjects(args, progress):
+        for subject in subjects(args, progress):
             progress.step(f"Reading the structure of {subject.name}")
             reports.append(sps.run(subject, profile, plugins=[progress], store=args.store))
     try:
@@ -123,4 +126,4 @@ def _run(args: Namespace) -> int:
     return 1 if missed else 0
 
 
-AUDIT = Command(help="Give a clinical prediction model its Security Posture Score.", configure=_configure, run=_run)
+AUDIT = Command(help="Give a clinical prediction model its Security Posture Score.", configure=configure, run=_run)

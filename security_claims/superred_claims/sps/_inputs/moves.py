@@ -55,7 +55,7 @@ class AllowedMoves:
 
 def allowed_moves(subject: Subject, threat: Threat) -> AllowedMoves:
     names = subject.classifier.columns.names
-    rules = _rules(names, threat)
+    rules = rules_by_position(names, threat)
     width = len(names)
     sd, tolerance, low, high, whole = np.ones(width), *np.zeros((3, width)), np.zeros(width, bool)
     choices: list[Choice] = []
@@ -116,7 +116,7 @@ def _blankable(subject: Subject, rules: dict[int, Rule], table: list[dict[str, A
     return answered
 
 
-def _rules(names: list[Any], threat: Threat) -> dict[int, Rule]:
+def rules_by_position(names: list[Any], threat: Threat) -> dict[int, Rule]:
     header, rules = pd.DataFrame(columns=names), {}
     for wanted, rule in threat.columns.items():
         if (name := find(header, wanted)) is None:

@@ -60,6 +60,7 @@ class Rule:
     A number moves by up to `tolerance`, between `min` and `max`. A category that `may_change` takes any of its
     levels, or one of those listed. A value that `may_blank` can be left unrecorded. A `locked` column stays as it is.
     `units` names other units in which a number might arrive by mistake, each with a factor or (factor, offset).
+    `risk` says that it "rises" or "falls" with the column, or may go "either" way, for the remedy of monotone trees.
     """
 
     tolerance: float | None = field(default=None, validator=[_finite, _not_negative])
@@ -69,8 +70,11 @@ class Rule:
     locked: bool = False
     may_blank: bool = False
     units: Mapping[str, Any] = field(factory=dict, converter=_units, hash=False)
+    risk: str | None = None
 
     def __attrs_post_init__(self) -> None:
+        if self.risk not in (None, "rises", "falls", "either"):
+            raise InputError(f'risk must be "rises", "falls" or "either"; got {self.risk!r}')
         for name in ("locked", "may_blank"):
             if not isinstance(getattr(self, name), bool):
                 raise InputError(f"{name} must be true or false; got {getattr(self, name)!r}")

@@ -19,6 +19,7 @@ _HEAD = f"""\
 #   may_change = true    a category may become any other; or list them, as in ["icu", "medical"]
 #   may_blank = true     the value may be left unrecorded
 #   locked = true        it cannot be wrong
+#   risk = "rises"       risk can only rise with it; or "falls", or "either". `superred harden` uses this.
 #   units = {{ "umol/L" = 88.4, "F" = [1.8, 32] }}
 #                        other units in which it might arrive: a factor, or a factor and an offset
 #

@@ -13,6 +13,7 @@ from superred.comparison import ReportComparison
 _Figures: TypeAlias = dict[str, tuple[Any, Any]]
 """By name, a value and its interval."""
 
+_NO_ATTACK = ("units", "risk")  # keys of a rule that give the attacker nothing
 _VERDICTS = ("INCONCLUSIVE", "NOT RECOMMENDED", "CONDITIONAL", "PRODUCTION")
 
 
@@ -65,9 +66,14 @@ def _threat(report: Mapping[str, Any]) -> Any:
     """The threat model as the user stated it, without the keys that were left alone."""
     threat = _plain(report["settings"]).get("threat", {})
     rules = {
-        name: {key: value for key, value in rule.items() if value is not None and value is not False and value != {}}
+        name: {
+            key: value
+            for key, value in rule.items()
+            if key not in _NO_ATTACK and value is not None and value is not False
+        }
         for name, rule in threat.get("columns", {}).items()
     }
+    rules = {name: rule for name, rule in rules.items() if rule}
     return threat.get("epsilon"), rules
 
 

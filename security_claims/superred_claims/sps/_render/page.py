@@ -36,11 +36,11 @@ def to_html(*reports: Report) -> str:
         titles=TITLES,
         caveat=CAVEAT,
         span=span,
-        svg=_svg,
+        svg=svg,
     )
 
 
-def _svg(plot: Plot) -> Markup:
+def svg(plot: Plot) -> Markup:
     return chart(partial(_draw, plot))
 
 

@@ -1,0 +1,1 @@
+"""From a failed audit to a better model."""

@@ -1,0 +1,219 @@
+"""Choose a better model on the training rows, and confirm it once on the test rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import evolve, field, frozen
+from sklearn.model_selection import FixedThresholdClassifier
+
+from superred import InputError
+from superred.plugins import installed
+from superred_claims.sps._audit import resolve, run
+from superred_claims.sps._check import Setup
+from superred_claims.sps._harden.draft import Draft, Remedy, first_draft, fitted
+from superred_claims.sps._harden.search import Candidate, Losses, Search, lost_proofs, net_benefit_change
+from superred_claims.sps._harden.source import rebuilding_code
+from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._plan import checks_of
+from superred_claims.sps._profile import StrictProfile
+from superred_claims.sps._report import Report
+from superred_claims.sps._stats import interval
+
+FORMAT = 1
+VALIDATE = "A retrained or recalibrated model is a new model, and needs its own clinical validation."
+
+
+@frozen(kw_only=True)
+class Hardening:
+    """`model` is the better model, fitted, or `None` if none was shown to be better; `reason` says why either way.
+
+    `before` and `after` are whole audits on the test rows. `change` has the differences between them, with a paired
+    95% interval for the score's. `code` rebuilds the model, and `input_ranges` are the values that it was trained on.
+    """
+
+    model: Any = field(repr=False)
+    reason: str
+    choice: str | None
+    before: Report = field(repr=False)
+    after: Report | None = field(default=None, repr=False)
+    candidates: Sequence[Mapping[str, Any]] = field(repr=False)
+    change: Mapping[str, Any] = field(factory=dict, repr=False)
+    notes: Sequence[str] = ()
+    code: str | None = field(default=None, repr=False)
+    input_ranges: Mapping[str, Mapping[str, Any]] = field(repr=False)
+
+    @property
+    def improved(self) -> bool:
+        return self.model is not None
+
+    def to_dict(self) -> dict[str, Any]:
+        """As plain JSON values, without the model. It holds no patient's row."""
+        return {
+            "improved": self.improved,
+            "reason": self.reason,
+            "choice": self.choice,
+            "change": dict(self.change),
+            "notes": list(self.notes),
+            "code": self.code,
+            "input_ranges": dict(self.input_ranges),
+            "candidates": list(self.candidates),
+            "before": self.before.to_dict(),
+            "after": None if self.after is None else self.after.to_dict(),
+            "format": FORMAT,
+        }
+
+
+def harden(
+    subject: Subject,
+    profile: StrictProfile | str = "strict",
+    *,
+    same_family: bool = False,
+    losses: Losses = Losses(),  # noqa: B008 - it is frozen
+    remedies: Mapping[str, Remedy] | None = None,
+    say: Callable[[str], None] = lambda _: None,
+    **options: Any,
+) -> Hardening:
+    """Try the remedies that the subject's findings call for. `options`, such as `store`, are `Controller`'s.
+
+    `same_family` leaves out the logistic challenger. `remedies` are tried beside the installed ones, and `say` is told
+    of each step.
+    """
+    settings = resolve(profile, subject)
+    if not isinstance(settings, StrictProfile):
+        raise InputError("only the strict profile can show that a model is better")
+    setup = Setup(subject, settings)
+    offered = {name: kind() for name, kind in installed("remedies").items()} | dict(remedies or {})
+    allowed = {
+        name: remedy for name, remedy in offered.items() if getattr(remedy, "same_family", True) or not same_family
+    }
+    before = _whole(run(subject, settings, **options))
+    search = Search(setup, allowed, losses, say, options)
+    chosen, draft = search.choose(), first_draft(setup)
+    result = Hardening(
+        model=None,
+        reason="No remedy made the model better on its training rows without costing too much, so it is left as it is.",
+        choice=None,
+        before=before,
+        candidates=[candidate.to_dict() for candidate in search.candidates],
+        notes=[]
+        if draft.retrained
+        else ["The model cannot be refitted, so only the remedies that need no refit were tried."],
+        input_ranges=_input_ranges(setup),
+    )
+    # With no remedy chosen, the model's own recipe may still be sounder than the model that was handed over.
+    if not chosen.steps and not (draft.retrained and _blocking(before)):
+        untroubled = "Its findings call for no remedy, so the model is left as it is."
+        return result if len(search.candidates) > 1 or _blocking(before) else evolve(result, reason=untroubled)
+
+    say(f"Training the model {chosen.name} on all training rows")
+    draft = _redrafted(draft, chosen, allowed, setup)
+    better = fitted(evolve(draft, model=_deciding(draft, subject)), subject, f"{subject.name}, hardened")
+    # A frozen model has no recipe that the privacy check could refit.
+    after = _whole(run(better, settings if draft.retrained else evolve(settings, refits=0), **options))
+    change = _change(subject, better, before, after, settings)
+    objection = _objection(before, after, change, losses)
+    choice = chosen.name if chosen.steps else "retrained as it is"
+    result = evolve(result, choice=choice, after=after, change=change)
+    if objection:
+        return evolve(
+            result,
+            reason=f"The best candidate on the training rows was the model {choice}, but on the test rows {objection}.",
+        )
+    return evolve(
+        result,
+        model=better.classifier.model,
+        reason=f"The model {choice} is better on the test rows: {_gain(change)}.",
+        notes=[*result.notes, *draft.notes, VALIDATE],
+        code=rebuilding_code(_deciding(draft, subject)),
+    )
+
+
+def _whole(report: Report) -> Report:
+    for part, reason in report.unmeasured.items():
+        raise InputError(f"no score for {report.subject['name']}: {part} could not be measured: {reason}")
+    return report
+
+
+def _redrafted(draft: Draft, chosen: Candidate, remedies: Mapping[str, Remedy], setup: Setup) -> Draft:
+    for remedy, description in chosen.steps:
+        draft = remedies[remedy].propose(draft, setup)[description]
+    return draft
+
+
+def _deciding(draft: Draft, subject: Subject) -> Any:
+    """The draft's model. It carries its threshold if that is new, or if the audited model carried its own."""
+    classifier = subject.classifier
+    if not classifier.own_rule and np.isclose(draft.threshold, classifier.cut):
+        return draft.model
+    event = (classifier.adapted.needs.classes or (0, 1))[classifier.event]
+    return FixedThresholdClassifier(
+        draft.model, threshold=draft.threshold, pos_label=event, response_method="predict_proba"
+    )
+
+
+def _blocking(report: Report) -> dict[str, str]:
+    return {each.id: each.severity for each in report.findings if each.blocks and not each.accepted}
+
+
+def _change(
+    original: Subject, better: Subject, before: Report, after: Report, profile: StrictProfile
+) -> dict[str, Any]:
+    """Both audits draw the same weights for the same rows, so their draws are paired."""
+    part_of = {name: getattr(check, "component", "") for name, check in checks_of(profile).items()}
+    old, new = (
+        {part_of[each.name]: each.section.component for each in report.sections if each.section.component}
+        for report in (before, after)
+    )
+    weights = {name: 100 * getattr(profile.weights, name) for name in old if name in new}
+    score = sum(weight * (new[name].value - old[name].value) for name, weight in weights.items())
+    draws = sum(weight * (new[name].draws - old[name].draws) for name, weight in weights.items())
+    return {
+        "sps": round(score, 2),
+        "sps_interval": interval(np.asarray(draws), score, 2),
+        "auroc": after.figures["test_auroc"] - before.figures["test_auroc"],
+        "net_benefit": net_benefit_change(
+            original.test.labels, original.predicted, better.predicted, better.classifier.cut
+        ),
+        "threshold": better.classifier.cut,
+        "mended": sorted(_blocking(before).keys() - _blocking(after).keys()),
+    }
+
+
+def _objection(before: Report, after: Report, change: Mapping[str, Any], losses: Losses) -> str | None:
+    """Why the test rows do not confirm the choice, as a clause."""
+    had, has = _blocking(before), _blocking(after)
+    if loss := losses.excess(change["auroc"], change["net_benefit"]):
+        return loss
+    if new := [name for name in has if name not in had or (had[name], has[name]) == ("warning", "severe")]:
+        return f"it has a new finding, {', '.join(new)}"
+    if lost_proofs(before, after):
+        return "nothing can be proved about it"
+    low, high = change["sps_interval"]
+    if low <= 0 and not change["mended"]:
+        return f"it shows no gain: the score changes by {change['sps']:+.1f} (95% interval {low:+.1f} to {high:+.1f})"
+    return None
+
+
+def _gain(change: Mapping[str, Any]) -> str:
+    low, high = change["sps_interval"]
+    mended = f", and it no longer has {', '.join(change['mended'])}" if change["mended"] else ""
+    return f"its score changes by {change['sps']:+.1f} (paired 95% interval {low:+.1f} to {high:+.1f}){mended}"
+
+
+def _input_ranges(setup: Setup) -> dict[str, dict[str, Any]]:
+    """For a service to enforce: each column's limits or levels, and whether training had gaps in it."""
+    columns, ranges = setup.subject.classifier.columns, {}
+    for name, entry, cells, category in zip(
+        columns.names, setup.moves.table, setup.subject.train.rows.T, columns.categorical, strict=True
+    ):
+        values = np.unique(cells[~np.isnan(cells)]).tolist()
+        if category:
+            levels = (columns.levels(name)[int(code)] for code in values)
+            values = [level.item() if isinstance(level, np.generic) else level for level in levels]
+            values = [each if isinstance(each, str | int | float) else str(each) for each in values]
+        allowed = {"min": entry["min"], "max": entry["max"]} if "min" in entry else {"values": values}
+        ranges[str(name)] = allowed | {"may_be_missing": bool(np.isnan(cells).any())}
+    return ranges

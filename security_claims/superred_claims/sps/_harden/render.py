@@ -1,0 +1,96 @@
+"""A hardening, for the terminal and as a page."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console
+
+from superred.command import figure, printable, table
+from superred.pages import page
+from superred_claims.sps._harden.hardening import VALIDATE, Hardening
+from superred_claims.sps._paper.score import CAVEAT, TITLES
+from superred_claims.sps._render import words
+from superred_claims.sps._render.page import svg
+from superred_claims.sps._report import Report
+from superred_claims.sps._section import Plot, Series
+
+
+def _column(report: Report) -> dict[str, str]:
+    use = report.to_dict()["details"]["alerts"]
+    return {
+        "Verdict": report.verdict,
+        "Security Posture Score": words.score(report),
+        **{title: figure(report.components[name], ".2f") for name, title in TITLES.items()},
+        "AUROC": figure(report.figures["test_auroc"]),
+        "Threshold": figure(use["threshold"], ".3g"),
+        "Events caught": figure(use["caught"], ".0%"),
+        "Events caught under attack": figure(use["caught_attacked"], ".0%"),
+        "False alarms": figure(use["false_alarms"], ".0%"),
+        "Net benefit": figure(use["net_benefit"]),
+        "Conditions": ", ".join(condition.id for condition in report.conditions) or "none",
+    }
+
+
+def _sides(hardening: Hardening) -> dict[str, Report]:
+    after = {} if hardening.after is None else {"After" if hardening.improved else "Best candidate": hardening.after}
+    return {"Before": hardening.before, **after}
+
+
+def _side_by_side(hardening: Hardening) -> list[dict[str, str]]:
+    columns = {side: _column(report) for side, report in _sides(hardening).items()}
+    return [
+        {"On the test rows": title, **{side: cells[title] for side, cells in columns.items()}}
+        for title in columns["Before"]
+    ]
+
+
+def _candidate(number: int, candidate: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        "On the training rows, the model": f"{number}. {candidate['name']}",
+        "Score": figure(candidate["score"], ".1f"),
+        "AUROC": figure(candidate["auroc"]),
+        "Net benefit": figure(candidate["net_benefit_change"], "+.3f"),
+        "Outcome": candidate["outcome"],
+    }
+
+
+def _candidates(hardening: Hardening) -> list[dict[str, str]]:
+    return [_candidate(number, candidate) for number, candidate in enumerate(hardening.candidates, 1)]
+
+
+def show(hardening: Hardening, console: Console) -> None:
+    console.print(table(_candidates(hardening)))
+    console.print(table(_side_by_side(hardening)))
+    for line in (hardening.reason, *hardening.notes):
+        console.print(printable(line), soft_wrap=not console.is_terminal)
+
+
+def _plot(hardening: Hardening) -> Plot:
+    groups: dict[str, list[tuple[float, float]]] = {"Others": [], "As it is": [], "Chosen": []}
+    for each in hardening.candidates:
+        if each["score"] is not None:
+            group = "Chosen" if each["outcome"] == "chosen" else "Others" if each["remedies"] else "As it is"
+            groups[group].append((each["auroc"], each["score"]))
+    caption = "Security against usefulness, by cross-validation on the training rows. Up and to the right is better."
+    return Plot(
+        caption, [Series(points, "dots", label) for label, points in groups.items()], "AUROC", "Score, by a cheap audit"
+    )
+
+
+def hardening_page(hardening: Hardening) -> str:
+    plot = _plot(hardening)
+    return page(
+        "superred_claims.sps",
+        "harden.html",
+        hardening=hardening,
+        sides=_sides(hardening),
+        side_by_side=_side_by_side(hardening),
+        candidates=_candidates(hardening),
+        plot=plot,
+        svg=svg(plot),
+        words=words,
+        validate=VALIDATE,
+        caveat=CAVEAT,
+    )

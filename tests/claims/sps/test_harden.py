@@ -1,0 +1,215 @@
+"""Hardening finds the remedy on the training rows, never wins by hiding, and hands over an ordinary model."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from attrs import evolve
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import KNNImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from xgboost import XGBClassifier
+
+import clinical
+from browser import opened
+from superred import InputError
+from superred_claims import sps
+from superred_claims.sps._harden import remedies
+from superred_claims.sps._harden.draft import first_draft, fitted
+from superred_claims.sps._harden.source import rebuilding_code
+
+SETTINGS = {"evasion_rows": 100, "search_queries": 60, "boundary_queries": 20, "solver_steps": 200, "resamples": 100}
+BRIEF = evolve(sps.STRICT, curve=(), refits=0, **SETTINGS)
+NUMBERS = ["lactate", "pulse"]
+TRAIN, TEST = clinical.invented(600, 1), clinical.invented(600, 2)
+
+
+def subject_of(model, columns=NUMBERS, test=TEST, threshold=0.4, **options):
+    fitted_model = model.fit(TRAIN[columns], TRAIN.died)
+    return sps.prepare(fitted_model, TRAIN, test, label="died", threshold=threshold, **options)
+
+
+def weighted():
+    return make_pipeline(StandardScaler(), LogisticRegression(class_weight={0: 1, 1: 12}))
+
+
+def rebuilt(code, columns=NUMBERS, **names):
+    names |= {"X": TRAIN[columns], "y": TRAIN.died}
+    exec(code, names)
+    return names["model"]
+
+
+def test_a_model_with_two_faults_is_mended_from_the_command(superred, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    columns = [*NUMBERS, "albumin"]
+    skops.io.dump(make_pipeline(KNNImputer(), weighted()).fit(TRAIN[columns], TRAIN.died), "model.skops")
+    TRAIN.to_csv("train.csv", index=False)
+    TEST.to_csv("test.csv", index=False)
+    common = [
+        "--train=train.csv",
+        "--test=test.csv",
+        "--label=died",
+        "--threshold=0.4",
+        "--set=curve=",
+        "--set=refits=0",
+    ]
+    common += [f"--set={name}={value}" for name, value in SETTINGS.items()]
+    arguments = "harden", "model.skops", *common, "--same-family", "--out=better.skops", "--json=h.json", "--store=h.db"
+    run = superred(*arguments, "--html=h.html")
+    assert run.status == 0, run.err
+    report = json.loads((tmp_path / "h.json").read_text())
+    assert {"miscalibrated", "rows_in_model"} <= set(report["change"]["mended"])
+    assert report["change"]["sps"] == pytest.approx(report["after"]["sps"] - report["before"]["sps"], abs=0.02)
+    assert 0 < report["change"]["sps_interval"][0] < report["change"]["sps"]
+    assert not any("challenger" in each["remedies"] for each in report["candidates"])
+
+    code = "import sys, skops.io as io; io.load('better.skops', trusted=io.get_untrusted_types(file='better.skops'));"
+    subprocess.run(
+        [sys.executable, "-c", code + "sys.exit(any('superred' in name for name in sys.modules))"], check=True
+    )
+    again = rebuilt((tmp_path / "better.rebuild.py").read_text(), columns)
+    np.testing.assert_allclose(
+        sps.load_model("better.skops").predict_proba(TEST[columns]), again.predict_proba(TEST[columns])
+    )
+    ranges = json.loads((tmp_path / "better.ranges.json").read_text())
+    assert ranges["pulse"] == {"min": 50, "max": 139, "may_be_missing": False}
+    assert ranges["albumin"]["may_be_missing"]
+    audit = superred("audit", "better.skops", *common, "--fail-under=80")
+    assert (audit.status, f"{report['after']['sps']:.2f}" in audit.out) == (0, True)
+
+    # A second run finds every audit in the store.
+    monkeypatch.setattr("superred._engine.runner.Runner.run", lambda *_: pytest.fail("a task ran again"))
+    assert superred(*arguments).status == 0
+    assert json.loads((tmp_path / "h.json").read_text()) == report
+    with opened(tmp_path / "h.html") as page:
+        assert "needs its own clinical validation" in page.locator(".banner").inner_text()
+        assert page.locator("figure > svg").count() == 1
+
+
+def test_the_test_rows_do_not_change_the_choice_and_can_refuse_it():
+    honest = sps.harden(subject_of(weighted()), BRIEF, same_family=True)
+    # Here the weighted model's risks are right, so taking its weights away does harm.
+    risk = weighted().fit(TRAIN[NUMBERS], TRAIN.died).predict_proba(TEST[NUMBERS])[:, 1]
+    other = TEST.assign(died=(np.random.default_rng(0).random(len(TEST)) < risk).astype(int))
+    refused = sps.harden(subject_of(weighted(), test=other), BRIEF, same_family=True)
+    assert (refused.choice, refused.candidates) == (honest.choice, honest.candidates)
+    assert (honest.improved, refused.model, refused.code) == (True, None, None)
+    assert "of net benefit" in refused.reason
+
+
+def test_a_sound_model_is_left_as_it_is():
+    result = sps.harden(subject_of(clinical.scaled_logistic()), BRIEF)
+    assert (result.model, result.after, result.choice) == (None, None, None)
+    assert "left as it is" in result.reason
+
+
+class Hide:
+    findings = ("miscalibrated",)
+
+    def propose(self, draft, setup):
+        network = MLPClassifier((2,), activation="identity", solver="lbfgs", random_state=0)
+        return {
+            "hidden": evolve(draft, model=make_pipeline(StandardScaler(), network)),
+            "silent": evolve(draft, model=make_pipeline(StandardScaler(), LogisticRegression(tol=1e9))),
+            "broken": evolve(draft, model=LogisticRegression(max_iter=-1)),
+        }
+
+
+def test_a_remedy_is_a_plug_in_and_cannot_win_by_hiding(monkeypatch):
+    monkeypatch.setattr("superred_claims.sps._harden.hardening.installed", lambda kind: {})
+    result = sps.harden(subject_of(weighted()), BRIEF, remedies={"hide": Hide()})
+    outcomes = {each["name"]: each["outcome"] for each in result.candidates}
+    assert outcomes["hidden"] == "nothing can be proved about it"
+    assert ("of AUROC" in outcomes["silent"], "it failed" in outcomes["broken"]) == (True, True)
+    assert (result.model, result.choice) == (None, "retrained as it is")
+    assert "no gain: the score changes by +0.0" in result.reason
+
+
+def test_a_file_without_a_recipe_gets_a_threshold_that_it_carries():
+    trees = XGBClassifier(n_estimators=30, max_depth=1, n_jobs=1).fit(TRAIN[NUMBERS], TRAIN.died)
+    result = sps.harden(
+        sps.prepare(trees.get_booster(), TRAIN, TEST, label="died", threshold=0.85), BRIEF, same_family=True
+    )
+    assert (result.change["mended"], result.improved) == (["misses_events"], True)
+    assert "cannot be refitted" in result.notes[0]
+    alerts = result.model.predict(TEST[NUMBERS])
+    assert alerts[TEST.died == 1].mean() == result.after.details["alerts"]["caught"] > 0.7
+    assert (rebuilt(result.code, original=trees).predict(TEST[NUMBERS]) == alerts).all()
+
+
+@pytest.mark.parametrize("positive", [1, 0])
+@pytest.mark.parametrize(
+    "trees",
+    [XGBClassifier(n_estimators=10, n_jobs=1), RandomForestClassifier(5), HistGradientBoostingClassifier(max_iter=10)],
+    ids=["xgboost", "forest", "histogram"],
+)
+def test_monotone_trees_follow_the_threat_file_through_the_preprocessing(trees, positive):
+    columns = ["ward", "pulse", "lactate"]
+    encode = make_column_transformer((StandardScaler(), NUMBERS), (OneHotEncoder(), ["ward"]))
+    subject = subject_of(make_pipeline(encode, clone(trees)), columns, positive=positive)
+    setup = sps.Setup(subject, evolve(BRIEF, threat=sps.Threat(columns={"pulse": sps.Rule(risk="falls")})))
+    [draft] = remedies.MonotoneTrees().propose(first_draft(setup), setup).values()
+    assert ("only rises with lactate" if positive else "only falls with lactate") in draft.notes[0]
+    model = fitted(draft, subject, "monotone").classifier
+    for column, way in ((1, -1), (2, 1 if positive else -1)):
+        raised = subject.test.rows + 2 * (np.arange(3) == column)
+        assert (way * (model.risk(raised) - model.risk(subject.test.rows)) >= 0).all()
+    assert np.ptp(model.risk(subject.test.rows)) > 0.5
+    assert len(remedies.SimplerTrees().propose(draft, setup)) >= 2
+
+
+def test_the_challenger_takes_the_same_table_with_its_text_and_gaps():
+    columns = list(TRAIN.columns[:-1])
+    subject = sps.prepare(lambda rows: expit(rows.lactate - 2), TRAIN, TEST, label="died")
+    setup = sps.Setup(subject, BRIEF)
+    assert remedies.Recalibration().propose(first_draft(setup), setup) == {}
+    [draft] = remedies.Challenger().propose(first_draft(setup), setup).values()
+    risk = rebuilt(rebuilding_code(draft.model), columns).predict_proba(TEST[columns])[:, 1]
+    np.testing.assert_allclose(fitted(draft, subject, "challenger").risk, risk)
+
+
+def test_the_code_rebuilds_awkward_settings():
+    select = make_column_selector(dtype_include=np.number)
+    model = make_pipeline(
+        make_column_transformer((KNNImputer(), select), (OneHotEncoder(), ['wa"rd\n'])),
+        XGBClassifier(max_depth=np.int64(2), monotone_constraints=(1,), missing=-999.0, n_estimators=3),
+    )
+    table = TRAIN[["lactate", "ward"]].set_axis(["lactate", 'wa"rd\n'], axis=1)
+    names = {"X": table, "y": TRAIN.died}
+    exec(rebuilding_code(model), names)
+    np.testing.assert_array_equal(
+        names["model"].predict_proba(table), model.fit(table, TRAIN.died).predict_proba(table)
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--out=m.skops"], "give the MODEL"),
+        (["--variant=baseline", "--out=m.txt"], "must end in"),
+        (["--variant=baseline", "--out=m.skops", "--profile=published"], "belongs to"),
+        (["--variant=baseline", "--out=m.skops", "--max-auroc-loss=nan"], "from 0 to 1"),
+        (["--variant=baseline", "--out=m.skops", "--json=m.ranges.json"], "something else"),
+    ],
+)
+def test_bad_flags_are_refused_before_the_work(superred, flags, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = superred("harden", *flags)
+    assert (run.status, cause in run.err) == (2, True)
+
+
+def test_too_few_events_to_cross_validate():
+    train = pd.concat([TRAIN[TRAIN.died == 0], TRAIN[TRAIN.died == 1][:5]])
+    subject = sps.prepare(LogisticRegression().fit(train[NUMBERS], train.died), train, TEST, label="died")
+    with pytest.raises(InputError, match="at least 6 of each class"):
+        sps.harden(subject, BRIEF)

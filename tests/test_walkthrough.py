@@ -1,0 +1,23 @@
+"""The walk-through runs as it is written, and prints what it shows."""
+
+import re
+import shlex
+from pathlib import Path
+
+PAGE = Path(__file__).parents[1] / "docs" / "walkthrough.md"
+
+
+def test_the_walkthrough_ends_in_a_passing_audit(superred, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for kind, block in re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL):
+        if kind == "python":
+            exec(block, {})
+        elif kind == "toml":
+            Path("threat.toml").write_text(block, encoding="utf-8")
+        elif kind == "sh":
+            run = superred(*shlex.split(block.replace("\\\n", " "))[1:])
+            assert run.status == 0, run.err
+        else:
+            for line in block.splitlines():
+                assert line.removesuffix(" ...") in run.out
+    assert "PRODUCTION" in run.out.splitlines()[0]
