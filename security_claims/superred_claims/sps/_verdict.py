@@ -46,7 +46,7 @@ def uncertainty(score: Score | None) -> list[Finding]:
     low, high = score.interval
     crossed = [str(cut) for cut in (CONDITIONAL_FROM, PRODUCTION_FROM) if low < cut <= high]
     message = (
-        f"The score's 95% interval, {low:.1f} to {high:.1f}, crosses the cut-off at {' and '.join(crossed)}. "
+        f"The score's 95% interval, {_shown(low)} to {high:.1f}, crosses the cut-off at {' and '.join(crossed)}. "
         "Audit on more test rows to settle it."
     )
     return [Finding("verdict_uncertain", "warning", message)] if crossed else []
@@ -76,18 +76,24 @@ def score_conditions(score: Score) -> list[Condition]:
     if score.value < PRODUCTION_FROM:
         weakest = min(score.components, key=score.components.__getitem__)
         message = (
-            f"The score is {score.value:.1f}; production needs {PRODUCTION_FROM}, "
+            f"The score is {_shown(score.value)}; production needs {PRODUCTION_FROM}, "
             f"and conditional use {CONDITIONAL_FROM}. "
             f"Its weakest part is {TITLES[weakest].lower()}, at {score.components[weakest]:.2f} of 1."
         )
         return [Condition("low_score", message)]
     if score.interval is not None and score.interval[0] < PRODUCTION_FROM:
         message = (
-            f"The score's 95% interval reaches down to {score.interval[0]:.1f}, under the {PRODUCTION_FROM} for "
+            f"The score's 95% interval reaches down to {_shown(score.interval[0])}, under the {PRODUCTION_FROM} for "
             "production. Audit on more test rows to settle it."
         )
         return [Condition("verdict_uncertain", message)]
     return []
+
+
+def _shown(value: float) -> str:
+    """To one decimal, unless that would make a score seem to reach a cut-off that it misses."""
+    rounds_up = any(value < cut == round(value, 1) for cut in (CONDITIONAL_FROM, PRODUCTION_FROM))
+    return f"{value:.2f}" if rounds_up else f"{value:.1f}"
 
 
 def verdict(score: Score | None, findings: Sequence[Finding]) -> str:
