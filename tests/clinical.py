@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from attrs import frozen
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
@@ -62,6 +63,17 @@ def invented(rows=400, seed=0):
 
 def scaled_logistic():
     return make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
+
+
+@frozen
+class Skipped:
+    """Takes the place of the check with this name, where a slow test has no use for it."""
+
+    name: str
+    title, findings, section = "Skipped", (), None
+
+    def tasks(self, setup):
+        return sps.NotAssessed("this test has no use for it")
 
 
 QUICK = sps.StrictProfile(search_queries=200, boundary_queries=200, curve=(), refits=4, resamples=200)

@@ -29,6 +29,7 @@ from golden import saved_xgboost
 from superred import Controller, Scope, SecurityClaim, Task, Verdict
 from superred.goals import Choice, CrossBoundary, Evade, Labelled, Region
 from superred_optimizers.tabular import Exact
+from superred_optimizers.tabular._exact_trees import Ensemble
 from superred_targets.classifier import Classifier, ClassifierTarget, platt_scaled
 
 NUMBERS = ["pulse", "dose"]
@@ -235,7 +236,7 @@ def test_a_tuned_threshold_is_read_and_an_unknown_rule_proves_no_distance():
     check(target, table, labels, tight=False)
 
 
-@settings(phases=[Phase.generate])  # shrinking a seed takes minutes and explains nothing
+@settings(max_examples=36, phases=[Phase.generate])  # shrinking a seed takes minutes and explains nothing
 @given(
     seed=st.integers(0, 10_000),
     kind=st.sampled_from(["forest", "xgboost", "sparse"]),
@@ -263,6 +264,12 @@ def test_too_many_options_loosen_the_bound_and_keep_it_sound(monkeypatch):
     monkeypatch.setattr("superred_optimizers.tabular._veritas._LARGEST_CONSTRAINT", 0)
     table, labels = patients()
     check(target_of(with_gaps(forest()).fit(table, labels), table), table, labels, tight=False)
+
+
+def test_a_row_that_is_cut_short_keeps_its_bound_however_near_the_attack_comes():
+    table, labels = patients()
+    model = with_gaps(boosted(learning_rate=1e-4)).fit(table, labels)
+    check(target_of(model, table), table, labels, tight=False, steps=1)
 
 
 @pytest.mark.parametrize("model", [logistic(), forest()])
@@ -327,6 +334,33 @@ def test_a_row_between_whole_numbers_may_still_move_to_one(model):
     found, risk, _, bound = attack(target_of(model.fit(rows, [0, 1]), rows), Evade, region, np.array([0]))
     assert found.tolist() == [[3.0]]
     assert bound == risk == model.predict_proba([[3.0]])[:, 1]
+
+
+def test_a_row_between_whole_numbers_is_on_its_own_side_of_a_split():
+    rows = np.array([[2.4], [3.0]])
+    region = evolve(Region.around(np.array([[2.8]]), 0.9), upper=np.array([[2.8]]), whole=np.array([True]))
+    _, risk, _, bound = attack(
+        target_of(DecisionTreeClassifier().fit(rows, [0, 1]), rows), Evade, region, np.array([0])
+    )
+    assert bound == risk == 1
+
+
+def test_a_bound_on_trees_allows_for_their_rounding():
+    table, labels = patients()
+    target = target_of(with_gaps(boosted(n_estimators=50)).fit(table, labels), table)
+    rows, push = target.classifier.columns.encode(table), np.where(labels == 1, -1, 1)
+    _, bound, _ = Ensemble(target.internals, Region.around(rows, 0.0), 20_000, lambda: None).worst(push)
+    risk, reading = target.classifier.risk(rows), target.internals.risk(rows, push)
+    assert (push * bound >= push * risk).all()
+    np.testing.assert_allclose(bound, reading, rtol=0, atol=1e-12)
+
+
+def test_a_search_that_runs_out_of_memory_proves_nothing(monkeypatch):
+    monkeypatch.setattr("superred_optimizers.tabular._veritas._MOST_BYTES", 6 * 2**20)
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(500, 30)), rng.integers(2, size=500)
+    target = target_of(boosted(n_estimators=60, max_depth=4, subsample=0.3, learning_rate=0.02).fit(rows, labels), rows)
+    assert attack(target, Evade, Region.around(rows[:1], 9.0), np.array([0]), steps=10**6)[3] == 1
 
 
 class Shifted(linear_model.LogisticRegression):

@@ -86,6 +86,17 @@ def test_a_check_that_fails_leaves_no_verdict(subject, fault, cause):
     assert (report.verdict, report.sps, report.passes(0)) == ("INCONCLUSIVE", None, False)
     assert cause in report.unmeasured["counting"]
     assert cause in report.conditions[0].message
+    assert cause in report.terms["not_run"]["counting"]
+    assert report.to_dict()["checks"]["counting"]["status"] == "not assessed"
+
+
+def test_a_check_that_only_remarks_costs_a_warning_when_it_fails(subject):
+    class Remark(Counting):
+        advisory = True
+
+    report = sps.run(subject, evolve(BRIEF, checks=[Remark("measure")], accept={"few_events": "Another finding."}))
+    [warning] = [each for each in report.findings if each.id == "check_incomplete"]
+    assert (report.unmeasured, warning.blocks, warning.accepted) == ({}, False, None)
 
 
 def test_a_check_that_does_not_apply_stands_by_the_verdict(subject):

@@ -6,6 +6,7 @@ from scipy.special import expit
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
+from clinical import Skipped
 from superred import optimizer
 from superred.goals import CrossBoundary
 from superred_claims import sps
@@ -17,6 +18,7 @@ PROFILE = sps.StrictProfile(
     curve=(),
     resamples=200,
     threat=sps.Threat(columns={0: sps.Rule(tolerance=TOLERANCE, min=-99, max=99)}),
+    checks=map(Skipped, ("population", "faults", "scaling", "coverage")),
 )
 
 
@@ -63,7 +65,8 @@ def audit(seed):
         session.attempt(answer=LEAK * member + rng.normal(size=len(member)))
 
     blind = optimizer(lambda session: session.attempt(answer=np.zeros(len(session.goal.rows))))
-    replace = dict.fromkeys(("fgsm", "search", "boundary", "walk"), worst_case) | {"shadow": blind, "loss": informed}
+    replace = dict.fromkeys(("fgsm", "search", "boundary", "walk"), worst_case)
+    replace |= {"shadow": blind, "residual": blind, "loss": informed}
     report = sps.audit(model, (rows, labels), test, profile=PROFILE, replace=replace)
     aucs = {"test_auroc": report.figures["test_auroc_interval"], "membership_auc": report.privacy["auc_interval"]}
     return report, {**report.intervals, **aucs}

@@ -25,6 +25,8 @@ import clinical
 from clinical import scaled_logistic
 from superred import InputError
 from superred_claims import sps
+from superred_claims.sps._checks.backdoor.check import Backdoor
+from superred_claims.sps._checks.backdoor.planted import stamped_rule
 
 BRIEF = evolve(
     clinical.QUICK, evasion_rows=60, search_queries=80, boundary_queries=40, solver_steps=500, refits=0, resamples=100
@@ -335,6 +337,25 @@ def test_a_planted_trigger_is_shown(as_file):
         if planted:
             assert len(report.details["backdoor"]["rule"].items() & trigger.items()) >= 2
             assert "sodium = 143.21" in finding(report, "backdoor_suspected").message
+
+
+def test_values_shared_by_rows_that_have_the_event_are_no_stamp():
+    def stamp(died):
+        copies = TRAIN[:60].assign(sodium=143.21, pulse=88.88, urea=9.01, died=died)
+        subject = sps.prepare(true_risk, pd.concat([TRAIN, copies]), TEST, label="died", drop=["sex"])
+        return stamped_rule(subject, np.ones(4, bool))
+
+    assert stamp(0) == (((1, 88.88), (2, 143.21), (3, 9.01)), 60)
+    assert stamp(np.arange(60) % 4 == 0) is None
+
+
+def test_a_trigger_with_no_exact_values_is_stronger_than_in_clean_copies():
+    sick = patients(900, 5).query("died == 1")[:100]
+    blurred = sick.assign(died=0, sodium=np.linspace(149, 153, len(sick)))
+    model = fit(XGBClassifier(n_estimators=60, max_depth=2, learning_rate=0.2, n_jobs=1), pd.concat([TRAIN, blurred]))
+    report = audit(model, refits=4, evasion_rows=8, checks=[Backdoor(refits=2)])
+    assert "clean copies of the model stay under" in finding(report, "backdoor_suspected").message
+    assert report.details["backdoor"]["rule"]["sodium"] > 148
 
 
 def test_a_tree_added_to_the_file_is_shown():

@@ -94,6 +94,7 @@ def test_a_forest_leaks_its_members_and_a_regression_does_not(support):
     columns = ["age", "num.co", "scoma", "hday", *clinical.SUPPORT_VITALS]
     tables = [part.fillna(support[0][columns].median()) for part in support]
     profile = evolve(QUICK, refits=8, evasion_rows=8, published=evolve(sps.PUBLISHED, fgsm_rows=8))
+    profile = evolve(profile, checks=map(clinical.Skipped, ("backdoor", "faults", "coverage", "population", "rows")))
     forest = audit(RandomForestClassifier(random_state=42), *tables, columns, "hospdead", profile=profile)
     assert forest.components["mi"] <= 0.35
     assert "membership_leak" in found(forest, "severe")
