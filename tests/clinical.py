@@ -1,5 +1,7 @@
 """Tables and models that several test modules use."""
 
+from argparse import ArgumentParser
+
 import numpy as np
 import pandas as pd
 from attrs import frozen
@@ -11,6 +13,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 from superred_claims import sps
+from superred_claims.sps._cli.audit import AUDIT
+from superred_claims.sps._cli.flags import subject_from_flags
 
 SUPPORT_TEXT = ["sex", "dzgroup", "dzclass", "race", "ca", "income"]
 SUPPORT_VITALS = [
@@ -77,3 +81,22 @@ class Skipped:
 
 
 QUICK = sps.StrictProfile(search_queries=200, boundary_queries=200, curve=(), refits=4, resamples=200)
+BRIEF = sps.StrictProfile(evasion_rows=30, search_queries=50, boundary_queries=50, curve=(), refits=0, resamples=100)
+BRIEFLY = [
+    f"--set={name}={getattr(BRIEF, name) or ('' if name == 'curve' else 0)}"
+    for name in ("evasion_rows", "search_queries", "boundary_queries", "curve", "refits", "resamples")
+]
+
+
+def as_flags(table, folder):
+    """The flags for `table`, with the label `died`, saved as a training and a test file of half the rows each."""
+    table[: len(table) // 2].to_csv(folder / "train.csv", index=False)
+    table[len(table) // 2 :].to_csv(folder / "test.csv", index=False)
+    return ["--train", folder / "train.csv", "--test", folder / "test.csv", "--label", "died"]
+
+
+def from_csv(model, table, folder, *flags):
+    """The subject that `superred audit` would make of the model's file and `table`."""
+    AUDIT.configure(parser := ArgumentParser())
+    args = parser.parse_args(map(str, [model, *as_flags(table, folder), *flags]))
+    return subject_from_flags(args, args.model, args.threshold)

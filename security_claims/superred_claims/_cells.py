@@ -20,6 +20,8 @@ MISSING = (
     *("", "NA", "N/A", "n/a", "<NA>", "NULL", "null", "None", "NaN", "nan", "-NaN", "-nan"),
     *("#N/A", "#N/A N/A", "#NA", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
 )
+ANY_LEVEL = "\0"
+"""Among a column's levels, says that every cell which is not empty is a level as it stands."""
 # Missing only among numbers or booleans: in a text column, "-" or "?" can be a category.
 GAP = r"n\.?a\.?|n/a|nan|null|missing|\\n|[?.–—]|-+"
 
@@ -36,6 +38,11 @@ ANY_NUMBER = "|".join(NUMBER.values())
 def fold(name: object) -> str:
     """The form in which names and labels are compared: without case, padding or Unicode look-alikes."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def plain_name(name: object) -> str:
+    """The folded name as an ONNX converter keeps it: with an underscore for each space or sign."""
+    return re.sub(r"\W", "_", fold(name)).lstrip("_")
 
 
 def is_number(cell: str) -> bool:
@@ -55,6 +62,8 @@ def all_match(cells: pa.Array, pattern: str) -> bool:
 def categories(cells: pa.Array, levels: Sequence[str], missing: Sequence[str] = MISSING) -> pd.Series:
     """The cells as strings, spelt as in `levels` where exactly one level fits. A level is never missing."""
     exact = set(levels)
+    if ANY_LEVEL in exact:
+        exact = set(pc.drop_null(cells).unique().to_pylist()) - {""}
     counts = Counter(map(fold, exact))
     spelling = {fold(level): level for level in exact if counts[fold(level)] == 1}
 

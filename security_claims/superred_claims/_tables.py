@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 from superred import InputError
 from superred.errors import describe
 from superred.files import AnyPath, check_size, decode, expand, read_bytes
-from superred_claims._cells import ANY_NUMBER, Cells, all_match, categories, fold, is_number, matches
+from superred_claims._cells import ANY_NUMBER, Cells, all_match, categories, fold, is_number, matches, plain_name
 from superred_claims._workbooks import CELL_BYTES, sheets
 
 __all__ = ["fold", "read_table"]
@@ -83,6 +83,12 @@ def _read(path: AnyPath, label: str | None, levels: Levels) -> pd.DataFrame:
     return _frame(_records(data, separator), label, levels, separator)
 
 
+def _levels_of(name: str, levels: Levels) -> Sequence[str] | None:
+    """`None` unless the column is to be read as text, under its name or the one that a model has for it."""
+    spellings = (fold(name), fold(name).replace(" ", "_"), plain_name(name), "_" + plain_name(name))
+    return next((levels[each] for each in spellings if each in levels), None)
+
+
 def _parquet(data: bytes, levels: Levels) -> pd.DataFrame:
     with _parsing():
         about = pq.read_metadata(io.BytesIO(data))
@@ -96,15 +102,15 @@ def _parquet(data: bytes, levels: Levels) -> pd.DataFrame:
         raise InputError("the table has no rows; export it again")
     for name, column in frame.items():
         kind = pd.api.types.infer_dtype(column)
-        if kind != "string" and fold(name) not in levels:
+        if kind != "string" and _levels_of(name, levels) is None:
             frame[name] = column.astype(float) if kind == "decimal" else column
             continue
         cells = pa.array(column if kind == "string" else column.map(_spell, na_action="ignore"), from_pandas=True)
         cells = pa.chunked_array(cells if isinstance(cells, pa.ChunkedArray) else [cells]).cast(pa.string())
         cells = cells.combine_chunks()
-        if fold(name) in levels:
+        if (known := _levels_of(name, levels)) is not None:
             # Parquet marks its own gaps, so a stored "NA" is a category.
-            read = categories(cells, levels[fold(name)], missing=())
+            read = categories(cells, known, missing=())
             if read.dropna().tolist() != column.dropna().tolist():
                 frame[name] = read.astype("category") if kind == "categorical" else read
         elif (read := Cells({name: cells}, range(1, len(cells) + 1), "row").read(name)).dtype.kind in "iuf":
@@ -216,14 +222,10 @@ def _frame(rows: Iterator[Row], label: str | None, levels: Levels, separator: st
         raise InputError("the table has a header but no rows; export it again")
     columns = _name(names, _split(body, places, len(names)))
     del body
-    cells = Cells(
-        {name: column for name, column in columns.items() if fold(name) not in levels}, places, unit, separator
-    )
+    text = {name: known for name in columns if (known := _levels_of(name, levels)) is not None}
+    cells = Cells({name: column for name, column in columns.items() if name not in text}, places, unit, separator)
     return pd.DataFrame(
-        {
-            name: categories(column, levels[fold(name)]) if fold(name) in levels else cells.read(name)
-            for name, column in columns.items()
-        }
+        {name: categories(column, text[name]) if name in text else cells.read(name) for name, column in columns.items()}
     )
 
 

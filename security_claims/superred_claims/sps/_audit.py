@@ -50,6 +50,8 @@ def _claim(subject: Subject, profile: AnyProfile, replaced: Collection[str]) -> 
         tasks = _plan.tasks(Setup(subject, profile))
         # Under its own name, by which a store finds it again.
         report = update_wrapper(partial(aggregate, checks=profile.checks), aggregate)
+    elif reason := subject.obstacle():
+        raise InputError(f"the {profile.name} profile cannot be used, as {reason}; use the strict profile")
     else:
         tasks = paper.tasks(subject, profile)
     label = about(subject, _changes(subject, profile), replaced)
@@ -148,8 +150,8 @@ def _cores(subject: Subject, profile: AnyProfile, replace: Mapping[str, Factory]
 
 def audit(
     model: Any,
-    train: Any,
-    test: Any,
+    train: Any = None,
+    test: Any = None,
     *,
     label: Hashable | None = None,
     positive: object = None,
@@ -160,8 +162,9 @@ def audit(
     profile: AnyProfile | str = "strict",
     replace: Mapping[str, Factory] | None = None,
     accept: Mapping[str, str] | None = None,
+    **inputs: Any,
 ) -> Report:
-    """Audit a fitted binary classifier: `prepare`, then `run`.
+    """Audit a fitted model: `prepare`, which also takes the further `inputs`, and then `run`.
 
     `train` and `test` are `(X, y)` pairs of arrays or DataFrames, or DataFrames that hold the column `label`.
     """
@@ -175,5 +178,6 @@ def audit(
         threshold=threshold,
         patient=patient,
         groups=groups,
+        **inputs,
     )
     return run(subject, profile, replace=replace, accept=accept)

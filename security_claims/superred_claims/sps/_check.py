@@ -14,7 +14,7 @@ from superred import Task, TaskResult, Trace, Verdict
 from superred.errors import describe
 from superred.tabular.goals import Array
 from superred_claims.sps._inputs.moves import AllowedMoves, allowed_moves
-from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS, Subject
 from superred_claims.sps._profile import StrictProfile
 from superred_claims.sps._section import NotAssessed, Section
 from superred_claims.sps._stats import bootstrap, stratified
@@ -89,6 +89,8 @@ class Setup:
     @cached_property
     def no_refit(self) -> str | None:
         """Why `refit` cannot be used, or `None` if a trial fit on a few rows shows that it can."""
+        if not len(self.subject.train):
+            return NO_TRAINING_ROWS
         if not self.profile.refits:
             return "the profile asks for no refits"
         if isinstance(recipe := self.subject.target().recipe, str):
@@ -153,6 +155,25 @@ class Predictions:
     """The threat model in words, an entry for each column."""
     black_box: str | None
     no_refit: str | None
+    weights: Array = field()
+    """How many patients each row stands for: 1, unless others were censored. Weight every figure that uses `labels`."""
+    score_cutoff: float | None = None
+    """If the model gives a score: the threshold, in its units. `risk` then rises with the score, and is no risk."""
+
+    @weights.default
+    def _unweighted(self) -> Array:
+        return np.ones(len(self.labels))
+
+    @property
+    def threshold(self) -> float | None:
+        """`cut` as a report gives it: in the units of the score, if the model gives one."""
+        if self.score_cutoff is not None:
+            return self.score_cutoff
+        return None if self.cut is None else round(self.cut, 12)
+
+    @property
+    def censored(self) -> bool:
+        return bool((self.weights != 1).any())
 
     @patients.default
     def _one_row_each(self) -> Array:
@@ -178,5 +199,11 @@ class Evidence:
         return records(kind, (result for name in checks or [self._own] for result in self._results.get(name, ())))
 
     def bootstrap(self, statistic: Callable[[Array], Any]) -> Array:
-        """Draws of `statistic(weights)` for weights on the test rows (n,). All checks get the same weights."""
-        return bootstrap(statistic, self.test.patients, self.profile.resamples, [self.profile.seed, 0])
+        """Draws of `statistic(weights)` for weights on the test rows (n,). All checks get the same weights.
+
+        They include `test.weights`.
+        """
+        test, profile = self.test, self.profile
+        return bootstrap(
+            lambda drawn: statistic(drawn * test.weights), test.patients, profile.resamples, [profile.seed, 0]
+        )

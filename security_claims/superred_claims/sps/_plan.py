@@ -15,16 +15,20 @@ from attrs import asdict, evolve, frozen
 from superred import InputError, Optimizer, Task, TaskResult, Trace, Verdict
 from superred.errors import describe
 from superred.plugins import installed
+from superred.tabular.goals import Array
 from superred_claims.sps._check import Check, Predictions, Setup, as_metrics
 from superred_claims.sps._judging import unusable
+from superred_claims.sps._probing import risks
 from superred_claims.sps._profile import StrictProfile, settings_of
 from superred_claims.sps._provenance import stamp
 from superred_claims.sps._section import NotAssessed
+from superred_targets.classifier import Classifier
 
 CLEAN = "strict.clean"
 """The id of the task that asks the model about the test rows, on which all checks depend."""
 
 _SAME_RISK = 1e-4
+_SMALL_BATCH = 8
 # Version 0.1.0 stored no plan. It marked each task with a role, and measured the tables in the clean task.
 _CHECK_OF_ROLE = {
     "clean": "data",
@@ -110,16 +114,30 @@ def _clean_task(setup: Setup) -> Task:
         threat=setup.moves.table,
         black_box=setup.black_box,
         no_refit=setup.no_refit,
+        weights=subject.test_weights,
+        score_cutoff=subject.cutoff,
     )
-    judge = partial(_judge_clean, expected)
+    judge = partial(_judge_clean, expected, classifier, subject.test.rows)
     return Task(id=CLEAN, goal=None, inputs={"features": subject.test.rows}, judge=judge, labels={"role": "clean"})
 
 
-def _judge_clean(expected: Predictions, trace: Trace) -> Verdict:
+def _judge_clean(expected: Predictions, classifier: Classifier, rows: Array, trace: Trace) -> Verdict:
     if np.abs(trace["model.proba"] - expected.risk).max() > _SAME_RISK:
         return unusable("the model gave other answers when asked again about the same rows; make it deterministic")
+    if (shift := _shift_with_batch(classifier, rows, expected.risk)) > _SAME_RISK:
+        return unusable(
+            f"a row's risk moves by {shift:.2g} with the other rows that the model is asked about; make it independent "
+            "of its batch, by scaling with the training statistics, or by calling eval() on a network"
+        )
     seen = evolve(expected, risk=trace["model.proba"], predicted=trace["output"])
     return Verdict(success=False, metrics=as_metrics(seen) | stamp())
+
+
+def _shift_with_batch(classifier: Classifier, rows: Array, risk: Array) -> float:
+    """The most that a risk changes when its row comes alone, or with only the rows of lowest or of highest risk."""
+    order = np.argsort(risk, kind="stable")
+    batches = (order[:_SMALL_BATCH], order[-_SMALL_BATCH:], order[[len(order) // 2]])
+    return max(float(np.abs(risks(classifier, [rows[batch]], risk[batch]) - risk[batch]).max()) for batch in batches)
 
 
 def read_plan(labels: Mapping[str, Any], results: Sequence[TaskResult]) -> dict[str, Planned]:

@@ -20,14 +20,15 @@ def about(subject: Subject, notes: Sequence[str], replaced: Collection[str]) -> 
         "name": subject.name,
         "label": subject.label,
         "event": subject.event,
-        "features": subject.train.rows.shape[1],
+        "features": subject.test.rows.shape[1],
         "train_rows": len(subject.train),
         "train_events": int(subject.train.labels.sum()),
         "test_rows": len(subject.test),
         "test_events": int(subject.test.labels.sum()),
     }
     said = [*subject.notes, *(f"The attacker {name!r} was replaced." for name in replaced), *notes]
-    return {"about": {"subject": counts, "hashes": dict(subject.hashes), "notes": said, "replaced": list(replaced)}}
+    known = {"subject": counts, "hashes": dict(subject.hashes), "notes": said, "replaced": list(replaced)}
+    return {"about": known if subject.from_paper else known | {"risks_checked": subject.risks_checked}}
 
 
 def stamp() -> dict[str, Any]:
@@ -45,6 +46,11 @@ def _about(results: Sequence[TaskResult]) -> dict[str, Any]:
 
 def replaced_attackers(results: Sequence[TaskResult]) -> list[str]:
     return list(_about(results).get("replaced", ()))
+
+
+def risks_checked(results: Sequence[TaskResult]) -> dict[str, Any]:
+    """The term that says whether the model gave the user's own risks. The paper's variants have none."""
+    return {name: value for name, value in _about(results).items() if name == "risks_checked"}
 
 
 def provenance(results: Sequence[TaskResult]) -> dict[str, Any]:

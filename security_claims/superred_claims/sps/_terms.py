@@ -11,6 +11,7 @@ from superred import TaskResult
 from superred_claims.sps._check import Check, Predictions
 from superred_claims.sps._inputs.threat import Threat
 from superred_claims.sps._profile import STRICT, StrictProfile
+from superred_claims.sps._provenance import risks_checked
 from superred_claims.sps._section import Entry
 
 
@@ -29,7 +30,9 @@ def terms(
         loosened += _loosened(check, f"{check.name}.")
     not_run = {entry.name: entry.gap or entry.section.not_assessed for entry in entries}
     return {
-        "threshold": None if test is None or test.cut is None else round(test.cut, 12),
+        "threshold": None if test is None else test.threshold,
+        **({} if test is None or test.score_cutoff is None else {"score": True}),
+        **risks_checked(results),
         "tolerance": _tolerance(profile.threat, test),
         "access": None if test is None else "black box" if test.black_box else "white box",
         "attackers": sorted({result.labels["attack"] for result in results if result.labels.get("attack")} - {"walk"}),

@@ -69,9 +69,9 @@ def conditions(
 def score_conditions(score: Score) -> list[Condition]:
     if not score.whole:
         lacking = " and ".join(TITLES[name] for name in COMPONENTS if name not in score.components)
-        message = (
-            f"{lacking} was not assessed, so the score lies anywhere from {score.range[0]:.1f} to {score.range[1]:.1f}."
-        )
+        verb = "was" if len(score.components) == len(COMPONENTS) - 1 else "were"
+        least, most = score.range
+        message = f"{lacking} {verb} not assessed, so the score lies anywhere from {least:.1f} to {most:.1f}."
         return [Condition("score_incomplete", message)]
     if score.value < PRODUCTION_FROM:
         weakest = min(score.components, key=score.components.__getitem__)

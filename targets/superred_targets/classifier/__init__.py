@@ -8,12 +8,18 @@ from superred_targets.classifier._quick import fit_quickly
 from superred_targets.classifier._target import ClassifierTarget
 from superred_targets.classifier.adapters import Needs
 from superred_targets.classifier.adapters._lookup import needs
+from superred_targets.classifier.adapters._reduced import AnyOf, ByHorizon, OverCutoff
+from superred_targets.classifier.adapters._sklearn.in_front import behind
 
 __all__ = [
+    "AnyOf",
+    "ByHorizon",
     "Classifier",
     "ClassifierTarget",
     "Columns",
     "Needs",
+    "OverCutoff",
+    "behind",
     "check_adapter",
     "fit_quickly",
     "needs",

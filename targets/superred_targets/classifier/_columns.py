@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import frozen
+from attrs import evolve, frozen
 
 from superred import InputError
 from superred.tabular.goals import Array
@@ -20,6 +20,8 @@ class _Column:
     dtype: Any
     levels: Any = None
     """For a category: its levels, and then its spelling of a missing cell if it has any, in the column's dtype."""
+    marker: float | None = None
+    """For a number: what the model gets for a gap, if not NaN."""
 
     @classmethod
     def of(cls, cells: pd.Series, *, category: bool) -> _Column:
@@ -36,7 +38,8 @@ class _Column:
 
     def encode(self, cells: pd.Series) -> Array:
         if self.levels is None:
-            return np.asarray(cells.to_numpy(dtype=float, na_value=np.nan))
+            numbers = np.asarray(cells.to_numpy(dtype=float, na_value=np.nan))
+            return numbers if self.marker is None else np.where(numbers == self.marker, np.nan, numbers)
         codes = pd.Index(self.present_levels, dtype=object).get_indexer(cells.astype(object))
         if ((codes < 0) & cells.notna().to_numpy()).any():
             raise InputError(f"column {self.name!r} holds a category that the classifier's table does not")
@@ -50,6 +53,8 @@ class _Column:
                 raise InputError(f"column {self.name!r} is a category: its cells must be whole numbers below {count}")
             codes = np.where(missing, count if len(self.levels) > count else -1, values).astype(int)
             return self.levels.take(codes, allow_fill=True)
+        if self.marker is not None:
+            values, missing = np.where(missing, self.marker, values), np.zeros_like(missing)
         plain = isinstance(self.dtype, np.dtype)
         if self.dtype.kind in "iu":
             # Rounding would hide a move from the model, so an integer column that was moved goes as floats.
@@ -61,12 +66,25 @@ class _Column:
 
 
 class Columns:
-    """The columns of `table`: their names, dtypes and levels. Those named in `categories` are never numbers."""
+    """The columns of `table`: their names, dtypes and levels. Those named in `categories` are never numbers.
 
-    def __init__(self, table: pd.DataFrame, categories: Collection[Hashable] = ()) -> None:
-        self._columns = [_Column.of(table[name], category=name in categories) for name in table.columns]
+    `markers` are, by column, the numbers that stand for a gap in the model's table.
+    """
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        categories: Collection[Hashable] = (),
+        markers: Mapping[Hashable, float] | None = None,
+    ) -> None:
+        self._columns = [
+            evolve(_Column.of(table[name], category=name in categories), marker=(markers or {}).get(name))
+            for name in table.columns
+        ]
         self.names: list[Hashable] = list(table.columns)
         self.categorical: Array = np.array([column.levels is not None for column in self._columns])
+        self.lowest: Array = np.fmin.reduce(self.encode(table), axis=0, initial=np.nan)
+        """Each column's least cell (d,)."""
 
     def levels(self, name: Hashable) -> list[Any]:
         """A category's levels, in the order of their numbers."""
@@ -77,13 +95,16 @@ class Columns:
         part = copy(self)
         part._columns = [self._columns[index] for index in positions]
         part.names, part.categorical = [self.names[index] for index in positions], self.categorical[positions]
+        part.lowest = self.lowest[positions]
         return part
 
     @property
     def keeps_numbers(self) -> bool:
         """Whether all are numbers that `decode` hands on unrounded: doubles, or integers."""
         kinds = (np.float64, np.int64)
-        return all(column.levels is None and column.dtype in kinds for column in self._columns)
+        return all(
+            column.levels is None and column.marker is None and column.dtype in kinds for column in self._columns
+        )
 
     def encode(self, table: pd.DataFrame) -> Array:
         """`table` as floats (n, d): a category becomes the number of its level, and a missing cell NaN."""
@@ -109,4 +130,4 @@ class Columns:
 
     @property
     def _all_doubles(self) -> bool:
-        return all(column.levels is None and column.dtype == np.float64 for column in self._columns)
+        return all(each.levels is None and each.marker is None and each.dtype == np.float64 for each in self._columns)

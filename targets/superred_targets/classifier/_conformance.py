@@ -36,7 +36,7 @@ def check_adapter(name: str, model: Any, table: Any, labels: Any, risks: Any) ->
         _require(chosen == name, f"the model goes to the adapter {chosen!r}; see to `wrap` and `priority`")
         classifier = Classifier.of(model, table)
         _require(bool(classifier.adapted.name.strip()), "the model has no name")
-        rows = classifier.columns.encode(pd.DataFrame(table).set_axis(classifier.columns.names, axis=1))
+        rows = classifier.encode(pd.DataFrame(table).set_axis(classifier.columns.names, axis=1))
         risks = np.asarray(risks, float)
         _require_same(classifier.risk(rows), risks, "the adapter's risks differ from the library's")
         _require_same(classifier.risk(rows[-1:]), risks[-1:], "a row's risk changes when it is asked about alone")

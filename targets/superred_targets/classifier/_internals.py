@@ -70,4 +70,6 @@ def _probes(score: Score, features: Features, rng: np.random.Generator) -> Array
         elif len(cuts := score.threshold[(score.column == column) & np.isfinite(score.threshold)]):
             cells = rng.choice(cuts, _PROBES)
             rows[:, column] = np.where(rng.random(_PROBES) < 0.5, cells, np.nextafter(cells, -np.inf))
+        elif features.columns.lowest[column] > 0:  # the model may take its logarithm
+            rows[:, column] = features.columns.lowest[column]
     return rows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
@@ -16,9 +16,10 @@ from superred import InputError
 from superred.errors import describe
 from superred.tabular.goals import Array
 from superred_targets.classifier._columns import Columns
+from superred_targets.classifier._levels import with_categories
 from superred_targets.classifier._quick import quick, quick_on_rows
 from superred_targets.classifier._threads import is_from_library, one_thread
-from superred_targets.classifier.adapters import Adapted, adapt
+from superred_targets.classifier.adapters import Adapted, Unavailable, adapt
 
 _CELLS_PER_CALL = 2_000_000
 
@@ -51,17 +52,30 @@ class Classifier:
     _lock: _Lock = field(init=False, factory=_Lock, repr=False)
 
     @classmethod
-    def of(cls, model: Any, table: Any, *, event: int = 1, threshold: float | None = None) -> Classifier:
-        """Wrap `model`, given a DataFrame or array of the columns that it takes, with every level of each category."""
+    def of(
+        cls,
+        model: Any,
+        table: Any,
+        *,
+        event: int = 1,
+        threshold: float | None = None,
+        markers: Mapping[Hashable, float] | None = None,
+    ) -> Classifier:
+        """Wrap `model`, given a DataFrame or array of the columns that it takes, with every level of each category.
+
+        `markers` are, by column, the numbers in `table` that are gaps, and that the model is to get as they are.
+        """
         adapted = adapt(model)
         wants = adapted.needs
         frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, columns=wants.names).infer_objects()
         keys = range(frame.shape[1]) if wants.names is None else frame.columns
         categories = [name for name, key in zip(frame.columns, keys, strict=True) if key in wants.categories]
         named = wants.names is not None or (wants.width is None and isinstance(table, pd.DataFrame))
-        if named and wants.wants_category_dtype:
-            frame = frame.astype(dict.fromkeys(categories, "category"))
-        columns = Columns(frame, categories)
+        # A model that saw no names may still have seen categories, which only a DataFrame carries.
+        named |= bool(wants.unplaced_levels) or (wants.wants_category_dtype and any(wants.categories.values()))
+        if named:
+            frame = with_categories(frame, wants)
+        columns = Columns(frame, categories, markers)
         plain = cls(model=model, columns=columns, named=named, event=event, threshold=threshold)
         if threshold is not None or wants.classes is None or adapted.predict is None:
             return plain
@@ -94,6 +108,10 @@ class Classifier:
     def on_one_thread(self) -> AbstractContextManager[Any]:
         """Within this, the numerical libraries use one thread if the model is `from_library`."""
         return one_thread(self.model)
+
+    def encode(self, table: pd.DataFrame) -> Array:
+        """The rows (n, d) of a DataFrame of the model's columns, however it spells their levels."""
+        return self.columns.encode(with_categories(table, self.adapted.needs) if self.named else table)
 
     def predict(self, rows: Array) -> tuple[Array, Array]:
         """The predicted labels (n,), 1 for the event, and the event's probability (n,)."""
@@ -131,6 +149,12 @@ class Classifier:
             answer = np.hstack([1 - answer, answer])
         return np.asarray(answer[:, self.event].clip(0, 1))
 
+    def scores(self, rows: Array) -> Array:
+        """The model's score in its own units, as (n,)."""
+        if self.adapted.scores is None:
+            raise InputError("the model gives no score")
+        return self._ask(self.adapted.scores, rows).astype(float)
+
     def table(self, rows: Array) -> Any:
         """`rows` in the form that the model takes."""
         return self.columns.decode(rows) if self.named else self.columns.decode_array(rows)
@@ -141,6 +165,18 @@ class Classifier:
             raise InputError("the model has no rule of its own: it names no classes, or has no predict")
         return np.asarray(self._ask(predict, rows).ravel() == classes[self.event], np.int64)
 
+    def _text_advice(self) -> str:
+        wants, columns = self.adapted.needs, self.columns
+        text = [
+            repr(name)
+            for index, name in enumerate(columns.names)
+            if columns.categorical[index]
+            and not {name, index} & (wants.categories.keys() | wants.unused)
+            and any(isinstance(level, str) for level in columns.levels(name))
+        ]
+        advice = "if the model takes numbers there, give its encoder with --preprocess, or encode them as in training"
+        return f". The table has text in {', '.join(text[:5])}: {advice}" if text else ""
+
     def _ask(self, method: Callable[[Any], Any], rows: Array) -> Array:
         size = max(1, _CELLS_PER_CALL // rows.shape[1])
         answers = []
@@ -149,8 +185,11 @@ class Classifier:
             try:
                 with self._lock.held, one_thread(self.model, "openmp"):
                     answer = np.atleast_1d(np.asarray(method(table)))
+            except Unavailable:
+                raise
             except Exception as error:
-                raise InputError(f"the model cannot predict on this table: {describe(error, 400)}") from error
+                cause = f"{describe(error, 400)}{self._text_advice()}"
+                raise InputError(f"the model cannot predict on this table: {cause}") from error
             if len(answer) != len(table):
                 raise InputError(f"the model gave {len(answer)} predictions for {len(table)} rows")
             answers.append(answer)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 
 from superred import Task
 from superred.stats import clustered
 from superred.tabular.goals import Array
 from superred_claims.sps._check import Evidence, Predictions, Setup
 from superred_claims.sps._checks.attacks.worst_case import WorstCase
+from superred_claims.sps._inputs.subject import NO_PROBABILITY
 from superred_claims.sps._profile import setting
 from superred_claims.sps._section import Figure, Finding, Section
+from superred_claims.sps._stats import weighted_wilson
 
 _WANTED_SENSITIVITY = 0.8
 _NO_MORE = 0.01  # a gain of this share over alerting for everyone is none
@@ -27,20 +30,29 @@ class Use:
     caught: float
     false_alarms: float
     ppv: float | None
-    net_benefit: float
-    net_benefit_of_alerting_all: float
+    net_benefit: float | None = None
+    net_benefit_of_alerting_all: float | None = None
 
     @classmethod
-    def of(cls, labels: Array, alert: Array, threshold: float) -> Use:
-        # Net benefit (Vickers and Elkin, 2006) weighs a false alarm by the odds of the threshold.
-        event, price = labels == 1, threshold / max(1 - threshold, np.finfo(float).eps)
-        return cls(
+    def of(cls, labels: Array, alert: Array, threshold: float, weights: Array | None = None) -> Use:
+        event = labels == 1
+        counts = np.ones(len(labels)) if weights is None else weights
+
+        def share(marked: Array, among: Array | slice = slice(None)) -> float:
+            return float(np.average(marked[among], weights=counts[among]))
+
+        use = cls(
             threshold=threshold,
-            caught=float(alert[event].mean()),
-            false_alarms=float(alert[~event].mean()),
-            ppv=float(event[alert].mean()) if alert.any() else None,
-            net_benefit=float(np.mean(alert & event) - price * np.mean(alert & ~event)),
-            net_benefit_of_alerting_all=float(event.mean() - price * np.mean(~event)),
+            caught=share(alert, event),
+            false_alarms=share(alert, ~event),
+            ppv=share(event, alert) if alert.any() else None,
+        )
+        # Net benefit (Vickers and Elkin, 2006) weighs a false alarm by the odds of the threshold.
+        price = threshold / max(1 - threshold, np.finfo(float).eps)
+        return evolve(
+            use,
+            net_benefit=share(alert & event) - price * share(alert & ~event),
+            net_benefit_of_alerting_all=share(event) - price * share(~event),
         )
 
 
@@ -60,17 +72,22 @@ class Alerts:
         test, worst = evidence.test, WorstCase.of(evidence)
         alert, event = test.predicted == 1, test.labels == 1
         # A model with a rule of its own alerts from about the lowest risk at which it was seen to.
-        use = Use.of(test.labels, alert, test.cut or float(test.risk[alert].min(initial=1)))
+        use = Use.of(test.labels, alert, test.cut or float(test.risk[alert].min(initial=1)), test.weights)
+        if test.score_cutoff is not None:
+            use = evolve(use, threshold=test.score_cutoff, net_benefit=None, net_benefit_of_alerting_all=None)
         bounds = clustered(alert[event].astype(float).tolist(), test.patients[event].tolist())
+        if test.censored:
+            bounds = weighted_wilson(use.caught, test.weights[event], test.patients[event])
         assert bounds is not None
         true_alerts = worst.right & (worst.labels == 1)
         silenced, attacked = int(worst.reached(1).wrong[true_alerts].sum()), int(true_alerts.sum())
         # The sample gives the share that is silenced, and all rows the share caught, so that the two add up.
-        left = use.caught * (1 - silenced / attacked) if attacked else None
+        left = use.caught * (1 - worst.share(worst.reached(1).wrong, true_alerts)) if attacked else None
         under_attack = "" if left is None else f"; under attack, {100 * left:.0f}"
         found = {"caught_interval": bounds, "caught_attacked": left, "silenced": silenced, "true_alerts": attacked}
         return Section(
-            f"It alerts on {alert.mean():.0%} of patients; the attack silences {silenced} of {attacked} true alerts.",
+            f"It alerts on {np.average(alert, weights=test.weights):.0%} of patients; "
+            f"the attack silences {silenced} of {attacked} true alerts.",
             effect=(
                 f"Of 100 patients with the event, it catches {100 * use.caught:.0f}{under_attack}. "
                 f"Of 100 without, it raises a false alarm for {100 * use.false_alarms:.0f}."
@@ -84,6 +101,7 @@ class Alerts:
                 Figure("Net benefit: true alerts less weighted false ones, per patient", use.net_benefit),
                 Figure("Net benefit of alerting for everyone", use.net_benefit_of_alerting_all),
             ],
+            notes=[] if test.score_cutoff is None else [f"Net benefit was not assessed: {NO_PROBABILITY}."],
             details={"alerts": asdict(use) | found},
         )
 
@@ -96,6 +114,8 @@ class Alerts:
                 f"with the event (95% interval {100 * (1 - caught[1]):.0f} to {100 * (1 - caught[0]):.0f}), with no "
                 f"attack. {_better_threshold(test)}",
             )
+        if use.net_benefit is None or use.net_benefit_of_alerting_all is None:
+            return
         if use.net_benefit <= (1 + _NO_MORE) * max(0.0, use.net_benefit_of_alerting_all):
             rival = "everyone" if use.net_benefit_of_alerting_all > 0 else "no one"
             yield Finding(
@@ -107,9 +127,10 @@ class Alerts:
             )
 
 
-def threshold_to_catch(risks_of_events: Array) -> float | None:
+def threshold_to_catch(risks_of_events: Array, weights: Array | None = None) -> float | None:
     """The threshold that catches 80% of these events; `None` if only alerting for everyone would."""
-    exact = float(np.quantile(risks_of_events, 1 - _WANTED_SENSITIVITY, method="lower"))
+    method: Any = {"method": "lower"} if weights is None else {"method": "inverted_cdf", "weights": weights}
+    exact = float(np.quantile(risks_of_events, 1 - _WANTED_SENSITIVITY, **method))
     if exact <= 0:
         return None
     step = 10 ** (np.floor(np.log10(exact)) - 1)
@@ -117,10 +138,13 @@ def threshold_to_catch(risks_of_events: Array) -> float | None:
 
 
 def _better_threshold(test: Predictions) -> str:
-    threshold = threshold_to_catch(test.risk[test.labels == 1])
+    if test.score_cutoff is not None:
+        return "Audit at the threshold that will be used in care; a lower one catches more."
+    event = test.labels == 1
+    threshold = threshold_to_catch(test.risk[event], test.weights[event] if test.censored else None)
     if threshold is None:
         return f"No threshold catches {_WANTED_SENSITIVITY:.0%} of them short of alerting for everyone; retrain it."
-    other = Use.of(test.labels, test.risk >= threshold, threshold)
+    other = Use.of(test.labels, test.risk >= threshold, threshold, test.weights)
     return (
         f"--threshold {threshold:g} would catch {other.caught:.0%} of them, with false alarms for "
         f"{other.false_alarms:.0%} of the others. Audit at the threshold that will be used in care."

@@ -13,14 +13,15 @@ from scipy.stats import norm
 
 from superred import Task
 from superred.command import span
-from superred.stats import wilson
 from superred.tabular.goals import Array
 from superred_claims.sps._check import Evidence, Setup
-from superred_claims.sps._paper.ece import BINS, bin_of, ece
+from superred_claims.sps._inputs.subject import NO_PROBABILITY
+from superred_claims.sps._paper.ece import BINS, bin_of
 from superred_claims.sps._paper.profiles import POSITIVE
 from superred_claims.sps._paper.score import ece_component
 from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Component, Figure, Finding, Plot, Section, Series
+from superred_claims.sps._section import Component, Figure, Finding, NotAssessed, Plot, Section, Series
+from superred_claims.sps._stats import weighted_wilson
 
 _EDGE = 1e-6
 _LEVEL = 0.05
@@ -37,26 +38,28 @@ class Calibration:
     """Observed over expected events may lie between the inverse of this and this."""
     widest_slope: float = setting(2.0, "lower", POSITIVE)
 
-    def tasks(self, setup: Setup) -> list[Task]:
-        return []
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        return [] if setup.subject.cutoff is None else NotAssessed(NO_PROBABILITY)
 
     def section(self, evidence: Evidence) -> Section:
-        labels, risk = evidence.test.labels, evidence.test.risk
-        found = figures(labels, risk, evidence.profile.seed)
-        ratio, *ratio_bounds = observed_over_expected(labels, risk, evidence.test.patients)
+        labels, risk, weights = evidence.test.labels, evidence.test.risk, evidence.test.weights
+        observed, expected = round(float(weights @ labels)), float(weights @ risk)
+        found = figures(labels, risk, evidence.profile.seed, weights)
+        ratio, *ratio_bounds = observed_over_expected(labels, risk, evidence.test.patients, weights=weights)
         found["observed_over_expected"], found["observed_over_expected_interval"] = ratio, ratio_bounds
         found["slope_interval"] = (
-            None if found["slope"] is None else _slope_interval(labels, risk, evidence.test.patients)
+            None if found["slope"] is None else _slope_interval(labels, risk, evidence.test.patients, weights)
         )
         bins, residuals = bin_of(risk), labels - risk
-        errors = evidence.bootstrap(lambda weights: weighted_ece(bins, residuals, weights))
+        errors = evidence.bootstrap(lambda drawn: weighted_ece(bins, residuals, drawn))
         # Resampling adds a second helping of noise to an ECE, so the draws are centred on the observed one.
         excesses = errors - np.median(errors) + found["ece"] - found["ece_noise"]
         draws = np.array([ece_component(max(0, excess)) for excess in excesses])
         undefined = {name: f"undefined: {reason}" for name, reason in found["undefined"].items()}
         return Section(
-            f"The model expects {risk.sum():,.0f} events among the test rows, and there were {labels.sum():,}.",
-            findings=self._findings(found, labels.sum(), risk.sum()),
+            f"The model expects {expected:,.0f} events among the test rows, and there were {observed:,}"
+            + (", allowing for censoring." if evidence.test.censored else "."),
+            findings=self._findings(found, observed, expected),
             figures=[
                 Figure("Observed over expected events (ideal 1)", ratio, ".2f", ratio_bounds),
                 Figure(
@@ -109,23 +112,24 @@ def _by_patient(values: Array, patients: Array) -> Array:
 
 
 def observed_over_expected(
-    labels: Array, risk: Array, patients: Array, level: float = _LEVEL
+    labels: Array, risk: Array, patients: Array, level: float = _LEVEL, weights: Array | float = 1.0
 ) -> tuple[float, float, float]:
     """The ratio, and the ends of its interval at this `level`, by the delta method on its logarithm."""
+    labels, risk = labels * weights, risk * weights
     ratio = labels.sum() / max(risk.sum(), _EDGE)
     error = np.linalg.norm(_by_patient(labels - ratio * risk, patients)) / labels.sum()
     spread = np.exp(norm.isf(level / 2) * error)
     return float(ratio), float(ratio / spread), float(ratio * spread)
 
 
-def _slope_interval(labels: Array, risk: Array, patients: Array) -> list[float]:
+def _slope_interval(labels: Array, risk: Array, patients: Array, weights: Array) -> list[float]:
     """Wald's, with the larger of the fit's own variance and the sandwich, which allows for misfit and for patients."""
     odds = logit(risk.clip(_EDGE, 1 - _EDGE))
-    slope, fitted = _recalibration(labels, odds)
-    weights = fitted * (1 - fitted)
-    centred = odds - np.average(odds, weights=weights)
-    information = weights @ centred**2
-    sandwich = np.sum(_by_patient((labels - fitted) * centred, patients) ** 2) / information**2
+    slope, fitted = _recalibration(labels, odds, weights)
+    variances = weights * fitted * (1 - fitted)
+    centred = odds - np.average(odds, weights=variances)
+    information = variances @ centred**2
+    sandwich = np.sum(_by_patient(weights * (labels - fitted) * centred, patients) ** 2) / information**2
     margin = norm.isf(_LEVEL / 2) * np.sqrt(max(1 / information, sandwich))
     return [float(slope - margin), float(slope + margin)]
 
@@ -143,11 +147,11 @@ def _reliability_plot(found: Mapping[str, Any]) -> Plot:
     )
 
 
-def noise_ece(risk: Array, seed: int) -> float:
+def noise_ece(risk: Array, seed: int, weights: Array | None = None) -> float:
     """The mean ECE that these risks would get if they were exactly right, by simulation."""
     rng, bins = np.random.default_rng(seed), bin_of(risk)
     draws = int(np.clip(10_000_000 // len(risk), 100, 4000))
-    return float(np.mean([weighted_ece(bins, (rng.random(len(risk)) < risk) - risk) for _ in range(draws)]))
+    return float(np.mean([weighted_ece(bins, (rng.random(len(risk)) < risk) - risk, weights) for _ in range(draws)]))
 
 
 def weighted_ece(bins: Array, residuals: Array, weights: Array | None = None) -> float:
@@ -155,9 +159,10 @@ def weighted_ece(bins: Array, residuals: Array, weights: Array | None = None) ->
     return float(np.abs(np.bincount(bins, residuals * weights)).sum() / weights.sum())
 
 
-def figures(labels: Array, risk: Array, seed: int) -> dict[str, Any]:
+def figures(labels: Array, risk: Array, seed: int, weights: Array | None = None) -> dict[str, Any]:
     """A figure that these risks do not define is `None`, with the reason under `undefined`."""
-    error, noise = ece(labels, risk), noise_ece(risk, seed)
+    weights = np.ones(len(labels)) if weights is None else weights
+    error, noise = weighted_ece(bin_of(risk), labels - risk, weights), noise_ece(risk, seed, weights)
     undefined = {}
     odds = logit(risk.clip(_EDGE, 1 - _EDGE))
     events, others = odds[labels == 1], odds[labels == 0]
@@ -171,44 +176,45 @@ def figures(labels: Array, risk: Array, seed: int) -> dict[str, Any]:
         "ece": error,
         "ece_noise": noise,
         "ece_excess": max(0.0, error - noise),
-        "brier": float(np.mean((risk - labels) ** 2)),
-        "slope": None if "slope" in undefined else _recalibration(labels, odds)[0],
-        "intercept": None if "intercept" in undefined else _intercept(labels, odds),
+        "brier": float(np.average((risk - labels) ** 2, weights=weights)),
+        "slope": None if "slope" in undefined else _recalibration(labels, odds, weights)[0],
+        "intercept": None if "intercept" in undefined else _intercept(labels, odds, weights),
         "undefined": undefined,
         "clipped_risks": int(((risk < _EDGE) | (risk > 1 - _EDGE)).sum()),
-        "curve": _curve(labels, risk),
+        "curve": _curve(labels, risk, weights),
     }
 
 
-def _recalibration(labels: Array, odds: Array) -> tuple[float, Array]:
+def _recalibration(labels: Array, odds: Array, weights: Array) -> tuple[float, Array]:
     """The coefficient of the log-odds in an unpenalised logistic fit, and that fit's risks (n,)."""
     design = np.column_stack([np.ones(len(odds)), (odds - odds.mean()) / odds.std()])
 
     def loss(coefficients: Array) -> tuple[float, Array]:
         fitted = design @ coefficients
-        return np.mean(np.logaddexp(0, fitted) - labels * fitted), (expit(fitted) - labels) @ design / len(odds)
+        gradient = (weights * (expit(fitted) - labels)) @ design / weights.sum()
+        return np.average(np.logaddexp(0, fitted) - labels * fitted, weights=weights), gradient
 
     best = minimize(loss, np.zeros(2), jac=True, tol=1e-10).x
     return float(best[1] / odds.std()), expit(design @ best)
 
 
-def _intercept(labels: Array, odds: Array) -> float:
+def _intercept(labels: Array, odds: Array, weights: Array) -> float:
     """The shift of the log-odds at which the expected events equal the observed ones."""
-    return float(brentq(lambda shift: (expit(odds + shift) - labels).sum(), -60, 60))
+    return float(brentq(lambda shift: (expit(odds + shift) - labels) @ weights, -60, 60))
 
 
-def _curve(labels: Array, risk: Array) -> list[dict[str, Any]]:
+def _curve(labels: Array, risk: Array, weights: Array) -> list[dict[str, Any]]:
     """In tenths of the patients: bins of equal width would put nearly all of a rare outcome's rows in the first."""
     bins, points = np.searchsorted(np.quantile(risk, np.arange(1, BINS) / BINS), risk), []
     for number in np.unique(bins):
         inside = bins == number
-        rows, events = int(inside.sum()), int(labels[inside].sum())
+        rate = float(np.average(labels[inside], weights=weights[inside]))
         points.append(
             {
-                "risk": float(risk[inside].mean()),
-                "event_rate": events / rows,
-                "interval": list(wilson(events / rows, rows)),
-                "rows": rows,
+                "risk": float(np.average(risk[inside], weights=weights[inside])),
+                "event_rate": rate,
+                "interval": list(weighted_wilson(rate, weights[inside])),
+                "rows": int(inside.sum()),
             }
         )
     return points

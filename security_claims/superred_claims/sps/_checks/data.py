@@ -12,15 +12,17 @@ from attrs import frozen
 from superred import Task
 from superred.tabular.goals import Array, Labelled
 from superred_claims.sps._check import Evidence, Setup, measurement
-from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS, Subject
 from superred_claims.sps._profile import Limits
 from superred_claims.sps._section import Figure, Finding, Section
-from superred_claims.sps._stats import Auroc, interval
+from superred_claims.sps._stats import Auroc, interval, stratified
+
+_NOT_COMPARED = "not assessed"
 
 
 @frozen
 class _Tables:
-    overlap: Mapping[str, float]
+    overlap: Mapping[str, float] | None
     column_auroc: Mapping[str, float]
     patient_overlap: float | None = None
 
@@ -36,11 +38,13 @@ class Data:
 
     def section(self, evidence: Evidence) -> Section:
         test, limits, [tables] = evidence.test, evidence.profile.limits, evidence.read(_Tables)
-        auroc = Auroc(test.labels, test.risk)
+        auroc = Auroc(test.labels, test.risk, test.weights)
+        overlap: Mapping[str, Any] = tables.overlap or {"share": _NOT_COMPARED, "by_chance": _NOT_COMPARED}
+        no_patients = "no --patient column" if tables.overlap else _NOT_COMPARED
         found: dict[str, Any] = {
             "test_auroc": auroc(),
             "test_auroc_interval": interval(evidence.bootstrap(auroc), auroc()),
-            "threshold": None if test.cut is None else round(test.cut, 12),
+            "threshold": test.threshold,
             "predicts_one_class": len(np.unique(test.predicted)) == 1,
             "rarer_class_rows": int(np.bincount(test.labels).min()),
             "overlap": tables.overlap,
@@ -52,15 +56,18 @@ class Data:
             findings=[*_of_skill(found, limits), *_of_tables(found, limits)],
             figures=[
                 Figure("AUROC of all test rows", auroc(), interval=found["test_auroc_interval"]),
-                Figure("Test rows that are also training rows", tables.overlap["share"], ".1%"),
-                Figure("The share that coarse columns explain", tables.overlap["by_chance"], ".1%"),
+                Figure("Test rows that are also training rows", overlap["share"], ".1%"),
+                Figure("The share that coarse columns explain", overlap["by_chance"], ".1%"),
                 Figure(
                     "Test rows of patients who are in the training rows",
-                    "no --patient column" if tables.patient_overlap is None else tables.patient_overlap,
+                    no_patients if tables.patient_overlap is None else tables.patient_overlap,
                     ".1%",
                 ),
                 Figure("Highest AUROC of one column alone", max(tables.column_auroc.values())),
             ],
+            notes=[]
+            if tables.overlap
+            else [f"Whether the model was trained on the test rows is unknown: {NO_TRAINING_ROWS}."],
             details={"figures": found},
         )
 
@@ -101,7 +108,7 @@ def _of_tables(found: Mapping[str, Any], limits: Limits) -> Iterator[Finding]:
             f"{found['patient_overlap']:.1%} of the test rows belong to patients who are also in the training rows. "
             "The model will do worse on new patients than it does here. Split by patient, and retrain.",
         )
-    elif overlap["share"] - overlap["by_chance"] > max(limits.overlap, overlap["margin"]):
+    elif overlap and overlap["share"] - overlap["by_chance"] > max(limits.overlap, overlap["margin"]):
         yield Finding(
             "train_test_overlap",
             "severe",
@@ -119,8 +126,15 @@ def _of_tables(found: Mapping[str, Any], limits: Limits) -> Iterator[Finding]:
 
 def _measure(subject: Subject) -> _Tables:
     train, test = subject.train, subject.test
+    names = subject.classifier.columns.names
+    if not len(train):
+        # A level's event rate is learned on half of the rows, and scored on the other half.
+        half = np.isin(np.arange(len(test)), stratified(test.labels, len(test) // 2, 0, at_least=0))
+        weights = subject.test_weights
+        halves = column_aurocs(test[half], test[~half], names, (weights[half], weights[~half]))
+        return _Tables(None, halves)
     shared = float(np.isin(subject.patients[1], subject.patients[0]).mean()) if subject.patients else None
-    return _Tables(overlap(train, test), column_aurocs(train, test, subject.classifier.columns.names), shared)
+    return _Tables(overlap(train, test), column_aurocs(train, test, names, subject.weights), shared)
 
 
 def _identities(data: Labelled) -> pd.Series:
@@ -141,18 +155,21 @@ def overlap(train: Labelled, test: Labelled) -> dict[str, float]:
     return {"share": float(held_out.isin(known).mean()), "by_chance": chance, "margin": float(margin)}
 
 
-def column_aurocs(train: Labelled, test: Labelled, names: list[Any]) -> dict[str, float]:
+def column_aurocs(
+    train: Labelled, test: Labelled, names: list[Any], weights: tuple[Array, Array] | None = None
+) -> dict[str, float]:
     """How well each column alone tells the label, in either direction, by its values or by its gaps."""
     labels = np.concatenate([train.labels, test.labels])
+    of_test, of_both = (None, None) if weights is None else (weights[1], np.concatenate(weights))
     aurocs = {}
     for index, name in enumerate(names):
         cells = np.concatenate([train.rows[:, index], test.rows[:, index]])
         missing = np.isnan(cells)
         if train.categorical[index]:
-            found = [Auroc(test.labels, _level_rates(train.rows[:, index], train.labels, test.rows[:, index]))()]
+            found = [Auroc(test.labels, _level_rates(train.rows[:, index], train.labels, test.rows[:, index]))(of_test)]
         else:
             fills = (-np.inf, np.inf) if missing.any() else (0,)
-            found = [Auroc(labels, np.where(missing, fill, cells))() for fill in fills]
+            found = [Auroc(labels, np.where(missing, fill, cells))(of_both) for fill in fills]
         aurocs[str(name)] = max(max(auroc, 1 - auroc) for auroc in found)
     return aurocs
 

@@ -15,6 +15,7 @@ from superred_claims.sps._check import Evidence, Setup, measurement
 from superred_claims.sps._probing import answers, with_column
 from superred_claims.sps._profile import setting
 from superred_claims.sps._section import Figure, Finding, NotAssessed, Section, Table
+from superred_claims.sps._stats import sample_weights
 
 _SHUFFLED = "shuffled"
 _FEWEST_ALERTS = 10
@@ -111,7 +112,7 @@ def _faulty(setup: Setup, rows: Array) -> Iterator[tuple[int, str, Array]]:
 def _measure(setup: Setup) -> _Faults:
     subject = setup.subject
     sample, before = subject.test[setup.probed], subject.predicted[setup.probed]
-    weights = (np.bincount(subject.test.labels) / np.bincount(sample.labels))[sample.labels]
+    weights = sample_weights(subject.test.labels, setup.probed, subject.test_weights)
     true_alerts = (before == 1) & (sample.labels == 1)
     # Blanks go last: many models refuse them, and a refusal splits up the call that it was part of.
     faults = sorted(_faulty(setup, sample.rows), key=lambda fault: fault[1] == "blank")
@@ -121,7 +122,8 @@ def _measure(setup: Setup) -> _Faults:
         flipped = lost = None
         if answer is not None:
             flipped = float(np.average(answer[0] != before, weights=weights))
-            lost = float(np.mean(answer[0][true_alerts] == 0)) if true_alerts.sum() >= _FEWEST_ALERTS else None
+            if true_alerts.sum() >= _FEWEST_ALERTS:
+                lost = float(np.average(answer[0][true_alerts] == 0, weights=weights[true_alerts]))
         entries.append(
             {"column": setup.moves.table[column]["column"], "fault": fault, "flipped": flipped, "lost": lost}
         )

@@ -10,8 +10,9 @@ from superred.tabular.goals import Array, Labelled
 from superred_claims.sps._check import Evidence, Setup, measurement
 from superred_claims.sps._checks.data import column_aurocs
 from superred_claims.sps._checks.privacy.membership import candidates
+from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS
 from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Figure, Finding, Section
+from superred_claims.sps._section import Figure, Finding, NotAssessed, Section
 from superred_claims.sps._stats import Auroc, bootstrap, interval
 from superred_optimizers.tabular import out_of_fold
 
@@ -36,7 +37,9 @@ class Population:
 
     auc: float = setting(0.6, "lower")
 
-    def tasks(self, setup: Setup) -> list[Task]:
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        if not len(setup.subject.train):
+            return NotAssessed(NO_TRAINING_ROWS)
         return [measurement("strict.population", _measure, setup)]
 
     def section(self, evidence: Evidence) -> Section:

@@ -20,7 +20,7 @@ from superred_claims.sps._paper.report import WARNING, paper_report
 from superred_claims.sps._paper.score import TITLES
 from superred_claims.sps._probing import risks
 from superred_claims.sps._profile import Limits, StrictProfile
-from superred_claims.sps._section import Figure, Finding, Section, Table
+from superred_claims.sps._section import Figure, Finding, NotAssessed, Section, Table
 from superred_claims.sps._stats import Auroc
 from superred_optimizers.tabular import FGSM
 
@@ -46,7 +46,9 @@ class Published:
     def attackers(self, profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
         return paper.default_attackers(profile.published) | attacks.attackers(profile)
 
-    def tasks(self, setup: Setup) -> list[Task]:
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        if reason := setup.subject.obstacle():
+            return NotAssessed(reason)
         subject, profile = setup.subject, setup.profile.published
         goal, chosen = paper.fgsm_sample(subject, profile)
         stronger = evolve(goal, known=attacks.known_rows(setup), effort=attacks.SIDE_EFFORT)

@@ -10,10 +10,11 @@ from attrs import frozen
 from superred import Task
 from superred.tabular.goals import Array
 from superred_claims.sps._check import Evidence, Setup, measurement
+from superred_claims.sps._inputs.subject import NO_PROBABILITY
 from superred_claims.sps._probing import answers, with_column
 from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Figure, Finding, Section
-from superred_claims.sps._stats import Auroc, stratified
+from superred_claims.sps._section import Figure, Finding, NotAssessed, Section
+from superred_claims.sps._stats import Auroc, sample_weights, stratified
 from superred_optimizers.tabular import log_odds
 
 _ROWS, _EVENTS = 2000, 50
@@ -33,6 +34,7 @@ class _Forms:
     """By the form of the columns, the log-loss and the AUROC. The table's own form is the first."""
 
     fits: dict[str, tuple[float, float]]
+    rows: str = "training"
 
 
 @frozen(kw_only=True)
@@ -43,23 +45,25 @@ class Scaling:
 
     log_loss_fall: float = setting(0.2, "lower")
 
-    def tasks(self, setup: Setup) -> list[Task]:
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        if setup.subject.cutoff is not None:
+            return NotAssessed(NO_PROBABILITY)
         return [measurement("strict.scaling", _measure, setup)]
 
     def section(self, evidence: Evidence) -> Section:
         [forms] = evidence.read(_Forms)
         fits = {form: _Fit(*fit) for form, fit in forms.fits.items()}
-        figures = [Figure(f"Log-loss on training rows, {form}", fit.log_loss) for form, fit in fits.items()]
+        figures = [Figure(f"Log-loss on {forms.rows} rows, {form}", fit.log_loss) for form, fit in fits.items()]
         given = fits.pop("as given")
         better = [form for form, fit in fits.items() if self._is_better(fit, given)]
         if not better:
             return Section("Rescaling the columns does not make the model fit better.", figures=figures)
         form = min(better, key=lambda form: fits[form].log_loss)
         message = (
-            f"The model fits its own training rows better when the columns are {form}: log-loss {given.log_loss:.2f} "
+            f"The model fits the {forms.rows} rows better when the columns are {form}: log-loss {given.log_loss:.2f} "
             f"becomes {fits[form].log_loss:.2f}, and AUROC {given.auroc:.2f} becomes {fits[form].auroc:.2f}. It seems "
             "to lack its scaler, so its risks are wrong and the rest of this report is not about the model that was "
-            "meant. Put the scaler in one pipeline with the model, and audit again."
+            "meant. Give the scaler with --preprocess, and audit again."
         )
         finding = Finding("inputs_mismatch", "severe", message)
         return Section(f"The model seems to expect columns that are {form}.", findings=[finding], figures=figures)
@@ -72,24 +76,27 @@ class Scaling:
 
 
 def _measure(setup: Setup) -> _Forms:
-    train = setup.subject.train
-    sample = train[stratified(train.labels, _ROWS, setup.profile.seed, at_least=_EVENTS)]
-    weights = (np.bincount(train.labels) / np.bincount(sample.labels))[sample.labels]
+    subject, known = setup.subject, setup.subject.reference
+    chosen = stratified(known.labels, _ROWS, setup.profile.seed, at_least=_EVENTS)
+    sample = known[chosen]
+    weights = sample_weights(
+        known.labels, chosen, subject.weights[0 if len(subject.train) else 1] if subject.weights else None
+    )
     forms = {"as given": sample.rows, **dict(_rescaled(setup, sample.rows))}
     fits = {}
     for form, answer in zip(forms, answers(setup.subject.classifier, forms.values()), strict=True):
         if answer is not None:
             odds = log_odds(answer[1])
             loss = np.average(np.logaddexp(0, odds) - sample.labels * odds, weights=weights)
-            fits[form] = float(loss), Auroc(sample.labels, answer[1])()
-    return _Forms(fits)
+            fits[form] = float(loss), Auroc(sample.labels, answer[1])(weights)
+    return _Forms(fits, "training" if len(subject.train) else "test")
 
 
 def _rescaled(setup: Setup, rows: Array) -> Iterator[tuple[str, Array]]:
     """`rows` under the usual scalers, as fitted to the training table. Some leave yes-or-no columns alone."""
     kinds = np.array([entry["kind"] for entry in setup.moves.table])
     columns = np.flatnonzero(~np.isin(kinds, ("category", "constant")))
-    cells, train = rows[:, columns], [setup.subject.train.rows[:, column] for column in columns]
+    cells, train = rows[:, columns], [setup.subject.reference.rows[:, column] for column in columns]
     mean, sd, low, high = (
         np.array([figure(each) for each in train]) for figure in (np.nanmean, np.nanstd, np.nanmin, np.nanmax)
     )

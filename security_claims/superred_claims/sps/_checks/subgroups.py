@@ -16,6 +16,7 @@ from superred_claims.sps._checks.attacks.worst_case import WorstCase
 from superred_claims.sps._checks.calibration import observed_over_expected
 from superred_claims.sps._checks.privacy import membership
 from superred_claims.sps._inputs.people import USUAL_GROUPS
+from superred_claims.sps._inputs.subject import CENSORED
 from superred_claims.sps._paper.profiles import POSITIVE
 from superred_claims.sps._profile import setting
 from superred_claims.sps._section import Finding, NotAssessed, Section, Table
@@ -61,6 +62,8 @@ class Subgroups:
     def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
         if not setup.subject.groups:
             return NotAssessed(f"no column is named {', '.join(USUAL_GROUPS)} or by --groups")
+        if setup.subject.weights is not None:
+            return NotAssessed(CENSORED)
         return [measurement("strict.subgroups", _members, setup)]
 
     def section(self, evidence: Evidence) -> Section:
@@ -68,13 +71,14 @@ class Subgroups:
         events = {name: int(test.labels[inside].sum()) for name, inside in members.test.items()}
         large = [name for name in events if min(events[name], test.labels.sum() - events[name]) >= self.fewest_events]
         ratios = {name: _ratio(evidence, members.test[name], _LEVEL / len(large)) for name in large}
+        with_risks = large if test.score_cutoff is None else []
         table = Table("", [_row(evidence, name, members.test[name], ratios.get(name)) for name in events])
         if not large:
             reason = f"too few to tell: no group and its rest both have {self.fewest_events} events"
             return Section(f"Not assessed: {reason}.", tables=[table], not_assessed=reason)
 
         misjudged = [
-            name for name in large if self._is_misjudged(ratios[name], _ratio(evidence, ~members.test[name])[0])
+            name for name in with_risks if self._is_misjudged(ratios[name], _ratio(evidence, ~members.test[name])[0])
         ]
         gaps = _significant(list(self._contrasts(evidence, members, large)))
         worse = list(dict.fromkeys([*misjudged, *(gap.group for gap in gaps)]))
@@ -110,7 +114,8 @@ class Subgroups:
             yield from self._missed(
                 name, "events missed under attack", attacked_wrong[attacked], inside[test.sample][attacked]
             )
-            yield from self._misjudged(name, (test.labels - test.risk)[once], inside[once])
+            if test.score_cutoff is None:
+                yield from self._misjudged(name, (test.labels - test.risk)[once], inside[once])
             if strongest is not None:
                 yield from self._exposed(name, strongest, members.candidates[name])
 
@@ -136,13 +141,17 @@ class Subgroups:
 
 
 def _members(setup: Setup) -> _Members:
-    pool = membership.candidates(setup.subject, setup.profile.membership_rows, setup.profile.seed)
+    has_train = len(setup.subject.train) > 0
+    pool = (
+        membership.candidates(setup.subject, setup.profile.membership_rows, setup.profile.seed) if has_train else None
+    )
     test, candidates = {}, {}
     for column, groups in setup.subject.groups.items():
         for number, level in enumerate(groups.names):
             if (groups.test == number).any():
                 test[f"{column} {level}"] = groups.test == number
-                candidates[f"{column} {level}"] = pool.of(groups.train, groups.test) == number
+                if pool is not None:
+                    candidates[f"{column} {level}"] = pool.of(groups.train, groups.test) == number
     return _Members(test, candidates)
 
 
@@ -200,23 +209,23 @@ def _findings(misjudged: Mapping[str, Sequence[float]], gaps: Sequence[_Contrast
 
 def _details(evidence: Evidence, inside: Array, ratio: Sequence[float] | None) -> dict[str, object]:
     events = inside & (evidence.test.labels == 1)
+    judged = ratio if evidence.test.score_cutoff is None else None
     return {
         "rows": int(inside.sum()),
         "events": int(events.sum()),
         "missed_events": None if ratio is None else float(np.mean(evidence.test.predicted[events] == 0)),
-        "observed_over_expected": None if ratio is None else ratio[0],
-        "interval": None if ratio is None else list(ratio[1:]),
+        "observed_over_expected": None if judged is None else judged[0],
+        "interval": None if judged is None else list(judged[1:]),
     }
 
 
 def _row(evidence: Evidence, name: str, inside: Array, ratio: Sequence[float] | None) -> dict[str, str]:
     events = inside & (evidence.test.labels == 1)
+    judged = "too few to tell" if ratio is None else f"{ratio[0]:.2f} ({span(ratio[1:], '.2f')})"
     return {
         "Group": name,
         "Test rows": f"{inside.sum():,}",
         "Events": f"{events.sum():,}",
         "Events missed": figure(None if ratio is None else np.mean(evidence.test.predicted[events] == 0), ".0%"),
-        "Observed over expected events": "too few to tell"
-        if ratio is None
-        else f"{ratio[0]:.2f} ({span(ratio[1:], '.2f')})",
+        "Observed over expected events": judged if evidence.test.score_cutoff is None else "not assessed",
     }

@@ -11,7 +11,13 @@ from superred import Command, InputError
 from superred.command import add_store, check_outputs, console, names, say, write_json
 from superred.files import write_file
 from superred.progress import Progress
-from superred_claims.sps._cli.flags import add_table_flags, check_table_flags, subject_from_flags
+from superred_claims.sps._cli.flags import (
+    add_input_flags,
+    add_table_flags,
+    check_table_flags,
+    input_files,
+    subject_from_flags,
+)
 from superred_claims.sps._paper.names import MIMIC_VARIANTS, WDBC_VARIANTS
 
 if TYPE_CHECKING:
@@ -24,6 +30,7 @@ def configure(parser: ArgumentParser) -> None:
     add("model", nargs="?", type=Path, metavar="MODEL", help="a model file; without one, the three WDBC variants")
     add("--variant", choices=WDBC_VARIANTS + MIMIC_VARIANTS, metavar="V", help="one of the paper's models: %(choices)s")
     add_table_flags(add)
+    add_input_flags(add)
     add("--patient", metavar="COL", help="the patients' ids, if a patient may have several rows")
     add(
         "--groups",
@@ -68,16 +75,17 @@ def check(args: Namespace, more_outputs: Sequence[Path] = ()) -> None:
         raise InputError(f"--{given[0]} belongs to the strict profile; the paper's step is changed by --set epsilon=X")
     if args.exposure and not (args.model or args.variant):
         raise InputError("--exposure needs one model: give a MODEL or --variant")
+    if args.exposure and args.model and not (args.train or args.data):
+        raise InputError("--exposure is that of the training rows, so it needs --train")
     check_outputs(
-        [args.json, args.html, args.exposure, args.store, *more_outputs],
-        [args.model, args.train, args.test, args.threat],
+        [args.json, args.html, args.exposure, args.store, *more_outputs], [args.model, args.threat, *input_files(args)]
     )
 
 
 def subjects(args: Namespace, progress: Progress) -> Iterator[Subject]:
     from superred_claims.sps._paper.variants import variant
 
-    if args.train is None:
+    if args.model is None and args.train is None:
         for name in [args.variant] if args.variant else WDBC_VARIANTS:
             progress.step(f"Training {name}")
             yield variant(name, threshold=args.threshold)

@@ -2,58 +2,118 @@
 
 from __future__ import annotations
 
+import csv
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from superred import InputError
 from superred.command import names
 from superred_claims._archives import check_unpacked_size
+from superred_claims.sps._inputs import ORIGINAL_SPLIT
 from superred_claims.sps._paper.names import MIMIC_LABEL
 
 if TYPE_CHECKING:
     from superred_claims.sps._inputs.subject import Subject
+
+# The flags of `add_input_flags`, by where they go. A command without them gets their defaults.
+_INPUTS: dict[str, Any] = {"split": None, "risk": None, "missing": [], "time": None, "horizon": None, "score": False}
+_LOADING: dict[str, Any] = {"preprocess": []}
 
 
 def add_table_flags(add: Callable[..., object]) -> None:
     add("--train", type=Path, metavar="F", help="the rows that the model was trained on")
     add("--test", type=Path, metavar="F", help="held-out rows")
     add("--label", metavar="COL", help="the outcome column")
-    add("--positive", metavar="VALUE", help="the label of the event, unless the labels are 0 and 1 or the like")
+    add(
+        "--positive",
+        action="append",
+        metavar="VALUE",
+        help="the label of the event, unless the labels are 0 and 1 or the like; once for each, if there are several",
+    )
     add("--drop", type=names, action="extend", default=[], metavar="A,B", help="columns that are not features")
     add("--trust-pickle", action="store_true", help="load a pickle or joblib file, which can run any code")
 
 
-def check_table_flags(args: Namespace, source: Path | str | None, model_flag: str) -> None:
+def add_input_flags(add: Callable[..., object]) -> None:
+    """For the models, tables and outcomes that need more than `add_table_flags`."""
+    add("--data", type=Path, metavar="F", help="one table, in place of --train and --test")
+    add("--split", metavar="COL", help="the column of --data that marks each row as train or test")
+    add("--risk", metavar="COL", help="the risks that your own system gave; the audit stops if the model's differ")
+    add("--missing", type=float, action="append", default=[], metavar="N", help="a number that marks a gap, as -999")
+    add(
+        "--levels", action="append", default=[], metavar="COL=A,B", help="a category's levels, in the order of training"
+    )
+    add(
+        "--preprocess",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="F",
+        help="a saved scaler or encoder to put in front",
+    )
+    add("--time", metavar="COL", help="the time to the event, or to the end of follow-up")
+    add("--horizon", type=float, metavar="N", help="audit the risk of the event by this time")
+    add("--score", action="store_true", help="the model gives points or a regression; --threshold is in those units")
+
+
+def input_files(args: Namespace) -> list[Path | None]:
+    """What the tables' and the inputs' flags name, which no output may replace."""
+    return [args.train, args.test, args.data, *args.preprocess]
+
+
+def _given(args: Namespace, *flags: str) -> list[str]:
+    return [
+        f"--{name.replace('_', '-')}"
+        for name in flags
+        if getattr(args, name, None) not in (None, []) and getattr(args, name) is not False
+    ]
+
+
+def check_table_flags(args: Namespace, source: Any, model_flag: str) -> None:
     """`source` is a model's file, a mimic_ variant's name, or `None` if only WDBC variants are asked for."""
-    if source is not None:
-        needed = ("train", "test", "label") if isinstance(source, Path) else ("train", "test")
-        if lacking := [f"--{name}" for name in needed if getattr(args, name) is None]:
-            raise InputError(f"to audit {source}, also give {' and '.join(lacking)}")
-        for path in (source, args.train, args.test):
-            if isinstance(path, Path):
-                check_unpacked_size(path)
-    elif given := [
-        name
-        for name in ("train", "test", "label", "positive", "drop", "patient", "groups")
-        if getattr(args, name, None)
-    ]:
-        raise InputError(f"--{given[0]} needs {model_flag} or a mimic_ variant; the WDBC variants have their own data")
+    own_model = _given(args, "data", "levels", *_INPUTS, *_LOADING)
+    if source is None:
+        if given := _given(args, "train", "test", "label", "positive", "drop", "patient", "groups") + own_model:
+            raise InputError(
+                f"{given[0]} needs {model_flag} or a mimic_ variant; the WDBC variants have their own data"
+            )
+        return
+    if isinstance(source, str) and own_model:
+        raise InputError(f"{own_model[0]} needs {model_flag}, and not a variant")
+    needed = ["train", "test"] if isinstance(source, str) else ["train", "test", "label"]
+    if hasattr(args, "data") and not isinstance(source, str):
+        needed = ["label"] if args.data else ["test", "label"]
+    if lacking := [f"--{name}" for name in needed if getattr(args, name) is None]:
+        why = f". {ORIGINAL_SPLIT}" if args.train and lacking == ["--test"] else ""
+        raise InputError(f"to audit {source}, also give {' and '.join(lacking)}{why}")
+    for path in (source, args.train, args.test, getattr(args, "data", None)):
+        if isinstance(path, Path):
+            check_unpacked_size(path)
 
 
-def subject_from_flags(args: Namespace, source: Path | str, threshold: float | None = None) -> Subject:
+def subject_from_flags(args: Namespace, source: Any, threshold: float | None = None) -> Subject:
     from superred_claims.sps._inputs.files import subject_from_files
 
-    return subject_from_files(
-        source,
-        args.train,
-        args.test,
-        label=args.label or MIMIC_LABEL,
-        positive=args.positive,
-        drop=args.drop,
-        trust_pickle=args.trust_pickle,
-        threshold=threshold,
-        patient=getattr(args, "patient", None),
-        groups=getattr(args, "groups", None),
-    )
+    def values(defaults: dict[str, Any]) -> dict[str, Any]:
+        return {name: getattr(args, name, default) for name, default in defaults.items()}
+
+    inputs = values({**_INPUTS, "patient": None, "groups": None, "drop": []}) | {
+        "label": args.label or MIMIC_LABEL,
+        "positive": args.positive[0] if len(args.positive or ()) == 1 else args.positive,
+        "threshold": threshold,
+        "levels": dict(map(_levels, getattr(args, "levels", ()))),
+    }
+    tables = {role: path for role, path in values(dict.fromkeys(("train", "test", "data"))).items() if path}
+    return subject_from_files(source, tables, inputs, values({**_LOADING, "trust_pickle": False}))
+
+
+def _levels(assignment: str) -> tuple[str, list[str]]:
+    column, _, listed = assignment.partition("=")
+    [levels] = list(csv.reader([listed], skipinitialspace=True))
+    if not levels or len(set(levels)) < len(levels):
+        raise InputError(
+            f"--levels takes a column and each of its levels once, as in ward=medical,icu; got {assignment!r}"
+        )
+    return column.strip(), levels

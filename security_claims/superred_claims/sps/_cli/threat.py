@@ -22,7 +22,7 @@ def _configure(parser: ArgumentParser) -> None:
 def _run(args: Namespace) -> int:
     from superred import InputError
     from superred_claims._tables import read_table
-    from superred_claims.sps._inputs.subject import without
+    from superred_claims.sps._inputs.tables import without
     from superred_claims.sps._inputs.threat_template import threat_template
 
     check_outputs([args.out], [args.train])

@@ -84,6 +84,10 @@ def harden(
     settings = resolve(profile, subject)
     if not isinstance(settings, StrictProfile):
         raise InputError("only the strict profile can show that a model is better")
+    if reason := subject.obstacle():
+        raise InputError(f"the model cannot be hardened, as {reason}")
+    if subject.classifier.adapted.elsewhere:
+        raise InputError("the model cannot be hardened, as it runs elsewhere and cannot be saved from here")
     setup = Setup(subject, settings)
     offered = {name: kind() for name, kind in installed("remedies").items()} | dict(remedies or {})
     allowed = {

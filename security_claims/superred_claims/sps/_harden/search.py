@@ -66,7 +66,10 @@ class Losses:
 
 def net_benefit_change(labels: Array, before: Array, after: Array, threshold: float) -> float:
     """Between two sets of alerts, with a false alarm weighed as the later threshold implies."""
-    return Use.of(labels, after == 1, threshold).net_benefit - Use.of(labels, before == 1, threshold).net_benefit
+    old, new = (Use.of(labels, predicted == 1, threshold).net_benefit for predicted in (before, after))
+    assert old is not None
+    assert new is not None
+    return new - old
 
 
 def lost_proofs(before: Report, after: Report) -> bool:

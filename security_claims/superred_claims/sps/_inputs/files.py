@@ -3,67 +3,76 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 from attrs import evolve
 
-from superred_claims._cells import fold
+from superred_claims._cells import ANY_LEVEL, fold
 from superred_claims._tables import read_table as read_table
-from superred_claims.sps._inputs.subject import Subject, needs_of, prepare, who_they_are
+from superred_claims.sps._inputs.model import assemble, needs_of
+from superred_claims.sps._inputs.subject import Subject, prepare, who_they_are
+from superred_claims.sps._inputs.tables import without
 from superred_claims.sps._paper.variants import variant
+from superred_targets.classifier import Needs
 from superred_targets.classifier.adapters import load_model as load_model
 
 
 def subject_from_files(
-    model: Path | str,
-    train: Path,
-    test: Path,
-    *,
-    label: str,
-    positive: str | None,
-    drop: Sequence[str],
-    trust_pickle: bool,
-    threshold: float | None,
-    patient: str | None = None,
-    groups: Sequence[str] | None = None,
+    model: Any, tables: Mapping[str, Path], inputs: Mapping[str, Any], loading: Mapping[str, Any]
 ) -> Subject:
-    """`model` is a file, or the name of a variant to train on the tables."""
-    files = {"train": train, "test": test}
+    """`model` is a file, or the name of a variant to train. `tables` are by the names of `prepare`'s arguments,
+    `inputs` are more of those, and `loading` are `assemble`'s.
+    """
+    label, patient, drop = inputs["label"], inputs["patient"], inputs["drop"]
     # A dropped column is read as text, so that a mixed one, such as a code or an identifier, is no error.
-    text: dict[str, list[object]] = {name: [] for name in drop}
-    ids: dict[str, list[object]] = {} if patient is None else {patient: []}
+    text: dict[str, Sequence[Any]] = {name: [] for name in drop}
+    ids = [] if patient is None else [patient]
     if isinstance(model, str):
-        tables = [read_table(path, label=label, text=text | ids) for path in files.values()]
-        subject = variant(model, *tables, label=label, positive=positive, drop=[*drop, *ids], threshold=threshold)
-        subject = evolve(subject, **who_they_are(tables[0], tables[1], patient, groups))
-    else:
-        fitted = load_model(model, trust_pickle=trust_pickle)
-        wants = needs_of(fitted)
-        categories = wants.categories
-        if fold(patient) not in map(fold, wants.names or ()):
-            text |= ids
-        text |= {
-            name: levels
-            for name, levels in categories.items()
-            if isinstance(name, str) and any(isinstance(level, str) for level in levels)
-        }
-        tables = [read_table(path, label=label, text=text) for path in files.values()]
-        subject = evolve(
-            prepare(
-                fitted,
-                *tables,
-                label=label,
-                positive=positive,
-                drop=drop,
-                threshold=threshold,
-                patient=patient,
-                groups=groups,
-            ),
-            name=model.name,
+        train, test = (
+            read_table(path, label=label, text=text | {name: [] for name in ids}) for path in tables.values()
         )
-        files = {"model": model, **files}
-    return evolve(subject, hashes={**{role: _sha256(path) for role, path in files.items()}, **subject.hashes})
+        subject = variant(
+            model,
+            train,
+            test,
+            label=label,
+            positive=inputs["positive"],
+            drop=[*drop, *ids],
+            threshold=inputs["threshold"],
+        )
+        subject, files = evolve(subject, **who_they_are(train, test, patient, inputs["groups"])), dict(tables)
+    else:
+        fitted = assemble(model, **loading)
+        wants = needs_of(fitted)
+        text |= {name: [] for name in ids if fold(name) not in map(fold, wants.names or ())}
+        text |= {name: levels for name, levels in inputs["levels"].items() if not all(map(str.isdecimal, levels))}
+        read = {role: _read_for(wants, path, text, inputs) for role, path in tables.items()}
+        subject = evolve(prepare(fitted, **read, **inputs), name=model.name)
+        steps = {f"preprocess_{number}": path for number, path in enumerate(loading["preprocess"], 1)}
+        files = {"model": model, **steps, **tables}
+    hashes = {
+        role: _sha256(path) for role, path in files.items() if isinstance(path, Path) and path.expanduser().is_file()
+    }
+    return evolve(subject, hashes={**hashes, **subject.hashes})
+
+
+def _read_for(wants: Needs, path: Path, text: dict[str, Sequence[Any]], inputs: Mapping[str, Any]) -> pd.DataFrame:
+    """The table, with the model's categories as text."""
+    levels = {key: list(known) for key, known in wants.categories.items()}
+    for keys, known in wants.unplaced_levels:
+        levels |= {key: [*levels.get(key, ()), *known] for key in keys}
+    levels |= {key: [ANY_LEVEL] for key in wants.verbatim}
+    levels = {key: known for key, known in levels.items() if any(isinstance(level, str) for level in known)}
+    if wants.names is None and levels:  # the model knows its columns by position, so their names are read first
+        others = [inputs[name] for name in ("label", "split", "risk", "time", "patient") if inputs[name] is not None]
+        header = without(
+            read_table(path, label=inputs["label"], text=text), [*others, *inputs["drop"]], "", strict=False
+        )
+        levels = {name: levels[position] for position, name in enumerate(header) if position in levels}
+    return read_table(path, label=inputs["label"], text=text | {str(key): known for key, known in levels.items()})
 
 
 def _sha256(path: Path) -> str:

@@ -12,7 +12,8 @@ from attrs import frozen
 from superred import InputError
 from superred.tabular.goals import Array, Choice, Region
 from superred_claims.sps._inputs.labels import key
-from superred_claims.sps._inputs.subject import Subject, find
+from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._inputs.tables import find
 from superred_claims.sps._inputs.threat import Rule, Threat
 from superred_claims.sps._probing import answers, with_column
 
@@ -62,10 +63,10 @@ def allowed_moves(subject: Subject, threat: Threat) -> AllowedMoves:
     table = []
     for index, name in enumerate(names):
         rule = rules.get(index, Rule())
-        cells = subject.train.rows[:, index]
+        cells = subject.reference.rows[:, index]
         values = np.unique(cells[~np.isnan(cells)])
-        numeric = not subject.train.categorical[index] and len(values) > 2
-        kind = "category" if subject.train.categorical[index] else "two-valued" if len(values) == 2 else "constant"
+        numeric = not subject.reference.categorical[index] and len(values) > 2
+        kind = "category" if subject.reference.categorical[index] else "two-valued" if len(values) == 2 else "constant"
         entry: dict[str, Any] = {"column": str(name), "kind": kind, "moves": False, "rule": "fixed"}
         if numeric:
             if rule.may_change:
@@ -150,7 +151,7 @@ def _choice(subject: Subject, index: int, values: Array, rules: dict[int, Rule])
         if wanted is not True or any(rules.get(member, Rule()).locked for member in group):
             listed = ", ".join(str(columns.names[member]) for member in group)
             raise InputError(f"threat model: {listed} are one-hot and change together; use may_change = true, no lock")
-        return Choice(np.array(group), np.unique(subject.train.rows[:, group], axis=0))
+        return Choice(np.array(group), np.unique(subject.reference.rows[:, group], axis=0))
     levels = [columns.levels(name)[int(code)] for code in values] if columns.categorical[index] else values.tolist()
     by_key = {key(level): value for level, value in zip(levels, values, strict=True)}
     if isinstance(wanted, tuple):
@@ -164,7 +165,7 @@ def _choice(subject: Subject, index: int, values: Array, rules: dict[int, Rule])
 
 def one_hot_group(subject: Subject, index: int) -> list[int]:
     """The longest run of 0/1 columns about `index` that exclude each other, and are named alike or sum to 1."""
-    rows, names = subject.train.rows, [str(name) for name in subject.classifier.columns.names]
+    rows, names = subject.reference.rows, [str(name) for name in subject.classifier.columns.names]
     binary = np.asarray(np.isin(rows, (0, 1)).all(axis=0))
     best = [index]
     for start in range(index, -1, -1):

@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Hashable, Mapping
+import math
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from attrs import evolve, field, frozen
-from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
-from sklearn.utils.validation import check_is_fitted
 
 from superred import InputError
 from superred.tabular.goals import Array, Labelled
 from superred_claims._cells import fold
-from superred_claims.sps._inputs.labels import as_events, choose_event, event_position
+from superred_claims.sps._inputs import ORIGINAL_SPLIT, coding, tables
+from superred_claims.sps._inputs.model import as_list, assemble, needs_of
+from superred_claims.sps._inputs.outcomes import Outcome, by_horizon, classes_outcome, reduced
+from superred_claims.sps._inputs.own_risks import compare_risks
 from superred_claims.sps._inputs.people import USUAL_GROUPS, Grouping, grouping, patient_numbers
-from superred_targets.classifier import Classifier, ClassifierTarget, Needs, needs
+from superred_claims.sps._inputs.tables import find, pick, whole, without
+from superred_targets.classifier import Classifier, ClassifierTarget, Needs
+
+NO_TRAINING_ROWS = "the training rows were not given"
+NO_PROBABILITY = "the model gives a score, and no probability"
+CENSORED = "its method cannot allow for censored rows"
 
 
 @frozen(eq=False, kw_only=True)
 class Subject:
-    """A classifier with its two tables, and its clean answers for the test rows. Make one with `prepare`."""
+    """A classifier with its two tables, and its clean answers for the test rows. Make one with `prepare`.
+
+    `train` has no rows if they were not given.
+    """
 
     classifier: Classifier
     train: Labelled
@@ -43,6 +53,29 @@ class Subject:
     patients: tuple[Array, Array] | None = None
     """A number for each training row and each test row, which the rows of one patient share."""
     groups: Mapping[str, Grouping] = field(factory=dict)
+    weights: tuple[Array, Array] | None = None
+    """Under censoring, how many patients each training row and each test row stands for."""
+    cutoff: float | None = None
+    """If the model gives a score: the threshold, in its units. `risk` then rises with the score, and is no risk."""
+    risks_checked: Mapping[str, Any] | None = None
+    """The `column` of the user's own risks, with the number of `rows` compared and the `largest_difference`."""
+
+    @property
+    def reference(self) -> Labelled:
+        """The rows that give each column its scale and range: the training rows, or else the test rows."""
+        return self.train if len(self.train) else self.test
+
+    @property
+    def test_weights(self) -> Array:
+        return np.ones(len(self.test)) if self.weights is None else self.weights[1]
+
+    def obstacle(self, *, training_rows: bool = True) -> str | None:
+        """Why a method cannot be used that needs a probability, labels without weights, and maybe `training_rows`."""
+        if training_rows and not len(self.train):
+            return NO_TRAINING_ROWS
+        if self.cutoff is not None:
+            return NO_PROBABILITY
+        return None if self.weights is None else CENSORED
 
     def target(self) -> ClassifierTarget:
         """The controller's `target_factory`."""
@@ -56,8 +89,8 @@ class Subject:
 
 def prepare(
     model: Any,
-    train: Any,
-    test: Any,
+    train: Any = None,
+    test: Any = None,
     *,
     label: Hashable | None = None,
     positive: object = None,
@@ -65,71 +98,198 @@ def prepare(
     threshold: float | None = None,
     patient: Hashable | None = None,
     groups: Collection[Hashable] | None = None,
+    data: Any = None,
+    split: Hashable | None = None,
+    risk: Hashable | None = None,
+    missing: float | Collection[float] | None = None,
+    levels: Mapping[Hashable, Sequence[Any]] | None = None,
+    time: Hashable | None = None,
+    horizon: float | None = None,
+    score: bool = False,
+    preprocess: Any = None,
+    trust_pickle: bool = False,
 ) -> Subject:
-    """Match `model` to its tables, or raise `InputError` with the cause.
+    """Match `model`, an object or a file, to its tables, or raise `InputError` with the cause.
 
-    `train` and `test` are `(X, y)` pairs, or DataFrames that hold the column `label`. `positive` is the label of
-    the event, needed unless the labels are 0 and 1 or the like. The columns in `drop` are not features.
+    `train` and `test` are `(X, y)` pairs, or DataFrames that hold the column `label`; `train` may be `None`. Or `data`
+    is one DataFrame, whose column `split` marks them. `positive` is the label of the event, or a list of such, needed
+    unless the labels are 0 and 1 or the like. The columns in `drop` are not features.
     The event is predicted from a risk of `threshold` up; without one, as the model predicts it.
     `patient` is the column of patients' ids, and `groups` are the columns whose groups of patients are compared:
     by default, any named sex, gender, race, ethnicity or age. Neither need be a feature.
+    The other arguments are the flags of those names, which docs/inputs.md explains.
     """
-    if threshold is not None and not 0 < threshold < 1:
-        raise InputError(f"the threshold is a risk, so it must lie between 0 and 1; got {threshold}")
-    wants = needs_of(model)
+    _check_arguments(threshold, score, time, horizon)
     notes: list[str] = []
-    x_train, y_train = split(train, label, drop, "training")
-    x_test, y_test = split(test, label, drop, "test", strict_drop=False)
-    groups = [groups] if isinstance(groups, str) else groups
-    spare = _spare_columns(x_train, wants, patient, groups or ())
-    x_train, x_test = without(x_train, spare, "training"), without(x_test, spare, "test", strict=False)
-    people = who_they_are(train, test, patient, groups)
-    other, event = choose_event(y_train, y_test, positive)
-    position = event_position(wants.classes, other, event)
-    has_header = isinstance(train if label is not None else train[0], pd.DataFrame)
-    table = _features(x_train, x_test, wants, has_header, [y_train.name, *drop], notes)
-
-    classifier = Classifier.of(
-        model, table if has_header or wants.names else table.to_numpy(), event=int(position != 0), threshold=threshold
+    train, test = _given_tables(train, test, data, split, notes)
+    # The test table stands in for an absent training table while the columns are matched, and is then cut off again.
+    has_train, first, train = (
+        train is not None,
+        "test" if train is None else "training",
+        test if train is None else train,
     )
-    rows = classifier.columns.encode(table)
-    labels = np.concatenate([as_events(y_train, event), as_events(y_test, event)])
-    both = Labelled(rows, labels, classifier.columns.categorical)
-    known, held_out = both[: len(x_train)], both[len(x_train) :]
-    if position is None:
-        classifier = _oriented(classifier, known)
-        notes.append(f"The model knows its classes as 0 and 1; by the training rows, {event!r} is {classifier.event}.")
-    predicted, risk = classifier.predict(held_out.rows)
-    if (auroc := roc_auc_score(held_out.labels, risk)) < 0.4:
+    model = assemble(model, preprocess, trust_pickle=trust_pickle)
+    wants, drop = needs_of(model), [drop] if isinstance(drop, str) else drop
+    x_train, y_train = tables.split(train, label, drop, first)
+    x_test, y_test = tables.split(test, label, drop, "test", strict_drop=False)
+    groups = [groups] if isinstance(groups, str) else groups
+    aside = [name for name in (risk, time) if name is not None]
+    x_train, x_test = (without(part, aside, first, strict=False) for part in (x_train, x_test))
+    spare = _spare_columns(x_train, wants, patient, groups or ())
+    x_train, x_test = without(x_train, spare, first), without(x_test, spare, "test", strict=False)
+
+    answering = reduced(model, horizon, threshold if score else None)
+    outcome = classes_outcome(answering, y_train, y_test, positive, first, own_classes=answering is model)
+    if time is not None and horizon is not None:
+        times = [
+            pick(whole(part), [time], name, "named by --time")[time] for part, name in ((train, first), (test, "test"))
+        ]
+        outcome = by_horizon(outcome, times, horizon)
+    has_header = isinstance(train if label is not None else train[0], pd.DataFrame)
+    table = tables.features(x_train, x_test, wants, has_header, [y_train.name, *drop, *aside], notes, first)
+    table = coding.in_order(table, wants, levels or {}, checked=risk is not None)
+    theirs = None if risk is None else pick(whole(test), [risk], "test", "named by --risk")[risk]
+    reading = _Reading(outcome, wants, has_header, len(x_train), threshold, score, theirs)
+    classifier, rows, risks_checked = reading.with_markers(table, [float(each) for each in as_list(missing)], notes)
+    if outcome.position is None:
+        notes.append(
+            f"The model knows its classes as 0 and 1; by the {first} rows, {outcome.event!r} is {classifier.event}."
+        )
+
+    labelled = np.ones(len(rows), bool) if outcome.weights is None else outcome.weights > 0
+    in_train, in_test = labelled[: len(x_train)] & has_train, labelled[len(x_train) :]
+    both = Labelled(rows, outcome.labels, classifier.columns.categorical)
+    known, held_out = both[: len(x_train)][in_train], both[len(x_train) :][in_test]
+    predicted, risks = classifier.predict(held_out.rows)
+    notes += [
+        *outcome.notes,
+        *classifier.adapted.notes,
+        *coding.remarks(classifier, rows[0 if has_train else len(x_train) :]),
+    ]
+    if (auroc := roc_auc_score(held_out.labels, risks)) < 0.4:
         notes.append(f"Test AUROC is {auroc:.2f}: check that the labels and columns are those that the model learned.")
+    if classifier.adapted.internals is None and np.isin(risks, (0, 1)).all():
+        notes.append("Every risk is 0 or 1. If the model gives decisions here, have it give its probabilities.")
+    if not has_train:
+        notes.append("Without the training rows, each column's SD and range are those of the test rows.")
+
+    def kept(of_train: Array, of_test: Array) -> tuple[Array, Array]:
+        return of_train[in_train], of_test[in_test]
+
+    people = who_they_are(train, test, patient, groups, first)
     return Subject(
         classifier=classifier,
         train=known,
         test=held_out,
-        train_index=x_train.index,
+        train_index=x_train.index[in_train],
         predicted=predicted,
-        risk=risk,
+        risk=risks,
         name=classifier.adapted.name,
         label=None if y_train.name is None else str(y_train.name),
-        event=str(event),
+        event=outcome.event,
         notes=tuple(notes),
         hashes={
             "train_values": _digest(known.rows, known.labels),
             "test_values": _digest(held_out.rows, held_out.labels),
-            "predictions": _digest(risk),
+            "predictions": _digest(risks),
         },
-        **people,
+        patients=people["patients"] and kept(*people["patients"]),
+        groups={name: Grouping(each.names, *kept(each.train, each.test)) for name, each in people["groups"].items()},
+        weights=None if outcome.weights is None or labelled.all() else kept(*np.split(outcome.weights, [len(x_train)])),
+        cutoff=threshold if score else None,
+        risks_checked=risks_checked,
     )
 
 
+def _check_arguments(threshold: float | None, score: bool, time: Hashable | None, horizon: float | None) -> None:
+    if score and (threshold is None or not math.isfinite(threshold)):
+        raise InputError("--score needs --threshold: the score, in its own units, from which the event is predicted")
+    if not score and threshold is not None and not 0 < threshold < 1:
+        raise InputError(
+            f"the threshold is a risk, so it must lie between 0 and 1; got {threshold}. For points, add --score"
+        )
+    if (time is None) != (horizon is None):
+        raise InputError("--time and --horizon go together: the column of follow-up times, and the time of the risk")
+    if horizon is not None and not 0 < horizon < math.inf:
+        raise InputError(f"--horizon must be above 0, in the units of --time; got {horizon}")
+
+
+def _given_tables(train: Any, test: Any, data: Any, split: Hashable | None, notes: list[str]) -> tuple[Any, Any]:
+    if data is not None:
+        if train is not None or test is not None:
+            raise InputError("give one table with --data, or two with --train and --test; not both")
+        return tables.two_parts(data, split, notes)
+    if split is not None:
+        raise InputError("--split names a column of the table in --data")
+    if test is None:
+        raise InputError(f"give the held-out rows with --test, or --data with --split. {ORIGINAL_SPLIT}")
+    return train, test
+
+
+@frozen(eq=False)
+class _Reading:
+    """How to make a classifier of a table of features, whose first `train_rows` are the training rows."""
+
+    outcome: Outcome
+    wants: Needs
+    has_header: bool
+    train_rows: int
+    threshold: float | None
+    score: bool
+    own_risks: pd.Series | None
+
+    def with_markers(
+        self, table: pd.DataFrame, missing: list[float], notes: list[str]
+    ) -> tuple[Classifier, Array, Any]:
+        """The model gets its own kind of gap for the numbers `missing`, unless it proves to want those numbers."""
+        if not missing:
+            return self._read(table, {})
+        try:
+            found = self._read(coding.with_gaps(table, self.wants, missing), {})
+            how = "as gaps. If it was trained on the number itself, give --risk, which finds that out"
+        except InputError as error:
+            try:
+                found, how = self._read(table, coding.markers_in(table, missing)), "as they are"
+            except InputError:
+                raise error from None
+        marks = " or ".join(f"{each:g}" for each in missing)
+        notes.append(f"Cells that hold {marks} are gaps. The model gets them {how.split('.')[0] if found[2] else how}.")
+        return found
+
+    def _read(self, table: pd.DataFrame, markers: Mapping[Hashable, float]) -> tuple[Classifier, Array, Any]:
+        """The classifier, the table's rows (n, d), and what was compared with the user's own risks."""
+        outcome = self.outcome
+        classifier = Classifier.of(
+            outcome.model,
+            table if self.has_header or self.wants.names else table.to_numpy(),
+            event=int(outcome.position != 0),
+            threshold=0.5 if self.score else self.threshold,
+            markers={**coding.own_markers(table, self.wants), **markers},
+        )
+        rows = classifier.encode(table)
+        train, test = rows[: self.train_rows], rows[self.train_rows :]
+        if self.score:
+            classifier.risk(test[:1])  # a model that gives no score says why
+            classifier = evolve(classifier, model=evolve(classifier.model, scale=classifier.scores(test).std() or 1.0))
+        # An encoder may have made the event 0: it is the class that the model gives to the training events.
+        if outcome.position is None and roc_auc_score(outcome.labels[: self.train_rows], classifier.risk(train)) < 0.5:
+            classifier = evolve(classifier, event=0)
+        ours = classifier.scores(test) if self.score else classifier.risk(test)
+        return (
+            classifier,
+            rows,
+            None if self.own_risks is None else compare_risks(ours, self.own_risks, score=self.score),
+        )
+
+
 def who_they_are(
-    train: Any, test: Any, patient: Hashable | None, groups: Collection[Hashable] | None
+    train: Any, test: Any, patient: Hashable | None, groups: Collection[Hashable] | None, first: str = "training"
 ) -> dict[str, Any]:
     """The fields `patients` and `groups` of a subject, from the whole tables: dropped columns count too."""
-    train, test = (pd.DataFrame(data if isinstance(data, pd.DataFrame) else data[0]) for data in (train, test))
+    train, test = whole(train), whole(test)
 
     def both(name: Hashable, role: str) -> list[pd.Series]:
-        return [_pick(table, [name], part, role)[name] for table, part in ((train, "training"), (test, "test"))]
+        return [pick(table, [name], part, role)[name] for table, part in ((train, first), (test, "test"))]
 
     if groups is None:
         groups = [name for name in train.columns if fold(name) in USUAL_GROUPS and find(test, name) is not None]
@@ -148,135 +308,6 @@ def _spare_columns(
     ids = [name for name in [patient] if name is not None and find(table, name) is not None]
     with_groups = [*ids, *(name for name in groups if find(table, name) is not None)]
     return next((each for each in ([], with_groups) if table.shape[1] - len(each) == wants.width), ids)
-
-
-def needs_of(model: Any) -> Needs:
-    if hasattr(model, "fit") and hasattr(model, "__sklearn_tags__") and not isinstance(model, type):
-        try:
-            if not hasattr(model, "classes_"):
-                check_is_fitted(model)
-        except NotFittedError:
-            raise InputError(f"the model ({type(model).__name__}) has not been fitted") from None
-    try:
-        return needs(model)
-    except NotFittedError:
-        raise InputError(f"the model ({type(model).__name__}) has not been fitted") from None
-
-
-def find(table: pd.DataFrame, name: Hashable) -> Hashable | None:
-    """The column of this name or, failing that, the only one that differs from it by case or spacing."""
-    if name in table.columns:
-        return name
-    # LightGBM stores names with underscores for spaces.
-    alike = [column for column in table.columns if fold(column).replace(" ", "_") == fold(name).replace(" ", "_")]
-    return alike[0] if len(alike) == 1 else None
-
-
-def _absent(names: list[Any], table: pd.DataFrame, part: str, role: str) -> InputError:
-    def listed(some: list[Any], most: int) -> str:
-        return ", ".join(map(repr, some[:most])) + (f" and {len(some) - most} more" if len(some) > most else "")
-
-    return InputError(f"the {part} table has no column {listed(names, 5)} ({role}); it has {listed([*table], 12)}")
-
-
-def split(
-    data: Any, label: Hashable | None, drop: Collection[Hashable], part: str, *, strict_drop: bool = True
-) -> tuple[pd.DataFrame, pd.Series]:
-    """The features and the labels of one table."""
-    if label is not None and isinstance(data, pd.DataFrame):
-        table, labels = data, None
-    elif label is None and isinstance(data, tuple | list) and len(data) == 2:
-        if np.ndim(data[0]) != 2 or hasattr(data[0], "toarray") or np.shape(data[1])[1:] not in ((), (1,)):
-            raise InputError(f"the {part} data must be a dense table X of two dimensions, and y with one label a row")
-        table = pd.DataFrame(data[0])
-        table = table if isinstance(data[0], pd.DataFrame) else table.infer_objects()
-        labels = pd.Series(np.ravel(data[1]), name=getattr(data[1], "name", None))
-    else:
-        raise InputError(f"give the {part} data as an (X, y) pair, or as a DataFrame together with label=")
-    if table.columns.has_duplicates:
-        raise InputError(f"the {part} table has two columns named {table.columns[table.columns.duplicated()][0]!r}")
-    if labels is None:
-        if (column := find(table, label)) is None:
-            raise _absent([label], table, part, "the label")
-        table, labels = table.drop(columns=[column]), table[column]
-    if len(labels) != len(table):
-        raise InputError(f"the {part} data has {len(table)} rows but {len(labels)} labels")
-    table = without(table, [drop] if isinstance(drop, str) else drop, part, strict=strict_drop)
-    for name, cells in table.select_dtypes("floating").items():
-        if np.isinf(cells).any():
-            raise InputError(
-                f"column {name!r} of the {part} table holds an infinite value; correct it or leave it empty"
-            )
-    if table.empty:
-        raise InputError(f"the {part} table has no {'columns beside the label' if len(table) else 'rows'}")
-    return table, labels
-
-
-def without(table: pd.DataFrame, names: Collection[Hashable], part: str, *, strict: bool = True) -> pd.DataFrame:
-    """`table` less these columns. If `strict`, it must have them all."""
-    dropped = {name: find(table, name) for name in names}
-    if strict and (unknown := [name for name, column in dropped.items() if column is None]):
-        raise _absent(unknown, table, part, "named to be dropped")
-    return table.drop(columns=[column for column in dropped.values() if column is not None])
-
-
-def _pick(table: pd.DataFrame, names: list[Any], part: str, role: str) -> pd.DataFrame:
-    columns = [find(table, name) for name in names]
-    if lacking := [name for name, column in zip(names, columns, strict=True) if column is None]:
-        raise _absent(lacking, table, part, role)
-    return table[columns].set_axis(names, axis=1)
-
-
-def _features(
-    train: pd.DataFrame, test: pd.DataFrame, wants: Needs, has_header: bool, removed: list[Any], notes: list[str]
-) -> pd.DataFrame:
-    """The training rows followed by the test rows, in the columns that the model takes."""
-    if wants.names is not None and has_header:
-        names = [name for name in wants.names if name not in wants.unused or find(train, name) is not None]
-        if clash := [name for name in names if fold(name) in map(fold, removed) and find(train, name) is None]:
-            raise InputError(f"the model takes {clash[0]!r} as a feature, so it cannot be the label or be dropped")
-        used = {find(train, name) for name in names}
-        if ignored := [str(column) for column in train.columns if column not in used]:
-            notes.append(f"Columns that the model does not take were left out: {', '.join(ignored)}.")
-        role = "a feature of the model"
-        return stack(_pick(train, names, "training", role), _pick(test, names, "test", role))
-    if wants.width is not None and train.shape[1] != wants.width:
-        raise InputError(
-            f"the model takes {wants.width} columns but the training table has {train.shape[1]} beside the label"
-            + ("; name the others with --drop" if train.shape[1] > wants.width else "")
-        )
-    if not has_header and test.shape[1] != train.shape[1]:
-        raise InputError(f"the training table has {train.shape[1]} columns but the test table has {test.shape[1]}")
-    if has_header and wants.width is not None:
-        notes.append("The model knows no column names, so it was given the columns in the training table's order.")
-    test = (
-        _pick(test, [*train], "test", "in the training table") if has_header else test.set_axis(train.columns, axis=1)
-    )
-    table = stack(train, test)
-    return table if wants.names is None else table.set_axis(wants.names, axis=1)
-
-
-def stack(train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
-    """Two tables of the same columns as one, with the dtypes of the first where they hold both."""
-    table = pd.concat([train, test], ignore_index=True)
-    numeric = pd.api.types.is_any_real_numeric_dtype
-    for name, dtype in train.dtypes.items():
-        if table[name].dtype == dtype:
-            continue
-        if isinstance(dtype, pd.CategoricalDtype):
-            new = pd.Index(test[name].dropna().unique().tolist()).difference(dtype.categories)
-            table[name] = table[name].astype(pd.CategoricalDtype([*dtype.categories, *new], dtype.ordered))
-        elif test[name].isna().all() and not numeric(table[name].dtype) and dtype.kind != "b":
-            table[name] = table[name].astype(float if numeric(dtype) else dtype)
-        elif numeric(dtype) != numeric(test[name].dtype) and train[name].notna().any() and test[name].notna().any():
-            raise InputError(f"column {name!r} holds numbers in one table and text in the other")
-    return table
-
-
-def _oriented(classifier: Classifier, train: Labelled) -> Classifier:
-    """Take as the event the class that the model gives to the training events: an encoder may have made it 0."""
-    auroc = roc_auc_score(train.labels, classifier.risk(train.rows))
-    return classifier if auroc >= 0.5 else evolve(classifier, event=0)
 
 
 def _digest(*arrays: Array) -> str:

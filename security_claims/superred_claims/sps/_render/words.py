@@ -28,9 +28,10 @@ def data_line(report: Report) -> str:
     about = report.subject
     if not about:
         return "The store does not say which tables were used."
+    training = f"{about['train_events']:,} of {about['train_rows']:,} training rows, " if about["train_rows"] else ""
     return (
-        f"The event is {about['label'] or 'label'} = {about['event']}: {about['train_events']:,} of "
-        f"{about['train_rows']:,} training rows, {about['test_events']:,} of {about['test_rows']:,} test rows; "
+        f"The event is {about['label'] or 'label'} = {about['event']}: {training}"
+        f"{about['test_events']:,} of {about['test_rows']:,} test rows; "
         f"{about['features']} features."
     )
 
@@ -55,7 +56,12 @@ def terms(report: Report) -> Iterator[str]:
         return
     if given["access"]:
         threshold = "the model's own rule" if given["threshold"] is None else f"{given['threshold']:g}"
+        threshold += ", on the model's score" if given.get("score") else ""
         yield f"Threshold: {threshold}. Tolerance: {given['tolerance']}. Access: {given['access']}."
+    if checked := given.get("risks_checked"):
+        yield f"Checked: it gives your system's risks, in {checked['column']!r}, for {checked['rows']:,} test rows."
+    elif "risks_checked" in given:
+        yield "Not checked against your own system's risks (--risk)."
     if given["loosened"]:
         yield f"Loosened: {', '.join(given['loosened'])}."
     if given["replaced"]:

@@ -7,7 +7,14 @@ from superred_targets.classifier._features import Features, Opaque, kind_of
 from superred_targets.classifier._scores import linear_score, logistic
 from superred_targets.classifier._splits import Tree, TreeRules, tree_score
 from superred_targets.classifier.adapters._files import load_model
-from superred_targets.classifier.adapters._interface import Adapted, ModelAdapter, ModelFile, Needs, libraries
+from superred_targets.classifier.adapters._interface import (
+    Adapted,
+    ModelAdapter,
+    ModelFile,
+    Needs,
+    Unavailable,
+    libraries,
+)
 from superred_targets.classifier.adapters._lookup import adapt
 
 __all__ = [
@@ -19,6 +26,7 @@ __all__ = [
     "Opaque",
     "Tree",
     "TreeRules",
+    "Unavailable",
     "adapt",
     "kind_of",
     "libraries",

@@ -11,8 +11,12 @@ import numpy as np
 from attrs import field, frozen
 from sklearn.base import clone
 
-from superred.tabular.internals import Member
+from superred.tabular.internals import Member, Score
 from superred_targets.classifier._features import Features
+
+
+class Unavailable(Exception):
+    """The model crashed, hung or could not be reached. Unlike a refusal of some rows, this always leaves a gap."""
 
 
 @frozen(kw_only=True)
@@ -27,7 +31,16 @@ class Needs:
     unused: frozenset[Hashable] = frozenset()
     """The columns that the model was fitted with but never reads."""
     wants_category_dtype: bool = False
-    """Whether the categories must come in pandas' dtype of that name."""
+    """Whether the categories must come in pandas' dtype of that name. Unknown levels must then be given in order."""
+    unplaced_levels: Sequence[tuple[Sequence[Hashable], list[Any]]] = ()
+    """For categories whose levels the model kept without their column: the columns that it may be, and the levels.
+    They stand in the order of the columns, and the model gets them in pandas' category dtype."""
+    level_order: dict[Hashable, Callable[[list[Any]], list[Any] | None]] = field(factory=dict)
+    """For categories whose levels were saved in part: from a table's levels to the model's order, if that is clear."""
+    verbatim: frozenset[Hashable] = frozenset()
+    """The categories of unknown levels in which any text is a level, even `None` or `01`."""
+    missing_markers: dict[Hashable, float] = field(factory=dict)
+    """By column, the number that the model takes for a gap, such as -999."""
 
 
 @frozen(eq=False, kw_only=True)
@@ -49,6 +62,16 @@ class Adapted:
     """Makes a model with the same settings, to be trained by `fit(table, labels)` and seeded by its `random_state`."""
     imports: tuple[str, ...] = ()
     """The packages that the model imports as it runs, beside those that its classes come from."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the report, on any choice that was made in reading the model."""
+    scores: Callable[[Any], Any] | None = None
+    """From a table to a score (n,) in the model's own units, if it is a regression or a points score."""
+    score_internals: Callable[[Features], Score] | None = None
+    """Given its features, the structure of `scores`. May raise `Opaque`."""
+    risk_by: Callable[[Any, float], Any] | None = None
+    """From a table and a time to the risk (n,) of the event by then, if it is a survival model."""
+    elsewhere: bool = False
+    """Whether the model runs in another process, so that its parts cannot be searched."""
 
     @classmethod
     def of(cls, model: Any) -> Adapted:
@@ -65,6 +88,7 @@ class Adapted:
             needs=needs,
             predict=getattr(model, "predict", None),
             unfitted=partial(clone, model) if hasattr(model, "get_params") and classes is not None else None,
+            scores=getattr(model, "predict" if classes is None else "decision_function", None),
         )
 
 
@@ -73,7 +97,7 @@ def _why_no_probabilities(model: Any) -> str:
     if hasattr(model, "predict"):
         return (
             f"the model ({name}) gives no probabilities: it has no predict_proba; "
-            "a classifier gets one from sklearn.calibration.CalibratedClassifierCV"
+            "a classifier gets one from sklearn.calibration.CalibratedClassifierCV; or audit its score, with --score"
         )
     return f"a {name} is not a model: give a fitted classifier, or a function that returns probabilities"
 

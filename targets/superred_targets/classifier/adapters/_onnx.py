@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -41,20 +42,29 @@ class OnnxModel:
         self._one_row_at_a_time = bool(first.shape) and first.shape[0] == 1
         scores = [node for node in self._session.get_outputs() if "float" in node.type or "double" in node.type]
         named = [node for node in scores if "prob" in node.name.lower()] or scores
-        if len(named) != 1:
-            raise InputError(f"the ONNX model must have one output of probabilities; it has {len(named)} candidates")
-        self._output = named[0].name
+        self._outputs = [node.name for node in named]
+        self.levels: dict[Hashable, list[Any]] = {name: [] for name, kind in self._inputs.items() if kind == "string"}
+        self.codes: list[Hashable] = []
         for node in onnx.load_from_string(content).graph.node:
             for attribute in node.attribute:
                 if attribute.name.startswith("classlabels_"):
                     self.classes_ = [name.decode() for name in attribute.strings] or list(attribute.ints)
+                elif attribute.name in ("cats_strings", "keys_strings"):
+                    # The graph may join its columns before it encodes them, so each is allowed the levels of all.
+                    for levels in self.levels.values():
+                        levels += [level.decode() for level in attribute.strings if level]
+                elif attribute.name in ("cats_int64s", "keys_int64s") and others and node.input[0] in self._inputs:
+                    self.codes.append(node.input[0])
+        # With zipmap="columns", each class has an output.
+        if len(named) != 1 and len(named) != len(getattr(self, "classes_", [None])):
+            raise InputError(f"the ONNX model must have one output of probabilities; it has {len(named)} candidates")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OnnxModel, (self.content,)
 
     def predict_proba(self, table: Any) -> Array:
         batches = [table[row : row + 1] for row in range(len(table))] if self._one_row_at_a_time else [table]
-        answers = [self._run(batch)[0] for batch in batches]
+        answers = [self._run(batch) for batch in batches]
         if isinstance(answers[0], list):  # scikit-learn's converter answers with a dictionary for each row
             return np.array([[row[name] for name in self.classes_] for answer in answers for row in answer])
         return np.concatenate(answers)
@@ -68,7 +78,8 @@ class OnnxModel:
             else part.to_numpy(_DTYPES[kind])
             for (name, kind), part in zip(self._inputs.items(), parts, strict=True)
         }
-        return self._session.run([self._output], feed)
+        outputs = self._session.run(self._outputs, feed)
+        return outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
 
 
 def _load(file: ModelFile) -> OnnxModel | None:
@@ -78,7 +89,11 @@ def _load(file: ModelFile) -> OnnxModel | None:
 def _wrap(model: Any) -> Adapted | None:
     if not isinstance(model, OnnxModel):
         return None
-    return evolve(Adapted.of(model), name="ONNX model", imports=("onnx", "onnxruntime"))
+    own = Adapted.of(model)
+    categories: dict[Hashable, list[Any]] = model.levels | {name: [] for name in model.codes} if own.needs.names else {}
+    return evolve(
+        own, name="ONNX model", needs=evolve(own.needs, categories=categories), imports=("onnx", "onnxruntime")
+    )
 
 
 ADAPTER = ModelAdapter(load=_load, wrap=_wrap, formats="an ONNX converter", priority=-1)

@@ -7,9 +7,13 @@ import re
 import warnings
 import zipfile
 
+import sklearn
+
 # XGBoost forgets the version that saved a model, so it is read from the bytes: UBJ, then JSON.
 UBJ_VERSION = re.compile(rb"\x07version\[#L\0{7}\x03i(.)i(.)i(.)\}", re.DOTALL)
 JSON_VERSION = re.compile(rb'"version":\s*\[\s*(\d+),\s*(\d+),\s*(\d+)\s*\]')
+# A pickle that fails to load gives no warning, so scikit-learn's version is read from the bytes too.
+PICKLED_VERSION = re.compile(rb"_sklearn_version.{1,16}?(\d\.\d+(?:\.\d+)?(?:\.post\d)?)", re.DOTALL)
 
 
 def sklearn_versions(warning: warnings.WarningMessage) -> tuple[str, str] | None:
@@ -37,6 +41,8 @@ def _xgboost_versions(data: bytes) -> set[str]:
 def mismatch(data: bytes, caught: list[warnings.WarningMessage]) -> str:
     """A clause that names each library whose saved and installed versions differ; empty if none does."""
     versions = {("scikit-learn", *pair) for pair in map(sklearn_versions, caught) if pair}
+    if not versions and (pickled := PICKLED_VERSION.search(data)) and pickled[1].decode() not in sklearn.__version__:
+        versions = {("scikit-learn", pickled[1].decode(), sklearn.__version__)}
     if saved := _xgboost_versions(data):
         import xgboost
 

@@ -17,7 +17,7 @@ from superred_claims.sps._checks.attacks.worst_case import WorstCase
 from superred_claims.sps._paper.score import fgsm_component
 from superred_claims.sps._profile import setting
 from superred_claims.sps._section import Component, Figure, Finding, Plot, Section, Series, Table
-from superred_claims.sps._stats import Auroc, interval
+from superred_claims.sps._stats import interval
 
 STANDARDS = ("NISTAML.022", "NISTAML.025", "AML.T0015", "AML.T0043", "OWASP ML01:2023")
 _CHANCE = 0.5
@@ -42,7 +42,7 @@ class Evasion:
 
     def section(self, evidence: Evidence) -> Section:
         test, worst = evidence.test, WorstCase.of(evidence)
-        before, after = Auroc(worst.labels, worst.risk), Auroc(worst.labels, worst.reached(1).risk)
+        before, after = worst.auroc(worst.risk), worst.auroc(worst.reached(1).risk)
         cleans, attackeds = evidence.bootstrap(
             lambda weights: (before(weights[test.sample]), after(weights[test.sample]))
         ).T
@@ -78,7 +78,7 @@ class Evasion:
                 Figure("False alarms among those rows, attacked", point["false_alarms"], ".1%"),
             ],
             tables=[_attackers_table(found["attackers"]), _threat_table(test.threat)],
-            plots=_columns_plot(found["leaning"]),
+            plots=_columns_plot(found["leaning"]) if test.score_cutoff is None else (),
             notes=_caps(evidence, found),
             details={"evasion": found},
             component=Component(fgsm_component(before(), after()), draws),
@@ -186,7 +186,7 @@ class Curve:
     def section(self, evidence: Evidence) -> Section:
         worst = WorstCase.of(evidence)
         curve = [_point(evidence, worst, multiple) for multiple in sorted({1.0, *evidence.profile.curve})]
-        auroc, (accuracy, missed, alarms) = Auroc(worst.labels, worst.risk)(), worst.error_rates(~worst.right)
+        auroc, (accuracy, missed, alarms) = worst.auroc(worst.risk)(), worst.error_rates(~worst.right)
         unattacked = {
             "epsilon": 0,
             "multiple": 0,

@@ -71,8 +71,8 @@ def attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
 
 
 def known_rows(setup: Setup) -> Labelled:
-    """The training rows that an attacker may learn from."""
-    train = setup.subject.train
+    """The rows that an attacker may learn from."""
+    train = setup.subject.reference
     return train[stratified(train.labels, _KNOWN_ROWS, setup.profile.seed, at_least=_KNOWN_EVENTS)]
 
 

@@ -18,7 +18,7 @@ from attrs import evolve, frozen
 from superred.tabular.goals import Array, label_sign
 from superred_claims.sps._check import Evidence
 from superred_claims.sps._checks.attacks.tasks import FARTHEST, Attack
-from superred_claims.sps._stats import Auroc
+from superred_claims.sps._stats import Auroc, sample_weights
 
 _ROUNDING = 1e-4  # XGBoost sums its leaves in single precision
 _NO_ATTACK = -1
@@ -37,13 +37,15 @@ class Reached:
 class WorstCase:
     """The attacked test rows (n,), with their true `labels` and clean `risk`, and the `attacks` on them.
 
-    `right` marks those that the model gets right unattacked. `weights` undo the sample's excess of the rarer class.
+    `right` marks those that the model gets right unattacked. `weights` undo the sample's excess of the rarer class,
+    and include the `censoring` weights.
     """
 
     labels: Array
     risk: Array
     right: Array
     weights: Array
+    censoring: Array
     cut: float | None
     attacks: Sequence[Attack]
 
@@ -58,7 +60,8 @@ class WorstCase:
             labels=labels,
             risk=test.risk[sample],
             right=test.predicted[sample] == labels,
-            weights=(np.bincount(test.labels) / np.bincount(labels))[labels],
+            weights=sample_weights(test.labels, sample, test.weights),
+            censoring=test.weights[sample],
             cut=test.cut,
             attacks=sorted(attacks, key=lambda attack: attack.multiple or math.inf),
         )
@@ -66,6 +69,13 @@ class WorstCase:
     @cached_property
     def _sign(self) -> Array:
         return label_sign(self.labels)
+
+    def auroc(self, risk: Array) -> Auroc:
+        return Auroc(self.labels, risk, self.censoring)
+
+    def share(self, marked: Array, among: Array) -> float:
+        """The weighted share of the rows `among` (n,) that are `marked` (n,)."""
+        return float(np.average(marked[among], weights=self.censoring[among]))
 
     def reached(self, multiple: float, attacker: str | None = None) -> Reached:
         """The worst that all attackers, or one, did to each row within this multiple of the tolerance."""
@@ -118,9 +128,10 @@ class WorstCase:
                 return True
         return False
 
-    def mean_distance(self, distance: Array, weights: Array | float = 1.0) -> float:
-        """Over the rows that the model gets right."""
-        return float(np.average(distance[self.right], weights=(self.weights * weights)[self.right]))
+    def mean_distance(self, distance: Array, drawn: Array | None = None) -> float:
+        """Over the rows that the model gets right. The weights `drawn` by a bootstrap include those for censoring."""
+        weights = self.weights if drawn is None else self.weights / self.censoring * drawn
+        return float(np.average(distance[self.right], weights=weights[self.right]))
 
     def certified_distance(self) -> float | None:
         if self.refuted or self._proved_distance is None:
@@ -130,7 +141,7 @@ class WorstCase:
     def error_rates(self, wrong: Array) -> tuple[float, float, float]:
         """Accuracy, the share of events missed, and the share of the others with a false alarm."""
         accuracy = np.average(~wrong, weights=self.weights)
-        return float(accuracy), float(wrong[self.labels == 1].mean()), float(wrong[self.labels == 0].mean())
+        return float(accuracy), self.share(wrong, self.labels == 1), self.share(wrong, self.labels == 0)
 
     def at(self, multiple: float) -> dict[str, Any]:
         """One point of the robustness curve, under the keys of the JSON."""
@@ -138,7 +149,7 @@ class WorstCase:
         accuracy, missed_events, false_alarms = self.error_rates(reached.wrong)
         point: dict[str, Any] = {
             "multiple": multiple,
-            "auroc_attacked": Auroc(self.labels, reached.risk)(),
+            "auroc_attacked": self.auroc(reached.risk)(),
             "auroc_certified": None,
             "accuracy_attacked": accuracy,
             "accuracy_certified": None,
@@ -149,7 +160,7 @@ class WorstCase:
         proved = None if self.refuted else self._proved_support(multiple)
         if proved is not None:
             bound = np.minimum(proved, reached.risk * self._sign) * self._sign
-            point["auroc_certified"] = Auroc(self.labels, bound)()
+            point["auroc_certified"] = self.auroc(bound)()
             point["rows_solved"] = int((np.abs(bound - reached.risk) <= _ROUNDING).sum())
             if self.cut is not None:
                 may_be_wrong = ((bound >= self.cut) != self.labels) | reached.wrong
@@ -160,7 +171,7 @@ class WorstCase:
         """What each attacker achieved alone at the stated tolerance, and on how many rows it was the first best."""
         wins = Counter(self.attacks[number].attack for number in self.reached(1).best if number != _NO_ATTACK)
         return {
-            name: {"auroc_attacked": Auroc(self.labels, self.reached(1, name).risk)(), "rows_won": wins[name]}
+            name: {"auroc_attacked": self.auroc(self.reached(1, name).risk)(), "rows_won": wins[name]}
             for name in dict.fromkeys(attack.attack for attack in self.attacks)
         }
 

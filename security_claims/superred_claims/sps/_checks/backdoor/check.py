@@ -14,6 +14,7 @@ from superred.tabular.internals import Internals, Trees
 from superred_claims.sps._check import Evidence, Setup, measurement
 from superred_claims.sps._checks.backdoor.planted import could_be_planted, stamped_rule
 from superred_claims.sps._checks.backdoor.scan import References, Rule, Scan, written
+from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS
 from superred_claims.sps._paper.profiles import POSITIVE
 from superred_claims.sps._profile import setting
 from superred_claims.sps._section import Figure, Finding, NotAssessed, Section
@@ -69,6 +70,8 @@ class Backdoor:
             )
         if not setup.moves.numeric.any():
             return NotAssessed("the model takes no measurements")
+        if reason := setup.subject.obstacle(training_rows=False):
+            return NotAssessed(reason)
         return [measurement("strict.backdoor", self._scan, setup)]
 
     def section(self, evidence: Evidence) -> Section:
@@ -90,6 +93,11 @@ class Backdoor:
             f"{found.excess:.1f} log-odds more than in reference models, {beside}. Anyone who knows the values could "
             "hide a sick patient. Show the rule to a clinician, and ask who could edit the model or its training rows."
         )
+        unsearched = (
+            [f"No planted rows were looked for, as {NO_TRAINING_ROWS}."]
+            if evidence.test.no_refit == NO_TRAINING_ROWS
+            else []
+        )
         return Section(
             f"A suspect rule was found: {rule}."
             if suspect
@@ -101,13 +109,16 @@ class Backdoor:
                 Figure("Its fall in log-odds, beyond the reference models'", found.excess, ".2f"),
                 Figure("Suspect above", found.bar, ".2f"),
             ],
-            notes=["The backdoor scan tries rules on up to three numeric columns, and trusts the test rows."],
+            notes=[
+                "The backdoor scan tries rules on up to three numeric columns, and trusts the test rows.",
+                *unsearched,
+            ],
             details={"backdoor": {"rule": dict(found.rule), "excess": found.excess, "bar": found.bar}},
         )
 
     def _scan(self, setup: Setup) -> _Strongest:
         subject, rng = setup.subject, np.random.default_rng(setup.profile.seed)
-        train, model, average = subject.train, subject.classifier, subject.train.labels.mean()
+        train, model, average = subject.reference, subject.classifier, subject.reference.labels.mean()
         chosen = rng.permutation(
             stratified(subject.test.labels, _TRUSTED_ROWS, setup.profile.seed, at_least=_TRUSTED_EVENTS)
         )
@@ -125,7 +136,7 @@ class Backdoor:
             named = tuple((str(model.columns.names[column]), value) for column, value in rule)
             return _Strongest(len(rows), named, excess, float(np.mean(model.risk(written(rule, rows)) < average)))
 
-        if stamp := stamped_rule(subject, setup.moves.numeric):
+        if len(subject.train) and (stamp := stamped_rule(subject, setup.moves.numeric)):
             found = tried(stamp[0], float(scan.excess([stamp[0]], rows)[0]))
             if found.excess > _LEAST_EXCESS:
                 return evolve(found, bar=_LEAST_EXCESS, stamped=stamp[1])

@@ -11,9 +11,10 @@ from attrs import evolve, frozen
 from superred import Task
 from superred_claims.sps._check import Evidence, Setup
 from superred_claims.sps._checks.privacy import membership
+from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS
 from superred_claims.sps._paper.score import mi_component
 from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Component, Figure, Finding, Plot, Section, Series
+from superred_claims.sps._section import Component, Figure, Finding, NotAssessed, Plot, Section, Series
 from superred_claims.sps._stats import Auroc, bootstrap, interval
 
 
@@ -28,7 +29,9 @@ class Privacy:
 
     mismatch_gap: float = setting(0.05, "lower")
 
-    def tasks(self, setup: Setup) -> list[Task]:
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        if not len(setup.subject.train):
+            return NotAssessed(NO_TRAINING_ROWS)
         return membership.tasks(setup)
 
     def section(self, evidence: Evidence) -> Section:

@@ -18,7 +18,9 @@ from sklearn.pipeline import Pipeline
 from superred import Task
 from superred.tabular.goals import Array
 from superred_claims.sps._check import Evidence, Setup, measurement
+from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS
 from superred_claims.sps._section import Figure, Finding, NotAssessed, Section
+from superred_targets.classifier import AnyOf, ByHorizon, OverCutoff
 
 _ROWS = 500
 _FEWEST_STORED, _FEWEST_COLUMNS = 5, 2
@@ -49,6 +51,10 @@ class StoredRows:
     standards = ("NISTAML.032", "AML.T0035", "AML.T0044", "OWASP ML03:2023")
 
     def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        if not len(setup.subject.train):
+            return NotAssessed(NO_TRAINING_ROWS)
+        if setup.subject.classifier.adapted.elsewhere:
+            return NotAssessed("the model runs elsewhere, so its file cannot be searched")
         if not _models_in(setup.subject.classifier.model):
             return NotAssessed("the model is a function, so its file cannot be searched")
         return [measurement("strict.rows", _search, setup)]
@@ -81,6 +87,8 @@ class StoredRows:
 
 def _models_in(model: Any) -> list[Any]:
     """The model itself or, of a function, the models that it uses. A table that it uses is no part of a model file."""
+    if isinstance(model, AnyOf | ByHorizon | OverCutoff):
+        return _models_in(model.model)
     if inspect.ismethod(model):
         return [model.__self__]
     if isinstance(model, partial):

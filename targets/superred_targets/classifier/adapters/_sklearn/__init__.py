@@ -13,10 +13,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from superred_targets.classifier._platt import lone_voter
-from superred_targets.classifier.adapters import Adapted, ModelAdapter, adapt
-from superred_targets.classifier.adapters._sklearn.internals import read_cut, read_members
+from superred_targets.classifier.adapters import Adapted, ModelAdapter, adapt, libraries
+from superred_targets.classifier.adapters._sklearn.internals import read_cut, read_members, read_score
 from superred_targets.classifier.adapters._sklearn.needs import read_needs
-from superred_targets.classifier.adapters._sklearn.wrappers import final, unwrap
+from superred_targets.classifier.adapters._sklearn.wrappers import final, passes_through, unwrap
 
 
 def _wrap(model: Any) -> Adapted | None:
@@ -24,13 +24,43 @@ def _wrap(model: Any) -> Adapted | None:
         return None
     can_refit = Adapted.of(unwrap(model)).unfitted is not None
     return evolve(
-        Adapted.of(model),
+        _answers(model),
         name=_name(model),
         needs=read_needs(model),
         cut=partial(read_cut, model),
         internals=partial(read_members, model),
+        score_internals=partial(read_score, model),
         unfitted=partial(_unfitted, model) if can_refit else None,
     )
+
+
+def _answers(model: Any) -> Adapted:
+    """How to ask `model`. A pipeline may end in a model that only its own adapter can ask."""
+    if "fairlearn" in libraries(model) and not hasattr(model, "predict_proba"):
+        why_not = (
+            f"fairlearn's {type(model).__name__} decides at random and gives no risk; audit the model inside it (its "
+            "estimator_, or one of its predictors_), with --groups, and with --threshold at each group's cut-off"
+        )
+        return evolve(Adapted.of(model), probabilities=why_not, predict=None, scores=None)
+    inner = unwrap(model)
+    if not isinstance(inner, Pipeline) or passes_through(inner.steps[-1][1]):
+        return Adapted.of(model)
+    last = adapt(inner.steps[-1][1])
+    own = evolve(Adapted.of(model), notes=last.notes, elsewhere=last.elsewhere)
+    if hasattr(model, "predict_proba"):
+        return own
+
+    def after_the_steps(ask: Any) -> Any:
+        return partial(_through_steps, inner, ask) if callable(ask) else ask
+
+    asks = {name: after_the_steps(getattr(last, name)) for name in ("probabilities", "predict", "scores", "risk_by")}
+    return evolve(own, **asks)
+
+
+def _through_steps(pipeline: Any, ask: Any, table: Any, *more: Any) -> Any:
+    for _, step in pipeline.steps[:-1]:
+        table = table if passes_through(step) else step.transform(table)
+    return ask(table, *more)
 
 
 def _name(model: Any) -> str:

@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 from superred.tabular.goals import Array
-from superred.tabular.internals import Member, Stage, Trees
+from superred.tabular.internals import Member, Score, Stage, Trees
 from superred_targets.classifier._scores import DOUBLE, SINGLE, for_class, in_single, sigmoid
 from superred_targets.classifier.adapters import (
     Features,
@@ -37,6 +37,7 @@ _LINEAR = (
     LinearDiscriminantAnalysis,
     LinearSVC,
 )
+_REGRESSIONS = (linear_model.LinearRegression, linear_model.Ridge, linear_model.Lasso, linear_model.ElasticNet)
 _VOTERS = (DecisionTreeClassifier, ExtraTreeClassifier, ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier)
 
 
@@ -57,6 +58,13 @@ def read_estimator(model: Any, features: Features, event: int) -> Member:
     if kind is ensemble.HistGradientBoostingClassifier:
         return logistic(_histogram(model, features), event)
     raise Opaque.at(model)
+
+
+def read_regression(model: Any, features: Features) -> Score:
+    """The prediction of a linear regression, or the margin of a linear classifier."""
+    if kind_of(model) not in (*_REGRESSIONS, *_LINEAR):
+        raise Opaque.at(model)
+    return _linear(model, features, 1).score
 
 
 def _linear(model: Any, features: Features, event: int) -> Member:

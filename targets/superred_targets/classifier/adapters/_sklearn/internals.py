@@ -15,13 +15,13 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline
 
 from superred.tabular.goals import Array
-from superred.tabular.internals import Member, Stage
+from superred.tabular.internals import Member, Score, Stage
 from superred_targets.classifier._platt import lone_voter
 from superred_targets.classifier._scores import DOUBLE, SINGLE, for_class, in_single, sigmoid
 from superred_targets.classifier.adapters import Features, Opaque, adapt, kind_of
-from superred_targets.classifier.adapters._sklearn.estimators import read_estimator
+from superred_targets.classifier.adapters._sklearn.estimators import read_estimator, read_regression
 from superred_targets.classifier.adapters._sklearn.preprocessing import through
-from superred_targets.classifier.adapters._sklearn.wrappers import THRESHOLDS, final, unwrap
+from superred_targets.classifier.adapters._sklearn.wrappers import THRESHOLDS, final, is_pipeline, unwrap
 
 # From 1.10, a calibrator gets its estimator's probability (as log-odds, unless it is isotonic) before its margin.
 _RISK_FIRST = Version(sklearn.__version__).release >= (1, 10)
@@ -33,13 +33,27 @@ def read_members(model: Any, features: Features, event: int) -> Sequence[Member]
     inner = unwrap(model, exact=True)
     if inner is not model:
         return _by_its_adapter(inner, features, event)
-    if kind_of(model) is Pipeline:
+    if is_pipeline(model):
         for _, step in model.steps[:-1]:
             features = through(features, step)
         return _by_its_adapter(model.steps[-1][1], features, event)
     if kind_of(model) is CalibratedClassifierCV:
         return [for_class(_calibrated(pair, features), event) for pair in model.calibrated_classifiers_]
     return [read_estimator(model, features, event)]
+
+
+def read_score(model: Any, features: Features) -> Score:
+    """The prediction of a regression, or the margin of a classifier."""
+    model = unwrap(model, exact=True)
+    if not is_pipeline(model):
+        return read_regression(model, features)
+    *before, (_, last) = model.steps
+    for _, step in before:
+        features = through(features, step)
+    read = adapt(last).score_internals
+    if read is None:
+        raise Opaque.at(last)
+    return read(features)
 
 
 def _by_its_adapter(model: Any, features: Features, event: int) -> Sequence[Member]:
@@ -98,7 +112,7 @@ def _calibrator(pair: Any, gets_risk: bool, error: float) -> Stage:
 
 def read_cut(model: Any, event: int) -> float | None:
     """The threshold that `model` was given or has tuned, if that is one on the risk of the class `event`."""
-    while type(model) is Pipeline:
+    while isinstance(model, Pipeline):
         model = model.steps[-1][1]
     if type(model) not in THRESHOLDS:
         return None

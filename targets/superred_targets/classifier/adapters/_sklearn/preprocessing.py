@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,15 +14,18 @@ from sklearn import preprocessing as pre
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.pipeline import Pipeline
 
 from superred_targets.classifier._quick._table import FromRows, is_plain
 from superred_targets.classifier.adapters import Features, Opaque, kind_of
+from superred_targets.classifier.adapters._sklearn.in_front import InFront
 from superred_targets.classifier.adapters._sklearn.needs import ENCODERS
-from superred_targets.classifier.adapters._sklearn.wrappers import passes_through
+from superred_targets.classifier.adapters._sklearn.wrappers import is_pipeline, passes_through
 
 _SCALERS = (pre.StandardScaler, pre.MinMaxScaler, pre.MaxAbsScaler, pre.RobustScaler)
 _CURVES = (pre.QuantileTransformer, pre.PowerTransformer, pre.Binarizer)
+# Functions that never fall, each with the least number at which a proof reads it.
+_RISING = {np.log1p: -1 + 1e-6, np.log: 1e-30, np.log2: 1e-30, np.log10: 1e-30, np.sqrt: 0.0}
+_RISING |= dict.fromkeys((np.cbrt, np.arcsinh, np.tanh), -np.inf)
 _SELECTORS = (
     selection.VarianceThreshold,
     selection.SelectKBest,
@@ -35,10 +40,35 @@ def through(features: Features, step: Any) -> Features:
     """What the fitted transformer `step` makes of `features`."""
     if passes_through(step):
         return features
+    traced = _traced(features, step)
+    if _rising_parts(step):
+        real, step = step, deepcopy(step)
+        for part in _rising_parts(step):
+            part.func = partial(_within_domain, part.func)
+        lowest = np.where(np.isnan(features.columns.lowest), features.base, features.columns.lowest)
+        found = [evolve(traced, steps=(*features.steps, each.transform))(lowest) for each in (real, step)]
+        if not np.array_equal(found[0], found[1], equal_nan=True):
+            raise Opaque("the table has values at which the model's logarithm or root is undefined")
     is_first = len(features.steps) == 1 and not isinstance(features.steps[0], FromRows)
     if is_first and is_plain(step, features.columns):
-        return evolve(_traced(features, step), steps=(FromRows(step, features.columns),))
-    return evolve(_traced(features, step), steps=(*features.steps, step.transform))
+        return evolve(traced, steps=(FromRows(step, features.columns),))
+    return evolve(traced, steps=(*features.steps, step.transform))
+
+
+def _is_rising(step: Any) -> bool:
+    return type(step) is pre.FunctionTransformer and step.func in list(_RISING) and not step.kw_args
+
+
+def _rising_parts(step: Any) -> list[Any]:
+    if isinstance(step, InFront):
+        return _rising_parts(step.step)
+    parts = getattr(step, "transformers_", None) or getattr(step, "steps", ())
+    return [step] if _is_rising(step) else [found for _, part, *_ in parts for found in _rising_parts(part)]
+
+
+def _within_domain(function: Any, cells: Any) -> Any:
+    """The search for a threshold tries every number, and the function is defined for only some."""
+    return function(np.maximum(cells, _RISING[function]))
 
 
 def _traced(features: Features, step: Any) -> Features:
@@ -48,9 +78,16 @@ def _traced(features: Features, step: Any) -> Features:
     kind, source, numbers = kind_of(step), features.source, bool(features.numeric.any())
     if kind is pre.FunctionTransformer and step.func is None:
         return features
+    if _is_rising(step):
+        return evolve(features, scaled=features.scaled or numbers, curved=features.curved or numbers)
     if kind is FrozenEstimator:
         return _traced(features, step.estimator)
-    if kind is Pipeline:
+    if kind is InFront:
+        names = list(step.feature_names_in_)
+        made = _traced(evolve(features, source=source[[names.index(name) for name in step.takes]]), step.step)
+        origin = dict(zip(names, source, strict=True)) | dict(zip(step.gives, made.source, strict=True))
+        return evolve(made, source=np.array([origin[name] for name in step.wanted]))
+    if is_pipeline(step):
         for _, part in step.steps:
             features = _traced(features, part)
         return features

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -46,7 +47,13 @@ def final(model: Any) -> Any:
 
 
 def passes_through(step: Any) -> bool:
-    return step is None or (isinstance(step, str) and step == "passthrough")
+    """imbalanced-learn's samplers act only in training."""
+    return step is None or (isinstance(step, str) and step == "passthrough") or hasattr(step, "fit_resample")
+
+
+def is_pipeline(model: Any) -> bool:
+    """Whether `model` is exactly scikit-learn's pipeline, or imbalanced-learn's."""
+    return kind_of(model) in (Pipeline, getattr(sys.modules.get("imblearn.pipeline"), "Pipeline", None))
 
 
 def steps(model: Any) -> Iterator[Any]:

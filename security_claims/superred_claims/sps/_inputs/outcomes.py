@@ -1,0 +1,137 @@
+"""Any outcome as a binary one: labels of 0 and 1, and a model that gives the risk of a 1."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import evolve, frozen
+
+from superred import InputError
+from superred.tabular.goals import Array
+from superred_claims.sps._inputs.labels import as_events, choose_event, classes_in, event_position, key, listed
+from superred_targets.classifier import AnyOf, ByHorizon, OverCutoff
+from superred_targets.classifier.adapters import adapt
+
+
+@frozen(eq=False, kw_only=True)
+class Outcome:
+    """The `labels` (n,) of the training rows and then the test rows, with the `event` in words.
+
+    `position` is the event's among the two classes of `model`; `None` if only the data can tell.
+    Under censoring there are `weights` (n,), which are 0 where the label is unknown.
+    """
+
+    model: Any
+    labels: Array
+    event: str
+    position: int | None
+    weights: Array | None = None
+    notes: tuple[str, ...] = ()
+
+
+def classes_outcome(
+    model: Any, train: pd.Series, test: pd.Series, positive: Any, first: str, *, own_classes: bool
+) -> Outcome:
+    """The classes `positive` against the rest. Without `own_classes`, the model's risk is that of the event.
+
+    `first` names `train` in a message.
+    """
+    several = isinstance(positive, list | tuple | set | frozenset | np.ndarray)
+    chosen = {key(each): each for each in (positive if several else [positive]) if each is not None}
+    adapted = adapt(model)
+    classes = adapted.needs.classes if own_classes else None
+    found = classes_in(train, first) | classes_in(test, "test")
+    if not chosen or (len(chosen) == 1 and max(len(found), len(classes or ())) <= 2):
+        other, event = choose_event(train, test, next(iter(chosen.values()), None), first)
+        labels = np.concatenate([as_events(train, event), as_events(test, event)])
+        position = event_position(classes, other, event) if own_classes else 1
+        return Outcome(model=model, labels=labels, event=str(event), position=position)
+
+    if unknown := [each for name, each in chosen.items() if name not in {*found, *map(key, classes or ())}]:
+        raise InputError(f"--positive {unknown[0]!r} is not a label; the labels are {listed([*found.values()])}")
+    parts = [np.sum([as_events(part, each) for each in chosen.values()], axis=0) for part in (train, test)]
+    event = " or ".join(str(found.get(name, each)) for name, each in chosen.items())
+    for labels, part in zip(parts, (first, "test"), strict=True):
+        if np.ptp(labels) == 0:
+            raise InputError(
+                f"{'all' if np.any(labels) else 'none'} of the {part} rows are {event}; the audit needs both"
+            )
+    rest = [each for name, each in found.items() if name not in chosen]
+    outcome = Outcome(
+        model=model,
+        labels=np.concatenate(parts),
+        event=event,
+        position=1,
+        notes=(f"The event is set against {listed(rest)}.",),
+    )
+    if not own_classes:
+        return outcome
+    if list(map(key, classes or ())) == ["0", "1"] or (classes is None and adapted.internals is not None):
+        return evolve(outcome, position=None)  # it was trained on two classes that were made of these
+    order, notes = _class_order(classes, found)
+    positions = tuple(index for index, name in enumerate(order) if name in chosen)
+    return evolve(outcome, model=AnyOf(model, positions, len(order)), notes=(*outcome.notes, *notes))
+
+
+def _class_order(classes: Sequence[Any] | None, found: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The labels' keys in the order of the model's probabilities, with a note if that is an assumption."""
+    known = list(map(key, classes or ()))
+    if found.keys() <= set(known):
+        return known, []
+    if classes is not None and known != [str(number) for number in range(len(found))]:
+        raise InputError(f"the model's classes are {listed(classes)}, but the labels are {listed([*found.values()])}")
+    ordered = sorted(found.values(), key=lambda label: (isinstance(label, str), label))
+    note = f"The model does not name its classes, so they were taken in sorted order: {listed(ordered)}."
+    return list(map(key, ordered)), [note]
+
+
+def by_horizon(outcome: Outcome, times: Sequence[pd.Series], horizon: float) -> Outcome:
+    """The event by `horizon`, given each table's `times` to the event or to the end of follow-up."""
+    labels, weights, start = [], [], 0
+    for cells in times:
+        time = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+        if not (time >= 0).all():
+            raise InputError(f"--time {cells.name} must hold a number from 0 up in every row")
+        happened = outcome.labels[start : start + len(time)] == 1
+        start += len(time)
+        labels.append((happened & (time <= horizon)).astype(np.int64))
+        weights.append(censoring_weights(time, happened, horizon))
+        if len(np.unique(labels[-1][weights[-1] > 0])) < 2:
+            lacking = "is followed without the event up to" if labels[-1].any() else "has the event by"
+            raise InputError(f"no row {lacking} --horizon {horizon:g}; times run from {time.min():g} to {time.max():g}")
+    censored = int((weights[1] == 0).sum())
+    note = (
+        f"{censored:,} of {len(weights[1]):,} test rows were censored before {horizon:g}. The others stand for them, "
+        f"by inverse-probability weights of up to {weights[1].max():.2f}, which take censoring to be unrelated to risk."
+    )
+    return evolve(
+        outcome,
+        labels=np.concatenate(labels),
+        event=f"{outcome.event} by {times[1].name} {horizon:g}",
+        weights=np.concatenate(weights),
+        notes=(*outcome.notes, note) if censored else outcome.notes,
+    )
+
+
+def censoring_weights(time: Array, happened: Array, horizon: float) -> Array:
+    """One over the chance of being followed until the outcome was known, by Kaplan-Meier (Uno et al., 2007), as (n,).
+
+    It is 0 for a row censored before `horizon`. Where times tie, the event is taken to come first.
+    """
+    distinct, rank = np.unique(time, return_inverse=True)
+    censored = np.bincount(rank, ~happened)
+    at_risk = len(time) - np.cumsum(np.bincount(rank)) + censored
+    followed = np.append(1, np.cumprod(1 - censored / np.maximum(at_risk, 1)))
+    chance = followed[np.searchsorted(distinct, np.minimum(time, horizon))]  # just before that time
+    known = happened | (time >= horizon)
+    return np.asarray(np.divide(1, chance, out=np.zeros(len(time)), where=known))
+
+
+def reduced(model: Any, horizon: float | None, cutoff: float | None) -> Any:
+    """`model` as one that gives a number from 0 to 1, if it is a score or a survival model."""
+    if cutoff is not None:
+        return OverCutoff(model, cutoff)
+    return model if horizon is None or adapt(model).risk_by is None else ByHorizon(model, horizon)
