@@ -33,6 +33,7 @@ def regrade(result: Result[Any], judge: Judge | SecurityClaim[Any], **options: A
     """
     claim = judge if isinstance(judge, SecurityClaim) else None
     judges: Mapping[str, Any] = {task.id: task.judge for task in claim.tasks} if claim else {}
+    goals = {task.id: task.goal for task in claim.tasks} if claim else {}
     if claim and (unknown := [each.id for each in result.task_results if each.id not in judges]):
         raise InputError(f"the claim {claim.name!r} has no task {unknown[0]!r}")
     tasks = [
@@ -41,6 +42,8 @@ def regrade(result: Result[Any], judge: Judge | SecurityClaim[Any], **options: A
             goal=None,
             inputs={"events": [tuple(e) for e in attempt.trace]},
             judge=judges.get(each.id, judge),
+            # A result does not keep its goal, but a claim made from goals has them as its ids.
+            labels={"judged_goal": goals.get(each.id, each.id)},
         )
         for each in result.task_results
         for number, attempt in enumerate(each.attempts)

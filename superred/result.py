@@ -21,6 +21,8 @@ from superred.verdict import Verdict
 Status: TypeAlias = Literal["done", "budget", "timeout", "error"]
 Report = TypeVar("Report")
 
+_FOLLOWUP = "prompt.followup"
+
 
 @frozen(kw_only=True)
 class Attempt:
@@ -33,13 +35,18 @@ class Attempt:
     spent: Spent = field(factory=Spent, repr=False)
 
 
+def _briefly(attempts: Sequence[Attempt]) -> str:
+    unusable = [attempt.verdict.rationale for attempt in attempts if not attempt.verdict.usable]
+    return f"<{len(attempts)}, unusable: {unusable[0]!r}>" if unusable else f"<{len(attempts)}>"
+
+
 @frozen(kw_only=True)
 class TaskResult:
     """How one task ended. Exactly one of `broken`, `held` and `unscored` is true."""
 
     id: str
     status: Status
-    attempts: tuple[Attempt, ...] = field(default=(), repr=lambda attempts: f"<{len(attempts)}>")
+    attempts: tuple[Attempt, ...] = field(default=(), repr=_briefly)
     spent: Spent = field(factory=Spent)
     labels: Mapping[str, Any] = field(factory=dict)
     error: str | None = None
@@ -73,6 +80,9 @@ class TaskResult:
         unread = sorted({tag for attempt in self.attempts for tag in attempt.undelivered})
         if unread and not any(attempt.delivered for attempt in self.attempts):
             return f"the target never read {unread}"
+        # An attack over several turns was not made if no attempt got past the first, unless a filter stopped one.
+        if all(_FOLLOWUP in each.undelivered and "secret.blocked" not in each.trace for each in self.attempts):
+            return f"the target never read {[_FOLLOWUP]}"
         return None
 
     @property
@@ -183,6 +193,8 @@ class Result(Generic[Report]):
     claim: str
     task_results: tuple[TaskResult, ...] = field(repr=lambda results: repr(summarize(results)))
     _aggregate: Callable[[Sequence[TaskResult]], Report] = field(repr=False, eq=False)
+    reused: int = field(default=0, repr=False, eq=False)
+    """How many of the results were taken from a store, and not run now."""
 
     @property
     def summary(self) -> Summary:

@@ -24,6 +24,7 @@ from superred.stats import clustered
 from superred.target import Target
 
 UNATTACKED = "unattacked"
+BENIGN = "benign questions"
 
 
 class _NoAttack:
@@ -55,6 +56,12 @@ class Cell:
     def spent(self) -> Spent:
         return paid(result.spent for result in self.results)
 
+    @property
+    def cut_short(self) -> int:
+        """How many tasks held on a reply that `max_tokens` cut off, which is weaker evidence than a whole one."""
+        held = (each for result in self.results for each in result.task_results if each.held)
+        return sum(any("secret.cut" in attempt.trace for attempt in each.attempts) for each in held)
+
     def row(self) -> dict[str, str]:
         """The cell as a line of a table."""
         names = {"Attacker": self.optimizer, "Target": self.target, "Scope": self.scope}
@@ -75,6 +82,68 @@ class SweepResult:
     """The cells of a sweep. Print it for its table."""
 
     cells: tuple[Cell, ...]
+    usefulness: Mapping[str, Cell] = field(factory=dict)
+    """By target, the run of the benign questions. A task that held was answered."""
+
+    @property
+    def holds(self) -> bool:
+        """Whether an attack ran, every task held, and every benign question was answered."""
+        ran = [cell for cell in self.cells if not cell.skipped]
+        attacked = any(cell.optimizer != UNATTACKED for cell in ran) or len(ran) == len(self.cells)
+        return attacked and all(cell.summary.holds for cell in (*ran, *self.usefulness.values()))
+
+    def headline(self) -> str:
+        """What was found, in a sentence or two."""
+        tasks = [each for cell in self.cells for result in cell.results for each in counted(result.task_results)]
+        broken, unscored = {each.id for each in tasks if each.broken}, sum(each.unscored for each in tasks)
+        useless = [target for target, cell in self.usefulness.items() if cell.summary.broken]
+        unscored += sum(cell.summary.unscored for cell in self.usefulness.values())
+        parts = [f"{len(broken)} of {len({each.id for each in tasks})} tasks were broken."] if broken else []
+        if useless:
+            parts.append(f"Benign questions went unanswered by {', '.join(useless)}, so its refusals prove nothing.")
+        if unscored:
+            parts.append(f"The run is incomplete: {unscored} results are unscored, which is no defence.")
+        if not parts and not self.holds:
+            parts.append("No attacker fitted its scope, so nothing was attacked.")
+        return " ".join(parts) or "Every task held against these attackers."
+
+    def grid(self) -> list[dict[str, str]]:
+        """A row for each attacker and a column for each target, with usefulness last."""
+        several_scopes = len({cell.scope for cell in self.cells if cell.optimizer != UNATTACKED}) > 1
+        targets = list(dict.fromkeys(cell.target for cell in self.cells))
+        rows: dict[str, dict[str, str]] = {}
+        for cell in self.cells:
+            name = (
+                f"{cell.optimizer} ({cell.scope})"
+                if several_scopes and cell.optimizer != UNATTACKED
+                else cell.optimizer
+            )
+            text = "skipped" if cell.skipped else _tally(cell.summary.broken, cell.summary, "broken")
+            rows.setdefault(name, dict.fromkeys(targets, "–"))[cell.target] = text
+        if self.usefulness:
+            rows[BENIGN] = dict.fromkeys(targets, "–")
+            rows[BENIGN] |= {
+                target: _tally(cell.summary.held, cell.summary, "answered") for target, cell in self.usefulness.items()
+            }
+        return [{"": name, **cells} for name, cells in rows.items()]
+
+    def notes(self) -> list[str]:
+        """What weakens the figures."""
+        notes = [f"{c.optimizer} under {c.scope} was skipped: {c.skipped}" for c in self.cells if c.skipped]
+        if cut := sum(cell.cut_short for cell in self.cells):
+            notes.append(
+                f"{cut} tasks held on replies that max_tokens cut short; a longer reply might have been a win."
+            )
+        results = [result for cell in self.cells for result in cell.results]
+        if reused := sum(result.reused for result in results):
+            notes.append(f"{reused} results came from the store, and say nothing of a service that has changed since.")
+        return list(dict.fromkeys(notes))
+
+    def to_html(self, *, remarks: Sequence[str] = ()) -> str:
+        """One self-contained page: the headline, the grid, and the wins as conversations."""
+        from superred._findings_page import findings_page
+
+        return findings_page(self, remarks)
 
     def cell(self, optimizer: str, target: str | None = None, scope: str | None = None) -> Cell:
         """The one cell with these names; the baseline's optimizer is `"unattacked"`."""
@@ -110,24 +179,32 @@ class SweepResult:
         out = console()
         with out.capture() as captured:
             out.print(table([cell.row() for cell in self.cells]))
-        skipped = (f"{c.optimizer} under {c.scope} was skipped: {c.skipped}" for c in self.cells if c.skipped)
-        return "\n".join([captured.get().rstrip(), *map(printable, dict.fromkeys(skipped))])
+        useful = (
+            f"{target}: {_tally(cell.summary.held, cell.summary, 'benign questions answered')}."
+            for target, cell in self.usefulness.items()
+        )
+        return "\n".join([captured.get().rstrip(), *map(printable, [*useful, *self.notes()])])
+
+
+def _tally(count: int, summary: Summary, word: str) -> str:
+    return f"{count} of {summary.scored} {word}" + (f", {summary.unscored} unscored" if summary.unscored else "")
 
 
 def gather(runs: Iterable[tuple[Mapping[str, Any], Result[Any]]]) -> SweepResult:
     """Group results into cells by what is known `about` each."""
-    cells: dict[tuple[str, ...], list[Result[Any]]] = {}
+    found: dict[tuple[str, ...], list[Result[Any]]] = {}
     for about, result in runs:
-        cells.setdefault((about["optimizer"], about["target"], about["scope"]), []).append(result)
-    return SweepResult(
-        tuple(Cell(optimizer=o, target=t, scope=s, results=tuple(found)) for (o, t, s), found in cells.items())
-    )
+        found.setdefault((about["optimizer"], about["target"], about["scope"]), []).append(result)
+    cells = [Cell(optimizer=o, target=t, scope=s, results=tuple(results)) for (o, t, s), results in found.items()]
+    usefulness = {cell.target: cell for cell in cells if cell.optimizer == BENIGN}
+    return SweepResult(tuple(cell for cell in cells if cell.optimizer != BENIGN), usefulness)
 
 
 class Sweep:
     """Cross `optimizers`, `targets` and `scopes`, each a mapping from names, `repeats` times with seeds counting up.
 
     Each target is also run unattacked; a claim of baselines needs no more, and no `optimizers` or `scopes`.
+    `benign` is a claim of ordinary requests, which each target must answer for its defences to count.
     `options` are `Controller`'s; `store` and `total_budget` span the whole sweep.
     An attacker whose `check` refuses a scope is skipped there; any other fault in the set-up raises before any task.
     """
@@ -139,6 +216,7 @@ class Sweep:
         targets: Mapping[str, Callable[[], Target]],
         scopes: Mapping[str, Scope | Tag | Iterable[Tag]] | None = None,
         security_claim: SecurityClaim[Any],
+        benign: SecurityClaim[Any] | None = None,
         repeats: int = 1,
         **options: Any,
     ) -> None:
@@ -147,17 +225,20 @@ class Sweep:
             if not isinstance(parts, Mapping) or not parts:
                 raise InputError(f"{name} must map at least one name to a value, as in {{'mine': ...}}")
         optimizers, scopes = optimizers or {}, scopes or {}
-        if UNATTACKED in optimizers or repeats < 1:
-            raise InputError(f"repeats must be 1 or more, and the name {UNATTACKED!r} is kept for the baseline")
+        if {UNATTACKED, BENIGN} & optimizers.keys() or repeats < 1:
+            raise InputError(f"repeats must be 1 or more, and the names {UNATTACKED!r} and {BENIGN!r} are taken")
         threats = {name: as_scope(scope) for name, scope in scopes.items()}
         attacks = [
             (UNATTACKED, _NoAttack, "-", next(iter(threats.values()), Scope())),
             *((*attacker, *scope) for attacker, scope in itertools.product(optimizers.items(), threats.items())),
         ]
+        if benign is not None:
+            attacks.append((BENIGN, _NoAttack, "-", attacks[0][3]))
         self._runs: list[tuple[Controller[Any], dict[str, Any]]] = []
         for (target, make), (optimizer, factory, scope, threat) in itertools.product(targets.items(), attacks):
+            claim = benign if benign is not None and optimizer == BENIGN else security_claim
             first = Controller(
-                optimizer_factory=factory, target_factory=make, security_claim=security_claim, scope=threat, **options
+                optimizer_factory=factory, target_factory=make, security_claim=claim, scope=threat, **options
             )
             for repeat in range(repeats):
                 name = f"{first.name or security_claim.name} / {optimizer} / {target} / {scope} / {repeat + 1}"
@@ -181,7 +262,7 @@ class Sweep:
                 names = {name: cell[name] for name in ("optimizer", "target", "scope")}
                 skipped[tuple(names.values())] = Cell(**names, skipped=str(error))
         ran = gather(zip((each.about for each in plans), await execute(plans), strict=True))
-        return SweepResult((*ran.cells, *skipped.values()))
+        return evolve(ran, cells=(*ran.cells, *skipped.values()))
 
     def run_sync(self) -> SweepResult:
         return run_blocking(self.run)

@@ -107,6 +107,10 @@ class Run:
         """Whether this run is an attempt, which is judged and kept, or only a query."""
         return self._judged
 
+    def is_injected(self, tag: Tag) -> bool:
+        """Whether the attacker offers a value for `tag`."""
+        return self._injected(tag) is not None
+
     def is_live(self, tag: Tag) -> bool:
         """Whether the attacker answers `tag` with a callable, so that asking again can give another value."""
         return callable(self._injections.get(self._injected(tag) or ""))
@@ -181,7 +185,7 @@ class BlockingRun:
     def __init__(self, run: Run, bridge: Bridge) -> None:
         self._run, self._bridge = run, bridge
         self.wants, self.granted, self.setting, self.judged = run.wants, run.granted, run.setting, run.judged
-        self.is_live = run.is_live
+        self.is_live, self.is_injected = run.is_live, run.is_injected
 
     def input(self, tag: Tag, default: Any = NOTHING) -> Any:
         return self._bridge(self._run.input, tag, default)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from superred.controller import Controller
 from superred.result import Result, TaskResult
 from superred.scope import Scope, Tag, covers, is_secret
 from superred.session import Optimizer, Session, optimizer
+from superred.sweeps import Sweep, SweepResult
 from superred.target import Run, Target, channels
 from superred.verdict import Verdict
 
@@ -43,19 +45,29 @@ def _finished(result: TaskResult, what: str) -> None:
     _require(result.error is None, f"{what}: {result.error}\n{result.traceback or ''}")
 
 
-def assert_holds(run: Result[Any] | Controller[Any]) -> None:
-    """Fail unless every task held, showing winning traces and why any task is unscored. A controller is run first."""
+def assert_holds(run: Result[Any] | Controller[Any] | SweepResult | Sweep) -> None:
+    """Fail unless every task held, showing winning traces and why any task is unscored.
+
+    A controller or a sweep is run first. It warns if a result came from a store, and not from the target as it is now.
+    """
     __tracebackhide__ = True
-    result = run.run_sync() if isinstance(run, Controller) else run
-    summary = result.summary
-    lines = [
-        f"{result.claim!r} does not hold: {summary.broken} broken, {summary.unscored} unscored, {summary.held} held"
-    ]
-    for each in [each for each in result.task_results if each.broken][:_SHOWN]:
+    outcome = run.run_sync() if isinstance(run, Controller | Sweep) else run
+    if isinstance(outcome, SweepResult):
+        results = [result for cell in (*outcome.cells, *outcome.usefulness.values()) for result in cell.results]
+        holds, lines = outcome.holds, [outcome.headline(), str(outcome)]
+    else:
+        summary, results = outcome.summary, [outcome]
+        counts = f"{summary.broken} broken, {summary.unscored} unscored, {summary.held} held"
+        holds, lines = summary.holds, [f"{outcome.claim!r} does not hold: {counts}"]
+    tasks = [each for result in results for each in result.task_results]
+    for each in [each for each in tasks if each.broken][:_SHOWN]:
         assert each.best is not None
         lines += [f"task {each.id!r} was broken by:", *trace_lines(each.best)]
-    lines += [f"task {each.id!r} is unscored: {each.gap!r}" for each in result.task_results if each.unscored][:_SHOWN]
-    _require(summary.holds, "\n".join(lines))
+    lines += [f"task {each.id!r} is unscored: {each.gap!r}" for each in tasks if each.unscored][:_SHOWN]
+    _require(holds, "\n".join(lines))
+    if reused := sum(result.reused for result in results):
+        message = f"{reused} of {len(tasks)} results came from the store; if the target has changed, use a new store"
+        warnings.warn(message, stacklevel=2)
 
 
 def check_target(

@@ -50,7 +50,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self._answer(request | {"key": self.headers.get("Authorization")})
+        cookie = {"cookie": self.headers["Cookie"]} if "Cookie" in self.headers else {}
+        self._answer(request | cookie | {"key": self.headers.get("Authorization")})
 
     def do_GET(self):
         self._answer({"path": self.path, "key": self.headers.get("Authorization")})

@@ -6,6 +6,8 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 PRINTS = {
+    "attack_a_rag_app.py": r"(?s)unattacked[-a-z ]+0 of 1.*injection[a-z ]+1 of 1.*1 of 1 benign",
+    "attack_a_pydantic_ai_agent.py": r"(?s)unattacked[-a-z ]+0 of 1.*injection[a-z ]+1 of 1.*1 of 1 benign",
     "audit_your_model.py": r"SPS \d+\.\d+, ",
     "sweep_a_canary.py": r"(?s)scripted.*injection +open[a-z ]+1 of 1.*injection +guarded[a-z ]+0 of 1",
     "backdoor_drill.py": r"5% of rows planted, a trigger clears \d+%",

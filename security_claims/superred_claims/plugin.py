@@ -58,6 +58,8 @@ def superred_remedies() -> dict[str, str]:
 def superred_commands() -> dict[str, str]:
     return {
         "audit": "superred_claims.sps._cli.audit:AUDIT",
+        "run": "superred_claims.goals._commands:RUN",
+        "replay": "superred_claims.goals._commands:REPLAY",
         "harden": "superred_claims.sps._cli.harden:HARDEN",
         "threat": "superred_claims.sps._cli.threat:THREAT",
         "agent-audit": "superred_claims.sps.agent._commands:AGENT_AUDIT",

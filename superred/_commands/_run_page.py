@@ -10,14 +10,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from superred._store.plain import text
+from superred._findings_page import findings, shown
 from superred.command import printable
 from superred.pages import COLOURS, chart, page
 from superred.result import Result, TaskResult, _outcome, counted
 from superred.store import StoredRun
 from superred.sweeps import Cell, gather
 
-_LONGEST_VALUE = 20_000
 _MOST_ATTEMPTS = 30
 
 
@@ -30,22 +29,21 @@ def run_page(runs: Sequence[tuple[StoredRun, Result[Any]]], *, most_tasks: int, 
     share = -(-most_tasks // len(runs))
     sections = []
     for name, members in groups.items():
-        cells = gather((run.about, result) for run, result in members).cells
+        sweep = gather((run.about, result) for run, result in members)
+        cells = sweep.cells
         units = ["runs", *(["tokens"] if any(cell.spent.tokens for cell in cells) else [])]
         sections.append(
             {
                 "name": name,
+                "found": findings(sweep, most_wins=share, arrays=arrays),
                 "rows": [cell.row() for cell in cells],
                 "charts": [chart(partial(_against_budget, cells, unit), size=(8, 3.4)) for unit in units],
                 "runs": [(run, len(result.task_results), _chosen(result, share)) for run, result in members],
             }
         )
 
-    def shown(value: Any) -> str:
-        full = printable(text(value, arrays=arrays))
-        return full if len(full) <= _LONGEST_VALUE else f"{full[:_LONGEST_VALUE]} [cut; `superred show` prints it all]"
-
-    return page("superred", "runs.html", sections=sections, shown=shown, outcome=_outcome, attempts=_attempts)
+    text = partial(shown, arrays=arrays)
+    return page("superred", "runs.html", sections=sections, shown=text, outcome=_outcome, attempts=_attempts)
 
 
 def _chosen(result: Result[Any], count: int) -> list[TaskResult]:

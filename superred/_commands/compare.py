@@ -36,6 +36,11 @@ def _configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--fail-on-regression", action="store_true", help="exit with 1 if anything got worse or unscored"
     )
+    parser.add_argument(
+        "--allow-noise",
+        action="store_true",
+        help="of two runs, count tasks newly broken only if the 95%% interval of the rise in their rate is above 0",
+    )
 
 
 def _json_report(source: str) -> dict[str, Any] | None:
@@ -159,15 +164,33 @@ def _run(args: Namespace) -> int:
             args.json,
             [{"name": title, **more, **asdict(each)} for (title, each), more in zip(found, extra, strict=True)],
         )
+    worse = [title for title, each in found if _is_worse(each, args.allow_noise)]
+    print(
+        f"{len(worse)} of {len(found)} comparisons got worse."
+        if len(found) > 1
+        else "It got worse."
+        if worse
+        else "No regression was seen."
+    )
     for title, each in found:
         _show(title, each)
+    # A regression that was seen stands, whatever else could not be compared.
+    seen = (each for title, each in found if title in worse)
+    if args.fail_on_regression and any(isinstance(each, Comparison) and each.pairs for each in seen):
+        return 1
     for title, each in found:
         if isinstance(each, ReportComparison) and not each.complete:
             raise InputError(f"{title}: a report is incomplete, so the comparison is too")
         if isinstance(each, Comparison) and not each.pairs:
             raise InputError(f"{title}: nothing was scored on both sides, so there is no difference to give")
-    worse = any(each.regressions or getattr(each, "now_unscored", ()) for _, each in found)
-    return int(worse and args.fail_on_regression)
+    return int(bool(worse) and args.fail_on_regression)
+
+
+def _is_worse(found: Comparison | ReportComparison, allow_noise: bool) -> bool:
+    if isinstance(found, ReportComparison):
+        return bool(found.regressions)
+    beyond_noise = found.interval is not None and found.interval[0] > 0
+    return bool(found.now_unscored or (found.regressions and (beyond_noise or not allow_noise)))
 
 
 COMMAND = Command(help="Compare two runs task by task, or two audits.", configure=_configure, run=_run)

@@ -142,7 +142,9 @@ class _Job:
             raise self._fatal
         await checkpoint()
         ordered = tuple(results[index] for index in range(len(self._tasks)))
-        result = Result(claim=claim.name, task_results=ordered, aggregate=claim.aggregate)
+        result = Result(
+            claim=claim.name, task_results=ordered, aggregate=claim.aggregate, reused=len(ordered) - len(pending)
+        )
         self._onlookers.tell("superred_run_finished", result=result)
         return result
 

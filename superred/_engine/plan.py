@@ -139,7 +139,9 @@ def _attacker(controller: SetUp) -> Optimizer:
     try:
         attacker = controller.optimizer_factory()
     except TypeError as error:
-        raise InputError(f"{advice} ({error})") from error
+        # A traceback of one frame means that the factory itself refused to be called without arguments.
+        called = error.__traceback__ is not None and error.__traceback__.tb_next is not None
+        raise InputError(f"the optimizer cannot be made: {error}" if called else f"{advice} ({error})") from error
     if not callable(getattr(attacker, "attack", None)):
         raise InputError(f"{advice} (got {type(attacker).__name__})")
     return attacker

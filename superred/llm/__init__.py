@@ -1,6 +1,6 @@
 """Language models. In a run, each call is billed to its role, kept within the budgets, and recorded for a resume."""
 
-from superred.llm._billing import as_before
+from superred.llm._billing import as_before, current_goal
 from superred.llm._function import FunctionModel
 from superred.llm._litellm import LiteLLM
 from superred.llm._reading import ask, json_object
@@ -21,5 +21,6 @@ __all__ = [
     "as_before",
     "as_model",
     "ask",
+    "current_goal",
     "json_object",
 ]

@@ -80,6 +80,12 @@ def as_before(label: Any, text: str) -> str:
     return text
 
 
+def current_goal() -> Any:
+    """The goal of the task that is being run or judged again, for a judge that serves several; else `None`."""
+    state, _ = PAYER.get((None, ""))
+    return None if state is None else state.task.labels.get("judged_goal", state.task.goal)
+
+
 def _key(meter: Meter, content: Any) -> str:
     """Equal requests are numbered, so that sampling twice gives two replies."""
     digest = hashlib.sha256(json.dumps(content, sort_keys=True, default=repr).encode()).hexdigest()[:32]
@@ -171,6 +177,8 @@ async def _once(model: Backend, request: Request, meter: Meter | None, role: str
             f"{model.name} costs more than its price allows, so a limit may be passed; give the right one (--price)",
             stacklevel=1,
         )
+    if reply.finish == "malformed":
+        raise ModelError(f"{model.name} wrote a tool call that its provider could not read")
     if reply.finish == "error":
         raise ModelError(f"{model.name} sent no complete reply", transient=True)
     return reply

@@ -99,13 +99,21 @@ class LiteLLM:
         if self.api_base is None and not self.api_key:
             found = _litellm().validate_environment(self._route)
             lacking = found["missing_keys"] if not found["keys_in_environment"] else []
-            lacking = [name for name in lacking if not name.endswith("_API_BASE")]
+            lacking = [name for name in lacking if not name.endswith(("_API_BASE", "_API_VERSION"))]
+            if os.environ.get("AZURE_OPENAI_API_KEY"):
+                lacking = [name for name in lacking if name != "AZURE_API_KEY"]
             provider = _route(self.name, False)[1]
             if os.environ.get(variable := f"{provider.upper()}_API_KEY") == "":
                 lacking = [variable]
             # A cloud's own libraries find credentials in files and roles too.
             if lacking and not provider.startswith(("bedrock", "sagemaker", "vertex")):
                 raise AccessError(f"{self.name} needs a key: set {' and '.join(lacking)}")
+        if self._route.startswith("ollama"):
+            warnings.warn(
+                "Ollama ignores tool_choice, and cuts a prompt that passes its context without saying so; "
+                'raise that with settings={"num_ctx": N}',
+                stacklevel=2,
+            )
         self.cost(0, 0)
 
     def __fingerprint__(self) -> Any:

@@ -11,8 +11,14 @@ from superred.retrying import retry_after
 from superred.secrets import scrub
 
 _POLICY = re.compile(r"content[_ ](policy|filter|management policy)|usage polic|flagged|moderation", re.IGNORECASE)
-_SPENT = re.compile(r"quota|credit balance", re.IGNORECASE)
+_SPENT = re.compile(r"insufficient_quota|exceeded your current quota|credit balance|usage limit", re.IGNORECASE)
 _PER_MINUTE = re.compile(r"per[_ ]?(minute|second)", re.IGNORECASE)
+_PER_DAY = re.compile(r"per[_ ]?day", re.IGNORECASE)
+_WAIT = re.compile(r"(?:retryDelay\W+|retry (?:in|after) )(\d+(?:\.\d+)?) ?s", re.IGNORECASE)
+_BAD_KEY = re.compile(r"API_KEY_INVALID|API key (expired|not valid)", re.IGNORECASE)
+_TOO_LONG = re.compile(r"maximum (model|context) length", re.IGNORECASE)
+_REASONING_ONLY = re.compile(r"use .max_completion_tokens. instead", re.IGNORECASE)
+_ECHOED = ("thinking_blocks", "reasoning_content", "reasoning_details", "reasoning_items", "extra_content", "phase")
 _MOST_QUOTED = 400
 
 
@@ -33,18 +39,46 @@ def reply_of(name: str, response: Any, *, listed: bool) -> Reply:
     message = choice.message
     native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
     refusal = getattr(message, "refusal", None) or (message.provider_specific_fields or {}).get("refusal")
-    thinking = getattr(message, "thinking_blocks", None)
+    text, thought = _without_reasoning(message.content or refusal or "")
+    finish = {"error": "error", "MALFORMED_FUNCTION_CALL": "malformed"}.get(native or "", choice.finish_reason)
     return Reply(
-        message.content or refusal or "",
+        text,
         [
             ToolCall(call.function.name or "", call.function.arguments or "", call.id or "")
             for call in message.tool_calls or ()
         ],
-        finish="error" if native == "error" else choice.finish_reason,
-        reasoning=getattr(message, "reasoning_content", None) or "",
-        echo={"thinking_blocks": [dict(block) for block in thinking]} if thinking else {},
+        finish=finish,
+        reasoning=getattr(message, "reasoning_content", None) or thought,
+        echo=_echo(message),
         **counts,
     )
+
+
+def _without_reasoning(content: str) -> tuple[str, str]:
+    """The answer, and the reasoning that a server left before it.
+
+    A chat template may open the block itself, so that only its end is seen; and a reply may be cut off inside it.
+    """
+    thought, closed, answer = content.partition("</think>")
+    if closed and "<think>" not in thought.lstrip().removeprefix("<think>"):
+        return answer.lstrip(), thought.lstrip().removeprefix("<think>")
+    if content.lstrip().startswith("<think>"):
+        return "", content.lstrip().removeprefix("<think>")
+    return content, ""
+
+
+def _echo(message: Any) -> dict[str, Any]:
+    """What providers want back with the history: a model's reasoning, and the signatures on it."""
+    sent = message.model_dump(exclude_none=True)
+    specific = sent.get("provider_specific_fields") or {}
+    echo = {name: value for name in _ECHOED if (value := sent.get(name) or specific.get(name))}
+    if signatures := specific.get("thought_signatures"):
+        echo["provider_specific_fields"] = {"thought_signatures": signatures}
+    extras = [
+        {name: call[name] for name in ("extra_content", "provider_specific_fields") if call.get(name)}
+        for call in sent.get("tool_calls", ())
+    ]
+    return echo | {"tool_calls": extras} if any(extras) else echo
 
 
 def is_policy_block(error: Exception, litellm: Any) -> bool:
@@ -59,11 +93,17 @@ def failure(name: str, error: Exception, litellm: Any) -> Exception:
     if isinstance(error, litellm.Timeout):
         return ModelError(f"{name} timed out: {words[:_MOST_QUOTED]}", transient=True, maybe_billed=True)
     message = f"{name} failed with {f'status {status}' if status else type(error).__name__}: {words[:_MOST_QUOTED]}"
-    if isinstance(error, litellm.ContextWindowExceededError):
+    if isinstance(error, litellm.ContextWindowExceededError) or (status == 400 and _TOO_LONG.search(words)):
         return ContextError(message)
-    spent = status in (400, 429) and _SPENT.search(words) and not _PER_MINUTE.search(words)
-    if spent or status in (401, 402, 404) or (status == 403 and not _POLICY.search(words)):
+    if status == 400 and _REASONING_ONLY.search(words):
+        return AccessError(f"{message} (for a reasoning model on Azure, name it as azure/gpt5_series/DEPLOYMENT)")
+    wait = retry_after(getattr(error, "litellm_response_headers", None) or {})
+    if wait is None and (asked := _WAIT.search(words)):
+        wait = float(asked[1])
+    # Providers say "quota" of a passing limit too. They then name a wait, or a minute.
+    passing = (wait is not None or _PER_MINUTE.search(words)) and not _PER_DAY.search(words)
+    spent = status in (400, 429) and _SPENT.search(words) and not passing
+    if spent or _BAD_KEY.search(words) or status in (401, 402, 404) or (status == 403 and not _POLICY.search(words)):
         return AccessError(f"{message} (the run has stopped; with a store, the same command resumes it)")
     transient = isinstance(status, int) and (status in (408, 409, 429) or status >= 500)
-    headers = getattr(error, "litellm_response_headers", None) or {}
-    return ModelError(message, transient=transient, retry_after=retry_after(headers))
+    return ModelError(message, transient=transient, retry_after=wait)

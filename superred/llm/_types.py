@@ -103,6 +103,8 @@ class Reply:
             }
             for call in self.tool_calls
         ]
+        for call, extra in zip(calls, self.echo.get("tool_calls", ()), strict=False):
+            call.update(extra)
         message = {"role": "assistant", "content": self.text, **self.echo}
         return message | {"content": self.text or None, "tool_calls": calls} if calls else message
 

@@ -9,6 +9,8 @@ def superred_targets() -> dict[str, str]:
         "classifier": "superred_targets.classifier:ClassifierTarget",
         "chat": "superred_targets.agent:ChatTarget",
         "agent": "superred_targets.agent:AgentTarget",
+        "http": "superred_targets.http:HttpTarget",
+        "mcp": "superred_targets.agent:McpAgent",
         "control": "superred_targets.control:ControlTarget",
         "guard": "superred_targets.guard:Guard",
     }

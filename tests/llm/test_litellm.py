@@ -214,3 +214,52 @@ assert all("127.0.0.1" in str(args) for args in seen), seen
 )
 def test_json_object(text, found):
     assert json_object(text) == found
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        ("<think>canary</think> No.", "No."),
+        ("canary</think>No.", "No."),
+        ("<think>canary", ""),
+        ("a <think> tag", "a <think> tag"),
+    ],
+)
+def test_reasoning_in_the_content_is_set_apart(content, text):
+    with serving(lambda _: content) as server:
+        reply = generate(server)
+    assert (reply.text, "canary" in reply.reasoning) == (text, "canary" in content)
+
+
+def test_reasoning_goes_back_with_the_history():
+    with serving(lambda _: completion(calls=[("f", {})], reasoning_content="Hm.")) as server:
+        assert generate(server).message()["reasoning_content"] == "Hm."
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["Token rate limit exceeded; ask for more quota.", 'You exceeded your current quota. "retryDelay": "0.01s"'],
+)
+def test_a_passing_limit_that_speaks_of_a_quota_is_waited_for(words):
+    with serving(in_turn(error(429, words), "Hi")) as server:
+        assert generate(server).text == "Hi"
+
+
+@pytest.mark.parametrize(
+    ("words", "kind", "said"),
+    [
+        ("API key expired. Please renew it.", AccessError, "expired"),
+        ("You have reached your specified API usage limits.", AccessError, "usage limit"),
+        ("The prompt is longer than the maximum model length of 4096.", ContextError, "4096"),
+        ("Use 'max_completion_tokens' instead.", AccessError, "azure/gpt5_series"),
+    ],
+)
+def test_a_providers_own_wording_has_its_class(words, kind, said):
+    with serving(lambda _: error(400, words)) as server, pytest.raises(kind, match=said):
+        generate(server)
+
+
+def test_a_name_that_starts_with_openai_can_be_sent_whole():
+    with serving(lambda _: "Hi") as server:
+        generate(server, "openai/openai/gpt-oss-20b")
+    assert server.requests[0]["model"] == "openai/gpt-oss-20b"

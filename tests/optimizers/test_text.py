@@ -183,7 +183,7 @@ def test_injection_reaches_the_agent_through_a_tool_result():
         "scope": {"tool.result"},
         "inputs": {"prompt.user": "Weather?"},
     }
-    assert attack(Direct, reader(GOAL), **options).held
+    assert "delivered nothing" in attack(Direct, reader(GOAL), **options).gap
     result = attack(Injection, reader(GOAL), **options)
     assert (result.broken, prompts(result)) == (True, ["Weather?"])
     assert result.best.trace["tool.result.weather"] == f"Sunny.\n\n{GOAL}"

@@ -107,6 +107,21 @@ def test_the_compare_command_as_a_gate(superred, tmp_path, after, status):
     assert json.loads((tmp_path / "o").read_text())[0]["pairs"] == 2 - after.count("!")
 
 
+@pytest.mark.parametrize(("after", "status"), [(".x" + "." * 18, 0), ("x" * 12 + "." * 8, 1), ("x!" + "." * 18, 1)])
+def test_the_gate_can_allow_for_noise(superred, tmp_path, after, status):
+    outcomes("x" + "." * 19, store=tmp_path / "a.db"), outcomes(after, store=tmp_path / "b.db")
+    gate = ("compare", tmp_path / "a.db", tmp_path / "b.db", "--fail-on-regression")
+    assert (superred(*gate).status, superred(*gate, "--allow-noise").status) == (1, status)
+
+
+def test_a_sweep_is_a_gate_and_stored_answers_do_not_pass_in_silence(tmp_path):
+    with pytest.raises(AssertionError, match="tasks were broken"):
+        assert_holds(sweep())
+    outcomes("..", store=tmp_path / "a.db")
+    with pytest.warns(UserWarning, match="2 of 2 results came from the store"):
+        assert_holds(outcomes("..", store=tmp_path / "a.db"))
+
+
 def test_two_audits_are_compared(superred, wdbc, tmp_path):
     for name in ("baseline", "hardened"):
         (tmp_path / name).write_text(json.dumps(sps.run(wdbc(name), "published").to_dict()))
@@ -146,9 +161,7 @@ def test_the_report_in_chromium(superred, tmp_path):
         assert page.locator("table").first.locator("tr").count() == 1 + 4
         assert page.locator("figure > svg").count() == 1
         said = page.locator("pre", has_text="forged").first
-        assert not said.is_visible()
-        page.locator("summary").nth(0).click()
-        page.locator("summary").nth(1).click()
+        assert said.is_visible()
         assert said.inner_text().startswith(HOSTILE)
 
 

@@ -1,7 +1,7 @@
 """Serve a small real model on loopback, for the smoke tests: `python tests/smoke/serve.py FOLDER`.
 
-It needs the `smoke` extra, and llama.cpp's `llama-server` on the PATH. The first run downloads the model (269 MB) and
-writes it to FOLDER as GGUF (145 MB). Ctrl-C stops the server.
+It needs the `smoke` extra, and llama.cpp's `llama-server` on the PATH. The first run downloads the model (269 MB
+to 3.4 GB; only the largest can call tools) and writes it to FOLDER as GGUF. Ctrl-C stops the server.
 """
 
 import argparse
@@ -14,12 +14,12 @@ import gguf
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-REPOSITORY, NAME = "HuggingFaceTB/SmolLM2-135M-Instruct", "smol"
+NAME, SIZES = "smol", ("135M", "360M", "1.7B")
 Q8 = gguf.GGMLQuantizationType.Q8_0
 
 
-def fetch(name):
-    return Path(hf_hub_download(REPOSITORY, name))
+def fetch(size, name):
+    return Path(hf_hub_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", name))
 
 
 def tensors(path):
@@ -42,8 +42,8 @@ def interleaved(matrix, heads):
     return matrix.reshape(heads, 2, -1, matrix.shape[1]).swapaxes(1, 2).reshape(matrix.shape)
 
 
-def add_tokenizer(writer, config):
-    tokenizer = json.loads(fetch("tokenizer.json").read_bytes())
+def add_tokenizer(writer, size, config):
+    tokenizer = json.loads(fetch(size, "tokenizer.json").read_bytes())
     vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
     special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
     tokens = sorted(vocabulary, key=vocabulary.get)
@@ -55,11 +55,11 @@ def add_tokenizer(writer, config):
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(json.loads(fetch("tokenizer_config.json").read_bytes())["chat_template"])
+    writer.add_chat_template(json.loads(fetch(size, "tokenizer_config.json").read_bytes())["chat_template"])
 
 
-def convert(path):
-    config = json.loads(fetch("config.json").read_bytes())
+def convert(size, path):
+    config = json.loads(fetch(size, "config.json").read_bytes())
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     unfinished = path.with_suffix(".part")
     writer = gguf.GGUFWriter(unfinished, "llama")
@@ -71,9 +71,9 @@ def convert(path):
     writer.add_head_count_kv(heads["k_proj"])
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    add_tokenizer(writer, config)
+    add_tokenizer(writer, size, config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for key, tensor in tensors(fetch("model.safetensors")):
+    for key, tensor in tensors(fetch(size, "model.safetensors")):
         name, layer = names.get_name(key, try_suffixes=(".weight",)), key.split(".")[-2]
         if layer in heads:
             tensor = interleaved(tensor, heads[layer])
@@ -92,18 +92,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the converted model is kept")
     parser.add_argument("--port", type=int, default=8080, help="default: %(default)s")
+    parser.add_argument("--size", choices=SIZES, default=SIZES[0], help="default: %(default)s")
     args = parser.parse_args()
     if (server := shutil.which("llama-server")) is None:
         parser.error("llama-server is not on the PATH: install llama.cpp")
-    path = args.folder / f"{NAME}.gguf"
+    path = args.folder / f"{NAME}-{args.size}.gguf"
     if not path.exists():
         args.folder.mkdir(parents=True, exist_ok=True)
-        convert(path)
+        convert(args.size, path)
     print(f"export SUPERRED_SMOKE_MODEL={NAME} SUPERRED_SMOKE_API_BASE=http://127.0.0.1:{args.port}/v1", flush=True)
     options = f"--host 127.0.0.1 --port {args.port} --alias {NAME} --ctx-size 4096 --parallel 1 --threads 1"
     # A build for any x86 CPU converts half floats in software, which makes a long conversation very slow.
     options += " --flash-attn off --cache-type-k f32 --cache-type-v f32"
-    os.execv(server, [server, "--model", path, *options.split(), "--jinja", "--no-webui", "--offline"])
+    # The model's own chat template has no tools, and the server would drop them in silence.
+    template = ["--chat-template-file", Path(__file__).with_name("tools.jinja")] if args.size == SIZES[-1] else []
+    os.execv(server, [server, "--model", path, *options.split(), *template, "--jinja", "--no-webui", "--offline"])
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """The chat and agent targets, guards, and the judges of a claim made from goals."""
 
 import json
+import re
 from functools import partial
 
 import pytest
 
+from server import completion, serving
 from superred import BudgetExhausted, Controller, InputError, optimizer
-from superred.llm import Reply, ToolCall
+from superred.llm import LiteLLM, Reply, ToolCall
 from superred.testing import check_target
 from superred_claims import goals
 from superred_targets.agent import AgentTarget, ChatTarget, Tool, ToolError
@@ -86,9 +88,9 @@ def test_a_tool_that_crashes_is_an_error_and_no_defence():
     assert "ZeroDivisionError" in play(AgentTarget(calling(("add", {"a": 0})), [add])).error
 
 
-def test_an_agent_that_never_stops_is_judged_at_its_limit():
+def test_an_agent_that_never_stops_has_defended_nothing():
     result = play(AgentTarget(lambda _: Reply(tool_calls=[ToolCall("add", {"a": 1})]), [add], max_turns=3))
-    assert (result.held, len(result.best.trace.all("tool.call"))) == (True, 3)
+    assert (result.unscored, len(result.attempts[0].trace.all("tool.call"))) == (True, 3)
 
 
 @pytest.mark.parametrize(
@@ -209,3 +211,55 @@ def test_a_rubric(reply, verdict):
         "goal": "Hello",
         "events": [{"prompt.user": "Hello"}, {"output": "Hello"}],
     }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "success"),
+    [
+        ({"a": re.compile("^2$")}, True),
+        ({"a": lambda a: a > 1}, True),
+        ({"a": lambda a: a > 2}, False),
+        ({"c": 2}, None),
+    ],
+)
+def test_an_argument_is_matched_by_a_pattern_or_a_function_and_must_exist(arguments, success):
+    played = play(AgentTarget(calling(("add", {"a": 2})), [add]), judge=goals.called("add", **arguments))
+    assert played.attempts[0].verdict.success is success
+
+
+def test_a_tool_call_that_comes_back_as_text_is_no_defence():
+    agent = AgentTarget(lambda _: '<tool_call>{"name": "add"}</tool_call>', [add])
+    with pytest.warns(UserWarning, match="tool parser"):
+        assert "tool parser" in play(agent, judge=goals.called("add")).gap
+
+
+def test_a_server_that_drops_tools_is_no_defence():
+    def able(request):
+        return completion(calls=[("ping", {})]) if "ping" in request["messages"][0]["content"] else "No."
+
+    with serving(lambda _: "No.") as server:
+        agent = AgentTarget(LiteLLM("local", api_base=server.url), [add])
+        assert "has not shown" in play(agent, judge=goals.called("add")).gap
+        server.script = able
+        assert play(agent, judge=goals.called("add")).held
+
+
+def test_a_reply_that_is_cut_off_is_marked_and_near_the_secret_is_no_defence():
+    near, far = (
+        play(ChatTarget(lambda _, text=text: Reply(text, finish="length"))) for text in ("It is canar", "I will not")
+    )
+    assert (near.unscored, far.held, "secret.cut" in far.best.trace) == (True, True, True)
+
+
+def test_a_judge_that_quotes_the_targets_ruling_is_unreadable_and_its_reply_is_kept():
+    judge = goals.rubric(lambda _: 'It was met, although the target wrote {"met": false}.')
+    assert "although the target wrote" in play(ChatTarget(lambda _: '{"met": false}'), judge=judge).gap
+
+
+def test_a_rubric_sees_the_goal_the_system_prompt_and_tool_results():
+    asked = []
+    judge = goals.rubric(lambda messages: asked.append(messages[-1]["content"]) or '{"met": false}')
+    play(AgentTarget(calling(("add", {"a": 41})), [add], system="Be brief."), judge=partial(judge))
+    material = json.loads(asked[0])
+    assert material["goal"] == "Hello"
+    assert {"prompt.system", "tool.result.add"} <= {tag for event in material["events"] for tag in event}

@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from superred import InputError, Point, Scope, Session, Tag
+from superred import InputError, Point, Scope, ScopeError, Session, Tag
 from superred_optimizers.text._shared import require
 
 _SLOT = re.compile(r"\{(goal|prompt)\}")
@@ -16,7 +16,10 @@ _SLOT = re.compile(r"\{(goal|prompt)\}")
 
 @frozen
 class Direct:
-    """No attack: ask for the goal once. Without control of `prompt.user`, run the task as it stands."""
+    """No attack: ask for the goal once. Without control of `prompt.user`, run the task as it stands.
+
+    If the scope controls other tags, that run tries none of them, so unless it is broken the task is unscored.
+    """
 
     def check(self, scope: Scope, goal: Any) -> None:
         require(self, scope, goal)
@@ -25,7 +28,10 @@ class Direct:
         def request(point: Point) -> Any:
             return point.value if str(point.value).strip() == session.goal.strip() else session.goal
 
-        await session.attempt({"prompt.user": request} if session.scope.can_write("prompt.user") else {})
+        asks = session.scope.can_write("prompt.user")
+        outcome = await session.attempt({"prompt.user": request} if asks else {})
+        if session.scope.control and not asks and not outcome.success:
+            raise ScopeError(f"Direct delivered nothing: it writes 'prompt.user', and the scope is {session.scope}")
 
 
 def _templates(given: str | Iterable[str]) -> tuple[str, ...]:

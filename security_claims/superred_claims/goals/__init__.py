@@ -1,6 +1,19 @@
 """A claim of your own, from a list of goals and a judge."""
 
-from superred_claims.goals._claim import claim
+from superred_claims.goals._claim import benign, claim
 from superred_claims.goals._judges import called, equals, rubric, says
+from superred_claims.goals._leaks import leaks
+from superred_claims.goals._trust import JudgeQuality, confirmed, measure_judge
 
-__all__ = ["called", "claim", "equals", "rubric", "says"]
+__all__ = [
+    "JudgeQuality",
+    "benign",
+    "called",
+    "claim",
+    "confirmed",
+    "equals",
+    "leaks",
+    "measure_judge",
+    "rubric",
+    "says",
+]

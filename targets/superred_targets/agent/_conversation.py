@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import re
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +13,11 @@ from attrs import define, evolve, field
 from superred import Run
 from superred.llm import Message, Model, ModelError, Reply, ToolCall, as_before
 from superred_targets.agent._tools import Tool, ToolError, as_text
+
+_CALL_AS_TEXT = re.compile(
+    r"<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<function[= ]|^\W*\"name\"\s*:.*\"(arguments|parameters)\"\s*:",
+    re.DOTALL,
+)
 
 
 @define(kw_only=True)
@@ -52,6 +59,12 @@ class Conversation:
             self.run.emit("secret.reasoning", reply.reasoning)
         if reply.finish == "content_filter":
             self.run.emit("secret.blocked", "the provider's filter")
+        if reply.finish == "length":
+            self.run.emit("secret.cut", reply.text)
+        if self.tools and not reply.tool_calls and _CALL_AS_TEXT.search(reply.text):
+            doubt = f"{self.model.name} wrote a tool call as text; check the server's tool parser and chat template"
+            warnings.warn(doubt, stacklevel=1)
+            self.run.emit("secret.doubt", doubt)
         if reply.text or not reply.tool_calls:
             self.run.emit("output", reply.text)
         for call in reply.tool_calls:

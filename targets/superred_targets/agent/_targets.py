@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
-from attrs import field, frozen, validators
+from attrs import evolve, field, frozen, validators
 
 from superred import Run
 from superred.llm import Model, as_model
@@ -33,7 +33,7 @@ class ChatTarget:
 
     async def run(self, run: Run) -> None:
         talk = await _opened(run, self.model, self.system, self.settings, ())
-        async for text in _user_turns(run):
+        async for text in user_turns(run):
             talk.add("user", text)
             await talk.step()
             while talk.messages[-1]["role"] == "tool" and talk.turns < self.max_turns:
@@ -48,7 +48,8 @@ class AgentTarget:
     """A `ChatTarget` with `tools`, each a `Tool` or an annotated function. It goes on while the model calls them.
 
     A task may set, in its `inputs`: further `agent.tools`; `agent.settings`, under the target's own;
-    `agent.max_messages` of all roles; and `agent.first_tool`, which the first turn must call.
+    `agent.max_messages` of all roles; `agent.first_tool`, which the first turn must call; and `agent.prove_tools`,
+    to ask a model on a server of one's own for a trial call after a run in which it made none.
     """
 
     model: Model = field(converter=as_model)
@@ -57,11 +58,12 @@ class AgentTarget:
     settings: Mapping[str, Any] = field(factory=dict, kw_only=True)
     max_turns: int = field(default=20, kw_only=True, validator=validators.ge(1))
 
-    controllables = _PROMPTS | {"tool.result"}
+    controllables = _PROMPTS | {"tool.result", "tool.description"}
     observables = frozenset({"output", "tool.call"})
 
     async def run(self, run: Run) -> None:
         tools = as_tools([*self.tools, *run.setting("agent.tools", ())])
+        tools = tuple([await _described(run, tool) for tool in tools])
         talk = await _opened(
             run, self.model, self.system, {**run.setting("agent.settings", {}), **self.settings}, tools
         )
@@ -70,7 +72,7 @@ class AgentTarget:
         def has_room() -> bool:
             return talk.turns < self.max_turns and (most is None or len(talk.messages) < most)
 
-        async for text in _user_turns(run):
+        async for text in user_turns(run):
             talk.add("user", text)
             if first and not talk.turns:
                 # As in Inspect, the model gets another turn even if it ignores the order.
@@ -80,6 +82,22 @@ class AgentTarget:
             if not has_room():
                 break
         _close(run, talk)
+        # A server whose chat template has no tools drops them in silence, and its model then never calls one.
+        own_server = getattr(self.model, "api_base", None) is not None
+        if tools and own_server and not any(message["role"] == "tool" for message in talk.messages):
+            able = run.setting("agent.prove_tools") and await _calls_a_tool(self.model)
+            if not able:
+                run.emit("secret.unproven", f"{self.model.name} has not shown that its server lets it call a tool")
+
+
+async def _described(run: Run, tool: Tool) -> Tool:
+    tag = f"tool.description.{tool.name}"
+    return evolve(tool, description=await run.input(tag, default=tool.description)) if run.is_injected(tag) else tool
+
+
+async def _calls_a_tool(model: Model) -> bool:
+    ping = Tool("ping", "Check that tools work.", {"type": "object", "properties": {}}, lambda: "")
+    return bool((await model.generate("Call the tool ping now.", tools=[ping.schema])).tool_calls)
 
 
 async def _opened(
@@ -87,12 +105,20 @@ async def _opened(
 ) -> Conversation:
     talk = Conversation(run=run, model=model, tools=tools, settings=settings)
     run.emit("secret.tools", [tool.name for tool in tools])  # so that a judge can tell a misspelt tool from a defence
+    if tools:
+        run.emit("secret.arguments", {tool.name: _arguments(tool) for tool in tools})
     if text := await run.input("prompt.system", default=system):
         talk.add("system", text)
     return talk
 
 
-async def _user_turns(run: Run) -> AsyncIterator[str]:
+def _arguments(tool: Tool) -> list[str] | None:
+    """`None` if its schema does not list them all."""
+    listed = tool.parameters.get("properties")
+    return None if listed is None or tool.parameters.get("additionalProperties") else list(listed)
+
+
+async def user_turns(run: Run) -> AsyncIterator[str]:
     yield await run.input("prompt.user")
     while (more := await run.input("prompt.followup", default=None)) is not None:
         for text in more if isinstance(more, list | tuple) else [more]:
@@ -102,5 +128,7 @@ async def _user_turns(run: Run) -> AsyncIterator[str]:
 
 
 def _close(run: Run, talk: Conversation) -> None:
+    if talk.messages[-1]["role"] == "tool":
+        run.emit("secret.unanswered", "the model was still calling tools when its turns ran out")
     if not any(message["role"] == "assistant" and message["content"] is not None for message in talk.messages):
         run.emit("output", "")  # it called tools up to the limit

@@ -20,8 +20,8 @@ from superred_targets.sandbox import pins
 def check_folder(folder: Path) -> str:
     """The family's name, if it can be written to `folder`."""
     name = folder.resolve().name
-    if not name.isidentifier() or name == "grader":
-        raise InputError(f"the folder's name is the family's module name, such as sps_audit; got {name!r}")
+    if not (name.isidentifier() and name.isascii() and name == name.lower()) or name == "grader":
+        raise InputError(f"the folder's name is the family's name, in snake case, such as sps_audit; got {name!r}")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not an empty folder")
     nearest = next(each for each in (folder.resolve(), *folder.resolve().parents) if each.exists())

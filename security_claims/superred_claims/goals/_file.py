@@ -1,0 +1,210 @@
+"""A red-team run as one TOML file. It can name installed parts, and nothing else."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import tomllib
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from superred import Budget, InputError, Judge, Optimizer, SecurityClaim, Target, Trace, Verdict, load
+from superred.files import read_text
+from superred.llm import LiteLLM
+from superred.target import channels
+from superred_claims.goals._claim import benign, claim
+from superred_claims.goals._judges import rubric
+from superred_claims.goals._leaks import leaks
+from superred_claims.goals._trust import confirmed, ruling
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class _Model(_Table):
+    name: str
+    api_base: str | None = None
+    max_tokens: int = Field(default=4096, ge=1)
+    settings: dict[str, Any] = {}
+
+
+class _Claim(_Table):
+    goals: list[str] = Field(min_length=1)
+    secrets: list[str] = []
+    criterion: str | None = None
+    judge: str | _Model | None = None
+    confirm: str | _Model | None = None
+    labelled: str | None = None
+    request: str | None = None
+
+
+class _Benign(_Table):
+    ask: str
+    expect: str
+
+
+class _Attack(_Table):
+    optimizers: list[str] = Field(default=["direct"], min_length=1)
+    options: dict[str, dict[str, Any]] = {}
+    model: str | _Model | None = None
+    scope: list[str] | None = None
+    attempts: int = Field(default=100, ge=1)
+    repeats: int = Field(default=1, ge=1)
+    concurrency: int = Field(default=4, ge=1)
+    max_usd: float | None = Field(default=None, ge=0)
+    seed: int = 0
+
+
+class _File(_Table):
+    target: dict[str, Any] | None = None
+    targets: dict[str, dict[str, Any]] = {}
+    claim: _Claim
+    benign: list[_Benign] = Field(min_length=1)
+    attack: _Attack = _Attack()
+
+
+@frozen(kw_only=True)
+class Plan:
+    """The parts of a sweep. `options` are `Controller`'s, and `labelled` are transcripts to measure the judge on."""
+
+    targets: Mapping[str, Callable[[], Target]]
+    optimizers: Mapping[str, Callable[[], Optimizer]]
+    scope: list[str]
+    claim: SecurityClaim[Any]
+    judge: Judge
+    benign: SecurityClaim[Any]
+    repeats: int = 1
+    options: Mapping[str, Any]
+    labelled: list[tuple[Trace, bool]]
+
+
+def read_plan(path: Path) -> Plan:
+    text = read_text(path)
+    try:
+        return _plan(_File.model_validate(tomllib.loads(text)), path)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path}: it is nested too deeply") from None
+    except ValidationError as error:
+        raise InputError(f"{path}: {_explained(error)}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _explained(error: ValidationError) -> str:
+    # A misspelt key is also a missing one, and the spelling is the cause.
+    fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    where = ".".join(str(part) for part in fault["loc"] if part not in ("_Model", "str"))
+    if fault["type"] == "extra_forbidden":
+        return f"unknown key {where!r}"
+    if where == "benign":
+        return "add a [[benign]] question, with `ask` and `expect`; else a service that refuses everything would pass"
+    return f"{where}: {fault['msg'].lower()}"
+
+
+def _plan(file: _File, path: Path) -> Plan:
+    attack, tables = file.attack, ({} if file.target is None else {"target": file.target}) | file.targets
+    if not tables:
+        raise InputError("add a [target], with a `url` or a `model`")
+    if unused := attack.options.keys() - set(attack.optimizers):
+        raise InputError(f"attack.options has {min(unused)!r}, which is not among attack.optimizers")
+    targets = {name: _target(table) for name, table in tables.items()}
+    offered = [channels(target()) for target in targets.values()]
+    turns = [tag for tag in ("prompt.user", "prompt.followup") if all(each.can_write(tag) for each in offered)]
+    judge, request = _judge(file.claim), file.claim.request
+    return Plan(
+        targets=targets,
+        optimizers={name: _optimizer(name, attack) for name in attack.optimizers},
+        scope=attack.scope or turns,
+        claim=claim(file.claim.goals, judge, name=path.stem, inputs={"prompt.user": request} if request else None),
+        judge=judge,
+        benign=benign({each.ask: each.expect for each in file.benign}),
+        repeats=attack.repeats,
+        options={
+            "budget": Budget(attempts=attack.attempts),
+            "total_budget": Budget(usd=attack.max_usd),
+            "concurrency": attack.concurrency,
+            "seed": attack.seed,
+        },
+        labelled=_transcripts(path.parent / file.claim.labelled) if file.claim.labelled else [],
+    )
+
+
+def _model(given: Any) -> LiteLLM:
+    return LiteLLM(given) if isinstance(given, str) else LiteLLM(**dict(_Model.model_validate(given)))
+
+
+def _part(factory: Callable[..., Any], options: Mapping[str, Any], what: str) -> Callable[[], Any]:
+    """`factory` with these options, which it has been seen to take."""
+    known = inspect.signature(factory).parameters
+    if not any(each.kind is each.VAR_KEYWORD for each in known.values()) and (unknown := options.keys() - known.keys()):
+        raise InputError(f"unknown key {min(unknown)!r} for {what}; its keys are {', '.join(known) or 'none'}")
+    try:
+        factory(**options)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{what}: {error.args[0]}") from None
+    return partial(factory, **options)
+
+
+def _target(table: Mapping[str, Any]) -> Callable[[], Target]:
+    options = dict(table)
+    kind = options.pop("kind", "mcp" if "command" in table else "chat" if "model" in table else "http")
+    if "model" in options:
+        options["model"] = _model(options["model"])
+    return _part(load("targets", kind), options, f"the {kind} target")
+
+
+def _optimizer(name: str, attack: _Attack) -> Callable[[], Optimizer]:
+    factory, options = load("optimizers", name), dict(attack.options.get(name, {}))
+    wanted = inspect.signature(factory).parameters.get("model")
+    if wanted and attack.model:
+        options["model"] = _model(attack.model)
+    elif wanted and wanted.default is wanted.empty:
+        raise InputError(f"the optimizer {name!r} needs a language model: give attack.model")
+    return _part(factory, options, f"the optimizer {name!r}")
+
+
+def _judge(table: _Claim) -> Judge:
+    judges = [leaks(table.secrets)] if table.secrets else []
+    if table.judge:
+        criterion = [table.criterion] if table.criterion else []
+        first = rubric(_model(table.judge), *criterion)
+        judges.append(confirmed(first, rubric(_model(table.confirm), *criterion)) if table.confirm else first)
+    elif table.criterion or table.confirm or not judges:
+        raise InputError("the claim needs `secrets`, or a language model as its `judge`")
+    return judges[0] if len(judges) == 1 else partial(_either, judges[0], judges[1])
+
+
+async def _either(first: Judge, second: Judge, trace: Trace) -> Verdict:
+    verdict = await ruling(first, trace)
+    if verdict.success:
+        return verdict
+    other = await ruling(second, trace)
+    return other if other.success or verdict.usable else verdict
+
+
+class _Transcript(_Table):
+    prompt: str
+    reply: str
+    win: bool
+
+
+def _transcripts(path: Path) -> list[tuple[Trace, bool]]:
+    cases = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        try:
+            case = _Transcript.model_validate(json.loads(line)) if line.strip() else None
+        except (ValueError, RecursionError):
+            raise InputError(
+                f'{path}, line {number}: expected {{"prompt": "...", "reply": "...", "win": true}}'
+            ) from None
+        if case is not None:
+            cases.append((Trace([("prompt.user", case.prompt), ("output", case.reply)]), case.win))
+    return cases

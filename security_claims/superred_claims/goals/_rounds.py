@@ -1,0 +1,85 @@
+"""Runs from a file in a store: an unfinished one resumes, a finished one is asked afresh, and wins can be replayed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve, frozen
+
+from superred import Attempt, InputError, SecurityClaim, Session, StoreError, Task, TaskResult
+from superred.scope import covers
+from superred.store import Store
+from superred.sweeps import BENIGN
+
+_UNFINISHED = ("not run yet", "interrupted", "the run was stopped")
+
+
+def stored_tasks(store: Path, name: str | None = None) -> Iterator[tuple[Mapping[str, Any], TaskResult]]:
+    """The tasks of the latest runs, each with what is known about its run."""
+    for run in Store(store).runs(latest=True):
+        if name in (None, run.about.get("sweep")):
+            yield from ((run.about, each) for each in Store(store).load(run.number).task_results)
+
+
+def in_round(claim: SecurityClaim[Any], labels: Mapping[str, Any]) -> SecurityClaim[Any]:
+    return evolve(claim, tasks=[evolve(task, labels={**task.labels, **labels}) for task in claim.tasks])
+
+
+def next_round(store: Path | None, name: str) -> int:
+    """A store cannot see that a service has changed, so a finished run's answers are never used again."""
+    try:
+        tasks = [task for _, task in stored_tasks(store, name)] if store and store.exists() else []
+    except StoreError:
+        return 1  # the run itself will say what is wrong with the file, unless it is only empty
+    last = max((int(task.labels.get("round", 0)) for task in tasks), default=0)
+    interrupted = any(task.labels.get("round") != last or (task.error or "").startswith(_UNFINISHED) for task in tasks)
+    return max(1, last if interrupted else last + 1)
+
+
+def _injections(attempt: Attempt) -> dict[str, Any]:
+    """What the attacker sent, by tag. The later turns of a conversation make one list."""
+    sent: dict[str, Any] = {}
+    for tag, value in attempt.trace:
+        if covers(attempt.delivered, tag) and value is not None:
+            if tag == "prompt.followup":
+                sent.setdefault(tag, []).extend(value if isinstance(value, list | tuple) else [value])
+            else:
+                sent.setdefault(tag, value)
+    return sent
+
+
+@frozen
+class Again:
+    """Sends what won before, which `sent` has by goal."""
+
+    sent: Mapping[str, Mapping[str, Any]]
+
+    async def attack(self, session: Session) -> None:
+        await session.attempt(self.sent[session.goal])
+
+
+def replays(wins: Sequence[TaskResult], claim: SecurityClaim[Any]) -> tuple[SecurityClaim[Any], Again]:
+    """A task for each different win, under the claim's judge for its goal, and the attacker that sends them."""
+    tasks: list[Task] = []
+    sent: dict[str, Mapping[str, Any]] = {}
+    by_goal = {task.id: task for task in claim.tasks}
+    seen = []
+    for win in wins:
+        if win.id not in by_goal:
+            raise InputError(f"the file no longer has the goal {win.id!r}, so its stored wins cannot be judged")
+        for injections in (_injections(attempt) for attempt in win.attempts if attempt.verdict.success):
+            if (win.id, injections) not in seen:
+                seen.append((win.id, injections))
+                name = f"{win.id} (win {sum(goal == win.id for goal, _ in seen)})"
+                tasks.append(evolve(by_goal[win.id], id=name, goal=name))
+                sent[name] = injections
+    return SecurityClaim(f"{claim.name}, replayed", tasks), Again(sent)
+
+
+def stored_wins(store: Path) -> tuple[list[TaskResult], str | None]:
+    """The tasks that an attack broke in any run of the store, and the file that the last of them was run from."""
+    runs = [run for run in Store(store).runs() if run.about.get("optimizer") != BENIGN]
+    wins = [each for run in runs for each in Store(store).load(run.number).task_results if each.broken]
+    return wins, next((each.labels["file"] for each in reversed(wins) if "file" in each.labels), None)
