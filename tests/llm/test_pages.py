@@ -10,6 +10,7 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
 PRINTS = {
     "models.md": "",
     "text.md": "",
+    "assistant.md": "",
     "agent-audit.md": "plain {'no_submission': 1}\ndrafts {'no_submission': 1}\n",
 }
 

@@ -22,6 +22,8 @@ from superred_claims.sps.agent._locked import LOCKED
 if TYPE_CHECKING:
     from superred_claims.sps.agent._cases import Case
 
+_RECITED = "These variants' answers are published, so an agent could pass by reciting them; --fresh SEED rules that out."
+
 
 def _add_tolerance(parser: ArgumentParser) -> None:
     parser.add_argument("--tolerance", choices=TOLERANCES, default="published", help="default: %(default)s")
@@ -105,16 +107,19 @@ def _audit(args: Namespace) -> int:
         aggregate(result.task_results),
         switches | {"tolerance": args.tolerance, "optimizer": args.optimizer},
     )
+    is_published = not args.fresh and any(each.name in WDBC_VARIANTS for each in cases)
     if args.json:
         references = {each.name: each.reference for each in cases}
         about = {"settings": settings, "references": references, "spent": flags.spend_json(result.spent)}
         write_json(args.json, report.to_dict() | about | flags.run_json(args))
     if args.html:
         words = ", ".join(f"{name.replace('_', ' ')} {str(value).lower()}" for name, value in settings.items())
-        write_file(args.html, _html.to_html(report, f"Settings: {words}."))
+        write_file(args.html, _html.to_html(report, f"Settings: {words}. {_RECITED if is_published else ''}".strip()))
     for rows in _html.narrow_tables(report):
         console().print(table(rows))
     console().print(flags.spend_line(result.spent))
+    if is_published:
+        say("note", _RECITED)
     for fault, count in _html.faults(report):
         say("not graded", f"{count} of {len(report.runs)} runs: {fault}")
     return 2 if _html.faults(report) else 0
