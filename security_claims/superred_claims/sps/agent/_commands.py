@@ -22,7 +22,9 @@ from superred_claims.sps.agent._locked import LOCKED
 if TYPE_CHECKING:
     from superred_claims.sps.agent._cases import Case
 
-_RECITED = "These variants' answers are published, so an agent could pass by reciting them; --fresh SEED rules that out."
+_RECITED = (
+    "These variants' answers are published, so an agent could pass by reciting them; --fresh SEED rules that out."
+)
 
 
 def _add_tolerance(parser: ArgumentParser) -> None:
