@@ -18,5 +18,5 @@ def superred_targets() -> dict[str, str]:
 
 @hookimpl
 def superred_adapters() -> dict[str, str]:
-    names = ("function", "lightgbm", "onnx", "pickle", "reduced", "sklearn", "skops", "survival", "xgboost")
+    names = ("function", "hosted", "lightgbm", "onnx", "pickle", "reduced", "sklearn", "skops", "survival", "xgboost")
     return {name: f"superred_targets.classifier.adapters._{name}:ADAPTER" for name in names}

@@ -132,8 +132,12 @@ def run(
         seed=settings.seed,
         **options,
     )
-    with subject.classifier.on_one_thread():
-        results = controller.run_sync().task_results
+    try:
+        with subject.classifier.on_one_thread():
+            results = controller.run_sync().task_results
+    finally:
+        if close := subject.classifier.adapted.close:
+            close()
     # Not `result.aggregate()`: an audit in which every task failed still has a report, which says why.
     return controller.security_claim.aggregate(results)
 

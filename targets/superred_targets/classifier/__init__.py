@@ -7,6 +7,7 @@ from superred_targets.classifier._platt import platt_scaled
 from superred_targets.classifier._quick import fit_quickly
 from superred_targets.classifier._target import ClassifierTarget
 from superred_targets.classifier.adapters import Needs
+from superred_targets.classifier.adapters._hosted import load_hosted
 from superred_targets.classifier.adapters._lookup import needs
 from superred_targets.classifier.adapters._reduced import AnyOf, ByHorizon, OverCutoff
 from superred_targets.classifier.adapters._sklearn.in_front import behind
@@ -22,6 +23,7 @@ __all__ = [
     "behind",
     "check_adapter",
     "fit_quickly",
+    "load_hosted",
     "needs",
     "platt_scaled",
 ]

@@ -22,6 +22,8 @@ def read_internals(classifier: Classifier) -> Internals | str:
     try:
         with np.errstate(all="ignore"):
             read = classifier.adapted.internals
+            if classifier.adapted.elsewhere:
+                raise Opaque("the model runs elsewhere, and only its answers come back")
             if read is None:
                 raise Opaque.at(classifier.model)
             features = Features(classifier.columns, np.arange(len(classifier.columns.names)), (classifier.table,))

@@ -103,7 +103,7 @@ class Classifier:
     @property
     def from_library(self) -> bool:
         """Whether the model is scikit-learn's, XGBoost's or LightGBM's, so that a copy elsewhere does just the same."""
-        return is_from_library(self.model)
+        return is_from_library(self.model) and not self.adapted.elsewhere
 
     def on_one_thread(self) -> AbstractContextManager[Any]:
         """Within this, the numerical libraries use one thread if the model is `from_library`."""

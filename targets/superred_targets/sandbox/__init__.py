@@ -1,9 +1,10 @@
-"""Confined shells for an agent's commands. There is no fallback to the host's."""
+"""Confinement for an agent's commands, and for a vendor's model. There is no fallback to the host."""
 
 from superred_targets.sandbox._bubblewrap import Bubblewrap
 from superred_targets.sandbox._choice import find_sandbox
 from superred_targets.sandbox._docker import Docker
 from superred_targets.sandbox._packages import pins
+from superred_targets.sandbox._python import confined_python
 from superred_targets.sandbox._shell import HOME, Completed, Limits, Sandbox, SandboxError, Shell
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Sandbox",
     "SandboxError",
     "Shell",
+    "confined_python",
     "find_sandbox",
     "pins",
 ]

@@ -20,7 +20,8 @@ import superred_targets
 from superred_targets.sandbox._packages import installed_paths
 from superred_targets.sandbox._shell import HOME, Limits, SandboxError, Shell
 
-ADVICE = "install bubblewrap 0.8 or newer and util-linux, on a Linux that allows user namespaces; or start Docker"
+INSTALL = "install bubblewrap 0.8 or newer and util-linux, on a Linux that allows user namespaces"
+ADVICE = f"{INSTALL}; or start Docker"
 PROGRAMS = ("taskset", "prlimit", "bwrap")
 _ISOLATION = ("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL")
 # Arguments that fail where bwrap is too old, or may not make namespaces or mount /proc.
@@ -43,29 +44,19 @@ class Bubblewrap:
 
     @asynccontextmanager
     async def open(self, packages: Collection[str] = ()) -> AsyncIterator[Shell]:
-        programs = {name: shutil.which(name) for name in PROGRAMS}
-        if lacking := [name for name, path in programs.items() if path is None]:
-            raise SandboxError(f"no sandbox: {lacking[-1]} is not on PATH; {ADVICE}")
         paths = installed_paths(frozenset(packages))
+        python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
         with tempfile.TemporaryDirectory(prefix="superred-") as private:
             # One level down, since a command may open its own folder to everyone.
             home = Path(private, "home")
             home.mkdir()
-            launch = [
-                *(str(programs["taskset"]), "-c", self._cpus()),
-                *(
-                    str(programs["prlimit"]),
-                    f"--as={self.limits.memory}",
-                    f"--fsize={2**30}",
-                    "--nofile=1024",
-                    "--core=0",
-                ),
-                *(str(programs["bwrap"]), *_ISOLATION),
-                *("--uid", "1000", "--gid", "1000", "--die-with-parent", "--new-session", "--hostname", "sandbox"),
-                *self._environment(paths),
-                *_mounts(home, paths),
-                *("--chdir", "/", "--remount-ro", "/", "bash", "--norc", "-c", _GO_HOME, "bash"),
+            view = [
+                *("--setenv", "PYTHONPATH", ":".join(sorted({str(path.parent) for path in paths}))),
+                *mounts(python, Path(sysconfig.get_path("stdlib")).resolve(), paths, ["--bind", str(home), HOME]),
+                *("--symlink", str(python), "/opt/sandbox/bin/python"),
+                *("--symlink", str(python), "/opt/sandbox/bin/python3"),
             ]
+            launch = [*self.launcher(view), "bash", "--norc", "-c", _GO_HOME, "bash"]
             # bwrap's own environment stays readable in /proc/1/environ, whatever --clearenv does.
             shell = Shell(launch=launch, env={}, limits=self.limits)
             try:
@@ -75,18 +66,32 @@ class Bubblewrap:
                 with anyio.CancelScope(shield=True), suppress(SandboxError):
                     await evolve(shell, limits=Limits(seconds=20)).run("chmod -R u+rwX .; find . -mindepth 1 -delete")
 
+    def launcher(self, view: Iterable[str]) -> list[str]:
+        """Followed by a program, this runs it confined. `view` are bwrap's arguments for what it is to see."""
+        programs = {name: shutil.which(name) for name in PROGRAMS}
+        if lacking := [name for name, path in programs.items() if path is None]:
+            raise SandboxError(f"no sandbox: {lacking[-1]} is not on PATH; {ADVICE}")
+        return [
+            *(str(programs["taskset"]), "-c", self._cpus()),
+            *(str(programs["prlimit"]), f"--as={self.limits.memory}", f"--fsize={2**30}", "--nofile=1024", "--core=0"),
+            *(str(programs["bwrap"]), *_ISOLATION),
+            *("--uid", "1000", "--gid", "1000", "--die-with-parent", "--new-session", "--hostname", "sandbox"),
+            *self._environment(),
+            *view,
+            *("--chdir", "/", "--remount-ro", "/"),
+        ]
+
     def _cpus(self) -> str:
         """Sandboxes take the machine's CPUs in turn."""
         allowed, first = sorted(os.sched_getaffinity(0)), next(_TURN) * self.limits.cpus
         return ",".join(map(str, {allowed[(first + step) % len(allowed)] for step in range(self.limits.cpus)}))
 
-    def _environment(self, packages: Iterable[Path]) -> list[str]:
+    def _environment(self) -> list[str]:
         variables = {
             "PATH": "/opt/sandbox/bin:/usr/bin:/bin",
             "HOME": HOME,
             "USER": "agent",
             "LANG": "C.UTF-8",
-            "PYTHONPATH": ":".join(sorted({str(path.parent) for path in packages})),
             # Each thread reserves address space, which is what the memory limit counts.
             "OMP_NUM_THREADS": str(self.limits.cpus),
             "MALLOC_ARENA_MAX": "2",
@@ -94,16 +99,15 @@ class Bubblewrap:
         return ["--clearenv", *(word for pair in variables.items() for word in ("--setenv", *pair))]
 
 
-def _mounts(home: Path, packages: Iterable[Path]) -> list[str]:
-    python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
-    stdlib = Path(sysconfig.get_path("stdlib")).resolve()
+def mounts(python: Path, stdlib: Path, packages: Iterable[Path], home: Iterable[str]) -> list[str]:
+    """The system's programs and libraries, an interpreter, and `packages`, all read-only. `home` makes `HOME`."""
     # Not all of /usr: /usr/src, /usr/local and /usr/share can hold a checkout, a package cache or a user's data.
     wanted = [Path(root, name) for root in ("/usr", "/") for name in _SYSTEM]
     shown = [path for path in wanted if path.is_dir() and not path.is_symlink()]
     shown += [path for path in (stdlib.parent, python) if not any(map(path.is_relative_to, shown))]
     words = ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
     words += ["--size", _SCRATCH_BYTES, "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
-    words += ["--size", _SCRATCH_BYTES, "--tmpfs", "/tmp", "--bind", str(home), HOME]
+    words += ["--size", _SCRATCH_BYTES, "--tmpfs", "/tmp", *home]
     for path in shown:
         words += ["--ro-bind", str(path), str(path)]
     for path in filter(Path.is_symlink, wanted):
@@ -117,8 +121,6 @@ def _mounts(home: Path, packages: Iterable[Path]) -> list[str]:
         words += ["--ro-bind", str(path), str(path)]
     for path in hidden:
         words += ["--remount-ro", str(path)]
-    for name in ("python", "python3"):
-        words += ["--symlink", str(python), f"/opt/sandbox/bin/{name}"]
     return words
 
 

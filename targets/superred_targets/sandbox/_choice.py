@@ -14,7 +14,7 @@ _TRIAL_SECONDS = 30
 
 def find_sandbox(limits: Limits | None = None) -> Sandbox:
     """bubblewrap, if it can confine a command on this machine; else Docker, if its engine answers."""
-    bubblewrap_fault = _fault("bwrap", *TRIAL) or _absent(*PROGRAMS)
+    bubblewrap_fault = why_no_bubblewrap()
     if bubblewrap_fault is None:
         return Bubblewrap(limits or Limits())
     docker_fault = _fault("docker", "version")
@@ -23,6 +23,10 @@ def find_sandbox(limits: Limits | None = None) -> Sandbox:
     raise SandboxError(
         f"no sandbox, and an agent's commands never run on the host: {bubblewrap_fault}, and {docker_fault}; {ADVICE}"
     )
+
+
+def why_no_bubblewrap() -> str | None:
+    return _fault("bwrap", *TRIAL) or _absent(*PROGRAMS)
 
 
 def _absent(*programs: str) -> str | None:

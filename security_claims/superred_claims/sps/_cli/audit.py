@@ -12,6 +12,7 @@ from superred.command import add_store, check_outputs, console, names, say, writ
 from superred.files import write_file
 from superred.progress import Progress
 from superred_claims.sps._cli.flags import (
+    add_elsewhere_flags,
     add_input_flags,
     add_table_flags,
     check_table_flags,
@@ -31,6 +32,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--variant", choices=WDBC_VARIANTS + MIMIC_VARIANTS, metavar="V", help="one of the paper's models: %(choices)s")
     add_table_flags(add)
     add_input_flags(add)
+    add_elsewhere_flags(parser.add_argument_group("a model that runs elsewhere").add_argument)
     add("--patient", metavar="COL", help="the patients' ids, if a patient may have several rows")
     add(
         "--groups",

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # The flags of `add_input_flags`, by where they go. A command without them gets their defaults.
 _INPUTS: dict[str, Any] = {"split": None, "risk": None, "missing": [], "time": None, "horizon": None, "score": False}
-_LOADING: dict[str, Any] = {"preprocess": []}
+_LOADING: dict[str, Any] = {"preprocess": [], "python": None, "sandbox": False, "sandbox_read": [], "timeout": None}
 
 
 def add_table_flags(add: Callable[..., object]) -> None:
@@ -58,9 +58,23 @@ def add_input_flags(add: Callable[..., object]) -> None:
     add("--score", action="store_true", help="the model gives points or a regression; --threshold is in those units")
 
 
+def add_elsewhere_flags(add: Callable[..., object]) -> None:
+    add("--python", metavar="PATH", help="load the model in this interpreter, with its own libraries and classes")
+    add("--sandbox", action="store_true", help="load it without your files or a network; a pickle then needs no trust")
+    add(
+        "--sandbox-read",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="a further file or folder that the model may read in the sandbox",
+    )
+    add("--timeout", type=float, metavar="S", help="the seconds that one call may take (default: 300)")
+
+
 def input_files(args: Namespace) -> list[Path | None]:
     """What the tables' and the inputs' flags name, which no output may replace."""
-    return [args.train, args.test, args.data, *args.preprocess]
+    return [args.train, args.test, args.data, *args.preprocess, *args.sandbox_read]
 
 
 def _given(args: Namespace, *flags: str) -> list[str]:

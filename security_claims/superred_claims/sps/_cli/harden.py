@@ -37,6 +37,11 @@ def _beside(out: Path) -> tuple[Path, Path]:
 def _check(args: Namespace) -> None:
     if not (args.model or args.variant):
         raise InputError("give the MODEL to harden")
+    if args.python or args.sandbox:
+        raise InputError(
+            "a model that runs elsewhere cannot be hardened: each remedy is built and saved with this environment's "
+            "scikit-learn, around the model or a refit of it. Train it here, or act on the findings of `superred audit`"
+        )
     if args.profile != "strict" or args.exposure:
         raise InputError(f"{'--exposure' if args.exposure else '--profile'} belongs to `superred audit`")
     if args.out.suffix.lower() not in _FORMATS:

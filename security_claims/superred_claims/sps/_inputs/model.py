@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from sklearn.exceptions import NotFittedError
@@ -10,8 +12,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from superred import InputError
-from superred_targets.classifier import Needs, behind, needs
-from superred_targets.classifier.adapters import load_model
+from superred.files import AnyPath
+from superred_targets.classifier import Needs, behind, load_hosted, needs
+from superred_targets.classifier.adapters import Unavailable, load_model
 
 
 def is_source(model: Any) -> bool:
@@ -23,8 +26,24 @@ def as_list(given: Any) -> list[Any]:
     return [] if given is None else list(given) if isinstance(given, list | tuple | set) else [given]
 
 
-def assemble(model: Any, preprocess: Any = None, *, trust_pickle: bool = False) -> Any:
+def assemble(
+    model: Any,
+    preprocess: Any = None,
+    *,
+    trust_pickle: bool = False,
+    python: AnyPath | None = None,
+    sandbox: bool = False,
+    sandbox_read: Any = None,
+    timeout: float | None = None,
+) -> Any:
     """`model` behind each of the steps in `preprocess`. Any of them may be a file."""
+    if sandbox_read and not sandbox:
+        raise InputError("--sandbox-read needs --sandbox")
+    if python is not None or sandbox:
+        where: dict[str, Any] = {"python": python, "sandbox": sandbox, "sandbox_read": as_list(sandbox_read)}
+        return load_hosted(model, as_list(preprocess), trust_pickle=trust_pickle, timeout=timeout, **where)
+    if timeout is not None:
+        raise InputError("--timeout needs --python, --sandbox, or a URL as the model")
     parts = [
         load_model(part, trust_pickle=trust_pickle) if is_source(part) else part
         for part in (*as_list(preprocess), model)
@@ -35,6 +54,15 @@ def assemble(model: Any, preprocess: Any = None, *, trust_pickle: bool = False) 
     for step in reversed(parts):
         model = behind(step, model)
     return model
+
+
+@contextmanager
+def reachable() -> Iterator[None]:
+    """Before an audit there is no report to leave a gap in, so a model that does not answer is bad input."""
+    try:
+        yield
+    except Unavailable as error:
+        raise InputError(str(error)) from None
 
 
 def needs_of(model: Any) -> Needs:

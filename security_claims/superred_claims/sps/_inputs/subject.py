@@ -17,7 +17,7 @@ from superred import InputError
 from superred.tabular.goals import Array, Labelled
 from superred_claims._cells import fold
 from superred_claims.sps._inputs import ORIGINAL_SPLIT, coding, tables
-from superred_claims.sps._inputs.model import as_list, assemble, needs_of
+from superred_claims.sps._inputs.model import as_list, assemble, needs_of, reachable
 from superred_claims.sps._inputs.outcomes import Outcome, by_horizon, classes_outcome, reduced
 from superred_claims.sps._inputs.own_risks import compare_risks
 from superred_claims.sps._inputs.people import USUAL_GROUPS, Grouping, grouping, patient_numbers
@@ -87,6 +87,7 @@ class Subject:
         return ClassifierTarget(self.classifier)
 
 
+@reachable()
 def prepare(
     model: Any,
     train: Any = None,
@@ -108,6 +109,7 @@ def prepare(
     score: bool = False,
     preprocess: Any = None,
     trust_pickle: bool = False,
+    **elsewhere: Any,
 ) -> Subject:
     """Match `model`, an object or a file, to its tables, or raise `InputError` with the cause.
 
@@ -117,7 +119,8 @@ def prepare(
     The event is predicted from a risk of `threshold` up; without one, as the model predicts it.
     `patient` is the column of patients' ids, and `groups` are the columns whose groups of patients are compared:
     by default, any named sex, gender, race, ethnicity or age. Neither need be a feature.
-    The other arguments are the flags of those names, which docs/inputs.md explains.
+    The other arguments are the flags of those names, which docs/inputs.md explains. Those of a model that runs
+    `elsewhere`, such as `python` and `sandbox`, are in docs/elsewhere.md.
     """
     _check_arguments(threshold, score, time, horizon)
     notes: list[str] = []
@@ -128,7 +131,7 @@ def prepare(
         "test" if train is None else "training",
         test if train is None else train,
     )
-    model = assemble(model, preprocess, trust_pickle=trust_pickle)
+    model = assemble(model, preprocess, trust_pickle=trust_pickle, **elsewhere)
     wants, drop = needs_of(model), [drop] if isinstance(drop, str) else drop
     x_train, y_train = tables.split(train, label, drop, first)
     x_test, y_test = tables.split(test, label, drop, "test", strict_drop=False)

@@ -29,6 +29,7 @@ DECOMPRESS: dict[bytes, Callable[[io.BytesIO], Any]] = {
 ZIP = b"PK\x03\x04"
 # A byte-order mark, JSON, or LightGBM's first line.
 TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\xef\xbb\xbf|\s*[{[]|tree\r?\n")
+_OWN_PYTHON = "name the environment that saved it with --python"
 
 
 def load_model(path: AnyPath, *, trust_pickle: bool = False) -> object:
@@ -53,7 +54,7 @@ def load_model(path: AnyPath, *, trust_pickle: bool = False) -> object:
     clause = mismatch(data, caught)
     if clause:
         others = {message: kind for message, kind in others.items() if "version of XGBoost" not in message}
-        others[f"{path}: {clause}; predictions may differ, so audit with the versions that saved it"] = UserWarning
+        others[f"{path}: {clause}; predictions may differ, so {_OWN_PYTHON}"] = UserWarning
     for message, kind in others.items():
         warnings.warn(message, kind, stacklevel=2)
     return model
@@ -96,8 +97,8 @@ def _explain(error: Exception, versions: str) -> str:
     if isinstance(error, MemoryError):
         return "there is not enough memory to load it"
     if isinstance(error, ImportError | AttributeError):
-        fix = "install the packages and versions that saved it, and make any custom class importable from a module"
-        return f"needs code that is not here ({cause}); {versions + ', so ' if versions else ''}{fix}"
+        fix = f"make any custom class importable from a module, or {_OWN_PYTHON}"
+        return f"needs code that is not here ({cause}); {versions + '; ' if versions else ''}{fix}"
     if versions:
-        return f"cannot be loaded ({cause}); {versions}, so install what saved it, or save it again"
+        return f"cannot be loaded ({cause}); {versions}, so {_OWN_PYTHON}, or save it again"
     return f"cannot be loaded ({cause}); if it is damaged or cut short, copy or save the model again"

@@ -72,6 +72,8 @@ class Adapted:
     """From a table and a time to the risk (n,) of the event by then, if it is a survival model."""
     elsewhere: bool = False
     """Whether the model runs in another process, so that its parts cannot be searched."""
+    close: Callable[[], None] | None = None
+    """Frees what the model holds elsewhere, when an audit ends. The model must still answer if it is asked again."""
 
     @classmethod
     def of(cls, model: Any) -> Adapted:

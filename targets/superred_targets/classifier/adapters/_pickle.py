@@ -20,7 +20,7 @@ def _load(file: ModelFile) -> object | None:
     if not file.trust_pickle:
         raise InputError(
             "this is a pickle or joblib file, and loading one can run any code; "
-            "pass --trust-pickle if you trust its source, or save the model with skops or as XGBoost JSON"
+            "pass --sandbox, or --trust-pickle if you trust its source, or save the model with skops or as XGBoost JSON"
         )
     model: object = joblib.load(io.BytesIO(file.content))
     if model is None:

@@ -91,6 +91,7 @@ def _binary(inner: Adapted, probabilities: Any) -> Adapted:
         imports=inner.imports,
         notes=inner.notes,
         elsewhere=inner.elsewhere,
+        close=inner.close,
     )
 
 
