@@ -5,13 +5,15 @@ from __future__ import annotations
 import io
 import logging
 import os
+import re
 import stat
 import tempfile
+import tomllib
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from superred.errors import InputError
 
@@ -23,6 +25,8 @@ _MB = 10**6
 _ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "windows-1252")
 # Names of open descriptors, which are streams even where the shell has sent them to a file.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+# tomllib's time and memory grow with the square of a dotted key's length.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*[\w"'-]+[ \t]*){200}""")
 
 # The decoder logs what it cannot read, and `decode` says so already.
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
@@ -106,6 +110,22 @@ def read_text(path: AnyPath) -> str:
         return decode(read_bytes(path)).replace("\r\n", "\n").replace("\r", "\n")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """The content of a TOML file. An `InputError` gives the line and the cause, and the caller adds the file's name."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        if _LONG_KEY.search(text):
+            raise RecursionError
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError("it is nested too deeply") from None
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        hint = "; retype its no-break spaces as plain ones" if "\N{NO-BREAK SPACE}" in line else ""
+        raise InputError(f"not valid TOML: {error}" + (f": {line[:120]!r}{hint}" if line else "")) from None
 
 
 def check_outputs(outputs: Iterable[AnyPath | None], inputs: Iterable[AnyPath | None] = ()) -> None:

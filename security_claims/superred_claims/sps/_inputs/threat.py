@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
-import tomllib
 from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
@@ -13,11 +11,7 @@ from typing import Any
 from attrs import Attribute, field, fields_dict, frozen
 
 from superred import InputError
-from superred.files import read_text
-
-_TOO_DEEP = "it is nested too deeply; a threat model needs only [columns.NAME] and a list of levels"
-# tomllib's time and memory grow with the square of a dotted key's length.
-_LONG_KEY = re.compile(r"""(?:\.[ \t]*[\w"'-]+[ \t]*){200}""")
+from superred.files import parse_toml, read_text
 
 
 def _is_finite(value: Any) -> bool:
@@ -96,27 +90,15 @@ class Threat:
         """Read a TOML file with an optional `epsilon` and a table `[columns.NAME]` for each rule."""
         text = read_text(path)
         try:
-            content = _keys(_parse(text), cls)
+            content = _keys(parse_toml(text), cls)
             columns = content.pop("columns", {})
             if not isinstance(columns, dict):
                 raise InputError("write each rule as a table [columns.NAME]")
             return cls(**content, columns={name: _rule(name, entry) for name, entry in columns.items()})
         except RecursionError:
-            raise InputError(f"{path}: {_TOO_DEEP}") from None
+            raise InputError(f"{path}: it is nested too deeply") from None
         except ValueError as error:
             raise InputError(f"{path}: {error}") from None
-
-
-def _parse(text: str) -> dict[str, Any]:
-    if _LONG_KEY.search(text):
-        raise InputError(_TOO_DEEP)
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        place = re.search(r"at line (\d+)", str(error))
-        line = text.split("\n")[int(place[1]) - 1] if place else ""
-        hint = "; retype its no-break spaces as plain ones" * ("\N{NO-BREAK SPACE}" in line)
-        raise InputError(f"not valid TOML: {error}" + f": {line[:120]!r}{hint}" * bool(line)) from None
 
 
 def _keys(table: dict[str, Any], kind: Any) -> dict[str, Any]:
