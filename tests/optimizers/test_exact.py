@@ -1,13 +1,17 @@
 import copy
 from itertools import product
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import xgboost
 from attrs import evolve
+from catboost import CatBoostClassifier
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from imblearn import over_sampling, pipeline
 from sklearn import ensemble, linear_model
 from sklearn import preprocessing as pre
 from sklearn.calibration import CalibratedClassifierCV
@@ -31,6 +35,7 @@ from superred.goals import Choice, CrossBoundary, Evade, Labelled, Region
 from superred_optimizers.tabular import Exact
 from superred_optimizers.tabular._exact_trees import Ensemble
 from superred_targets.classifier import Classifier, ClassifierTarget, platt_scaled
+from superred_targets.classifier.adapters import load_model
 
 NUMBERS = ["pulse", "dose"]
 LEVELS = Choice(np.array([3]), np.arange(4.0)[:, None])
@@ -94,6 +99,16 @@ def boosted(**options):
     return xgboost.XGBClassifier(**{"n_estimators": 8, "max_depth": 3, "n_jobs": 1, "random_state": 0, **options})
 
 
+def light(**options):
+    small = {"min_child_samples": 3, "min_data_per_group": 3, "cat_smooth": 1, "verbose": -1, "n_jobs": 1}
+    return lightgbm.LGBMClassifier(**{"n_estimators": 6, "num_leaves": 6, **small, **options})
+
+
+def cat(**options):
+    quiet = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
+    return CatBoostClassifier(**{"iterations": 6, "depth": 3, "one_hot_max_size": 5, **quiet, **options})
+
+
 def forest(seed=0, trees=6):
     return ensemble.RandomForestClassifier(trees, random_state=seed)
 
@@ -102,14 +117,19 @@ def logistic():
     return linear_model.LogisticRegression()
 
 
-def check(target, table, labels, *, tight=True, ties=False, steps=20_000, choices=(LEVELS, FLAG), radius=2):
-    """Both attacks against every point of each row's region. With `ties`, a risk of a half may count either way."""
+def check(
+    target, table, labels, *, tight=True, ties=False, steps=20_000, choices=(LEVELS, FLAG), radius=2, blanks=True
+):
+    """Both attacks against every point of each row's region. With `ties`, a risk of a half may count either way.
+
+    Without `blanks`, the model takes no gap in its category.
+    """
     classifier = target.classifier
     rows, labels = classifier.columns.encode(table)[:10], labels[:10]
     box = Region.around(rows, np.array([radius, radius, 0, 0]))
     region = evolve(box, whole=np.array([True, True, False, False]), choices=choices)
     moves = range(-radius, radius + 1)
-    grid = np.array(list(product(moves, moves, range(2), [np.nan, *range(4)])))[:, None]
+    grid = np.array(list(product(moves, moves, range(2), [np.nan, *range(4)] if blanks else range(4))))[:, None]
     points = np.where(np.isnan(rows), np.nan, grid + np.nan_to_num(rows) * [1, 1, 0, 0])
     legal = np.array([region.contains(each) for each in points])
     outputs, risk = (each.reshape(legal.shape) for each in classifier.predict(points.reshape(-1, 4)))
@@ -168,6 +188,13 @@ SOLVED = {
     "xgboost, sparse": with_gaps(boosted(), sparse=1),
     "xgboost, missing": prepared(boosted(missing=2), scaler="passthrough"),
     "xgboost, categories": boosted(enable_categorical=True, max_cat_to_onehot=1),
+    "lightgbm, scaled": prepared(light()),
+    "lightgbm, sparse": with_gaps(light(), sparse=1),
+    "catboost, scaled": prepared(cat()),
+    "sigmoid of catboost": with_gaps(calibrated(cat(), "sigmoid")),
+    "forest, log1p": prepared(forest(), make_pipeline(pre.MinMaxScaler(), pre.FunctionTransformer(np.log1p))),
+    "xgboost, arcsinh": prepared(boosted(), pre.FunctionTransformer(np.arcsinh)),
+    "forest, oversampled": pipeline.make_pipeline(prepared(None)[0], over_sampling.SMOTE(random_state=0), forest()),
     "sigmoid of svm": prepared(calibrated(LinearSVC(), "sigmoid")),
     "sigmoid of boosting": calibrated(
         prepared(ensemble.GradientBoostingClassifier(n_estimators=5, random_state=0)), "sigmoid"
@@ -251,6 +278,44 @@ def test_certified_is_at_most_brute_force_is_at_most_attacked(seed, kind, trees,
     model = (prepared if imputed else with_gaps)(model, sparse=int(kind == "sparse")).fit(table, labels)
     options = {"steps": steps, "choices": choices, "radius": 1 + seed % 2}
     check(target_of(model, table), table, labels, tight=steps > 10, ties=True, **options)
+
+
+@pytest.mark.parametrize("kind", ["lightgbm", "SymmetricTree", "Depthwise", "Lossguide"])
+@settings(max_examples=6, phases=[Phase.generate])
+@given(seed=st.integers(0, 10_000), trees=st.integers(1, 8), steps=st.sampled_from([20_000, 10]))
+def test_so_it_is_with_the_native_categories_and_gaps_of_lightgbm_and_catboost(kind, seed, trees, steps):
+    table, labels = patients(seed, 80)
+    if kind == "lightgbm":
+        model = light(n_estimators=trees, max_cat_to_onehot=1 + seed % 5)
+    else:
+        table = table.assign(ward=table.ward.fillna("a"))
+        model = cat(iterations=trees, grow_policy=kind, nan_mode=("Min", "Max")[seed % 2], cat_features=["ward"])
+    options = {"tight": steps > 10, "ties": True, "steps": steps, "blanks": kind == "lightgbm"}
+    check(target_of(model.fit(table, labels), table), table, labels, **options)
+
+
+@pytest.mark.parametrize("link", ["Logit", "Probit", "CLogLog"])
+def test_a_linear_formula_is_solved(link):
+    table, labels = patients()
+    table = table.fillna({"dose": 4, "ward": "a"})
+    family = sm.families.Binomial(getattr(sm.families.links, link)())
+    model = sm.GLM.from_formula("y ~ center(pulse) + dose + smoker + ward", table.assign(y=labels), family=family)
+    check(target_of(model.fit(), table), table, labels, blanks=False)
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        "pulse = { coefficient = 0.3, center = 66 }\ndose = { coefficient = -1, divide = 2, fill = 4 }\nsmoker = 1",
+        'pulse.bands = { "< 62" = -2, "<= 64" = -1, "> 68" = 1.5 }\ndose = { bands = { ">= 2" = -1 }, fill = 4 }\n'
+        'smoker.bands = { "> 0" = 1 }',
+    ],
+)
+def test_an_equation_of_coefficients_or_of_bands_is_solved(tmp_path, numbers):
+    table, labels = patients()
+    ward = 'ward = { levels = { a = 2, b = 0, c = 2, d = 0.5 }, fill = "b" }'
+    (tmp_path / "e.toml").write_text(f'link = "logit"\nintercept = -0.77\n[terms]\n{numbers}\n{ward}')
+    check(target_of(load_model(tmp_path / "e.toml"), table), table, labels)
 
 
 def test_a_tied_vote_does_not_hide_the_flip_behind_it():

@@ -81,6 +81,11 @@ class Features:
             raise Opaque("superred cannot tell which column each of the model's features comes from")
         return table
 
+    def positions(self, names: Sequence[str]) -> Array:
+        """Where the features of these `names` stand. Features without names are taken to be in that order."""
+        table = self.table(self.base)
+        return np.asarray(table.columns.get_indexer(names) if isinstance(table, pd.DataFrame) else range(len(names)))
+
     def __call__(self, rows: Array, absent: float = 0.0) -> Array:
         """The features (n, f) of `rows` (n, d), with `absent` in the cells that a sparse matrix leaves out."""
         table = self.table(rows)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from attrs import evolve
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from superred.tabular.goals import Array
 from superred.tabular.internals import Linear, Member, Score, Stage
@@ -48,6 +49,16 @@ def in_single(score: Score) -> bool:
 def logistic(score: Score, event: int, *, single: bool = False) -> Member:
     """The risk of the class `event`, where `score` is the log-odds of class 1. `single` is for float32 results."""
     return for_class(Member(score, (sigmoid(1, 0, SINGLE if single or in_single(score) else DOUBLE),)), event)
+
+
+def _cloglog(score: Array) -> Array:
+    """The risk whose complementary log-log is `score`."""
+    with np.errstate(over="ignore"):
+        return np.asarray(-np.expm1(-np.exp(score)))
+
+
+LINKS: dict[str, Callable[[Array], Array]] = {"logit": expit, "probit": ndtr, "cloglog": _cloglog}
+"""From a generalised linear model's score to its risk, by the name of its link."""
 
 
 def sigmoid(slope: float, offset: float, error: float) -> Stage:

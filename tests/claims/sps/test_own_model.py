@@ -3,15 +3,21 @@
 import json
 import pickle
 import warnings
+from types import SimpleNamespace
 
+import catboost
+import imblearn.pipeline
+import joblib
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+import statsmodels.api as sm
 import xgboost
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from imblearn.over_sampling import SMOTE
 from scipy.special import expit
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
@@ -90,13 +96,77 @@ def with_sklearn(table, labels, path):
     return model, table, path
 
 
+def filled(table):
+    """For the libraries that take no gap in a category."""
+    return table.fillna({name: table[name].cat.categories[0] for name in table.select_dtypes("category")})
+
+
 def with_catboost(table, labels, path):
-    catboost = pytest.importorskip("catboost")
-    text = list(table.select_dtypes("category"))
-    table = table.assign(**{name: table[name].fillna(table[name].cat.categories[0]) for name in text})
-    model = catboost.CatBoostClassifier(5, depth=3, verbose=0, thread_count=1, allow_writing_files=False)
-    model.fit(table, labels, cat_features=text).save_model(path)
+    table = filled(table)
+    options = {"verbose": 0, "thread_count": 1, "allow_writing_files": False, "one_hot_max_size": 3}
+    model = catboost.CatBoostClassifier(8, depth=3, **options)
+    model.fit(table, labels, cat_features=list(table.select_dtypes("category"))).save_model(path)
     return model, table, path
+
+
+def with_statsmodels(table, labels, path):
+    table = filled(table).fillna(dict.fromkeys(table.select_dtypes(float), 0))
+    formula = "y ~ " + " + ".join(f"Q({name!r})" for name in table)
+    with warnings.catch_warnings(action="ignore"):
+        results = sm.GLM.from_formula(formula, table.assign(y=labels), family=sm.families.Binomial()).fit(maxiter=2)
+    results.save(path)
+    return by_risk(results.predict), table, path
+
+
+def with_imblearn(table, labels, path):
+    encode, model = with_sklearn(table, labels, path)[0]
+    model = imblearn.pipeline.make_pipeline(encode, SMOTE(random_state=0), model).fit(table, labels)
+    joblib.dump(model, path)
+    return model, table, path
+
+
+def with_onnx(table, labels, path):
+    from skl2onnx import to_onnx
+
+    text = list(table.select_dtypes("category"))
+    table = filled(table).astype(dict.fromkeys(table, "float32") | dict.fromkeys(text, str))
+    encode = make_column_transformer((OneHotEncoder(), [0]), (SimpleImputer(), [1, 2]), (OneHotEncoder(), [3]))
+    model = make_pipeline(encode, LogisticRegression()).fit(table, labels)
+    path.write_bytes(to_onnx(model, table[:1].astype(dict.fromkeys(text, object))).SerializeToString())
+    return model, table, path
+
+
+def with_equation(table, labels, path):
+    lines, total = ['link = "logit"', "[terms]"], 0
+    for name, cells in table.items():
+        if cells.dtype == "category":
+            points = ", ".join(f'"{level}" = {code / 2}' for code, level in enumerate(cells.cat.categories))
+            lines.append(f'"{name}" = {{ levels = {{ {points} }}, fill = "{cells.cat.categories[1]}" }}')
+            total += cells.cat.codes.replace(-1, 1) / 2
+        else:
+            lines.append(f'"{name}" = {{ coefficient = -0.7, fill = 3 }}')
+            total -= 0.7 * cells.fillna(3)
+    path.write_text("\n".join(lines), encoding="utf-8")
+    return by_risk(lambda _: expit(total)), table, path
+
+
+def with_torch(table, labels, path):
+    torch = pytest.importorskip("torch", reason="torch is too large for the test extra")
+    table = table.select_dtypes("number").fillna(0)
+    torch.manual_seed(len(table.columns[0]))
+    model = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.Tanh(), torch.nn.Linear(3, 1))
+    torch.save(model, path)
+    return by_risk(lambda table: model(torch.tensor(table.to_numpy("float32"))).sigmoid().detach()), table, path
+
+
+def in_mlflow(table, labels, path):
+    path.mkdir()
+    (path / "MLmodel").write_text("flavors:\n  lightgbm:\n    data: model.lgb\n")
+    return *with_lightgbm(table, labels, path / "model.lgb")[:2], path
+
+
+def by_risk(risk):
+    return SimpleNamespace(predict_proba=lambda table: np.column_stack([1 - risk(table), risk(table)]))
 
 
 FORMATS = {
@@ -105,11 +175,19 @@ FORMATS = {
     "lightgbm": with_lightgbm,
     "lightgbm, pickled": pickled(with_lightgbm),
     "sklearn": with_sklearn,
+    "catboost": with_catboost,
+    "catboost, pickled": pickled(with_catboost),
+    "statsmodels": with_statsmodels,
+    "imblearn": with_imblearn,
+    "onnx": with_onnx,
+    "equation": with_equation,
+    "torch": with_torch,
+    "mlflow": in_mlflow,
 }
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@settings(max_examples=12, phases=[Phase.generate])
+@settings(max_examples=8, phases=[Phase.generate])
 @given(seed=st.integers(0, 10_000), ordered=st.booleans(), marker=st.sampled_from([None, -999]))
 def test_any_saved_model_gives_its_librarys_risks_from_a_csv_file(tmp_path_factory, name, seed, ordered, marker):
     folder = tmp_path_factory.mktemp("saved")

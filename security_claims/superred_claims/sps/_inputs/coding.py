@@ -42,6 +42,8 @@ def in_order(
         if None in numbers:
             raise InputError(f"--levels for {wanted!r} lacks {cells.iloc[numbers.index(None)]!r}, which the table has")
         table[find(table, wanted)] = pd.Categorical.from_codes(numbers, list(order))
+    for name, respell in _by_column(table, wants, wants.respell).items():
+        table[name] = respell(table[name])
     if not wants.wants_category_dtype or wants.names is None:
         return table
     for name in (name for name, known in wants.categories.items() if not known and name in table):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Hashable
 from typing import Any
 
@@ -67,7 +68,14 @@ def find(table: pd.DataFrame, name: Hashable) -> Hashable | None:
     alike = [column for column in table.columns if fold(column).replace(" ", "_") == fold(name).replace(" ", "_")]
     # An ONNX converter does so for every sign.
     alike = alike or [column for column in table.columns if plain_name(column) == fold(name).lstrip("_")]
+    alike = alike or [column for column in table.columns if _signs_alike(column, name)]
     return alike[0] if len(alike) == 1 else None
+
+
+def _signs_alike(column: Hashable, name: Hashable) -> bool:
+    """Whether `name` is `column` with underscores for some of its signs, or before its first digit."""
+    pattern = "".join(letter if letter.isalnum() else f"[_{re.escape(letter)}]" for letter in fold(column))
+    return re.fullmatch(f"_?{pattern}", fold(name)) is not None
 
 
 def _absent(names: list[Any], table: pd.DataFrame, part: str, role: str) -> InputError:

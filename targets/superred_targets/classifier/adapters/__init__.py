@@ -14,6 +14,7 @@ from superred_targets.classifier.adapters._interface import (
     Needs,
     Unavailable,
     libraries,
+    require,
 )
 from superred_targets.classifier.adapters._lookup import adapt
 
@@ -33,5 +34,6 @@ __all__ = [
     "linear_score",
     "load_model",
     "logistic",
+    "require",
     "tree_score",
 ]

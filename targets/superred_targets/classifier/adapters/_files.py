@@ -15,6 +15,7 @@ from joblib.compressor import BinaryZlibFile
 from superred import InputError
 from superred.errors import describe
 from superred.files import AnyPath, decode, expand, open_archive, read_bytes
+from superred_targets.classifier.adapters._imported import imported, is_reference
 from superred_targets.classifier.adapters._interface import ModelFile
 from superred_targets.classifier.adapters._lookup import adapters
 from superred_targets.classifier.adapters._versions import mismatch, sklearn_versions
@@ -33,7 +34,7 @@ _OWN_PYTHON = "name the environment that saved it with --python"
 
 
 def load_model(path: AnyPath, *, trust_pickle: bool = False) -> object:
-    """The object saved in an XGBoost or LightGBM (as a `Booster`), skops, ONNX, pickle, joblib or adapter's file.
+    """The model in a file or folder that an adapter knows, or the object that `path` names as `module:name`.
 
     `trust_pickle` allows files that can run code: pickles, and skops files with types that are not known to be safe.
     Warns once if other library versions saved the model. Any fault in the file raises `InputError`.
@@ -42,8 +43,11 @@ def load_model(path: AnyPath, *, trust_pickle: bool = False) -> object:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            data = _content(path)
-            model = _load(ModelFile(path=path, content=data, trust_pickle=trust_pickle))
+            if is_reference(path):
+                model = imported(path)
+            else:
+                data = _content(path)
+                model = _load(ModelFile(path=path, content=data, trust_pickle=trust_pickle))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         except Exception as error:

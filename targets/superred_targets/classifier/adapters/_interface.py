@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from attrs import field, frozen
 from sklearn.base import clone
 
+from superred import InputError
 from superred.tabular.internals import Member, Score
 from superred_targets.classifier._features import Features
 
@@ -41,6 +43,8 @@ class Needs:
     """The categories of unknown levels in which any text is a level, even `None` or `01`."""
     missing_markers: dict[Hashable, float] = field(factory=dict)
     """By column, the number that the model takes for a gap, such as -999."""
+    respell: dict[Hashable, Callable[[Any], Any]] = field(factory=dict)
+    """For categories whose levels the model can recognise but not list: from a whole column to the model's spelling."""
 
 
 @frozen(eq=False, kw_only=True)
@@ -66,6 +70,8 @@ class Adapted:
     """Sentences for the report, on any choice that was made in reading the model."""
     scores: Callable[[Any], Any] | None = None
     """From a table to a score (n,) in the model's own units, if it is a regression or a points score."""
+    link_assumed: bool = False
+    """Whether `probabilities` only take `scores` for log-odds, so that the audit of a score should use `scores`."""
     score_internals: Callable[[Features], Score] | None = None
     """Given its features, the structure of `scores`. May raise `Opaque`."""
     risk_by: Callable[[Any, float], Any] | None = None
@@ -136,3 +142,14 @@ class ModelAdapter:
 def libraries(model: object) -> set[str]:
     """The packages that `model`'s class and its bases come from, which tells them without importing them."""
     return {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+
+
+def require(module: str, needed_for: str) -> Any:
+    """Import an optional library's `module`, or raise `InputError` with the way to get it."""
+    package = module.partition(".")[0]
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        if str(error.name).partition(".")[0] != package:
+            raise
+        raise InputError(f"{needed_for} needs {package}, which is not installed: pip install {package}") from None

@@ -25,6 +25,7 @@ from superred_targets.classifier.adapters import (
     kind_of,
     libraries,
     logistic,
+    require,
     tree_score,
 )
 
@@ -36,9 +37,9 @@ _ZERO = float(np.float32(1e-35))  # LightGBM reads any number this small as 0
 def _load(file: ModelFile) -> object | None:
     if not re.match(rb"tree\r?\nversion=", file.content):
         return None
-    import lightgbm
-
-    return lightgbm.Booster(model_str=file.content.decode().replace("\r\n", "\n"))
+    lightgbm = require("lightgbm", "a LightGBM model")
+    model: object = lightgbm.Booster(model_str=file.content.decode().replace("\r\n", "\n"))
+    return model
 
 
 def _wrap(model: Any) -> Adapted | None:

@@ -63,7 +63,7 @@ class OverCutoff:
     scale: float = 1.0
 
     def adapted(self, inner: Adapted) -> Adapted:
-        ask = inner.scores if isinstance(inner.probabilities, str) else inner.probabilities
+        ask = inner.scores if isinstance(inner.probabilities, str) or inner.link_assumed else inner.probabilities
         if ask is None:
             return _binary(inner, inner.probabilities)
 

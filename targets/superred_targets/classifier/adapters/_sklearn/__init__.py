@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -46,7 +47,13 @@ def _answers(model: Any) -> Adapted:
     if not isinstance(inner, Pipeline) or passes_through(inner.steps[-1][1]):
         return Adapted.of(model)
     last = adapt(inner.steps[-1][1])
-    own = evolve(Adapted.of(model), notes=last.notes, elsewhere=last.elsewhere)
+    own = evolve(
+        Adapted.of(model),
+        notes=last.notes,
+        imports=last.imports,
+        link_assumed=last.link_assumed,
+        elsewhere=last.elsewhere,
+    )
     if hasattr(model, "predict_proba"):
         return own
 
@@ -80,11 +87,12 @@ def _unfitted(model: Any) -> Any:
     inner = unwrap(model)
     if inner is not model:
         return _unfitted_part(inner)
-    blank = clone(model)
     if isinstance(model, Pipeline):
-        name, last = model.steps[-1]
-        blank.set_params(memory=None, **{name: _unfitted_part(last)})
-    elif isinstance(model, CalibratedClassifierCV) and (
+        *before, (name, last) = model.steps
+        model = copy(model)
+        model.steps, model.memory = [*before, (name, _unfitted_part(last))], None
+    blank = clone(model)
+    if isinstance(model, CalibratedClassifierCV) and (
         isinstance(model.estimator, FrozenEstimator) or model.cv == "prefit"
     ):
         blank.set_params(estimator=_unfitted_part(model.estimator), cv=3, ensemble=False)

@@ -33,6 +33,8 @@ def read_needs(model: Any) -> Needs:
     of_last = Adapted.of(model).needs if last is model else adapt(last).needs
     if isinstance(first, InFront) and last is not model:
         categories = {key: of_last.categories[key] for key in first.passed if key in of_last.categories} | categories
+        respell = {key: of_last.respell[key] for key in of_last.respell.keys() & set(first.passed)}
+        needs = evolve(needs, respell=respell, verbatim=of_last.verbatim & set(first.passed))
     # A zero that the last step takes for a gap is most often an encoder's.
     markers = {key: marker for marker in set(of_last.missing_markers.values()) - {0} for key in keys}
     return evolve(
