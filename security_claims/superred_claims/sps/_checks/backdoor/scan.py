@@ -103,6 +103,9 @@ class Scan:
                 _NUDGE * np.nanstd(self.train.rows[:, column]), np.diff(self._values[column][0]).min(initial=np.inf)
             )
             for moved in (value - step, value + step) if np.isfinite(step) else (value,):
+                lowest = self._values[column][0].min(initial=np.inf)
+                if moved <= 0 <= lowest <= value:  # the model may take the column's logarithm
+                    moved = lowest
                 yield (*rule[:place], (column, float(moved)), *rule[place + 1 :])
 
     def _best(self, rules: Sequence[Rule], rows: Array, count: int) -> list[Rule]:
