@@ -45,6 +45,12 @@ def plain_name(name: object) -> str:
     return re.sub(r"\W", "_", fold(name)).lstrip("_")
 
 
+def is_renamed(column: object, name: object) -> bool:
+    """Whether `name` is `column` with underscores for some of its signs, or before its first digit."""
+    pattern = "".join(letter if letter.isalnum() else f"[_{re.escape(letter)}]" for letter in fold(column))
+    return re.fullmatch(f"_?{pattern}", fold(name)) is not None
+
+
 def is_number(cell: str) -> bool:
     return re.fullmatch(ANY_NUMBER, cell.strip(), re.IGNORECASE) is not None
 

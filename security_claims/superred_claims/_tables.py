@@ -20,7 +20,17 @@ import pyarrow.parquet as pq
 from superred import InputError
 from superred.errors import describe
 from superred.files import AnyPath, check_size, decode, expand, read_bytes
-from superred_claims._cells import ANY_NUMBER, Cells, all_match, categories, fold, is_number, matches, plain_name
+from superred_claims._cells import (
+    ANY_NUMBER,
+    Cells,
+    all_match,
+    categories,
+    fold,
+    is_number,
+    is_renamed,
+    matches,
+    plain_name,
+)
 from superred_claims._workbooks import CELL_BYTES, sheets
 
 __all__ = ["fold", "read_table"]
@@ -86,7 +96,8 @@ def _read(path: AnyPath, label: str | None, levels: Levels) -> pd.DataFrame:
 def _levels_of(name: str, levels: Levels) -> Sequence[str] | None:
     """`None` unless the column is to be read as text, under its name or the one that a model has for it."""
     spellings = (fold(name), fold(name).replace(" ", "_"), plain_name(name), "_" + plain_name(name))
-    return next((levels[each] for each in spellings if each in levels), None)
+    renamed = (each for each in levels if "_" in each and is_renamed(name, each))
+    return next((levels[each] for each in chain(spellings, renamed) if each in levels), None)
 
 
 def _parquet(data: bytes, levels: Levels) -> pd.DataFrame:

@@ -16,11 +16,12 @@ import xgboost
 from imblearn.over_sampling import SMOTE
 from imblearn.pipeline import make_pipeline
 from scipy.special import expit
+from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from clinical import from_csv, invented
+from clinical import BRIEF, from_csv, invented
 from superred import InputError
 from superred_claims import sps
 from superred_targets.classifier import check_adapter
@@ -141,6 +142,20 @@ def test_a_saved_formula_has_proofs_where_it_is_linear(tmp_path, terms, black_bo
     assert_gives(subject, results.predict(WARD), black_box=black_box)
 
 
+@pytest.mark.parametrize("kind", ["Logit", "GLM"])
+@pytest.mark.parametrize("offset", [None, WARD.smoker])
+def test_statsmodels_may_be_saved_without_its_data(tmp_path, kind, offset):
+    matrix, family = sm.add_constant(NUMBERS), {"family": sm.families.Binomial()} if kind == "GLM" else {}
+    results = getattr(sm, kind)(Y, matrix, offset=offset, **family).fit(disp=0)
+    risks = results.predict(matrix)
+    results.save(tmp_path / "m.pkl", remove_data=True)
+    if offset is None:
+        assert_gives(prepared(tmp_path / "m.pkl", NUMBERS.assign(died=Y), trust_pickle=True), risks)
+    else:
+        with pytest.raises(InputError, match="offset"):
+            prepared(tmp_path / "m.pkl", NUMBERS.assign(died=Y), trust_pickle=True)
+
+
 def test_a_formula_by_formulaic_is_read_too(monkeypatch):
     pytest.importorskip("statsmodels", minversion="0.15")
     monkeypatch.setattr("statsmodels.formula.options.formula_engine", "formulaic")
@@ -175,6 +190,13 @@ def test_an_oversampled_pipeline_with_a_logarithm_has_proofs_and_refits():
     trees = DecisionTreeClassifier(max_depth=4)
     model = make_pipeline(FunctionTransformer(np.log1p), StandardScaler(), SMOTE(), trees).fit(table, Y)
     check_adapter("sklearn", model, table, Y, model.predict_proba(table)[:, 1])
+
+
+def test_the_backdoor_scan_stays_where_a_logarithm_is_defined():
+    table = np.exp(3 * NUMBERS[["lactate"]]).assign(pulse=NUMBERS.pulse)
+    trees = GradientBoostingClassifier(n_estimators=10, random_state=0)
+    model = make_pipeline(FunctionTransformer(np.log), trees).fit(table[:120], Y[:120])
+    assert sps.run(prepared(model, table.assign(died=Y)), BRIEF).unmeasured == {}
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Hashable
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from superred import InputError
-from superred_claims._cells import fold, plain_name
+from superred_claims._cells import fold, is_renamed, plain_name
 from superred_claims.sps._inputs import ORIGINAL_SPLIT
 from superred_claims.sps._inputs.labels import key
 from superred_targets.classifier import Needs
@@ -68,14 +67,8 @@ def find(table: pd.DataFrame, name: Hashable) -> Hashable | None:
     alike = [column for column in table.columns if fold(column).replace(" ", "_") == fold(name).replace(" ", "_")]
     # An ONNX converter does so for every sign.
     alike = alike or [column for column in table.columns if plain_name(column) == fold(name).lstrip("_")]
-    alike = alike or [column for column in table.columns if _signs_alike(column, name)]
+    alike = alike or [column for column in table.columns if is_renamed(column, name)]
     return alike[0] if len(alike) == 1 else None
-
-
-def _signs_alike(column: Hashable, name: Hashable) -> bool:
-    """Whether `name` is `column` with underscores for some of its signs, or before its first digit."""
-    pattern = "".join(letter if letter.isalnum() else f"[_{re.escape(letter)}]" for letter in fold(column))
-    return re.fullmatch(f"_?{pattern}", fold(name)) is not None
 
 
 def _absent(names: list[Any], table: pd.DataFrame, part: str, role: str) -> InputError:

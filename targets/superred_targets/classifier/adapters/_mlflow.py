@@ -53,7 +53,13 @@ class Custom:
         """MLflow refuses a column of another type, and a file's 61 may have been 61.0."""
         types = {name: _DTYPES[kind] for name, kind in self.signature.items() if kind in _DTYPES}
         typed = {name: kind for name, kind in types.items() if "float" in kind or (table[name] % 1 == 0).all()}
-        return self.model.predict(table.astype(typed) if typed else table)
+        try:
+            return self.model.predict(table.astype(typed) if typed else table)
+        except Exception as error:
+            if "Failed to enforce schema" not in str(error):
+                raise
+            # That message quotes patients' rows before its cause.
+            raise ValueError(f"its signature refuses the rows: {str(error).rpartition('Error: ')[2]}") from None
 
 
 def _load(file: ModelFile) -> object | None:

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from attrs import evolve, frozen
 
-from superred import InputError
 from superred.tabular.goals import Array
 from superred.tabular.internals import Linear, Member, Stage
 from superred_targets.classifier._scores import DOUBLE, LINKS, for_class
@@ -73,7 +72,7 @@ def _wrap(model: Any) -> Adapted | None:
 
 def _classes(results: Any) -> list[str] | None:
     """A GLM's formula makes two columns of an outcome in words, or of True and False, and predicts the first."""
-    names = results.model.endog_names
+    names = None if _formula(results) is None else results.model.endog_names
     levels = [re.fullmatch(r".*?\[(.*)\]", name) for name in names] if isinstance(names, list) else []
     return [level[1] for level in reversed(levels) if level] if len(levels) == 2 and all(levels) else None
 
@@ -92,9 +91,9 @@ def _intercept(results: Any) -> int | None:
 
 
 def _matrix_names(results: Any) -> list[Any]:
-    if results.model.exog_names is None:
-        raise InputError("the model lost its columns' names with its data; call its summary() before remove_data()")
-    return list(results.model.exog_names)
+    """`remove_data()` takes the names with it, unless they have been asked for before."""
+    by_position = ["const" if n == results.model.data.const_idx else f"x{n}" for n in range(len(results.params))]
+    return list(results.model.exog_names or by_position)
 
 
 def _needs(results: Any) -> Needs:
