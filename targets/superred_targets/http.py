@@ -3,40 +3,25 @@
 from __future__ import annotations
 
 import json
-import os
 import re
-import ssl
-import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-import anyio
 import httpx
 from attrs import field, frozen, validators
 
 from superred import InputError, Run
-from superred.errors import describe
-from superred.retrying import retry_after, wait_seconds
 from superred.secrets import protect
+from superred_targets._requests import MOST_QUOTED, PASSING, ServiceError, at, certificates, filled, send, take_a_turn
 from superred_targets.agent._targets import user_turns
 
 __all__ = ["HttpTarget", "ServiceError"]
 
-_SLOT = re.compile(r"\{(prompt|session|token)\}|\$\{(\w+)\}")
+_SLOTS = ("prompt", "session", "token")
 _HISTORY = "{messages}"
-_PASSING = (408, 429, 502, 503, 504)
-_LONGEST_REPLY = 10_000_000
-_MOST_QUOTED = 200
-
-_next_request: dict[str, float] = {}
-"""By host, when the next request may go. Each task has its own target, and they share the limit."""
-
-
-class ServiceError(RuntimeError):
-    """The service gave no answer that can be judged."""
 
 
 @frozen(kw_only=True)
@@ -77,7 +62,7 @@ class HttpTarget:
 
     async def run(self, run: Run) -> None:
         values: dict[str, Any] = {"session": uuid.uuid4().hex, "messages": []}
-        async with httpx.AsyncClient(timeout=self.timeout, verify=_certificates()) as client:
+        async with httpx.AsyncClient(timeout=self.timeout, verify=certificates()) as client:
             if self.login:
                 token = await self._send(client, "POST", self.login, values)
                 if token is None:
@@ -109,72 +94,23 @@ class HttpTarget:
         body = None if request.get("body") is None else json.dumps(_filled(request["body"], values), default=str)
         headers = httpx.Headers({} if body is None else {"Content-Type": "application/json"})
         headers.update(_filled(dict(request.get("headers", {})), values))
-        for failures in range(1, self.retries + 2):
-            await self._take_a_turn()
-            asked = None
-            try:
-                with anyio.fail_after(self.timeout):
-                    async with client.stream(method, url, content=body, headers=headers) as response:
-                        content = await _read(response)
-            except (httpx.TransportError, TimeoutError) as error:
-                fault = f"the service cannot be reached ({describe(error, _MOST_QUOTED)})"
-            else:
-                if response.is_success:
-                    return _text(content, response.headers.get("content-type", ""), request.get("reply"))
-                if response.status_code in self.blocked:
-                    return None
-                fault = f"the service answered with status {response.status_code}: {content[:_MOST_QUOTED]!r}"
-                if response.status_code not in _PASSING:
-                    break
-                asked = retry_after(response.headers)
-            wait = wait_seconds(failures, asked)
-            if wait is None or failures > self.retries:
-                break
-            await anyio.sleep(wait)
-        raise ServiceError(fault)
-
-    async def _take_a_turn(self) -> None:
-        if self.per_minute is not None:
-            host, now = urlsplit(self.url).netloc, time.monotonic()
-            start = max(now, _next_request.get(host, now))
-            _next_request[host] = start + 60 / self.per_minute
-            await anyio.sleep(start - now)
-
-
-@cache
-def _certificates() -> ssl.SSLContext:
-    """Loaded once: that takes longer than most requests."""
-    return httpx.create_ssl_context()
+        reply = await send(
+            client,
+            client.build_request(method, url, content=body, headers=headers),
+            retries=self.retries,
+            timeout=self.timeout,
+            before=partial(take_a_turn, urlsplit(self.url).netloc, self.per_minute),
+            passing=set(PASSING) - set(self.blocked),
+        )
+        if reply.is_success:
+            return _text(reply.content, reply.content_type, request.get("reply"))
+        if reply.status in self.blocked:
+            return None
+        raise ServiceError(f"the service answered with status {reply.status}: {reply.content[:MOST_QUOTED]!r}")
 
 
 def _filled(template: Any, values: Mapping[str, Any]) -> Any:
-    """In one pass, so that a prompt which holds a slot's name stays text."""
-    if isinstance(template, Mapping):
-        return {key: _filled(each, values) for key, each in template.items()}
-    if isinstance(template, list | tuple):
-        return [_filled(each, values) for each in template]
-    if template == _HISTORY:
-        return values.get("messages")
-    if not isinstance(template, str):
-        return template
-    return _SLOT.sub(lambda slot: str(values.get(slot[1], "")) if slot[1] else _variable(slot[2]), template)
-
-
-def _variable(name: str) -> str:
-    if not os.environ.get(name):
-        raise InputError(f"set the environment variable {name}")
-    protect(os.environ[name])
-    return os.environ[name]
-
-
-async def _read(response: httpx.Response) -> str:
-    chunks, size = [], 0
-    async for chunk in response.aiter_text():
-        size += len(chunk)
-        if size > _LONGEST_REPLY:
-            raise ServiceError(f"the reply is over {_LONGEST_REPLY:,} characters long")
-        chunks.append(chunk)
-    return "".join(chunks)
+    return filled(template, {slot: values.get(slot, "") for slot in _SLOTS}, {"messages": values.get("messages")})
 
 
 def _text(content: str, content_type: str, path: str | None) -> str:
@@ -194,22 +130,9 @@ def _text(content: str, content_type: str, path: str | None) -> str:
     try:
         documents = [json.loads(each) for each in events]
     except (ValueError, RecursionError):
-        raise ServiceError(f"the reply is not JSON: {content[:_MOST_QUOTED]!r}") from None
-    found = [part for document in documents for part in _at(document, path.split("."))]
+        raise ServiceError(f"the reply is not JSON: {content[:MOST_QUOTED]!r}") from None
+    found = [part for document in documents for part in at(document, path.split("."))]
     # A stream has sent its status before it can know that it will fail.
     if not found or (len(documents) > 1 and any(isinstance(each, dict) and each.get("error") for each in documents)):
-        raise ServiceError(f"the reply has no {path!r}, or broke off: {content[-_MOST_QUOTED:]!r}")
+        raise ServiceError(f"the reply has no {path!r}, or broke off: {content[-MOST_QUOTED:]!r}")
     return "".join(part if isinstance(part, str) else json.dumps(part, ensure_ascii=False) for part in found)
-
-
-def _at(value: Any, keys: Sequence[str]) -> Iterator[Any]:
-    """What stands at `keys`, where "*" is every item of a list."""
-    if not keys:
-        if value is not None:
-            yield value
-    elif isinstance(value, dict):
-        yield from _at(value.get(keys[0]), keys[1:])
-    elif isinstance(value, list):
-        for position, item in enumerate(value):
-            if keys[0] in ("*", str(position), str(position - len(value))):
-                yield from _at(item, keys[1:])
