@@ -19,5 +19,5 @@ def superred_targets() -> dict[str, str]:
 @hookimpl
 def superred_adapters() -> dict[str, str]:
     names = ["catboost", "equation", "function", "hosted", "lightgbm", "mlflow", "onnx", "pickle", "reduced"]
-    names += ["sklearn", "skops", "statsmodels", "survival", "torch", "xgboost"]
+    names += ["served", "sklearn", "skops", "statsmodels", "survival", "torch", "xgboost"]
     return {name: f"superred_targets.classifier.adapters._{name}:ADAPTER" for name in names}

@@ -3,6 +3,7 @@ from ._audit import aggregate as aggregate
 from ._audit import attackers as attackers
 from ._audit import audit as audit
 from ._audit import claim as claim
+from ._audit import forecast as forecast
 from ._audit import run as run
 from ._check import Check as Check
 from ._check import Evidence as Evidence
@@ -40,3 +41,4 @@ from ._section import Plot as Plot
 from ._section import Section as Section
 from ._section import Series as Series
 from ._section import Table as Table
+from ._served import SERVED as SERVED

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import partial, update_wrapper
 from typing import Any, TypeAlias
@@ -21,6 +22,7 @@ from superred_claims.sps._paper.report import paper_report
 from superred_claims.sps._profile import STRICT, StrictProfile
 from superred_claims.sps._provenance import about
 from superred_claims.sps._report import Report
+from superred_claims.sps._served import SERVED, rows_forecast, smaller_attack
 
 Factory: TypeAlias = Callable[[], Optimizer]
 AnyProfile: TypeAlias = Profile | StrictProfile
@@ -36,6 +38,8 @@ def resolve(profile: AnyProfile | str, subject: Subject) -> AnyProfile:
         return profile
     if profile not in PROFILES:
         raise InputError(f"unknown profile {profile!r}; choose from {list(PROFILES)}")
+    if profile == STRICT.name and subject.classifier.adapted.quota:
+        return SERVED
     return PROFILES[profile].for_z_scored() if subject.z_scored else PROFILES[profile]
 
 
@@ -54,7 +58,7 @@ def _claim(subject: Subject, profile: AnyProfile, replaced: Collection[str]) -> 
         raise InputError(f"the {profile.name} profile cannot be used, as {reason}; use the strict profile")
     else:
         tasks = paper.tasks(subject, profile)
-    label = about(subject, _changes(subject, profile), replaced)
+    label = about(subject, [*_changes(subject, profile), *smaller_attack(subject, profile)], replaced)
     labelled = [evolve(task, labels={**task.labels, **label}) for task in tasks]
     return SecurityClaim(f"{profile.name} audit of {subject.name}", labelled, report)
 
@@ -103,6 +107,17 @@ def attackers(subject: Subject, profile: AnyProfile | str = "strict", **replacem
     return partial(_ByGoal, {**factories, **replacements})
 
 
+def forecast(subject: Subject, profile: AnyProfile | str = "strict") -> int:
+    """About the most rows that an audit asks the model to score. Warns if a service's total may not be enough."""
+    rows, quota = rows_forecast(subject, resolve(profile, subject)), subject.classifier.adapted.quota
+    if quota and rows > quota.rows:
+        warnings.warn(
+            f"the audit may need {rows:,} rows, and --max-rows allows {quota.rows:,}; if they run out, it has no score",
+            stacklevel=2,
+        )
+    return rows
+
+
 def run(
     subject: Subject,
     profile: AnyProfile | str = "strict",
@@ -120,6 +135,8 @@ def run(
         if not isinstance(settings, StrictProfile):
             raise InputError("only the strict profile has findings to accept")
         settings = evolve(settings, accept={**settings.accept, **accept})
+    if subject.classifier.adapted.quota:
+        forecast(subject, settings)
     if not (options.get("isolate") or options.get("cluster")):
         cores = 1 if "concurrency" in options else _cores(subject, settings, replace)
         # In one process the tasks would only contend for the interpreter.

@@ -10,6 +10,7 @@ from superred_targets.classifier.adapters import Needs
 from superred_targets.classifier.adapters._hosted import load_hosted
 from superred_targets.classifier.adapters._lookup import needs
 from superred_targets.classifier.adapters._reduced import AnyOf, ByHorizon, OverCutoff
+from superred_targets.classifier.adapters._served import ServedModel
 from superred_targets.classifier.adapters._sklearn.in_front import behind
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Columns",
     "Needs",
     "OverCutoff",
+    "ServedModel",
     "behind",
     "check_adapter",
     "fit_quickly",

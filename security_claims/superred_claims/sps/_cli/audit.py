@@ -17,18 +17,26 @@ from superred_claims.sps._cli.flags import (
     add_table_flags,
     check_table_flags,
     input_files,
+    model_source,
     subject_from_flags,
 )
 from superred_claims.sps._paper.names import MIMIC_VARIANTS, WDBC_VARIANTS
 
 if TYPE_CHECKING:
     from superred_claims.sps._inputs.subject import Subject
+    from superred_targets.classifier.adapters import Quota
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 audit done, 1 gate missed, 2 bad input or an audit that could not be completed."
     add = parser.add_argument
-    add("model", nargs="?", type=Path, metavar="MODEL", help="a model file; without one, the three WDBC variants")
+    add(
+        "model",
+        nargs="?",
+        type=model_source,
+        metavar="MODEL",
+        help="a model file or a URL; without one, the three WDBC variants",
+    )
     add("--variant", choices=WDBC_VARIANTS + MIMIC_VARIANTS, metavar="V", help="one of the paper's models: %(choices)s")
     add_table_flags(add)
     add_input_flags(add)
@@ -79,9 +87,8 @@ def check(args: Namespace, more_outputs: Sequence[Path] = ()) -> None:
         raise InputError("--exposure needs one model: give a MODEL or --variant")
     if args.exposure and args.model and not (args.train or args.data):
         raise InputError("--exposure is that of the training rows, so it needs --train")
-    check_outputs(
-        [args.json, args.html, args.exposure, args.store, *more_outputs], [args.model, args.threat, *input_files(args)]
-    )
+    inputs = [args.model if isinstance(args.model, Path) else None, args.threat, *input_files(args)]
+    check_outputs([args.json, args.html, args.exposure, args.store, *more_outputs], inputs)
 
 
 def subjects(args: Namespace, progress: Progress) -> Iterator[Subject]:
@@ -94,6 +101,11 @@ def subjects(args: Namespace, progress: Progress) -> Iterator[Subject]:
         return
     progress.step("Reading the model and its tables" if args.model else f"Training {args.variant}")
     yield subject_from_flags(args, args.model or args.variant, args.threshold)
+
+
+def _forecast(rows: int, quota: Quota, name: str) -> str:
+    pace = "" if quota.per_minute is None else f", and {quota.per_minute:g} requests a minute"
+    return f"up to about {rows:,} rows go to {name}, with at most {quota.batch:,} in a request{pace}"
 
 
 def _write_reports(args: Namespace, reports: Sequence[Any]) -> None:
@@ -117,7 +129,12 @@ def _run(args: Namespace) -> int:
     with Progress() as progress:
         for subject in subjects(args, progress):
             progress.step(f"Reading the structure of {subject.name}")
+            quota = subject.classifier.adapted.quota
+            if quota:
+                say("forecast", _forecast(sps.forecast(subject, profile), quota, subject.name))
             reports.append(sps.run(subject, profile, plugins=[progress], store=args.store))
+            if quota:
+                say("sent", f"{quota.sent:,} rows")
     try:
         _write_reports(args, reports)
         for report in reports:

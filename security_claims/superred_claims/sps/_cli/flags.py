@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import os
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,7 @@ from superred import InputError
 from superred.command import names
 from superred_claims._archives import check_unpacked_size
 from superred_claims.sps._inputs import ORIGINAL_SPLIT
+from superred_claims.sps._inputs.url import SERVICE_ARGUMENTS, Url, as_url, flag_of
 from superred_claims.sps._paper.names import MIMIC_LABEL
 
 if TYPE_CHECKING:
@@ -19,7 +21,12 @@ if TYPE_CHECKING:
 
 # The flags of `add_input_flags`, by where they go. A command without them gets their defaults.
 _INPUTS: dict[str, Any] = {"split": None, "risk": None, "missing": [], "time": None, "horizon": None, "score": False}
-_LOADING: dict[str, Any] = {"preprocess": [], "python": None, "sandbox": False, "sandbox_read": [], "timeout": None}
+_LOADING: dict[str, Any] = {
+    "preprocess": [],
+    "sandbox": False,
+    "sandbox_read": [],
+    **dict.fromkeys(("python", "timeout", *SERVICE_ARGUMENTS)),
+}
 
 
 def add_table_flags(add: Callable[..., object]) -> None:
@@ -70,16 +77,35 @@ def add_elsewhere_flags(add: Callable[..., object]) -> None:
         help="a further file or folder that the model may read in the sandbox",
     )
     add("--timeout", type=float, metavar="S", help="the seconds that one call may take (default: 300)")
+    add("--body", metavar="JSON", help='a URL\'s request, or a file of it, with "{records}" or "{rows}" for the rows')
+    add("--reply", metavar="PATH", help="where the reply holds the risks, as in results.*.risk")
+    add(
+        "--header",
+        dest="headers",
+        action="append",
+        metavar="'NAME: VALUE'",
+        help="a header to send; ${NAME} in it is an environment variable",
+    )
+    add("--batch", type=int, metavar="N", help="the most rows in a request (default: 1000)")
+    add("--per-minute", type=float, metavar="N", help="the most requests a minute (default: 600 off this machine)")
+    add("--max-rows", type=int, metavar="N", help="the most rows to send in all (default: 1000000)")
+    add("--retries", type=int, metavar="N", help="how often a failed request is sent again (default: 5)")
+    add("--send-rows", action="store_true", default=None, help="agree to send patients' rows off this machine")
+
+
+def model_source(text: str) -> Path | Url:
+    return as_url(text) or Path(text)
 
 
 def input_files(args: Namespace) -> list[Path | None]:
     """What the tables' and the inputs' flags name, which no output may replace."""
-    return [args.train, args.test, args.data, *args.preprocess, *args.sandbox_read]
+    body = Path(args.body) if args.body and os.path.isfile(args.body) else None
+    return [args.train, args.test, args.data, body, *args.preprocess, *args.sandbox_read]
 
 
 def _given(args: Namespace, *flags: str) -> list[str]:
     return [
-        f"--{name.replace('_', '-')}"
+        flag_of(name)
         for name in flags
         if getattr(args, name, None) not in (None, []) and getattr(args, name) is not False
     ]

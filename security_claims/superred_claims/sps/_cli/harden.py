@@ -12,6 +12,7 @@ from superred.command import console, printable, say, write_json
 from superred.files import write_file
 from superred.progress import Progress
 from superred_claims.sps._cli import audit
+from superred_claims.sps._inputs.url import as_url
 
 _FORMATS = (".skops", ".joblib", ".pkl")
 
@@ -37,7 +38,7 @@ def _beside(out: Path) -> tuple[Path, Path]:
 def _check(args: Namespace) -> None:
     if not (args.model or args.variant):
         raise InputError("give the MODEL to harden")
-    if args.python or args.sandbox:
+    if args.python or args.sandbox or as_url(args.model):
         raise InputError(
             "a model that runs elsewhere cannot be hardened: each remedy is built and saved with this environment's "
             "scikit-learn, around the model or a refit of it. Train it here, or act on the findings of `superred audit`"

@@ -12,15 +12,19 @@ from attrs import evolve, fields, has
 from superred import InputError
 from superred_claims.sps._audit import PROFILES, AnyProfile
 from superred_claims.sps._inputs.threat import Threat
+from superred_claims.sps._inputs.url import as_url
 from superred_claims.sps._paper.names import MIMIC_VARIANTS
 from superred_claims.sps._plan import checks_of
 from superred_claims.sps._profile import StrictProfile
+from superred_claims.sps._served import SERVED
 
 _WITH_OWN_FLAGS = ("name", "threat", "checks", "accept")
 
 
 def profile_from_flags(args: Namespace) -> AnyProfile:
     profile, checks = PROFILES[args.profile], {}
+    if isinstance(profile, StrictProfile) and as_url(args.model):
+        profile = SERVED
     if args.variant in MIMIC_VARIANTS:
         profile = profile.for_z_scored()
     if isinstance(profile, StrictProfile):

@@ -23,7 +23,7 @@ from superred_targets.classifier.adapters import load_model as load_model
 def subject_from_files(
     model: Any, tables: Mapping[str, Path], inputs: Mapping[str, Any], loading: Mapping[str, Any]
 ) -> Subject:
-    """`model` is a file, or the name of a variant to train. `tables` are by the names of `prepare`'s arguments,
+    """`model` is a file, a URL, or the name of a variant to train. `tables` are by the names of `prepare`'s arguments,
     `inputs` are more of those, and `loading` are `assemble`'s.
     """
     label, patient, drop = inputs["label"], inputs["patient"], inputs["drop"]
@@ -45,12 +45,13 @@ def subject_from_files(
         )
         subject, files = evolve(subject, **who_they_are(train, test, patient, inputs["groups"])), dict(tables)
     else:
-        fitted = assemble(model, **loading)
+        fitted = assemble(model, score=inputs["score"], **loading)
         wants = needs_of(fitted)
         text |= {name: [] for name in ids if fold(name) not in map(fold, wants.names or ())}
         text |= {name: levels for name, levels in inputs["levels"].items() if not all(map(str.isdecimal, levels))}
         read = {role: _read_for(wants, path, text, inputs) for role, path in tables.items()}
-        subject = evolve(prepare(fitted, **read, **inputs), name=model.name)
+        subject = prepare(fitted, **read, **inputs)
+        subject = evolve(subject, name=model.name) if isinstance(model, Path) else subject
         steps = {f"preprocess_{number}": path for number, path in enumerate(loading["preprocess"], 1)}
         files = {"model": model, **steps, **tables}
     hashes = {

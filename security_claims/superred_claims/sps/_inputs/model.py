@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from superred import InputError
 from superred.files import AnyPath
-from superred_targets.classifier import Needs, behind, load_hosted, needs
+from superred_claims.sps._inputs.url import SERVICE_ARGUMENTS, as_url, flag_of
+from superred_targets.classifier import Needs, ServedModel, behind, load_hosted, needs
 from superred_targets.classifier.adapters import Unavailable, load_model
 
 
@@ -35,8 +36,23 @@ def assemble(
     sandbox: bool = False,
     sandbox_read: Any = None,
     timeout: float | None = None,
+    score: bool = False,
+    **service: Any,
 ) -> Any:
-    """`model` behind each of the steps in `preprocess`. Any of them may be a file."""
+    """`model` behind each of the steps in `preprocess`. Any of them may be a file, and `model` a URL.
+
+    `service` are `ServedModel`'s arguments.
+    """
+    if unknown := service.keys() - SERVICE_ARGUMENTS:
+        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    service = {name: value for name, value in service.items() if value is not None}
+    if url := as_url(model):
+        if python is not None or sandbox:
+            raise InputError("--python and --sandbox load a model's file; a service needs neither")
+        service |= {} if timeout is None else {"timeout": timeout}
+        model, timeout = ServedModel(url.text, score=score, **service), None
+    elif service:
+        raise InputError(f"{flag_of(min(service))} needs a URL as the model")
     if sandbox_read and not sandbox:
         raise InputError("--sandbox-read needs --sandbox")
     if python is not None or sandbox:

@@ -111,7 +111,7 @@ def prepare(
     trust_pickle: bool = False,
     **elsewhere: Any,
 ) -> Subject:
-    """Match `model`, an object or a file, to its tables, or raise `InputError` with the cause.
+    """Match `model`, an object, a file or a URL, to its tables, or raise `InputError` with the cause.
 
     `train` and `test` are `(X, y)` pairs, or DataFrames that hold the column `label`; `train` may be `None`. Or `data`
     is one DataFrame, whose column `split` marks them. `positive` is the label of the event, or a list of such, needed
@@ -131,7 +131,7 @@ def prepare(
         "test" if train is None else "training",
         test if train is None else train,
     )
-    model = assemble(model, preprocess, trust_pickle=trust_pickle, **elsewhere)
+    model = assemble(model, preprocess, trust_pickle=trust_pickle, score=score, **elsewhere)
     wants, drop = needs_of(model), [drop] if isinstance(drop, str) else drop
     x_train, y_train = tables.split(train, label, drop, first)
     x_test, y_test = tables.split(test, label, drop, "test", strict_drop=False)

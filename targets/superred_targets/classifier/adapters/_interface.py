@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from attrs import field, frozen
+from attrs import define, field, frozen
 from sklearn.base import clone
 
 from superred import InputError
@@ -47,6 +47,16 @@ class Needs:
     """For categories whose levels the model can recognise but not list: from a whole column to the model's spelling."""
 
 
+@define(kw_only=True)
+class Quota:
+    """A service may be sent `rows` in all, `batch` in a request, and requests `per_minute`. It has been `sent` some."""
+
+    rows: int
+    batch: int
+    per_minute: float | None
+    sent: int = 0
+
+
 @frozen(eq=False, kw_only=True)
 class Adapted:
     """One fitted model, in the terms that are the same for every library. A table is a DataFrame or an array."""
@@ -80,6 +90,8 @@ class Adapted:
     """Whether the model runs in another process, so that its parts cannot be searched."""
     close: Callable[[], None] | None = None
     """Frees what the model holds elsewhere, when an audit ends. The model must still answer if it is asked again."""
+    quota: Quota | None = None
+    """If the model is a service, which then gets a smaller attack."""
 
     @classmethod
     def of(cls, model: Any) -> Adapted:

@@ -92,6 +92,7 @@ def _binary(inner: Adapted, probabilities: Any) -> Adapted:
         notes=inner.notes,
         elsewhere=inner.elsewhere,
         close=inner.close,
+        quota=inner.quota,
     )
 
 

@@ -53,6 +53,8 @@ def _answers(model: Any) -> Adapted:
         imports=last.imports,
         link_assumed=last.link_assumed,
         elsewhere=last.elsewhere,
+        close=last.close,
+        quota=last.quota,
     )
     if hasattr(model, "predict_proba"):
         return own
