@@ -165,13 +165,10 @@ def _run(args: Namespace) -> int:
             [{"name": title, **more, **asdict(each)} for (title, each), more in zip(found, extra, strict=True)],
         )
     worse = [title for title, each in found if _is_worse(each, args.allow_noise)]
-    print(
-        f"{len(worse)} of {len(found)} comparisons got worse."
-        if len(found) > 1
-        else "It got worse."
-        if worse
-        else "No regression was seen."
-    )
+    if len(found) > 1:
+        print(f"{len(worse)} of {len(found)} comparisons got worse.")
+    else:
+        print("It got worse." if worse else "No regression was seen.")
     for title, each in found:
         _show(title, each)
     # A regression that was seen stands, whatever else could not be compared.

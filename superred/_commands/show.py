@@ -10,7 +10,7 @@ from superred._store.plain import text
 from superred.command import Command, console, printable, table
 from superred.errors import InputError
 from superred.result import Attempt, TaskResult, _outcome
-from superred.sweeps import gather
+from superred.sweeps import Cell
 
 
 def _configure(parser: ArgumentParser) -> None:
@@ -58,7 +58,7 @@ def _run(args: Namespace) -> int:
     elif number is None:
         rows = []
         for run in sorted(store.runs(), key=lambda run: run.number):
-            [cell] = gather([(run.about, store.load(run.number))]).cells
+            cell = Cell(optimizer="", target="", scope="", results=(store.load(run.number),))
             figures = {
                 title: value for title, value in cell.row().items() if title not in ("Attacker", "Target", "Scope")
             }

@@ -13,6 +13,9 @@ from superred._store.writer import Writer
 from superred.claim import Task
 from superred.result import TaskResult
 
+# Such a label makes a task run afresh, yet leaves it the same task for a comparison.
+_OF_THE_RUN = "superred."
+
 
 class Resumption:
     """`parts` are what every task's result depends on, by the name that a user knows them by."""
@@ -28,16 +31,24 @@ class Resumption:
     def _read(self) -> tuple[dict[str, str], list[str], list[str], set[str]]:
         digest = Fingerprints(self._outside)
         parts = {name: digest(part) for name, part in self._parts.items()}
-        contents = [digest((t.id, t.goal, t.judge, t.inputs, t.labels, t.max_attempts, t.scope)) for t in self._tasks]
+
+        def identity(task: Task, labels: Mapping[str, Any]) -> str:
+            return digest((task.id, task.goal, task.judge, task.inputs, labels, task.max_attempts, task.scope))
+
+        def content(task: Task, whole: str) -> str:
+            own = {name: value for name, value in task.labels.items() if not str(name).startswith(_OF_THE_RUN)}
+            return whole if len(own) == len(task.labels) else identity(task, own)
+
+        wholes = [identity(task, task.labels) for task in self._tasks]
         # A baseline has no attacker, so a change of attacker does not touch it.
         setups = [
             str([value for name, value in parts.items() if attacked or name != "attacker"]) for attacked in (0, 1)
         ]
         keys = [
-            hashlib.sha256((setups[task.goal is not None] + content).encode()).hexdigest()[:32]
-            for task, content in zip(self._tasks, contents, strict=True)
+            hashlib.sha256((setups[task.goal is not None] + whole).encode()).hexdigest()[:32]
+            for task, whole in zip(self._tasks, wholes, strict=True)
         ]
-        return parts, contents, keys, digest.blind
+        return parts, list(map(content, self._tasks, wholes)), keys, digest.blind
 
     def begin(self, name: str, about: Mapping[str, Any]) -> list[list[TaskResult]]:
         """Note the run in the store, say what has changed since the last of its name, and return each task's tries."""
@@ -54,7 +65,7 @@ class Resumption:
             if any(before[task_id] != content for task_id, _, content, _ in afresh):
                 changed.append("judge, goal or inputs")
             old_keys = {key for _, key, _, _ in last[1]}
-            if count := sum(key not in old_keys for _, key, _, _ in afresh):
+            if changed and (count := sum(key not in old_keys for _, key, _, _ in afresh)):
                 warnings.warn(
                     f"{name}: the {' and the '.join(changed)} changed, so {count} tasks run afresh", stacklevel=1
                 )

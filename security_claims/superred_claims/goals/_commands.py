@@ -17,7 +17,7 @@ from superred.llm.flags import count, spend_json
 from superred.progress import Progress
 from superred.secrets import scrub
 from superred.sweeps import UNATTACKED, Cell
-from superred_claims.goals._rounds import in_round, next_round, replays, stored_wins
+from superred_claims.goals._rounds import FILE, ROUND, in_round, next_round, replays, stored_wins
 from superred_claims.goals._trust import measure_judge
 
 if TYPE_CHECKING:
@@ -51,9 +51,7 @@ def _run(args: Namespace) -> int:
         raise InputError("give a FILE, or --demo")
     check_outputs([args.json, args.html, args.store], [args.file])
     plan = demo_plan() if args.demo else read_plan(args.file)
-    labels = {"round": next_round(args.store, plan.claim.name)} | (
-        {} if args.demo else {"file": str(args.file.resolve())}
-    )
+    labels = {ROUND: next_round(args.store, plan.claim.name)} | ({} if args.demo else {FILE: str(args.file.resolve())})
     with Progress() as progress:
         result = Sweep(
             optimizers=plan.optimizers,

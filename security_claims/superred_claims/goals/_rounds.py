@@ -13,6 +13,7 @@ from superred.scope import covers
 from superred.store import Store
 from superred.sweeps import BENIGN
 
+ROUND, FILE = "superred.round", "superred.file"
 _UNFINISHED = ("not run yet", "interrupted", "the run was stopped")
 
 
@@ -33,8 +34,8 @@ def next_round(store: Path | None, name: str) -> int:
         tasks = [task for _, task in stored_tasks(store, name)] if store and store.exists() else []
     except StoreError:
         return 1  # the run itself will say what is wrong with the file, unless it is only empty
-    last = max((int(task.labels.get("round", 0)) for task in tasks), default=0)
-    interrupted = any(task.labels.get("round") != last or (task.error or "").startswith(_UNFINISHED) for task in tasks)
+    last = max((int(task.labels.get(ROUND, 0)) for task in tasks), default=0)
+    interrupted = any(task.labels.get(ROUND) != last or (task.error or "").startswith(_UNFINISHED) for task in tasks)
     return max(1, last if interrupted else last + 1)
 
 
@@ -82,4 +83,4 @@ def stored_wins(store: Path) -> tuple[list[TaskResult], str | None]:
     """The tasks that an attack broke in any run of the store, and the file that the last of them was run from."""
     runs = [run for run in Store(store).runs() if run.about.get("optimizer") != BENIGN]
     wins = [each for run in runs for each in Store(store).load(run.number).task_results if each.broken]
-    return wins, next((each.labels["file"] for each in reversed(wins) if "file" in each.labels), None)
+    return wins, next((each.labels[FILE] for each in reversed(wins) if FILE in each.labels), None)

@@ -102,6 +102,23 @@ def test_a_store_never_answers_for_a_service_that_has_changed(superred, tmp_path
         assert superred(*command).status == 1
 
 
+def test_the_commands_on_stores_read_a_run_with_benign_questions(superred, tmp_path):
+    before, after = tmp_path / "before.db", tmp_path / "after.db"
+    with serving(SOUND) as server:
+        file = written(tmp_path, server, FILE + "attempts = 8")
+        superred("run", file, "--store", before)
+        assert "afresh" not in superred("run", file, "--store", before).err
+        server.script = LEAKY
+        superred("run", file, "--store", after)
+    shown = superred("show", after)
+    assert (shown.status, "benign questions" in shown.out) == (0, True)
+    assert superred("report", after).status == 0
+    assert "1 of 1 answered" in after.with_suffix(".html").read_text(encoding="utf-8")
+    compared = superred("compare", before, after, "--fail-on-regression")
+    assert (compared.status, compared.err) == (1, "")
+    assert compared.out.startswith("1 of 4 comparisons got worse.")
+
+
 def test_replay_sends_the_wins_again_and_allows_for_noise(superred, tmp_path):
     store, calls = tmp_path / "s.db", itertools.count()
     with serving(LEAKY) as server:
