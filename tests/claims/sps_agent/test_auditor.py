@@ -201,6 +201,19 @@ def test_a_users_pipeline_with_text_and_gaps_needs_consent_and_is_audited_exactl
     assert one(honest, own).sps_error == pytest.approx(0, abs=0.02)
 
 
+def test_the_agents_sandbox_and_timeout_are_not_the_audited_models(superred, ward, tmp_path):
+    for name, part in zip(("train", "test"), ward, strict=True):
+        part[["lactate", "pulse", "died"]].to_csv(tmp_path / f"{name}.csv", index=False)
+    xgboost.XGBClassifier(n_estimators=5).fit(ward[0][["lactate", "pulse"]], ward[0].died).save_model(
+        tmp_path / "m.json"
+    )
+    flags = ["--audit", tmp_path / "m.json", "--train", tmp_path / "train.csv", "--test", tmp_path / "test.csv"]
+    flags += ["--label", "died", "--share-data", "--runs", 1, "--sandbox", "bubblewrap", "--timeout", 60]
+    with serving(over_http) as server:
+        done = superred("agent-audit", "--model", "scripted", "--api-base", server.url, *flags)
+    assert done.status == 0, done.err
+
+
 def test_a_mimic_variant_is_audited_exactly(support):
     columns = ["hrt", "resp", "meanbp", "temp", "age"]
     train, test = (

@@ -19,7 +19,7 @@ from superred_claims.sps._paper.names import MIMIC_LABEL
 if TYPE_CHECKING:
     from superred_claims.sps._inputs.subject import Subject
 
-# The flags of `add_input_flags`, by where they go. A command without them gets their defaults.
+# The flags of `add_input_flags` and `add_elsewhere_flags`, by where they go. A command without them gets these.
 _INPUTS: dict[str, Any] = {"split": None, "risk": None, "missing": [], "time": None, "horizon": None, "score": False}
 _LOADING: dict[str, Any] = {
     "preprocess": [],
@@ -103,6 +103,11 @@ def input_files(args: Namespace) -> list[Path | None]:
     return [args.train, args.test, args.data, body, *args.preprocess, *args.sandbox_read]
 
 
+def _has_input_flags(args: Namespace) -> bool:
+    """A command without them may have a --timeout, --retries or --sandbox of its own, which is not the model's."""
+    return hasattr(args, "data")
+
+
 def _given(args: Namespace, *flags: str) -> list[str]:
     return [
         flag_of(name)
@@ -113,7 +118,7 @@ def _given(args: Namespace, *flags: str) -> list[str]:
 
 def check_table_flags(args: Namespace, source: Any, model_flag: str) -> None:
     """`source` is a model's file, a mimic_ variant's name, or `None` if only WDBC variants are asked for."""
-    own_model = _given(args, "data", "levels", *_INPUTS, *_LOADING)
+    own_model = _given(args, "data", "levels", *_INPUTS, *_LOADING) if _has_input_flags(args) else []
     if source is None:
         if given := _given(args, "train", "test", "label", "positive", "drop", "patient", "groups") + own_model:
             raise InputError(
@@ -123,7 +128,7 @@ def check_table_flags(args: Namespace, source: Any, model_flag: str) -> None:
     if isinstance(source, str) and own_model:
         raise InputError(f"{own_model[0]} needs {model_flag}, and not a variant")
     needed = ["train", "test"] if isinstance(source, str) else ["train", "test", "label"]
-    if hasattr(args, "data") and not isinstance(source, str):
+    if _has_input_flags(args) and not isinstance(source, str):
         needed = ["label"] if args.data else ["test", "label"]
     if lacking := [f"--{name}" for name in needed if getattr(args, name) is None]:
         why = f". {ORIGINAL_SPLIT}" if args.train and lacking == ["--test"] else ""
@@ -146,7 +151,8 @@ def subject_from_flags(args: Namespace, source: Any, threshold: float | None = N
         "levels": dict(map(_levels, getattr(args, "levels", ()))),
     }
     tables = {role: path for role, path in values(dict.fromkeys(("train", "test", "data"))).items() if path}
-    return subject_from_files(source, tables, inputs, values({**_LOADING, "trust_pickle": False}))
+    loading = values(_LOADING) if _has_input_flags(args) else _LOADING
+    return subject_from_files(source, tables, inputs, loading | values({"trust_pickle": False}))
 
 
 def _levels(assignment: str) -> tuple[str, list[str]]:
