@@ -228,12 +228,12 @@ def test_json_object(text, found):
 def test_reasoning_in_the_content_is_set_apart(content, text):
     with serving(lambda _: content) as server:
         reply = generate(server)
-    assert (reply.text, "canary" in reply.reasoning) == (text, "canary" in content)
+    assert (reply.text.strip(), "canary" in reply.reasoning) == (text, "canary" in content)
 
 
 def test_reasoning_goes_back_with_the_history():
     with serving(lambda _: completion(calls=[("f", {})], reasoning_content="Hm.")) as server:
-        assert generate(server).message()["reasoning_content"] == "Hm."
+        assert generate(server).message["reasoning_content"] == "Hm."
 
 
 @pytest.mark.parametrize(

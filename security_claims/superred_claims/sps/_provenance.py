@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import platform
-import sys
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import date
+from functools import cache
+from importlib import metadata
 from typing import Any
 
 from superred import TaskResult
 from superred_claims.sps._inputs.subject import Subject
 
-_LIBRARIES = ("superred", "numpy", "scipy", "pandas", "sklearn", "xgboost", "lightgbm", "onnxruntime")
+_LIBRARIES = ("superred", "numpy", "scipy", "pandas", "scikit-learn", "xgboost", "lightgbm", "onnxruntime")
 
 
 def about(subject: Subject, notes: Sequence[str], replaced: Collection[str]) -> dict[str, Any]:
@@ -33,11 +35,17 @@ def about(subject: Subject, notes: Sequence[str], replaced: Collection[str]) -> 
 
 def stamp() -> dict[str, Any]:
     """The metric that says when a task ran, and with which libraries. As a label it would keep a run from resuming."""
+    return {"stamp": {"date": date.today().isoformat(), "versions": dict(_versions())}}
+
+
+@cache
+def _versions() -> dict[str, str]:
+    """Of what is installed: what is imported differs between the processes that share an audit."""
     versions = {"python": platform.python_version()}
-    for module in _LIBRARIES:
-        if module in sys.modules:
-            versions[module.replace("sklearn", "scikit-learn")] = sys.modules[module].__version__
-    return {"stamp": {"date": date.today().isoformat(), "versions": versions}}
+    for library in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return versions
 
 
 def _about(results: Sequence[TaskResult]) -> dict[str, Any]:

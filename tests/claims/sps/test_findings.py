@@ -100,6 +100,7 @@ def test_the_true_risk_earns_production(sound):
             "rows": "the model is a function, so its file cannot be searched",
         },
         "accepted": {},
+        "risks_checked": None,
     }
 
 

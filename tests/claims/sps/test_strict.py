@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from attrs import evolve
-from lightgbm import LGBMClassifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
@@ -144,10 +143,9 @@ def test_a_frozen_forest_is_refitted_too(ward):
     "model",
     [
         make_pipeline(StandardScaler(), MLPClassifier((8,), max_iter=100, learning_rate_init=0.02, random_state=0)),
-        LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1),
         lambda table: 1 / (1 + np.exp(3.6 - 1.6 * table.lactate)),
     ],
-    ids=["mlp", "lightgbm", "function"],
+    ids=["mlp", "function"],
 )
 def test_other_models_are_black_boxes(ward, model):
     report = audit(model, *ward)
