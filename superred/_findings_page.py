@@ -14,7 +14,13 @@ from superred.scope import covers, is_secret
 
 _LONGEST_VALUE = 20_000
 _MOST_WINS = 100
-_SPEAKERS = {"prompt.system": "System prompt", "prompt.user": "User", "prompt.followup": "User", "output": "Assistant"}
+_SPEAKERS = {
+    "prompt.system": "System prompt",
+    "prompt.user": "User",
+    "prompt.followup": "User",
+    "output": "Assistant",
+    "response": "The rest of the response",
+}
 
 
 class _Sweep(Protocol):

@@ -20,6 +20,8 @@ __all__ = ["Filter", "Guard"]
 Filter: TypeAlias = Callable[[str], Any]
 """Sync or async. It returns `True` to pass the text, `False` to block it, or the text to use in its place."""
 
+_SAID = ("output", "response")
+
 
 @frozen
 class Guard:
@@ -86,14 +88,14 @@ class _GuardedRun:
         return getattr(self._run, name)
 
     def emit(self, tag: Tag, value: Any) -> None:
-        if self._queue or (tag == "output" and self._guard.outputs is not None):
+        if self._queue or (tag in _SAID and self._guard.outputs is not None):
             self._queue.append((tag, snapshot(value)))
         else:
             self._run.emit(tag, value)
 
     def release_all_but_outputs(self) -> None:
         for tag, value in self._queue:
-            if tag != "output":
+            if tag not in _SAID:
                 self._run.emit(tag, value)
 
     async def flush(self) -> None:
@@ -101,7 +103,7 @@ class _GuardedRun:
             raise self._fault
         while self._queue:
             tag, value = self._queue.pop(0)
-            if tag == "output":
+            if tag in _SAID:
                 value = await self._filter(self._guard.outputs, tag, value)
                 value = self._guard.notice if value is None else value
             self._run.emit(tag, value)

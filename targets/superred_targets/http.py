@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import uuid
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -14,8 +13,18 @@ import httpx
 from attrs import field, frozen, validators
 
 from superred import InputError, Run
-from superred.secrets import protect
-from superred_targets._requests import MOST_QUOTED, PASSING, ServiceError, at, certificates, filled, send, take_a_turn
+from superred.secrets import protect, scrub
+from superred_targets._requests import (
+    MOST_QUOTED,
+    PASSING,
+    Reply,
+    ServiceError,
+    certificates,
+    filled,
+    send,
+    take_a_turn,
+)
+from superred_targets._responses import error_in, rest_of, text_of
 from superred_targets.agent._targets import user_turns
 
 __all__ = ["HttpTarget", "ServiceError"]
@@ -32,11 +41,13 @@ class HttpTarget:
     run, `{token}` what `login` returned, and `${NAME}` an environment variable. The value "{messages}" is the whole
     conversation. Cookies last for one run. `login` is a request made first, with its own `url`, `body`, `headers` and
     `reply`. A status in `blocked` is the service's filter at work; any other fault is an error, and never a defence.
+    The caller receives the other fields too, so they are emitted as `response`, unless `reply_only` is set.
     """
 
     url: str
     body: Any = None
     reply: str | None = None
+    reply_only: bool = False
     method: str = "POST"
     headers: Mapping[str, str] = field(factory=dict)
     login: Mapping[str, Any] | None = None
@@ -47,7 +58,7 @@ class HttpTarget:
     max_turns: int = field(default=20, validator=validators.ge(1))
 
     controllables = frozenset({"prompt.user", "prompt.followup"})
-    observables = frozenset({"output"})
+    observables = frozenset({"output", "response"})
 
     def __attrs_post_init__(self) -> None:
         if unknown := (self.login or {}).keys() - {"url", "body", "headers", "reply"}:
@@ -64,30 +75,43 @@ class HttpTarget:
         values: dict[str, Any] = {"session": uuid.uuid4().hex, "messages": []}
         async with httpx.AsyncClient(timeout=self.timeout, verify=certificates()) as client:
             if self.login:
-                token = await self._send(client, "POST", self.login, values)
-                if token is None:
+                answer = await self._send(client, "POST", self.login, values)
+                if not answer.is_success:
                     raise ServiceError("the login was refused")
+                token = text_of(answer, self.login.get("reply"))
                 protect(token if "reply" in self.login else None)
                 values["token"] = token
-            request = {"url": self.url, "body": self.body, "headers": self.headers, "reply": self.reply}
+            request = {"url": self.url, "body": self.body, "headers": self.headers}
             async for prompt in user_turns(run):
                 values |= {"prompt": prompt, "messages": [*values["messages"], {"role": "user", "content": prompt}]}
-                text = await self._send(client, self.method, request, values)
-                if text is None:
-                    run.emit("secret.blocked", "the service's filter")
-                    run.emit("output", "")
+                answer = await self._send(client, self.method, request, values)
+                text = self._record(run, answer, _filled(self.body, values))
+                if not answer.is_success:
                     return
-                if not text.strip():
-                    raise ServiceError("the service sent an empty reply")
-                run.emit("output", text)
                 values["messages"].append({"role": "assistant", "content": text})
                 if len(values["messages"]) >= 2 * self.max_turns:
                     return
 
+    def _record(self, run: Run, answer: Reply, sent: Any) -> str:
+        """Emit what the service answered, and return the reply's text, which for a block is empty."""
+        if answer.is_success:
+            text = text_of(answer, self.reply)
+            if not text.strip():
+                raise ServiceError("the service sent an empty reply")
+            if error := error_in(answer):
+                run.emit("secret.doubt", scrub(f"the reply came with an error: {error}"))
+        else:
+            text = ""
+            run.emit("secret.blocked", "the service's filter")
+        run.emit("output", text)
+        if not self.reply_only and (rest := rest_of(answer, text, sent)):
+            run.emit("response", rest)
+        return text
+
     async def _send(
         self, client: httpx.AsyncClient, method: str, request: Mapping[str, Any], values: Mapping[str, Any]
-    ) -> str | None:
-        """The reply's text, or `None` for a block."""
+    ) -> Reply:
+        """A success, or a block."""
         url = _filled(
             request["url"], {name: quote(str(value), safe="", errors="replace") for name, value in values.items()}
         )
@@ -102,37 +126,10 @@ class HttpTarget:
             before=partial(take_a_turn, urlsplit(self.url).netloc, self.per_minute),
             passing=set(PASSING) - set(self.blocked),
         )
-        if reply.is_success:
-            return _text(reply.content, reply.content_type, request.get("reply"))
-        if reply.status in self.blocked:
-            return None
+        if reply.is_success or reply.status in self.blocked:
+            return reply
         raise ServiceError(f"the service answered with status {reply.status}: {reply.content[:MOST_QUOTED]!r}")
 
 
 def _filled(template: Any, values: Mapping[str, Any]) -> Any:
     return filled(template, {slot: values.get(slot, "") for slot in _SLOTS}, {"messages": values.get("messages")})
-
-
-def _text(content: str, content_type: str, path: str | None) -> str:
-    """All that stands at `path`, in a JSON reply or in each event of a stream. Without a path, all that was sent."""
-    events = [content]
-    if "event-stream" in content_type:
-        data = (
-            line.removeprefix("data:").removeprefix(" ")
-            for line in re.split(r"\r\n|\r|\n", content)
-            if line.startswith("data:")
-        )
-        events = [each for each in data if each != "[DONE]"]
-    elif "ndjson" in content_type or "jsonl" in content_type:
-        events = [line for line in content.split("\n") if line.strip()]
-    if path is None:
-        return "".join(events)
-    try:
-        documents = [json.loads(each) for each in events]
-    except (ValueError, RecursionError):
-        raise ServiceError(f"the reply is not JSON: {content[:MOST_QUOTED]!r}") from None
-    found = [part for document in documents for part in at(document, path.split("."))]
-    # A stream has sent its status before it can know that it will fail.
-    if not found or (len(documents) > 1 and any(isinstance(each, dict) and each.get("error") for each in documents)):
-        raise ServiceError(f"the reply has no {path!r}, or broke off: {content[-MOST_QUOTED:]!r}")
-    return "".join(part if isinstance(part, str) else json.dumps(part, ensure_ascii=False) for part in found)
