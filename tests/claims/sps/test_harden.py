@@ -13,7 +13,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
-from sklearn.impute import KNNImputer
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -24,7 +24,7 @@ import clinical
 from browser import opened
 from superred import InputError
 from superred_claims import sps
-from superred_claims.sps._harden import remedies
+from superred_claims.sps._harden import hardening, remedies
 from superred_claims.sps._harden.draft import first_draft, fitted
 from superred_claims.sps._harden.source import rebuilding_code
 
@@ -47,6 +47,11 @@ def rebuilt(code, columns=NUMBERS, **names):
     names |= {"X": TRAIN[columns], "y": TRAIN.died}
     exec(code, names)
     return names["model"]
+
+
+@pytest.fixture(scope="module")
+def mended():
+    return sps.harden(subject_of(weighted()), BRIEF, same_family=True)
 
 
 def test_a_model_with_two_faults_is_mended_from_the_command(superred, tmp_path, monkeypatch):
@@ -96,14 +101,13 @@ def test_a_model_with_two_faults_is_mended_from_the_command(superred, tmp_path, 
         assert page.locator("figure > svg").count() == 1
 
 
-def test_the_test_rows_do_not_change_the_choice_and_can_refuse_it():
-    honest = sps.harden(subject_of(weighted()), BRIEF, same_family=True)
+def test_the_test_rows_do_not_change_the_choice_and_can_refuse_it(mended):
     # Here the weighted model's risks are right, so taking its weights away does harm.
     risk = weighted().fit(TRAIN[NUMBERS], TRAIN.died).predict_proba(TEST[NUMBERS])[:, 1]
     other = TEST.assign(died=(np.random.default_rng(0).random(len(TEST)) < risk).astype(int))
     refused = sps.harden(subject_of(weighted(), test=other), BRIEF, same_family=True)
-    assert (refused.choice, refused.candidates) == (honest.choice, honest.candidates)
-    assert (honest.improved, refused.model, refused.code) == (True, None, None)
+    assert (refused.choice, refused.candidates) == (mended.choice, mended.candidates)
+    assert (mended.improved, refused.model, refused.code) == (True, None, None)
     assert "of net benefit" in refused.reason
 
 
@@ -176,6 +180,38 @@ def test_the_challenger_takes_the_same_table_with_its_text_and_gaps():
     [draft] = remedies.Challenger().propose(first_draft(setup), setup).values()
     risk = rebuilt(rebuilding_code(draft.model), columns).predict_proba(TEST[columns])[:, 1]
     np.testing.assert_allclose(fitted(draft, subject, "challenger").risk, risk)
+
+
+@pytest.mark.parametrize("columns", [["albumin"], ["lactate", "albumin"]])
+def test_the_challenger_takes_the_models_marker_for_a_gap(columns):
+    train, test = (table.fillna({"albumin": -999}) for table in (TRAIN, TEST))
+    trees = XGBClassifier(n_estimators=2, missing=-999, n_jobs=1).fit(train[columns], train.died)
+    subject = sps.prepare(trees, train, test, label="died")
+    setup = sps.Setup(subject, BRIEF)
+    filling, provable = remedies.Challenger().propose(first_draft(setup), setup).values()
+    on_gaps = make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), LogisticRegression())
+    risk = on_gaps.fit(TRAIN[columns], TRAIN.died).predict_proba(TEST[columns])[:, 1]
+    np.testing.assert_allclose(fitted(filling, subject, "challenger").risk, risk)
+    assert sps.Setup(fitted(provable, subject, "challenger"), BRIEF).black_box is None
+    assert "takes -999 in albumin for a measurement" in provable.notes[0]
+
+
+def test_the_code_says_which_labels_the_better_model_learned(mended):
+    assert "# y is 1 where died is 1, and 0 elsewhere." in mended.code
+    train, test = (table.rename(columns={"ward": "wa\nrd"}) for table in (TRAIN, TEST))
+    model = LogisticRegression(max_iter=1000).fit(train[NUMBERS], train["wa\nrd"])
+    subject = sps.prepare(model, train, test, label="wa\nrd", positive=["icu", "surgical"])
+    code = rebuilding_code(LogisticRegression(), hardening._labels(subject))
+    assert code.splitlines()[1] == "# y is 1 where wa rd is icu or surgical, and 0 elsewhere."
+
+
+def test_the_better_model_is_said_to_hold_the_preprocessing(mended, superred, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("superred_claims.sps._cli.audit.subjects", lambda *_: [None])
+    monkeypatch.setattr(sps, "harden", lambda *_, **__: mended)
+    tables = "--train=a.csv", "--test=b.csv", "--label=died"
+    run = superred("harden", "m.skops", *tables, "--preprocess=scaler.skops", "--out=better.pkl")
+    assert "audit it without --preprocess" in run.out
 
 
 def test_the_code_rebuilds_awkward_settings():

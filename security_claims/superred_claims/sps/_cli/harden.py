@@ -7,6 +7,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from superred import Command, InputError
 from superred.command import console, printable, say, write_json
 from superred.files import write_file
@@ -15,6 +17,10 @@ from superred_claims.sps._cli import audit
 from superred_claims.sps._inputs.url import as_url
 
 _FORMATS = (".skops", ".joblib", ".pkl")
+_PREPROCESSED = (
+    "The better model does its own preprocessing. Give it the raw columns, and audit it without --preprocess: "
+    "columns that are prepared twice give wrong risks."
+)
 
 
 def _configure(parser: ArgumentParser) -> None:
@@ -79,6 +85,8 @@ def _run(args: Namespace) -> int:
         [subject] = audit.subjects(args, progress)
         options = {"say": progress.step, "plugins": [progress], "store": args.store}
         hardening = sps.harden(subject, profile, same_family=args.same_family, losses=losses, **options)
+    if args.preprocess and hardening.improved:
+        hardening = evolve(hardening, notes=[_PREPROCESSED, *hardening.notes])
     code, ranges = _beside(args.out)
     try:
         if hardening.code is not None:

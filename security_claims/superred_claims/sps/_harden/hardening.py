@@ -131,7 +131,7 @@ def harden(
         model=better.classifier.model,
         reason=f"The model {choice} is better on the test rows: {_gain(change)}.",
         notes=[*result.notes, *draft.notes, VALIDATE],
-        code=rebuilding_code(_deciding(draft, subject)),
+        code=rebuilding_code(_deciding(draft, subject), _labels(subject)),
     )
 
 
@@ -156,6 +156,14 @@ def _deciding(draft: Draft, subject: Subject) -> Any:
     return FixedThresholdClassifier(
         draft.model, threshold=draft.threshold, pos_label=event, response_method="predict_proba"
     )
+
+
+def _labels(subject: Subject) -> str:
+    """What the better model learned from. That is not the label column where classes or times were reduced to two."""
+    classifier = subject.classifier
+    classes = np.asarray(classifier.adapted.needs.classes or (0, 1)).tolist()
+    event, other = classes[classifier.event], classes[1 - classifier.event]
+    return f"{event!r} where {subject.label or 'the label'} is {subject.event}, and {other!r} elsewhere"
 
 
 def _blocking(report: Report) -> dict[str, str]:

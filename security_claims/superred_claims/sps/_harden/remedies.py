@@ -212,17 +212,43 @@ class Challenger:
     same_family = False
 
     def propose(self, draft: Draft, setup: Setup) -> Mapping[str, Draft]:
-        classifier = setup.subject.classifier
-        keys = np.array(classifier.columns.names if classifier.named else range(len(classifier.columns.names)), object)
-        numbers, categories = (
-            keys[chosen].tolist() for chosen in (~classifier.columns.categorical, classifier.columns.categorical)
-        )
-        steps = [SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler()]
-        if categories:
-            parts = [
-                ("numbers", make_pipeline(*steps), numbers),
-                ("categories", OneHotEncoder(handle_unknown="ignore"), categories),
-            ]
-            steps = [ColumnTransformer(parts, sparse_threshold=0)]
-        model = make_pipeline(*steps, LogisticRegression(max_iter=2000))
-        return {"replaced by a logistic regression": Draft(model=model, threshold=draft.threshold)}
+        name, markers = "replaced by a logistic regression", _gap_markers(setup)
+        proposals = {name: Draft(model=_regression(setup, markers), threshold=draft.threshold)}
+        names = setup.subject.classifier.columns.names
+        if marked := [f"{marker:g} in {names[column]}" for column, marker in markers.items() if marker is not None]:
+            # Nothing can be proved behind an imputer of a marker, so that one cannot replace a model that has proofs.
+            note = (
+                f"The regression takes {', '.join(marked)} for a measurement, so it learns little from the real "
+                "values there. For a better one, leave the gaps empty, retrain, and harden again."
+            )
+            model = _regression(setup, dict.fromkeys(markers))
+            proposals[f"{name} that takes markers for numbers"] = Draft(
+                model=model, threshold=draft.threshold, notes=(note,)
+            )
+        return proposals
+
+
+def _regression(setup: Setup, markers: Mapping[int, float | None]) -> Pipeline:
+    """Each numeric column's gaps, which are its marker or else NaN, are filled with its median."""
+    classifier = setup.subject.classifier
+    keys = np.array(classifier.columns.names if classifier.named else range(len(classifier.columns.names)), object)
+    regression = LogisticRegression(max_iter=2000)
+    parts = []
+    for marker in dict.fromkeys(markers.values()):
+        name, gap = ("numbers", np.nan) if marker is None else (f"numbers with {marker:g} for a gap", marker)
+        steps = [SimpleImputer(missing_values=gap, strategy="median", keep_empty_features=True), StandardScaler()]
+        columns = [column for column in markers if markers[column] == marker]
+        if len(columns) == len(keys):
+            return make_pipeline(*steps, regression)
+        parts.append((name, make_pipeline(*steps), keys[columns].tolist()))
+    if categories := keys[classifier.columns.categorical].tolist():
+        parts.append(("categories", OneHotEncoder(handle_unknown="ignore"), categories))
+    return make_pipeline(ColumnTransformer(parts, sparse_threshold=0), regression)
+
+
+def _gap_markers(setup: Setup) -> dict[int, float | None]:
+    """By the position of each numeric column, the number that the audited model gets for a gap; `None` for NaN."""
+    columns = setup.subject.classifier.columns
+    numeric = np.flatnonzero(~columns.categorical).tolist()
+    gaps = columns.only(numeric).decode(np.full((1, len(numeric)), np.nan)).to_numpy(float, na_value=np.nan)
+    return {column: None if np.isnan(gap) else float(gap) for column, gap in zip(numeric, gaps.flat, strict=True)}

@@ -15,11 +15,11 @@ _WIDTH = 100
 _INDENT = "    "
 
 
-def rebuilding_code(model: Any) -> str:
-    """It expects `X` and `y`, the training table and labels, and `original` if the audited model is kept inside."""
+def rebuilding_code(model: Any, labels: str = "its labels") -> str:
+    """It expects the training table `X`, its `labels` as `y`, and `original` if the audited model is kept inside."""
     imports: set[str] = set()
     expression = _source(model, imports, 0)
-    expects = "X and y are the training table and its labels, as the audited model took them."
+    expects = f"X is the training table, as the audited model took it.\n# y is {' '.join(labels.split())}."
     if "FrozenEstimator(original)" in expression:
         expects += "\n# `original` is the audited model, as a scikit-learn estimator."
     return "\n".join([f"# {expects}", *sorted(imports), "", f"model = {expression}", "model.fit(X, y)", ""])
