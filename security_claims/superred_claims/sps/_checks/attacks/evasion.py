@@ -94,8 +94,8 @@ class Evasion:
                 "severe" if grave and least_lost > min(self.skill_lost, self.skill_lost_severe) else "warning",
                 f"Changes within the threat model take AUROC from {clean:.2f} to {attacked:.2f}, which is "
                 f"{'all' if lost >= 1 else f'{lost:.0%}'} of the model's skill. Whether a patient is flagged then "
-                "depends on small errors in the record. Try a logistic model, shallower trees or larger leaves, or "
-                "monotone constraints.",
+                "depends on small errors in the record. Try shallower trees, larger leaves, monotone constraints or a "
+                "logistic model; in a regression, drop the weakest columns.",
                 blocks=grave,
             )
         if worst.refuted:
