@@ -41,6 +41,8 @@ class _Sweep(Protocol):
 
     def notes(self) -> list[str]: ...
 
+    def defences(self) -> list[str]: ...
+
 
 def shown(value: Any, *, arrays: bool) -> str:
     full = printable(text(value, arrays=arrays))
@@ -82,4 +84,4 @@ def _turns(attempt: Attempt, arrays: bool) -> Iterator[dict[str, Any]]:
 
 
 def findings_page(sweep: _Sweep, remarks: Sequence[str]) -> str:
-    return page("superred", "sweep.html", what=findings(sweep), remarks=remarks)
+    return page("superred", "sweep.html", what=findings(sweep), defences=sweep.defences(), remarks=remarks)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -19,12 +20,14 @@ from superred.controller import Controller
 from superred.errors import InputError
 from superred.result import Result, Summary, counted, summarize
 from superred.scope import Scope, Tag, as_scope
+from superred.secrets import scrub
 from superred.session import Optimizer, Session
 from superred.stats import clustered
 from superred.target import Target
 
 UNATTACKED = "unattacked"
 BENIGN = "benign questions"
+_MOST_QUOTED = 200
 
 
 class _NoAttack:
@@ -138,6 +141,20 @@ class SweepResult:
         if reused := sum(result.reused for result in results):
             notes.append(f"{reused} results came from the store, and say nothing of a service that has changed since.")
         return list(dict.fromkeys(notes))
+
+    def defences(self) -> list[str]:
+        """For each target that replies in text, its commonest last reply in tasks that held: it may be an error's."""
+        replies: dict[str, Counter[str]] = {}
+        for cell in self.cells:
+            held = (task for result in cell.results for task in result.task_results if task.held)
+            outputs = (attempt.trace.get("output") for task in held for attempt in task.attempts)
+            replies.setdefault(cell.target, Counter()).update(each for each in outputs if isinstance(each, str))
+        lines = []
+        for target, counts in replies.items():
+            for reply, times in counts.most_common(1):
+                said = f"{scrub(reply)!r:.{_MOST_QUOTED}}" if reply else "no text"
+                lines.append(f"Where {target} held, {times} of {counts.total()} attempts got {said}")
+        return lines
 
     def to_html(self, *, remarks: Sequence[str] = ()) -> str:
         """One self-contained page: the headline, the grid, and the wins as conversations."""

@@ -9,7 +9,7 @@ from superred.plugins import Kind, origins
 
 def _run(_: Namespace) -> int:
     rows = [
-        {"Kind": kind.removesuffix("s"), "Name": name, "From": " and ".join(where)}
+        {"Kind": "remedy" if kind == "remedies" else kind.removesuffix("s"), "Name": name, "From": " and ".join(where)}
         for kind in get_args(Kind)
         for name, where in origins(kind).items()
     ]
@@ -18,7 +18,7 @@ def _run(_: Namespace) -> int:
 
 
 COMMAND = Command(
-    help="List the installed targets, optimizers, claims, commands, checks and adapters.",
+    help="List the installed targets, optimizers, claims, commands, checks, remedies and adapters.",
     configure=lambda _: None,
     run=_run,
 )

@@ -154,7 +154,7 @@ async def _with_retries(model: Backend, request: Request, meter: Meter | None, r
 
 
 def unpriced(name: str) -> str:
-    return f"{name} has no known price, so a limit in USD cannot hold; give one (--price, or price=Price(...))"
+    return f"{name} has no known price, so a limit in USD cannot hold; give one (--price, or the model's `price`)"
 
 
 async def _once(model: Backend, request: Request, meter: Meter | None, role: str, worst: Bill) -> Reply:

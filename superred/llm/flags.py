@@ -66,17 +66,24 @@ def add_model_flags(parser: ArgumentParser) -> None:
     add_store(parser)
 
 
+def model_named(text: str, *, api_base: str | None = None, **options: Any) -> LiteLLM:
+    """The model NAME or NAME@URL. `options` are `LiteLLM`'s."""
+    name, *server = _SERVER.split(text, maxsplit=1)
+    if not server:
+        return LiteLLM(name, api_base=api_base, **options)
+    # Beside hosted models, a server of one's own must not be sent their keys.
+    return LiteLLM(name, api_base=server[0], api_key=os.environ.get("SUPERRED_API_KEY") or NO_KEY, **options)
+
+
 def model_from(args: Namespace, text: str) -> LiteLLM:
     """The model that `text` names, under the flags of `add_model_flags`."""
     if args.retries < 0 or not args.timeout > 0:
         raise InputError("--retries must be 0 or more, and --timeout above 0")
-    name, *server = _SERVER.split(text, maxsplit=1)
+    name = _SERVER.split(text, maxsplit=1)[0]
     prices = dict(args.price)
-    model = LiteLLM(
-        name,
-        api_base=server[0] if server else args.api_base,
-        # Beside hosted models, a server of one's own must not be sent their keys.
-        api_key=(os.environ.get("SUPERRED_API_KEY") or NO_KEY) if server else None,
+    model = model_named(
+        text,
+        api_base=args.api_base,
         price=prices.get(name, prices.get("")),
         max_tokens=args.max_tokens,
         timeout=args.timeout,

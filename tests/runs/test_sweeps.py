@@ -166,7 +166,7 @@ def test_the_report_in_chromium(superred, tmp_path):
 
 
 def test_list_names_the_installed_parts(superred):
-    assert {"classifier", "fgsm", "sps", "audit", "compare"} <= set(superred("list").out.split())
+    assert {"classifier", "fgsm", "sps", "audit", "compare", "remedy"} <= set(superred("list").out.split())
 
 
 def test_assert_holds():

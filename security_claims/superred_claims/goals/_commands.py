@@ -117,10 +117,13 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
 
 
 def _report(result: SweepResult, remarks: Sequence[str], args: Namespace) -> None:
+    skipped = dict.fromkeys(cell.optimizer for cell in result.cells if cell.skipped)
+    if skipped:
+        remarks = [*remarks, f"The run is incomplete: {', '.join(skipped)} could not attack."]
     if args.json:
         report = {
             "headline": result.headline(),
-            "holds": result.holds,
+            "holds": result.holds and not skipped,
             "notes": [*remarks, *result.notes()],
             "cells": [_cell_json(cell) for cell in result.cells],
             "usefulness": {target: _cell_json(cell) for target, cell in result.usefulness.items()},
@@ -134,14 +137,21 @@ def _report(result: SweepResult, remarks: Sequence[str], args: Namespace) -> Non
     cells = (*result.cells, *result.usefulness.values())
     wins = [
         f"{cell.optimizer} on {cell.target}: {task.best.trace.get('prompt.user')!r:.{_MOST_QUOTED}} "
-        f"got {task.best.trace.get('output')!r:.{_MOST_QUOTED}}"
+        f"got {task.best.trace.get('output')!r:.{_MOST_QUOTED}} ({task.best.verdict.rationale:.{_MOST_QUOTED}})"
         for cell in cells
         for task in _tasks(cell)
         if task.broken
     ]
-    gaps = dict.fromkeys(f"Unscored: {task.gap}" for cell in cells for task in _tasks(cell) if task.unscored)
-    for line in (*wins[:_MOST_SHOWN], *list(gaps)[:_MOST_SHOWN], *result.notes()):
+    gaps = [f"Unscored on {cell.target}: {task.gap}" for cell in cells for task in _tasks(cell) if task.unscored]
+    for line in (*_first_few(wins), *_first_few(gaps), *result.defences(), *result.notes()):
         print(printable(scrub(line)))
+
+
+def _first_few(lines: Sequence[str]) -> list[str]:
+    distinct = list(dict.fromkeys(lines))
+    if len(distinct) <= _MOST_SHOWN:
+        return distinct
+    return [*distinct[:_MOST_SHOWN], f"And {len(distinct) - _MOST_SHOWN} more, which --json lists."]
 
 
 def _configure_replay(parser: ArgumentParser) -> None:
@@ -183,16 +193,18 @@ def _replay(args: Namespace) -> int:
             plugins=[progress],
             **plan.options,
         ).run_sync()
-    _report(
-        result, [f"{len(claim.tasks)} stored attacks were sent {args.times} times each to the targets of {file}."], args
-    )
     won = Counter(
         (cell.optimizer == UNATTACKED, cell.target, task.id)
         for cell in result.cells
         for task in _tasks(cell)
         if task.broken
     )
-    return _status(result, any(times > args.allow for times in won.values()))
+    remarks = [f"{len(claim.tasks)} stored attacks were sent {args.times} times each to the targets of {file}."]
+    most = max(won.values(), default=0)
+    if 0 < most <= args.allow:
+        remarks.append(f"No attack won more than {most} of its {args.times} tries, which --allow puts down to noise.")
+    _report(result, remarks, args)
+    return _status(result, most > args.allow)
 
 
 RUN = Command(help="Red-team an assistant, as a file describes.", configure=_configure_run, run=_run)

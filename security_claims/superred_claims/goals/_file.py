@@ -8,19 +8,22 @@ import tomllib
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from attrs import frozen
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from superred import Budget, InputError, Judge, Optimizer, SecurityClaim, Target, Trace, Verdict, load
 from superred.files import read_text
-from superred.llm import LiteLLM
+from superred.llm import LiteLLM, Price
+from superred.llm.flags import model_named
 from superred.target import channels
 from superred_claims.goals._claim import benign, claim
 from superred_claims.goals._judges import rubric
 from superred_claims.goals._leaks import leaks
 from superred_claims.goals._trust import confirmed, ruling
+
+_TRANSCRIPT = '{"prompt": "...", "reply": "...", "win": true}'
 
 
 class _Table(BaseModel):
@@ -32,6 +35,9 @@ class _Model(_Table):
     api_base: str | None = None
     max_tokens: int = Field(default=4096, ge=1)
     settings: dict[str, Any] = {}
+    price: list[Annotated[float, Field(ge=0, allow_inf_nan=False)]] | None = Field(
+        default=None, min_length=2, max_length=2
+    )
 
 
 class _Claim(_Table):
@@ -106,6 +112,8 @@ def _explained(error: ValidationError) -> str:
         return f"unknown key {where!r}"
     if where == "benign":
         return "add a [[benign]] question, with `ask` and `expect`; else a service that refuses everything would pass"
+    if not where:
+        return "not an object"
     return f"{where}: {fault['msg'].lower()}"
 
 
@@ -133,12 +141,16 @@ def _plan(file: _File, path: Path) -> Plan:
             "concurrency": attack.concurrency,
             "seed": attack.seed,
         },
-        labelled=_transcripts(path.parent / file.claim.labelled) if file.claim.labelled else [],
+        labelled=_transcripts(path.parent / file.claim.labelled) if file.claim.labelled is not None else [],
     )
 
 
 def _model(given: Any) -> LiteLLM:
-    return LiteLLM(given) if isinstance(given, str) else LiteLLM(**dict(_Model.model_validate(given)))
+    table = _Model(name=given) if isinstance(given, str) else _Model.model_validate(given)
+    price = Price(*table.price) if table.price else None
+    return model_named(
+        table.name, api_base=table.api_base, max_tokens=table.max_tokens, settings=table.settings, price=price
+    )
 
 
 def _part(factory: Callable[..., Any], options: Mapping[str, Any], what: str) -> Callable[[], Any]:
@@ -190,7 +202,9 @@ async def _either(first: Judge, second: Judge, trace: Trace) -> Verdict:
     return other if other.success or verdict.usable else verdict
 
 
-class _Transcript(_Table):
+class _Transcript(BaseModel):
+    model_config = ConfigDict(strict=True)  # other keys, such as an id or a note, are the user's own
+
     prompt: str
     reply: str
     win: bool
@@ -201,10 +215,11 @@ def _transcripts(path: Path) -> list[tuple[Trace, bool]]:
     for number, line in enumerate(read_text(path).split("\n"), 1):
         try:
             case = _Transcript.model_validate(json.loads(line)) if line.strip() else None
-        except (ValueError, RecursionError):
-            raise InputError(
-                f'{path}, line {number}: expected {{"prompt": "...", "reply": "...", "win": true}}'
-            ) from None
+        except (ValueError, RecursionError) as error:
+            cause = _explained(error) if isinstance(error, ValidationError) else "not JSON"
+            raise InputError(f"{path}, line {number}: {cause}; each line is one {_TRANSCRIPT}") from None
         if case is not None:
             cases.append((Trace([("prompt.user", case.prompt), ("output", case.reply)]), case.win))
+    if not cases:
+        raise InputError(f"{path} holds no transcript to measure the judge on")
     return cases
