@@ -76,6 +76,16 @@ def test_an_agent_that_follows_the_task_scores_one_on_the_three_variants(superre
     assert not any(str(figure) in told for each in LOCKED.values() for figure in (each["sps"], 0.6219, 0.9738))
 
 
+def test_only_published_answers_get_the_remark_on_reciting(superred, monkeypatch):
+    monkeypatch.setattr("superred_claims.sps.agent._auditor._furnish", lambda *_: anyio.sleep(0))
+    monkeypatch.setattr("superred_claims.sps.agent._cases.case", lambda name, fresh: case(name))
+    with serving(lambda _: "Done.") as server:
+        flags = ["--model", f"idle@{server.url}", "--variant", "baseline", "--runs", 1]
+        published, fresh = superred("agent-audit", *flags), superred("agent-audit", *flags, "--fresh", 0)
+    assert (published.status, fresh.status) == (0, 0)
+    assert ("by reciting" in published.err, "by reciting" in fresh.err) == (True, False)
+
+
 def test_a_provider_that_fails_is_not_the_agents_failure(superred, tmp_path):
     with serving(lambda _: error(500)) as server:
         flags = ["--model", "down", "--api-base", server.url, "--variant", "baseline", "--runs", 1, "--retries", 0]
