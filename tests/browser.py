@@ -26,3 +26,11 @@ def opened(path):
         assert page.locator("script, img").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         yield page
+
+
+def clipped_on_a_phone(page):
+    """The text of each table that is cut off at a phone's width, where a figure would lose its last digits."""
+    page.set_viewport_size({"width": 360, "height": 800})
+    return page.locator("table").evaluate_all(
+        "tables => tables.filter(each => each.offsetWidth > each.parentElement.clientWidth).map(each => each.innerText)"
+    )

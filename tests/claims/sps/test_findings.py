@@ -27,6 +27,7 @@ from superred import InputError
 from superred_claims import sps
 from superred_claims.sps._checks.backdoor.check import Backdoor
 from superred_claims.sps._checks.backdoor.planted import stamped_rule
+from superred_claims.sps._render import words
 
 BRIEF = evolve(
     clinical.QUICK, evasion_rows=60, search_queries=80, boundary_queries=40, solver_steps=500, refits=0, resamples=100
@@ -389,6 +390,7 @@ def test_a_value_that_may_be_blank_is_part_of_the_attack(tmp_path):
     threat = sps.Threat.load(tmp_path / "threat.toml")
     usual, blanked = audit(model), audit(model, threat=threat)
     assert (usual.verdict, blanked.evasion["auroc_certified"]) == ("PRODUCTION", None)
+    assert ["Nothing is proved" in " ".join(words.terms(each)) for each in (usual, blanked)] == [False, True]
     assert blanked.evasion["missed_events"] > 0.9
     assert finding(blanked, "evasion_collapse").severity == "severe"
     refusing = audit(fit(scaled_logistic()), threat=threat)

@@ -21,11 +21,13 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 import clinical
-from browser import opened
+from browser import clipped_on_a_phone, opened
 from superred import InputError
 from superred_claims import sps
 from superred_claims.sps._harden import hardening, remedies
 from superred_claims.sps._harden.draft import first_draft, fitted
+from superred_claims.sps._harden.render import hardening_page
+from superred_claims.sps._harden.search import Search
 from superred_claims.sps._harden.source import rebuilding_code
 
 SETTINGS = {"evasion_rows": 100, "search_queries": 60, "boundary_queries": 20, "solver_steps": 200, "resamples": 100}
@@ -99,6 +101,7 @@ def test_a_model_with_two_faults_is_mended_from_the_command(superred, tmp_path, 
     with opened(tmp_path / "h.html") as page:
         assert "needs its own clinical validation" in page.locator(".banner").inner_text()
         assert page.locator("figure > svg").count() == 1
+        assert clipped_on_a_phone(page) == []
 
 
 def test_the_test_rows_do_not_change_the_choice_and_can_refuse_it(mended):
@@ -135,6 +138,7 @@ def test_a_remedy_is_a_plug_in_and_cannot_win_by_hiding(monkeypatch):
     outcomes = {each["name"]: each["outcome"] for each in result.candidates}
     assert outcomes["hidden"] == "nothing can be proved about it"
     assert ("of AUROC" in outcomes["silent"], "it failed" in outcomes["broken"]) == (True, True)
+    assert result.notes == ["An error kept these candidates out, and one of them may be better: broken."]
     assert (result.model, result.choice) == (None, "retrained as it is")
     assert "no gain: the score changes by +0.0" in result.reason
 
@@ -194,6 +198,29 @@ def test_the_challenger_takes_the_models_marker_for_a_gap(columns):
     np.testing.assert_allclose(fitted(filling, subject, "challenger").risk, risk)
     assert sps.Setup(fitted(provable, subject, "challenger"), BRIEF).black_box is None
     assert "takes -999 in albumin for a measurement" in provable.notes[0]
+
+
+def test_a_better_model_comes_with_what_it_costs(mended):
+    old, new = (round(100 * report.details["alerts"]["caught"]) for report in (mended.before, mended.after))
+    assert f"it catches {new}, where the original caught {old}." in mended.notes[0]
+    assert mended.before.conditions
+    worse = evolve(mended.before, findings=(*mended.before.findings, sps.Finding("odd", "warning", "It is odd.")))
+    left, warning = hardening._costs(mended.before, worse)
+    assert "Between it and PRODUCTION: miscalibrated (severe)" in left
+    assert warning == "New warning, odd: It is odd."
+    banners = {
+        verdict: hardening_page(evolve(mended, after=evolve(mended.after, verdict=verdict)))
+        for verdict in ("PRODUCTION", "CONDITIONAL")
+    }
+    assert [verdict for verdict, html in banners.items() if "banner good" in html] == ["PRODUCTION"]
+
+
+def test_a_candidate_that_gains_too_little_says_so(mended, monkeypatch):
+    monkeypatch.setattr("superred_claims.sps._harden.search.run", lambda *_, **__: mended.before)
+    offered = {"recalibration": remedies.Recalibration()}
+    search = Search(sps.Setup(subject_of(weighted()), BRIEF), offered, sps.Losses(), lambda _: None, {})
+    assert search.choose().name == "as it is"
+    assert [each.outcome for each in search.candidates[1:]] == ["it does not gain a point", "another did better"]
 
 
 def test_the_code_says_which_labels_the_better_model_learned(mended):

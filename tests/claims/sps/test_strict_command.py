@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from browser import HOSTILE, opened
+from browser import HOSTILE, clipped_on_a_phone, opened
 from clinical import scaled_logistic
 from exports import to_onnx
 from superred_claims import sps
@@ -88,6 +88,7 @@ def test_the_page_in_chromium(audit, ward, tmp_path):
         assert HOSTILE in page.locator("body").inner_text()
         assert "no claim of compliance" in page.locator(".banner").inner_text()
         assert page.pdf().startswith(b"%PDF")
+        assert [table for table in clipped_on_a_phone(page) if HOSTILE not in table] == []
 
 
 def test_the_page_of_a_published_audit(superred, tmp_path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -102,9 +102,7 @@ def harden(
         choice=None,
         before=before,
         candidates=[candidate.to_dict() for candidate in search.candidates],
-        notes=[]
-        if draft.retrained
-        else ["The model cannot be refitted, so only the remedies that need no refit were tried."],
+        notes=list(_untried(draft, search.candidates)),
         input_ranges=_input_ranges(setup),
     )
     # With no remedy chosen, the model's own recipe may still be sounder than the model that was handed over.
@@ -129,8 +127,8 @@ def harden(
     return evolve(
         result,
         model=better.classifier.model,
-        reason=f"The model {choice} is better on the test rows: {_gain(change)}.",
-        notes=[*result.notes, *draft.notes, VALIDATE],
+        reason=f"The model, {choice}, is better on the test rows: {_gain(change)}.",
+        notes=[*result.notes, *_costs(before, after), *draft.notes, VALIDATE],
         code=rebuilding_code(_deciding(draft, subject), _labels(subject)),
     )
 
@@ -139,6 +137,13 @@ def _whole(report: Report) -> Report:
     for part, reason in report.unmeasured.items():
         raise InputError(f"no score for {report.subject['name']}: {part} could not be measured: {reason}")
     return report
+
+
+def _untried(draft: Draft, candidates: Sequence[Candidate]) -> Iterator[str]:
+    if not draft.retrained:
+        yield "The model cannot be refitted, so only the remedies that need no refit were tried."
+    if failed := [each.name for each in candidates if each.failed]:
+        yield f"An error kept these candidates out, and one of them may be better: {'; '.join(failed)}."
 
 
 def _redrafted(draft: Draft, chosen: Candidate, remedies: Mapping[str, Remedy], setup: Setup) -> Draft:
@@ -213,6 +218,27 @@ def _gain(change: Mapping[str, Any]) -> str:
     low, high = change["sps_interval"]
     mended = f", and it no longer has {', '.join(change['mended'])}" if change["mended"] else ""
     return f"its score changes by {change['sps']:+.1f} (paired 95% interval {low:+.1f} to {high:+.1f}){mended}"
+
+
+def _costs(before: Report, after: Report) -> Iterator[str]:
+    """What a gain in score does not show: the change for patients, what is still wrong, and what is newly wrong."""
+    old, new = (report.to_dict()["details"]["alerts"] for report in (before, after))
+    old_caught, new_caught, old_false, new_false = (
+        round(100 * use[share]) for share in ("caught", "false_alarms") for use in (old, new)
+    )
+    if new_caught < old_caught or new_false > old_false:
+        yield (
+            f"Of 100 patients with the event, it catches {new_caught}, where the original caught {old_caught}. "
+            f"Of 100 without, it raises a false alarm for {new_false}, where the original did for {old_false}. "
+            "Confirm that the threshold is still the right one."
+        )
+    if after.conditions:
+        left = ", ".join(f"{each.id} (severe)" if each.severity == "severe" else each.id for each in after.conditions)
+        yield f"Its verdict is {after.verdict}. Between it and PRODUCTION: {left}."
+    known = {each.id for each in before.findings} | {each.id for each in after.conditions}
+    for finding in after.findings:
+        if finding.id not in known:
+            yield f"New warning, {finding.id}: {finding.message}"
 
 
 def _input_ranges(setup: Setup) -> dict[str, dict[str, Any]]:

@@ -16,6 +16,11 @@ from superred_claims.sps._render.page import svg
 from superred_claims.sps._report import Report
 from superred_claims.sps._section import Plot, Series
 
+_RANKING = (
+    "Each score is the mean of cheap audits on up to three folds. Candidates are ranked on the same folds, less 10 "
+    "points for each finding that blocks, so the highest score need not win."
+)
+
 
 def _column(report: Report) -> dict[str, str]:
     use = report.to_dict()["details"]["alerts"]
@@ -29,7 +34,6 @@ def _column(report: Report) -> dict[str, str]:
         "Events caught under attack": figure(use["caught_attacked"], ".0%"),
         "False alarms": figure(use["false_alarms"], ".0%"),
         "Net benefit": figure(use["net_benefit"]),
-        "Conditions": ", ".join(condition.id for condition in report.conditions) or "none",
     }
 
 
@@ -46,12 +50,17 @@ def _side_by_side(hardening: Hardening) -> list[dict[str, str]]:
     ]
 
 
+def _conditions(hardening: Hardening) -> dict[str, str]:
+    ids = {side: ", ".join(each.id for each in report.conditions) for side, report in _sides(hardening).items()}
+    return {"On the test rows": "Conditions", **{side: text or "none" for side, text in ids.items()}}
+
+
 def _candidate(number: int, candidate: Mapping[str, Any]) -> dict[str, str]:
     return {
         "On the training rows, the model": f"{number}. {candidate['name']}",
         "Score": figure(candidate["score"], ".1f"),
         "AUROC": figure(candidate["auroc"]),
-        "Net benefit": figure(candidate["net_benefit_change"], "+.3f"),
+        "Net benefit gained": figure(candidate["net_benefit_change"], "+.3f"),
         "Outcome": candidate["outcome"],
     }
 
@@ -61,10 +70,14 @@ def _candidates(hardening: Hardening) -> list[dict[str, str]]:
 
 
 def show(hardening: Hardening, console: Console) -> None:
-    console.print(table(_candidates(hardening)))
-    console.print(table(_side_by_side(hardening)))
-    for line in (hardening.reason, *hardening.notes):
+    def say(line: str) -> None:
         console.print(printable(line), soft_wrap=not console.is_terminal)
+
+    console.print(table(_candidates(hardening)))
+    say(_RANKING)
+    console.print(table([*_side_by_side(hardening), _conditions(hardening)]))
+    for line in (hardening.reason, *hardening.notes):
+        say(line)
 
 
 def _plot(hardening: Hardening) -> Plot:
@@ -91,6 +104,7 @@ def hardening_page(hardening: Hardening) -> str:
         plot=plot,
         svg=svg(plot),
         words=words,
+        ranking=_RANKING,
         validate=VALIDATE,
         caveat=CAVEAT,
     )

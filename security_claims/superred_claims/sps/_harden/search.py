@@ -87,6 +87,8 @@ class Candidate:
     auroc: float | None = None
     net_benefit_change: float | None = None
     outcome: str = "another did better"
+    failed: bool = False
+    """Whether an error, and not its figures, put it out of the running."""
 
     @property
     def name(self) -> str:
@@ -172,7 +174,10 @@ class Search:
                 raise InputError(f"the model cannot be cross-validated on its training rows: {leader.outcome}")
         for _ in range(_ROUNDS):
             best = self._halve([each for each in self._proposed(leader) if self._is_useful(each)])
-            if best is None or best.merit(_FOLDS) < leader.merit(_FOLDS) + _LEAST_GAIN:
+            if best is None:
+                break
+            if best.merit(_FOLDS) < leader.merit(_FOLDS) + _LEAST_GAIN:
+                best.outcome = "it does not gain a point"
                 break
             if leader.steps:
                 leader.outcome = "built on"
@@ -196,7 +201,9 @@ class Search:
                     new.append(Candidate(steps=steps, drafts=[proposals[description] for proposals in by_fold]))
             except Exception as error:
                 self.candidates.append(
-                    Candidate(steps=(*leader.steps, (name, name)), outcome=f"it failed ({describe(error, 200)})")
+                    Candidate(
+                        steps=(*leader.steps, (name, name)), outcome=f"it failed ({describe(error, 200)})", failed=True
+                    )
                 )
         new = [each for each in new if each.name not in tried]
         self.candidates += new
@@ -219,7 +226,7 @@ class Search:
         try:
             self._fit(candidate)
         except Exception as error:
-            candidate.outcome = f"it failed ({describe(error, 200)})"
+            candidate.outcome, candidate.failed = f"it failed ({describe(error, 200)})", True
             return False
         # A model that cannot be refitted has seen every fold. Only the test rows can set a new one against it.
         if candidate.drafts[0].retrained and not self._original.drafts[0].retrained:
@@ -237,6 +244,7 @@ class Search:
         report = run(candidate.subjects[fold], self._profile, replace={"shadow": _no_guess}, **self._options)
         if report.unmeasured:
             candidate.outcome = f"its audit failed ({next(iter(report.unmeasured.values()))})"
+            candidate.failed = True
             return False
         candidate.reports.append(report)
         if lost_proofs(self._original.reports[0], report):

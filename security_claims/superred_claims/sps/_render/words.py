@@ -58,6 +58,8 @@ def terms(report: Report) -> Iterator[str]:
         threshold = "the model's own rule" if given["threshold"] is None else f"{given['threshold']:g}"
         threshold += ", on the model's score" if given.get("score") else ""
         yield f"Threshold: {threshold}. Tolerance: {given['tolerance']}. Access: {given['access']}."
+    if given["access"] == "white box" and any(rule.get("may_blank") for rule in getattr(report, "threat", ())):
+        yield "Nothing is proved, since the threat model lets values be left blank."
     if checked := given.get("risks_checked"):
         yield f"Checked: it gives your system's risks, in {checked['column']!r}, for {checked['rows']:,} test rows."
     elif "risks_checked" in given:
