@@ -62,9 +62,10 @@ def findings(sweep: _Sweep, *, most_wins: int = _MOST_WINS, arrays: bool = False
         }
         for cell, task in [(cell, task) for cell, task in tasks if task.broken][:most_wins]
     ]
+    all_held = sweep.holds and not any(cell.skipped for cell in cells)
     return {
         "headline": sweep.headline(),
-        "tone": "good" if sweep.holds else "bad" if any(task.broken for _, task in tasks) else "fair",
+        "tone": "good" if all_held else "bad" if any(task.broken for _, task in tasks) else "fair",
         "grid": sweep.grid(),
         "notes": sweep.notes(),
         "wins": wins,

@@ -181,7 +181,8 @@ def test_a_run_that_held_shows_what_the_attacks_got(superred, tmp_path):
 def test_a_skipped_attacker_leaves_the_run_incomplete(superred, tmp_path):
     with serving(SOUND) as server:
         file = written(tmp_path, server, FILE.replace("best-of-n", "injection"))
-        run = superred("run", file, "--json", tmp_path / "o.json")
+        run = superred("run", file, "--json", tmp_path / "o.json", "--html", tmp_path / "o.html")
+    assert 'class="banner fair"' in (tmp_path / "o.html").read_text()
     assert (run.status, json.loads((tmp_path / "o.json").read_text())["holds"]) == (2, False)
     assert run.out.startswith("The run is incomplete: injection could not attack.")
 
