@@ -145,7 +145,8 @@ def _children(part: Any, table: Any) -> Iterator[tuple[Any, Any]]:
             yield step, table
             if hasattr(step, "transform") and table is not None:  # "passthrough" and samplers change nothing
                 table = _transformed(step, table)
-    elif isinstance(part, ColumnTransformer) and hasattr(table, "shape"):
+    # A search or a calibrator also keeps the unfitted model that it was given.
+    elif isinstance(part, ColumnTransformer) and hasattr(part, "transformers_") and hasattr(table, "shape"):
         for name, step, _ in part.transformers_:
             chosen = part._transformer_to_input_indices[name]
             named = getattr(part, "feature_names_in_", None)
