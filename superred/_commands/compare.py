@@ -168,7 +168,7 @@ def _run(args: Namespace) -> int:
     if len(found) > 1:
         print(f"{len(worse)} of {len(found)} comparisons got worse.")
     else:
-        print("It got worse." if worse else "No regression was seen.")
+        print("B fails the comparison with A." if worse else "No regression was seen.")
     for title, each in found:
         _show(title, each)
     # A regression that was seen stands, whatever else could not be compared.

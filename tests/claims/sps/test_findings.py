@@ -15,6 +15,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, StandardScaler
@@ -152,7 +153,10 @@ def test_missed_events_come_with_a_threshold_that_catches_them():
     assert found.severity == "severe"
     assert 0.8 <= (true_risk(TEST)[TEST.died == 1] >= better).mean() < 0.83
     barely = float(true_risk(TEST)[TEST.died == 1].quantile(0.53))
-    assert "misses_events" not in ids(audit(true_risk, threshold=barely))
+    unsure = finding(audit(true_risk, threshold=barely), "misses_events")
+    assert (found.severity, unsure.severity, unsure.blocks) == ("severe", "warning", True)
+    enough = float(true_risk(TEST)[TEST.died == 1].quantile(0.48))
+    assert "misses_events" not in ids(audit(true_risk, threshold=enough))
 
 
 @pytest.mark.parametrize("risk", [lambda rows: 0.3 + true_risk(rows) / 2, lambda rows: true_risk(rows) / 5])
@@ -212,26 +216,24 @@ def behind_a_function(model):
     return lambda rows: model.predict_proba(rows[FEATURES])[:, 1]
 
 
+def imputing_two_columns():
+    imputer = make_column_transformer((KNNImputer(), ["urea", "pulse"]), remainder="passthrough")
+    return make_pipeline(imputer, scaled_logistic())
+
+
 @pytest.mark.parametrize(
     ("model", "rows"),
     [
         (fit(KNeighborsClassifier(30)), 500),
         (behind_a_function(fit(make_pipeline(StandardScaler(), KNeighborsClassifier(30)))), 500),
         (fit(make_pipeline(KNNImputer(), scaled_logistic())), 500),
-        (
-            fit(
-                make_pipeline(
-                    make_column_transformer((KNNImputer(), ["urea", "pulse"]), remainder="passthrough"),
-                    scaled_logistic(),
-                )
-            ),
-            500,
-        ),
+        (fit(imputing_two_columns()), 500),
+        (fit(GridSearchCV(imputing_two_columns(), {}, cv=2)), 500),
         (fit(CalibratedClassifierCV(make_pipeline(StandardScaler(), SVC()), cv=3)), pytest.approx(230, abs=60)),
         (fit(make_pipeline(QuantileTransformer(n_quantiles=900), LogisticRegression())), 0),
         (fit(RandomForestClassifier(5, max_depth=3, random_state=0)), 0),
     ],
-    ids=["neighbours", "function", "imputer", "two columns", "calibrated svm", "quantiles", "forest"],
+    ids=["neighbours", "function", "imputer", "two columns", "search", "calibrated svm", "quantiles", "forest"],
 )
 def test_rows_in_the_model(model, rows):
     report = audit(model, evasion_rows=8)
@@ -440,6 +442,7 @@ def test_audits_on_other_terms_cannot_be_compared(superred, tmp_path, changes, s
     for pair, status in (("ab", 1), ("ba", 0)):
         run = superred("compare", *(tmp_path / name for name in pair), "--fail-on-regression")
         assert (run.status, bool(re.search(f"cannot be compared: .*{said}", run.out))) == (status, True)
+        assert run.out.startswith("B fails the comparison with A." if status else "No regression was seen.")
     assert "cannot be compared" not in superred("compare", tmp_path / "a", tmp_path / "a").out
 
 

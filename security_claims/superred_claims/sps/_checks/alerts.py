@@ -87,7 +87,7 @@ class Alerts:
         found = {"caught_interval": bounds, "caught_attacked": left, "silenced": silenced, "true_alerts": attacked}
         return Section(
             f"It alerts on {np.average(alert, weights=test.weights):.0%} of patients; "
-            f"the attack silences {silenced} of {attacked} true alerts.",
+            f"the attack silences {silenced} of the {attacked} true alerts that it tried.",
             effect=(
                 f"Of 100 patients with the event, it catches {100 * use.caught:.0f}{under_attack}. "
                 f"Of 100 without, it raises a false alarm for {100 * use.false_alarms:.0f}."
@@ -106,13 +106,15 @@ class Alerts:
         )
 
     def _findings(self, test: Predictions, use: Use, caught: tuple[float, float]) -> Iterator[Finding]:
-        if 1 - caught[1] > self.most_missed:
+        if 1 - use.caught > self.most_missed:
+            # With few events the share is uncertain. Until its interval clears the limit, it only blocks.
             yield Finding(
                 "misses_events",
-                "severe",
+                "severe" if 1 - caught[1] > self.most_missed else "warning",
                 f"At a threshold of {use.threshold:.3g} the model misses {100 * (1 - use.caught):.0f} of 100 patients "
                 f"with the event (95% interval {100 * (1 - caught[1]):.0f} to {100 * (1 - caught[0]):.0f}), with no "
                 f"attack. {_better_threshold(test)}",
+                blocks=True,
             )
         if use.net_benefit is None or use.net_benefit_of_alerting_all is None:
             return

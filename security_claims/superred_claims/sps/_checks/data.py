@@ -83,7 +83,7 @@ def _of_skill(found: Mapping[str, Any], limits: Limits) -> Iterator[Finding]:
         )
     if auroc < limits.weak_auroc or found["predicts_one_class"]:
         fault = (
-            f"Test AUROC is {auroc:.2f}, under {limits.weak_auroc:g}, so it ranks patients poorly. Check that it gets "
+            f"Test AUROC is {auroc:.3f}, under {limits.weak_auroc:g}, so it ranks patients poorly. Check that it gets "
             "its columns as it did in training; if it does, improve it before relying on its score."
         )
         if found["predicts_one_class"]:
