@@ -1,4 +1,5 @@
 import os
+import sys
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +15,9 @@ from superred_claims import sps
 
 # Audits then stay on one core, since the tests are themselves spread over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# The README installs without bytecode. If none is written, each test's subprocess compiles the libraries again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
