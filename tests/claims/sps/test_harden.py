@@ -181,9 +181,13 @@ def test_the_challenger_takes_the_same_table_with_its_text_and_gaps():
     subject = sps.prepare(lambda rows: expit(rows.lactate - 2), TRAIN, TEST, label="died")
     setup = sps.Setup(subject, BRIEF)
     assert remedies.Recalibration().propose(first_draft(setup), setup) == {}
-    [draft] = remedies.Challenger().propose(first_draft(setup), setup).values()
-    risk = rebuilt(rebuilding_code(draft.model), columns).predict_proba(TEST[columns])[:, 1]
-    np.testing.assert_allclose(fitted(draft, subject, "challenger").risk, risk)
+    dropped = []
+    for draft in remedies.Challenger().propose(first_draft(setup), setup).values():
+        model = rebuilt(rebuilding_code(draft.model), columns)
+        np.testing.assert_allclose(fitted(draft, subject, "challenger").risk, model.predict_proba(TEST[columns])[:, 1])
+        assert model.predict_proba(TRAIN[columns])[:, 1].mean() == pytest.approx(TRAIN.died.mean(), abs=0.002)
+        dropped.append((model[-1].coef_ == 0).any())
+    assert dropped == [False, True]
 
 
 @pytest.mark.parametrize("columns", [["albumin"], ["lactate", "albumin"]])
@@ -192,7 +196,7 @@ def test_the_challenger_takes_the_models_marker_for_a_gap(columns):
     trees = XGBClassifier(n_estimators=2, missing=-999, n_jobs=1).fit(train[columns], train.died)
     subject = sps.prepare(trees, train, test, label="died")
     setup = sps.Setup(subject, BRIEF)
-    filling, provable = remedies.Challenger().propose(first_draft(setup), setup).values()
+    filling, _, provable = remedies.Challenger().propose(first_draft(setup), setup).values()
     on_gaps = make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), LogisticRegression())
     risk = on_gaps.fit(TRAIN[columns], TRAIN.died).predict_proba(TEST[columns])[:, 1]
     np.testing.assert_allclose(fitted(filling, subject, "challenger").risk, risk)
@@ -221,6 +225,22 @@ def test_a_candidate_that_gains_too_little_says_so(mended, monkeypatch):
     search = Search(sps.Setup(subject_of(weighted()), BRIEF), offered, sps.Losses(), lambda _: None, {})
     assert search.choose().name == "as it is"
     assert [each.outcome for each in search.candidates[1:]] == ["it does not gain a point", "another did better"]
+
+
+@pytest.mark.parametrize(
+    ("auroc", "net_benefit", "points"), [(0.02, 0.01, 0), (-0.008, -0.001, 8), (-0.001, -0.003, 6), (0.01, -0.005, 10)]
+)
+def test_a_candidate_pays_for_the_usefulness_that_it_loses(auroc, net_benefit, points, mended, monkeypatch):
+    def fit(self, candidate):
+        candidate.auroc, candidate.net_benefit_change = 0.8 + auroc, net_benefit
+
+    monkeypatch.setattr(Search, "_fit", fit)
+    search = Search(sps.Setup(subject_of(weighted()), BRIEF), {}, sps.Losses(), lambda _: None, {})
+    [original] = search.candidates
+    original.auroc, original.reports = 0.8, [mended.before]
+    candidate = evolve(original)
+    assert search._is_useful(candidate)
+    assert original.merit(1) - candidate.merit(1) == pytest.approx(points)
 
 
 def test_the_code_says_which_labels_the_better_model_learned(mended):

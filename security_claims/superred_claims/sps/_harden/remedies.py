@@ -28,6 +28,8 @@ _OVERFITTED = ("evasion_collapse", "membership_leak", "low_score")
 _FOLDS = 3
 _FASTEST_RATE = 0.1
 _PROBE_ROWS = 200
+_LASSO_LAMBDA = 0.005
+"""The penalty on the mean loss, as glmnet states it. A fixed `C` would shrink a small table's risks too far."""
 _SIGNS = {"rises": 1, "falls": -1, "either": 0}
 
 
@@ -206,14 +208,18 @@ class PlainImputer:
 
 
 class Challenger:
-    """A plain logistic regression on the same columns, in the place of the whole model."""
+    """A logistic regression on the same columns, plain or with a lasso penalty, in the place of the whole model."""
 
     findings = (*_OVERFITTED, "miscalibrated", "rows_in_model", "backdoor_suspected", "weak_model")
     same_family = False
 
     def propose(self, draft: Draft, setup: Setup) -> Mapping[str, Draft]:
         name, markers = "replaced by a logistic regression", _gap_markers(setup)
-        proposals = {name: Draft(model=_regression(setup, markers), threshold=draft.threshold)}
+        plain = LogisticRegression(max_iter=2000)
+        proposals = {
+            description: Draft(model=_regression(setup, markers, regression), threshold=draft.threshold)
+            for description, regression in ((name, plain), (f"{name} with a lasso penalty", _lasso(setup)))
+        }
         names = setup.subject.classifier.columns.names
         if marked := [f"{marker:g} in {names[column]}" for column, marker in markers.items() if marker is not None]:
             # Nothing can be proved behind an imputer of a marker, so that one cannot replace a model that has proofs.
@@ -221,18 +227,25 @@ class Challenger:
                 f"The regression takes {', '.join(marked)} for a measurement, so it learns little from the real "
                 "values there. For a better one, leave the gaps empty, retrain, and harden again."
             )
-            model = _regression(setup, dict.fromkeys(markers))
+            model = _regression(setup, dict.fromkeys(markers), clone(plain))
             proposals[f"{name} that takes markers for numbers"] = Draft(
                 model=model, threshold=draft.threshold, notes=(note,)
             )
         return proposals
 
 
-def _regression(setup: Setup, markers: Mapping[int, float | None]) -> Pipeline:
+def _lasso(setup: Setup) -> LogisticRegression:
+    # scikit-learn 1.8 put `l1_ratio` in the place of `penalty`.
+    penalty = {"penalty": "l1"} if LogisticRegression().l1_ratio is None else {"l1_ratio": 1}
+    freedom = float(f"{1 / (_LASSO_LAMBDA * len(setup.subject.train.labels)):.2g}")
+    # This solver shrinks the intercept too, unless that is scaled up.
+    return LogisticRegression(C=freedom, solver="liblinear", intercept_scaling=100, random_state=0, **penalty)
+
+
+def _regression(setup: Setup, markers: Mapping[int, float | None], regression: LogisticRegression) -> Pipeline:
     """Each numeric column's gaps, which are its marker or else NaN, are filled with its median."""
     classifier = setup.subject.classifier
     keys = np.array(classifier.columns.names if classifier.named else range(len(classifier.columns.names)), object)
-    regression = LogisticRegression(max_iter=2000)
     parts = []
     for marker in dict.fromkeys(markers.values()):
         name, gap = ("numbers", np.nan) if marker is None else (f"numbers with {marker:g} for a gap", marker)

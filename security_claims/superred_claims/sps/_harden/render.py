@@ -18,7 +18,7 @@ from superred_claims.sps._section import Plot, Series
 
 _RANKING = (
     "Each score is the mean of cheap audits on up to three folds. Candidates are ranked on the same folds, less 10 "
-    "points for each finding that blocks, so the highest score need not win."
+    "points for each finding that blocks and up to 10 for lost usefulness, so the highest score need not win."
 )
 
 

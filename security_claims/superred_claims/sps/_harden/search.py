@@ -32,6 +32,8 @@ _FOLDS, _ROUNDS = 3, 4
 _LEAST_GAIN = 1.0
 _POINTS_A_FINDING = 10
 """What a finding that blocks PRODUCTION costs a candidate, in points of its score."""
+_POINTS_AT_THE_LIMIT = 10
+"""What it costs to lose all the usefulness that may be lost. The test rows would then refuse it half of the time."""
 _DOUBTFUL_SCORE = 85
 """Cheap audits flatter a model, so a score under this calls for the remedies of a low one."""
 _CHEAP_CHECKS = ("data", "alerts", "calibration", "evasion", "distance", "privacy", "rows")
@@ -63,6 +65,11 @@ class Losses:
             return f"it loses {-net_benefit_change:.3f} of net benefit"
         return None
 
+    def _used(self, auroc_change: float, net_benefit_change: float) -> float:
+        """The share of the nearer limit that is lost, for changes that are within both."""
+        losses = ((-auroc_change, self.auroc), (-net_benefit_change, self.net_benefit))
+        return max((lost / limit for lost, limit in losses if lost > 0), default=0.0)
+
 
 def net_benefit_change(labels: Array, before: Array, after: Array, threshold: float) -> float:
     """Between two sets of alerts, with a false alarm weighed as the later threshold implies."""
@@ -86,6 +93,8 @@ class Candidate:
     reports: list[Report] = field(factory=list, repr=False)
     auroc: float | None = None
     net_benefit_change: float | None = None
+    allowance_used: float = 0.0
+    """The share that it loses of the usefulness that may be lost."""
     outcome: str = "another did better"
     failed: bool = False
     """Whether an error, and not its figures, put it out of the running."""
@@ -107,9 +116,8 @@ class Candidate:
         blocking = [
             sum(each.blocks and not each.accepted for each in report.findings) for report in self.reports[:folds]
         ]
-        return float(
-            np.mean([report.sps or 0 for report in self.reports[:folds]]) - _POINTS_A_FINDING * np.mean(blocking)
-        )
+        score = np.mean([report.sps or 0 for report in self.reports[:folds]])
+        return float(score - _POINTS_A_FINDING * np.mean(blocking) - _POINTS_AT_THE_LIMIT * self.allowance_used)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -231,11 +239,12 @@ class Search:
         # A model that cannot be refitted has seen every fold. Only the test rows can set a new one against it.
         if candidate.drafts[0].retrained and not self._original.drafts[0].retrained:
             return True
-        loss = self._losses.excess(
-            (candidate.auroc or 0) - (self._original.auroc or 0), candidate.net_benefit_change or 0
-        )
-        candidate.outcome = loss or candidate.outcome
-        return loss is None
+        changes = (candidate.auroc or 0) - (self._original.auroc or 0), candidate.net_benefit_change or 0
+        if loss := self._losses.excess(*changes):
+            candidate.outcome = loss
+            return False
+        candidate.allowance_used = self._losses._used(*changes)
+        return True
 
     def _audit(self, candidate: Candidate) -> bool:
         """Audit it on its next fold, and say whether it is still in the running."""
