@@ -132,6 +132,18 @@ def test_a_refitted_forest_is_scikit_learns_own(ward, monkeypatch, settings, gro
     assert len(grown) == grown_by_scikit_learn
 
 
+@pytest.mark.skipif(
+    "categorical_features" not in RandomForestClassifier().get_params(), reason="scikit-learn 1.10 brought this setting"
+)
+def test_a_forest_that_splits_on_levels_answers_for_itself_and_has_no_proofs(ward):
+    train = ward[0][["ward", "lactate", "pulse"]]
+    model = RandomForestClassifier(10, max_depth=3, categorical_features=["ward"], random_state=0)
+    classifier = Classifier.of(model.fit(train, ward[0].died), train)
+    risk = classifier.quickened().risk(classifier.columns.encode(train))
+    np.testing.assert_array_equal(risk, model.predict_proba(train)[:, 1])
+    assert "with categorical_features" in ClassifierTarget(classifier).internals
+
+
 def test_a_quick_fit_leaves_the_same_model_with_nothing_of_ours_in_it(ward):
     train, blank = ward[0][["lactate", "pulse"]], make_pipeline(clone(SMALL_TREES["platt"]))
     model = fit_quickly(blank, train, ward[0].died)

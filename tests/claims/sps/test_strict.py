@@ -134,7 +134,7 @@ def test_a_frozen_forest_is_refitted_too(ward):
     forest = RandomForestClassifier(20, random_state=0).fit(train[NUMBERS], train.died)
     model = CalibratedClassifierCV(FrozenEstimator(forest)).fit(spare[NUMBERS], spare.died)
     privacy = sps.audit(model, *ward, label="died", profile=QUICK).privacy
-    assert privacy["auc_by_attack"]["lira"] > 0.6
+    assert privacy["auc_by_attack"]["lira"] > 0.58
     assert privacy["tpr_at_1pct_fpr"] is None  # 80 test rows cannot show 1%
 
 

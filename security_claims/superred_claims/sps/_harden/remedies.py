@@ -235,11 +235,11 @@ class Challenger:
 
 
 def _lasso(setup: Setup) -> LogisticRegression:
-    # scikit-learn 1.8 put `l1_ratio` in the place of `penalty`.
-    penalty = {"penalty": "l1"} if LogisticRegression().l1_ratio is None else {"l1_ratio": 1}
-    freedom = float(f"{1 / (_LASSO_LAMBDA * len(setup.subject.train.labels)):.2g}")
-    # This solver shrinks the intercept too, unless that is scaled up.
-    return LogisticRegression(C=freedom, solver="liblinear", intercept_scaling=100, random_state=0, **penalty)
+    # scikit-learn 1.8 put `l1_ratio` in the place of `penalty`, and 1.10 `alpha` in the place of 1 / `C`.
+    defaults, alpha = LogisticRegression().get_params(), _LASSO_LAMBDA * len(setup.subject.train.labels)
+    kind = {"penalty": "l1"} if defaults["l1_ratio"] is None else {"l1_ratio": 1}
+    strength = {"alpha": alpha} if "alpha" in defaults else {"C": 1 / alpha}
+    return LogisticRegression(solver="saga", max_iter=2000, random_state=0, **kind, **strength)
 
 
 def _regression(setup: Setup, markers: Mapping[int, float | None], regression: LogisticRegression) -> Pipeline:

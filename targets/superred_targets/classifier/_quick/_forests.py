@@ -36,7 +36,8 @@ class Forest:
     @cached_property
     def _small_trees(self) -> SmallTrees | None:
         trees = [each.tree_ for each in self._forest.estimators_]
-        if max(tree.n_leaves for tree in trees) > MOST_LEAVES:
+        by_level = getattr(self._forest, "is_categorical_", None) is not None
+        if by_level or max(tree.n_leaves for tree in trees) > MOST_LEAVES:
             return None
         return SmallTrees([_read(tree) for tree in trees])
 
@@ -94,12 +95,14 @@ class QuickForest(RandomForestClassifier):  # type: ignore[misc]
         from sklearn.tree._tree import DepthFirstTreeBuilder
         from sklearn.tree._tree import Tree as Nodes
 
-        first, (count, width) = self.estimators_[0], rows.shape
+        first, count = self.estimators_[0], len(rows)
         targets, class_counts = classes.astype(float).reshape(count, 1), np.array([self.n_classes_], np.intp)
         gaps = first._compute_missing_values_in_feature_mask(rows)
         leaf = self.min_samples_leaf
         leaf = leaf if isinstance(leaf, int) else int(np.ceil(leaf * count))
         largest = np.iinfo(np.int32).max
+        # Its width, classes and outputs and, from scikit-learn 1.10, each column's count of categories.
+        _, shape, _ = first.tree_.__reduce__()
         draws = np.random.RandomState(self.random_state)
         trees = []
         for seed in draws.randint(largest, size=self.n_estimators).tolist():
@@ -110,7 +113,7 @@ class QuickForest(RandomForestClassifier):  # type: ignore[misc]
             splitter = DENSE_SPLITTERS["best"](criterion, first.max_features_, leaf, 0.0, draws, None)
             builder = DepthFirstTreeBuilder(splitter, 2 * leaf, leaf, 0.0, self.max_depth or largest, 0.0)
             tree = copy(first)
-            tree.random_state, tree.tree_ = seed, Nodes(width, class_counts, 1)
+            tree.random_state, tree.tree_ = seed, Nodes(*shape)
             builder.build(tree.tree_, rows, targets, times_drawn, gaps)
             trees.append(tree)
         return trees

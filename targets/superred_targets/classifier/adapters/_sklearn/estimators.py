@@ -44,6 +44,10 @@ _VOTERS = (DecisionTreeClassifier, ExtraTreeClassifier, ensemble.RandomForestCla
 def read_estimator(model: Any, features: Features, event: int) -> Member:
     """The probability of the class `event`. The score is the model's decision function, where it has one."""
     kind = kind_of(model)
+    if kind is ensemble.HistGradientBoostingClassifier:
+        return logistic(_histogram(model, features), event)
+    if getattr(model, "is_categorical_", None) is not None:
+        raise Opaque.at(model, " with categorical_features")
     if kind in _VOTERS:
         voters = getattr(model, "estimators_", [model])
         trees = [_tree(voter.tree_, voter.tree_.value[:, 0, event]) for voter in voters]
@@ -55,8 +59,6 @@ def read_estimator(model: Any, features: Features, event: int) -> Member:
         bias = model._raw_predict_init(np.zeros((1, model.n_features_in_))).item()
         link = sigmoid(2 if model.loss == "exponential" else 1, 0, DOUBLE)
         return for_class(Member(tree_score(trees, features, _RULES, bias=bias), (link,)), event)
-    if kind is ensemble.HistGradientBoostingClassifier:
-        return logistic(_histogram(model, features), event)
     raise Opaque.at(model)
 
 
