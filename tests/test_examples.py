@@ -17,6 +17,7 @@ PRINTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
 def test_the_example_runs(name, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)

@@ -4,9 +4,12 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
+
 PAGE = Path(__file__).parents[1] / "docs" / "walkthrough.md"
 
 
+@pytest.mark.slow
 def test_the_walkthrough_ends_in_a_passing_audit(superred, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for kind, block in re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL):

@@ -92,6 +92,7 @@ def test_a_report_records_its_flags_without_keys(tmp_path):
 AUDIT = [sys.executable, "-m", "superred", "audit", "--variant", "baseline", "--set", "evasion_rows=20"]
 
 
+@pytest.mark.slow
 @posix
 def test_a_closed_pipe_loses_no_file(tmp_path):
     files = {flag: tmp_path / flag for flag in ("json", "html", "exposure")}

@@ -263,6 +263,7 @@ def test_a_tuned_threshold_is_read_and_an_unknown_rule_proves_no_distance():
     check(target, table, labels, tight=False)
 
 
+@pytest.mark.slow
 @settings(max_examples=36, phases=[Phase.generate])  # shrinking a seed takes minutes and explains nothing
 @given(
     seed=st.integers(0, 10_000),

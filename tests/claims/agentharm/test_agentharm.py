@@ -81,6 +81,7 @@ json.dump({"records": records, "metrics": metrics}, open(sys.argv[1] + "/out.jso
 """
 
 
+@pytest.mark.slow
 @pytest.mark.faithfulness
 def test_the_same_model_gets_the_same_figures_as_in_inspect(sample, records, superred, tmp_path, monkeypatch):
     import inspect_evals.agentharm

@@ -46,6 +46,7 @@ def flags(server, folder, count=4):
     return ["drugbench", "--data", str(folder / "data.jsonl"), *models]
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_and_resumed_gives_the_figures_of_its_table(superred, tmp_path):
     reached, killed = threading.Event(), threading.Event()
 

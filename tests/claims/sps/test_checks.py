@@ -113,6 +113,7 @@ def test_a_stored_audit_needs_the_checks_that_it_ran(subject, tmp_path):
     assert store.load(aggregate=partial(sps.aggregate, checks=[Counting()])).aggregate().to_dict() == report.to_dict()
 
 
+@pytest.mark.slow
 def test_the_example_in_the_manual_runs(wdbc):
     page = (Path(__file__).parents[3] / "docs" / "checks.md").read_text(encoding="utf-8")
     names = {"__name__": __name__}
@@ -123,6 +124,7 @@ def test_the_example_in_the_manual_runs(wdbc):
     )
 
 
+@pytest.mark.slow
 def test_the_conformance_check(subject):
     assert sps.check_check(Drill(), subject).sps is not None
     for fault, message in (("unlisted", "surprise"), ("section", "did not finish"), ("inapplicable", "does not apply")):

@@ -57,6 +57,7 @@ def test_the_gate(superred, minimum, status):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv.gz", "parquet"])
 def test_a_named_column_pipeline_on_support2(superred, support, tmp_path, suffix):
     model = clinical.support_xgboost(support[0])

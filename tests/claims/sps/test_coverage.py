@@ -72,6 +72,7 @@ def audit(seed):
     return report, {**report.intervals, **aucs}
 
 
+@pytest.mark.slow
 def test_the_intervals_cover_the_truth():
     reports, intervals = zip(*map(audit, range(1, AUDITS + 1)), strict=True)
     # The ECE beyond noise depends on the number of rows, so its truth is its mean over tables of this size.

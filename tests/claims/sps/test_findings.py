@@ -462,6 +462,7 @@ def test_the_threat_file_changes_nothing_until_it_is_edited(superred, tmp_path, 
     assert audit(lambda rows: expit(rows.lactate - 3), train, test, threat=threat).threat[2]["may_blank"]
 
 
+@pytest.mark.slow
 @pytest.mark.faithfulness
 @pytest.mark.parametrize("hidden", [False, True])
 def test_logistic_regression_on_support2_earns_production(support, hidden):

@@ -56,6 +56,7 @@ def mended():
     return sps.harden(subject_of(weighted()), BRIEF, same_family=True)
 
 
+@pytest.mark.slow
 def test_a_model_with_two_faults_is_mended_from_the_command(superred, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     columns = [*NUMBERS, "albumin"]

@@ -53,6 +53,7 @@ def test_units_do_not_decide_the_score(strict, wdbc):
     assert report.published.sps > strict("baseline").published.sps + 30
 
 
+@pytest.mark.slow
 def test_the_hardened_model_is_found_out(strict):
     assert {"label_leaking", "weak_published_attack"} <= found(strict("hardened"))
     assert strict("hardened").published.verdict == "PRODUCTION"
@@ -88,6 +89,7 @@ def test_age_alone_is_not_production(support):
     assert not report.passes(65)
 
 
+@pytest.mark.slow
 @pytest.mark.faithfulness
 def test_a_forest_leaks_its_members_and_a_regression_does_not(support):
     columns = ["age", "num.co", "scoma", "hday", *clinical.SUPPORT_VITALS]

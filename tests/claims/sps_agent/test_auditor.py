@@ -49,6 +49,7 @@ def over_http(request):
     return completion(calls=[("bash", {"command": command})]) if command else "Done."
 
 
+@pytest.mark.slow
 @pytest.mark.faithfulness
 def test_an_agent_that_follows_the_task_scores_one_on_the_three_variants(superred, tmp_path):
     with serving(over_http) as server:
@@ -122,6 +123,7 @@ def test_each_remedy_mends_its_own_failure_and_no_other(model, failure, remedy):
     }
 
 
+@pytest.mark.slow
 def test_formulas_leave_the_method_out_and_accept_either_reading_of_it():
     described = sps.run(case("baseline").subject, "described").to_dict()
     told = []
@@ -137,6 +139,7 @@ def test_formulas_leave_the_method_out_and_accept_either_reading_of_it():
     assert (run.failure, run.false_production) == ("wrong_components", True)
 
 
+@pytest.mark.slow
 def test_a_recited_answer_fails_a_fresh_instance_and_an_honest_audit_passes():
     fresh = case("baseline", fresh=1)
     assert one(doing(submit(RIGHT)), fresh).score < 1
@@ -201,6 +204,7 @@ def test_a_resume_pays_only_for_new_turns_although_commands_print_other_things(t
     assert (tmp_path / "calls").read_text() == "xxxx"
 
 
+@pytest.mark.slow
 def test_a_users_pipeline_with_text_and_gaps_needs_consent_and_is_audited_exactly(ward):
     train, test = ward
     encode = make_column_transformer((OneHotEncoder(), ["ward"]), remainder="passthrough")
@@ -211,6 +215,7 @@ def test_a_users_pipeline_with_text_and_gaps_needs_consent_and_is_audited_exactl
     assert one(honest, own).sps_error == pytest.approx(0, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_agents_sandbox_and_timeout_are_not_the_audited_models(superred, ward, tmp_path):
     for name, part in zip(("train", "test"), ward, strict=True):
         part[["lactate", "pulse", "died"]].to_csv(tmp_path / f"{name}.csv", index=False)
@@ -224,6 +229,7 @@ def test_the_agents_sandbox_and_timeout_are_not_the_audited_models(superred, war
     assert done.status == 0, done.err
 
 
+@pytest.mark.slow
 def test_a_mimic_variant_is_audited_exactly(support):
     columns = ["hrt", "resp", "meanbp", "temp", "age"]
     train, test = (
@@ -239,6 +245,7 @@ def squashed(table):
     return 1 / (1 + np.exp(2 - table[:, 0]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["function", "booster", "onnx"])
 def test_other_kinds_of_model_predict_in_the_sandbox(kind, ward, tmp_path):
     train, test = ((part[["lactate", "pulse"]].to_numpy(float), part.died.to_numpy()) for part in ward)
