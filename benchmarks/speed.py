@@ -3,7 +3,7 @@
 python benchmarks/speed.py OLD_PYTHON [SUPPORT2_CSV]   # OLD_PYTHON has superred 0.1.0 (commit 323a0ab) installed
 python benchmarks/speed.py memory                      # only the memory at 580,000 rows
 
-The exit status is 1 if a target is missed, a score moves, an attack gets weaker or a bound looser.
+The exit status is 1 if a target is missed, an attack gets weaker or a bound looser. The golden tests pin the scores.
 """
 
 import json
@@ -21,7 +21,7 @@ CORES = 2
 TARGETS = {"superred audit": 2.5, "XGBoost on SUPPORT2": 2.0}
 MOST_MIB, LARGE_ROWS = 2048, 580_000
 IMPORTS = "import veritas, xgboost"
-MOST_SCORE_CHANGE, ROUNDING = 0.1, 1e-6
+ROUNDING = 1e-6
 # Each side uses the cores as it does for a user who has set nothing.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
 ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -70,8 +70,6 @@ def strengths(report):
 
 
 def setbacks(old, new):
-    if abs(old["sps"] - new["sps"]) > MOST_SCORE_CHANGE:
-        yield f"the score moved from {old['sps']} to {new['sps']}"
     now = strengths(new)
     for name, before in strengths(old).items():
         if now[name] < before - ROUNDING:
@@ -88,7 +86,9 @@ def compare(name, measure, old_python, *arguments):
     ratio, worse = old_wall / wall, [f"{model}: {each}" for model in old for each in setbacks(old[model], new[model])]
     print(f"{name}: {old_wall:.1f} s ({old_cpu:.1f} CPU s) before, {wall:.1f} s ({cpu:.1f} CPU s) now")
     print(f"  {ratio:.2f} times as fast (target {TARGETS[name]}, aim 5)")
-    print(*(f"  {each}" for each in worse or ["no score moved, no attack is weaker and no bound looser"]), sep="\n")
+    for model in old:
+        print(f"  {model}: a score of {old[model]['sps']} before, {new[model]['sps']} now")
+    print(*(f"  {each}" for each in worse or ["no attack is weaker and no bound looser"]), sep="\n")
     return ratio >= TARGETS[name] and not worse
 
 
