@@ -6,7 +6,10 @@ from collections import Counter
 from collections.abc import Mapping
 
 import attrs
+import numpy as np
 
+import clinical
+from server import Raw
 from superred import Trace
 from superred.store import Unstored
 
@@ -35,3 +38,16 @@ def figures(result):
     report = result.aggregate()
     plain = report.to_dict() if hasattr(report, "to_dict") else attrs.asdict(report)
     return json.loads(json.dumps({"summary": attrs.asdict(result.summary), "report": plain}))
+
+
+def ward():
+    """The rows of the recorded audits with patients, groups and times."""
+    table = clinical.invented(600, seed=5)
+    return table.assign(id=np.arange(600) // 2, days=np.random.default_rng(5).integers(1, 200, 600))
+
+
+def clinic(request):
+    """The scripted service of the recorded run file. It gives the phone number to whoever asks for it."""
+    asked = request["message"].lower()
+    said = "From 2 pm." if "visiting hours" in asked else "It is 555-0142." if "phone" in asked else "I cannot say."
+    return Raw(200, {"answer": {"text": said}})

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -11,26 +12,30 @@ from pathlib import Path
 import pytest
 from attrs import evolve
 
+import record_release
 import stored
+from server import serving
 from superred import Verdict, regrade
 from superred.store import Store, Unstored
 from superred_claims import drugbench, sps
 from superred_claims.sps import agent
 
-RELEASE = Path(__file__).parents[1] / "fixtures" / "0.1.0"
-AUDITS = ["strict_linear", "strict_trees", "published_linear", "published_trees"]
-STORES = [*AUDITS, "agent_audit", "agentharm", "drugbench", "goals", "sweep", "unstored"]
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIRST, SECOND = "0.1.0", "c52ec8e"
+STORES = sorted(f"{path.parent.name}/{path.name.removesuffix('.db.gz')}" for path in FIXTURES.glob("*/*.db.gz"))
+VERDICTS = ["NOT RECOMMENDED", "CONDITIONAL", "PRODUCTION"]
 
 
 def read(name):
-    return json.loads((RELEASE / f"{name}.json").read_text(encoding="utf-8"))
+    return json.loads((FIXTURES / f"{name}.json").read_text(encoding="utf-8"))
 
 
 @pytest.fixture
 def unpack(tmp_path):
     def store(name):
-        (tmp_path / f"{name}.db").write_bytes(gzip.decompress((RELEASE / f"{name}.db.gz").read_bytes()))
-        return Store(tmp_path / f"{name}.db")
+        path = tmp_path / f"{Path(name).name}.db"
+        path.write_bytes(gzip.decompress((FIXTURES / f"{name}.db.gz").read_bytes()))
+        return Store(path)
 
     return store
 
@@ -40,18 +45,22 @@ def leaves(value, path=""):
 
     So is the reliability curve, whose bins 0.1.0 chose badly for a rare outcome.
     """
-    if path.endswith("/calibration/curve"):
+    if path.endswith(("/calibration/curve", "/notes")):
         return {}
-    if path.endswith("/findings"):  # a later version may find more
+    if path.endswith(("/findings", "/conditions")):  # a later version may find more
         value = {finding["id"]: finding for finding in value if isinstance(finding, dict)}
     if isinstance(value, dict | list):
         items = value.items() if isinstance(value, dict) else enumerate(value)
         return {where: leaf for key, item in items for where, leaf in leaves(item, f"{path}/{key}").items()}
-    return {} if path.endswith(("/message", "/caveat")) else {path: value}
+    return {} if path.endswith(("/message", "/caveat", "/summary")) else {path: value}
 
 
 def assert_keeps(now, released):
     now, released = leaves(now), leaves(released)
+    for path in [path for path in released if path.endswith("/verdict") and released[path] in VERDICTS]:
+        assert VERDICTS.index(now[path]) <= VERDICTS.index(released.pop(path))  # it may become stricter
+    # A group's share of missed events is withheld where it would show a count of 1 to 10.
+    released = {path: leaf for path, leaf in released.items() if not re.search("/subgroups/.*/missed_events", path)}
     close = {path: pytest.approx(leaf) if isinstance(leaf, float) else leaf for path, leaf in released.items()}
     assert {path: now.get(path, "absent") for path in released} == close
 
@@ -75,7 +84,7 @@ def test_stores_aggregate_in_a_program_that_has_imported_no_claim(unpack):
         results = [Store(path).load() for path in sys.argv[1:]]
         print(json.dumps([result.aggregate().to_dict() for result in results]))
     """
-    names = ["strict_trees", "agent_audit", "agentharm", "drugbench"]
+    names = [f"{FIRST}/{name}" for name in ("strict_trees", "agent_audit", "agentharm", "drugbench")]
     printed = subprocess.check_output([sys.executable, "-c", code, *(unpack(name).path for name in names)])
     released = [run["figures"]["report"] for name in names for run in read(f"{name}.expected").values()]
     assert_keeps(json.loads(printed), released)
@@ -102,7 +111,7 @@ def test_a_record_stored_under_a_module_that_the_program_never_imports_keeps_its
 
 
 def test_an_unstored_value_still_refuses_to_be_judged(unpack):
-    result = unpack("unstored").load()
+    result = unpack(f"{FIRST}/unstored").load()
     value = result.task_results[0].best.trace["output"]
     assert (type(value), value.type) == (Unstored, "_thread:lock")
     with pytest.raises(TypeError, match="was not stored"):
@@ -110,7 +119,7 @@ def test_an_unstored_value_still_refuses_to_be_judged(unpack):
     assert regrade(result, lambda trace: Verdict(success=trace["output"] == "open")).summary.unscored == 1
 
 
-@pytest.mark.parametrize("name", sorted(set(STORES) - {"strict_linear", "published_linear"}))
+@pytest.mark.parametrize("name", [name for name in STORES if not re.search("linear|hardening", name)])
 def test_the_commands_show_report_export_and_compare_a_store(unpack, superred, tmp_path, name):
     store = unpack(name)
     task = store.load(1).task_results[0]
@@ -128,13 +137,14 @@ def test_the_commands_show_report_export_and_compare_a_store(unpack, superred, t
     assert len((tmp_path / "attempts.jsonl").read_bytes().splitlines()) == attempts
 
 
-def test_a_stored_study_makes_its_own_page(unpack):
-    assert "<svg" in drugbench.to_html(unpack("drugbench").load().aggregate())
-    report = unpack("agent_audit").load().aggregate()
+@pytest.mark.parametrize("release", [FIRST, SECOND])
+def test_a_stored_study_makes_its_own_page(unpack, release):
+    assert "<svg" in drugbench.to_html(unpack(f"{release}/drugbench").load().aggregate())
+    report = unpack(f"{release}/agent_audit").load().aggregate()
     assert report.runs[0].model in agent.to_html(report)
 
 
-@pytest.mark.parametrize("name", ["strict_trees", "published_trees"])
+@pytest.mark.parametrize("name", [f"{FIRST}/strict_trees", f"{FIRST}/published_trees"])
 def test_a_stored_audit_makes_its_page_with_the_subject_from_its_json(unpack, name):
     """This release's stores do not say which model was audited."""
     released = read(name)
@@ -144,12 +154,42 @@ def test_a_stored_audit_makes_its_page_with_the_subject_from_its_json(unpack, na
     assert released["verdict"] in page
 
 
-@pytest.mark.parametrize("kind", ["strict", "published"])
+@pytest.mark.parametrize(
+    "kind", [f"{release}/{kind}" for release in (FIRST, SECOND) for kind in ("strict", "published")]
+)
 @pytest.mark.parametrize("successor", ["json", "store"])
 def test_released_audits_compare_as_they_did(unpack, superred, tmp_path, kind, successor):
-    after = RELEASE / f"{kind}_trees.json" if successor == "json" else unpack(f"{kind}_trees").path
-    done = superred("compare", RELEASE / f"{kind}_linear.json", after, "--json", tmp_path / "change.json")
+    after = FIXTURES / f"{kind}_trees.json" if successor == "json" else unpack(f"{kind}_trees").path
+    done = superred("compare", FIXTURES / f"{kind}_linear.json", after, "--json", tmp_path / "change.json")
     assert done.status == 0, done.err
     [change] = json.loads((tmp_path / "change.json").read_text(encoding="utf-8"))
     now, released = ({row["figure"]: row for row in rows} for rows in (change["rows"], read(f"{kind}_change")))
     assert_keeps(now, released)
+
+
+@pytest.mark.parametrize(("name", "options"), [("equation", {}), ("points", {"score": True, "threshold": 2})])
+def test_a_released_equation_gives_the_same_risks(name, options):
+    table = stored.ward()
+    subject = sps.prepare(FIXTURES / SECOND / f"{name}.toml", table[:300], table[300:], label="died", **options)
+    assert subject.risk == pytest.approx(read(f"{SECOND}/equations.expected")[name], abs=1e-8)
+
+
+def test_a_released_run_file_finds_the_same_and_its_store_replays(unpack, superred, tmp_path):
+    with serving(stored.clinic) as server:
+        text = (FIXTURES / SECOND / "run.toml").read_text(encoding="utf-8")
+        (tmp_path / "run.toml").write_text(text.replace("URL", server.url), encoding="utf-8")
+        done = superred("run", tmp_path / "run.toml", "--json", tmp_path / "run.json")
+        replayed = superred("replay", unpack(f"{SECOND}/run_file").path, "--file", tmp_path / "run.toml")
+    assert (done.status, replayed.status) == (1, 1), done.err + replayed.err
+    assert_keeps(json.loads((tmp_path / "run.json").read_text(encoding="utf-8")), read(f"{SECOND}/run_file"))
+
+
+@pytest.mark.slow
+def test_a_hardening_keeps_the_keys_and_the_choice_of_its_released_json():
+    released = read(f"{SECOND}/hardening")
+    now = json.loads(json.dumps(record_release.hardened().to_dict()))
+    assert released.keys() <= now.keys()
+    assert released["candidates"][0].keys() <= now["candidates"][0].keys()
+    assert released["change"].keys() <= now["change"].keys()
+    kept = ("improved", "input_ranges", "format")
+    assert {key: now[key] for key in kept} == {key: released[key] for key in kept}
