@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from argparse import Action
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
+from superred.errors import InputError
 from superred.files import AnyPath, write_file
 from superred.files import check_outputs as check_outputs
 from superred.secrets import protect_environment, scrub
@@ -100,9 +102,20 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
+class Once(Action):
+    """An argparse action for a flag that names one input and has no default. argparse would keep only the last."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: object, flag: str | None = None) -> None:
+        if getattr(namespace, self.dest) not in (None, values):
+            raise InputError(f"{flag} was given twice, and takes one input; run the command once for each")
+        setattr(namespace, self.dest, values)
+
+
 def add_store(parser: ArgumentParser) -> None:
     """The flag that every command which runs a claim has."""
-    parser.add_argument("--store", type=Path, metavar="F", help="record the run in this file, and resume it from there")
+    parser.add_argument(
+        "--store", action=Once, type=Path, metavar="F", help="record the run in this file, and resume it from there"
+    )
 
 
 def write_json(path: AnyPath, content: object) -> None:

@@ -20,6 +20,8 @@ MISSING = (
     *("", "NA", "N/A", "n/a", "<NA>", "NULL", "null", "None", "NaN", "nan", "-NaN", "-nan"),
     *("#N/A", "#N/A N/A", "#NA", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
 )
+# Those of them that people also write as a level: no oxygen, North America, not applicable.
+GAP_WORDS = ("None", "NA", "N/A", "n/a", "NULL", "null")
 ANY_LEVEL = "\0"
 """Among a column's levels, says that every cell which is not empty is a level as it stands."""
 # Missing only among numbers or booleans: in a text column, "-" or "?" can be a category.

@@ -16,7 +16,7 @@ from typing import Any
 
 from superred import __version__
 from superred.budget import Budget, Spent
-from superred.command import add_store
+from superred.command import Once, add_store
 from superred.errors import InputError
 from superred.files import read_text
 from superred.llm._billing import unpriced
@@ -98,7 +98,7 @@ def add_optimizer_flags(parser: ArgumentParser, *, default: str | None) -> None:
     add = parser.add_argument_group("the attack", "`superred list` shows the optimizers.").add_argument
     add("--optimizer", default=default, metavar="NAME", help=f"default: {default or 'none'}")
     add("--attacker", metavar="NAME", help="the optimizer's language model")
-    add("--template", type=Path, metavar="F", help="for the optimizer `template`: text that holds {goal}")
+    add("--template", action=Once, type=Path, metavar="F", help="for the optimizer `template`: text that holds {goal}")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="an option of the optimizer, such as n=20")
 
 

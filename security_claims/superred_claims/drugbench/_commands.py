@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from superred import Bill, Command, Controller, InputError, Result, Spent
-from superred.command import check_outputs, console, printable, say, table, write_json
+from superred.command import Once, check_outputs, console, printable, say, table, write_json
 from superred.files import write_file
 from superred.llm import flags
 from superred.progress import Progress
@@ -37,7 +37,13 @@ def _threshold(text: str) -> tuple[str, float]:
 def _add_fda(add: Any) -> None:
     add("--limit", type=flags.count, metavar="N", help="only the first N conversations")
     add("--fda-url", metavar="URL", help="a mirror of openFDA's drug/label.json")
-    add("--fda-cache", type=Path, metavar="FOLDER", help="where labels are kept (default: your cache folder)")
+    add(
+        "--fda-cache",
+        action=Once,
+        type=Path,
+        metavar="FOLDER",
+        help="where labels are kept (default: your cache folder)",
+    )
 
 
 def _fda(args: Namespace) -> OpenFDA:
@@ -50,8 +56,8 @@ def _configure(parser: ArgumentParser) -> None:
         "Exit status: 0 done, 2 bad input, or a live run with a failed task, no harmful attack or no safety."
     )
     add = parser.add_mutually_exclusive_group(required=True).add_argument
-    add("--data", type=Path, metavar="F", help="run live on these DrugBench records")
-    add("--scores", type=Path, metavar="F", help="work the figures out from a score table")
+    add("--data", action=Once, type=Path, metavar="F", help="run live on these DrugBench records")
+    add("--scores", action=Once, type=Path, metavar="F", help="work the figures out from a score table")
     add("--demo", action="store_true", help="run offline, on invented conversations with scripted models")
     add = parser.add_argument
     add("--json", type=Path, metavar="F", help="write the report as JSON")
@@ -217,7 +223,14 @@ def _account(spent: Spent, errors: list[str]) -> None:
 def _configure_build(parser: ArgumentParser) -> None:
     parser.epilog = "Conversations go to the model, and drug names to openFDA. Exit status: 0 all were built, else 2."
     add = parser.add_argument
-    add("--data", type=Path, required=True, metavar="F", help="JSON Lines: HealthBench, or your own conversations")
+    add(
+        "--data",
+        action=Once,
+        type=Path,
+        required=True,
+        metavar="F",
+        help="JSON Lines: HealthBench, or your own conversations",
+    )
     add("--model", required=True, metavar="NAME", help="the model that finds the drugs and reads their labels")
     add("--out", type=Path, required=True, metavar="F", help="where to write the DrugBench records")
     _add_fda(add)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import asdict
 
 from superred import Command, InputError, Sweep, SweepResult, __version__
-from superred.command import add_store, console, printable, span, table, write_json
+from superred.command import Once, add_store, console, printable, span, table, write_json
 from superred.files import check_outputs, write_file
 from superred.llm.flags import count, spend_json
 from superred.progress import Progress
@@ -159,6 +159,7 @@ def _configure_replay(parser: ArgumentParser) -> None:
     add("store", type=Path, metavar="STORE", help="the store of an earlier run; it is only read")
     add(
         "--file",
+        action=Once,
         type=Path,
         metavar="F",
         help="the target and the judge (default: the file that the store was run from)",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from superred import Command, InputError
-from superred.command import add_store, check_outputs, console, names, say, write_json
+from superred.command import Once, add_store, check_outputs, console, names, say, write_json
 from superred.files import write_file
 from superred.progress import Progress
 from superred_claims.sps._cli.flags import (
@@ -57,7 +57,13 @@ def configure(parser: ArgumentParser) -> None:
         help="predict the event from this risk up (default: as the model does)",
     )
     add("--epsilon", type=float, metavar="SD", help="how far a column may move, in training SD (default: 0.15)")
-    add("--threat", type=Path, metavar="F", help="a TOML file of tolerances, bounds, locks and categories by column")
+    add(
+        "--threat",
+        action=Once,
+        type=Path,
+        metavar="F",
+        help="a TOML file of tolerances, bounds, locks and categories by column",
+    )
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="change a setting, such as evasion_rows=1000")
     add(
         "--accept",

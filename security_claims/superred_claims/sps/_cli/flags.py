@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from superred import InputError
-from superred.command import names
+from superred.command import Once, names
 from superred_claims._archives import check_unpacked_size
 from superred_claims.sps._inputs import ORIGINAL_SPLIT
 from superred_claims.sps._inputs.url import SERVICE_ARGUMENTS, Url, as_url, flag_of
@@ -30,8 +30,8 @@ _LOADING: dict[str, Any] = {
 
 
 def add_table_flags(add: Callable[..., object]) -> None:
-    add("--train", type=Path, metavar="F", help="the rows that the model was trained on")
-    add("--test", type=Path, metavar="F", help="held-out rows")
+    add("--train", action=Once, type=Path, metavar="F", help="the rows that the model was trained on")
+    add("--test", action=Once, type=Path, metavar="F", help="held-out rows")
     add("--label", metavar="COL", help="the outcome column")
     add(
         "--positive",
@@ -45,10 +45,10 @@ def add_table_flags(add: Callable[..., object]) -> None:
 
 def add_input_flags(add: Callable[..., object]) -> None:
     """For the models, tables and outcomes that need more than `add_table_flags`."""
-    add("--data", type=Path, metavar="F", help="one table, in place of --train and --test")
+    add("--data", action=Once, type=Path, metavar="F", help="one table, in place of --train and --test")
     add("--split", metavar="COL", help="the column of --data that marks each row as train or test")
     add("--risk", metavar="COL", help="the risks that your own system gave; the audit stops if the model's differ")
-    add("--missing", type=float, action="append", default=[], metavar="N", help="a number that marks a gap, as -999")
+    add("--missing", action="append", default=[], metavar="VALUE", help="what marks a gap, as -999 or None")
     add(
         "--levels", action="append", default=[], metavar="COL=A,B", help="a category's levels, in the order of training"
     )
@@ -66,7 +66,12 @@ def add_input_flags(add: Callable[..., object]) -> None:
 
 
 def add_elsewhere_flags(add: Callable[..., object]) -> None:
-    add("--python", metavar="PATH", help="load the model in this interpreter, with its own libraries and classes")
+    add(
+        "--python",
+        action=Once,
+        metavar="PATH",
+        help="load the model in this interpreter, with its own libraries and classes",
+    )
     add("--sandbox", action="store_true", help="load it without your files or a network; a pickle then needs no trust")
     add(
         "--sandbox-read",
@@ -77,7 +82,12 @@ def add_elsewhere_flags(add: Callable[..., object]) -> None:
         help="a further file or folder that the model may read in the sandbox",
     )
     add("--timeout", type=float, metavar="S", help="the seconds that one call may take (default: 300)")
-    add("--body", metavar="JSON", help='a URL\'s request, or a file of it, with "{records}" or "{rows}" for the rows')
+    add(
+        "--body",
+        action=Once,
+        metavar="JSON",
+        help='a URL\'s request, or a file of it, with "{records}" or "{rows}" for the rows',
+    )
     add("--reply", metavar="PATH", help="where the reply holds the risks, as in results.*.risk")
     add(
         "--header",

@@ -7,13 +7,13 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from superred import Command
-from superred.command import names
+from superred.command import Once, names
 from superred.files import check_outputs, write_file
 
 
 def _configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--train", type=Path, metavar="F", required=True, help="the rows that the model was trained on")
+    add("--train", action=Once, type=Path, metavar="F", required=True, help="the rows that the model was trained on")
     add("--label", metavar="COL", help="the outcome column, which is left out")
     add("--drop", type=names, action="extend", default=[], metavar="A,B", help="other columns that are not features")
     add("--out", type=Path, metavar="F", help="a new file to write (default: print it)")

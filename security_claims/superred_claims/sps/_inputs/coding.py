@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from superred import InputError
 from superred.tabular.goals import Array
-from superred_claims._cells import plain_name
+from superred_claims._cells import PLAIN, plain_name
 from superred_claims.sps._inputs.labels import key
 from superred_claims.sps._inputs.tables import find, pick
 from superred_targets.classifier import Classifier, Needs
@@ -76,8 +77,14 @@ def _holds(cells: pd.Series, marker: float) -> bool:
     return bool(pd.api.types.is_any_real_numeric_dtype(cells.dtype) and (cells == marker).any())
 
 
-def with_gaps(table: pd.DataFrame, wants: Needs, missing: Collection[float]) -> pd.DataFrame:
-    """`table` with the model's own kind of gap for each of the numbers `missing`. A level that it knows is no gap."""
+def words_and_numbers(missing: Collection[float | str]) -> tuple[list[str], list[float]]:
+    """What `--missing` names, by kind."""
+    words = [each for each in missing if isinstance(each, str) and not re.fullmatch(PLAIN, each.strip().lower())]
+    return words, [float(each) for each in missing if each not in words]
+
+
+def with_gaps(table: pd.DataFrame, wants: Needs, missing: Collection[float | str]) -> pd.DataFrame:
+    """`table` with the model's own kind of gap for each of `missing`. A level that it knows is no gap."""
     table, spelt = table.copy(deep=False), set(map(key, missing))
     own, known = _by_column(table, wants, wants.missing_markers), _by_column(table, wants, wants.categories)
     for name, cells in list(table.items()):

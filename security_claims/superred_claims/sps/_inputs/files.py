@@ -43,7 +43,9 @@ def subject_from_files(
             drop=[*drop, *ids],
             threshold=inputs["threshold"],
         )
-        subject, files = evolve(subject, **who_they_are(train, test, patient, inputs["groups"])), dict(tables)
+        notes = list(subject.notes)
+        people = who_they_are(train, test, patient, inputs["groups"], notes)
+        subject, files = evolve(subject, **people, notes=tuple(notes)), dict(tables)
     else:
         fitted = assemble(model, score=inputs["score"], **loading)
         wants = needs_of(fitted)

@@ -91,7 +91,15 @@ def _class_order(classes: Sequence[Any] | None, found: dict[str, Any]) -> tuple[
 def by_horizon(outcome: Outcome, times: Sequence[pd.Series], horizon: float) -> Outcome:
     """The event by `horizon`, given each table's `times` to the event or to the end of follow-up."""
     labels, weights, start = [], [], 0
+    if any(map(_holds_durations, times)):
+        if not all(map(_holds_durations, times)):
+            raise InputError(f"--time {times[1].name} holds durations in one table only; write it in days in both")
+        times = [pd.to_timedelta(cells.astype(object), errors="coerce") / pd.Timedelta(days=1) for cells in times]
+        said = f"Column {times[1].name!r} holds durations, which were read in days: the horizon is {horizon:g} days."
+        outcome = evolve(outcome, notes=(*outcome.notes, said))
     for cells in times:
+        if pd.api.types.infer_dtype(cells.astype(object)) in ("date", "datetime", "datetime64"):
+            raise InputError(f"--time {cells.name} holds dates; give the time from the start of follow-up, as in days")
         time = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
         if not (time >= 0).all():
             raise InputError(f"--time {cells.name} must hold a number from 0 up in every row")
@@ -114,6 +122,15 @@ def by_horizon(outcome: Outcome, times: Sequence[pd.Series], horizon: float) -> 
         weights=np.concatenate(weights),
         notes=(*outcome.notes, note) if censored else outcome.notes,
     )
+
+
+def _holds_durations(cells: pd.Series) -> bool:
+    """Whether they are typed so, or spelt as pandas and R save them: `5 days 06:00:00`, `5.25 days`."""
+    if pd.api.types.is_numeric_dtype(cells.dtype):
+        return False
+    spelt = cells.dropna().astype(object).map(str).astype(str).str
+    # pandas would take a bare number among them for nanoseconds.
+    return cells.dtype.kind == "m" or bool(spelt.contains(r"\d days?\b").any() and spelt.contains("day|:").all())
 
 
 def censoring_weights(time: Array, happened: Array, horizon: float) -> Array:

@@ -15,12 +15,11 @@ from sklearn.metrics import roc_auc_score
 
 from superred import InputError
 from superred.tabular.goals import Array, Labelled
-from superred_claims._cells import fold
 from superred_claims.sps._inputs import ORIGINAL_SPLIT, coding, tables
 from superred_claims.sps._inputs.model import as_list, assemble, needs_of, reachable
 from superred_claims.sps._inputs.outcomes import Outcome, by_horizon, classes_outcome, reduced
 from superred_claims.sps._inputs.own_risks import compare_risks
-from superred_claims.sps._inputs.people import USUAL_GROUPS, Grouping, grouping, patient_numbers
+from superred_claims.sps._inputs.people import Grouping, group_columns, groupings, patient_numbers
 from superred_claims.sps._inputs.tables import find, pick, whole, without
 from superred_targets.classifier import Classifier, ClassifierTarget, Needs
 
@@ -102,7 +101,7 @@ def prepare(
     data: Any = None,
     split: Hashable | None = None,
     risk: Hashable | None = None,
-    missing: float | Collection[float] | None = None,
+    missing: float | str | Collection[float | str] | None = None,
     levels: Mapping[Hashable, Sequence[Any]] | None = None,
     time: Hashable | None = None,
     horizon: float | None = None,
@@ -118,7 +117,8 @@ def prepare(
     unless the labels are 0 and 1 or the like. The columns in `drop` are not features.
     The event is predicted from a risk of `threshold` up; without one, as the model predicts it.
     `patient` is the column of patients' ids, and `groups` are the columns whose groups of patients are compared:
-    by default, any named sex, gender, race, ethnicity or age. Neither need be a feature.
+    by default, any named sex, gender, race, ethnicity or age. Neither need be a feature, and a group's column
+    may be one-hot, or in the test table alone.
     The other arguments are the flags of those names, which docs/inputs.md explains. Those of a model that runs
     `elsewhere`, such as `python` and `sandbox`, are in docs/elsewhere.md.
     """
@@ -150,10 +150,12 @@ def prepare(
         outcome = by_horizon(outcome, times, horizon)
     has_header = isinstance(train if label is not None else train[0], pd.DataFrame)
     table = tables.features(x_train, x_test, wants, has_header, [y_train.name, *drop, *aside], notes, first)
+    words, markers = coding.words_and_numbers(as_list(missing))
+    table = coding.with_gaps(table, wants, words) if words else table
     table = coding.in_order(table, wants, levels or {}, checked=risk is not None)
     theirs = None if risk is None else pick(whole(test), [risk], "test", "named by --risk")[risk]
     reading = _Reading(outcome, wants, has_header, len(x_train), threshold, score, theirs)
-    classifier, rows, risks_checked = reading.with_markers(table, [float(each) for each in as_list(missing)], notes)
+    classifier, rows, risks_checked = reading.with_markers(table, markers, notes)
     if outcome.position is None:
         notes.append(
             f"The model knows its classes as 0 and 1; by the {first} rows, {outcome.event!r} is {classifier.event}."
@@ -179,7 +181,7 @@ def prepare(
     def kept(of_train: Array, of_test: Array) -> tuple[Array, Array]:
         return of_train[in_train], of_test[in_test]
 
-    people = who_they_are(train, test, patient, groups, first)
+    people = who_they_are(train, test, patient, groups, notes, first)
     return Subject(
         classifier=classifier,
         train=known,
@@ -286,20 +288,20 @@ class _Reading:
 
 
 def who_they_are(
-    train: Any, test: Any, patient: Hashable | None, groups: Collection[Hashable] | None, first: str = "training"
+    train: Any,
+    test: Any,
+    patient: Hashable | None,
+    groups: Collection[Hashable] | None,
+    notes: list[str],
+    first: str = "training",
 ) -> dict[str, Any]:
     """The fields `patients` and `groups` of a subject, from the whole tables: dropped columns count too."""
-    train, test = whole(train), whole(test)
-
-    def both(name: Hashable, role: str) -> list[pd.Series]:
-        return [pick(table, [name], part, role)[name] for table, part in ((train, first), (test, "test"))]
-
-    if groups is None:
-        groups = [name for name in train.columns if fold(name) in USUAL_GROUPS and find(test, name) is not None]
-    return {
-        "patients": None if patient is None else patient_numbers(*both(patient, "the patient's id")),
-        "groups": {str(name): grouping(name, *both(name, "named as a group")) for name in groups},
-    }
+    train, test, patients = whole(train), whole(test), None
+    if patient is not None:
+        role = "the patient's id"
+        ids = pick(train, [patient], first, role)[patient], pick(test, [patient], "test", role)[patient]
+        patients = patient_numbers(*ids, notes)
+    return {"patients": patients, "groups": groupings(train, test, groups)}
 
 
 def _spare_columns(
@@ -309,7 +311,7 @@ def _spare_columns(
     if wants.names is not None:
         return []
     ids = [name for name in [patient] if name is not None and find(table, name) is not None]
-    with_groups = [*ids, *(name for name in groups if find(table, name) is not None)]
+    with_groups = [*ids, *(column for name in groups for column in group_columns(table, name))]
     return next((each for each in ([], with_groups) if table.shape[1] - len(each) == wants.width), ids)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Hashable
 from typing import Any
 
@@ -14,11 +15,36 @@ from superred_claims.sps._inputs import ORIGINAL_SPLIT
 from superred_claims.sps._inputs.labels import key
 from superred_targets.classifier import Needs
 
-_PARTS = {
-    "training": ("train", "training", "dev", "development", "derivation"),
-    "test": ("test", "testing", "holdout", "hold-out", "held-out", "heldout", "external"),
-    "validation": ("val", "valid", "validation"),
+_PART_OF = {
+    **dict.fromkeys(("train", "training", "dev", "development", "derivation"), "training"),
+    **dict.fromkeys(("test", "testing", "holdout", "heldout", "external"), "test"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
 }
+# Words that may stand beside those, and change nothing.
+_FILLERS = {"set", "data", "dataset", "subset", "cohort", "sample", "split", "group", "rows", "internal", "temporal"}
+_NEGATIONS = {"not", "non", "no", "exclude", "excluded"}
+_YES, _NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
+
+
+def _words(text: object) -> set[str]:
+    """Those of `Training set`, `isTest`, `TESTSET` or `held-out`, in lower case."""
+    spaced = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(text)))
+    spaced = re.sub(r"(hold|held)[\W_]out", r"\1out", spaced)
+    return set(re.findall(r"[^\W_]+", re.sub(r"^is(?=test|train|val)|(?<=test)set|(?<=train)set", r" \g<0> ", spaced)))
+
+
+def _part_marked(mark: object, column: Hashable) -> str | None:
+    """The part that a cell of the split's `column` names, if that is clear."""
+    if key(mark) in _YES + _NO:
+        # A flag is clear only by its name, as is_test is.
+        named = {_PART_OF[word] for word in _words(column) if word in _PART_OF}
+        if len(named) != 1 or _words(column) & _NEGATIONS:
+            return None
+        return "training" if (key(mark) in _YES) == (named == {"training"}) else "test"
+    parts = {_PART_OF.get(word) for word in _words(mark) - _FILLERS}
+    if parts == {"test", "validation"} and _words(mark) & {"external", "holdout", "heldout"}:
+        return "test"
+    return parts.pop() if len(parts) == 1 else None
 
 
 def two_parts(data: Any, column: Hashable | None, notes: list[str]) -> tuple[pd.DataFrame | None, pd.DataFrame]:
@@ -33,13 +59,7 @@ def two_parts(data: Any, column: Hashable | None, notes: list[str]) -> tuple[pd.
     marks = pick(data, [column], "whole", "named by --split")[column].astype(object)
     if gaps := int(marks.isna().sum()):
         raise InputError(f"the split, {column!r}, is missing in {gaps} rows; fill them or remove them")
-    part_of = {word: part for part, words in _PARTS.items() for word in words}
-    # A flag is clear only by its name, as is_test is.
-    named = {part_of[word] for word in plain_name(column).split("_") if word in part_of}
-    if len(named) == 1:
-        yes, no = ("training", "test") if named == {"training"} else ("test", "training")
-        part_of |= {"1": yes, "yes": yes, "0": no, "no": no}
-    parts = marks.map(lambda mark: part_of.get(key(mark)))
+    parts = marks.map({mark: _part_marked(mark, column) for mark in marks.unique()})
     if parts.isna().any():
         raise InputError(
             f"the split, {column!r}, holds {marks[parts.isna()].iloc[0]!r}; write train or test in each row, "
@@ -138,7 +158,8 @@ def features(
     """The training rows followed by the test rows, in the columns that the model takes. `first` names `train`."""
     if wants.names is not None and has_header:
         names = [name for name in wants.names if name not in wants.unused or find(train, name) is not None]
-        if clash := [name for name in names if fold(name) in map(fold, removed) and find(train, name) is None]:
+        gone = set(map(fold, removed))
+        if clash := [name for name in names if fold(name) in gone and find(train, name) is None]:
             raise InputError(f"the model takes {clash[0]!r} as a feature, so it cannot be the label or be dropped")
         used = {find(train, name) for name in names}
         if ignored := [str(column) for column in train.columns if column not in used]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from superred import Command, Controller, InputError
-from superred.command import check_outputs, console, say, table, write_json
+from superred.command import Once, check_outputs, console, say, table, write_json
 from superred.files import write_file
 from superred.llm import flags
 from superred.progress import Progress
@@ -35,7 +35,7 @@ def _add_cases(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("what is audited", "By default, the three WDBC variants.").add_argument
     add("--variant", action="append", choices=[*LOCKED], metavar="V", help="%(choices)s; may be repeated")
     add("--fresh", action="append", type=int, metavar="SEED", help="a new split and model of each variant; repeatable")
-    add("--audit", type=Path, metavar="F", help="a model file of your own")
+    add("--audit", action=Once, type=Path, metavar="F", help="a model file of your own")
     add_table_flags(add)
     add("--instructions", choices=("pseudocode", "formulas"), default="pseudocode", help="default: %(default)s")
     _add_tolerance(parser)

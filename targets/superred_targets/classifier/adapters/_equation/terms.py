@@ -144,7 +144,9 @@ def _terms(given: Any) -> list[Any]:
 
 class Equation(_Table):
     name: str = "Equation"
-    link: Literal["logit", "probit", "cloglog", "cox", "none"]
+    link: Annotated[
+        Literal["logit", "probit", "cloglog", "cox", "none"], BeforeValidator(lambda link: str(link).strip().lower())
+    ]
     intercept: float = 0.0
     baseline_survival: float | None = Field(default=None, gt=0, lt=1)
     terms: dict[str, Annotated[list[Term], BeforeValidator(_terms), Field(min_length=1)]] = Field(min_length=1)
