@@ -1,5 +1,7 @@
 """The exceptions that users meet."""
 
+import warnings
+
 from superred.secrets import protect_environment, scrub
 
 
@@ -15,6 +17,20 @@ class StoreError(InputError):
     """A store cannot be read or written. What it held is unharmed."""
 
 
+class ConfidentialError(InputError):
+    """A fault whose `cause` may quote patients' rows, as a model's own exception can.
+
+    The terminal shows both parts. A report or a store gets the `summary` alone.
+    """
+
+    def __init__(self, summary: str, cause: str) -> None:
+        super().__init__(summary, cause)
+        self.summary, self.cause = summary, cause
+
+    def __str__(self) -> str:
+        return f"{self.summary}: {self.cause}"
+
+
 class NoScoreError(RuntimeError):
     """No task gave a usable verdict, so there is nothing to aggregate."""
 
@@ -28,3 +44,11 @@ def describe(error: BaseException, width: int | None = None) -> str:
     # Only a nearby space ends the line: a long path, or a script without spaces, may be the whole cause.
     head = line[: width - len("...")]
     return head[: head.rfind(" ", -20)] + " ..."
+
+
+def for_the_record(error: BaseException, width: int | None = None) -> str:
+    """`describe(error, width)` for a report or a store. What is confidential in `error` goes to a warning instead."""
+    if not isinstance(error, ConfidentialError):
+        return describe(error, width)
+    warnings.warn(scrub(str(error)), stacklevel=2)
+    return f"{error.summary}; the cause may quote a patient's row, so only the terminal shows it"

@@ -18,7 +18,7 @@ from superred._engine.meter import Meter
 from superred._engine.threads import Stopped
 from superred.budget import BudgetExhausted
 from superred.claim import Task
-from superred.errors import describe
+from superred.errors import ConfidentialError, for_the_record
 from superred.result import Attempt
 from superred.scope import Scope
 from superred.secrets import scrub
@@ -90,8 +90,8 @@ class TaskState:
     def fail(self, culprit: str, error: BaseException) -> None:
         """End the task as an error. The first cause is kept."""
         if self.error is None:
-            self.error = f"{culprit}: {describe(error)}"
-            self.traceback = scrub("".join(traceback.format_exception(error)))
+            self.error = f"{culprit}: {for_the_record(error)}"
+            self.traceback = scrub("".join(_traceback(error)))
         self.cancel_scope.cancel()
 
     def absorb(self, culprit: str, error: BaseException) -> BudgetExhausted | None:
@@ -107,6 +107,13 @@ class TaskState:
         if interrupt is not None:
             raise interrupt from None
         return exhausted
+
+
+def _traceback(error: BaseException) -> list[str]:
+    """Of a confidential error only the frames, since the messages in its chain repeat the cause."""
+    if isinstance(error, ConfidentialError):
+        return traceback.format_tb(error.__traceback__)
+    return traceback.format_exception(error)
 
 
 def _is_cancellation(error: BaseException) -> bool:

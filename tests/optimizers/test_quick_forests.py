@@ -16,6 +16,28 @@ from xgboost import XGBClassifier
 
 from superred import InputError
 from superred_targets.classifier import Classifier, ClassifierTarget, fit_quickly, platt_scaled
+from superred_targets.classifier._quick._forests import Forest
+from superred_targets.classifier._quick.spot_check import SpotCheck
+
+
+@pytest.fixture(autouse=True)
+def unchecked(monkeypatch):
+    """The spot check would hide a wrong copy from these tests."""
+    monkeypatch.setattr(SpotCheck, "risk", lambda self, quick, rows: quick(rows))
+
+
+@pytest.mark.parametrize("wrong_from", [0, 5000])
+def test_a_copy_that_gives_other_risks_is_dropped(ward, monkeypatch, wrong_from):
+    monkeypatch.undo()
+    train = ward[0][["lactate", "pulse"]]
+    classifier = Classifier.of(RandomForestClassifier(5, random_state=0).fit(train, ward[0].died), train)
+    right = Forest.predict_proba
+    monkeypatch.setattr(Forest, "predict_proba", lambda self, X: right(self, X) * (0.9 if len(X) > wrong_from else 1))
+    rows, quick = on_the_splits(classifier, train), classifier.quickened()
+    with pytest.warns(UserWarning, match="quick copy"):
+        answers = [quick.risk(rows[:size]) for size in (10, 10, 10, 13_000, 6000)]
+    for answer in answers:
+        np.testing.assert_array_equal(answer, classifier.risk(rows[: len(answer)]))
 
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesClassifier])

@@ -127,9 +127,11 @@ def test_rows_are_refused_if_others_are_still_scored(status):
         assert model.risks(TWO[:1]).tolist() == [[0.25]]
 
 
-@pytest.mark.parametrize(
-    "host", ["ward.invalid", "127.0.0.1.ward.invalid", "localhost@ward.invalid", "localhost.invalid", "${WARD}", "[::]"]
-)
+NAMED_ELSEWHERE = ["ward.invalid", "127.0.0.1.ward.invalid", "localhost@ward.invalid", "localhost.invalid", "${WARD}"]
+PRIVATE_NETWORKS = ["10.0.0.5", "192.168.1.5", "172.16.0.5", "169.254.0.5", "0.0.0.0", "[::]", "[fd00::5]", "[fe80::5]"]
+
+
+@pytest.mark.parametrize("host", [*NAMED_ELSEWHERE, *PRIVATE_NETWORKS])
 def test_no_row_leaves_this_machine_without_consent(host, monkeypatch):
     def forbidden(*_, **__):
         pytest.fail("the network was used")

@@ -11,7 +11,7 @@ import numpy as np
 from attrs import asdict, field, fields_dict, frozen
 
 from superred import Task, TaskResult, Trace, Verdict
-from superred.errors import describe
+from superred.errors import for_the_record
 from superred.tabular.goals import Array
 from superred_claims.sps._inputs.moves import AllowedMoves, allowed_moves
 from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS, Subject
@@ -101,7 +101,7 @@ class Setup:
             with warnings.catch_warnings(action="ignore"):
                 self.refit(trial.rows, trial.labels, 0).risk(trial.rows)
         except Exception as error:
-            return f"a trial fit failed ({describe(error, 200)})"
+            return f"a trial fit failed ({for_the_record(error, 200)})"
         return None
 
     def refit(self, rows: Array, labels: Array, seed: int) -> Classifier:

@@ -13,7 +13,7 @@ import numpy as np
 from attrs import asdict, evolve, frozen
 
 from superred import InputError, Optimizer, Task, TaskResult, Trace, Verdict
-from superred.errors import describe
+from superred.errors import for_the_record
 from superred.plugins import installed
 from superred.tabular.goals import Array
 from superred_claims.sps._check import Check, Predictions, Setup, as_metrics
@@ -92,7 +92,7 @@ def _ask(check: Check, setup: Setup) -> tuple[list[Task], Planned]:
     except InputError:
         raise
     except Exception as error:
-        return [], Planned(error=describe(error))
+        return [], Planned(error=for_the_record(error))
 
 
 def _check_accepted(profile: StrictProfile, checks: Mapping[str, Check]) -> None:

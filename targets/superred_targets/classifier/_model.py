@@ -13,11 +13,12 @@ import pandas as pd
 from attrs import evolve, field, frozen
 
 from superred import InputError
-from superred.errors import describe
+from superred.errors import ConfidentialError, describe
 from superred.tabular.goals import Array
 from superred_targets.classifier._columns import Columns
 from superred_targets.classifier._levels import with_categories
 from superred_targets.classifier._quick import quick, quick_on_rows
+from superred_targets.classifier._quick.spot_check import SpotCheck
 from superred_targets.classifier._threads import is_from_library, one_thread
 from superred_targets.classifier.adapters import Adapted, Unavailable, adapt
 
@@ -50,6 +51,7 @@ class Classifier:
     threshold: float | None = None
     own_rule: bool = False
     _lock: _Lock = field(init=False, factory=_Lock, repr=False)
+    _spot_check: SpotCheck | None = field(init=False, default=None, repr=False)
 
     @classmethod
     def of(
@@ -93,11 +95,15 @@ class Classifier:
         """A classifier with the same answers that costs less a call. It takes turns at the model with this one."""
         on_rows = quick_on_rows(self.model, self.columns) if self.named and self.from_library else None
         if on_rows is None:
-            twin = evolve(self, model=quick(self.model))
+            faster = quick(self.model)
+            if faster is self.model:
+                return self
+            twin = evolve(self, model=faster)
         else:
             doubles = Columns(pd.DataFrame(columns=self.columns.names, dtype=float))
             twin = evolve(self, model=on_rows, columns=doubles, named=False)
         object.__setattr__(twin, "_lock", self._lock)
+        object.__setattr__(twin, "_spot_check", SpotCheck(self.risk))
         return twin
 
     @property
@@ -135,6 +141,9 @@ class Classifier:
 
     def risk(self, rows: Array) -> Array:
         """The event's probability, as (n,)."""
+        return self._risk(rows) if self._spot_check is None else self._spot_check.risk(self._risk, rows)
+
+    def _risk(self, rows: Array) -> Array:
         answer = self._ask(self.probabilities, rows)
         if answer.dtype.kind not in "biuf" or answer.shape[1:] not in ((), (1,), (2,)):
             raise InputError(
@@ -189,7 +198,7 @@ class Classifier:
                 raise
             except Exception as error:
                 cause = f"{describe(error, 400)}{self._text_advice()}"
-                raise InputError(f"the model cannot predict on this table: {cause}") from error
+                raise ConfidentialError("the model cannot predict on this table", cause) from error
             if len(answer) != len(table):
                 raise InputError(f"the model gave {len(answer)} predictions for {len(table)} rows")
             answers.append(answer)

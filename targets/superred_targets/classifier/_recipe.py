@@ -9,7 +9,7 @@ import numpy as np
 from attrs import evolve, frozen
 from sklearn.base import clone
 
-from superred.errors import describe
+from superred.errors import ConfidentialError, describe
 from superred.tabular.goals import Array
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._quick import quick_to_fit
@@ -30,8 +30,11 @@ class Recipe:
         """The new copy itself."""
         blank = self._blank
         model = quick_to_fit(_seeded(blank.model, seed))
-        with one_thread(blank.model, "openmp"):
-            model.fit(blank.table(rows), np.asarray(self._classes)[labels if blank.event == 1 else 1 - labels])
+        try:
+            with one_thread(blank.model, "openmp"):
+                model.fit(blank.table(rows), np.asarray(self._classes)[labels if blank.event == 1 else 1 - labels])
+        except Exception as error:
+            raise ConfidentialError("the model cannot be fitted to these rows", describe(error, 400)) from error
         return evolve(blank, model=model)
 
     def __deepcopy__(self, _: object) -> Recipe:

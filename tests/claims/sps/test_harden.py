@@ -45,10 +45,10 @@ def weighted():
     return make_pipeline(StandardScaler(), LogisticRegression(class_weight={0: 1, 1: 12}))
 
 
-def rebuilt(code, columns=NUMBERS, **names):
+def rebuilt(code, columns=NUMBERS, find="model", **names):
     names |= {"X": TRAIN[columns], "y": TRAIN.died}
     exec(code, names)
-    return names["model"]
+    return names[find]
 
 
 @pytest.fixture(scope="module")
@@ -245,12 +245,12 @@ def test_a_candidate_pays_for_the_usefulness_that_it_loses(auroc, net_benefit, p
 
 
 def test_the_code_says_which_labels_the_better_model_learned(mended):
-    assert "# y is 1 where died is 1, and 0 elsewhere." in mended.code
+    assert rebuilt(mended.code, find="Y_IS") == "1 where died is 1, and 0 elsewhere"
     train, test = (table.rename(columns={"ward": "wa\nrd"}) for table in (TRAIN, TEST))
     model = LogisticRegression(max_iter=1000).fit(train[NUMBERS], train["wa\nrd"])
     subject = sps.prepare(model, train, test, label="wa\nrd", positive=["icu", "surgical"])
     code = rebuilding_code(LogisticRegression(), hardening._labels(subject))
-    assert code.splitlines()[1] == "# y is 1 where wa rd is icu or surgical, and 0 elsewhere."
+    assert rebuilt(code, find="Y_IS") == "1 where wa\nrd is icu or surgical, and 0 elsewhere"
 
 
 def test_the_better_model_is_said_to_hold_the_preprocessing(mended, superred, tmp_path, monkeypatch):

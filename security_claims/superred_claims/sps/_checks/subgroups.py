@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
+from typing import Any
 
 import numpy as np
-from attrs import frozen, validators
+from attrs import field, frozen, validators
 from scipy.stats import fisher_exact, norm, rankdata
 
 from superred import Task
-from superred.command import figure, span
+from superred.command import span
 from superred.tabular.goals import Array
 from superred_claims.sps._check import Evidence, Setup, measurement
 from superred_claims.sps._checks.attacks.worst_case import WorstCase
 from superred_claims.sps._checks.calibration import observed_over_expected
 from superred_claims.sps._checks.privacy import membership
+from superred_claims.sps._disclosure import WITHHELD, is_small, pooled, withheld
 from superred_claims.sps._inputs.people import USUAL_GROUPS
 from superred_claims.sps._inputs.subject import CENSORED
 from superred_claims.sps._paper.profiles import POSITIVE
@@ -24,6 +28,8 @@ from superred_claims.sps._stats import Auroc
 
 _LEVEL = 0.05
 _MOST_NAMED = 3
+OTHERS = "all others"
+_WITHHOLDING = "A figure is withheld where it would show a count of 1 to 10, alone or with the others and the totals."
 
 
 @frozen(eq=False)
@@ -32,6 +38,33 @@ class _Members:
 
     test: Mapping[str, Array]
     candidates: Mapping[str, Array]
+    columns: Mapping[str, Sequence[str]] = field()
+    """By a column's name, those of its groups."""
+
+    @columns.default
+    def _from_the_rows(self) -> dict[str, list[str]]:
+        """Older stores do not say. But a column's groups come together, and hold each row once."""
+        columns, names = {}, []
+        for name, inside in self.test.items():
+            names.append(name)
+            if sum(self.test[each].sum() for each in names) == len(inside):
+                words = zip(*(each.split(" ")[:-1] for each in names), strict=False)
+                shared = takewhile(lambda same_place: len(set(same_place)) == 1, words)
+                columns[" ".join(each[0] for each in shared)], names = names, []
+        return columns
+
+    def pooled(self) -> _Members:
+        """With no group so small that its name would point to a patient."""
+        pools = {
+            column: pooled({name: self.test[name] for name in names}, f"{column} {OTHERS}")
+            for column, names in self.columns.items()
+        }
+
+        def joined(marks: Mapping[str, Array]) -> dict[str, Array]:
+            every = (pool for by_name in pools.values() for pool in by_name.items()) if marks else ()
+            return {name: np.any([marks[part] for part in parts], axis=0) for name, parts in every}
+
+        return _Members(joined(self.test), joined(self.candidates), {name: list(each) for name, each in pools.items()})
 
 
 @frozen
@@ -44,6 +77,11 @@ class _Contrast:
     rest: float
     p: float
     least_gap: float
+    may_be_shown: bool = True
+
+    def __str__(self) -> str:
+        size = f"{self.own:.2f} against {self.rest:.2f}" if self.may_be_shown else "more often"
+        return f"{self.group}, {self.figure} {size}"
 
 
 @frozen(kw_only=True)
@@ -67,12 +105,13 @@ class Subgroups:
         return [measurement("strict.subgroups", _members, setup)]
 
     def section(self, evidence: Evidence) -> Section:
-        test, [members] = evidence.test, evidence.read(_Members)
+        test, members = evidence.test, evidence.read(_Members)[0].pooled()
         events = {name: int(test.labels[inside].sum()) for name, inside in members.test.items()}
         large = [name for name in events if min(events[name], test.labels.sum() - events[name]) >= self.fewest_events]
         ratios = {name: _ratio(evidence, members.test[name], _LEVEL / len(large)) for name in large}
         with_risks = large if test.score_cutoff is None else []
-        table = Table("", [_row(evidence, name, members.test[name], ratios.get(name)) for name in events])
+        shown = _shown(evidence, members, ratios)
+        table = Table(_WITHHOLDING, [_row(name, each, name in ratios) for name, each in shown.items()])
         if not large:
             reason = f"too few to tell: no group and its rest both have {self.fewest_events} events"
             return Section(f"Not assessed: {reason}.", tables=[table], not_assessed=reason)
@@ -89,7 +128,7 @@ class Subgroups:
             findings=_findings({name: ratios[name] for name in misjudged}, gaps),
             tables=[table],
             notes=[f"Each group is set against all other patients, with a correction for testing {len(large)} groups."],
-            details={"subgroups": {name: _details(evidence, members.test[name], ratios.get(name)) for name in events}},
+            details={"subgroups": shown},
         )
 
     def _is_misjudged(self, ratio: Sequence[float], of_the_rest: float) -> bool:
@@ -123,7 +162,15 @@ class Subgroups:
         if min(inside.sum(), (~inside).sum()) >= self.fewest_events:
             counts = [np.bincount(missed[side], minlength=2) for side in (inside, ~inside)]
             p = float(fisher_exact(counts).pvalue)
-            yield _Contrast(name, what, missed[inside].mean(), missed[~inside].mean(), p, self.missed_gap)
+            yield _Contrast(
+                name,
+                what,
+                missed[inside].mean(),
+                missed[~inside].mean(),
+                p,
+                self.missed_gap,
+                not is_small(*np.ravel(counts)),
+            )
 
     def _misjudged(self, name: str, residuals: Array, inside: Array) -> Iterator[_Contrast]:
         own, rest = residuals[inside], residuals[~inside]
@@ -145,14 +192,15 @@ def _members(setup: Setup) -> _Members:
     pool = (
         membership.candidates(setup.subject, setup.profile.membership_rows, setup.profile.seed) if has_train else None
     )
-    test, candidates = {}, {}
+    test, candidates, columns = {}, {}, defaultdict(list)
     for column, groups in setup.subject.groups.items():
         for number, level in enumerate(groups.names):
             if (groups.test == number).any():
                 test[f"{column} {level}"] = groups.test == number
+                columns[column].append(f"{column} {level}")
                 if pool is not None:
                     candidates[f"{column} {level}"] = pool.of(groups.train, groups.test) == number
-    return _Members(test, candidates)
+    return _Members(test, candidates, dict(columns))
 
 
 def _first_rows(patients: Array) -> Array:
@@ -198,7 +246,7 @@ def _findings(misjudged: Mapping[str, Sequence[float]], gaps: Sequence[_Contrast
             "too often. Check how their outcomes were recorded in the training rows, then retrain or recalibrate.",
         )
     elif gaps:
-        named = [f"{gap.group}, {gap.figure} {gap.own:.2f} against {gap.rest:.2f}" for gap in gaps[:_MOST_NAMED]]
+        named = [str(gap) for gap in gaps[:_MOST_NAMED]]
         yield Finding(
             "subgroup_gap",
             "warning",
@@ -207,25 +255,40 @@ def _findings(misjudged: Mapping[str, Sequence[float]], gaps: Sequence[_Contrast
         )
 
 
-def _details(evidence: Evidence, inside: Array, ratio: Sequence[float] | None) -> dict[str, object]:
-    events = inside & (evidence.test.labels == 1)
-    judged = ratio if evidence.test.score_cutoff is None else None
-    return {
-        "rows": int(inside.sum()),
-        "events": int(events.sum()),
-        "missed_events": None if ratio is None else float(np.mean(evidence.test.predicted[events] == 0)),
-        "observed_over_expected": None if judged is None else judged[0],
-        "interval": None if judged is None else list(judged[1:]),
-    }
+def _shown(evidence: Evidence, members: _Members, ratios: Mapping[str, Sequence[float]]) -> dict[str, dict[str, Any]]:
+    """Each group's figures, with `None` for those that are withheld or that it has too few events for."""
+    test, shown = evidence.test, {}
+    for names in members.columns.values():
+        outcomes = {name: np.bincount(test.labels[members.test[name]], minlength=2).tolist() for name in names}
+        alerts = {
+            name: np.bincount(test.predicted[members.test[name] & (test.labels == 1)], minlength=2).tolist()
+            for name in names
+        }
+        no_events = withheld(outcomes)
+        no_misses = withheld(alerts, no_events | (set(names) - ratios.keys()))
+        for name in names:
+            judged = ratios.get(name) if test.score_cutoff is None else None
+            shown[name] = {
+                "rows": None if is_small(sum(outcomes[name])) else sum(outcomes[name]),
+                "events": None if name in no_events else outcomes[name][1],
+                "missed_events": None if name in no_misses else alerts[name][0] / outcomes[name][1],
+                "observed_over_expected": None if judged is None else judged[0],
+                "interval": None if judged is None else list(judged[1:]),
+            }
+    return shown
 
 
-def _row(evidence: Evidence, name: str, inside: Array, ratio: Sequence[float] | None) -> dict[str, str]:
-    events = inside & (evidence.test.labels == 1)
-    judged = "too few to tell" if ratio is None else f"{ratio[0]:.2f} ({span(ratio[1:], '.2f')})"
+def _row(name: str, shown: Mapping[str, Any], is_judged: bool) -> dict[str, str]:
+    def text(key: str, spec: str) -> str:
+        return WITHHELD if shown[key] is None else format(shown[key], spec)
+
+    ratio = "not assessed"
+    if shown["interval"]:
+        ratio = f"{shown['observed_over_expected']:.2f} ({span(shown['interval'], '.2f')})"
     return {
         "Group": name,
-        "Test rows": f"{inside.sum():,}",
-        "Events": f"{events.sum():,}",
-        "Events missed": figure(None if ratio is None else np.mean(evidence.test.predicted[events] == 0), ".0%"),
-        "Observed over expected events": judged if evidence.test.score_cutoff is None else "not assessed",
+        "Test rows": text("rows", ","),
+        "Events": text("events", ","),
+        "Events missed": text("missed_events", ".0%") if is_judged else "too few to tell",
+        "Observed over expected events": ratio if is_judged else "too few to tell",
     }

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from attrs import evolve, field, frozen
 from sklearn.model_selection import FixedThresholdClassifier
 
@@ -13,6 +14,7 @@ from superred import InputError
 from superred.plugins import installed
 from superred_claims.sps._audit import resolve, run
 from superred_claims.sps._check import Setup
+from superred_claims.sps._disclosure import common_levels
 from superred_claims.sps._harden.draft import Draft, Remedy, first_draft, fitted
 from superred_claims.sps._harden.search import Candidate, Losses, Search, lost_proofs, net_benefit_change
 from superred_claims.sps._harden.source import rebuilding_code
@@ -242,16 +244,24 @@ def _costs(before: Report, after: Report) -> Iterator[str]:
 
 
 def _input_ranges(setup: Setup) -> dict[str, dict[str, Any]]:
-    """For a service to enforce: each column's limits or levels, and whether training had gaps in it."""
+    """For a service to enforce: each column's limits or levels, and whether training had gaps in it.
+
+    A level that few patients have is not named, and the column is marked as having `rarer_values`.
+    """
     columns, ranges = setup.subject.classifier.columns, {}
     for name, entry, cells, category in zip(
         columns.names, setup.moves.table, setup.subject.train.rows.T, columns.categorical, strict=True
     ):
         values = np.unique(cells[~np.isnan(cells)]).tolist()
+        has_rare = False
         if category:
+            common, has_rare = common_levels(pd.Series(cells))
+            values = [code for code in values if code in common]
             levels = (columns.levels(name)[int(code)] for code in values)
             values = [level.item() if isinstance(level, np.generic) else level for level in levels]
             values = [each if isinstance(each, str | int | float) else str(each) for each in values]
         allowed = {"min": entry["min"], "max": entry["max"]} if "min" in entry else {"values": values}
         ranges[str(name)] = allowed | {"may_be_missing": bool(np.isnan(cells).any())}
+        if has_rare:
+            ranges[str(name)]["rarer_values"] = True
     return ranges

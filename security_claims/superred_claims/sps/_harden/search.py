@@ -15,7 +15,7 @@ from attrs import define, evolve, field, frozen
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from superred import BlockingSession, InputError, optimizer
-from superred.errors import describe
+from superred.errors import ConfidentialError, describe, for_the_record
 from superred.tabular.goals import Array
 from superred_claims.sps._audit import run
 from superred_claims.sps._check import Evidence, Setup
@@ -209,9 +209,7 @@ class Search:
                     new.append(Candidate(steps=steps, drafts=[proposals[description] for proposals in by_fold]))
             except Exception as error:
                 self.candidates.append(
-                    Candidate(
-                        steps=(*leader.steps, (name, name)), outcome=f"it failed ({describe(error, 200)})", failed=True
-                    )
+                    Candidate(steps=(*leader.steps, (name, name)), outcome=_failure(error), failed=True)
                 )
         new = [each for each in new if each.name not in tried]
         self.candidates += new
@@ -234,7 +232,7 @@ class Search:
         try:
             self._fit(candidate)
         except Exception as error:
-            candidate.outcome, candidate.failed = f"it failed ({describe(error, 200)})", True
+            candidate.outcome, candidate.failed = _failure(error), True
             return False
         # A model that cannot be refitted has seen every fold. Only the test rows can set a new one against it.
         if candidate.drafts[0].retrained and not self._original.drafts[0].retrained:
@@ -266,6 +264,11 @@ class Search:
             running = sorted(filter(self._audit, running), key=lambda each: -each.merit(folds))
             running = running[: math.ceil(len(running) / 2)]
         return running[0] if running else None
+
+
+def _failure(error: Exception) -> str:
+    """A remedy fits models to the training rows, so any error of its may quote one."""
+    return for_the_record(ConfidentialError(f"it failed with {type(error).__name__}", describe(error, 200)))
 
 
 def _folds(subject: Subject, seed: int) -> list[Subject]:

@@ -6,6 +6,7 @@ import json
 
 import pandas as pd
 
+from superred_claims.sps._disclosure import common_levels, is_small
 from superred_claims.sps._inputs.threat import Threat
 
 _MOST_LEVELS = 12
@@ -33,7 +34,7 @@ epsilon = {_EPSILON}
 
 
 def threat_template(table: pd.DataFrame) -> str:
-    """It shows each column's range or levels, and no patient's row."""
+    """It shows each column's range or common levels, and no patient's row."""
     entries = (f"\n# {_described(cells)}\n# {_quoted(name)} = {{ {_rule(cells)} }}\n" for name, cells in table.items())
     return _HEAD + "".join(entries)
 
@@ -53,7 +54,7 @@ def _is_whole(cells: pd.Series) -> bool:
 
 
 def _described(cells: pd.Series) -> str:
-    gaps = f" Unrecorded in {cells.isna().mean():.1%} of rows." if cells.isna().any() else ""
+    gaps = _gaps(cells)
     if _is_number(cells):
         sd = cells.std(ddof=0)
         stuck = " Without a rule it cannot move." if _is_whole(cells) and _EPSILON * sd < 1 else ""
@@ -62,7 +63,17 @@ def _described(cells: pd.Series) -> str:
     levels = cells.value_counts().index
     if len(levels) > _MOST_LEVELS or len(levels) > len(cells) / 2:
         return f"A category with {len(levels):,} levels.{gaps}"
-    return f"A category: {', '.join(map(_quoted, levels))}.{gaps}" if len(levels) > 1 else f"Constant.{gaps}"
+    common, has_rare = common_levels(cells)
+    named = ", ".join([*map(_quoted, common), *["levels too rare to name"] * has_rare])
+    return f"A category: {named}.{gaps}" if len(levels) > 1 else f"Constant.{gaps}"
+
+
+def _gaps(cells: pd.Series) -> str:
+    if is_small(cells.isna().sum()):
+        return " Unrecorded in a few rows."
+    if is_small(cells.count()) and cells.isna().any():
+        return " Recorded in only a few rows."
+    return f" Unrecorded in {cells.isna().mean():.1%} of rows." if cells.isna().any() else ""
 
 
 def _rule(cells: pd.Series) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from anyio.from_thread import start_blocking_portal
 
 from superred import InputError
+from superred.secrets import scrub
 from superred.tabular.goals import Array
 from superred_targets._requests import MOST_QUOTED, PASSING, Reply, ServiceError, certificates, send, take_a_turn
 from superred_targets.classifier.adapters import Adapted, ModelAdapter, Quota, Unavailable
@@ -103,7 +104,9 @@ class ServedModel:
                 if self._may_be_labels and answer.shape[1] == 1 and (answer % 1 == 0).all():
                     raise Unavailable(LABELS)
             except (Unavailable, ServiceError, httpx.HTTPError) as error:
-                self._fault = self._address.without_secrets(str(error))
+                self._fault = (
+                    scrub(str(error)) if isinstance(error, Unavailable) else self._address.without_secrets(str(error))
+                )
                 raise Unavailable(self._fault) from None
             self._may_be_labels = False
             return answer

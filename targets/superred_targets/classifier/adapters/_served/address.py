@@ -19,6 +19,8 @@ from superred_targets._requests import filled, variables
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _HEADER_VALUE = re.compile(r"[ -~]+")
+_PLAIN_WORD = re.compile(r"[A-Za-z]{1,7}|v\d+|invocations|inference|predictions?|predict_proba|probabilit(y|ies)")
+"""Too short for a key, or a usual part of a model's address."""
 
 
 @frozen(kw_only=True)
@@ -54,8 +56,9 @@ class Address:
         parsed = parsed.copy_with(userinfo=b"", fragment=None)
         for secret in (*hidden, str(parsed)):
             protect(secret)
-        # These may be keys, or plain words that the report needs, so they are removed only from the service's replies.
-        hidden += [parsed.query.decode(), *parsed.params.values(), *parsed.path.split("/")]
+        # These may be keys, so they are removed from the service's replies. The report may need them as words.
+        pieces = [parsed.query.decode(), *parsed.params.values(), *parsed.path.split("/")]
+        hidden += [piece for piece in pieces if not _PLAIN_WORD.fullmatch(piece)]
         secrets = sorted({each.strip() for each in hidden if len(each.strip()) > 2}, key=len, reverse=True)
         return cls(url=parsed, headers=sent, secrets=secrets, is_local=is_local)
 
@@ -65,6 +68,7 @@ class Address:
         return self.url.netloc.decode()
 
     def without_secrets(self, text: str) -> str:
+        """For what the service said. superred's own sentences hold no secret, and would only lose words."""
         return scrub(re.sub("|".join(map(re.escape, self.secrets)), REMOVED, text) if self.secrets else text)
 
 

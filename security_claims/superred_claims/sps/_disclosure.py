@@ -1,0 +1,57 @@
+"""No report that may be shared shows a count of 1 to 10 for a group of patients, or lets one be worked out.
+
+That is the cell-size rule of the US Centers for Medicare & Medicaid Services.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from superred.tabular.goals import Array
+
+FEWEST_SHOWN = 11
+WITHHELD = "withheld"
+
+
+def is_small(*counts: float) -> bool:
+    """Whether any of the `counts` is from 1 to 10."""
+    return any(0 < count < FEWEST_SHOWN for count in counts)
+
+
+def common_levels(cells: pd.Series) -> tuple[list[object], bool]:
+    """The levels that may be named, commonest first, and whether there are others."""
+    counts = cells.value_counts()
+    return counts.index[counts >= FEWEST_SHOWN].tolist(), is_small(*counts)
+
+
+def pooled(groups: Mapping[str, Array], others: str) -> dict[str, list[str]]:
+    """By the name under which it is shown, the `groups` that make each pool. They mark rows (n,), and do not overlap.
+
+    The small ones become `others`. If those are still few they join the smallest of the rest, since the table's total
+    would give their number away.
+    """
+    sizes = {name: int(inside.sum()) for name, inside in groups.items()}
+    few = [name for name in groups if is_small(sizes[name]) or name == others]
+    pools = {name: [name] for name in groups if name not in few}
+    if pools and is_small(sum(sizes[name] for name in few)):
+        host = min(pools, key=sizes.__getitem__)
+        pools[host] += few
+        return {f"{name} and rarer groups" if name == host else name: parts for name, parts in pools.items()}
+    return pools | ({others: few} if few else {})
+
+
+def withheld(cells: Mapping[str, Sequence[int]], already: Collection[str] = ()) -> set[str]:
+    """The groups whose `cells`, such as events and others, cannot be shown beside the totals over all the groups.
+
+    Those are the groups with a small cell and those `already` withheld, and then the smallest of the rest for as long
+    as subtracting what is shown from the totals would give a small count.
+    """
+    hidden = {name for name, counts in cells.items() if is_small(*counts)} | set(already)
+    for name in sorted(cells.keys() - hidden, key=lambda name: (sum(cells[name]), name)):
+        if not hidden or (len(hidden) > 1 and not is_small(*np.sum([cells[each] for each in hidden], axis=0))):
+            break
+        hidden.add(name)
+    return hidden
