@@ -1,4 +1,4 @@
-"""Turn columns of text cells into the numbers, booleans and categories that `pandas.read_csv` would give."""
+"""Turn columns of text cells into numbers, booleans and categories."""
 
 import re
 import unicodedata
@@ -22,6 +22,7 @@ MISSING = (
 )
 # Those of them that people also write as a level: no oxygen, North America, not applicable.
 GAP_WORDS = ("None", "NA", "N/A", "n/a", "NULL", "null")
+AS_LEVELS = "If the model takes the cells as they are written, list them with --levels"
 ANY_LEVEL = "\0"
 """Among a column's levels, says that every cell which is not empty is a level as it stands."""
 # Missing only among numbers or booleans: in a text column, "-" or "?" can be a category.
@@ -95,6 +96,8 @@ class Cells:
     places: Sequence[int]
     unit: str
     separator: str | None = None
+    # The outcome's folded name. A missing outcome must not pass for one more class.
+    label: str | None = None
 
     def read(self, name: str) -> pd.Series:
         """One column as numbers, else as booleans, else as text."""
@@ -112,7 +115,25 @@ class Cells:
                 bare = pc.replace_substring_regex(cells, f"[{SPACERS}{'.,'.replace(mark, '')}]", "")
                 return _numbers(pc.replace_substring(bare, ",", "."))
             self._refuse_strays(name, cells)
-        return categories(self.columns[name], ()) if len(_present(self.columns[name]).drop_null()) else _numbers(cells)
+        if not len(_present(self.columns[name]).drop_null()):
+            return _numbers(cells)
+        written = set(self.columns[name].unique().to_pylist())
+        is_in_doubt = any(cell.strip() in GAP_WORDS for cell in written if cell)
+        return categories(self.columns[name], (), self._missing_among_words(name) if is_in_doubt else MISSING)
+
+    def _missing_among_words(self, name: str) -> Sequence[str]:
+        """A word is a level, unless the file writes its gaps so, as R does with NA. `None` always is one."""
+        gaps = GAP_WORDS if fold(name) == self.label else self._gaps_among_numbers
+        return [each for each in MISSING if each not in GAP_WORDS or (each in gaps and each != "None")]
+
+    @cached_property
+    def _gaps_among_numbers(self) -> set[str]:
+        found: set[str] = set()
+        for cells in self.columns.values():
+            words = _found_in(cells, GAP_WORDS) - found
+            if words and len(rest := _without_gaps(_present(cells)).drop_null()) and all_match(rest, ANY_NUMBER):
+                found |= words
+        return found
 
     def _decimal_mark(self, name: str, cells: pa.Array) -> str | None:
         """The mark under which every cell is a number, if there is one."""
@@ -155,6 +176,32 @@ class Cells:
     def _error(self, name: str, cells: pa.Array, wrong: pa.Array, problem: str) -> InputError:
         row = pc.index(wrong, True).as_py()
         return InputError(f"{self.unit} {self.places[row]}, column {name!r}: {cells[row].as_py()[:60]!r} {problem}")
+
+
+def remark_on(cells: pa.Array, read: pd.Series) -> str | None:
+    """How these cells were `read`, where whoever trained the model may have read them otherwise."""
+    is_text = pd.api.types.infer_dtype(read) == "string"
+    if not is_text and not read.hasnans:
+        has_zeros = read.dtype.kind in "iu" and pc.any(matches(cells, r"\s*0\d+\s*")).as_py()
+        return f"codes such as 01 were read as numbers. {AS_LEVELS}" if has_zeros else None
+    gaps = cells.filter(pa.array(read.isna().to_numpy()))
+    lost = set(pc.utf8_trim_whitespace(gaps).drop_null().unique().to_pylist())
+    if kept := sorted(_found_in(cells, GAP_WORDS) - lost):
+        flags = " ".join(f"--missing {word}" for word in kept)
+        return f"{_either(kept)} was read as a level. If it was a gap in training, as pandas makes it, give {flags}"
+    # Among numbers, the usual markers can mean nothing else.
+    if doubted := sorted(word for word in lost if word not in MISSING or word in (GAP_WORDS if is_text else ["None"])):
+        return f"{_either(doubted)} was read as a gap{'' if is_text else ', and the rest as numbers'}. {AS_LEVELS}"
+    return None
+
+
+def _either(words: Sequence[str]) -> str:
+    return " or ".join(map(repr, words))
+
+
+def _found_in(cells: pa.Array, words: Sequence[str]) -> set[str]:
+    cells = pc.utf8_trim_whitespace(cells)
+    return set(cells.filter(pc.is_in(cells, pa.array(words))).unique().to_pylist())
 
 
 def _present(cells: pa.Array) -> pa.Array:

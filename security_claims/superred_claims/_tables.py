@@ -1,11 +1,10 @@
-"""Find the table in a CSV, TSV, Parquet or Excel file, as people save them."""
+"""Find the table in a CSV, Parquet, Excel, SPSS, Stata or SAS file, as people save them."""
 
 import csv
-import gzip
 import io
 import re
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from itertools import chain, islice
@@ -16,12 +15,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from attrs import field, frozen
 
 from superred import InputError
 from superred.errors import describe
-from superred.files import AnyPath, check_size, decode, expand, read_bytes
+from superred.files import AnyPath, check_size, decode, read_bytes
+from superred_claims._archives import ZIP, unpacked
 from superred_claims._cells import (
     ANY_NUMBER,
+    AS_LEVELS,
     Cells,
     all_match,
     categories,
@@ -30,37 +32,73 @@ from superred_claims._cells import (
     is_renamed,
     matches,
     plain_name,
+    remark_on,
 )
+from superred_claims._statistical import Format, ValueLabels, format_of
 from superred_claims._workbooks import CELL_BYTES, sheets
 
-__all__ = ["fold", "read_table"]
+__all__ = ["Table", "fold", "read_file", "read_table"]
 
 # A line or row number, counted from 1, and the cells there.
 Row = tuple[int, list[str]]
 # The text categories, by folded column name.
 Levels = Mapping[str, Sequence[str]]
+# From a column's name and value labels to whether it is wanted as its codes, if that is known.
+TakesCodes = Callable[[str, ValueLabels], bool | None]
 
 # How many rows are searched for the separator and the header.
 HEAD = 100
 BLANK = re.compile(r"[\s=–—-]*")
 TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average|count)\b ?(:|\(.*\))?")
 NOTE = re.compile(r"```|#|\(?\d+ (rows?|records?)\b|(sources?|notes?|exported|generated|printed|end of)\b")
+# By how a file starts, the formats that are not read, and the way that works.
+UNREAD = {
+    rb"(RD[XA][23]\n)?(X\n\0\0\0[\2\3]|A\n[23]\n)": "an R data file (.rds or .RData); save the table with write.csv",
+    rb"ARROW1\0|FEA1\0": "a Feather file; save the table as Parquet",
+    rb"\*\*COMPRESSED\*\*": "a SAS CPORT file; in SAS, restore it with PROC CIMPORT and give the .sas7bdat file",
+    rb"\x80[\2-\5]": "a pickle, which can run any code; save the table as Parquet",
+}
 
 
-def read_table(path: AnyPath, *, label: str | None = None, text: Mapping[str, Sequence[object]] = {}) -> pd.DataFrame:
-    """Read a table, whose format is told from its content. A clean CSV file gives what `pandas.read_csv` gives.
+@frozen(eq=False)
+class Table:
+    """A file's `frame` and, by column, `remarks` on a reading that a model may not share."""
+
+    frame: pd.DataFrame
+    remarks: Mapping[str, str] = field(factory=dict)
+
+
+def read_table(
+    path: AnyPath, *, label: str | None = None, text: Mapping[str, Sequence[object]] = {}, sheet: str | None = None
+) -> pd.DataFrame:
+    """Read the table at `path`, whose format is told from its content. An ambiguous file raises `InputError`.
+
+    A clean CSV file gives what `pandas.read_csv` gives, except that `None` or `NA` among words may be a level.
+    A column whose codes all have value labels, as in SPSS and Stata, gives the labels.
 
     `label` helps to find the header and the sheet; it need not be there. `text` maps the columns that hold text
     categories to their known levels, if any: those cells stay strings, spelt as the level that they match. A column
-    whose levels are all numbers or booleans is read like any other. An ambiguous file raises `InputError`.
+    whose levels are all numbers or booleans is read like any other. `sheet` names the sheet, if this is a workbook.
     """
+    return read_file(path, label=label, text=text, sheet=sheet, takes_codes=lambda *_: None).frame
+
+
+def read_file(
+    path: AnyPath,
+    *,
+    label: str | None,
+    text: Mapping[str, Sequence[object]],
+    sheet: str | None,
+    takes_codes: TakesCodes,
+) -> Table:
+    """`read_table`, with its remarks."""
     levels = {
         fold(name): [level for level in known if isinstance(level, str)]
         for name, known in text.items()
         if any(isinstance(level, str) for level in known) or all(map(pd.isna, known))
     }
     try:
-        return _read(path, None if label is None else fold(label), levels)
+        return _read(path, None if label is None else fold(label), levels, sheet, takes_codes)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     finally:
@@ -69,25 +107,30 @@ def read_table(path: AnyPath, *, label: str | None = None, text: Mapping[str, Se
 
 
 @contextmanager
-def _parsing() -> Iterator[None]:
+def _parsing(kind: str | None = None) -> Iterator[None]:
     """Around a library's reader, and none of our own work. The readers share no exception type for a damaged file."""
     try:
         yield
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        raise InputError(f"cannot be read ({describe(error)}); save the table again as CSV UTF-8") from error
+        what = "" if kind is None else f" as {kind}"
+        raise InputError(f"cannot be read{what} ({describe(error)}); save the table again as CSV UTF-8") from error
 
 
-def _read(path: AnyPath, label: str | None, levels: Levels) -> pd.DataFrame:
+def _read(path: AnyPath, label: str | None, levels: Levels, sheet: str | None, takes_codes: TakesCodes) -> Table:
     data = read_bytes(path)
-    if data.startswith(b"\x1f\x8b"):
-        with _parsing(), gzip.open(io.BytesIO(data)) as stream:
-            data = expand(stream)
+    with _parsing("a compressed file or workbook"):
+        data = unpacked(data)
     if data.startswith(b"PAR1") and b"\0" in data:
         return _parquet(data, levels)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _frame(_sheet(data, label), label, levels, separator=None)
+    if data.startswith((ZIP, b"\xd0\xcf\x11\xe0")):
+        return _frame(_sheet(data, label, sheet), label, levels, separator=None)
+    if statistical := format_of(data):
+        return _statistical(statistical, data, label, levels, takes_codes)
+    for start, advice in UNREAD.items():
+        if re.match(start, data):
+            raise InputError(f"this is {advice}")
     data = decode(data).encode()  # as UTF-8, a large table takes a fraction of the memory of a StringIO
     separator = _separator(data, label)
     return _frame(_records(data, separator), label, levels, separator)
@@ -96,11 +139,12 @@ def _read(path: AnyPath, label: str | None, levels: Levels) -> pd.DataFrame:
 def _levels_of(name: str, levels: Levels) -> Sequence[str] | None:
     """`None` unless the column is to be read as text, under its name or the one that a model has for it."""
     spellings = (fold(name), fold(name).replace(" ", "_"), plain_name(name), "_" + plain_name(name))
-    renamed = (each for each in levels if "_" in each and is_renamed(name, each))
+    # A name of letters, digits and underscores is covered by those spellings.
+    renamed = (each for each in (levels if re.search(r"\W", name) else ()) if "_" in each and is_renamed(name, each))
     return next((levels[each] for each in chain(spellings, renamed) if each in levels), None)
 
 
-def _parquet(data: bytes, levels: Levels) -> pd.DataFrame:
+def _parquet(data: bytes, levels: Levels) -> Table:
     with _parsing():
         about = pq.read_metadata(io.BytesIO(data))
         check_size(about.num_rows * about.num_columns * CELL_BYTES)
@@ -111,6 +155,7 @@ def _parquet(data: bytes, levels: Levels) -> pd.DataFrame:
     frame.columns = _distinct([str(name).strip() for name in frame.columns])
     if frame.empty:
         raise InputError("the table has no rows; export it again")
+    remarks = {}
     for name, column in frame.items():
         kind = pd.api.types.infer_dtype(column)
         if kind != "string" and _levels_of(name, levels) is None:
@@ -125,8 +170,32 @@ def _parquet(data: bytes, levels: Levels) -> pd.DataFrame:
             if read.dropna().tolist() != column.dropna().tolist():
                 frame[name] = read.astype("category") if kind == "categorical" else read
         elif (read := Cells({name: cells}, range(1, len(cells) + 1), "row").read(name)).dtype.kind in "iuf":
-            frame[name] = read
-    return frame
+            frame[name], remarks[name] = read, f"numbers that are stored as text were read as numbers. {AS_LEVELS}"
+    return Table(frame, remarks)
+
+
+def _statistical(kind: Format, data: bytes, label: str | None, levels: Levels, takes_codes: TakesCodes) -> Table:
+    """What the same rows give in a CSV file, in which each labelled column is written as its codes or its labels."""
+    with _parsing(kind.name):
+        frame, value_labels = kind.read(data)
+    if frame.empty:
+        raise InputError("the table has no rows; export it again")
+    numbers, text, remarks = {}, {}, {}
+    for name in _distinct(list(frame.columns)):
+        column, labels = frame[name], value_labels.get(name, {})
+        wants_codes = takes_codes(name, labels) if labels else True
+        if wants_codes is None and _levels_of(name, levels) is None and not column.dropna().isin([*labels]).all():
+            wants_codes = True  # a scale or a measurement, with labels on a few values
+        if wants_codes is None:
+            remarks[name] = "the value labels were read. If the model takes the codes, name the column with --codes"
+        if wants_codes and column.dtype.kind in "iuf" and _levels_of(name, levels) is None:
+            is_whole = ((column % 1 == 0) & (column.abs() < 2**53)).all()
+            numbers[name] = column.astype(np.int64) if is_whole else column
+            continue
+        spelt = {code: _spell(code) for code in column.dropna().unique()} | ({} if wants_codes else dict(labels))
+        text[name] = pa.array([spelt.get(code, "") for code in column], pa.string())
+    words = _from_text(text, range(1, len(frame) + 1), "row", None, label, levels)
+    return Table(pd.DataFrame(numbers | dict(words.frame.items()))[frame.columns], {**words.remarks, **remarks})
 
 
 def _spell(value: object) -> str:
@@ -134,10 +203,15 @@ def _spell(value: object) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float | Decimal) else str(value)
 
 
-def _sheet(data: bytes, label: str | None) -> Iterator[Row]:
+def _sheet(data: bytes, label: str | None, wanted: str | None) -> Iterator[Row]:
     """The rows of the one sheet that holds the table."""
     with _parsing():
         grids = sheets(data)
+    if wanted is not None:
+        named = [name for name in grids if fold(name) == fold(wanted)]
+        if not named:
+            raise InputError(f"it has no sheet {wanted!r}; its sheets are {[*grids]}")
+        grids = {named[0]: grids[named[0]]}
 
     def rows(name: str) -> Iterator[Row]:
         spelt = ((number, list(map(_spell, row))) for number, row in grids[name])
@@ -152,7 +226,7 @@ def _sheet(data: bytes, label: str | None) -> Iterator[Row]:
     ranks = {name: promise(head) for name, head in heads.items() if head}
     best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
     if len(best) > 1:
-        raise InputError(f"the table could be on any of the sheets {best}; save the right one as a file of its own")
+        raise InputError(f"the table could be on any of the sheets {best}; name the right one with --sheet")
     return chain(heads[best[0]], rows(best[0])) if best else iter(())
 
 
@@ -203,17 +277,22 @@ def _has(row: list[str], label: str | None) -> bool:
     return any(fold(cell) == label for cell in row)
 
 
+def _width_as_header(row: list[str]) -> int:
+    """How many columns the row would name. A saved index is a column too, though its name is empty."""
+    has_saved_index = not row[0] and all(row[1:])
+    return _filled(row) + 1 if has_saved_index else _filled(row)
+
+
 def _header(head: list[Row], label: str | None) -> int:
-    """Which row is the header: the first that spans the table, unless a later row of names has the label."""
+    """Which row is the header: the first to span over half of the table, unless a later row of names has the label."""
     rows = [row for _, row in head]
     widest = max(map(_filled, rows))
-    # A saved index leaves the first name empty, which in a table of two columns is half the header.
-    first = next(i for i, row in enumerate(rows) if 2 * (_filled(row) + (not row[0] and all(row[1:]))) > widest)
+    first = next(i for i, row in enumerate(rows) if _width_as_header(row) > widest / 2)
     labelled = [i for i, row in enumerate(rows) if _has(row, label) and (i == first or not any(map(is_number, row)))]
     return max(labelled, key=lambda i: _filled(rows[i]), default=first)
 
 
-def _frame(rows: Iterator[Row], label: str | None, levels: Levels, separator: str | None) -> pd.DataFrame:
+def _frame(rows: Iterator[Row], label: str | None, levels: Levels, separator: str | None) -> Table:
     unit = "line" if separator else "row"
     head = list(islice(rows, HEAD))
     if not head:
@@ -227,17 +306,47 @@ def _frame(rows: Iterator[Row], label: str | None, levels: Levels, separator: st
     if 2 * len(numbers) > _filled(names) and not counted and not _has(names, label):
         raise InputError(f"{unit} {place} holds numbers, not column names; add a header row")
 
-    places, body = _pack(chain(head[start + 1 :], rows))
+    places, body = _pack(_without_margins(names, head[start + 1 :], rows))
     body = _without_footer(body, places, unit)
     if not len(body):
         raise InputError("the table has a header but no rows; export it again")
     columns = _name(names, _split(body, places, len(names)))
     del body
+    return _from_text(columns, places, unit, separator, label, levels)
+
+
+def _from_text(
+    columns: Mapping[str, pa.Array],
+    places: Sequence[int],
+    unit: str,
+    separator: str | None,
+    label: str | None,
+    levels: Levels,
+) -> Table:
     text = {name: known for name in columns if (known := _levels_of(name, levels)) is not None}
-    cells = Cells({name: column for name, column in columns.items() if name not in text}, places, unit, separator)
-    return pd.DataFrame(
-        {name: categories(column, text[name]) if name in text else cells.read(name) for name, column in columns.items()}
-    )
+    cells = Cells({name: each for name, each in columns.items() if name not in text}, places, unit, separator, label)
+    read = {name: categories(each, text[name]) if name in text else cells.read(name) for name, each in columns.items()}
+    remarks = {name: remark_on(columns[name], read[name]) for name in cells.columns}
+    for name in text:
+        if pc.any(pc.equal(columns[name].filter(pa.array(read[name].isna().to_numpy())), "None")).as_py():
+            remarks[name] = "'None' was read as a gap, since the model knows no such level"
+    return Table(pd.DataFrame(read), {name: remark for name, remark in remarks.items() if remark})
+
+
+def _without_margins(names: list[str], head: list[Row], rest: Iterator[Row]) -> Iterator[Row]:
+    """The rows, less the notes that people type beside a table: in a column that has no name and is mostly empty."""
+    whole = [row for _, row in head if len(row) == len(names)]
+    unnamed = [i for i, name in enumerate(names) if not name]
+    margins = [i for i in unnamed if _filled([row[i] for row in whole]) < len(whole) / 2]
+    first_named = next(i for i, name in enumerate(names) if name) if any(names) else 0
+    for place, row in chain(head, rest):
+        if margins and len(row) == len(names):
+            for i in margins:
+                marks_totals = i < first_named and TOTAL.fullmatch(fold(row[i]))
+                row[i] = row[i] if marks_totals else ""
+            if _blank(row):
+                continue
+        yield place, row
 
 
 def _pack(rows: Iterable[Row]) -> tuple[Sequence[int], pa.ChunkedArray]:

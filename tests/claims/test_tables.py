@@ -91,7 +91,7 @@ CELLS = [
     st.floats(),
     st.booleans(),
     st.sampled_from([True, False, None]),
-    st.sampled_from(["a", "b, c", 'say "x"', "two\nlines", "é", "-", "?", "NA", "None", None]),
+    st.sampled_from(["a", "b, c", 'say "x"', "two\nlines", "é", "-", "?", "nan", "#N/A", None]),
 ]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import os
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +32,13 @@ _LOADING: dict[str, Any] = {
 def add_table_flags(add: Callable[..., object]) -> None:
     add("--train", action=Once, type=Path, metavar="F", help="the rows that the model was trained on")
     add("--test", action=Once, type=Path, metavar="F", help="held-out rows")
+    add(
+        "--sheet",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="the workbook's sheet that holds the table; or train=NAME and test=NAME, once for each",
+    )
     add("--label", metavar="COL", help="the outcome column")
     add(
         "--positive",
@@ -59,6 +66,14 @@ def add_input_flags(add: Callable[..., object]) -> None:
         default=[],
         metavar="F",
         help="a saved scaler or encoder to put in front",
+    )
+    add(
+        "--codes",
+        type=names,
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="columns of an SPSS or Stata file that the model takes as codes, and not as their value labels",
     )
     add("--time", metavar="COL", help="the time to the event, or to the end of follow-up")
     add("--horizon", type=float, metavar="N", help="audit the risk of the event by this time")
@@ -128,9 +143,12 @@ def _given(args: Namespace, *flags: str) -> list[str]:
 
 def check_table_flags(args: Namespace, source: Any, model_flag: str) -> None:
     """`source` is a model's file, a mimic_ variant's name, or `None` if only WDBC variants are asked for."""
-    own_model = _given(args, "data", "levels", *_INPUTS, *_LOADING) if _has_input_flags(args) else []
+    own_model = _given(args, "data", "levels", "codes", *_INPUTS, *_LOADING) if _has_input_flags(args) else []
     if source is None:
-        if given := _given(args, "train", "test", "label", "positive", "drop", "patient", "groups") + own_model:
+        if (
+            given := _given(args, "train", "test", "sheet", "label", "positive", "drop", "patient", "groups")
+            + own_model
+        ):
             raise InputError(
                 f"{given[0]} needs {model_flag} or a mimic_ variant; the WDBC variants have their own data"
             )
@@ -162,7 +180,21 @@ def subject_from_flags(args: Namespace, source: Any, threshold: float | None = N
     }
     tables = {role: path for role, path in values(dict.fromkeys(("train", "test", "data"))).items() if path}
     loading = values(_LOADING) if _has_input_flags(args) else _LOADING
-    return subject_from_files(source, tables, inputs, loading | values({"trust_pickle": False}))
+    loading = loading | values({"trust_pickle": False})
+    sheets = _sheets(getattr(args, "sheet", ()), tables)
+    return subject_from_files(source, tables, inputs, loading, sheets, getattr(args, "codes", ()))
+
+
+def _sheets(given: Sequence[str], roles: Collection[str]) -> dict[str, str]:
+    """Each table's sheet, from `--sheet NAME` for all of them or `--sheet test=NAME` for one."""
+    sheets: dict[str, str] = {}
+    for each in given:
+        role, equals, name = each.partition("=")
+        named = {role: name} if equals and role in roles else dict.fromkeys(roles, each)
+        if named.keys() & sheets.keys():
+            raise InputError("--sheet names two sheets for one table; write --sheet train=NAME --sheet test=NAME")
+        sheets |= named
+    return sheets
 
 
 def _levels(assignment: str) -> tuple[str, list[str]]:

@@ -14,6 +14,7 @@ from superred.files import check_outputs, write_file
 def _configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--train", action=Once, type=Path, metavar="F", required=True, help="the rows that the model was trained on")
+    add("--sheet", action=Once, metavar="NAME", help="the workbook's sheet that holds the table")
     add("--label", metavar="COL", help="the outcome column, which is left out")
     add("--drop", type=names, action="extend", default=[], metavar="A,B", help="other columns that are not features")
     add("--out", type=Path, metavar="F", help="a new file to write (default: print it)")
@@ -28,7 +29,7 @@ def _run(args: Namespace) -> int:
     check_outputs([args.out], [args.train])
     if args.out and args.out.is_file():
         raise InputError(f"{args.out} exists, and may hold a clinician's edits; remove it, or name another file")
-    table = read_table(args.train, label=args.label, text={name: [] for name in args.drop})
+    table = read_table(args.train, label=args.label, text={name: [] for name in args.drop}, sheet=args.sheet)
     text = threat_template(without(table, [*args.drop, *filter(None, [args.label])], "training"))
     if args.out:
         write_file(args.out, text)

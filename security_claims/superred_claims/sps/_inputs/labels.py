@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,11 @@ def key(label: object) -> str:
     except ValueError:
         return text
     return str(int(number)) if number.is_integer() else text
+
+
+def is_plain_pair(keys: Collection[str]) -> bool:
+    """Whether two of these labels say by themselves which is the event, as no and yes do."""
+    return any(other in keys and event in keys for other, event in _PLAIN_PAIRS)
 
 
 def listed(values: Sequence[Any]) -> str:
