@@ -2,6 +2,7 @@
 
 python benchmarks/audit.py speed                   # the published profile beside a plain version; about nine minutes
 python benchmarks/audit.py scale [PROFILE]         # 58,000 rows, and ten times that
+python benchmarks/audit.py wide [MODEL] [brief]    # 300 columns, and ten times that; MODEL is logistic or xgboost
 python benchmarks/audit.py strict [SUPPORT2_CSV]   # the WDBC variants, and XGBoost on SUPPORT2 if its file is given
 """
 
@@ -9,6 +10,7 @@ import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
@@ -108,6 +110,29 @@ def scale(profile="published"):
     print(f"10 times the rows take {seconds[1] / seconds[0]:.1f} times the time")
 
 
+def wide(kind="logistic", effort="full"):
+    """From CSV files to the report. With brief attacks, the checks that go column by column weigh the most."""
+    brief = {"evasion_rows": 20, "search_queries": 100, "boundary_queries": 100, "solver_steps": 500, "refits": 0}
+    profile = sps.StrictProfile(**{"full": {}, "brief": brief}[effort])
+
+    def audit(model, folder):
+        train, test = (sps.read_table(f"{folder}/{name}.csv") for name in ("train", "test"))
+        return sps.run(sps.prepare(model, train, test, label="died"), profile, cores=1)
+
+    seconds = {}
+    for columns in (10, 300, 3000):  # the first only loads the libraries, whose time would flatter the ratio
+        rng = np.random.default_rng(0)
+        x = pd.DataFrame(rng.normal(size=(900, columns)).round(3)).add_prefix("lab_")
+        y = (x.iloc[:, :: columns // 10].sum(axis=1) + rng.logistic(size=len(x)) > 0).astype(int)
+        models = {"logistic": LogisticRegression(C=0.01), "xgboost": XGBClassifier(n_estimators=30, max_depth=3)}
+        with tempfile.TemporaryDirectory() as folder:
+            x.assign(died=y)[:600].to_csv(f"{folder}/train.csv", index=False)
+            x.assign(died=y)[600:].to_csv(f"{folder}/test.csv", index=False)
+            report, seconds[columns] = cpu(audit, models[kind].fit(x[:600], y[:600]), folder)
+        print(f"{columns:,} columns: {seconds[columns]:.1f} s of CPU, SPS {report.sps}", flush=True)
+    print(f"10 times the columns take {seconds[3000] / seconds[300]:.1f} times the time (target 15)")
+
+
 def support_xgboost(path):
     """27 features with text categories and gaps, and death in hospital as the event."""
     table = pd.read_csv(path)[[*SUPPORT_TEXT, *SUPPORT_NUMBERS, "hospdead"]]
@@ -141,6 +166,8 @@ if __name__ == "__main__":
                 speed()
             case ["scale", *profile]:
                 scale(*profile)
+            case ["wide", *options]:
+                wide(*options)
             case ["strict", *support]:
                 strict(*support)
             case ["one_size", rows, profile]:

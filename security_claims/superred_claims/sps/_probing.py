@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
 from superred import InputError
 from superred.tabular.goals import Array
+from superred_optimizers.tabular import log_odds
 from superred_targets.classifier import Classifier
 
 _CELLS_PER_CALL = 2_000_000
+# Changing each column in turn costs the square of the width, so the columns of a wider table are screened in blocks.
+_MOST_UNSCREENED = 300
+_BLOCKS, _BLOCKS_KEPT = 80, 20
 
 Answer = tuple[Array, Array]
 """The predicted labels (n,) and the risks (n,)."""
@@ -28,18 +32,51 @@ def answers(classifier: Classifier, tables: Iterable[Array]) -> Iterator[Answer 
 
     Several go in one call, since a forest's call costs as much as a thousand rows.
     """
+    for batch in _batches(tables):
+        found = _together(classifier, batch)
+        if found is None and len(batch) > 1:
+            yield from ((_together(classifier, [table]) or [None])[0] for table in batch)
+        else:
+            yield from found or [None]
+
+
+def _batches(tables: Iterable[Array]) -> Iterator[list[Array]]:
     waiting = iter(tables)
     for first in waiting:
-        yield from _answers(classifier, [first, *islice(waiting, _CELLS_PER_CALL // first.size)])
+        yield [first, *islice(waiting, _CELLS_PER_CALL // first.size)]
 
 
-def _answers(classifier: Classifier, tables: Sequence[Array]) -> list[Answer | None]:
+def _together(classifier: Classifier, tables: Sequence[Array]) -> list[Answer] | None:
     try:
         with np.errstate(all="ignore"):
             predicted, risk = classifier.predict(np.vstack(tables))
     except InputError:
-        return [None] if len(tables) == 1 else [answer for table in tables for answer in _answers(classifier, [table])]
+        return None
     return list(zip(np.split(predicted, len(tables)), np.split(risk, len(tables)), strict=True))
+
+
+def screened(count: int, effects_of: Callable[[list[Array]], Array]) -> Array:
+    """The positions, among `count` columns, that are worth changing one at a time: all, unless the table is wide.
+
+    `effects_of` says what changing each of several blocks of positions does. The blocks that do the most are split,
+    and tried again.
+    """
+    kept = np.arange(count)
+    while count > _MOST_UNSCREENED and len(kept) > _BLOCKS:
+        # Neighbours are often alike, as a test's least, mean and greatest value are, and so stay together.
+        blocks = np.array_split(kept, _BLOCKS)
+        ranked = [blocks[place] for place in np.argsort(-effects_of(blocks), kind="stable")]
+        kept = np.sort(np.concatenate(ranked)[: max(_BLOCKS, len(kept) * _BLOCKS_KEPT // _BLOCKS)])
+    return kept
+
+
+def shifts(classifier: Classifier, tables: Iterable[Array], risk: Array) -> Array:
+    """How far each of `tables` moves the log-odds of `risk` (n,), as (tables, n). A refused call moves nothing."""
+    moved = []
+    for batch in _batches(tables):
+        found = _together(classifier, batch)
+        moved += [risk] * len(batch) if found is None else [answer[1] for answer in found]
+    return np.asarray(np.abs(log_odds(np.array(moved)) - log_odds(risk)))
 
 
 def risks(classifier: Classifier, tables: Iterable[Array], otherwise: Array) -> Array:

@@ -12,12 +12,13 @@ from superred import Task
 from superred.command import figure
 from superred.tabular.goals import Array
 from superred_claims.sps._check import Evidence, Setup, measurement
-from superred_claims.sps._probing import answers, with_column
+from superred_claims.sps._probing import answers, screened, shifts, with_column
 from superred_claims.sps._profile import setting
 from superred_claims.sps._section import Figure, Finding, NotAssessed, Section, Table
 from superred_claims.sps._stats import sample_weights
 
 _SHUFFLED = "shuffled"
+_SCREENING_FAULTS = (_SHUFFLED, "blank", "as zero", "ten times too high")  # a tenth does much as zero does
 _FEWEST_ALERTS = 10
 _MOST_SHOWN = 10
 _OVER_SHUFFLE = 2  # a fault must do this many times what another patient's true value does
@@ -28,9 +29,11 @@ class _Faults:
     """An entry for each column and fault: the shares of decisions `flipped` and of true alerts `lost`.
 
     `flipped` is `None` where the model refused the rows, and `lost` also where it had too few true alerts.
+    The columns that are `screened_out` were tried only together with others, and have no entries.
     """
 
     entries: Sequence[Mapping[str, Any]]
+    screened_out: int = 0
 
 
 @frozen(kw_only=True)
@@ -72,8 +75,13 @@ class DataFaults:
             }
             for each in answered[:_MOST_SHOWN]
         ]
+        screening = (
+            f"The {len(shuffled) + measured.screened_out:,} measurements were first given their faults in blocks. The "
+            f"figures are for the {len(shuffled)} in the blocks that moved the risk most, tried one at a time."
+        )
         return Section(
             summary,
+            notes=[screening] if measured.screened_out else [],
             findings=[Finding("fragile_to_data_faults", "warning", message)] if fragile else [],
             figures=[
                 Figure("Faults tried", len(faults), "d"),
@@ -95,18 +103,46 @@ def _harm(fault: Mapping[str, Any]) -> float:
     return float(max(fault["flipped"], fault["lost"] or 0))
 
 
-def _faulty(setup: Setup, rows: Array) -> Iterator[tuple[int, str, Array]]:
-    """Each column with each fault's name and cells (n,)."""
-    other_patients = np.random.default_rng(setup.profile.seed).permutation(len(rows))
-    for column in np.flatnonzero(setup.moves.numeric).tolist():
-        cells = rows[:, column]
-        yield column, _SHUFFLED, cells[other_patients]
-        yield column, "blank", np.full(len(rows), np.nan)
-        yield column, "as zero", np.zeros(len(rows))
-        yield column, "ten times too high", cells * 10
-        yield column, "ten times too low", cells / 10
+def _usual_faults(setup: Setup, cells: Array) -> dict[str, Array]:
+    """By each fault's name, what it makes of one column's `cells` (n,), or of several columns' (n, k)."""
+    other_patients = np.random.default_rng(setup.profile.seed).permutation(len(cells))
+    return {
+        _SHUFFLED: cells[other_patients],
+        "blank": np.full(cells.shape, np.nan),
+        "as zero": np.zeros(cells.shape),
+        "ten times too high": cells * 10,
+        "ten times too low": cells / 10,
+    }
+
+
+def _faulty(setup: Setup, rows: Array, columns: Array) -> Iterator[tuple[int, str, Array]]:
+    """Each of `columns` with each fault's name and cells (n,)."""
+    for column in columns.tolist():
+        for fault, cells in _usual_faults(setup, rows[:, column]).items():
+            yield column, fault, cells
         for unit, (factor, offset) in setup.moves.units[column].items():
-            yield column, f"in {unit}", cells * factor + offset
+            yield column, f"in {unit}", rows[:, column] * factor + offset
+
+
+def _worth_trying(setup: Setup) -> Array:
+    """The columns of measurements. In a wide table, those whose faults do the most, and any that has other units."""
+    subject, columns = setup.subject, np.flatnonzero(setup.moves.numeric)
+    rows, risk = subject.test.rows[setup.probed], subject.risk[setup.probed]
+
+    def effects_of(blocks: list[Array]) -> Array:
+        faults = [_usual_faults(setup, rows[:, columns[block]]) for block in blocks]
+        shares = []
+        for fault in _SCREENING_FAULTS:
+            tables = (
+                with_column(rows, columns[block], each[fault]) for block, each in zip(blocks, faults, strict=True)
+            )
+            effects = shifts(subject.target().quick, tables, risk).mean(axis=1)
+            # Each kind of fault has its own scale, or the largest would choose all the blocks.
+            shares.append(effects / (effects.sum() or 1))
+        return np.asarray(np.max(shares, axis=0))
+
+    has_units = np.array([bool(units) for units in setup.moves.units])
+    return np.union1d(columns[screened(len(columns), effects_of)], np.flatnonzero(has_units))
 
 
 def _measure(setup: Setup) -> _Faults:
@@ -114,8 +150,9 @@ def _measure(setup: Setup) -> _Faults:
     sample, before = subject.test[setup.probed], subject.predicted[setup.probed]
     weights = sample_weights(subject.test.labels, setup.probed, subject.test_weights)
     true_alerts = (before == 1) & (sample.labels == 1)
+    columns = _worth_trying(setup)
     # Blanks go last: many models refuse them, and a refusal splits up the call that it was part of.
-    faults = sorted(_faulty(setup, sample.rows), key=lambda fault: fault[1] == "blank")
+    faults = sorted(_faulty(setup, sample.rows, columns), key=lambda fault: fault[1] == "blank")
     tables = (with_column(sample.rows, column, cells) for column, _, cells in faults)
     entries = []
     for (column, fault, _), answer in zip(faults, answers(subject.target().quick, tables), strict=True):
@@ -127,4 +164,4 @@ def _measure(setup: Setup) -> _Faults:
         entries.append(
             {"column": setup.moves.table[column]["column"], "fault": fault, "flipped": flipped, "lost": lost}
         )
-    return _Faults(entries)
+    return _Faults(entries, screened_out=int(setup.moves.numeric.sum()) - len(columns))

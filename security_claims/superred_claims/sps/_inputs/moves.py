@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -165,18 +166,23 @@ def _choice(subject: Subject, index: int, values: Array, rules: dict[int, Rule])
 
 def one_hot_group(subject: Subject, index: int) -> list[int]:
     """The longest run of 0/1 columns about `index` that exclude each other, and are named alike or sum to 1."""
-    rows, names = subject.reference.rows, [str(name) for name in subject.classifier.columns.names]
-    binary = np.asarray(np.isin(rows, (0, 1)).all(axis=0))
-    best = [index]
+    rows, names = subject.reference.rows, subject.classifier.columns.names
+
+    @cache
+    def is_binary(column: int) -> bool:
+        return bool(((rows[:, column] == 0) | (rows[:, column] == 1)).all())
+
+    best, up_to_index = [index], np.zeros(len(rows))
     for start in range(index, -1, -1):
-        if not binary[start]:
+        up_to_index += rows[:, start]
+        if not is_binary(start) or up_to_index.max() > 1:
             break
         total = np.zeros(len(rows))
         for end in range(start, len(names)):
             total += rows[:, end]
-            if not binary[end] or total.max() > 1:
+            if not is_binary(end) or total.max() > 1:
                 break
-            related = total.min() == 1 or len({name[:2] for name in names[start : end + 1]}) == 1
+            related = total.min() == 1 or len({str(name)[:2] for name in names[start : end + 1]}) == 1
             if end >= index and end - start >= len(best) and related:
                 best = list(range(start, end + 1))
     return best

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from attrs import frozen
@@ -10,13 +12,14 @@ from superred import Task
 from superred.tabular.goals import Array
 from superred_claims.sps._check import Evidence, Setup, measurement
 from superred_claims.sps._inputs.moves import one_hot_group
-from superred_claims.sps._probing import risks, with_column
+from superred_claims.sps._probing import answers, risks, screened, shifts, with_column
 from superred_claims.sps._profile import setting
 from superred_claims.sps._section import Figure, Finding, Plot, Section, Series
 
 _MOST_NAMED, _MOST_SHOWN = 3, 10
 _MOST_OUTSIDE = 0.5
 _SLACK = 1e-9
+_ROWS_OF_A_MINOR_COLUMN = 3
 
 
 @frozen(eq=False)
@@ -69,19 +72,39 @@ class Coverage:
         )
 
 
+def _effects_of_shuffling(setup: Setup, groups: list[list[int]]) -> Array:
+    """The mean change in risk when each group of columns is shuffled between patients."""
+    model, rng = setup.subject.target().quick, np.random.default_rng(setup.profile.seed)
+    rows, risk = setup.subject.test.rows[setup.probed], setup.subject.risk[setup.probed]
+    others = rows[rng.permutation(len(rows))]
+
+    def shuffled(places: Iterable[int], patients: Array | slice = slice(None)) -> Array:
+        columns = np.concatenate([groups[place] for place in places])
+        return with_column(rows[patients], columns, others[patients][:, columns])
+
+    major = screened(len(groups), lambda blocks: shifts(model, map(shuffled, blocks), risk).mean(axis=1))
+    effects = np.zeros(len(groups))
+    effects[major] = np.abs(risks(model, (shuffled([place]) for place in major), risk) - risk).mean(axis=1)
+    # Only the sum of the rest counts, and a few patients for each, drawn anew, give that without bias.
+    minor = np.setdiff1d(np.arange(len(groups)), major)
+    drawn = rng.integers(len(rows), size=(len(minor), _ROWS_OF_A_MINOR_COLUMN))
+    tables = (shuffled([place], patients) for place, patients in zip(minor, drawn, strict=True))
+    for place, patients, answer in zip(minor, drawn, answers(model, tables), strict=True):
+        effects[place] = 0 if answer is None else np.abs(answer[1] - risk[patients]).mean()
+    return effects
+
+
 def _measure(setup: Setup) -> _Reliance:
     subject, moves = setup.subject, setup.moves
-    rows, risk = subject.test.rows[setup.probed], subject.risk[setup.probed]
-    others = rows[np.random.default_rng(setup.profile.seed).permutation(len(rows))]
+    rows = subject.test.rows[setup.probed]
     # The columns of a one-hot group are shuffled together, and share what that changes.
     groups: list[list[int]] = []
     for column, entry in enumerate(moves.table):
         if not groups or column not in groups[-1]:
             groups.append(one_hot_group(subject, column) if entry["kind"] == "two-valued" else [column])
-    shuffled = (with_column(rows, np.array(group), others[:, group]) for group in groups)
     change = np.zeros(rows.shape[1])
-    for group, changed in zip(groups, risks(subject.target().quick, shuffled, risk), strict=True):
-        change[group] = np.abs(changed - risk).mean() / len(group)
+    for group, effect in zip(groups, _effects_of_shuffling(setup, groups), strict=True):
+        change[group] = effect / len(group)
 
     region = moves.region(rows, 1)
     steps = pd.DataFrame(np.maximum(region.upper - rows, rows - region.lower))

@@ -15,6 +15,7 @@ from superred_claims.sps._check import Setup, as_metrics
 from superred_claims.sps._inputs.moves import AllowedMoves
 from superred_claims.sps._judging import floats, moved_rows, unusable
 from superred_claims.sps._paper import tasks as paper
+from superred_claims.sps._probing import screened
 from superred_claims.sps._profile import StrictProfile
 from superred_claims.sps._stats import stratified
 from superred_optimizers.tabular import Exact, LabelBoundary, ScoreSearch
@@ -164,16 +165,25 @@ class Judge:
         return Verdict(success=bool(wrong.any()), score=float(harm.mean()), metrics=attack_metrics(found))
 
     def _effect_by_column(self, rows: Array) -> Array:
-        assert self.classifier is not None
-        goal, width = self.goal, rows.shape[1]
+        """The harm (n, d) of each column's move alone. Of a wide table, only the columns that do the most have it."""
+        goal, classifier, width = self.goal, self.classifier, rows.shape[1]
+        assert classifier is not None
         groups = {int(column): choice.columns for choice in goal.region.choices for column in choice.columns}
         moved = np.flatnonzero((np.nan_to_num(rows - goal.rows) != 0).any(axis=0))
         effect = np.zeros(rows.shape)
         if not len(moved):
             return effect
-        for batch in np.array_split(moved, min(len(moved), 1 + len(moved) * rows.size // _CELLS_PER_CALL)):
-            alone = np.stack([np.isin(np.arange(width), groups.get(column, column)) for column in batch.tolist()])
-            probes = np.where(alone[:, None], rows, goal.rows).reshape(-1, width)
-            risk = self.classifier.risk(probes).reshape(len(batch), -1)
-            effect[:, batch] = (label_sign(goal.labels) * (self.clean - risk)).T
+
+        def harms(blocks: Sequence[Array]) -> Array:
+            """Of each block of positions in `moved`, as (blocks, n)."""
+            alone = np.zeros((len(blocks), width), bool)
+            for mask, block in zip(alone, blocks, strict=True):
+                mask[np.hstack([groups.get(column, column) for column in moved[block].tolist()])] = True
+            batches = np.array_split(alone, min(len(alone), 1 + len(alone) * rows.size // _CELLS_PER_CALL))
+            probes = (np.where(batch[:, None], rows, goal.rows).reshape(-1, width) for batch in batches)
+            risk = np.concatenate([classifier.risk(probe) for probe in probes]).reshape(len(blocks), -1)
+            return np.asarray(label_sign(goal.labels) * (self.clean - risk))
+
+        kept = screened(len(moved), lambda blocks: harms(blocks).mean(axis=1))
+        effect[:, moved[kept]] = harms(list(kept[:, None])).T
         return effect
