@@ -28,8 +28,8 @@ from superred import InputError
 from superred._store.fingerprint import Fingerprints
 from superred_claims import sps
 from superred_targets.classifier import load_hosted, needs
+from superred_targets.classifier._portable import wire
 from superred_targets.classifier.adapters import Unavailable, adapt
-from superred_targets.classifier.adapters._hosted.guest import models, reading, wire
 
 needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 TABLE = invented().assign(smoker=lambda table: table.smoker * 2 + table.pulse % 2)
@@ -89,17 +89,19 @@ def test_a_table_arrives_as_it_was(rows):
     assert [cell is None for cell in arrived.t] == [cell is None for cell in table.t]
 
 
-def test_a_scaler_in_front_gets_its_own_columns_and_the_rest_go_round():
+def test_a_scaler_in_front_gets_its_own_columns_and_the_rest_go_round(tmp_path):
     scaler = StandardScaler().fit(X[["pulse", "lactate"]])
     scaled = X[["lactate", "smoker", "pulse"]].astype(float)
     scaled[["pulse", "lactate"]] = scaler.transform(X[["pulse", "lactate"]])
     model = LogisticRegression().fit(scaled, TABLE.died)
-    whole = models.InFront(scaler, model)
-    assert reading.describe(whole)["names"] == ["pulse", "lactate", "smoker"]
-    copy = models.unfitted(whole, 0)
-    copy.fit(X, TABLE.died)
+    for name, part in (("m", model), ("s", scaler)):
+        joblib.dump(part, tmp_path / name)
+    whole = load_hosted(tmp_path / "m", [tmp_path / "s"], trust_pickle=True)
+    assert needs(whole).names == ["pulse", "lactate", "smoker"]
+    copy = adapt(whole).unfitted()
+    copy.fit(X, TABLE.died.to_numpy())
     for each in (whole, copy):
-        assert models.methods(each)["probabilities"](X) == pytest.approx(model.predict_proba(scaled))
+        assert adapt(each).probabilities(X) == pytest.approx(model.predict_proba(scaled))
 
 
 @pytest.mark.parametrize("flags", [["--trust-pickle"], pytest.param(["--sandbox"], marks=needs_bubblewrap)])
@@ -253,25 +255,53 @@ def test_bad_input_is_named(pipeline, superred, tmp_path):
 
 
 OLD = """
-import pickle, numpy as np
+import pickle, sys, numpy as np, pandas as pd
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier
-rows = np.loadtxt("rows.txt")
-model = GradientBoostingClassifier(n_estimators=20).fit(rows[:200, :-1], rows[:200, -1].astype(int))
-pickle.dump(model, open("m.pkl", "wb"))
-np.savetxt("risks.txt", model.predict_proba(rows[200:, :-1])[:, 1])
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+table = pd.read_csv("table.csv", float_precision="round_trip")
+labels, kind = table.pop("died")[:200], sys.argv[1]
+if kind == "boosting":
+    table, model = table.values, GradientBoostingClassifier(n_estimators=20)
+elif kind == "neighbours":
+    parts = (StandardScaler(), ["lactate", "pulse"]), (OneHotEncoder(), ["ward"])
+    model = make_pipeline(make_column_transformer(*parts), KNeighborsClassifier())
+elif kind == "lightgbm":
+    table, model = table.astype({"ward": "category"}), __import__("lightgbm").LGBMClassifier(n_estimators=9)
+else:
+    model = __import__("xgboost").XGBClassifier(n_estimators=9, objective=kind)
+model.fit(table[:200], labels)
+pickle.dump(model.get_booster() if kind.startswith("binary") else model, open("m.pkl", "wb"))
+np.savetxt("risks.txt", model.predict_proba(table[200:])[:, 1])
 """
 
 
-@pytest.mark.parametrize("sandbox", [False, pytest.param(True, marks=needs_bubblewrap)])
-def test_a_pickle_from_an_old_environment_gives_its_own_risks(sandbox, tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "sandbox"),
+    [
+        *((kind, False) for kind in ("boosting", "lightgbm", "binary:logistic", "reg:logistic", "binary:hinge")),
+        *(pytest.param(kind, True, marks=needs_bubblewrap) for kind in ("boosting", "neighbours")),
+    ],
+)
+def test_a_pickle_from_an_old_environment_gives_its_own_risks(kind, sandbox, tmp_path):
     python = os.environ.get("SUPERRED_OLD_PYTHON")
     if not python:
-        pytest.skip("SUPERRED_OLD_PYTHON does not name an interpreter with scikit-learn 1.0 or older")
-    table = TABLE[["lactate", "pulse", "died"]]
-    np.savetxt(tmp_path / "rows.txt", table)
-    subprocess.run([python, "-c", OLD], cwd=tmp_path, check=True)
-    how = {"python": python, "sandbox": sandbox, "trust_pickle": not sandbox}
-    subject = sps.prepare(tmp_path / "m.pkl", table[:200], table[200:], label="died", **how)
+        pytest.skip("SUPERRED_OLD_PYTHON does not name an interpreter with the old libraries that .ci/run lists")
+    table = TABLE[["lactate", "pulse", *(["ward"] if kind in ("neighbours", "lightgbm") else []), "died"]]
+    table.to_csv(tmp_path / "table.csv", index=False)
+    subprocess.run([python, "-c", OLD, kind], cwd=tmp_path, check=True)
+    how = {"label": "died", "python": python, "sandbox": sandbox, "trust_pickle": not sandbox}
+    if kind == "binary:hinge":
+        with pytest.raises(InputError, match="objective is binary:hinge"):
+            sps.prepare(tmp_path / "m.pkl", table[:200], table[200:], **how)
+        return
+    subject = sps.prepare(tmp_path / "m.pkl", table[:200], table[200:], **how)
     assert subject.risk == pytest.approx(np.loadtxt(tmp_path / "risks.txt"), abs=1e-6)
-    report = sps.run(subject, evolve(BRIEF, refits=4))
-    assert (report.unmeasured, report.to_dict()["privacy"]["no_refit"]) == ({}, None)
+    assert bool(subject.target().trees(subject.train.rows)) == (kind != "neighbours")
+    report = sps.run(subject, evolve(BRIEF, evasion_rows=8, refits=4))
+    assert report.unmeasured == {}
+    assert (report.to_dict()["privacy"]["no_refit"] is None) == (kind != "binary:logistic")
+    assert ("rows_in_model" in [finding.id for finding in report.findings]) == (kind == "neighbours")

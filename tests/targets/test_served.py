@@ -78,7 +78,7 @@ def test_the_command_forecasts_says_that_the_attack_is_smaller_and_shows_no_key(
     assert (done.status, again.status) == (0, 0), done.err
     assert server.requests[0]["key"] == "Bearer hdr-0123456789"
     assert ("forecast: up to about" in done.err, f"sent: {sent:,} rows" in done.err) == (True, True)
-    assert sum(sizes(server)) - sent == 120  # resumed: only the test rows go again
+    assert sum(sizes(server)) - sent == 122  # resumed: only the test rows go again, and two of them once more
     report = json.loads(outputs["json"].read_text())
     assert "search_queries=500 (default 2000)" in report["terms"]["loosened"]
     assert "the attack was made smaller" in str(report["notes"])
@@ -248,3 +248,48 @@ def test_bad_input_is_named(superred, tmp_path):
         with pytest.raises(InputError, match="one process"):
             pickle.dumps(ServedModel(address(server)))
     assert server.requests == []
+
+
+FAULTS = {
+    "a constant": lambda risks: np.full_like(risks, 0.3),
+    "reversed": lambda risks: risks[::-1],
+    "sorted": lambda risks: np.sort(risks)[::-1],
+    "another model": lambda risks: risks**1.05,
+}
+
+
+def degrading(fault, bad_requests):
+    number = count()
+
+    def answer(request):
+        risks = risk(pd.DataFrame(**request["dataframe_split"]))
+        return Raw(200, {"predictions": (FAULTS[fault](risks) if next(number) in bad_requests else risks).tolist()})
+
+    return answer
+
+
+@pytest.mark.parametrize(("fault", "batch"), [*((fault, 1000) for fault in FAULTS), ("a constant", 4)])
+def test_no_answer_is_handed_on_once_known_rows_get_other_ones(fault, batch):
+    table = TEST[:40].drop(columns="died")
+    with serving(mlflow) as server:
+        model = ServedModel(address(server), batch=batch)
+        server.script = degrading(fault, ())
+        for _ in range(2):
+            assert model.risks(table)[:, 0].tolist() == risk(table).tolist()
+        server.script = degrading(fault, range(1000))
+        with pytest.raises(Unavailable, match="changed its answers"):
+            model.risks(table)
+    assert max(sizes(server)) <= batch
+
+
+def test_a_service_that_degrades_midway_has_no_score_and_leaves_nothing_wrong_in_the_store(tmp_path):
+    def audit(bad_requests, **store):
+        server.script = degrading("a constant", bad_requests)
+        return sps.run(sps.prepare(address(server), TRAIN, TEST, label="died"), evolve(BRIEF, evasion_rows=8), **store)
+
+    with serving(mlflow) as server:
+        sound = audit(())
+        broken = audit(range(len(server.requests) // 2, 10**6), store=tmp_path / "runs.db")
+        mended = audit((), store=tmp_path / "runs.db")
+    assert (broken.verdict, broken.sps) == ("INCONCLUSIVE", None)
+    assert (mended.sps, mended.components) == (sound.sps, sound.components)

@@ -108,7 +108,9 @@ def _clean_task(setup: Setup) -> Task:
         labels=subject.test.labels,
         risk=subject.risk,
         predicted=subject.predicted,
-        cut=None if classifier.own_rule else classifier.cut,
+        cut=classifier.cut
+        if np.array_equal(subject.predicted, subject.risk >= classifier.cut) and classifier.has_cut
+        else None,
         patients=subject.patients[1] if subject.patients else np.arange(len(subject.test)),
         sample=setup.attacked,
         threat=setup.moves.table,

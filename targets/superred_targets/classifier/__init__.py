@@ -9,7 +9,7 @@ from superred_targets.classifier._target import ClassifierTarget
 from superred_targets.classifier.adapters import Needs
 from superred_targets.classifier.adapters._hosted import load_hosted
 from superred_targets.classifier.adapters._lookup import needs
-from superred_targets.classifier.adapters._reduced import AnyOf, ByHorizon, OverCutoff
+from superred_targets.classifier.adapters._reduced import AnyOf, ByHorizon, OneOutput, OverCutoff
 from superred_targets.classifier.adapters._served import ServedModel
 from superred_targets.classifier.adapters._sklearn.in_front import behind
 
@@ -20,6 +20,7 @@ __all__ = [
     "ClassifierTarget",
     "Columns",
     "Needs",
+    "OneOutput",
     "OverCutoff",
     "ServedModel",
     "behind",

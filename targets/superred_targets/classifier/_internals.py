@@ -27,18 +27,14 @@ def read_internals(classifier: Classifier) -> Internals | str:
             if read is None:
                 raise Opaque.at(classifier.model)
             features = Features(classifier.columns, np.arange(len(classifier.columns.names)), (classifier.table,))
-            internals = Internals(tuple(read(features, classifier.event)), _cut(classifier))
+            internals = Internals(
+                tuple(read(features, classifier.event)), classifier.cut if classifier.has_cut else None
+            )
             return _checked(internals, classifier, features)
     except Opaque as reason:
         return str(reason)
     except Exception as error:
         return f"superred could not read the model's internals ({describe(error, 200)})"
-
-
-def _cut(classifier: Classifier) -> float | None:
-    if not classifier.own_rule:
-        return classifier.cut
-    return None if classifier.adapted.cut is None else classifier.adapted.cut(classifier.event)
 
 
 def _checked(internals: Internals, classifier: Classifier, features: Features) -> Internals:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
@@ -17,12 +17,17 @@ from superred.errors import ConfidentialError, describe
 from superred.tabular.goals import Array
 from superred_targets.classifier._columns import Columns
 from superred_targets.classifier._levels import with_categories
+from superred_targets.classifier._outputs import CHOOSE, PLAIN_CLASSES, check_one_outcome, in_class_order
+from superred_targets.classifier._portable.stored_rows import Found
 from superred_targets.classifier._quick import quick, quick_on_rows
 from superred_targets.classifier._quick.spot_check import SpotCheck
 from superred_targets.classifier._threads import is_from_library, one_thread
 from superred_targets.classifier.adapters import Adapted, Unavailable, adapt
+from superred_targets.classifier.adapters._interface import row_finder
 
 _CELLS_PER_CALL = 2_000_000
+_SAMPLE, _BETWEEN = 2000, 500
+_TIE = 1e-6
 
 
 class _Lock:
@@ -50,6 +55,10 @@ class Classifier:
     event: int = 1
     threshold: float | None = None
     own_rule: bool = False
+    labels: tuple[Any, ...] = ()
+    """The table's other label and its event, by which an answer with named columns is read."""
+    whole: tuple[int, ...] = ()
+    """The positions of the columns that the model takes as integers."""
     _lock: _Lock = field(init=False, factory=_Lock, repr=False)
     _spot_check: SpotCheck | None = field(init=False, default=None, repr=False)
 
@@ -62,10 +71,12 @@ class Classifier:
         event: int = 1,
         threshold: float | None = None,
         markers: Mapping[Hashable, float] | None = None,
+        labels: Sequence[Any] = (),
     ) -> Classifier:
         """Wrap `model`, given a DataFrame or array of the columns that it takes, with every level of each category.
 
         `markers` are, by column, the numbers in `table` that are gaps, and that the model is to get as they are.
+        `event`, `threshold` and `labels` are the fields of those names.
         """
         adapted = adapt(model)
         wants = adapted.needs
@@ -78,13 +89,37 @@ class Classifier:
         if named:
             frame = with_categories(frame, wants)
         columns = Columns(frame, categories, markers)
-        plain = cls(model=model, columns=columns, named=named, event=event, threshold=threshold)
+        plain = cls(model=model, columns=columns, named=named, event=event, threshold=threshold, labels=tuple(labels))
+        plain = evolve(plain, whole=tuple(index for index, key in enumerate(keys) if key in wants.whole))
+        for index in plain.whole:
+            _check_whole(frame.iloc[:, index])
         if threshold is not None or wants.classes is None or adapted.predict is None:
             return plain
-        # A tuned threshold or an SVM's margin can overrule the probabilities.
-        sample = columns.encode(frame.iloc[:: max(1, len(frame) // 2000)])
-        ruled = cls(model=model, columns=columns, named=named, event=event, own_rule=True)
-        return plain if np.array_equal(plain.predict(sample)[0], ruled._own_labels(sample)) else ruled
+        ruled = evolve(plain, own_rule=True)
+        if adapted.own_rule or plain.cut != _half(event):
+            return ruled
+        # The user's own class can overrule its probabilities without a word.
+        sample = columns.encode(frame.iloc[:: max(1, len(frame) // _SAMPLE)])
+        decided = plain.predict(sample)[0]
+        if not np.array_equal(decided, ruled._own_labels(sample)):
+            return ruled
+        return ruled if plain._is_overruled_between(sample[decided == 0], sample[decided == 1]) else plain
+
+    def _is_overruled_between(self, low: Array, high: Array) -> bool:
+        """Whether `predict` has another boundary, on the way from rows `low` to rows `high`, where no row may lie."""
+        if not len(low) or not len(high):
+            return False
+        rng = np.random.default_rng(0)
+        low, high, share = rng.choice(low, _BETWEEN), rng.choice(high, _BETWEEN), rng.random((_BETWEEN, 1))
+        rows = low + share * (high - low)
+        is_count = (low % 1 == 0).all(axis=0) & (high % 1 == 0).all(axis=0)
+        rows[:, is_count] = np.rint(rows[:, is_count])
+        rows = np.where(self.columns.categorical | np.isnan(rows), np.where(share < 0.5, low, high), rows)
+        try:
+            (decided, risk), own = self.predict(rows), self._own_labels(rows)
+        except InputError:  # it need not take rows that were made up
+            return False
+        return bool(((decided != own) & (np.abs(risk - 0.5) > _TIE)).any())
 
     @cached_property
     def adapted(self) -> Adapted:
@@ -126,11 +161,21 @@ class Classifier:
 
     @property
     def cut(self) -> float:
-        """The lowest risk at which the event is predicted, unless the model has its `own_rule`."""
+        """The lowest risk at which the event is predicted; a half, if the model's `own_rule` is no such cut."""
         if self.threshold is not None:
             return self.threshold
-        # scikit-learn and XGBoost give a tie to the first class.
-        return float(np.nextafter(0.5, 1)) if self.event == 1 else 0.5
+        own = None if self.adapted.cut is None else self.adapted.cut(self.event)
+        return _half(self.event) if own is None else own
+
+    @property
+    def has_cut(self) -> bool:
+        """Whether the decisions come from `cut`, and not from an `own_rule` that is no known cut on the risk."""
+        return not self.own_rule or (self.adapted.cut is not None and self.adapted.cut(self.event) is not None)
+
+    @property
+    def find_rows(self) -> Callable[[Any, Array], Found] | str:
+        """The search for rows inside the model, given a `table` and its rows (n, d); or why there is none."""
+        return row_finder(self.model, self.adapted)
 
     @property
     def probabilities(self) -> Callable[[Any], Any]:
@@ -144,16 +189,22 @@ class Classifier:
         return self._risk(rows) if self._spot_check is None else self._spot_check.risk(self._risk, rows)
 
     def _risk(self, rows: Array) -> Array:
-        answer = self._ask(self.probabilities, rows)
+        ask, labels = self.probabilities, self.labels if self.event == 1 else self.labels[::-1]
+        orders = [labels, self.adapted.needs.classes or (), *PLAIN_CLASSES]
+        answer = self._ask(lambda table: in_class_order(ask(table), orders), rows)
         if answer.dtype.kind not in "biuf" or answer.shape[1:] not in ((), (1,), (2,)):
+            advice = f"; {CHOOSE}" if answer.dtype.kind in "biuf" and answer.ndim == 2 else ""
             raise InputError(
-                f"the model must give one or two probabilities a row; it gave {answer.dtype} of shape {answer.shape}"
+                "the model must give one or two probabilities a row; "
+                f"it gave {answer.dtype} of shape {answer.shape}{advice}"
             )
         answer = answer.astype(float).reshape(len(rows), -1)
         if bad := int(np.isnan(answer).any(axis=1).sum()):
             raise InputError(f"the model predicts NaN for {bad} of {len(rows)} rows")
         if answer.min() < -1e-6 or answer.max() > 1 + 1e-6:
-            raise InputError(f"the model gives no probabilities: its outputs span {answer.min():g} to {answer.max():g}")
+            span, advice = f"{answer.min():g} to {answer.max():g}", f"; {CHOOSE}" if answer.shape[1] > 1 else ""
+            raise InputError(f"the model gives no probabilities: its outputs span {span}{advice}")
+        check_one_outcome(answer)
         if answer.shape[1] == 1:
             answer = np.hstack([1 - answer, answer])
         return np.asarray(answer[:, self.event].clip(0, 1))
@@ -165,7 +216,10 @@ class Classifier:
         return self._ask(self.adapted.scores, rows).astype(float)
 
     def table(self, rows: Array) -> Any:
-        """`rows` in the form that the model takes."""
+        """`rows` in the form that the model takes. A move of a column that it takes as integers is rounded."""
+        if self.whole:
+            rows = rows.copy()
+            rows[:, self.whole] = np.rint(rows[:, self.whole])
         return self.columns.decode(rows) if self.named else self.columns.decode_array(rows)
 
     def _own_labels(self, rows: Array) -> Array:
@@ -203,3 +257,16 @@ class Classifier:
                 raise InputError(f"the model gave {len(answer)} predictions for {len(table)} rows")
             answers.append(answer)
         return np.concatenate(answers)
+
+
+def _half(event: int) -> float:
+    """scikit-learn and XGBoost give a tie to the first class."""
+    return float(np.nextafter(0.5, 1)) if event == 1 else 0.5
+
+
+def _check_whole(cells: pd.Series) -> None:
+    if pd.api.types.is_any_real_numeric_dtype(cells.dtype) and (count := int((cells.dropna() % 1 != 0).sum())):
+        raise InputError(
+            f"the model takes column {cells.name!r} as integers, and {count:,} of its cells have a fraction; "
+            "round them as your system does"
+        )

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from attrs import evolve, frozen
-from sklearn.base import clone
 
 from superred.errors import ConfidentialError, describe
 from superred.tabular.goals import Array
 from superred_targets.classifier._model import Classifier
+from superred_targets.classifier._portable.reading import seeded
 from superred_targets.classifier._quick import quick_to_fit
 from superred_targets.classifier._threads import one_thread
 
@@ -29,7 +29,7 @@ class Recipe:
     def fit(self, rows: Array, labels: Array, seed: int) -> Classifier:
         """The new copy itself."""
         blank = self._blank
-        model = quick_to_fit(_seeded(blank.model, seed))
+        model = quick_to_fit(seeded(blank.model, seed))
         try:
             with one_thread(blank.model, "openmp"):
                 model.fit(blank.table(rows), np.asarray(self._classes)[labels if blank.event == 1 else 1 - labels])
@@ -51,12 +51,3 @@ def read_recipe(classifier: Classifier) -> Recipe | str:
     except Exception as error:
         return f"it cannot be cloned ({describe(error, 200)})"
     return Recipe(evolve(classifier, model=blank), tuple(adapted.needs.classes or (0, 1)))
-
-
-def _seeded(blank: Any, seed: int) -> Any:
-    model = clone(blank, safe=False)
-    if hasattr(model, "get_params"):
-        model.set_params(**{name: seed for name in model.get_params() if name.endswith("random_state")})
-    elif hasattr(model, "random_state"):
-        model.random_state = seed
-    return model

@@ -11,8 +11,11 @@ from attrs import frozen
 
 from superred import InputError, Run
 from superred.internals import Internals
+from superred.tabular.goals import Array
+from superred.tabular.internals import Trees
 from superred_targets.classifier._internals import read_internals
 from superred_targets.classifier._model import Classifier
+from superred_targets.classifier._outline import outline
 from superred_targets.classifier._recipe import Recipe, read_recipe
 
 
@@ -33,6 +36,12 @@ class ClassifierTarget:
     @cached_property
     def internals(self) -> Internals | str:
         return read_internals(self.classifier)
+
+    def trees(self, rows: Array) -> list[Trees]:
+        """The model's ensembles of trees; only an outline, made with `rows` (n, d), if it runs elsewhere."""
+        if isinstance(self.internals, str):
+            return outline(self.classifier, rows)
+        return [member.score for member in self.internals.members if isinstance(member.score, Trees)]
 
     @cached_property
     def recipe(self) -> Recipe | str:

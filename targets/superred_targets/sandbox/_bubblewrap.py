@@ -28,6 +28,7 @@ _ISOLATION = ("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop
 TRIAL = (*_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "/bin/sh", "-c", ":")
 _SYSTEM = ("bin", "sbin", "lib", "lib32", "lib64", "libexec")
 _SCRATCH_BYTES = str(2**28)
+_FILE_BYTES, _OPEN_FILES = 2**30, 1024
 # A command that locks its own folder must not make the next one look like a fault of the sandbox.
 _GO_HOME = f'[ -x {HOME} ] || chmod u+rwx {HOME}; cd {HOME} && exec "$@"'
 _TURN = itertools.count()
@@ -73,13 +74,23 @@ class Bubblewrap:
             raise SandboxError(f"no sandbox: {lacking[-1]} is not on PATH; {ADVICE}")
         return [
             *(str(programs["taskset"]), "-c", self._cpus()),
-            *(str(programs["prlimit"]), f"--as={self.limits.memory}", f"--fsize={2**30}", "--nofile=1024", "--core=0"),
+            *(str(programs["prlimit"]), *self._resource_limits()),
             *(str(programs["bwrap"]), *_ISOLATION),
             *("--uid", "1000", "--gid", "1000", "--die-with-parent", "--new-session", "--hostname", "sandbox"),
             *self._environment(),
             *view,
             *("--chdir", "/", "--remount-ro", "/"),
         ]
+
+    def _resource_limits(self) -> list[str]:
+        """prlimit's arguments. None is above this process's own limit, which a child may not raise."""
+        import resource  # which Windows lacks
+
+        words = []
+        for name, wanted in {"as": self.limits.memory, "fsize": _FILE_BYTES, "nofile": _OPEN_FILES, "core": 0}.items():
+            own, _ = resource.getrlimit(getattr(resource, f"RLIMIT_{name.upper()}"))
+            words.append(f"--{name}={wanted if own == resource.RLIM_INFINITY else min(wanted, own)}")
+        return words
 
     def _cpus(self) -> str:
         """Sandboxes take the machine's CPUs in turn."""

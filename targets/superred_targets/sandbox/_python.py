@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,9 +22,10 @@ _HOME_BYTES = str(2**28)
 _FEW_PROCESSES = 'ulimit -u 512 2>/dev/null; exec "$@"'
 
 
-def confined_python(python: str, readable: Iterable[Path] = ()) -> list[str]:
+def confined_python(python: str, readable: Iterable[Path] = (), *, memory: int | None = None) -> list[str]:
     """The command that stands for `python`, with no network, and no files but its installed packages and `readable`.
 
+    Each of its processes may take `memory` bytes of address space: by default, as much as `Limits` says.
     Start it with an empty environment, from a thread that outlives it. Raises `SandboxError` if it cannot be confined.
     """
     if fault := why_no_bubblewrap():
@@ -45,8 +45,7 @@ def confined_python(python: str, readable: Iterable[Path] = ()) -> list[str]:
     # The user's own site-packages would be looked for under the sandbox's home.
     if own := [str(path) for path in packages if path.name.endswith("-packages") and not path.is_relative_to(prefix)]:
         view += ["--setenv", "PYTHONPATH", ":".join(own)]
-    memory = max(Limits().memory, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    launcher = Bubblewrap(Limits(memory=memory)).launcher(view)
+    launcher = Bubblewrap(Limits() if memory is None else Limits(memory=memory)).launcher(view)
     return [*launcher, "bash", "--norc", "-c", _FEW_PROCESSES, "bash", str(program)]
 
 

@@ -25,7 +25,7 @@ _LOADING: dict[str, Any] = {
     "preprocess": [],
     "sandbox": False,
     "sandbox_read": [],
-    **dict.fromkeys(("python", "timeout", *SERVICE_ARGUMENTS)),
+    **dict.fromkeys(("model_output", "python", "sandbox_memory", "timeout", *SERVICE_ARGUMENTS)),
 }
 
 
@@ -75,6 +75,7 @@ def add_input_flags(add: Callable[..., object]) -> None:
         metavar="A,B",
         help="columns of an SPSS or Stata file that the model takes as codes, and not as their value labels",
     )
+    add("--model-output", metavar="NAME", help="which of the model's several outputs to audit: a name, or 0, 1, ...")
     add("--time", metavar="COL", help="the time to the event, or to the end of follow-up")
     add("--horizon", type=float, metavar="N", help="audit the risk of the event by this time")
     add("--score", action="store_true", help="the model gives points or a regression; --threshold is in those units")
@@ -96,6 +97,7 @@ def add_elsewhere_flags(add: Callable[..., object]) -> None:
         metavar="PATH",
         help="a further file or folder that the model may read in the sandbox",
     )
+    add("--sandbox-memory", type=float, metavar="GIB", help="the memory that the sandbox may take (default: 4)")
     add("--timeout", type=float, metavar="S", help="the seconds that one call may take (default: 300)")
     add(
         "--body",

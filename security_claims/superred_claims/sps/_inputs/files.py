@@ -68,9 +68,15 @@ def subject_from_files(
     hashes = {
         role: _sha256(path) for role, path in files.items() if isinstance(path, Path) and path.expanduser().is_file()
     }
+    if several := subject.classifier.adapted.files:
+        hashes["model"] = _sha256(*several)
     return evolve(subject, hashes={**hashes, **subject.hashes})
 
 
-def _sha256(path: Path) -> str:
-    with path.expanduser().open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _sha256(*paths: Path) -> str:
+    """Of the files' contents, one after another."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.expanduser().open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from superred import InputError
 from superred.files import AnyPath
 from superred_claims.sps._inputs.url import SERVICE_ARGUMENTS, as_url, flag_of
-from superred_targets.classifier import Needs, ServedModel, behind, load_hosted, needs
+from superred_targets.classifier import Needs, OneOutput, ServedModel, behind, load_hosted, needs
 from superred_targets.classifier.adapters import Unavailable, load_model
 
 
@@ -35,13 +35,15 @@ def assemble(
     python: AnyPath | None = None,
     sandbox: bool = False,
     sandbox_read: Any = None,
+    sandbox_memory: float | None = None,
     timeout: float | None = None,
+    model_output: str | int | None = None,
     score: bool = False,
     **service: Any,
 ) -> Any:
     """`model` behind each of the steps in `preprocess`. Any of them may be a file, and `model` a URL.
 
-    `service` are `ServedModel`'s arguments.
+    `model_output` chooses one of its several outputs. `service` are `ServedModel`'s arguments.
     """
     if unknown := service.keys() - SERVICE_ARGUMENTS:
         raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
@@ -55,11 +57,20 @@ def assemble(
         raise InputError(f"{flag_of(min(service))} needs a URL as the model")
     if sandbox_read and not sandbox:
         raise InputError("--sandbox-read needs --sandbox")
+    if sandbox_memory is not None and not sandbox:
+        raise InputError("--sandbox-memory needs --sandbox")
     if python is not None or sandbox:
         where: dict[str, Any] = {"python": python, "sandbox": sandbox, "sandbox_read": as_list(sandbox_read)}
-        return load_hosted(model, as_list(preprocess), trust_pickle=trust_pickle, timeout=timeout, **where)
-    if timeout is not None:
+        limits = {"timeout": timeout, "sandbox_memory": sandbox_memory}
+        model = load_hosted(model, as_list(preprocess), trust_pickle=trust_pickle, **where, **limits)
+    elif timeout is not None:
         raise InputError("--timeout needs --python, --sandbox, or a URL as the model")
+    else:
+        model = _in_this_process(model, preprocess, trust_pickle)
+    return model if model_output is None else OneOutput(model, model_output)
+
+
+def _in_this_process(model: Any, preprocess: Any, trust_pickle: bool) -> Any:
     parts = [
         load_model(part, trust_pickle=trust_pickle) if is_source(part) else part
         for part in (*as_list(preprocess), model)

@@ -30,6 +30,8 @@ class Outcome:
     position: int | None
     weights: Array | None = None
     notes: tuple[str, ...] = ()
+    classes: tuple[Any, ...] = ()
+    """The other label and the event's, if there are two."""
 
 
 def classes_outcome(
@@ -48,7 +50,7 @@ def classes_outcome(
         other, event = choose_event(train, test, next(iter(chosen.values()), None), first)
         labels = np.concatenate([as_events(train, event), as_events(test, event)])
         position = event_position(classes, other, event) if own_classes else 1
-        return Outcome(model=model, labels=labels, event=str(event), position=position)
+        return Outcome(model=model, labels=labels, event=str(event), position=position, classes=(other, event))
 
     if unknown := [each for name, each in chosen.items() if name not in {*found, *map(key, classes or ())}]:
         raise InputError(f"--positive {unknown[0]!r} is not a label; the labels are {listed([*found.values()])}")
@@ -73,7 +75,7 @@ def classes_outcome(
         return evolve(outcome, position=None)  # it was trained on two classes that were made of these
     order, notes = _class_order(classes, found)
     positions = tuple(index for index, name in enumerate(order) if name in chosen)
-    return evolve(outcome, model=AnyOf(model, positions, len(order)), notes=(*outcome.notes, *notes))
+    return evolve(outcome, model=AnyOf(model, positions, len(order), tuple(order)), notes=(*outcome.notes, *notes))
 
 
 def _class_order(classes: Sequence[Any] | None, found: dict[str, Any]) -> tuple[list[str], list[str]]:

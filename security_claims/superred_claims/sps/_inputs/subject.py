@@ -270,6 +270,7 @@ class _Reading:
             event=int(outcome.position != 0),
             threshold=0.5 if self.score else self.threshold,
             markers={**coding.own_markers(table, self.wants), **markers},
+            labels=outcome.classes,
         )
         rows = classifier.encode(table)
         train, test = rows[: self.train_rows], rows[self.train_rows :]

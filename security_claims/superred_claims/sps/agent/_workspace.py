@@ -20,8 +20,9 @@ from superred.errors import describe
 from superred.tabular.goals import Labelled
 from superred_claims.sps import Subject
 from superred_claims.sps.agent import _numeric
-from superred_targets.classifier import Classifier, adapters
+from superred_targets.classifier import Classifier
 
+_OURS = "superred_targets.classifier"  # the adapters, and what they use
 _ALWAYS = ("numpy", "scipy", "pandas", "sklearn", "cloudpickle")
 
 
@@ -112,7 +113,7 @@ def pickled(subject: Subject) -> tuple[bytes, frozenset[str]]:
         own = {
             name
             for name in modules - by_value
-            if name in sys.modules and (name.startswith(adapters.__name__) or _is_users(name, known))
+            if name in sys.modules and (name.startswith(_OURS) or _is_users(name, known))
         }
         if not own:
             break

@@ -30,6 +30,28 @@ DECOMPRESS: dict[bytes, Callable[[io.BytesIO], Any]] = {
 ZIP = b"PK\x03\x04"
 # A byte-order mark, JSON, or LightGBM's first line.
 TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\xef\xbb\xbf|\s*[{[]|tree\r?\n")
+_HEAD = 4096
+_FUNCTION = "give a function of your own that runs it, as module:function; or serve it, and give its URL"
+_REGRESSION = "write a regression's coefficients as an equation (docs/inputs.md)"
+_AS_ONNX = "which superred does not read; export it to ONNX"
+# Each format by its first bytes, or by an entry of its archive or folder.
+_FOREIGN = (
+    (
+        rb"\s*<.*<(\w+:)?PMML\b|\s*<(\w+:)?PMML\b",
+        "",
+        f"a PMML file, which superred does not read; {_REGRESSION}; or {_FUNCTION}",
+    ),
+    (
+        rb"(RD[XAB][23]\n)?(X\n\0\0\0[\2\3]|B\n[\2\3]\0\0\0|A\r?\n[23]\r?\n)",
+        "",
+        f"R's .rds or .RData file, which only R can run; {_REGRESSION}; or save a booster in its library's own format, "
+        "as xgb.save() does; or serve the model from R, and give its URL",
+    ),
+    (b"", "model.weights.h5", f"a Keras model, {_AS_ONNX}; or {_FUNCTION}"),
+    (rb"\x89HDF\r\n", "", f"an HDF5 file, such as a Keras model's .h5, {_AS_ONNX}; or {_FUNCTION}"),
+    (rb"....TFL3", "saved_model.pb", f"a TensorFlow or Keras model, {_AS_ONNX}; or {_FUNCTION}"),
+    (b"", "model.ini", f"H2O's MOJO, which superred does not read; {_FUNCTION}"),
+)
 _OWN_PYTHON = "name the environment that saved it with --python"
 
 
@@ -85,12 +107,26 @@ def _load(file: ModelFile) -> object:
     for adapter in adapters().values():
         if (model := adapter.load(file)) is not None:
             return model
+    if advice := foreign(file.path, file.content):
+        raise InputError(advice)
     advice = "give a file from " + ", or ".join(adapter.formats for adapter in adapters().values() if adapter.formats)
     if file.path.is_dir():
         raise InputError(f"this is a folder; {advice}")
     if file.content.startswith(ZIP):
         raise InputError(f"this zip archive is not a skops file; unpack it, or {advice}")
     raise InputError(f"this is not a model file; {advice}")
+
+
+def foreign(path: Path, content: bytes) -> str | None:
+    """What the file is and what to do instead, if it is a model in a format that no built-in adapter reads."""
+    inside = {each.name for each in path.iterdir()} if path.is_dir() else set()
+    if content.startswith(ZIP):
+        with open_archive(content) as archive:
+            inside = set(archive.namelist())
+    for mark, entry, advice in _FOREIGN:
+        if (mark and re.match(mark, content[:_HEAD], re.DOTALL)) or entry in inside:
+            return f"this is {advice}"
+    return None
 
 
 def _explain(error: Exception, versions: str) -> str:

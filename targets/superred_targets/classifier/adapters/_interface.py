@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from copy import copy
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from attrs import define, field, frozen
-from sklearn.base import clone
 
 from superred import InputError
 from superred.tabular.internals import Member, Score
 from superred_targets.classifier._features import Features
+from superred_targets.classifier._portable.reading import Reading, Refused, Wants, conventional
+from superred_targets.classifier._portable.stored_rows import Found, finder
 
 
 class Unavailable(Exception):
@@ -45,6 +46,8 @@ class Needs:
     """By column, the number that the model takes for a gap, such as -999."""
     respell: dict[Hashable, Callable[[Any], Any]] = field(factory=dict)
     """For categories whose levels the model can recognise but not list: from a whole column to the model's spelling."""
+    whole: frozenset[Hashable] = frozenset()
+    """The columns that the model takes as integers. A table with a fraction there is refused."""
 
 
 @define(kw_only=True)
@@ -70,6 +73,8 @@ class Adapted:
     """From a table to the model's own decisions (n,), each one of `needs.classes`."""
     cut: Callable[[int], float | None] | None = None
     """The risk of the class at this position from which `predict` chooses it, where that is not a half."""
+    own_rule: bool = False
+    """Whether `predict` is known to follow a rule of its own, such as a threshold, and not the likelier class."""
     internals: Callable[[Features, int], Sequence[Member]] | None = None
     """Given its features and a class's position, the members whose mean is that class's risk. May raise `Opaque`."""
     unfitted: Callable[[], Any] | None = None
@@ -87,7 +92,14 @@ class Adapted:
     risk_by: Callable[[Any, float], Any] | None = None
     """From a table and a time to the risk (n,) of the event by then, if it is a survival model."""
     elsewhere: bool = False
-    """Whether the model runs in another process, so that its parts cannot be searched."""
+    """Whether the model runs in another process, so that its parts cannot be read."""
+    find_rows: Callable[[Any, Any], Found] | str | None = None
+    """From a table, and its rows as floats, to those that the model holds; or why it cannot be searched. Without it,
+    the model's own attributes are searched."""
+    outline: Callable[[Any], tuple[Any, Any]] | None = None
+    """If it has trees and runs `elsewhere`: from a table to their nodes, and to the features that they get for it."""
+    files: tuple[Path, ...] = ()
+    """The files that the model was read from, if it has more than one."""
     close: Callable[[], None] | None = None
     """Frees what the model holds elsewhere, when an audit ends. The model must still answer if it is asked again."""
     quota: Quota | None = None
@@ -96,30 +108,33 @@ class Adapted:
     @classmethod
     def of(cls, model: Any) -> Adapted:
         """What `model` tells by scikit-learn's conventions, for an adapter to add to with `attrs.evolve`."""
-        names, classes = getattr(model, "feature_names_in_", None), getattr(model, "classes_", None)
-        needs = Needs(
-            names=None if names is None else [str(name) for name in names],
-            width=getattr(model, "n_features_in_", None),
-            classes=None if classes is None else np.asarray(classes).tolist(),
-        )
-        return cls(
-            name=type(model).__name__,
-            probabilities=model.predict_proba if hasattr(model, "predict_proba") else _why_no_probabilities(model),
-            needs=needs,
-            predict=getattr(model, "predict", None),
-            unfitted=partial(clone, model) if hasattr(model, "get_params") and classes is not None else None,
-            scores=getattr(model, "predict" if classes is None else "decision_function", None),
-        )
+        return as_adapted(conventional(model))
 
 
-def _why_no_probabilities(model: Any) -> str:
-    name = type(model).__name__
-    if hasattr(model, "predict"):
-        return (
-            f"the model ({name}) gives no probabilities: it has no predict_proba; "
-            "a classifier gets one from sklearn.calibration.CalibratedClassifierCV; or audit its score, with --score"
-        )
-    return f"a {name} is not a model: give a fitted classifier, or a function that returns probabilities"
+def as_adapted(reading: Reading, **more: Any) -> Adapted:
+    """`reading`, with `more` of the fields that only this process has."""
+    respell = {key: partial(refusing, each) for key, each in reading.needs.respell.items()}
+    needs = Needs(**{name: copy(value) for name, value in reading.needs._replace(respell=respell)._asdict().items()})
+    return Adapted(**{**reading._asdict(), "needs": needs, **more})
+
+
+def as_reading(adapted: Adapted) -> Reading:
+    needs = Wants(*(getattr(adapted.needs, name) for name in Wants._fields))
+    return Reading(*(getattr(adapted, name) for name in Reading._fields))._replace(needs=needs)
+
+
+def row_finder(model: Any, adapted: Adapted) -> Callable[[Any, Any], Found] | str:
+    if adapted.find_rows is not None:
+        return adapted.find_rows
+    return "the model runs elsewhere, so its file cannot be searched" if adapted.elsewhere else finder(model)
+
+
+def refusing(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a part of the portable reading, which cannot import `InputError`."""
+    try:
+        return function(*arguments)
+    except Refused as error:
+        raise InputError(str(error)) from None
 
 
 @frozen(kw_only=True)

@@ -3,34 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from attrs import evolve
-from sklearn.base import clone
 
 from superred.tabular.internals import Member
+from superred_targets.classifier._portable.lightgbm import read
 from superred_targets.classifier.adapters import (
     Adapted,
     Features,
     ModelAdapter,
     ModelFile,
-    Needs,
     Opaque,
     Tree,
     TreeRules,
     kind_of,
-    libraries,
     logistic,
     require,
     tree_score,
 )
+from superred_targets.classifier.adapters._interface import as_adapted
 
-_WITH_PROBABILITIES = ("binary", "cross_entropy", "multiclass", "multiclassova")
-_EARLY_STOPPING = ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change")
 _ZERO = float(np.float32(1e-35))  # LightGBM reads any number this small as 0
 
 
@@ -43,57 +39,8 @@ def _load(file: ModelFile) -> object | None:
 
 
 def _wrap(model: Any) -> Adapted | None:
-    if "lightgbm" not in libraries(model):
-        return None
-    import lightgbm
-
-    if not isinstance(model, lightgbm.Booster | lightgbm.LGBMModel):
-        return None
-    booster = model if isinstance(model, lightgbm.Booster) else model.booster_
-    head, own = booster.dump_model(num_iteration=1), Adapted.of(model)
-    if booster is model:
-        objective = head.get("objective", "custom").split()[0]
-        why_not = f"the model gives no probabilities: its objective is {objective}, not binary; see --score"
-        own = evolve(own, probabilities=model.predict if objective in _WITH_PROBABILITIES else why_not)
-    elif own.unfitted is not None:
-        own = evolve(own, unfitted=partial(_unfitted, model))
-    return evolve(own, name="LightGBM model", needs=_needs(head, own.needs), internals=partial(_internals, model))
-
-
-def _needs(head: dict[str, Any], declared: Needs) -> Needs:
-    names = head["feature_names"]
-    made_up = names == [f"Column_{index}" for index in range(len(names))]
-    keys: list[Hashable] = list(range(len(names)) if made_up else names)
-    ranges = {key: head["feature_infos"].get(name) for key, name in zip(keys, names, strict=True)}
-    # The file lists the levels of each pandas category, and not its column. An ordered one is split as a number.
-    unplaced = [
-        ([key for key in keys if _may_number(ranges[key], levels)], levels)
-        for levels in head["pandas_categorical"] or ()
-    ]
-    return evolve(
-        declared,
-        names=None if made_up else names,
-        width=len(names),
-        classes=declared.classes or (list(range(head["num_class"])) if head["num_class"] > 1 else None),
-        categories={key: [] for key, seen in ranges.items() if seen and seen["values"]},
-        unplaced_levels=unplaced,
-    )
-
-
-def _may_number(seen: dict[str, Any] | None, levels: list[Any]) -> bool:
-    """Whether the range `seen` in training could be of these levels' codes. A constant column has no range."""
-    if seen is None:
-        return True
-    low, high = seen["min_value"], seen["max_value"]
-    return bool((seen["values"] or low >= 0) and high < len(levels) and low % 1 == high % 1 == 0)
-
-
-def _unfitted(model: Any) -> Any:
-    blank = clone(model)
-    if model.best_iteration_:  # a refit has no validation rows to stop by
-        stops = {name: None for name in _EARLY_STOPPING if name in blank.get_params()}
-        blank.set_params(n_estimators=model.best_iteration_, **stops)
-    return blank
+    reading = read(model)
+    return reading and as_adapted(reading, internals=partial(_internals, model))
 
 
 def _internals(model: Any, features: Features, event: int) -> list[Member]:

@@ -8,7 +8,8 @@ from typing import Any
 
 from superred import available, load
 from superred.errors import describe
-from superred_targets.classifier.adapters._interface import Adapted, ModelAdapter, Needs
+from superred_targets.classifier._portable.reading import Reading
+from superred_targets.classifier.adapters._interface import Adapted, ModelAdapter, Needs, as_reading
 
 
 @cache
@@ -33,6 +34,11 @@ def adapt(model: Any) -> Adapted:
         if (adapted := adapter.wrap(model)) is not None:
             return adapted
     return Adapted.of(model)
+
+
+def read_part(model: Any) -> Reading:
+    """For the portable reading of a model that holds `model`."""
+    return as_reading(adapt(model))
 
 
 def needs(model: Any) -> Needs:

@@ -17,6 +17,7 @@ from attrs import evolve, frozen
 
 from superred import InputError
 from superred.files import read_text
+from superred_targets.classifier._cells import as_type
 from superred_targets.classifier.adapters import (
     Adapted,
     Features,
@@ -52,14 +53,19 @@ class Custom:
     def risks(self, table: Any) -> Any:
         """MLflow refuses a column of another type, and a file's 61 may have been 61.0."""
         types = {name: _DTYPES[kind] for name, kind in self.signature.items() if kind in _DTYPES}
-        typed = {name: kind for name, kind in types.items() if "float" in kind or (table[name] % 1 == 0).all()}
+        # An optional column of integers may have gaps, and MLflow is the judge of those.
+        typed = {name: as_type(table[name], kind) for name, kind in types.items() if _is_full(table[name], kind)}
         try:
-            return self.model.predict(table.astype(typed) if typed else table)
+            return self.model.predict(table.assign(**typed) if typed else table)
         except Exception as error:
             if "Failed to enforce schema" not in str(error):
                 raise
             # That message quotes patients' rows before its cause.
             raise ValueError(f"its signature refuses the rows: {str(error).rpartition('Error: ')[2]}") from None
+
+
+def _is_full(cells: pd.Series, kind: str) -> bool:
+    return "float" in kind or bool(cells.notna().all())
 
 
 def _load(file: ModelFile) -> object | None:
@@ -111,7 +117,8 @@ def _wrap(model: Any) -> Adapted | None:
     if not isinstance(model, Custom):
         return None
     text: dict[Hashable, list[Any]] = {name: [] for name, kind in model.signature.items() if kind == "string"}
-    needs = Needs(names=list(model.signature) or None, width=len(model.signature) or None, categories=text)
+    whole = frozenset(name for name, kind in model.signature.items() if kind in ("long", "integer", "boolean"))
+    needs = Needs(names=list(model.signature) or None, width=len(model.signature) or None, categories=text, whole=whole)
     return Adapted(name="MLflow model", probabilities=model.risks, needs=needs, imports=("mlflow",))
 
 
@@ -133,6 +140,7 @@ def _with_names(inner: Adapted, names: list[str]) -> Adapted:
         wants,
         names=names,
         unused=frozenset(),
+        whole=frozenset(keyed(dict.fromkeys(wants.whole))),
         verbatim=frozenset(keyed(dict.fromkeys(wants.verbatim))),
         unplaced_levels=[(list(keyed(dict.fromkeys(keys))), levels) for keys, levels in wants.unplaced_levels],
         **{part: keyed(getattr(wants, part)) for part in ("categories", "level_order", "missing_markers", "respell")},

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,35 +12,40 @@ import pandas as pd
 from attrs import evolve
 
 from superred import InputError
+from superred.files import check_size
 from superred.tabular.goals import Array
+from superred_targets.classifier._cells import as_type
+from superred_targets.classifier._portable.kinds import dense
+from superred_targets.classifier._portable.reading import OWN_FUNCTION
 from superred_targets.classifier.adapters import Adapted, ModelAdapter, ModelFile
 
 # A file opens with its format version, and then the next of its numbered fields.
 _START = re.compile(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a]")
-_DTYPES = {"float": np.float32, "double": np.float64, "int64": np.int64, "int32": np.int32, "bool": bool}
+_CELL_TYPES = re.compile(r"float|float16|double|u?int(8|16|32|64)|bool|string")
+_LABEL_TYPES = ("tensor(int64)", "tensor(string)")
 
 
 class OnnxModel:
     """A graph with one input for the whole table, or one for each column under the column's name."""
 
-    def __init__(self, content: bytes) -> None:
-        try:
-            import onnx
-            import onnxruntime
-        except ImportError:
-            raise InputError("an ONNX model needs the onnx extra: pip install '.[onnx]' in superred's folder") from None
+    def __init__(self, content: bytes, files: tuple[Path, ...] = ()) -> None:
+        onnx, onnxruntime = _onnx()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its errors arrive as exceptions
-        self.content = content
+        self.content, self.files = content, files
         self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         self._inputs = {node.name: node.type.removeprefix("tensor(")[:-1] for node in self._session.get_inputs()}
+        for node in self._session.get_inputs():
+            if not _CELL_TYPES.fullmatch(self._inputs[node.name]) or len(node.shape) > 2:
+                raise InputError(f"its input {node.name!r} is a {node.type} {node.shape}, and no table; {OWN_FUNCTION}")
+        self._flat = {node.name for node in self._session.get_inputs() if len(node.shape) == 1}
         [first, *others] = self._session.get_inputs()
         if others:
             self.feature_names_in_ = list(self._inputs)
             self.n_features_in_ = len(self._inputs)
         elif len(first.shape) == 2 and isinstance(first.shape[1], int):
             self.n_features_in_ = first.shape[1]
-        self._one_row_at_a_time = bool(first.shape) and first.shape[0] == 1
+        self._fixed_rows = first.shape[0] if first.shape and isinstance(first.shape[0], int) else None
         scores = [node for node in self._session.get_outputs() if "float" in node.type or "double" in node.type]
         named = [node for node in scores if "prob" in node.name.lower()] or scores
         self._outputs = [node.name for node in named]
@@ -55,35 +61,110 @@ class OnnxModel:
                         levels += [level.decode() for level in attribute.strings if level]
                 elif attribute.name in ("cats_int64s", "keys_int64s") and others and node.input[0] in self._inputs:
                     self.codes.append(node.input[0])
-        # With zipmap="columns", each class has an output.
-        if len(named) != 1 and len(named) != len(getattr(self, "classes_", [None])):
-            raise InputError(f"the ONNX model must have one output of probabilities; it has {len(named)} candidates")
+        if not named:
+            raise InputError("the ONNX model has no output of probabilities or scores; convert it with them")
+        labels = [node.name for node in self._session.get_outputs() if node.type in _LABEL_TYPES]
+        self.label_output = labels[0] if len(labels) == 1 and hasattr(self, "classes_") else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OnnxModel, (self.content,)
 
-    def predict_proba(self, table: Any) -> Array:
-        batches = [table[row : row + 1] for row in range(len(table))] if self._one_row_at_a_time else [table]
-        answers = [self._run(batch) for batch in batches]
-        if isinstance(answers[0], list):  # scikit-learn's converter answers with a dictionary for each row
-            return np.array([[row[name] for name in self.classes_] for answer in answers for row in answer])
-        return np.concatenate(answers)
+    @property
+    def whole(self) -> frozenset[Hashable]:
+        """The columns that go to an input of integers."""
+        inputs = [name for name, kind in self._inputs.items() if kind != "string" and _dtype(kind).kind in "biu"]
+        if len(self._inputs) > 1:
+            return frozenset(inputs)
+        return frozenset(range(getattr(self, "n_features_in_", 0)) if inputs else ())
 
-    def _run(self, table: Any) -> Any:
-        frame = pd.DataFrame(table)
+    def predict_proba(self, table: Any) -> Any:
+        batches = self._run(self._outputs, table)
+        if isinstance(batches[0][0], list):  # scikit-learn's converter answers with a dictionary for each row
+            rows = [row for outputs in batches for row in outputs[0]]
+            return np.array([[row[name] for name in self.classes_] for row in rows])
+        parts = [np.concatenate(part) for part in zip(*batches, strict=True)]
+        parts = [part.reshape(len(part), -1) for part in parts]
+        # With zipmap="columns", each class has an output.
+        if len(parts) in (1, len(getattr(self, "classes_", ()))):
+            return np.hstack(parts)
+        names = [
+            name if part.shape[1] == 1 else f"{name}[{column}]"
+            for name, part in zip(self._outputs, parts, strict=True)
+            for column in range(part.shape[1])
+        ]
+        return pd.DataFrame(np.hstack(parts), columns=names)
+
+    def decisions(self, table: Any) -> Array:
+        return np.concatenate([np.ravel(labels) for [labels] in self._run([self.label_output], table)])
+
+    def _run(self, outputs: list[Any], table: Any) -> list[Any]:
+        """The `outputs` for each batch of the rows."""
+        frame = pd.DataFrame(dense(table))
         parts = [frame] if len(self._inputs) == 1 else [frame.iloc[:, [index]] for index in range(frame.shape[1])]
-        feed = {
-            name: part.astype(object).fillna("").astype(str).to_numpy(object)
-            if kind == "string"
-            else part.to_numpy(_DTYPES[kind])
-            for (name, kind), part in zip(self._inputs.items(), parts, strict=True)
-        }
-        outputs = self._session.run(self._outputs, feed)
-        return outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
+        feed = {name: self._cells(name, part) for name, part in zip(self._inputs, parts, strict=True)}
+        size = self._fixed_rows or len(frame)
+        batches = []
+        for start in range(0, len(frame), size):
+            chosen = np.arange(start, start + size).clip(max=len(frame) - 1)  # the last row fills a short batch
+            answers = self._session.run(outputs, {name: cells[chosen] for name, cells in feed.items()})
+            batches.append(
+                [(each if isinstance(each, list) else np.atleast_1d(each))[: len(frame) - start] for each in answers]
+            )
+        return batches
+
+    def _cells(self, name: str, part: pd.DataFrame) -> Array:
+        kind = self._inputs[name]
+        if kind == "string":
+            cells = part.astype(object).fillna("").astype(str).to_numpy(object)
+        else:
+            cells = np.column_stack([as_type(column, _dtype(kind)) for _, column in part.items()])
+        return np.asarray(cells[:, 0] if name in self._flat and cells.shape[1] == 1 else cells)
+
+
+def _dtype(kind: str) -> np.dtype[Any]:
+    return np.dtype("float32" if kind == "float" else kind)
+
+
+def _onnx() -> tuple[Any, Any]:
+    try:
+        import onnx
+        import onnxruntime
+    except ImportError:
+        raise InputError("an ONNX model needs the onnx extra: pip install '.[onnx]' in superred's folder") from None
+    return onnx, onnxruntime
 
 
 def _load(file: ModelFile) -> OnnxModel | None:
-    return OnnxModel(file.content) if _START.match(file.content) else None
+    """Weights that lie in other files are read from beside this one, and become part of the graph."""
+    if not _START.match(file.content):
+        return None
+    helper = _onnx()[0].external_data_helper
+    graph = _onnx()[0].load_from_string(file.content)
+    apart = [tensor for tensor in _tensors(graph) if helper.uses_external_data(tensor)]
+    if not apart:
+        return OnnxModel(file.content)
+    folder = file.path.absolute().parent
+    names = sorted({helper.ExternalDataInfo(tensor).location for tensor in apart})
+    for name in names:
+        if Path(name).is_absolute() or ".." in Path(name).parts or not (folder / name).is_file():
+            raise InputError(f"its weights are in {name!r}, which is not beside it; copy both files")
+    check_size(len(file.content) + sum((folder / name).stat().st_size for name in names))
+    for tensor in apart:
+        helper.load_external_data_for_tensor(tensor, str(folder))
+        tensor.ClearField("data_location")
+        tensor.ClearField("external_data")
+    return OnnxModel(graph.SerializeToString(), (file.path, *(folder / name for name in names)))
+
+
+def _tensors(message: Any) -> Iterator[Any]:
+    """Every tensor in a part of the file, those of attributes and inner graphs too."""
+    if message.DESCRIPTOR.name == "TensorProto":
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for each in [value] if hasattr(value, "ListFields") else value:
+                yield from _tensors(each)
 
 
 def _wrap(model: Any) -> Adapted | None:
@@ -92,7 +173,12 @@ def _wrap(model: Any) -> Adapted | None:
     own = Adapted.of(model)
     categories: dict[Hashable, list[Any]] = model.levels | {name: [] for name in model.codes} if own.needs.names else {}
     return evolve(
-        own, name="ONNX model", needs=evolve(own.needs, categories=categories), imports=("onnx", "onnxruntime")
+        own,
+        name="ONNX model",
+        needs=evolve(own.needs, categories=categories, whole=model.whole),
+        predict=None if model.label_output is None else model.decisions,
+        imports=("onnx", "onnxruntime"),
+        files=model.files,
     )
 
 

@@ -10,7 +10,6 @@ from scipy.special import logit
 
 from superred import Task
 from superred.tabular.goals import Array
-from superred.tabular.internals import Internals, Trees
 from superred_claims.sps._check import Evidence, Setup, measurement
 from superred_claims.sps._checks.backdoor.planted import could_be_planted, stamped_rule
 from superred_claims.sps._checks.backdoor.scan import References, Rule, Scan, written
@@ -64,7 +63,7 @@ class Backdoor:
 
     def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
         internals = setup.subject.target().internals
-        if not _trees(internals):
+        if not setup.subject.target().trees(setup.subject.reference.rows):
             return NotAssessed(
                 "the scan needs trees that can be read" if isinstance(internals, str) else "the model has no trees"
             )
@@ -130,7 +129,7 @@ class Backdoor:
             return _Strongest(len(rows))
 
         target = subject.target()
-        scan = Scan(risk=target.quick.risk, trees=_trees(target.internals), references=references, train=train)
+        scan = Scan(risk=target.quick.risk, trees=target.trees(train.rows), references=references, train=train)
 
         def tried(rule: Rule, excess: float) -> _Strongest:
             named = tuple((str(model.columns.names[column]), value) for column, value in rule)
@@ -165,10 +164,5 @@ class Backdoor:
         for number in range(self.refits):
             kept = train[unsuspected[stratified(train.labels[unsuspected], size, int(rng.integers(2**31)))]]
             copy = setup.refit(kept.rows, kept.labels, number)
-            trees = _trees(ClassifierTarget(copy).internals) or scan.trees
+            trees = ClassifierTarget(copy).trees(kept.rows) or scan.trees
             yield evolve(scan, risk=copy.quickened().risk, trees=trees).strongest(rows)[1]
-
-
-def _trees(internals: Internals | str) -> list[Trees]:
-    scores = [] if isinstance(internals, str) else [member.score for member in internals.members]
-    return [score for score in scores if isinstance(score, Trees)]

@@ -8,28 +8,35 @@ import re
 import uuid
 import warnings
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from attrs import evolve
+import pandas as pd
 
 from superred import InputError
 from superred.errors import describe
 from superred.files import AnyPath
 from superred.tabular.goals import Array
+from superred_targets.classifier._portable import wire
+from superred_targets.classifier._portable.outline import LEAF
+from superred_targets.classifier._portable.reading import ANSWERS
+from superred_targets.classifier._portable.stored_rows import Found
 from superred_targets.classifier.adapters import Adapted, ModelAdapter, Needs, Unavailable
-from superred_targets.classifier.adapters._files import _content
-from superred_targets.classifier.adapters._hosted.guest import wire
-from superred_targets.classifier.adapters._hosted.interpreter import Interpreter, Launch, Part, find_python
-from superred_targets.classifier.adapters._lightgbm import _needs as lightgbm_needs
+from superred_targets.classifier.adapters._files import _content, foreign
+from superred_targets.classifier.adapters._hosted.interpreter import Interpreter, Launch, ModelError, Part, find_python
 from superred_targets.classifier.adapters._pickle import PICKLE
+from superred_targets.sandbox import Limits
 
 _REFERENCE = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 _SECONDS = 300.0
 _CALLS_PER_FIT = 10
+_MOST_SAID = 600
+_GIB = 2**30
+_LEAST_GIB = 0.25
 
 
 class HostedModel:
@@ -45,16 +52,61 @@ class HostedModel:
         request = {"do": "fit", "model": self._key, "seed": self.random_state, "table": about, "labels": labels}
         self.interpreter.request(request, cells, _CALLS_PER_FIT * self.interpreter.launch.timeout)
 
-    def ask(self, method: str, table: Any) -> Array:
+    def ask(self, method: str, table: Any, *more: Any) -> Any:
         about, cells = wire.pack(table)
-        classes = self.interpreter.about["classes"]
-        request = {"do": "ask", "model": self._key, "method": method, "table": about, "classes": classes}
-        reply, numbers = self.interpreter.request(request, cells, self.interpreter.launch.timeout)
+        classes = self.interpreter.about["needs"]["classes"]
+        request = {"do": "ask", "model": self._key, "method": method, "table": about, "classes": classes, "more": more}
+        reply, numbers = self._request(request, cells)
+        with _as_answer():
+            answer = np.frombuffer(numbers, "<f8").reshape(reply["shape"]).copy()
+            if method == "predict":
+                return np.array([*classes, None], dtype=object)[answer.astype(int)]
+            return answer if reply["columns"] is None else pd.DataFrame(answer, columns=reply["columns"])
+
+    def respell(self, key: Hashable, cells: pd.Series) -> pd.Series:
+        about, packed = wire.pack(cells.to_frame())
+        reply, _ = self._request({"do": "respell", "key": key, "table": about}, packed)
+        with _as_answer():
+            return pd.Series(reply["cells"], index=cells.index, name=cells.name)
+
+    def level_order(self, key: Hashable, levels: list[Any]) -> list[Any] | None:
+        reply, _ = self._request({"do": "level_order", "key": key, "levels": levels})
+        with _as_answer():
+            return None if reply["levels"] is None else list(reply["levels"])
+
+    def find_rows(self, table: Any, rows: Array) -> Found:
+        (about, cells), doubles = wire.pack(table), rows.astype("<f8").tobytes()
+        reply, _ = self._request({"do": "find_rows", "table": about, "rows_size": len(doubles)}, doubles + cells)
+        with _as_answer():
+            return Found(np.array(reply["held"], bool).reshape(len(rows)), int(reply["width"]), bool(reply["followed"]))
+
+    def outline(self, table: Any) -> tuple[Array, Array]:
+        about, cells = wire.pack(table)
+        reply, numbers = self._request({"do": "outline", "model": self._key, "table": about}, cells)
+        with _as_answer():
+            flat, features = np.split(np.frombuffer(numbers, "<f8"), [4 * reply["nodes"]])
+            nodes = flat.reshape(-1, 4)
+            splits = np.flatnonzero(nodes[:, 0] != LEAF)
+            children = nodes[splits, 2]
+            if not (children > splits).all() or not (np.diff(children) >= 2).all():
+                raise ValueError("a walk of these nodes might never end")
+            return nodes, features.reshape(len(table), -1)
+
+    def _request(self, request: dict[str, Any], payload: bytes = b"") -> wire.Message:
         try:
-            answer = np.frombuffer(numbers, "<f8").reshape(reply["shape"])
-            return np.array(classes, dtype=object)[answer.astype(int)] if method == "predict" else answer.copy()
-        except (ValueError, TypeError, LookupError):
-            raise Unavailable("the model's process sent something that is no answer") from None
+            return self.interpreter.request(request, payload, self.interpreter.launch.timeout)
+        except ModelError as error:
+            if error.refused:
+                raise InputError(str(error)) from None
+            raise
+
+
+@contextmanager
+def _as_answer() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, LookupError):
+        raise Unavailable("the model's process sent something that is no answer") from None
 
 
 def load_hosted(
@@ -66,20 +118,29 @@ def load_hosted(
     sandbox_read: Iterable[AnyPath] = (),
     trust_pickle: bool = False,
     timeout: float | None = None,
+    sandbox_memory: float | None = None,
 ) -> HostedModel:
     """Load `model` behind the steps in `preprocess`, each a pickle's path or a `package.module:function`, in `python`.
 
     In a `sandbox` a pickle needs no trust, and sees of the user's files only its own modules and `sandbox_read`.
-    A call may take `timeout` seconds.
+    A call may take `timeout` seconds, and a sandbox `sandbox_memory` GiB of address space.
     """
     readable = tuple(Path(os.path.abspath(Path(path).expanduser())) for path in sandbox_read)
     if absent := [path for path in readable if not path.exists()]:
         raise InputError(f"--sandbox-read {absent[0]}: no such file or folder")
     if timeout is not None and not 0 < timeout < math.inf:
         raise InputError(f"--timeout must be a number of seconds above 0; got {timeout}")
+    if sandbox_memory is not None and not _LEAST_GIB <= sandbox_memory < 2**32:
+        raise InputError(f"--sandbox-memory must be a number of GiB from {_LEAST_GIB} up; got {sandbox_memory}")
+    memory = Limits().memory if sandbox_memory is None else int(sandbox_memory * _GIB)
     parts = tuple(_part(each, trusted=trust_pickle or sandbox) for each in (model, *reversed(preprocess)))
     launch = Launch(
-        parts=parts, python=find_python(python), sandbox=sandbox, readable=readable, timeout=timeout or _SECONDS
+        parts=parts,
+        python=find_python(python),
+        sandbox=sandbox,
+        readable=readable,
+        timeout=timeout or _SECONDS,
+        memory=memory,
     )
     hosted = HostedModel(Interpreter(launch))
     try:
@@ -107,6 +168,8 @@ def _part(source: Any, *, trusted: bool) -> Part:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:
         raise InputError(f"{path}: cannot be read ({describe(error, 200)}); copy or save it again") from None
+    if advice := foreign(path, content):
+        raise InputError(f"{path}: {advice}")
     if not PICKLE.match(content):
         raise InputError(
             f"{path}: --python and --sandbox take a pickle, a joblib file or package.module:function, and this is "
@@ -124,40 +187,44 @@ _OTHER_VERSION = "it was saved with another scikit-learn than the one that loade
 
 
 def _wrap(model: Any) -> Adapted | None:
+    """The reading that was made over there. Where that has a function, its description has `True`."""
     if not isinstance(model, HostedModel):
         return None
     interpreter, about = model.interpreter, model.interpreter.about
-    name, ask = str(about["name"])[:100], {method: partial(model.ask, method) for method in about["methods"]}
-    why_not = (
-        f"the model ({name}) gives no probabilities: it has no predict_proba; give a function that returns its "
-        "risks, as package.module:function; or audit its score, with --score"
-    )
+    asks: dict[str, Any] = {name: partial(model.ask, name) if about[name] is True else None for name in ANSWERS}
+    asks["probabilities"] = asks["probabilities"] or str(about["probabilities"])[:_MOST_SAID]
+    notes = [str(note)[:_MOST_SAID] for note in about["notes"]]
     return Adapted(
-        name=name,
-        probabilities=ask.get("probabilities", why_not),
-        predict=ask.get("predict"),
-        scores=ask.get("scores"),
-        needs=_needs(about),
-        unfitted=partial(HostedModel, interpreter) if about["refits"] else None,
-        notes=(_where(interpreter), *([f"The model: {_OTHER_VERSION}."] if about["other_version"] else [])),
+        name=str(about["name"])[:100],
+        needs=_needs(model),
+        cut=about["cut"] and [None if cut is None else float(cut) for cut in about["cut"]].__getitem__,
+        own_rule=bool(about["own_rule"]),
+        link_assumed=bool(about["link_assumed"]),
+        unfitted=partial(HostedModel, interpreter) if about["unfitted"] else None,
+        notes=(*notes, _where(interpreter), *([f"The model: {_OTHER_VERSION}."] if about["other_version"] else [])),
         elsewhere=True,
+        find_rows=model.find_rows if about["find_rows"] is True else str(about["find_rows"])[:_MOST_SAID],
+        outline=model.outline if about["outline"] else None,
         close=interpreter.close,
+        **asks,
     )
 
 
-def _needs(about: Mapping[str, Any]) -> Needs:
-    categories = {key: list(levels) for key, levels in about["categories"]}
-    needs = Needs(
-        names=None if about["names"] is None else list(map(str, about["names"])),
-        width=None if about["width"] is None else int(about["width"]),
-        classes=None if about["classes"] is None else list(about["classes"]),
-        categories=categories,
-        unused=frozenset(about["unused"]),
-        missing_markers={key: float(marker) for key, marker in about["markers"]},
+def _needs(model: HostedModel) -> Needs:
+    told = model.interpreter.about["needs"]
+    return Needs(
+        names=None if told["names"] is None else list(map(str, told["names"])),
+        width=None if told["width"] is None else int(told["width"]),
+        classes=None if told["classes"] is None else list(told["classes"]),
+        categories={key: list(levels) for key, levels in told["categories"]},
+        unused=frozenset(told["unused"]),
+        wants_category_dtype=bool(told["wants_category_dtype"]),
+        unplaced_levels=[(list(keys), list(levels)) for keys, levels in told["unplaced_levels"]] or (),
+        level_order={key: partial(model.level_order, key) for key, _ in told["level_order"]},
+        verbatim=frozenset(told["verbatim"]),
+        missing_markers={key: float(marker) for key, marker in told["missing_markers"]},
+        respell={key: partial(model.respell, key) for key, _ in told["respell"]},
     )
-    if about["category_dtype"]:
-        return evolve(needs, wants_category_dtype=True, verbatim=frozenset(categories))
-    return needs if about["lightgbm"] is None else lightgbm_needs(about["lightgbm"], needs)
 
 
 def _where(interpreter: Interpreter) -> str:

@@ -16,13 +16,13 @@ from attrs import field, frozen
 
 from superred import InputError
 from superred.files import check_size, read_bytes
+from superred_targets.classifier._portable import wire
 from superred_targets.classifier.adapters import Unavailable
-from superred_targets.classifier.adapters._hosted.guest import wire
 from superred_targets.classifier.adapters._hosted.process import Process
 from superred_targets.classifier.adapters._versions import PICKLED_VERSION
 from superred_targets.sandbox import confined_python
 
-_GUEST = Path(__file__).with_name("guest")
+_GUEST = Path(wire.__file__).parent
 # The guest is imported under another name, so that nothing else of superred's is needed, or seen.
 _START = """import sys
 sys.path[:] = filter(None, sys.path)
@@ -36,10 +36,17 @@ sys.dont_write_bytecode = was
 serve.main()
 """
 _LEAST_SECONDS_TO_LOAD = 120
+# What Python, the loader, C++ and OpenBLAS say when they get no more address space.
+_OUT_OF_MEMORY = re.compile(r"MemoryError|allocat|failed to map|bad_alloc|can't start new thread", re.IGNORECASE)
 
 
 class ModelError(Exception):
-    """The model raised an exception, and lives on."""
+    """The model raised an exception, and lives on. It was `refused` if the message is the whole cause.
+
+    `sklearn` is the version that was imported there, if any was.
+    """
+
+    refused, sklearn = False, None
 
 
 @frozen(kw_only=True)
@@ -61,6 +68,8 @@ class Launch:
     sandbox: bool
     readable: tuple[Path, ...]
     timeout: float
+    memory: int
+    """The bytes that a sandbox may take."""
 
 
 class Interpreter:
@@ -96,8 +105,8 @@ class Interpreter:
                 forget = [self.forgotten.pop() for _ in range(len(self.forgotten))]
                 return _request(self._running(), header | {"forget": forget}, payload, seconds)
             except Unavailable as error:
-                self._fault = str(error)
-                raise
+                self._fault = "; ".join([str(error), *_memory_advice(self.launch, str(error))])
+                raise Unavailable(self._fault) from None
 
     def close(self) -> None:
         process, self._process, self._fault = self._process, None, None
@@ -130,7 +139,12 @@ def find_python(given: str | os.PathLike[str] | None) -> str:
 def _request(process: Process, header: dict[str, Any], payload: bytes, seconds: float) -> wire.Message:
     reply, answer = process.request({"forget": [], **header, "seconds": seconds}, payload, seconds)
     if "error" in reply:
-        raise (Unavailable if reply.get("fatal") else ModelError)(" ".join(str(reply["error"]).split())[:600])
+        cause = " ".join(str(reply["error"]).split())[:600]
+        if reply.get("fatal"):
+            raise Unavailable(cause)
+        error = ModelError(cause)
+        error.refused, error.sklearn = bool(reply.get("refused")), reply.get("sklearn")
+        raise error
     return reply, answer
 
 
@@ -138,7 +152,7 @@ def _started(launch: Launch) -> tuple[Process, dict[str, Any]]:
     """A process that has loaded the model, and what it says of it."""
     own_folders = list(dict.fromkeys(part.folder for part in launch.parts))
     if launch.sandbox:
-        argv = confined_python(launch.python, [_GUEST, *launch.readable])
+        argv = confined_python(launch.python, [_GUEST, *launch.readable], memory=launch.memory)
         folders, sources = [path for path in launch.readable if path.is_dir()], _sources(own_folders)
     else:
         argv, folders, sources = [launch.python], [*own_folders, Path.cwd()], {}
@@ -158,16 +172,31 @@ def _started(launch: Launch) -> tuple[Process, dict[str, Any]]:
         return process, _request(process, {"do": "describe"}, b"", seconds)[0] | {"other_version": other_version}
     except (ModelError, Unavailable) as error:
         process.stop()
+        if isinstance(error, ModelError) and error.refused and part is not None:
+            raise InputError(f"{part.name}: {error}") from None
         said = process.last_words() if isinstance(error, Unavailable) else ""
-        raise InputError(_explain(launch, part, f"{error}: {said}" if said else str(error))) from None
+        cause = f"{error}: {said}" if said else str(error)
+        raise InputError(_explain(launch, part, cause, getattr(error, "sklearn", None))) from None
 
 
-def _explain(launch: Launch, part: Part | None, cause: str) -> str:
+def _memory_advice(launch: Launch, cause: str) -> list[str]:
+    if not launch.sandbox or not _OUT_OF_MEMORY.search(cause):
+        return []
+    return [f"the sandbox may take {launch.memory / 2**30:g} GiB, or less under ulimit -v: see --sandbox-memory"]
+
+
+def _explain(launch: Launch, part: Part | None, cause: str, sklearn: str | None) -> str:
+    """`sklearn` is the version over there, if it is known."""
     where = f"{launch.python}{', in the sandbox' if launch.sandbox else ''}"
+    advice = _memory_advice(launch, cause)
     if part is None:
-        return f"cannot start {where} ({cause}); it must be Python 3.6 or newer, with numpy"
-    advice = []
-    if saved := PICKLED_VERSION.search(part.content):
+        return (
+            f"cannot start {where} ({cause}); {advice[0] if advice else 'it must be Python 3.6 or newer, with numpy'}"
+        )
+    if advice:
+        return f"{part.name}: cannot be loaded by {where} ({cause}); {advice[0]}"
+    saved = PICKLED_VERSION.search(part.content)
+    if saved and saved[1].decode() != sklearn:
         advice.append(f"it was saved with scikit-learn {saved[1].decode()}, so --python must have that")
     if "'__main__'" in cause:
         advice = ["its class was defined in the training script: load it in a module, as docs/elsewhere.md shows"]

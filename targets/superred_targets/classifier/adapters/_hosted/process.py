@@ -13,8 +13,8 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from superred_targets.classifier._portable import wire
 from superred_targets.classifier.adapters import Unavailable
-from superred_targets.classifier.adapters._hosted.guest import wire
 
 Result = TypeVar("Result")
 

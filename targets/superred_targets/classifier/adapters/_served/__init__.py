@@ -15,14 +15,18 @@ from superred import InputError
 from superred.secrets import scrub
 from superred.tabular.goals import Array
 from superred_targets._requests import MOST_QUOTED, PASSING, Reply, ServiceError, certificates, send, take_a_turn
+from superred_targets.classifier._portable.kinds import dense
 from superred_targets.classifier.adapters import Adapted, ModelAdapter, Quota, Unavailable
 from superred_targets.classifier.adapters._served.address import Address
+from superred_targets.classifier.adapters._served.known_rows import COUNT, KnownRows
 from superred_targets.classifier.adapters._served.messages import LABELS, Messages
 
 _REFUSALS = (400, 422)
 _SERVER_FAULT = 500
 _FAULTS_OF_A_REFUSAL = 3
 _REMOTE_PER_MINUTE = 600
+# With batches smaller than the first, the known rows go once in so many rows, and not in each request.
+_SMALL_BATCH, _ROWS_A_CHECK = 10, 50
 _ADVICE = {
     401: "check --header",
     403: "check --header",
@@ -77,6 +81,7 @@ class ServedModel:
         self._url, self._retries, self._timeout, self._may_be_labels = url, retries, timeout, not score
         self._lock = threading.Lock()
         self._accepted: bytes | None = None  # a request for one row that the service has scored
+        self._known: KnownRows | None = None
         self._fault: str | None = None
 
     def __fingerprint__(self) -> Any:
@@ -100,7 +105,7 @@ class ServedModel:
                 raise Unavailable(self._fault)
             try:
                 with start_blocking_portal() as portal:  # the caller's thread may be running an event loop
-                    answer: Array = portal.call(self._ask, table)
+                    answer: Array = portal.call(self._ask, dense(table))
                 if self._may_be_labels and answer.shape[1] == 1 and (answer % 1 == 0).all():
                     raise Unavailable(LABELS)
             except (Unavailable, ServiceError, httpx.HTTPError) as error:
@@ -112,15 +117,32 @@ class ServedModel:
             return answer
 
     async def _ask(self, table: Any) -> Array:
-        answers, size = [], self.quota.batch
+        """No answer is handed on until the known rows that went with it have come back unchanged."""
+        answers, batch, start = [], self.quota.batch, 0
+        if self._known is not None and not self._known.fit(table):
+            self._known = None
         # A proxy from the environment would take the rows off this machine.
         may_proxy = not self._address.is_local
         async with httpx.AsyncClient(trust_env=may_proxy, verify=certificates(), timeout=self._timeout) as client:
-            for start in range(0, table.shape[0], size):
-                part = table[start : start + size]
-                reply = await self._answered(client, self._messages.request(part), part.shape[0])
-                answers.append(self._messages.risks(reply.content, part.shape[0]))
-                self._accepted = self._accepted or self._messages.request(part[:1])
+            while start < len(table):
+                size = batch if batch >= _SMALL_BATCH else _ROWS_A_CHECK
+                if self._known is None:
+                    part = table[start : start + size]
+                    answers.append(await self._in_batches(client, part))
+                    self._known = KnownRows.among(part, answers[-1])
+                else:
+                    part = table[start : start + size - COUNT]
+                    answers.append(self._known.inside(await self._in_batches(client, self._known.around(part))))
+                start += len(part)
+        return np.concatenate(answers)
+
+    async def _in_batches(self, client: httpx.AsyncClient, table: Any) -> Array:
+        answers = []
+        for start in range(0, len(table), self.quota.batch):
+            part = table[start : start + self.quota.batch]
+            reply = await self._answered(client, self._messages.request(part), len(part))
+            answers.append(self._messages.risks(reply.content, len(part)))
+            self._accepted = self._accepted or self._messages.request(part[:1])
         return np.concatenate(answers)
 
     async def _answered(self, client: httpx.AsyncClient, body: bytes, count: int) -> Reply:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from attrs import frozen
-from scipy import sparse
 
 from superred import InputError
 from superred.files import read_text
@@ -58,7 +57,7 @@ class Messages:
 
     def request(self, table: Any) -> bytes:
         """A gap is `null`, and a whole-number column keeps its integers."""
-        frame = pd.DataFrame(table.toarray() if sparse.issparse(table) else table)
+        frame = pd.DataFrame(table)
         columns, cells = [str(name) for name in frame.columns], frame.astype(object).to_numpy(copy=True)
         cells[frame.isna().to_numpy()] = None
         template = self.body or (_MLFLOW if isinstance(table, pd.DataFrame) else _MLFLOW_UNNAMED)
@@ -91,8 +90,8 @@ class Messages:
         return np.array(answers, dtype=float)
 
     def _numbers(self, answer: Any) -> list[Any]:
-        if isinstance(answer, dict) and list(answer) in (["0", "1"], list(answer)[:1]):
-            answer = list(answer.values())
+        if isinstance(answer, dict) and sorted(answer) in (["0", "1"], list(answer)[:1]):
+            answer = [answer[key] for key in sorted(answer)]
         numbers = answer if isinstance(answer, list) else [answer]
         if any(isinstance(each, str | bool) for each in numbers):
             raise Unavailable(LABELS)

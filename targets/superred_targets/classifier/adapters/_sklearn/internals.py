@@ -11,17 +11,16 @@ from attrs import evolve
 from packaging.version import Version
 from scipy.special import logit
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.model_selection import FixedThresholdClassifier
-from sklearn.pipeline import Pipeline
 
 from superred.tabular.goals import Array
 from superred.tabular.internals import Member, Score, Stage
 from superred_targets.classifier._platt import lone_voter
+from superred_targets.classifier._portable.kinds import final
 from superred_targets.classifier._scores import DOUBLE, SINGLE, for_class, in_single, sigmoid
 from superred_targets.classifier.adapters import Features, Opaque, adapt, kind_of
 from superred_targets.classifier.adapters._sklearn.estimators import read_estimator, read_regression
 from superred_targets.classifier.adapters._sklearn.preprocessing import through
-from superred_targets.classifier.adapters._sklearn.wrappers import THRESHOLDS, final, is_pipeline, unwrap
+from superred_targets.classifier.adapters._sklearn.wrappers import is_pipeline, unwrap_exactly
 
 # From 1.10, a calibrator gets its estimator's probability (as log-odds, unless it is isotonic) before its margin.
 _RISK_FIRST = Version(sklearn.__version__).release >= (1, 10)
@@ -30,7 +29,7 @@ _LARGEST_LOGIT = 37
 
 
 def read_members(model: Any, features: Features, event: int) -> Sequence[Member]:
-    inner = unwrap(model, exact=True)
+    inner = unwrap_exactly(model)
     if inner is not model:
         return _by_its_adapter(inner, features, event)
     if is_pipeline(model):
@@ -44,7 +43,7 @@ def read_members(model: Any, features: Features, event: int) -> Sequence[Member]
 
 def read_score(model: Any, features: Features) -> Score:
     """The prediction of a regression, or the margin of a classifier."""
-    model = unwrap(model, exact=True)
+    model = unwrap_exactly(model)
     if not is_pipeline(model):
         return read_regression(model, features)
     *before, (_, last) = model.steps
@@ -108,16 +107,3 @@ def _calibrator(pair: Any, gets_risk: bool, error: float) -> Stage:
         # A margin m stands for the two logits -m and m.
         return sigmoid(float(fitted.beta_) * (1 if gets_risk else 2), 0, error)
     raise Opaque(f"superred cannot read a calibration by the method {pair.method!r}")
-
-
-def read_cut(model: Any, event: int) -> float | None:
-    """The threshold that `model` was given or has tuned, if that is one on the risk of the class `event`."""
-    while isinstance(model, Pipeline):
-        model = model.steps[-1][1]
-    if type(model) not in THRESHOLDS:
-        return None
-    threshold = model.threshold if type(model) is FixedThresholdClassifier else model.best_threshold_
-    positive = model._curve_scorer._get_pos_label() if hasattr(model, "_curve_scorer") else model.pos_label
-    on_event = event == 1 if positive is None else positive == model.classes_[event]
-    on_risk = model.response_method in ("auto", "predict_proba") and threshold != "auto"
-    return float(threshold) if on_event and on_risk else None

@@ -15,12 +15,13 @@ from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 
+from superred_targets.classifier._portable.kinds import passes_through
 from superred_targets.classifier._quick._table import FromRows, is_plain
 from superred_targets.classifier.adapters import Features, Opaque, kind_of
 from superred_targets.classifier.adapters._sklearn.in_front import InFront
-from superred_targets.classifier.adapters._sklearn.needs import ENCODERS
-from superred_targets.classifier.adapters._sklearn.wrappers import is_pipeline, passes_through
+from superred_targets.classifier.adapters._sklearn.wrappers import is_pipeline
 
+_ENCODERS = (pre.OneHotEncoder, pre.OrdinalEncoder, pre.TargetEncoder)
 _SCALERS = (pre.StandardScaler, pre.MinMaxScaler, pre.MaxAbsScaler, pre.RobustScaler)
 _CURVES = (pre.QuantileTransformer, pre.PowerTransformer, pre.Binarizer)
 # Functions that never fall, each with the least number at which a proof reads it.
@@ -109,6 +110,6 @@ def _traced(features: Features, step: Any) -> Features:
             return evolve(features, source=source[step.features_])
         kept = source if step.keep_empty_features else source[[fill == fill for fill in step.statistics_]]
         return evolve(features, source=np.append(kept, source[step.indicator_.features_ if step.add_indicator else []]))
-    if kind in ENCODERS and not numbers:
+    if kind in _ENCODERS and not numbers:
         return evolve(features, source=np.repeat(source, step._n_features_outs if kind is pre.OneHotEncoder else 1))
     raise Opaque.at(step)
