@@ -410,17 +410,18 @@ for number in (1, 7):
 row("onnx two outputs", onnx_graph, "risk spread", refused="--model-output")
 row("onnx two outputs, one chosen", onnx_graph, "risk spread", options={"model_output": "risk"})
 
-TIME = np.ceil(np.random.default_rng(0).exponential(np.where(Y, 8, 30)))
+# Nobody is censored before day 10, so the audit keeps every row.
+TIME = np.ceil(np.random.default_rng(0).exponential(8, len(Y))) + 10 * (1 - Y)
 BY_DAY_10 = {"time": "days", "horizon": 10}
 
 
-def lifelines(kind, table, *, short=False):
+def lifelines(kind, table, *, short=None):
     also = {"ward": WARD.ward} if kind == "strata" else {}
-    times = np.where(short & (WARD.ward == "icu"), np.minimum(TIME, 5), TIME)
+    times = np.where(WARD.ward == "icu", np.minimum(TIME, short or np.inf), TIME)
     fitter = getattr(import_module("lifelines"), "CoxPHFitter" if also else kind)()
     model = fitter.fit(table.assign(**also, days=times, died=Y), "days", "died", **({"strata": "ward"} if also else {}))
     gives = 1 - model.predict_survival_function(table.assign(**also), times=[10]).iloc[0].sort_index()
-    refused = "stratum ward = icu ends at 5" if short else None
+    refused = f"stratum ward = icu ends at {short}" if short else None
     return Case(model=model, gives=gives, refused=refused, also={**also, "days": TIME}, options=BY_DAY_10)
 
 
@@ -434,7 +435,8 @@ def sksurv(module, kind, table):
 
 for name in ("CoxPHFitter", "WeibullAFTFitter", "strata"):
     row(f"lifelines {name}", lifelines, name)
-row("lifelines short stratum", lifelines, "strata", short=True)
+row("lifelines short stratum", lifelines, "strata", short=5)
+row("lifelines stratum of one day", lifelines, "strata", short=1)
 row("sksurv Cox", sksurv, "linear_model", "CoxPHSurvivalAnalysis")
 row("sksurv tree", sksurv, "tree", "SurvivalTree")
 

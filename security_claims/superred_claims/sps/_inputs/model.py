@@ -61,8 +61,8 @@ def assemble(
         raise InputError("--sandbox-memory needs --sandbox")
     if python is not None or sandbox:
         where: dict[str, Any] = {"python": python, "sandbox": sandbox, "sandbox_read": as_list(sandbox_read)}
-        limits = {"timeout": timeout, "sandbox_memory": sandbox_memory}
-        model = load_hosted(model, as_list(preprocess), trust_pickle=trust_pickle, **where, **limits)
+        where |= {"timeout": timeout, "sandbox_memory": sandbox_memory}
+        model = load_hosted(model, as_list(preprocess), trust_pickle=trust_pickle, **where)
     elif timeout is not None:
         raise InputError("--timeout needs --python, --sandbox, or a URL as the model")
     else:

@@ -57,6 +57,7 @@ def _with_passed(needs: Wants, later: Wants, passed: List[str]) -> Wants:
         verbatim=later.verbatim & set(passed),
         missing_markers=only(later.missing_markers),
         respell=only(later.respell),
+        whole=later.whole & set(passed),
     )
 
 

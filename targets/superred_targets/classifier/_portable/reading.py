@@ -30,6 +30,7 @@ class Wants(NamedTuple):
     verbatim: FrozenSet[Any] = frozenset()
     missing_markers: Dict[Any, float] = {}
     respell: Dict[Any, Callable[[Any], Any]] = {}
+    whole: FrozenSet[Any] = frozenset()
 
 
 class Reading(NamedTuple):

@@ -113,9 +113,10 @@ def _numbers(table: Any) -> Any:
 
 def _transformed(step: Any, table: Any) -> Any:
     """`None` if the step does not take these rows, as when a function prepares them first."""
+    names = names_of(step)
     try:
-        if _is_frame(table) and set(names_of(step) or [None]) <= set(table):
-            table = table[names_of(step)]
+        if _is_frame(table) and names and set(names) <= set(table):
+            table = table[names]
         return step.transform(table)
     except Exception:
         return None

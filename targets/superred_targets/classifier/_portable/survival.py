@@ -82,13 +82,25 @@ def _strata(model: Any) -> List[str]:
     return [strata] if isinstance(strata, str) else list(strata)
 
 
+def _ends(model: Any) -> Dict[Any, float]:
+    """The end of follow-up by stratum. The model keeps only its times, sorted by stratum and then by time.
+
+    Where the times do not fall between two strata, only each one's last event is known, and that is taken for its end.
+    """
+    times, hazards = np.asarray(model.durations, float), model.baseline_hazard_
+    ends = times[np.append(np.diff(times) < 0, True)].tolist()
+    if len(ends) != hazards.shape[1]:
+        ends = [max(hazards.index[cells > 0], default=0) for cells in hazards.values.T]
+    return dict(zip(hazards.columns, ends))
+
+
 def _check_strata(model: Any, table: Any, horizon: float) -> None:
     """Each stratum has a curve of its own, which ends with its own patients' follow-up."""
     strata = _strata(model)
-    if not strata:
+    if not strata or getattr(model, "baseline_estimation_method", "breslow") != "breslow":
         return
     asked = set(map(tuple, table[strata].drop_duplicates().values.tolist()))
-    for level, last in model.durations.groupby(level=strata).max().items():
+    for level, last in _ends(model).items():
         levels = level if isinstance(level, tuple) else (level,)
         if levels in asked and horizon > last:
             stratum = ", ".join(f"{name} = {each}" for name, each in zip(strata, levels))

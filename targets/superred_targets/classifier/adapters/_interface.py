@@ -113,7 +113,7 @@ class Adapted:
 
 def as_adapted(reading: Reading, **more: Any) -> Adapted:
     """`reading`, with `more` of the fields that only this process has."""
-    respell = {key: partial(refusing, each) for key, each in reading.needs.respell.items()}
+    respell: dict[Any, Any] = {key: partial(refusing, each) for key, each in reading.needs.respell.items()}
     needs = Needs(**{name: copy(value) for name, value in reading.needs._replace(respell=respell)._asdict().items()})
     return Adapted(**{**reading._asdict(), "needs": needs, **more})
 

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from superred import InputError
-from superred.errors import describe
+from superred.errors import ConfidentialError, describe
 from superred.files import AnyPath
 from superred.tabular.goals import Array
 from superred_targets.classifier._portable import wire
@@ -76,13 +76,19 @@ class HostedModel:
 
     def find_rows(self, table: Any, rows: Array) -> Found:
         (about, cells), doubles = wire.pack(table), rows.astype("<f8").tobytes()
-        reply, _ = self._request({"do": "find_rows", "table": about, "rows_size": len(doubles)}, doubles + cells)
+        try:
+            reply, _ = self._request({"do": "find_rows", "table": about, "rows_size": len(doubles)}, doubles + cells)
+        except ModelError as error:
+            raise ConfidentialError("the model could not be searched", str(error)) from None
         with _as_answer():
             return Found(np.array(reply["held"], bool).reshape(len(rows)), int(reply["width"]), bool(reply["followed"]))
 
     def outline(self, table: Any) -> tuple[Array, Array]:
         about, cells = wire.pack(table)
-        reply, numbers = self._request({"do": "outline", "model": self._key, "table": about}, cells)
+        try:
+            reply, numbers = self._request({"do": "outline", "model": self._key, "table": about}, cells)
+        except ModelError:  # trees that cannot be read leave the scan "not assessed", as they do in this process
+            return np.empty((0, 4)), np.empty((len(table), 0))
         with _as_answer():
             flat, features = np.split(np.frombuffer(numbers, "<f8"), [4 * reply["nodes"]])
             nodes = flat.reshape(-1, 4)
