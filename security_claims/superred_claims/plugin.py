@@ -25,6 +25,7 @@ def superred_checks() -> dict[str, str]:
         "scaling": "scaling:Scaling",
         "data": "data:Data",
         "alerts": "alerts:Alerts",
+        "timing": "timing:Timing",
         "calibration": "calibration:Calibration",
         "subgroups": "subgroups:Subgroups",
         "population": "population:Population",

@@ -9,8 +9,10 @@ from ._check import Check as Check
 from ._check import Evidence as Evidence
 from ._check import Setup as Setup
 from ._check import measurement as measurement
-from ._checks.privacy.exposure import exposure as exposure
+from ._checks.attacks.worst_case import WorstCase as WorstCase
+from ._cohort import Cohort as Cohort
 from ._conformance import check_check as check_check
+from ._exposure import exposure as exposure
 from ._harden.draft import Draft as Draft
 from ._harden.draft import Remedy as Remedy
 from ._harden.hardening import Hardening as Hardening
@@ -22,6 +24,7 @@ from ._inputs.subject import Subject as Subject
 from ._inputs.subject import prepare as prepare
 from ._inputs.threat import Rule as Rule
 from ._inputs.threat import Threat as Threat
+from ._log import Log as Log
 from ._paper.profiles import DESCRIBED as DESCRIBED
 from ._paper.profiles import PUBLISHED as PUBLISHED
 from ._paper.profiles import Profile as Profile
@@ -34,6 +37,7 @@ from ._profile import setting as setting
 from ._render.page import to_html as to_html
 from ._report import Report as Report
 from ._report import StrictReport as StrictReport
+from ._section import Component as Component
 from ._section import Figure as Figure
 from ._section import Finding as Finding
 from ._section import NotAssessed as NotAssessed

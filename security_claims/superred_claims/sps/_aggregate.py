@@ -12,12 +12,13 @@ from superred import InputError, TaskResult
 from superred.errors import describe
 from superred_claims.sps import _verdict
 from superred_claims.sps._check import Check, Evidence, Predictions, records
+from superred_claims.sps._format_1 import top_level_details
 from superred_claims.sps._paper.report import paper_report
 from superred_claims.sps._paper.score import COMPONENTS
 from superred_claims.sps._plan import CLEAN, Planned, installed_checks, read_plan
 from superred_claims.sps._profile import StrictProfile, profile_of
 from superred_claims.sps._provenance import provenance, replaced_attackers
-from superred_claims.sps._report import StrictReport
+from superred_claims.sps._report import INCONCLUSIVE, StrictReport
 from superred_claims.sps._section import Entry, Finding, Section
 from superred_claims.sps._stats import interval
 from superred_claims.sps._terms import terms
@@ -47,9 +48,12 @@ def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> Stri
         if entry.gap and not entry.advisory and entry.gap not in unmeasured.values():
             unmeasured[entry.name] = entry.gap
     parts = {part_of[e.name]: e.section.component for e in entries if e.name in part_of and e.section.component}
-    score = None if unmeasured else _verdict.score(parts, settings["weights"])
+    no_model = test.lacking.get("model") if test else None
+    score = None if unmeasured or no_model else _verdict.score(parts, settings["weights"])
     findings = [finding for entry in entries for finding in entry.section.findings] + _verdict.uncertainty(score)
     findings.sort(key=lambda finding: (finding.severity != "severe", not finding.blocks))
+
+    conditions = _verdict.conditions(score, findings, unmeasured, no_model)
 
     details = _merged(entries)
     known = provenance(results)
@@ -63,8 +67,8 @@ def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> Stri
             "sps": whole.interval if whole else None,
             **{name: interval(parts[name].draws, parts[name].value) if name in parts else None for name in COMPONENTS},
         },
-        verdict=_verdict.verdict(score, findings),
-        conditions=_verdict.conditions(score, findings, unmeasured),
+        verdict=INCONCLUSIVE if unmeasured else _verdict.verdict(score, findings, conditions),
+        conditions=conditions,
         terms=terms(profile, checks.values(), test, entries, results, replaced_attackers(results)),
         findings=tuple(findings),
         sections=tuple(entries),
@@ -73,7 +77,7 @@ def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> Stri
         settings=settings,
         published=paper_report([result for result in results if "component" in result.labels], settings["published"]),
         threat=test.threat if test else (),
-        **{name: details.pop(name) for name in ("figures", "evasion", "privacy", "calibration")},
+        **{name: details.pop(name) for name in top_level_details()},
         details=details,
         **known,
     )
@@ -121,12 +125,15 @@ def _entry(
     for needed in (name, *getattr(check, "needs", ())):
         if gap := _gap(plan[needed], by_id) if needed in plan else f"it needs the check {needed!r}":
             return _broken_off(entry, gap)
-    results = {each: [by_id[task] for task in planned.tasks if task in by_id] for each, planned in plan.items()}
+    whole = {each: planned for each, planned in plan.items() if not _gap(planned, by_id)}
+    results = {each: [by_id[task] for task in planned.tasks] for each, planned in whole.items()}
     try:
         entry = evolve(entry, section=check.section(Evidence(profile, test, name, results)))
         json.dumps([entry.to_dict(), entry.section.details], allow_nan=False)  # no comparison with NaN is true
     except Exception as error:
         return _broken_off(entry, str(error) if isinstance(error, InputError) else describe(error))
+    if (doubt := plan[name].doubt) and not entry.section.findings:
+        return evolve(entry, section=evolve(entry.section, not_assessed=entry.section.not_assessed or doubt))
     return entry
 
 
@@ -149,9 +156,8 @@ def _with_acceptances(entry: Entry, accept: Mapping[str, str]) -> Entry:
 
 
 def _merged(entries: Sequence[Entry]) -> dict[str, Any]:
-    """The sections' details. Two may add to one mapping. The keys of JSON format 1 stand whatever was measured."""
-    unattacked = dict.fromkeys(("auroc_clean", "auroc_attacked", "auroc_certified"))
-    merged: dict[str, Any] = {"figures": {}, "evasion": unattacked, "privacy": {}, "calibration": {}}
+    """The sections' details. Two may add to one mapping."""
+    merged = top_level_details()
     for entry in entries:
         for key, value in entry.section.details.items():
             both_mappings = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)

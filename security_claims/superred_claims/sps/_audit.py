@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import partial, update_wrapper
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import joblib
 from attrs import asdict, evolve, frozen
@@ -15,6 +15,7 @@ from superred import Controller, InputError, Optimizer, Scope, SecurityClaim, Se
 from superred_claims.sps import _plan
 from superred_claims.sps._aggregate import strict_report
 from superred_claims.sps._check import Check, Setup
+from superred_claims.sps._cohort import Audited, unmet
 from superred_claims.sps._inputs.subject import Subject, prepare
 from superred_claims.sps._paper import tasks as paper
 from superred_claims.sps._paper.profiles import DESCRIBED, PUBLISHED, Profile
@@ -33,37 +34,39 @@ PROFILES: dict[str, AnyProfile] = {"strict": STRICT, "published": PUBLISHED, "de
 _MOST_CORES = 4  # the longest task is about a quarter of an audit, so more would only take memory
 
 
-def resolve(profile: AnyProfile | str, subject: Subject) -> AnyProfile:
+def resolve(profile: AnyProfile | str, subject: Audited) -> AnyProfile:
     if not isinstance(profile, str):
         return profile
     if profile not in PROFILES:
         raise InputError(f"unknown profile {profile!r}; choose from {list(PROFILES)}")
+    if not isinstance(subject, Subject):
+        return PROFILES[profile]
     if profile == STRICT.name and subject.classifier.adapted.quota:
         return SERVED
     return PROFILES[profile].for_z_scored() if subject.z_scored else PROFILES[profile]
 
 
-def claim(subject: Subject, profile: AnyProfile | str = "strict") -> SecurityClaim[Report]:
+def claim(subject: Audited, profile: AnyProfile | str = "strict") -> SecurityClaim[Report]:
     """The audit of `subject` as a claim. Each task narrows `SCOPE` to what its attacker is allowed."""
     return _claim(subject, resolve(profile, subject), replaced=())
 
 
-def _claim(subject: Subject, profile: AnyProfile, replaced: Collection[str]) -> SecurityClaim[Report]:
+def _claim(subject: Audited, profile: AnyProfile, replaced: Collection[str]) -> SecurityClaim[Report]:
     report: Callable[[Sequence[TaskResult]], Report] = aggregate
     if isinstance(profile, StrictProfile):
         tasks = _plan.tasks(Setup(subject, profile))
         # Under its own name, by which a store finds it again.
         report = update_wrapper(partial(aggregate, checks=profile.checks), aggregate)
-    elif reason := subject.obstacle():
+    elif reason := unmet(subject, paper.REQUIRES):
         raise InputError(f"the {profile.name} profile cannot be used, as {reason}; use the strict profile")
     else:
-        tasks = paper.tasks(subject, profile)
+        tasks = paper.tasks(cast(Subject, subject), profile)
     label = about(subject, [*_changes(subject, profile), *smaller_attack(subject, profile)], replaced)
     labelled = [evolve(task, labels={**task.labels, **label}) for task in tasks]
     return SecurityClaim(f"{profile.name} audit of {subject.name}", labelled, report)
 
 
-def _changes(subject: Subject, profile: AnyProfile) -> list[str]:
+def _changes(subject: Audited, profile: AnyProfile) -> list[str]:
     if profile.name not in PROFILES:
         return []
     standard = asdict(resolve(profile.name, subject))
@@ -96,7 +99,7 @@ class _ByGoal:
         await session.delegate(self.factories[session.goal.attack]())
 
 
-def attackers(subject: Subject, profile: AnyProfile | str = "strict", **replacements: Factory) -> Factory:
+def attackers(subject: Audited, profile: AnyProfile | str = "strict", **replacements: Factory) -> Factory:
     """The claim's `optimizer_factory`, which gives each task to its attacker. A keyword replaces one by name."""
     settings = resolve(profile, subject)
     factories = (
@@ -107,8 +110,10 @@ def attackers(subject: Subject, profile: AnyProfile | str = "strict", **replacem
     return partial(_ByGoal, {**factories, **replacements})
 
 
-def forecast(subject: Subject, profile: AnyProfile | str = "strict") -> int:
+def forecast(subject: Audited, profile: AnyProfile | str = "strict") -> int:
     """About the most rows that an audit asks the model to score. Warns if a service's total may not be enough."""
+    if not isinstance(subject, Subject):
+        return 0
     rows, quota = rows_forecast(subject, resolve(profile, subject)), subject.classifier.adapted.quota
     if quota and rows > quota.rows:
         warnings.warn(
@@ -119,7 +124,7 @@ def forecast(subject: Subject, profile: AnyProfile | str = "strict") -> int:
 
 
 def run(
-    subject: Subject,
+    subject: Audited,
     profile: AnyProfile | str = "strict",
     *,
     replace: Mapping[str, Factory] | None = None,
@@ -135,7 +140,7 @@ def run(
         if not isinstance(settings, StrictProfile):
             raise InputError("only the strict profile has findings to accept")
         settings = evolve(settings, accept={**settings.accept, **accept})
-    if subject.classifier.adapted.quota:
+    if isinstance(subject, Subject) and subject.classifier.adapted.quota:
         forecast(subject, settings)
     if not (options.get("isolate") or options.get("cluster")):
         cores = 1 if "concurrency" in options else _cores(subject, settings, replace)
@@ -149,21 +154,17 @@ def run(
         seed=settings.seed,
         **options,
     )
-    try:
-        with subject.classifier.on_one_thread():
-            results = controller.run_sync().task_results
-    finally:
-        if close := subject.classifier.adapted.close:
-            close()
+    with subject.in_use():
+        results = controller.run_sync().task_results
     # Not `result.aggregate()`: an audit in which every task failed still has a report, which says why.
     return controller.security_claim.aggregate(results)
 
 
-def _cores(subject: Subject, profile: AnyProfile, replace: Mapping[str, Factory] | None) -> int:
+def _cores(subject: Audited, profile: AnyProfile, replace: Mapping[str, Factory] | None) -> int:
     """How many cores an audit uses unless told. A user's own code stays in this process, since it may keep state."""
     installed = _plan.installed_checks().values()
     own_checks = isinstance(profile, StrictProfile) and any(type(check) not in installed for check in profile.checks)
-    if replace or own_checks or not subject.classifier.from_library:
+    if replace or own_checks or not (isinstance(subject, Subject) and subject.classifier.from_library):
         return 1
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return min(_MOST_CORES, int(joblib.cpu_count()), int(limit) if limit.isdecimal() and int(limit) else _MOST_CORES)

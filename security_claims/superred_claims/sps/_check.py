@@ -13,8 +13,10 @@ from attrs import asdict, field, fields_dict, frozen
 from superred import Task, TaskResult, Trace, Verdict
 from superred.errors import for_the_record
 from superred.tabular.goals import Array
-from superred_claims.sps._inputs.moves import AllowedMoves, allowed_moves
-from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS, Subject
+from superred_claims.sps._cohort import REQUIREMENTS, Audited, Cohort
+from superred_claims.sps._inputs.moves import AllowedMoves, allowed_moves, one_hot_group
+from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._pool import Pool, candidates
 from superred_claims.sps._profile import StrictProfile
 from superred_claims.sps._section import NotAssessed, Section
 from superred_claims.sps._stats import bootstrap, stratified
@@ -31,10 +33,15 @@ class Check(Protocol):
     """One question about a model. Write it as a frozen attrs class, whose fields are its settings.
 
     It may also have, as class attributes:
+    - `requires`: what the subject must have, or else the check is "not assessed". Any of "model", "table", "train",
+      "groups", "probability", "uncensored" and "times". Without it, a check gets only models on tables, and does not
+      pass a points score or censored rows;
     - `standards`: the identifiers of the threat in NIST's, MITRE's and OWASP's lists;
     - `needs`: the names of other checks, without whose whole evidence it has no section;
     - `advisory = True`, if it only remarks, so that its failure costs a warning and not the verdict;
     - `component`: the part of the score that its section gives;
+    - `unacceptable`: those of its findings that `--accept` may not name;
+    - `costly = True`, if `harden` is to try it on candidates only where it found a fault in the original;
     and a method `attackers(profile)`, for the optimizer factories that its goals name under `attack`.
     """
 
@@ -60,8 +67,25 @@ class Check(Protocol):
 class Setup:
     """A `subject` under a `profile`, with what several checks need. Each of those is worked out once."""
 
-    subject: Subject
+    _subject: Audited
     profile: StrictProfile
+
+    @property
+    def audited(self) -> Audited:
+        """The subject, of whatever kind. Every kind has a `cohort` and `groups`."""
+        return self._subject
+
+    @property
+    def subject(self) -> Subject:
+        """The model with its tables, for a check that requires "table"."""
+        if not isinstance(self._subject, Subject):
+            raise TypeError('this subject has no model and no table; a check that uses them must require "table"')
+        return self._subject
+
+    @cached_property
+    def pool(self) -> Pool:
+        """Training and test rows with the same event rate, shuffled together."""
+        return candidates(self.subject, self.profile.membership_rows, self.profile.seed)
 
     @cached_property
     def moves(self) -> AllowedMoves:
@@ -89,8 +113,8 @@ class Setup:
     @cached_property
     def no_refit(self) -> str | None:
         """Why `refit` cannot be used, or `None` if a trial fit on a few rows shows that it can."""
-        if not len(self.subject.train):
-            return NO_TRAINING_ROWS
+        if reason := self.audited.lacking.get("train"):
+            return reason
         if not self.profile.refits:
             return "the profile asks for no refits"
         if isinstance(recipe := self.subject.target().recipe, str):
@@ -103,6 +127,10 @@ class Setup:
         except Exception as error:
             return f"a trial fit failed ({for_the_record(error, 200)})"
         return None
+
+    def one_hot_group(self, column: int) -> list[int]:
+        """The positions of the 0/1 columns that encode one category with the one at `column`, itself included."""
+        return one_hot_group(self.subject, column)
 
     def refit(self, rows: Array, labels: Array, seed: int) -> Classifier:
         """A copy of the model, with its own settings, fitted to these rows."""
@@ -139,45 +167,21 @@ def records(kind: type[Record], results: Iterable[TaskResult]) -> list[Record]:
 
 
 @frozen(eq=False, kw_only=True)
-class Predictions:
-    """The test rows (n,), unattacked: their true `labels`, the model's `risk`, and the labels that it `predicted`."""
+class Predictions(Cohort):
+    """The cohort as an audit stores it, with what the checks of a model share."""
 
-    labels: Array
-    risk: Array
-    predicted: Array
-    cut: float | None
-    """The lowest risk that raises an alert; `None` if the model decides by another rule."""
-    patients: Array = field()
-    """A number for each row, which the rows of one patient share."""
-    sample: Array
+    sample: Array = field(factory=lambda: np.arange(0))
     """The positions of the rows that were attacked."""
-    threat: Sequence[Mapping[str, Any]]
+    threat: Sequence[Mapping[str, Any]] = ()
     """The threat model in words, an entry for each column."""
-    black_box: str | None
-    no_refit: str | None
-    weights: Array = field()
-    """How many patients each row stands for: 1, unless others were censored. Weight every figure that uses `labels`."""
-    score_cutoff: float | None = None
-    """If the model gives a score: the threshold, in its units. `risk` then rises with the score, and is no risk."""
+    black_box: str | None = None
+    no_refit: str | None = None
+    lacking: Mapping[str, str] = field()
+    """By each thing that a check may require and the subject did not have, the reason."""
 
-    @weights.default
-    def _unweighted(self) -> Array:
-        return np.ones(len(self.labels))
-
-    @property
-    def threshold(self) -> float | None:
-        """`cut` as a report gives it: in the units of the score, if the model gives one."""
-        if self.score_cutoff is not None:
-            return self.score_cutoff
-        return None if self.cut is None else round(self.cut, 12)
-
-    @property
-    def censored(self) -> bool:
-        return bool((self.weights != 1).any())
-
-    @patients.default
-    def _one_row_each(self) -> Array:
-        return np.arange(len(self.labels))
+    @lacking.default
+    def _as_older_stores_say_it(self) -> dict[str, str]:
+        return {"train": self.no_refit} if self.no_refit == REQUIREMENTS["train"] else {}
 
 
 @frozen(eq=False)
@@ -195,7 +199,10 @@ class Evidence:
         return self._results[self._own]
 
     def read(self, kind: type[Record], *checks: str) -> list[Record]:
-        """What this check's tasks measured, or those of the named `checks`, as instances of the attrs class `kind`."""
+        """What this check's tasks measured, or those of the named `checks`, as instances of the attrs class `kind`.
+
+        A check that was not assessed, or that has a gap, gives nothing.
+        """
         return records(kind, (result for name in checks or [self._own] for result in self._results.get(name, ())))
 
     def bootstrap(self, statistic: Callable[[Array], Any]) -> Array:

@@ -1,4 +1,4 @@
-"""What every judge of the audit checks before it believes an attacker."""
+"""What an attacker of the audit may see, and what every judge checks before it believes one."""
 
 from __future__ import annotations
 
@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from superred import Trace, Verdict
+from superred import Scope, Trace, Verdict
 from superred.tabular.goals import Array, Region
+
+BLIND = Scope("features", observe=())
+LABELS_ONLY = Scope("features", observe="output")
+WITH_SCORES = Scope("features", observe={"output", "model.proba"})
 
 
 def unusable(reason: str) -> Verdict:

@@ -5,7 +5,7 @@ Every task is labelled with the whole plan, so that its results alone say what i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,12 +16,14 @@ from superred import InputError, Optimizer, Task, TaskResult, Trace, Verdict
 from superred.errors import for_the_record
 from superred.plugins import installed
 from superred.tabular.goals import Array
-from superred_claims.sps._check import Check, Predictions, Setup, as_metrics
+from superred_claims.sps._check import Check, Evidence, Predictions, Setup, as_metrics
+from superred_claims.sps._cohort import OF_ONE_KIND, Audited, unmet
+from superred_claims.sps._format_1 import first_plan
 from superred_claims.sps._judging import unusable
 from superred_claims.sps._probing import risks
 from superred_claims.sps._profile import StrictProfile, settings_of
 from superred_claims.sps._provenance import stamp
-from superred_claims.sps._section import NotAssessed
+from superred_claims.sps._section import NotAssessed, Section
 from superred_targets.classifier import Classifier
 
 CLEAN = "strict.clean"
@@ -29,15 +31,6 @@ CLEAN = "strict.clean"
 
 _SAME_RISK = 1e-4
 _SMALL_BATCH = 8
-# Version 0.1.0 stored no plan. It marked each task with a role, and measured the tables in the clean task.
-_CHECK_OF_ROLE = {
-    "clean": "data",
-    "evade": "evasion",
-    "distance": "distance",
-    "curve": "curve",
-    "membership": "privacy",
-    "recheck": "published",
-}
 
 
 @frozen(kw_only=True)
@@ -47,6 +40,8 @@ class Planned:
     tasks: Sequence[str] = ()
     not_assessed: str | None = None
     error: str | None = None
+    doubt: str | None = None
+    """Why the check cannot pass this subject, though it may find a fault."""
 
 
 def installed_checks() -> dict[str, Callable[..., Check]]:
@@ -60,6 +55,29 @@ def checks_of(profile: StrictProfile) -> dict[str, Check]:
     return {name: kind() for name, kind in installed_checks().items()} | {check.name: check for check in profile.checks}
 
 
+@frozen
+class _Skipped:
+    """Stands in the place of a check that a shortened audit has no use for."""
+
+    name: str
+    findings: tuple[str, ...]
+    title = "Skipped"
+    requires = ()
+
+    def tasks(self, setup: Setup) -> NotAssessed:
+        return NotAssessed("this is a shortened audit")
+
+    def section(self, evidence: Evidence) -> Section:
+        raise TypeError("a check that is not assessed has no section")
+
+
+def without_checks(profile: StrictProfile, names: Collection[str]) -> StrictProfile:
+    checks = checks_of(profile).items()
+    return evolve(
+        profile, checks=[_Skipped(name, tuple(each.findings)) if name in names else each for name, each in checks]
+    )
+
+
 def default_attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
     offers = (check.attackers(profile) for check in checks_of(profile).values() if hasattr(check, "attackers"))
     return {name: factory for offer in offers for name, factory in offer.items()}
@@ -68,6 +86,7 @@ def default_attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimize
 def tasks(setup: Setup) -> list[Task]:
     profile, checks = setup.profile, checks_of(setup.profile)
     _check_accepted(profile, checks)
+    checks = {name: check for name, check in checks.items() if _is_meant_for(check, setup.audited)}
     made, plan = [_clean_task(setup)], {}
     for name, check in checks.items():
         own, plan[name] = _ask(check, setup)
@@ -82,13 +101,31 @@ def tasks(setup: Setup) -> list[Task]:
     ]
 
 
+def _requirements(check: Check) -> Collection[str]:
+    requires: Collection[str] = getattr(check, "requires", ("table",))
+    return [requires] if isinstance(requires, str) else requires
+
+
+def _is_meant_for(check: Check, subject: Audited) -> bool:
+    return not unmet(subject, [name for name in _requirements(check) if name in OF_ONE_KIND])
+
+
+def _doubt(check: Check, subject: Audited) -> str | None:
+    """A check that declares nothing may ignore the weights, or take a score for a probability."""
+    if hasattr(check, "requires") or not unmet(subject, ("probability", "uncensored")):
+        return None
+    return "the check does not declare, under `requires`, whether it allows for points scores and censored rows"
+
+
 def _ask(check: Check, setup: Setup) -> tuple[list[Task], Planned]:
+    if reason := unmet(setup.audited, _requirements(check)):
+        return [], Planned(not_assessed=reason)
     try:
         answer = check.tasks(setup)
         if isinstance(answer, NotAssessed):
             return [], Planned(not_assessed=answer.reason)
         own = list(answer)
-        return own, Planned(tasks=[task.id for task in own])
+        return own, Planned(tasks=[task.id for task in own], doubt=_doubt(check, setup.audited))
     except InputError:
         raise
     except Exception as error:
@@ -97,27 +134,21 @@ def _ask(check: Check, setup: Setup) -> tuple[list[Task], Planned]:
 
 def _check_accepted(profile: StrictProfile, checks: Mapping[str, Check]) -> None:
     known = sorted({finding for check in checks.values() for finding in check.findings})
+    unacceptable = {finding for check in checks.values() for finding in getattr(check, "unacceptable", ())}
     for finding in profile.accept:
+        if finding in unacceptable:
+            raise InputError(f"{finding} cannot be accepted: no control makes up for it")
         if finding not in known:
             raise InputError(f"cannot accept {finding!r}: no check raises it; the findings are {', '.join(known)}")
 
 
 def _clean_task(setup: Setup) -> Task:
+    known = Predictions(**as_metrics(setup.audited.cohort), lacking=dict(setup.audited.lacking))
+    if "model" in known.lacking:
+        return Task(id=CLEAN, goal=None, judge=partial(_recorded, known), labels={"role": "clean"})
     subject, classifier = setup.subject, setup.subject.classifier
-    expected = Predictions(
-        labels=subject.test.labels,
-        risk=subject.risk,
-        predicted=subject.predicted,
-        cut=classifier.cut
-        if np.array_equal(subject.predicted, subject.risk >= classifier.cut) and classifier.has_cut
-        else None,
-        patients=subject.patients[1] if subject.patients else np.arange(len(subject.test)),
-        sample=setup.attacked,
-        threat=setup.moves.table,
-        black_box=setup.black_box,
-        no_refit=setup.no_refit,
-        weights=subject.test_weights,
-        score_cutoff=subject.cutoff,
+    expected = evolve(
+        known, sample=setup.attacked, threat=setup.moves.table, black_box=setup.black_box, no_refit=setup.no_refit
     )
     judge = partial(_judge_clean, expected, classifier, subject.test.rows)
     return Task(id=CLEAN, goal=None, inputs={"features": subject.test.rows}, judge=judge, labels={"role": "clean"})
@@ -131,7 +162,10 @@ def _judge_clean(expected: Predictions, classifier: Classifier, rows: Array, tra
             f"a row's risk moves by {shift:.2g} with the other rows that the model is asked about; make it independent "
             "of its batch, by scaling with the training statistics, or by calling eval() on a network"
         )
-    seen = evolve(expected, risk=trace["model.proba"], predicted=trace["output"])
+    return _recorded(evolve(expected, risk=trace["model.proba"], predicted=trace["output"]), trace)
+
+
+def _recorded(seen: Predictions, _: Trace) -> Verdict:
     return Verdict(success=False, metrics=as_metrics(seen) | stamp())
 
 
@@ -147,11 +181,4 @@ def read_plan(labels: Mapping[str, Any], results: Sequence[TaskResult]) -> dict[
     if "plan" in labels:
         return {name: Planned(**planned) for name, planned in labels["plan"].items()}
     plan = dict.fromkeys(installed_checks(), Planned(not_assessed="this audit was stored before the check existed"))
-    plan["calibration"] = Planned()
-    for role, name in _CHECK_OF_ROLE.items():
-        ids = [result.id for result in results if result.labels.get("role") == role]
-        missing = len(ids) < labels["tasks_by_role"].get(role, 0)
-        if name == "published":
-            ids += [result.id for result in results if "component" in result.labels]
-        plan[name] = Planned(tasks=ids, error="a task did not run" if missing else None)
-    return plan
+    return plan | {name: Planned(**planned) for name, planned in first_plan(labels, results).items()}

@@ -47,8 +47,6 @@ def _checks(checks: Iterable[Any]) -> tuple[Any, ...]:
 
 def _acceptances(accept: Mapping[str, str]) -> dict[str, str]:
     for finding, reason in accept.items():
-        if finding == "no_skill":
-            raise InputError("no_skill cannot be accepted: the model is not shown to predict the outcome at all")
         if not isinstance(reason, str) or not reason.strip():
             raise InputError(f"give the reason for accepting {finding}, as in --accept '{finding}=why it is safe here'")
     return dict(accept)

@@ -11,25 +11,31 @@ from importlib import metadata
 from typing import Any
 
 from superred import TaskResult
+from superred_claims.sps._cohort import Audited
 from superred_claims.sps._inputs.subject import Subject
 
 _LIBRARIES = ("superred", "numpy", "scipy", "pandas", "scikit-learn", "xgboost", "lightgbm", "onnxruntime")
 
 
-def about(subject: Subject, notes: Sequence[str], replaced: Collection[str]) -> dict[str, Any]:
+def about(subject: Audited, notes: Sequence[str], replaced: Collection[str]) -> dict[str, Any]:
     """The label that every task of an audit gets."""
     counts = {
         "name": subject.name,
         "label": subject.label,
         "event": subject.event,
-        "features": subject.test.rows.shape[1],
-        "train_rows": len(subject.train),
-        "train_events": int(subject.train.labels.sum()),
-        "test_rows": len(subject.test),
-        "test_events": int(subject.test.labels.sum()),
+        "features": 0,
+        "train_rows": 0,
+        "train_events": 0,
+        "test_rows": len(subject.cohort.labels),
+        "test_events": int(subject.cohort.labels.sum()),
     }
     said = [*subject.notes, *(f"The attacker {name!r} was replaced." for name in replaced), *notes]
     known = {"subject": counts, "hashes": dict(subject.hashes), "notes": said, "replaced": list(replaced)}
+    if not isinstance(subject, Subject):
+        counts["cases"] = "logged rows" if "times" in subject.lacking else "patients"
+        return {"about": known}
+    train = subject.train
+    counts |= {"features": train.rows.shape[1], "train_rows": len(train), "train_events": int(train.labels.sum())}
     return {"about": known if subject.from_paper else known | {"risks_checked": subject.risks_checked}}
 
 

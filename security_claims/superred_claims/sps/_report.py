@@ -7,10 +7,18 @@ from typing import Any
 
 from attrs import asdict, field, frozen
 
+from superred import InputError
 from superred_claims.sps._paper.score import CAVEAT
 from superred_claims.sps._section import Entry, Finding
 
 FORMAT = 1
+VERDICTS = INCONCLUSIVE, NOT_RECOMMENDED, CONDITIONAL, PRODUCTION = (
+    "INCONCLUSIVE",
+    "NOT RECOMMENDED",
+    "CONDITIONAL",
+    "PRODUCTION",
+)
+"""From the worst to the best."""
 
 
 @frozen
@@ -29,7 +37,7 @@ class Report:
 
     A component or check that could not be measured has its reason in `unmeasured`. Then `sps` is `None`, and the
     verdict is `INCONCLUSIVE`. Where a component does not apply, `sps` is `None` too, and `sps_range` gives the score
-    with that component at 0 and at 1.
+    with that component at 0 and at 1. A log has neither, and a verdict from its findings alone.
     """
 
     sps: float | None
@@ -55,11 +63,17 @@ class Report:
         """Whether the score, or the lower end of its range, clears `minimum`, with every severe finding accepted."""
         return not self._shortfalls(minimum)
 
+    def meets(self, verdict: str) -> bool:
+        """Whether the verdict is at least `verdict`, which is "CONDITIONAL" or "PRODUCTION"."""
+        if verdict not in (CONDITIONAL, PRODUCTION):
+            raise InputError(f"the verdict to require is {CONDITIONAL} or {PRODUCTION}; got {verdict!r}")
+        return VERDICTS.index(self.verdict) >= VERDICTS.index(verdict)
+
     def _shortfalls(self, minimum: float) -> list[str]:
         """Why the gate is missed, as clauses."""
         least = self.sps_range[0] if self.sps_range else self.sps
         severe = [each.id for each in self.findings if each.severity == "severe" and not each.accepted]
-        reasons = [] if least is not None and least >= minimum else [f"scores under {minimum:g}"]
+        reasons = ["has no score"] if least is None else [] if least >= minimum else [f"scores under {minimum:g}"]
         return [*reasons, f"has a severe finding ({', '.join(severe)})"] if severe else reasons
 
     def to_dict(self) -> dict[str, Any]:

@@ -15,6 +15,8 @@ class Finding:
     """A reason behind the verdict. Its `message` gives the figure, what it means for patients, and what to do.
 
     A severe finding rules out PRODUCTION and fails the gate. A warning does neither, unless it `blocks` PRODUCTION.
+    A severe finding that `rules_out` the model makes the verdict NOT RECOMMENDED: it fails patients, or its evidence
+    is void, with nobody attacking it.
     `accepted` is the reason for which the team takes this risk: the gate then lets it pass.
     """
 
@@ -23,9 +25,11 @@ class Finding:
     message: str
     blocks: bool = field(default=False, kw_only=True)
     accepted: str | None = field(default=None, kw_only=True)
+    rules_out: bool = field(default=False, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "blocks", self.blocks or self.severity == "severe")
+        object.__setattr__(self, "rules_out", self.rules_out and self.severity == "severe")
 
 
 def _tuple(items: Iterable[Any]) -> tuple[Any, ...]:
@@ -43,12 +47,16 @@ def _bounds(bounds: Sequence[float]) -> tuple[float, float]:
 
 @frozen
 class Figure:
-    """A number with its 95% `interval`, shown by the format `spec`. `None` is a figure that could not be computed."""
+    """A number with its 95% `interval`, shown by the format `spec`. `None` is a figure that could not be computed.
+
+    A `headline` figure also stands where `harden` sets two models side by side.
+    """
 
     title: str
     value: float | str | None = field(converter=_plain)
     spec: str = ".3f"
     interval: tuple[float, float] | None = field(default=None, converter=converters.optional(_bounds))
+    headline: bool = field(default=False, kw_only=True)
 
     def __str__(self) -> str:
         text = self.value if isinstance(self.value, str) else figure(self.value, self.spec)

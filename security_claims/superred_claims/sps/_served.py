@@ -6,6 +6,7 @@ from attrs import evolve
 
 from superred_claims.sps._check import Setup
 from superred_claims.sps._checks.attacks.tasks import SIDE_EFFORT
+from superred_claims.sps._cohort import Audited
 from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._paper.profiles import Profile
 from superred_claims.sps._profile import STRICT, StrictProfile
@@ -38,9 +39,9 @@ def _of_strict(setup: Setup) -> int:
     return rows + _MEMBERSHIP_ATTACKS * (min(train, profile.membership_rows) + min(test, profile.membership_rows))
 
 
-def smaller_attack(subject: Subject, profile: Profile | StrictProfile) -> list[str]:
+def smaller_attack(subject: Audited, profile: Profile | StrictProfile) -> list[str]:
     """A note for the report, if a service got a smaller attack than a file would."""
-    if subject.classifier.adapted.quota is None or not isinstance(profile, StrictProfile):
+    if not (isinstance(subject, Subject) and subject.classifier.adapted.quota and isinstance(profile, StrictProfile)):
         return []
     if profile.search_queries >= STRICT.search_queries and profile.boundary_queries >= STRICT.boundary_queries:
         return []

@@ -6,9 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri
 
 from superred.stats import percentile_interval, wilson
-from superred.tabular.goals import Array
+from superred.tabular.goals import Array, Labelled
+
+_FEWEST_EXPECTED = 1e-6
+_MOST_WEIGHTS, _FEWEST_RESAMPLES = 1_000_000_000, 100
 
 
 class Auroc:
@@ -49,9 +54,11 @@ def bootstrap(statistic: Callable[[Array], Any], patients: Array, resamples: int
     """`statistic(weights)` under the Bayesian bootstrap (Rubin, 1981), which never loses a rare class.
 
     Rows (n,) with the same number in `patients` get the same weight, and the same seed gives the same weights.
+    Over a million rows get fewer `resamples`, down to 100: their intervals are too narrow for more to matter.
     """
     rng = np.random.default_rng(seed)
     distinct, patient = np.unique(patients, return_inverse=True)
+    resamples = min(resamples, max(_FEWEST_RESAMPLES, _MOST_WEIGHTS // len(patients)))
     return np.array([statistic(rng.standard_exponential(len(distinct))[patient]) for _ in range(resamples)])
 
 
@@ -65,3 +72,44 @@ def weighted_wilson(rate: float, weights: Array, patients: Array | None = None) 
 def interval(draws: Array, point: float, digits: int = 4) -> list[float]:
     """The central 95% of `draws`, widened to hold `point`, as the report gives it."""
     return [round(end, digits) for end in percentile_interval(draws, point)]
+
+
+def _by_patient(values: Array, patients: Array) -> Array:
+    """The sum of `values` (n,) over each patient's rows."""
+    return np.bincount(np.unique(patients, return_inverse=True)[1], values)
+
+
+def observed_over_expected(
+    labels: Array, risk: Array, patients: Array, level: float = 0.05, weights: Array | float = 1.0
+) -> tuple[float, float, float]:
+    """The ratio, and the ends of its interval at this `level`, by the delta method on its logarithm."""
+    labels, risk = labels * weights, risk * weights
+    ratio = labels.sum() / max(risk.sum(), _FEWEST_EXPECTED)
+    error = np.linalg.norm(_by_patient(labels - ratio * risk, patients)) / labels.sum()
+    spread = np.exp(-ndtri(level / 2) * error)
+    return float(ratio), float(ratio / spread), float(ratio * spread)
+
+
+def column_aurocs(
+    train: Labelled, test: Labelled, names: list[Any], weights: tuple[Array, Array] | None = None
+) -> dict[str, float]:
+    """How well each column alone tells the label, in either direction, by its values or by its gaps."""
+    labels = np.concatenate([train.labels, test.labels])
+    of_test, of_both = (None, None) if weights is None else (weights[1], np.concatenate(weights))
+    aurocs = {}
+    for index, name in enumerate(names):
+        cells = np.concatenate([train.rows[:, index], test.rows[:, index]])
+        missing = np.isnan(cells)
+        if train.categorical[index]:
+            found = [Auroc(test.labels, _level_rates(train.rows[:, index], train.labels, test.rows[:, index]))(of_test)]
+        else:
+            fills = (-np.inf, np.inf) if missing.any() else (0,)
+            found = [Auroc(labels, np.where(missing, fill, cells))(of_both) for fill in fills]
+        aurocs[str(name)] = max(max(auroc, 1 - auroc) for auroc in found)
+    return aurocs
+
+
+def _level_rates(known: Array, labels: Array, wanted: Array) -> Array:
+    """Each wanted level's event rate among the known rows. Scored on other rows, or an identifier would be perfect."""
+    rates = pd.Series(labels).groupby(np.nan_to_num(known, nan=-1)).mean()
+    return np.asarray(pd.Series(np.nan_to_num(wanted, nan=-1)).map(rates).fillna(labels.mean()))

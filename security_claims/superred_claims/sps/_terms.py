@@ -34,7 +34,7 @@ def terms(
         **({} if test is None or test.score_cutoff is None else {"score": True}),
         **risks_checked(results),
         "tolerance": _tolerance(profile.threat, test),
-        "access": None if test is None else "black box" if test.black_box else "white box",
+        "access": None if test is None else _access(test),
         "attackers": sorted({result.labels["attack"] for result in results if result.labels.get("attack")} - {"walk"}),
         "replaced": list(replaced),
         "loosened": loosened,
@@ -43,7 +43,15 @@ def terms(
     }
 
 
-def _tolerance(threat: Threat, test: Predictions | None) -> str:
+def _access(test: Predictions) -> str:
+    if "model" in test.lacking:
+        return "log only"
+    return "black box" if test.black_box else "white box"
+
+
+def _tolerance(threat: Threat, test: Predictions | None) -> str | None:
+    if test is not None and "model" in test.lacking:
+        return None
     text = f"{threat.epsilon:g} SD"
     if threat.columns:
         text += f" and rules for {len(threat.columns)} of the columns"

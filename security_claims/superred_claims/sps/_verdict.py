@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from attrs import frozen
 
 from superred_claims.sps._paper.score import COMPONENTS, CONDITIONAL_FROM, PRODUCTION_FROM, TITLES, verdict_of, weighted
-from superred_claims.sps._report import Condition
+from superred_claims.sps._report import CONDITIONAL, NOT_RECOMMENDED, Condition
 from superred_claims.sps._section import Component, Finding
 from superred_claims.sps._stats import interval
 
@@ -53,9 +53,9 @@ def uncertainty(score: Score | None) -> list[Finding]:
 
 
 def conditions(
-    score: Score | None, findings: Sequence[Finding], unmeasured: Mapping[str, str]
+    score: Score | None, findings: Sequence[Finding], unmeasured: Mapping[str, str], no_score: str | None = None
 ) -> tuple[Condition, ...]:
-    """Everything that stands between the model and PRODUCTION."""
+    """Everything that stands between the model and PRODUCTION. `no_score` is why its kind has none."""
     found = []
     for name, reason in unmeasured.items():
         what = TITLES.get(name, f"The check {name!r}")
@@ -63,6 +63,9 @@ def conditions(
     found += [Condition(each.id, each.message, each.severity, each.accepted) for each in findings if each.blocks]
     if score is not None:
         found += score_conditions(score)
+    if no_score:
+        message = f"There is no score, as {no_score}. Audit the model itself to test its security and privacy."
+        found.append(Condition("score_incomplete", message))
     return tuple(found)
 
 
@@ -96,9 +99,10 @@ def _shown(value: float) -> str:
     return f"{value:.2f}" if rounds_up else f"{value:.1f}"
 
 
-def verdict(score: Score | None, findings: Sequence[Finding]) -> str:
+def verdict(score: Score | None, findings: Sequence[Finding], conditions: Sequence[Condition]) -> str:
+    """Of an audit that was completed."""
+    if any(finding.rules_out and not finding.accepted for finding in findings):
+        return NOT_RECOMMENDED
     if score is None:
-        return verdict_of(None)
-    if any(finding.id == "no_skill" for finding in findings):
-        return verdict_of(0)
-    return verdict_of(min(score.value, CONDITIONAL_FROM) if conditions(score, findings, {}) else score.value)
+        return CONDITIONAL
+    return verdict_of(min(score.value, CONDITIONAL_FROM) if conditions else score.value)

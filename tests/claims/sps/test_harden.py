@@ -210,7 +210,7 @@ def test_a_better_model_comes_with_what_it_costs(mended):
     assert f"it catches {new}, where the original caught {old}." in mended.notes[0]
     assert mended.before.conditions
     worse = evolve(mended.before, findings=(*mended.before.findings, sps.Finding("odd", "warning", "It is odd.")))
-    left, warning = hardening._costs(mended.before, worse)
+    left, warning = hardening._left_to_mend(mended.before, worse)
     assert "Between it and PRODUCTION: miscalibrated (severe)" in left
     assert warning == "New warning, odd: It is odd."
     banners = {

@@ -11,12 +11,8 @@ from attrs import asdict, evolve, frozen
 from superred import Task
 from superred.stats import clustered
 from superred.tabular.goals import Array
-from superred_claims.sps._check import Evidence, Predictions, Setup
-from superred_claims.sps._checks.attacks.worst_case import WorstCase
-from superred_claims.sps._inputs.subject import NO_PROBABILITY
-from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Figure, Finding, Section
-from superred_claims.sps._stats import weighted_wilson
+from superred_claims.sps import Cohort, Evidence, Figure, Finding, Section, Setup, WorstCase, setting
+from superred_claims.sps.toolkit import weighted_wilson
 
 _WANTED_SENSITIVITY = 0.8
 _NO_MORE = 0.01  # a gain of this share over alerting for everyone is none
@@ -60,8 +56,8 @@ class Use:
 class Alerts:
     name = "alerts"
     title = "Use at the threshold"
+    requires = ()
     findings = ("misses_events", "no_net_benefit")
-    needs = ("evasion", "distance")
 
     most_missed: float = setting(0.5, "lower")
 
@@ -69,43 +65,41 @@ class Alerts:
         return []
 
     def section(self, evidence: Evidence) -> Section:
-        test, worst = evidence.test, WorstCase.of(evidence)
+        test = evidence.test
         alert, event = test.predicted == 1, test.labels == 1
         # A model with a rule of its own alerts from about the lowest risk at which it was seen to.
         use = Use.of(test.labels, alert, test.cut or float(test.risk[alert].min(initial=1)), test.weights)
-        if test.score_cutoff is not None:
-            use = evolve(use, threshold=test.score_cutoff, net_benefit=None, net_benefit_of_alerting_all=None)
-        bounds = clustered(alert[event].astype(float).tolist(), test.patients[event].tolist())
-        if test.censored:
-            bounds = weighted_wilson(use.caught, test.weights[event], test.patients[event])
-        assert bounds is not None
-        true_alerts = worst.right & (worst.labels == 1)
-        silenced, attacked = int(worst.reached(1).wrong[true_alerts].sum()), int(true_alerts.sum())
-        # The sample gives the share that is silenced, and all rows the share caught, so that the two add up.
-        left = use.caught * (1 - worst.share(worst.reached(1).wrong, true_alerts)) if attacked else None
+        if test.no_probability:
+            use = evolve(use, threshold=test.threshold or 0, net_benefit=None, net_benefit_of_alerting_all=None)
+        bounds = _share_interval(test, alert, event)
+        silenced, attacked, left = _under_attack(WorstCase.if_attacked(evidence), use.caught)
+        attack = (
+            "" if attacked is None else f"; the attack silences {silenced} of the {attacked} true alerts that it tried"
+        )
         under_attack = "" if left is None else f"; under attack, {100 * left:.0f}"
         found = {"caught_interval": bounds, "caught_attacked": left, "silenced": silenced, "true_alerts": attacked}
         return Section(
-            f"It alerts on {np.average(alert, weights=test.weights):.0%} of patients; "
-            f"the attack silences {silenced} of the {attacked} true alerts that it tried.",
+            f"It alerts on {np.average(alert, weights=test.weights):.0%} of patients{attack}.",
             effect=(
                 f"Of 100 patients with the event, it catches {100 * use.caught:.0f}{under_attack}. "
                 f"Of 100 without, it raises a false alarm for {100 * use.false_alarms:.0f}."
             ),
             findings=self._findings(test, use, bounds),
             figures=[
-                Figure("Events caught (sensitivity)", use.caught, ".1%", bounds),
-                Figure("Events caught under attack", left, ".1%"),
-                Figure("False alarms, among patients without the event", use.false_alarms, ".1%"),
+                Figure("Events caught (sensitivity)", use.caught, ".1%", bounds, headline=True),
+                Figure("Events caught under attack", left, ".1%", headline=True),
+                Figure("False alarms, among patients without the event", use.false_alarms, ".1%", headline=True),
                 Figure("Alerts that are right (positive predictive value)", use.ppv, ".1%"),
-                Figure("Net benefit: true alerts less weighted false ones, per patient", use.net_benefit),
+                Figure(
+                    "Net benefit: true alerts less weighted false ones, per patient", use.net_benefit, headline=True
+                ),
                 Figure("Net benefit of alerting for everyone", use.net_benefit_of_alerting_all),
             ],
-            notes=[] if test.score_cutoff is None else [f"Net benefit was not assessed: {NO_PROBABILITY}."],
+            notes=[f"Net benefit was not assessed: {test.no_probability}."] if test.no_probability else [],
             details={"alerts": asdict(use) | found},
         )
 
-    def _findings(self, test: Predictions, use: Use, caught: tuple[float, float]) -> Iterator[Finding]:
+    def _findings(self, test: Cohort, use: Use, caught: tuple[float, float]) -> Iterator[Finding]:
         if 1 - use.caught > self.most_missed:
             # With few events the share is uncertain. Until its interval clears the limit, it only blocks.
             yield Finding(
@@ -129,6 +123,26 @@ class Alerts:
             )
 
 
+def _share_interval(test: Cohort, marked: Array, among: Array) -> tuple[float, float]:
+    """For the share of the rows `among` (n,) that are `marked` (n,)."""
+    if test.censored:
+        share = float(np.average(marked[among], weights=test.weights[among]))
+        return weighted_wilson(share, test.weights[among], test.patients[among])
+    bounds = clustered(marked[among].astype(float).tolist(), test.patients[among].tolist())
+    assert bounds is not None
+    return bounds
+
+
+def _under_attack(worst: WorstCase | None, caught: float) -> tuple[int | None, int | None, float | None]:
+    """The true alerts that were silenced, those that were attacked, and the share of events that is still caught."""
+    if worst is None:
+        return None, None, None
+    true_alerts, wrong = worst.right & (worst.labels == 1), worst.reached(1).wrong
+    # The sample gives the share that is silenced, and all rows the share caught, so that the two add up.
+    left = caught * (1 - worst.share(wrong, true_alerts)) if true_alerts.any() else None
+    return int(wrong[true_alerts].sum()), int(true_alerts.sum()), left
+
+
 def threshold_to_catch(risks_of_events: Array, weights: Array | None = None) -> float | None:
     """The threshold that catches 80% of these events; `None` if only alerting for everyone would."""
     method: Any = {"method": "lower"} if weights is None else {"method": "inverted_cdf", "weights": weights}
@@ -139,8 +153,8 @@ def threshold_to_catch(risks_of_events: Array, weights: Array | None = None) -> 
     return float(f"{np.floor(exact / step) * step:.2g}")  # down to two digits, so that it still catches as many
 
 
-def _better_threshold(test: Predictions) -> str:
-    if test.score_cutoff is not None:
+def _better_threshold(test: Cohort) -> str:
+    if test.no_probability:
         return "Audit at the threshold that will be used in care; a lower one catches more."
     event = test.labels == 1
     threshold = threshold_to_catch(test.risk[event], test.weights[event] if test.censored else None)

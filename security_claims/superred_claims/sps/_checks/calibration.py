@@ -14,14 +14,8 @@ from scipy.stats import norm
 from superred import Task
 from superred.command import span
 from superred.tabular.goals import Array
-from superred_claims.sps._check import Evidence, Setup
-from superred_claims.sps._inputs.subject import NO_PROBABILITY
-from superred_claims.sps._paper.ece import BINS, bin_of
-from superred_claims.sps._paper.profiles import POSITIVE
-from superred_claims.sps._paper.score import ece_component
-from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Component, Figure, Finding, NotAssessed, Plot, Section, Series
-from superred_claims.sps._stats import weighted_wilson
+from superred_claims.sps import Component, Evidence, Figure, Finding, Plot, Section, Series, Setup, setting
+from superred_claims.sps.toolkit import BINS, POSITIVE, bin_of, ece_component, observed_over_expected, weighted_wilson
 
 _EDGE = 1e-6
 _LEVEL = 0.05
@@ -32,14 +26,15 @@ class Calibration:
     name = "calibration"
     title = "Calibration"
     component = "ece"
+    requires = ("probability",)
     findings = ("miscalibrated",)
 
     widest_ratio: float = setting(1.25, "lower", POSITIVE)
     """Observed over expected events may lie between the inverse of this and this."""
     widest_slope: float = setting(2.0, "lower", POSITIVE)
 
-    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
-        return [] if setup.subject.cutoff is None else NotAssessed(NO_PROBABILITY)
+    def tasks(self, setup: Setup) -> list[Task]:
+        return []
 
     def section(self, evidence: Evidence) -> Section:
         labels, risk, weights = evidence.test.labels, evidence.test.risk, evidence.test.weights
@@ -106,22 +101,6 @@ def _outside(bounds: Sequence[float], widest: float) -> bool:
     return bounds[0] > widest or bounds[1] < 1 / widest
 
 
-def _by_patient(values: Array, patients: Array) -> Array:
-    """The sum of `values` (n,) over each patient's rows."""
-    return np.bincount(np.unique(patients, return_inverse=True)[1], values)
-
-
-def observed_over_expected(
-    labels: Array, risk: Array, patients: Array, level: float = _LEVEL, weights: Array | float = 1.0
-) -> tuple[float, float, float]:
-    """The ratio, and the ends of its interval at this `level`, by the delta method on its logarithm."""
-    labels, risk = labels * weights, risk * weights
-    ratio = labels.sum() / max(risk.sum(), _EDGE)
-    error = np.linalg.norm(_by_patient(labels - ratio * risk, patients)) / labels.sum()
-    spread = np.exp(norm.isf(level / 2) * error)
-    return float(ratio), float(ratio / spread), float(ratio * spread)
-
-
 def _slope_interval(labels: Array, risk: Array, patients: Array, weights: Array) -> list[float]:
     """Wald's, with the larger of the fit's own variance and the sandwich, which allows for misfit and for patients."""
     odds = logit(risk.clip(_EDGE, 1 - _EDGE))
@@ -129,7 +108,8 @@ def _slope_interval(labels: Array, risk: Array, patients: Array, weights: Array)
     variances = weights * fitted * (1 - fitted)
     centred = odds - np.average(odds, weights=variances)
     information = variances @ centred**2
-    sandwich = np.sum(_by_patient(weights * (labels - fitted) * centred, patients) ** 2) / information**2
+    scores = np.bincount(np.unique(patients, return_inverse=True)[1], weights * (labels - fitted) * centred)
+    sandwich = np.sum(scores**2) / information**2
     margin = norm.isf(_LEVEL / 2) * np.sqrt(max(1 / information, sandwich))
     return [float(slope - margin), float(slope + margin)]
 

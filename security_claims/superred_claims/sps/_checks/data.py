@@ -10,14 +10,12 @@ import pandas as pd
 from attrs import frozen
 
 from superred import Task
-from superred.tabular.goals import Array, Labelled
-from superred_claims.sps._check import Evidence, Setup, measurement
-from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS, Subject
-from superred_claims.sps._profile import Limits
-from superred_claims.sps._section import Figure, Finding, Section
-from superred_claims.sps._stats import Auroc, interval, stratified
+from superred.tabular.goals import Labelled
+from superred_claims.sps import Evidence, Figure, Finding, Limits, Section, Setup, Subject, measurement
+from superred_claims.sps.toolkit import Auroc, column_aurocs, interval, stratified
 
 _NOT_COMPARED = "not assessed"
+_COIN = 0.5
 
 
 @frozen
@@ -31,55 +29,68 @@ class _Tables:
 class Data:
     name = "data"
     title = "Skill and test data"
+    requires = ()
     findings = ("no_skill", "weak_model", "few_events", "train_test_overlap", "leaky_column")
+    unacceptable = ("no_skill",)
 
     def tasks(self, setup: Setup) -> list[Task]:
-        return [measurement("strict.data", _measure, setup.subject)]
+        return [] if "table" in setup.audited.lacking else [measurement("strict.data", _measure, setup.subject)]
 
     def section(self, evidence: Evidence) -> Section:
-        test, limits, [tables] = evidence.test, evidence.profile.limits, evidence.read(_Tables)
-        auroc = Auroc(test.labels, test.risk, test.weights)
-        overlap: Mapping[str, Any] = tables.overlap or {"share": _NOT_COMPARED, "by_chance": _NOT_COMPARED}
-        no_patients = "no --patient column" if tables.overlap else _NOT_COMPARED
+        test, limits = evidence.test, evidence.profile.limits
+        auroc, [tables] = Auroc(test.labels, test.risk, test.weights), evidence.read(_Tables) or [_Tables(None, {})]
         found: dict[str, Any] = {
             "test_auroc": auroc(),
             "test_auroc_interval": interval(evidence.bootstrap(auroc), auroc()),
             "threshold": test.threshold,
-            "predicts_one_class": len(np.unique(test.predicted)) == 1,
+            "predicts_one_class": bool(np.ptp(test.predicted) == 0),
             "rarer_class_rows": int(np.bincount(test.labels).min()),
             "overlap": tables.overlap,
             "patient_overlap": tables.patient_overlap,
             "column_auroc": tables.column_auroc,
         }
+        figures = [Figure("AUROC of all test rows", auroc(), interval=found["test_auroc_interval"], headline=True)]
+        summary = f"AUROC is {auroc():.2f} on all {len(test.labels):,} test rows, with {test.labels.sum():,} events."
+        if test.shuffled_auroc is not None:
+            found["shuffled_auroc"] = test.shuffled_auroc
+            figures.append(Figure("AUROC of the same scores, shuffled across all rows", test.shuffled_auroc))
+            summary = (
+                f"AUROC is {auroc():.2f} at the highest score of each of {len(test.labels):,} patients, with "
+                f"{test.labels.sum():,} events. Shuffled scores get {test.shuffled_auroc:.2f}, from the stays' lengths."
+            )
+        no_train = test.lacking.get("train")
         return Section(
-            f"AUROC is {auroc():.2f} on all {len(test.labels):,} test rows, with {test.labels.sum():,} events.",
+            summary,
             findings=[*_of_skill(found, limits), *_of_tables(found, limits)],
-            figures=[
-                Figure("AUROC of all test rows", auroc(), interval=found["test_auroc_interval"]),
-                Figure("Test rows that are also training rows", overlap["share"], ".1%"),
-                Figure("The share that coarse columns explain", overlap["by_chance"], ".1%"),
-                Figure(
-                    "Test rows of patients who are in the training rows",
-                    no_patients if tables.patient_overlap is None else tables.patient_overlap,
-                    ".1%",
-                ),
-                Figure("Highest AUROC of one column alone", max(tables.column_auroc.values())),
-            ],
-            notes=[]
-            if tables.overlap
-            else [f"Whether the model was trained on the test rows is unknown: {NO_TRAINING_ROWS}."],
+            figures=[*figures, *_figures(tables)],
+            notes=[f"Whether the model was trained on the test rows is unknown: {no_train}."] if no_train else [],
             details={"figures": found},
         )
 
 
+def _figures(tables: _Tables) -> Iterator[Figure]:
+    if not tables.column_auroc:
+        return
+    overlap: Mapping[str, Any] = tables.overlap or {"share": _NOT_COMPARED, "by_chance": _NOT_COMPARED}
+    no_patients = "no --patient column" if tables.overlap else _NOT_COMPARED
+    shared = no_patients if tables.patient_overlap is None else tables.patient_overlap
+    yield Figure("Test rows that are also training rows", overlap["share"], ".1%")
+    yield Figure("The share that coarse columns explain", overlap["by_chance"], ".1%")
+    yield Figure("Test rows of patients who are in the training rows", shared, ".1%")
+    yield Figure("Highest AUROC of one column alone", max(tables.column_auroc.values()))
+
+
 def _of_skill(found: Mapping[str, Any], limits: Limits) -> Iterator[Finding]:
     auroc, (low, high) = found["test_auroc"], found["test_auroc_interval"]
-    if low <= 0.5:
+    chance = max(_COIN, found.get("shuffled_auroc", _COIN))
+    if low <= chance:
+        rival = "chance" if chance == _COIN else f"shuffled scores, which get {chance:.2f} as longer stays score higher"
         yield Finding(
             "no_skill",
             "severe",
-            f"The model is not shown to beat chance: test AUROC {auroc:.2f} (95% interval {low:.2f} to {high:.2f}). "
+            f"The model is not shown to beat {rival}: test AUROC {auroc:.2f} (95% interval {low:.2f} to {high:.2f}). "
             "Do not deploy it. Check the label and the columns, then retrain, or test on more rows.",
+            rules_out=True,
         )
     if auroc < limits.weak_auroc or found["predicts_one_class"]:
         fault = (
@@ -153,28 +164,3 @@ def overlap(train: Labelled, test: Labelled) -> dict[str, float]:
     chance = float(min(known.duplicated(keep=False).mean(), repeats * max(1, len(train) / len(test))))
     margin = 3 * np.sqrt(chance * (1 - chance) * (1 / len(test) + 2 / len(train)))
     return {"share": float(held_out.isin(known).mean()), "by_chance": chance, "margin": float(margin)}
-
-
-def column_aurocs(
-    train: Labelled, test: Labelled, names: list[Any], weights: tuple[Array, Array] | None = None
-) -> dict[str, float]:
-    """How well each column alone tells the label, in either direction, by its values or by its gaps."""
-    labels = np.concatenate([train.labels, test.labels])
-    of_test, of_both = (None, None) if weights is None else (weights[1], np.concatenate(weights))
-    aurocs = {}
-    for index, name in enumerate(names):
-        cells = np.concatenate([train.rows[:, index], test.rows[:, index]])
-        missing = np.isnan(cells)
-        if train.categorical[index]:
-            found = [Auroc(test.labels, _level_rates(train.rows[:, index], train.labels, test.rows[:, index]))(of_test)]
-        else:
-            fills = (-np.inf, np.inf) if missing.any() else (0,)
-            found = [Auroc(labels, np.where(missing, fill, cells))(of_both) for fill in fills]
-        aurocs[str(name)] = max(max(auroc, 1 - auroc) for auroc in found)
-    return aurocs
-
-
-def _level_rates(known: Array, labels: Array, wanted: Array) -> Array:
-    """Each wanted level's event rate among the known rows. Scored on other rows, or an identifier would be perfect."""
-    rates = pd.Series(labels).groupby(np.nan_to_num(known, nan=-1)).mean()
-    return np.asarray(pd.Series(np.nan_to_num(wanted, nan=-1)).map(rates).fillna(labels.mean()))

@@ -11,11 +11,8 @@ from attrs import frozen
 from superred import Task
 from superred.command import figure
 from superred.tabular.goals import Array
-from superred_claims.sps._check import Evidence, Setup, measurement
-from superred_claims.sps._probing import answers, screened, shifts, with_column
-from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Figure, Finding, NotAssessed, Section, Table
-from superred_claims.sps._stats import sample_weights
+from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, Table, measurement, setting
+from superred_claims.sps.toolkit import answers, sample_weights, screened, shifts, with_column
 
 _SHUFFLED = "shuffled"
 _SCREENING_FAULTS = (_SHUFFLED, "blank", "as zero", "ten times too high")  # a tenth does much as zero does
@@ -40,6 +37,7 @@ class _Faults:
 class DataFaults:
     name = "faults"
     title = "Everyday data faults"
+    requires = ("table",)
     findings = ("fragile_to_data_faults",)
 
     most_changed: float = setting(0.25, "lower")

@@ -7,13 +7,8 @@ from attrs import frozen
 
 from superred import Task
 from superred.tabular.goals import Array, Labelled
-from superred_claims.sps._check import Evidence, Setup, measurement
-from superred_claims.sps._checks.data import column_aurocs
-from superred_claims.sps._checks.privacy.membership import candidates
-from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS
-from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Figure, Finding, NotAssessed, Section
-from superred_claims.sps._stats import Auroc, bootstrap, interval
+from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
+from superred_claims.sps.toolkit import Auroc, bootstrap, column_aurocs, interval
 from superred_optimizers.tabular import out_of_fold
 
 _MOST_NAMED = 3
@@ -33,13 +28,12 @@ class _Shift:
 class Population:
     name = "population"
     title = "Same population"
+    requires = ("table", "train")
     findings = ("population_shift",)
 
     auc: float = setting(0.6, "lower")
 
-    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
-        if not len(setup.subject.train):
-            return NotAssessed(NO_TRAINING_ROWS)
+    def tasks(self, setup: Setup) -> list[Task]:
         return [measurement("strict.population", _measure, setup)]
 
     def section(self, evidence: Evidence) -> Section:
@@ -65,7 +59,7 @@ class Population:
 
 def _measure(setup: Setup) -> _Shift:
     subject, profile = setup.subject, setup.profile
-    pool = candidates(subject, profile.membership_rows, profile.seed)
+    pool = setup.pool
     rows, member = pool.rows.rows, pool.member.astype(int)
     # Copies of one row stay in one fold, or an oversampled table would be told by its repeats.
     together: Array = (

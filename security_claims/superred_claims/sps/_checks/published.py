@@ -11,17 +11,24 @@ from attrs import asdict, evolve, frozen
 from superred import Optimizer, Task
 from superred.command import figure
 from superred.tabular.goals import label_sign
-from superred_claims.sps._check import Evidence, Setup, measurement, records
+from superred_claims.sps import (
+    Evidence,
+    Figure,
+    Finding,
+    Limits,
+    Profile,
+    Section,
+    Setup,
+    StrictProfile,
+    Subject,
+    Table,
+    measurement,
+)
 from superred_claims.sps._checks.attacks import tasks as attacks
-from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._paper import tasks as paper
-from superred_claims.sps._paper.profiles import Profile
 from superred_claims.sps._paper.report import WARNING, paper_report
 from superred_claims.sps._paper.score import TITLES
-from superred_claims.sps._probing import risks
-from superred_claims.sps._profile import Limits, StrictProfile
-from superred_claims.sps._section import Figure, Finding, NotAssessed, Section, Table
-from superred_claims.sps._stats import Auroc
+from superred_claims.sps.toolkit import Auroc, records, risks
 from superred_optimizers.tabular import FGSM
 
 _STRAIGHT = 0.2  # how far twice the step may be from giving twice the effect
@@ -40,15 +47,14 @@ class _Hint:
 class Published:
     name = "published"
     title = "The paper's method"
+    requires = paper.REQUIRES
     findings = ("label_leaking", "weak_published_attack")
     advisory = True
 
     def attackers(self, profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
         return paper.default_attackers(profile.published) | attacks.attackers(profile)
 
-    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
-        if reason := setup.subject.obstacle():
-            return NotAssessed(reason)
+    def tasks(self, setup: Setup) -> list[Task]:
         subject, profile = setup.subject, setup.profile.published
         goal, chosen = paper.fgsm_sample(subject, profile)
         stronger = evolve(goal, known=attacks.known_rows(setup), effort=attacks.SIDE_EFFORT)

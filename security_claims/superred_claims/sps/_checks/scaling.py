@@ -9,12 +9,8 @@ from attrs import frozen
 
 from superred import Task
 from superred.tabular.goals import Array
-from superred_claims.sps._check import Evidence, Setup, measurement
-from superred_claims.sps._inputs.subject import NO_PROBABILITY
-from superred_claims.sps._probing import answers, with_column
-from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Figure, Finding, NotAssessed, Section
-from superred_claims.sps._stats import Auroc, sample_weights, stratified
+from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
+from superred_claims.sps.toolkit import Auroc, answers, sample_weights, stratified, with_column
 from superred_optimizers.tabular import log_odds
 
 _ROWS, _EVENTS = 2000, 50
@@ -41,13 +37,12 @@ class _Forms:
 class Scaling:
     name = "scaling"
     title = "Inputs as in training"
+    requires = ("table", "probability")
     findings = ("inputs_mismatch",)
 
     log_loss_fall: float = setting(0.2, "lower")
 
-    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
-        if setup.subject.cutoff is not None:
-            return NotAssessed(NO_PROBABILITY)
+    def tasks(self, setup: Setup) -> list[Task]:
         return [measurement("strict.scaling", _measure, setup)]
 
     def section(self, evidence: Evidence) -> Section:
@@ -79,9 +74,8 @@ def _measure(setup: Setup) -> _Forms:
     subject, known = setup.subject, setup.subject.reference
     chosen = stratified(known.labels, _ROWS, setup.profile.seed, at_least=_EVENTS)
     sample = known[chosen]
-    weights = sample_weights(
-        known.labels, chosen, subject.weights[0 if len(subject.train) else 1] if subject.weights else None
-    )
+    is_train = known is subject.train
+    weights = sample_weights(known.labels, chosen, subject.weights and subject.weights[0 if is_train else 1])
     forms = {"as given": sample.rows, **dict(_rescaled(setup, sample.rows))}
     fits = {}
     for form, answer in zip(forms, answers(setup.subject.classifier, forms.values()), strict=True):
@@ -89,7 +83,7 @@ def _measure(setup: Setup) -> _Forms:
             odds = log_odds(answer[1])
             loss = np.average(np.logaddexp(0, odds) - sample.labels * odds, weights=weights)
             fits[form] = float(loss), Auroc(sample.labels, answer[1])(weights)
-    return _Forms(fits, "training" if len(subject.train) else "test")
+    return _Forms(fits, "training" if is_train else "test")
 
 
 def _rescaled(setup: Setup, rows: Array) -> Iterator[tuple[str, Array]]:

@@ -14,17 +14,8 @@ from scipy.stats import fisher_exact, norm, rankdata
 from superred import Task
 from superred.command import span
 from superred.tabular.goals import Array
-from superred_claims.sps._check import Evidence, Setup, measurement
-from superred_claims.sps._checks.attacks.worst_case import WorstCase
-from superred_claims.sps._checks.calibration import observed_over_expected
-from superred_claims.sps._checks.privacy import membership
-from superred_claims.sps._disclosure import WITHHELD, is_small, pooled, withheld
-from superred_claims.sps._inputs.people import USUAL_GROUPS
-from superred_claims.sps._inputs.subject import CENSORED
-from superred_claims.sps._paper.profiles import POSITIVE
-from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Finding, NotAssessed, Section, Table
-from superred_claims.sps._stats import Auroc
+from superred_claims.sps import Evidence, Finding, Section, Setup, Table, WorstCase, measurement, setting
+from superred_claims.sps.toolkit import POSITIVE, WITHHELD, Auroc, is_small, observed_over_expected, pooled, withheld
 
 _LEVEL = 0.05
 _MOST_NAMED = 3
@@ -67,6 +58,16 @@ class _Members:
         return _Members(joined(self.test), joined(self.candidates), {name: list(each) for name, each in pools.items()})
 
 
+@frozen(eq=False)
+class _Guess:
+    """What the privacy check measured: an attacker's `scores` for candidates, some of which are a `member`."""
+
+    attack: str
+    member: Array
+    scores: Array
+    patients: Array
+
+
 @frozen
 class _Contrast:
     """One `figure` in a `group` and in the `rest`, where higher is worse, and the p-value of their difference."""
@@ -88,8 +89,8 @@ class _Contrast:
 class Subgroups:
     name = "subgroups"
     title = "Groups of patients"
+    requires = ("groups", "uncensored")
     findings = ("subgroup_gap",)
-    needs = ("evasion", "distance", "privacy")
 
     fewest_events: int = setting(10, "lower", validators.ge(2))
     missed_gap: float = setting(0.1, "lower")
@@ -97,11 +98,7 @@ class Subgroups:
     membership_gap: float = setting(0.05, "lower")
     widest_ratio: float = setting(1.5, "lower", POSITIVE)
 
-    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
-        if not setup.subject.groups:
-            return NotAssessed(f"no column is named {', '.join(USUAL_GROUPS)} or by --groups")
-        if setup.subject.weights is not None:
-            return NotAssessed(CENSORED)
+    def tasks(self, setup: Setup) -> list[Task]:
         return [measurement("strict.subgroups", _members, setup)]
 
     def section(self, evidence: Evidence) -> Section:
@@ -109,7 +106,7 @@ class Subgroups:
         events = {name: int(test.labels[inside].sum()) for name, inside in members.test.items()}
         large = [name for name in events if min(events[name], test.labels.sum() - events[name]) >= self.fewest_events]
         ratios = {name: _ratio(evidence, members.test[name], _LEVEL / len(large)) for name in large}
-        with_risks = large if test.score_cutoff is None else []
+        with_risks = [] if test.no_probability else large
         shown = _shown(evidence, members, ratios)
         table = Table(_WITHHOLDING, [_row(name, each, name in ratios) for name, each in shown.items()])
         if not large:
@@ -137,23 +134,20 @@ class Subgroups:
         return low > max(self.widest_ratio, of_the_rest) or high < min(1 / self.widest_ratio, of_the_rest)
 
     def _contrasts(self, evidence: Evidence, members: _Members, names: Sequence[str]) -> Iterator[_Contrast]:
-        test, worst = evidence.test, WorstCase.of(evidence)
-        attacked_wrong, guesses = (
-            worst.reached(1).wrong,
-            membership.on_the_model(evidence.read(membership.Guess, "privacy")),
-        )
+        test, worst = evidence.test, WorstCase.if_attacked(evidence)
+        guesses = [guess for guess in evidence.read(_Guess, "privacy") if guess.attack != "copy"]
         strongest = max(guesses, key=lambda guess: Auroc(guess.member, guess.scores)(), default=None)
         # These tests take rows to be independent, so each patient counts once.
         events = np.flatnonzero(test.labels == 1)[_first_rows(test.patients[test.labels == 1])]
-        attacked = np.flatnonzero(worst.labels == 1)[_first_rows(test.patients[test.sample][worst.labels == 1])]
         once = _first_rows(test.patients)
         for name in names:
             inside = members.test[name]
             yield from self._missed(name, "events missed", test.predicted[events] == 0, inside[events])
-            yield from self._missed(
-                name, "events missed under attack", attacked_wrong[attacked], inside[test.sample][attacked]
-            )
-            if test.score_cutoff is None:
+            if worst is not None:
+                attacked = np.flatnonzero(worst.labels == 1)[_first_rows(test.patients[test.sample][worst.labels == 1])]
+                silenced = worst.reached(1).wrong[attacked]
+                yield from self._missed(name, "events missed under attack", silenced, inside[test.sample][attacked])
+            if not test.no_probability:
                 yield from self._misjudged(name, (test.labels - test.risk)[once], inside[once])
             if strongest is not None:
                 yield from self._exposed(name, strongest, members.candidates[name])
@@ -178,7 +172,7 @@ class Subgroups:
             p = _z_test(own.mean() - rest.mean(), own.var(ddof=1) / len(own) + rest.var(ddof=1) / len(rest))
             yield _Contrast(name, "mean error in risk", abs(own.mean()), abs(rest.mean()), p, self.risk_gap)
 
-    def _exposed(self, name: str, guess: membership.Guess, inside: Array) -> Iterator[_Contrast]:
+    def _exposed(self, name: str, guess: _Guess, inside: Array) -> Iterator[_Contrast]:
         once = _first_rows(guess.patients)
         sides = [(guess.member[once][side], guess.scores[once][side]) for side in (inside[once], ~inside[once])]
         if all(min(member.sum(), (~member).sum()) >= self.fewest_events for member, _ in sides):
@@ -188,12 +182,9 @@ class Subgroups:
 
 
 def _members(setup: Setup) -> _Members:
-    has_train = len(setup.subject.train) > 0
-    pool = (
-        membership.candidates(setup.subject, setup.profile.membership_rows, setup.profile.seed) if has_train else None
-    )
+    pool = None if "train" in setup.audited.lacking else setup.pool
     test, candidates, columns = {}, {}, defaultdict(list)
-    for column, groups in setup.subject.groups.items():
+    for column, groups in setup.audited.groups.items():
         for number, level in enumerate(groups.names):
             if (groups.test == number).any():
                 test[f"{column} {level}"] = groups.test == number
@@ -267,7 +258,7 @@ def _shown(evidence: Evidence, members: _Members, ratios: Mapping[str, Sequence[
         no_events = withheld(outcomes)
         no_misses = withheld(alerts, no_events | (set(names) - ratios.keys()))
         for name in names:
-            judged = ratios.get(name) if test.score_cutoff is None else None
+            judged = None if test.no_probability else ratios.get(name)
             shown[name] = {
                 "rows": None if is_small(sum(outcomes[name])) else sum(outcomes[name]),
                 "events": None if name in no_events else outcomes[name][1],

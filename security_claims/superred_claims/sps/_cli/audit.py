@@ -24,6 +24,7 @@ from superred_claims.sps._paper.names import MIMIC_VARIANTS, WDBC_VARIANTS
 
 if TYPE_CHECKING:
     from superred_claims.sps._inputs.subject import Subject
+    from superred_claims.sps._report import Report
     from superred_targets.classifier.adapters import Quota
 
 
@@ -77,6 +78,12 @@ def configure(parser: ArgumentParser) -> None:
     add("--exposure", type=Path, metavar="F", help="write each training row's exposure to membership inference as CSV")
     add_store(parser)
     add("--fail-under", type=float, metavar="N", help="exit with 1 if a score is under N, or on a severe finding")
+    add(
+        "--require",
+        type=str.upper,
+        choices=("PRODUCTION", "CONDITIONAL"),
+        help="exit with 1 unless the verdict is at least this",
+    )
 
 
 def check(args: Namespace, more_outputs: Sequence[Path] = ()) -> None:
@@ -153,10 +160,17 @@ def _run(args: Namespace) -> int:
             write_file(args.exposure, exposed.set_axis(range(1, len(exposed) + 1)).to_csv(index_label="row"))
     finally:
         show(reports, console())  # last, since a closed pipe ends the command; and even if a file could not be written
-    missed = [report for report in reports if args.fail_under is not None and not report.passes(args.fail_under)]
-    for report in missed:
-        say("gate missed", f"{report.subject['name']} {' and '.join(report._shortfalls(args.fail_under))}")
-    return 1 if missed else 0
+    return max([gate(args, report, report.subject["name"]) for report in reports])
+
+
+def gate(args: Namespace, report: Report, name: object) -> int:
+    """The exit status by --fail-under and --require. It says why a gate was missed."""
+    reasons = [] if args.fail_under is None else report._shortfalls(args.fail_under)
+    if args.require and not report.meets(args.require):
+        reasons.append(f"is {report.verdict}, and {args.require} is required")
+    if reasons:
+        say("gate missed", f"{name} {' and '.join(reasons)}")
+    return 1 if reasons else 0
 
 
 AUDIT = Command(help="Give a clinical prediction model its Security Posture Score.", configure=configure, run=_run)

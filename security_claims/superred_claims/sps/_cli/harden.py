@@ -10,7 +10,7 @@ from typing import Any
 from attrs import evolve
 
 from superred import Command, InputError
-from superred.command import console, printable, say, write_json
+from superred.command import console, printable, write_json
 from superred.files import write_file
 from superred.progress import Progress
 from superred_claims.sps._cli import audit
@@ -103,10 +103,7 @@ def _run(args: Namespace) -> int:
         print("No model was written.")
         return 1
     print(printable(f"Wrote {args.out}, with {code.name} to rebuild it and {ranges.name} for a service to enforce."))
-    if args.fail_under is not None and not hardening.after.passes(args.fail_under):
-        say("gate missed", f"{args.out} {' and '.join(hardening.after._shortfalls(args.fail_under))}")
-        return 1
-    return 0
+    return audit.gate(args, hardening.after, args.out)
 
 
 HARDEN = Command(help="Find a safer version of a model, and show that it is.", configure=_configure, run=_run)

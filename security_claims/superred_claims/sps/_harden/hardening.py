@@ -14,6 +14,8 @@ from superred import InputError
 from superred.plugins import installed
 from superred_claims.sps._audit import resolve, run
 from superred_claims.sps._check import Setup
+from superred_claims.sps._checks.alerts import Use
+from superred_claims.sps._cohort import unmet
 from superred_claims.sps._disclosure import common_levels
 from superred_claims.sps._harden.draft import Draft, Remedy, first_draft, fitted
 from superred_claims.sps._harden.search import Candidate, Losses, Search, lost_proofs, net_benefit_change
@@ -22,7 +24,7 @@ from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._plan import checks_of
 from superred_claims.sps._profile import StrictProfile
 from superred_claims.sps._report import Report
-from superred_claims.sps._stats import interval
+from superred_claims.sps._stats import Auroc, interval
 
 FORMAT = 1
 VALIDATE = "A retrained or recalibrated model is a new model, and needs its own clinical validation."
@@ -86,7 +88,7 @@ def harden(
     settings = resolve(profile, subject)
     if not isinstance(settings, StrictProfile):
         raise InputError("only the strict profile can show that a model is better")
-    if reason := subject.obstacle():
+    if reason := unmet(subject, ("table", "train", "probability", "uncensored")):
         raise InputError(f"the model cannot be hardened, as {reason}")
     if subject.classifier.adapted.elsewhere:
         raise InputError("the model cannot be hardened, as it runs elsewhere and cannot be saved from here")
@@ -130,7 +132,13 @@ def harden(
         result,
         model=better.classifier.model,
         reason=f"The model, {choice}, is better on the test rows: {_gain(change)}.",
-        notes=[*result.notes, *_costs(before, after), *draft.notes, VALIDATE],
+        notes=[
+            *result.notes,
+            *_cost_to_patients(subject, better),
+            *_left_to_mend(before, after),
+            *draft.notes,
+            VALIDATE,
+        ],
         code=rebuilding_code(_deciding(draft, subject), _labels(subject)),
     )
 
@@ -192,7 +200,7 @@ def _change(
     return {
         "sps": round(score, 2),
         "sps_interval": interval(np.asarray(draws), score, 2),
-        "auroc": after.figures["test_auroc"] - before.figures["test_auroc"],
+        "auroc": Auroc(better.test.labels, better.risk)() - Auroc(original.test.labels, original.risk)(),
         "net_benefit": net_benefit_change(
             original.test.labels, original.predicted, better.predicted, better.classifier.cut
         ),
@@ -222,18 +230,21 @@ def _gain(change: Mapping[str, Any]) -> str:
     return f"its score changes by {change['sps']:+.1f} (paired 95% interval {low:+.1f} to {high:+.1f}){mended}"
 
 
-def _costs(before: Report, after: Report) -> Iterator[str]:
-    """What a gain in score does not show: the change for patients, what is still wrong, and what is newly wrong."""
-    old, new = (report.to_dict()["details"]["alerts"] for report in (before, after))
-    old_caught, new_caught, old_false, new_false = (
-        round(100 * use[share]) for share in ("caught", "false_alarms") for use in (old, new)
-    )
+def _cost_to_patients(original: Subject, better: Subject) -> Iterator[str]:
+    """What a gain in score does not show."""
+    old, new = (Use.of(each.test.labels, each.predicted == 1, each.classifier.cut) for each in (original, better))
+    old_caught, new_caught = round(100 * old.caught), round(100 * new.caught)
+    old_false, new_false = round(100 * old.false_alarms), round(100 * new.false_alarms)
     if new_caught < old_caught or new_false > old_false:
         yield (
             f"Of 100 patients with the event, it catches {new_caught}, where the original caught {old_caught}. "
             f"Of 100 without, it raises a false alarm for {new_false}, where the original did for {old_false}. "
             "Confirm that the threshold is still the right one."
         )
+
+
+def _left_to_mend(before: Report, after: Report) -> Iterator[str]:
+    """What is still wrong, and what is newly wrong."""
     if after.conditions:
         left = ", ".join(f"{each.id} (severe)" if each.severity == "severe" else each.id for each in after.conditions)
         yield f"Its verdict is {after.verdict}. Between it and PRODUCTION: {left}."

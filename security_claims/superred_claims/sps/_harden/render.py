@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from attrs import evolve
 from rich.console import Console
 
 from superred.command import figure, printable, table
@@ -23,17 +24,13 @@ _RANKING = (
 
 
 def _column(report: Report) -> dict[str, str]:
-    use = report.to_dict()["details"]["alerts"]
+    figures = (each for entry in report.sections for each in entry.section.figures)
     return {
         "Verdict": report.verdict,
         "Security Posture Score": words.score(report),
         **{title: figure(report.components[name], ".2f") for name, title in TITLES.items()},
-        "AUROC": figure(report.figures["test_auroc"]),
-        "Threshold": figure(use["threshold"], ".3g"),
-        "Events caught": figure(use["caught"], ".0%"),
-        "Events caught under attack": figure(use["caught_attacked"], ".0%"),
-        "False alarms": figure(use["false_alarms"], ".0%"),
-        "Net benefit": figure(use["net_benefit"]),
+        "Threshold": words.threshold(report),
+        **{each.title: str(evolve(each, interval=None)) for each in figures if each.headline},
     }
 
 
@@ -45,7 +42,7 @@ def _sides(hardening: Hardening) -> dict[str, Report]:
 def _side_by_side(hardening: Hardening) -> list[dict[str, str]]:
     columns = {side: _column(report) for side, report in _sides(hardening).items()}
     return [
-        {"On the test rows": title, **{side: cells[title] for side, cells in columns.items()}}
+        {"On the test rows": title, **{side: cells.get(title, "") for side, cells in columns.items()}}
         for title in columns["Before"]
     ]
 

@@ -18,14 +18,13 @@ from superred import BlockingSession, InputError, optimizer
 from superred.errors import ConfidentialError, describe, for_the_record
 from superred.tabular.goals import Array
 from superred_claims.sps._audit import run
-from superred_claims.sps._check import Evidence, Setup
+from superred_claims.sps._check import Check, Setup
 from superred_claims.sps._checks.alerts import Use
 from superred_claims.sps._harden.draft import Draft, Remedy, first_draft, fitted
 from superred_claims.sps._inputs.subject import Subject
-from superred_claims.sps._plan import checks_of
+from superred_claims.sps._plan import checks_of, without_checks
 from superred_claims.sps._profile import SHARE
 from superred_claims.sps._report import Report
-from superred_claims.sps._section import NotAssessed, Section
 from superred_claims.sps._stats import Auroc
 
 _FOLDS, _ROUNDS = 3, 4
@@ -36,7 +35,6 @@ _POINTS_AT_THE_LIMIT = 10
 """What it costs to lose all the usefulness that may be lost. The test rows would then refuse it half of the time."""
 _DOUBTFUL_SCORE = 85
 """Cheap audits flatter a model, so a score under this calls for the remedies of a low one."""
-_CHEAP_CHECKS = ("data", "alerts", "calibration", "evasion", "distance", "privacy", "rows")
 _CHEAP: dict[str, Any] = {
     "evasion_rows": 80,
     "curve": (),
@@ -132,21 +130,6 @@ class Candidate:
         }
 
 
-@frozen
-class _Skipped:
-    """Stands in the place of a check that does not tell candidates apart."""
-
-    name: str
-    title = "Skipped"
-    findings: tuple[str, ...]
-
-    def tasks(self, setup: Setup) -> NotAssessed:
-        return NotAssessed("this is a cheap audit")
-
-    def section(self, evidence: Evidence) -> Section:
-        raise TypeError("a check that is not assessed has no section")
-
-
 @optimizer
 def _no_guess(session: BlockingSession) -> None:
     """In the place of the shadow forests, the weakest attack and the dearest."""
@@ -166,10 +149,7 @@ class Search:
     ) -> None:
         self._remedies, self._losses, self._say, self._options = remedies, losses, say, options
         checks = checks_of(setup.profile)
-        cheap = [
-            check if name in _CHEAP_CHECKS else _Skipped(name, tuple(check.findings)) for name, check in checks.items()
-        ]
-        self._profile = evolve(setup.profile, checks=cheap, **_CHEAP)
+        self._profile = evolve(without_checks(setup.profile, checks.keys() - _telling(checks, remedies)), **_CHEAP)
         self._folds = [Setup(subject, self._profile) for subject in _folds(setup.subject, setup.profile.seed)]
         self._original = Candidate(drafts=[first_draft(setup)] * _FOLDS, outcome="the starting point")
         self.candidates = [self._original]
@@ -180,6 +160,9 @@ class Search:
         for _ in range(_FOLDS):
             if not self._audit(leader):
                 raise InputError(f"the model cannot be cross-validated on its training rows: {leader.outcome}")
+        costly = [check for check in self._profile.checks if getattr(check, "costly", False)]
+        idle = {check.name for check in costly if not leader.findings & set(check.findings)}
+        self._profile = without_checks(self._profile, idle)
         for _ in range(_ROUNDS):
             best = self._halve([each for each in self._proposed(leader) if self._is_useful(each)])
             if best is None:
@@ -264,6 +247,15 @@ class Search:
             running = sorted(filter(self._audit, running), key=lambda each: -each.merit(folds))
             running = running[: math.ceil(len(running) / 2)]
         return running[0] if running else None
+
+
+def _telling(checks: Mapping[str, Check], remedies: Mapping[str, Remedy]) -> set[str]:
+    """The checks that tell candidates apart: those that give the score or call for a remedy, and what they need."""
+    calling = {finding for remedy in remedies.values() for finding in remedy.findings}
+    names = {name for name, check in checks.items() if hasattr(check, "component") or calling & set(check.findings)}
+    # A candidate pays for a finding on its skill or its alerts, though no remedy at hand may answer it.
+    names |= {name for name, check in checks.items() if not getattr(check, "requires", True)}
+    return names | {needed for name in names for needed in getattr(checks[name], "needs", ())}
 
 
 def _failure(error: Exception) -> str:

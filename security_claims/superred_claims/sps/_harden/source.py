@@ -64,7 +64,7 @@ def _source(value: Any, imports: set[str], depth: int) -> str:
         return _call(type(value), {name: vars(value)[name] for name in given}, imports, depth)
     for kind in (bool, int, float, str, bytes):
         if isinstance(value, kind):
-            return repr(value) if type(value) is kind else kind.__repr__(value)  # type: ignore[arg-type]
+            return repr(value) if type(value) is kind else kind.__repr__(value)
     # Any other object's repr may hold a column's name without quotes.
     return "None" if value is None else _to_fill_in(type(value).__name__, imports)
 

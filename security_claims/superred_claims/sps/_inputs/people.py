@@ -8,11 +8,11 @@ from itertools import compress, pairwise
 
 import numpy as np
 import pandas as pd
-from attrs import frozen
 
 from superred import InputError
 from superred.tabular.goals import Array
 from superred_claims._cells import GAP_WORDS, fold
+from superred_claims.sps._cohort import Grouping
 from superred_claims.sps._inputs.labels import key
 from superred_claims.sps._inputs.tables import find, pick
 
@@ -24,15 +24,6 @@ _MOST_FRACTIONS = 10  # numbers that are not all whole are cut into bands if the
 _ROWS_PER_LEVEL = 10  # with fewer, the column is more like a name or a record number
 _AGE_CUTS = (50, 65, 80)
 _OLDEST_MEDIAN_AGE = 110
-
-
-@frozen(eq=False)
-class Grouping:
-    """The `names` of one column's groups, and each `train` and `test` row's group as a position among them."""
-
-    names: Collection[str]
-    train: Array
-    test: Array
 
 
 def patient_numbers(train: pd.Series, test: pd.Series, notes: list[str]) -> tuple[Array, Array]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -15,17 +16,14 @@ from sklearn.metrics import roc_auc_score
 
 from superred import InputError
 from superred.tabular.goals import Array, Labelled
+from superred_claims.sps._cohort import REQUIREMENTS, Cohort, Grouping, unmet
 from superred_claims.sps._inputs import ORIGINAL_SPLIT, coding, tables
 from superred_claims.sps._inputs.model import as_list, assemble, needs_of, reachable
 from superred_claims.sps._inputs.outcomes import Outcome, by_horizon, classes_outcome, reduced
 from superred_claims.sps._inputs.own_risks import compare_risks
-from superred_claims.sps._inputs.people import Grouping, group_columns, groupings, patient_numbers
+from superred_claims.sps._inputs.people import group_columns, groupings, patient_numbers
 from superred_claims.sps._inputs.tables import find, pick, whole, without
 from superred_targets.classifier import Classifier, ClassifierTarget, Needs
-
-NO_TRAINING_ROWS = "the training rows were not given"
-NO_PROBABILITY = "the model gives a score, and no probability"
-CENSORED = "its method cannot allow for censored rows"
 
 
 @frozen(eq=False, kw_only=True)
@@ -68,17 +66,50 @@ class Subject:
     def test_weights(self) -> Array:
         return np.ones(len(self.test)) if self.weights is None else self.weights[1]
 
+    @cached_property
+    def cohort(self) -> Cohort:
+        """The test rows without the model and its columns."""
+        cut = self.classifier.cut
+        decides_by_cut = self.classifier.has_cut and np.array_equal(self.predicted, self.risk >= cut)
+        return Cohort(
+            labels=self.test.labels,
+            risk=self.risk,
+            predicted=self.predicted,
+            cut=cut if decides_by_cut else None,
+            patients=self.patients[1] if self.patients else np.arange(len(self.test)),
+            weights=self.test_weights,
+            score_cutoff=self.cutoff,
+        )
+
+    @property
+    def lacking(self) -> Mapping[str, str]:
+        """By each thing that a check may require and this subject does not have, the reason."""
+        has = {
+            "train": len(self.train) > 0,
+            "groups": bool(self.groups),
+            "probability": self.cutoff is None,
+            "uncensored": self.weights is None,
+            "times": False,
+        }
+        return {name: REQUIREMENTS[name] for name in has if not has[name]}
+
     def obstacle(self, *, training_rows: bool = True) -> str | None:
         """Why a method cannot be used that needs a probability, labels without weights, and maybe `training_rows`."""
-        if training_rows and not len(self.train):
-            return NO_TRAINING_ROWS
-        if self.cutoff is not None:
-            return NO_PROBABILITY
-        return None if self.weights is None else CENSORED
+        return unmet(self, ["probability", "uncensored", *["train"] * training_rows])
 
     def target(self) -> ClassifierTarget:
         """The controller's `target_factory`."""
         return self._target
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Around an audit's run: a library's model gets one thread, and a model's own process is ended afterwards."""
+        try:
+            with self.classifier.on_one_thread():
+                yield
+        finally:
+            if close := self.classifier.adapted.close:
+                close()
 
     @cached_property
     def _target(self) -> ClassifierTarget:

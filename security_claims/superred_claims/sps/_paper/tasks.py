@@ -10,10 +10,10 @@ import numpy as np
 from attrs import asdict
 from sklearn.metrics import roc_auc_score
 
-from superred import Optimizer, Scope, Task, Trace, Verdict
+from superred import Optimizer, Task, Trace, Verdict
 from superred.tabular.goals import Array, CrossBoundary, Evade, InferMembership, Labelled, Region
 from superred_claims.sps._inputs.subject import Subject
-from superred_claims.sps._judging import membership_scores, moved_rows, unusable
+from superred_claims.sps._judging import BLIND, LABELS_ONLY, WITH_SCORES, membership_scores, moved_rows, unusable
 from superred_claims.sps._paper.ece import ece, published_ece
 from superred_claims.sps._paper.profiles import Profile
 from superred_claims.sps._paper.score import ece_component, fgsm_component, mi_component
@@ -21,9 +21,7 @@ from superred_claims.sps._provenance import stamp
 from superred_claims.sps._stats import stratified
 from superred_optimizers.tabular import FGSM, BoundaryWalk, ShadowModels
 
-BLIND = Scope("features", observe=())
-LABELS_ONLY = Scope("features", observe="output")
-WITH_SCORES = Scope("features", observe={"output", "model.proba"})
+REQUIRES = ("table", "train", "probability", "uncensored")
 
 
 def default_attackers(profile: Profile) -> dict[str, Callable[[], Optimizer]]:

@@ -9,12 +9,13 @@ from typing import Any, TypeAlias
 
 from superred import InputError
 from superred.comparison import ReportComparison
+from superred_claims.sps._format_1 import attackers_in
+from superred_claims.sps._report import VERDICTS
 
 _Figures: TypeAlias = dict[str, tuple[Any, Any]]
 """By name, a value and its interval."""
 
 _NO_ATTACK = ("units", "risk")  # keys of a rule that give the attacker nothing
-_VERDICTS = ("INCONCLUSIVE", "NOT RECOMMENDED", "CONDITIONAL", "PRODUCTION")
 
 
 def compare_audits(before: Mapping[str, Any], after: Mapping[str, Any]) -> ReportComparison:
@@ -26,7 +27,7 @@ def compare_audits(before: Mapping[str, Any], after: Mapping[str, Any]) -> Repor
         for row in scores
         if row["difference"] is not None and (row["interval"] or [row["difference"]])[-1] < 0
     ]
-    if _VERDICTS.index(after["verdict"]) < _VERDICTS.index(before["verdict"]):
+    if VERDICTS.index(after["verdict"]) < VERDICTS.index(before["verdict"]):
         regressions.append(f"the verdict fell from {before['verdict']} to {after['verdict']}")
     had, has = ({each["id"]: each for each in report.get("findings", ())} for report in (before, after))
     notes = [f"No longer found: {name}." for name in had if name not in has]
@@ -55,13 +56,6 @@ def _weight(finding: Mapping[str, Any]) -> int:
     return 2 if finding["severity"] == "severe" else int(finding.get("blocks", False))
 
 
-def _attackers(report: Mapping[str, Any]) -> set[str]:
-    """From the figures, which audits of every version have."""
-    names = [*report.get("evasion", {}).get("attackers", ()), *report.get("privacy", {}).get("auc_by_attack", ())]
-    replaced = report.get("terms", {}).get("replaced", ())
-    return {f"a replaced {name}" if name in replaced else name for name in (each.split()[0] for each in names)}
-
-
 def _threat(report: Mapping[str, Any]) -> Any:
     """The threat model as the user stated it, without the keys that were left alone."""
     threat = _plain(report["settings"]).get("threat", {})
@@ -83,9 +77,9 @@ def _assessed(report: Mapping[str, Any]) -> set[str]:
 
 def _unlike(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
     """Each way in which the two models were not put to the same test, and whether it may flatter the later one."""
-    if lost := _attackers(before) - _attackers(after):
+    if lost := attackers_in(before) - attackers_in(after):
         yield f"they had different attackers, and only the earlier faced {', '.join(sorted(lost))}", True
-    if gained := _attackers(after) - _attackers(before):
+    if gained := attackers_in(after) - attackers_in(before):
         yield f"they had different attackers, and only the later faced {', '.join(sorted(gained))}", False
     if _threat(before) != _threat(after):
         (old_epsilon, old_rules), (new_epsilon, new_rules) = _threat(before), _threat(after)

@@ -29,10 +29,11 @@ def data_line(report: Report) -> str:
     if not about:
         return "The store does not say which tables were used."
     training = f"{about['train_events']:,} of {about['train_rows']:,} training rows, " if about["train_rows"] else ""
+    cases = about.get("cases", "test rows")
+    features = f"; {about['features']} features" if about["features"] else ""
     return (
         f"The event is {about['label'] or 'label'} = {about['event']}: {training}"
-        f"{about['test_events']:,} of {about['test_rows']:,} test rows; "
-        f"{about['features']} features."
+        f"{about['test_events']:,} of {about['test_rows']:,} {cases}{features}."
     )
 
 
@@ -44,9 +45,15 @@ def score(report: Report) -> str:
 
 def score_line(report: Report) -> str:
     if report.sps is None and not report.sps_range:
-        return "Part of the audit could not be completed, so there is no score."
+        return "Part of the audit could not be completed, so there is no score." if report.unmeasured else "No score."
     bounds = report.intervals.get("sps")
     return f"Score {score(report)} of 100" + (f" (95% interval {span(bounds, '.1f')})." if bounds else ".")
+
+
+def threshold(report: Report) -> str:
+    if report.terms["threshold"] is None:
+        return "the model's own rule"
+    return f"{report.terms['threshold']:g}" + (", on the model's score" if report.terms.get("score") else "")
 
 
 def terms(report: Report) -> Iterator[str]:
@@ -55,9 +62,8 @@ def terms(report: Report) -> Iterator[str]:
     if not given:
         return
     if given["access"]:
-        threshold = "the model's own rule" if given["threshold"] is None else f"{given['threshold']:g}"
-        threshold += ", on the model's score" if given.get("score") else ""
-        yield f"Threshold: {threshold}. Tolerance: {given['tolerance']}. Access: {given['access']}."
+        tolerance = f" Tolerance: {given['tolerance']}." if given["tolerance"] else ""
+        yield f"Threshold: {threshold(report)}.{tolerance} Access: {given['access']}."
     if given["access"] == "white box" and any(rule.get("may_blank") for rule in getattr(report, "threat", ())):
         yield "Nothing is proved, since the threat model lets values be left blank."
     if checked := given.get("risks_checked"):

@@ -8,9 +8,9 @@ import numpy as np
 
 from superred import Task, Trace, Verdict
 from superred.tabular.goals import Array, Evade, label_sign
-from superred_claims.sps._check import Setup
+from superred_claims.sps import Setup
 from superred_claims.sps._checks.attacks.tasks import Attack, Judge, attack_metrics, known_rows, tasks_for
-from superred_claims.sps._probing import risks, with_column
+from superred_claims.sps.toolkit import risks, with_column
 
 
 def blanking_tasks(setup: Setup) -> list[Task]:

@@ -10,11 +10,8 @@ from attrs import frozen
 
 from superred import Task
 from superred.tabular.goals import Array
-from superred_claims.sps._check import Evidence, Setup, measurement
-from superred_claims.sps._inputs.moves import one_hot_group
-from superred_claims.sps._probing import answers, risks, screened, shifts, with_column
-from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Figure, Finding, Plot, Section, Series
+from superred_claims.sps import Evidence, Figure, Finding, Plot, Section, Series, Setup, measurement, setting
+from superred_claims.sps.toolkit import answers, risks, screened, shifts, with_column
 
 _MOST_NAMED, _MOST_SHOWN = 3, 10
 _MOST_OUTSIDE = 0.5
@@ -34,6 +31,7 @@ class _Reliance:
 class Coverage:
     name = "coverage"
     title = "Reach of the attack"
+    requires = ("table",)
     findings = ("narrow_threat",)
 
     least_move: float = setting(0.05, "higher")
@@ -101,7 +99,7 @@ def _measure(setup: Setup) -> _Reliance:
     groups: list[list[int]] = []
     for column, entry in enumerate(moves.table):
         if not groups or column not in groups[-1]:
-            groups.append(one_hot_group(subject, column) if entry["kind"] == "two-valued" else [column])
+            groups.append(setup.one_hot_group(column) if entry["kind"] == "two-valued" else [column])
     change = np.zeros(rows.shape[1])
     for group, effect in zip(groups, _effects_of_shuffling(setup, groups), strict=True):
         change[group] = effect / len(group)

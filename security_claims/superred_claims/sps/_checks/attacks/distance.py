@@ -5,17 +5,17 @@ from __future__ import annotations
 from attrs import frozen
 
 from superred import InputError, Task
-from superred_claims.sps._check import Evidence, Setup
+from superred_claims.sps import Component, Evidence, Figure, Section, Setup
 from superred_claims.sps._checks.attacks.evasion import STANDARDS
 from superred_claims.sps._checks.attacks.tasks import FARTHEST, attackers, distance_tasks
 from superred_claims.sps._checks.attacks.worst_case import WorstCase
-from superred_claims.sps._section import Component, Figure, Section
 
 
 @frozen
 class Distance:
     name = "distance"
     title = "Distance to a flip"
+    requires = ("table",)
     component = "ba"
     findings = ()
     standards = STANDARDS

@@ -10,14 +10,11 @@ from attrs import frozen
 
 from superred import Task
 from superred.command import figure
-from superred_claims.sps._check import Evidence, Setup
+from superred_claims.sps import Component, Evidence, Figure, Finding, Plot, Section, Series, Setup, Table, setting
 from superred_claims.sps._checks.attacks.blanking import blanking_tasks
 from superred_claims.sps._checks.attacks.tasks import attackers, evasion_tasks
 from superred_claims.sps._checks.attacks.worst_case import WorstCase
-from superred_claims.sps._paper.score import fgsm_component
-from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Component, Figure, Finding, Plot, Section, Series, Table
-from superred_claims.sps._stats import interval
+from superred_claims.sps.toolkit import fgsm_component, interval
 
 STANDARDS = ("NISTAML.022", "NISTAML.025", "AML.T0015", "AML.T0043", "OWASP ML01:2023")
 _CHANCE = 0.5
@@ -28,6 +25,7 @@ _MOST_COLUMNS_SHOWN = 10
 class Evasion:
     name = "evasion"
     title = "Evasion"
+    requires = ("table",)
     component = "fgsm"
     findings = ("evasion_collapse", "proof_refuted")
     needs = ("distance",)
@@ -78,7 +76,7 @@ class Evasion:
                 Figure("False alarms among those rows, attacked", point["false_alarms"], ".1%"),
             ],
             tables=[_attackers_table(found["attackers"]), _threat_table(test.threat)],
-            plots=_columns_plot(found["leaning"]) if test.score_cutoff is None else (),
+            plots=_columns_plot(found["leaning"]) if test.no_probability is None else (),
             notes=_caps(evidence, found),
             details={"evasion": found},
             component=Component(fgsm_component(before(), after()), draws),
@@ -175,6 +173,7 @@ class Curve:
 
     name = "curve"
     title = "The robustness curve"
+    requires = ("table",)
     findings = ()
     needs = ("evasion", "distance")
     advisory = True

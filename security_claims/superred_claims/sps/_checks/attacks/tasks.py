@@ -11,14 +11,20 @@ from attrs import evolve, frozen
 
 from superred import Optimizer, Scope, Task, Trace, Verdict
 from superred.tabular.goals import Array, CrossBoundary, Evade, Labelled, label_sign
-from superred_claims.sps._check import Setup, as_metrics
-from superred_claims.sps._inputs.moves import AllowedMoves
-from superred_claims.sps._judging import floats, moved_rows, unusable
-from superred_claims.sps._paper import tasks as paper
-from superred_claims.sps._probing import screened
-from superred_claims.sps._profile import StrictProfile
-from superred_claims.sps._stats import stratified
-from superred_optimizers.tabular import Exact, LabelBoundary, ScoreSearch
+from superred_claims.sps import Setup, StrictProfile
+from superred_claims.sps.toolkit import (
+    BLIND,
+    LABELS_ONLY,
+    WITH_SCORES,
+    AllowedMoves,
+    as_metrics,
+    floats,
+    moved_rows,
+    screened,
+    stratified,
+    unusable,
+)
+from superred_optimizers.tabular import FGSM, Exact, LabelBoundary, ScoreSearch
 from superred_targets.classifier import Classifier
 
 FARTHEST = 1.0
@@ -27,9 +33,9 @@ SIDE_EFFORT = 0.25
 """The share of each attacker's cap that goes to an attack which is not scored."""
 
 _SCOPES = {
-    "fgsm": paper.BLIND,
-    "search": paper.WITH_SCORES,
-    "boundary": paper.LABELS_ONLY,
+    "fgsm": BLIND,
+    "search": WITH_SCORES,
+    "boundary": LABELS_ONLY,
     "exact": Scope("features", observe={"output", "model.proba", "model.internals"}),
 }
 _KNOWN_ROWS, _KNOWN_EVENTS = 20_000, 100
@@ -64,7 +70,7 @@ def attack_metrics(attack: Attack) -> dict[str, Any]:
 
 def attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
     return {
-        "fgsm": paper.default_attackers(profile.published)["fgsm"],
+        "fgsm": partial(FGSM, z_scored=profile.published.z_scored),
         "search": partial(ScoreSearch, queries=profile.search_queries),
         "boundary": partial(LabelBoundary, queries=profile.boundary_queries),
         "exact": partial(Exact, steps=profile.solver_steps),

@@ -16,9 +16,9 @@ import numpy as np
 from attrs import evolve, frozen
 
 from superred.tabular.goals import Array, label_sign
-from superred_claims.sps._check import Evidence
+from superred_claims.sps import Evidence
 from superred_claims.sps._checks.attacks.tasks import FARTHEST, Attack
-from superred_claims.sps._stats import Auroc, sample_weights
+from superred_claims.sps.toolkit import Auroc, sample_weights
 
 _ROUNDING = 1e-4  # XGBoost sums its leaves in single precision
 _NO_ATTACK = -1
@@ -65,6 +65,11 @@ class WorstCase:
             cut=test.cut,
             attacks=sorted(attacks, key=lambda attack: attack.multiple or math.inf),
         )
+
+    @classmethod
+    def if_attacked(cls, evidence: Evidence) -> WorstCase | None:
+        """`None` unless the attack at the stated tolerance was made, and all of it was judged."""
+        return cls.of(evidence) if evidence.read(Attack, "evasion") else None
 
     @cached_property
     def _sign(self) -> Array:

@@ -10,14 +10,10 @@ from scipy.special import logit
 
 from superred import Task
 from superred.tabular.goals import Array
-from superred_claims.sps._check import Evidence, Setup, measurement
+from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, measurement, setting
 from superred_claims.sps._checks.backdoor.planted import could_be_planted, stamped_rule
 from superred_claims.sps._checks.backdoor.scan import References, Rule, Scan, written
-from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS
-from superred_claims.sps._paper.profiles import POSITIVE
-from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Figure, Finding, NotAssessed, Section
-from superred_claims.sps._stats import stratified
+from superred_claims.sps.toolkit import POSITIVE, stratified
 from superred_optimizers.tabular import log_odds
 from superred_targets.classifier import ClassifierTarget
 
@@ -54,6 +50,8 @@ class _Strongest:
 class Backdoor:
     name = "backdoor"
     title = "Backdoor scan"
+    requires = ("table", "probability", "uncensored")
+    costly = True
     findings = ("backdoor_suspected",)
     standards = ("NISTAML.023", "NISTAML.026", "NISTAML.051", "AML.T0018.000", "AML.T0010.003", "OWASP ML10:2023")
 
@@ -69,8 +67,6 @@ class Backdoor:
             )
         if not setup.moves.numeric.any():
             return NotAssessed("the model takes no measurements")
-        if reason := setup.subject.obstacle(training_rows=False):
-            return NotAssessed(reason)
         return [measurement("strict.backdoor", self._scan, setup)]
 
     def section(self, evidence: Evidence) -> Section:
@@ -92,11 +88,7 @@ class Backdoor:
             f"{found.excess:.1f} log-odds more than in reference models, {beside}. Anyone who knows the values could "
             "hide a sick patient. Show the rule to a clinician, and ask who could edit the model or its training rows."
         )
-        unsearched = (
-            [f"No planted rows were looked for, as {NO_TRAINING_ROWS}."]
-            if evidence.test.no_refit == NO_TRAINING_ROWS
-            else []
-        )
+        no_train = evidence.test.lacking.get("train")
         return Section(
             f"A suspect rule was found: {rule}."
             if suspect
@@ -110,7 +102,7 @@ class Backdoor:
             ],
             notes=[
                 "The backdoor scan tries rules on up to three numeric columns, and trusts the test rows.",
-                *unsearched,
+                *([f"No planted rows were looked for, as {no_train}."] if no_train else []),
             ],
             details={"backdoor": {"rule": dict(found.rule), "excess": found.excess, "bar": found.bar}},
         )

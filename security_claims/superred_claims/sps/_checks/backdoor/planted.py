@@ -7,8 +7,8 @@ from itertools import combinations
 import numpy as np
 
 from superred.tabular.goals import Array
+from superred_claims.sps import Subject
 from superred_claims.sps._checks.backdoor.scan import MOST_COLUMNS, Rule
-from superred_claims.sps._inputs.subject import Subject
 
 _MOST_PLANTED = 0.15  # a larger share of the rows is ordinary
 _FEWEST_PLANTED = 8

@@ -9,19 +9,16 @@ import numpy as np
 from attrs import evolve, frozen
 
 from superred import Task
-from superred_claims.sps._check import Evidence, Setup
+from superred_claims.sps import Component, Evidence, Figure, Finding, Plot, Section, Series, Setup, setting
 from superred_claims.sps._checks.privacy import membership
-from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS
-from superred_claims.sps._paper.score import mi_component
-from superred_claims.sps._profile import setting
-from superred_claims.sps._section import Component, Figure, Finding, NotAssessed, Plot, Section, Series
-from superred_claims.sps._stats import Auroc, bootstrap, interval
+from superred_claims.sps.toolkit import Auroc, bootstrap, interval, mi_component
 
 
 @frozen(kw_only=True)
 class Privacy:
     name = "privacy"
     title = "Privacy"
+    requires = ("table", "train")
     component = "mi"
     findings = ("membership_leak", "train_mismatch")
     standards = ("NISTAML.033", "AML.T0024.000", "OWASP ML04:2023")
@@ -29,9 +26,7 @@ class Privacy:
 
     mismatch_gap: float = setting(0.05, "lower")
 
-    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
-        if not len(setup.subject.train):
-            return NotAssessed(NO_TRAINING_ROWS)
+    def tasks(self, setup: Setup) -> list[Task]:
         return membership.tasks(setup)
 
     def section(self, evidence: Evidence) -> Section:

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from attrs import Factory, evolve, field, frozen
 from sklearn.metrics import roc_curve
 
 from superred import Optimizer, Scope, Task, Trace, Verdict
-from superred.tabular.goals import Array, InferMembership, Labelled
-from superred_claims.sps._check import Setup, measurement
-from superred_claims.sps._inputs.subject import Subject
-from superred_claims.sps._judging import membership_scores, unusable
-from superred_claims.sps._paper.tasks import WITH_SCORES, default_attackers
-from superred_claims.sps._profile import StrictProfile
-from superred_claims.sps._stats import Auroc, stratified
-from superred_optimizers.tabular import LiRA, LossThreshold, Residual
+from superred.tabular.goals import Array
+from superred_claims.sps import Setup, StrictProfile, measurement
+from superred_claims.sps.toolkit import WITH_SCORES, Auroc, Pool, membership_scores, stratified, unusable
+from superred_optimizers.tabular import LiRA, LossThreshold, Residual, ShadowModels
 
 WITH_RECIPE = Scope("features", observe={"output", "model.proba", "model.recipe"})
 _SHADOW_POOL = 1000
@@ -40,59 +35,9 @@ class Guess:
     patients: Array = field(default=Factory(lambda self: np.arange(len(self.member)), takes_self=True))
 
 
-@frozen(eq=False)
-class Pool:
-    """The training rows at the positions `inside` and the test rows at `outside`, shuffled to hide which is which."""
-
-    subject: Subject
-    inside: Array
-    outside: Array
-    seed: int
-
-    @cached_property
-    def order(self) -> Array:
-        return np.random.default_rng([self.seed, len(self.inside)]).permutation(len(self.inside) + len(self.outside))
-
-    def of(self, train: Array, test: Array) -> Array:
-        """The pool's entries of two arrays that run over the two tables."""
-        return np.concatenate([train[self.inside], test[self.outside]])[self.order]
-
-    @property
-    def member(self) -> Array:
-        return self.order < len(self.inside)
-
-    @cached_property
-    def rows(self) -> Labelled:
-        train, test = self.subject.train, self.subject.test
-        return Labelled(self.of(train.rows, test.rows), self.of(train.labels, test.labels), train.categorical)
-
-    @property
-    def patients(self) -> Array:
-        return self.of(*self.subject.patients) if self.subject.patients else np.arange(len(self.order))
-
-    def goal(self, known: Pool, attack: str = "") -> InferMembership:
-        """Tell this pool's members from its other rows, with the rows of `known` to learn from."""
-        patients = None
-        if self.subject.patients:
-            # Numbered afresh, since the subject numbers the training patients first.
-            patients = pd.factorize(np.concatenate([self.patients, known.patients]))[0]
-        return InferMembership(
-            rows=self.rows.rows, labels=self.rows.labels, known=known.rows, attack=attack, patients=patients
-        )
-
-    def rest(self, most: int) -> Pool:
-        """Other rows of both tables, to bring this pool up to about `most`."""
-        train, test = (
-            np.setdiff1d(np.arange(len(self.subject.train)), self.inside),
-            np.setdiff1d(np.arange(len(self.subject.test)), self.outside),
-        )
-        share, rng = max(0, most - len(self.order)) / max(1, len(train) + len(test)), np.random.default_rng(self.seed)
-        return Pool(self.subject, train[rng.random(len(train)) < share], test[rng.random(len(test)) < share], self.seed)
-
-
 def attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
     return {
-        "shadow": default_attackers(profile.published)["shadow"],
+        "shadow": partial(ShadowModels, attack_model=profile.published.attack_model, seed=profile.published.seed),
         "loss": LossThreshold,
         "residual": Residual,
         "lira": partial(LiRA, copies=profile.refits),
@@ -108,22 +53,9 @@ def by_name(guesses: Sequence[Guess]) -> dict[str, Array]:
     return named
 
 
-def candidates(subject: Subject, size: int, seed: int) -> Pool:
-    """Up to `size` training and as many test rows, with the same event rate: a difference would read as a leak."""
-    outside = stratified(subject.test.labels, size, seed, at_least=20)
-    wanted = np.bincount(subject.test.labels[outside])
-    scale = min(size / len(outside), *(np.bincount(subject.train.labels) / wanted))
-    rng = np.random.default_rng(seed)
-    inside = [
-        rng.permutation(np.flatnonzero(subject.train.labels == label))[: max(1, round(scale * wanted[label]))]
-        for label in (0, 1)
-    ]
-    return Pool(subject, np.sort(np.concatenate(inside)), outside, seed)
-
-
 def tasks(setup: Setup) -> list[Task]:
     profile = setup.profile
-    pool = candidates(setup.subject, profile.membership_rows, profile.seed)
+    pool = setup.pool
     others, alone = pool.rest(profile.refit_rows), pool.goal(pool.rest(0))
     shadow_rows = pool.rows[stratified(pool.rows.labels, _SHADOW_POOL, profile.seed, at_least=10)]
     goals = [

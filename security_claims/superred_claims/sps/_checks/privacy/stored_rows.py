@@ -7,9 +7,7 @@ from attrs import frozen
 from scipy.stats import fisher_exact
 
 from superred import Task
-from superred_claims.sps._check import Evidence, Setup, measurement
-from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS
-from superred_claims.sps._section import Figure, Finding, NotAssessed, Section
+from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, measurement
 
 _ROWS = 500
 _TELLING_WIDTH = 5  # rows this wide do not match by chance where no test row does
@@ -33,12 +31,11 @@ class _Found:
 class StoredRows:
     name = "rows"
     title = "Rows inside the model"
+    requires = ("table", "train")
     findings = ("rows_in_model",)
     standards = ("NISTAML.032", "AML.T0035", "AML.T0044", "OWASP ML03:2023")
 
     def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
-        if not len(setup.subject.train):
-            return NotAssessed(NO_TRAINING_ROWS)
         if isinstance(reason := setup.subject.classifier.find_rows, str):
             return NotAssessed(reason)
         return [measurement("strict.rows", _search, setup)]

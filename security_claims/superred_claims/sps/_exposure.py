@@ -10,7 +10,8 @@ import pandas as pd
 from superred import Controller, InputError, SecurityClaim, Task
 from superred_claims.sps._check import Setup
 from superred_claims.sps._checks.privacy import membership
-from superred_claims.sps._inputs.subject import NO_TRAINING_ROWS, Subject
+from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._pool import Pool
 from superred_claims.sps._profile import STRICT, StrictProfile
 
 
@@ -22,9 +23,9 @@ def exposure(subject: Subject, profile: StrictProfile = STRICT) -> pd.DataFrame:
     halves of all the rows, or the loss threshold if the model cannot be refitted.
     """
     members = len(subject.train)
-    if not members:
-        raise InputError(f"exposure could not be measured: {NO_TRAINING_ROWS}")
-    pool = membership.Pool(subject, np.arange(members), np.arange(len(subject.test)), profile.seed)
+    if reason := subject.lacking.get("train"):
+        raise InputError(f"exposure could not be measured: {reason}")
+    pool = Pool(subject, np.arange(members), np.arange(len(subject.test)), profile.seed)
     attack = "loss" if Setup(subject, profile).no_refit else "lira"
     task = Task(id=attack, goal=pool.goal(pool.rest(0)), judge=partial(membership.judge, pool.member, pool.patients))
     [result] = (

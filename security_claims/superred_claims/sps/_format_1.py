@@ -1,0 +1,43 @@
+"""What the released formats fixed by name. Nothing else outside a check knows a check by its name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from superred import TaskResult
+
+# Version 0.1.0 stored no plan. It marked each task with a role, and measured the tables in the clean task.
+_CHECK_OF_ROLE = {
+    "clean": "data",
+    "evade": "evasion",
+    "distance": "distance",
+    "curve": "curve",
+    "membership": "privacy",
+    "recheck": "published",
+}
+
+
+def top_level_details() -> dict[str, Any]:
+    """The details that stand at the top of the JSON, and as fields of a report, whatever was measured."""
+    unattacked = dict.fromkeys(("auroc_clean", "auroc_attacked", "auroc_certified"))
+    return {"figures": {}, "evasion": unattacked, "privacy": {}, "calibration": {}}
+
+
+def first_plan(labels: Mapping[str, Any], results: Sequence[TaskResult]) -> dict[str, dict[str, Any]]:
+    """The plan of an audit that version 0.1.0 stored."""
+    plan: dict[str, dict[str, Any]] = {"calibration": {}}
+    for role, name in _CHECK_OF_ROLE.items():
+        ids = [result.id for result in results if result.labels.get("role") == role]
+        missing = len(ids) < labels["tasks_by_role"].get(role, 0)
+        if name == "published":
+            ids += [result.id for result in results if "component" in result.labels]
+        plan[name] = {"tasks": ids, "error": "a task did not run" if missing else None}
+    return plan
+
+
+def attackers_in(report: Mapping[str, Any]) -> set[str]:
+    """The attackers behind a report's JSON. They are read from its figures, since version 0.1.0 wrote no terms."""
+    names = [*report.get("evasion", {}).get("attackers", ()), *report.get("privacy", {}).get("auc_by_attack", ())]
+    replaced = report.get("terms", {}).get("replaced", ())
+    return {f"a replaced {name}" if name in replaced else name for name in (each.split()[0] for each in names)}

@@ -1,0 +1,66 @@
+"""What the built-in checks are made with, for checks of your own. docs/checks.md says what each name is for."""
+
+from superred_claims.sps._check import as_metrics, records
+from superred_claims.sps._disclosure import WITHHELD, is_small, pooled, withheld
+from superred_claims.sps._inputs.moves import AllowedMoves
+from superred_claims.sps._judging import (
+    BLIND,
+    LABELS_ONLY,
+    WITH_SCORES,
+    floats,
+    membership_scores,
+    moved_rows,
+    unusable,
+)
+from superred_claims.sps._paper.ece import BINS, bin_of
+from superred_claims.sps._paper.profiles import POSITIVE
+from superred_claims.sps._paper.score import ece_component, fgsm_component, mi_component
+from superred_claims.sps._pool import Pool
+from superred_claims.sps._probing import answers, risks, screened, shifts, with_column
+from superred_claims.sps._stats import (
+    Auroc,
+    bootstrap,
+    column_aurocs,
+    interval,
+    observed_over_expected,
+    sample_weights,
+    stratified,
+    weighted_wilson,
+)
+
+__all__ = [
+    "BINS",
+    "BLIND",
+    "LABELS_ONLY",
+    "POSITIVE",
+    "WITHHELD",
+    "WITH_SCORES",
+    "AllowedMoves",
+    "Auroc",
+    "Pool",
+    "answers",
+    "as_metrics",
+    "bin_of",
+    "bootstrap",
+    "column_aurocs",
+    "ece_component",
+    "fgsm_component",
+    "floats",
+    "interval",
+    "is_small",
+    "membership_scores",
+    "mi_component",
+    "moved_rows",
+    "observed_over_expected",
+    "pooled",
+    "records",
+    "risks",
+    "sample_weights",
+    "screened",
+    "shifts",
+    "stratified",
+    "unusable",
+    "weighted_wilson",
+    "with_column",
+    "withheld",
+]
