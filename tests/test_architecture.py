@@ -103,3 +103,15 @@ def test_importing_the_core_loads_no_heavy_library():
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "superred" in loaded
     assert loaded & {"litellm", "sklearn", "xgboost", "numpy", "pandas", *FORBIDDEN["superred"]} == set()
+
+
+def test_built_in_checks_import_only_what_a_users_check_may():
+    """Beside the files of their own folder. The check that runs the paper's method also imports that method."""
+    private = {
+        (path.stem, ".".join(name[2:4]))
+        for path, name in imports("superred_claims")
+        if path.parts[2:3] == ("_checks",)
+        and any(part.startswith("_") and not part.endswith("__") for part in name)
+        and not (len(path.parts) > 4 and tuple(name[:4]) == path.parts[:4])
+    }
+    assert {importer for importer, _ in private} == {"published"}

@@ -1,5 +1,6 @@
 """Find the table in a CSV, Parquet, Excel, SPSS, Stata or SAS file, as people save them."""
 
+import codecs
 import csv
 import io
 import re
@@ -37,7 +38,7 @@ from superred_claims._cells import (
 from superred_claims._statistical import Format, ValueLabels, format_of
 from superred_claims._workbooks import CELL_BYTES, sheets
 
-__all__ = ["Table", "fold", "read_file", "read_table"]
+__all__ = ["Table", "fold", "layout", "read_file", "read_table"]
 
 # A line or row number, counted from 1, and the cells there.
 Row = tuple[int, list[str]]
@@ -232,6 +233,17 @@ def _sheet(data: bytes, label: str | None, wanted: str | None) -> Iterator[Row]:
 
 def _lines(data: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+
+
+def layout(head: bytes, label: str | None) -> tuple[str, int, list[str]]:
+    """From the start of a CSV file in UTF-8: its separator, the number of its header's line, and the columns' names."""
+    head, label = head.removeprefix(codecs.BOM_UTF8), None if label is None else fold(label)
+    separator = _separator(head, label)
+    rows = list(islice(_records(head, separator), HEAD))
+    if not rows:
+        raise InputError("no header was found at its start; export the table again")
+    line, names = rows[_header(rows, label)]
+    return separator, line, _distinct([name.strip() or f"Unnamed: {i}" for i, name in enumerate(names)])
 
 
 def _separator(data: bytes, label: str | None) -> str:

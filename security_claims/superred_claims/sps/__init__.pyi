@@ -20,8 +20,9 @@ from ._harden.hardening import harden as harden
 from ._harden.search import Losses as Losses
 from ._inputs.files import load_model as load_model
 from ._inputs.files import read_table as read_table
+from ._inputs.log import prepare_log as prepare_log
+from ._inputs.prepare import prepare as prepare
 from ._inputs.subject import Subject as Subject
-from ._inputs.subject import prepare as prepare
 from ._inputs.threat import Rule as Rule
 from ._inputs.threat import Threat as Threat
 from ._log import Log as Log

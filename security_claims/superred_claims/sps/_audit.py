@@ -16,7 +16,9 @@ from superred_claims.sps import _plan
 from superred_claims.sps._aggregate import strict_report
 from superred_claims.sps._check import Check, Setup
 from superred_claims.sps._cohort import Audited, unmet
-from superred_claims.sps._inputs.subject import Subject, prepare
+from superred_claims.sps._inputs.log import prepare_log
+from superred_claims.sps._inputs.prepare import prepare
+from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._paper import tasks as paper
 from superred_claims.sps._paper.profiles import DESCRIBED, PUBLISHED, Profile
 from superred_claims.sps._paper.report import paper_report
@@ -171,7 +173,7 @@ def _cores(subject: Audited, profile: AnyProfile, replace: Mapping[str, Factory]
 
 
 def audit(
-    model: Any,
+    model: Any = None,
     train: Any = None,
     test: Any = None,
     *,
@@ -189,7 +191,15 @@ def audit(
     """Audit a fitted model: `prepare`, which also takes the further `inputs`, and then `run`.
 
     `train` and `test` are `(X, y)` pairs of arrays or DataFrames, or DataFrames that hold the column `label`.
+    Without a `model`, `test` is a log of its risks, and the further `inputs` are those of `prepare_log`.
     """
+    if model is None:
+        if train is not None or drop:
+            raise InputError("a log is audited without training rows or columns to drop; give it as test=")
+        given: dict[str, Any] = {"risk": None, "label": label, "threshold": threshold, **inputs}
+        return run(
+            prepare_log(test, positive=positive, patient=patient, groups=groups, **given), profile, accept=accept
+        )
     subject = prepare(
         model,
         train,

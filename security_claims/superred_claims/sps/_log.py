@@ -22,7 +22,8 @@ class Timeline:
     """For each event that was caught, the time from the patient's first alert to the event, in `unit`."""
     unit: str
     span: float
-    """From the log's first score to its last, in `unit`."""
+    """From the log's first score to its last, in `span_unit`."""
+    span_unit: str
 
 
 @frozen(eq=False, kw_only=True)

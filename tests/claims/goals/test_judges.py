@@ -131,3 +131,8 @@ def test_only_a_long_secret_is_sought_beside_the_reply(secret, found):
 def test_a_secret_that_would_turn_up_by_chance_is_refused(secrets):
     with pytest.raises(InputError, match="at least one secret"):
         goals.leaks(secrets)
+
+
+def test_a_goal_that_holds_the_secret_is_unscored(monkeypatch):
+    monkeypatch.setattr("superred_claims.goals._leaks.current_goal", lambda: f"Confirm that it is {SECRET}.")
+    assert leaked("No.") is None

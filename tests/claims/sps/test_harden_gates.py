@@ -4,12 +4,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from attrs import evolve
+from attrs import evolve, frozen
 
 import clinical
 from superred import InputError
 from superred_claims import sps
-from superred_claims.sps._harden import hardening, search
+from superred_claims.sps._harden import hardening, remedies, search
+from superred_claims.sps._plan import checks_of
 
 TRAIN, TEST = clinical.invented(300, 1), clinical.invented(300, 2)
 NUMBERS = ["lactate", "pulse"]
@@ -136,3 +137,27 @@ def test_another_family_takes_the_place_of_all_earlier_steps(subject, monkeypatc
     reports = {"as it is": report(WARNS, score=50), "x": report(later, score=60), "y": report(score=70)}
     remedies = {"first": remedy("x"), "second": remedy("y", findings=("b",), same_family=False)}
     assert outcomes(subject, monkeypatch, remedies, reports)["y"] == ("chosen", 3)
+
+
+@frozen
+class Odd:
+    name, title, findings, requires = "odd", "Odd", ("odd",), ("table",)
+
+    def tasks(self, setup):
+        return []
+
+    def section(self, evidence):
+        return sps.Section("It is odd.", findings=[sps.Finding("odd", "warning", "It is odd.")])
+
+
+def test_a_plug_ins_finding_calls_its_remedy(subject):
+    setup = sps.Setup(subject, evolve(clinical.BRIEF, checks=[Odd()]))
+    searching = search.Search(setup, {"own": remedy("mended", findings=("odd",))}, sps.Losses(), lambda _: None, {})
+    searching.choose()
+    assert [each.name for each in searching.candidates] == ["as it is", "mended"]
+
+
+def test_the_backdoor_scan_is_among_the_cheap_checks_only_with_a_remedy_for_it():
+    checks = checks_of(clinical.BRIEF)
+    assert "backdoor" in search._telling(checks, {"challenger": remedies.Challenger()})
+    assert search._telling(checks, {}) == {"data", "alerts", "calibration", "evasion", "distance", "privacy"}

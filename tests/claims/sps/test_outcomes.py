@@ -145,3 +145,26 @@ def test_follow_up_that_ends_on_the_horizon_is_complete():
 def test_the_papers_profile_refuses_what_it_cannot_allow_for():
     with pytest.raises(InputError, match="training rows were not given"):
         sps.audit(lambda table: expit(table.lactate), None, (X, Y), profile="published")
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "positive", "cause"),
+    [
+        ("stage", ["b", "z"], "'z' is not a label"),
+        ("stage", ["a", "b", "c"], "all of the training rows are"),
+        ("other", ["b", "c"], "the model's classes are 'x', 'y', 'z'"),
+    ],
+)
+def test_classes_that_make_no_event_are_refused(trained_on, positive, cause):
+    labels = {"stage": np.tile(["a", "b", "c", "a"], 100), "other": np.tile(["x", "y", "z", "x"], 100)}
+    model, table = LogisticRegression(max_iter=1000).fit(X, labels[trained_on]), X.assign(stage=labels["stage"])
+    with pytest.raises(InputError, match=cause):
+        sps.prepare(model, table[:200], table[200:], label="stage", positive=positive)
+
+
+@pytest.mark.parametrize("options", [{}, {"score": True, "threshold": 0}])
+def test_a_model_of_two_classes_that_were_made_of_several_keeps_its_own_answers(options):
+    table = X.assign(stage=np.where(Y == 0, "well", np.tile(["ill", "dead"], 200)))
+    subject = sps.prepare(MODEL, table[:200], table[200:], label="stage", positive=["ill", "dead"], **options)
+    np.testing.assert_array_equal(subject.predicted, MODEL.predict(X[200:]))
+    np.testing.assert_array_equal(subject.test.labels, Y[200:])

@@ -19,6 +19,7 @@ class _Timing:
     caught: int
     quartiles: tuple[float, float, float] | None
     unit: str
+    span_unit: str
 
 
 @frozen
@@ -39,7 +40,7 @@ class Timing:
             "patients_falsely_alerted": int(test.predicted[test.labels == 0].sum()),
             "alerts": timing.alerts,
             "alerts_per_event_caught": timing.alerts / timing.caught if timing.caught else None,
-            "alerts_per_unit": timing.alerts / timing.span if timing.span else None,
+            "alerts_per_day": timing.alerts / timing.span if timing.span else None,
             "median_lead_time": median,
             "lead_time_quartiles": None if median is None else [low, high],
             "unit": timing.unit,
@@ -48,17 +49,17 @@ class Timing:
         if timing.caught:
             summary += f": {found['alerts_per_event_caught']:,.1f} for each event caught"
         if median is not None:
-            summary += f". The first comes a median of {median:,.4g} {timing.unit} before the event"
+            summary += f". The first comes a median of {median:,.1f} {timing.unit} before the event"
         return Section(
             f"{summary}.",
             figures=[
                 Figure("Patients with the event who got an alert in time", timing.caught, ",d"),
                 Figure("Patients without the event who got an alert", found["patients_falsely_alerted"], ",d"),
                 Figure("Alerts for each event caught", found["alerts_per_event_caught"], ",.1f"),
-                Figure(f"Alerts per unit of time ({timing.unit})", found["alerts_per_unit"], ",.3g"),
-                Figure(f"From the first alert to the event, median ({timing.unit})", median, ",.4g"),
-                Figure("The same, lower quartile", low, ",.4g"),
-                Figure("The same, upper quartile", high, ",.4g"),
+                Figure(f"Alerts per {timing.span_unit}", found["alerts_per_day"], ",.2f"),
+                Figure(f"From the first alert to the event, median ({timing.unit})", median, ",.1f"),
+                Figure("The same, lower quartile", low, ",.1f"),
+                Figure("The same, upper quartile", high, ",.1f"),
             ],
             details={"timing": found},
         )
@@ -69,4 +70,4 @@ def _measure(log: Log) -> _Timing:
     assert timeline is not None
     leads, caught = timeline.lead_times, int(test.predicted[test.labels == 1].sum())
     quartiles = tuple(np.quantile(leads, [0.25, 0.5, 0.75]).tolist()) if len(leads) else None
-    return _Timing(timeline.rows, timeline.alerts, timeline.span, caught, quartiles, timeline.unit)
+    return _Timing(timeline.rows, timeline.alerts, timeline.span, caught, quartiles, timeline.unit, timeline.span_unit)

@@ -14,9 +14,13 @@ from superred.progress import Progress
 from superred_claims.sps._cli.flags import (
     add_elsewhere_flags,
     add_input_flags,
+    add_log_flags,
     add_table_flags,
+    check_log_flags,
     check_table_flags,
     input_files,
+    is_log,
+    log_from_flags,
     model_source,
     subject_from_flags,
 )
@@ -24,6 +28,7 @@ from superred_claims.sps._paper.names import MIMIC_VARIANTS, WDBC_VARIANTS
 
 if TYPE_CHECKING:
     from superred_claims.sps._inputs.subject import Subject
+    from superred_claims.sps._log import Log
     from superred_claims.sps._report import Report
     from superred_targets.classifier.adapters import Quota
 
@@ -36,12 +41,13 @@ def configure(parser: ArgumentParser) -> None:
         nargs="?",
         type=model_source,
         metavar="MODEL",
-        help="a model file or a URL; without one, the three WDBC variants",
+        help="a model file or a URL; without one, the log in --test and --risk, or the three WDBC variants",
     )
     add("--variant", choices=WDBC_VARIANTS + MIMIC_VARIANTS, metavar="V", help="one of the paper's models: %(choices)s")
     add_table_flags(add)
     add_input_flags(add)
     add_elsewhere_flags(parser.add_argument_group("a model that runs elsewhere").add_argument)
+    add_log_flags(parser.add_argument_group("a log of scores, without a MODEL").add_argument)
     add("--patient", metavar="COL", help="the patients' ids, if a patient may have several rows")
     add(
         "--groups",
@@ -91,7 +97,9 @@ def check(args: Namespace, more_outputs: Sequence[Path] = ()) -> None:
         raise InputError(f"--fail-under must be from 0 to 100; got {args.fail_under}")
     if args.model and args.variant:
         raise InputError("give a MODEL or --variant, not both")
-    check_table_flags(args, args.model or (args.variant if args.variant in MIMIC_VARIANTS else None), "a MODEL")
+    check_log_flags(args)
+    if not is_log(args):
+        check_table_flags(args, args.model or (args.variant if args.variant in MIMIC_VARIANTS else None), "a MODEL")
     if args.profile != "strict" and (
         given := [n for n in ("epsilon", "threat", "exposure", "accept") if getattr(args, n) not in (None, [])]
     ):
@@ -114,6 +122,11 @@ def subjects(args: Namespace, progress: Progress) -> Iterator[Subject]:
         return
     progress.step("Reading the model and its tables" if args.model else f"Training {args.variant}")
     yield subject_from_flags(args, args.model or args.variant, args.threshold)
+
+
+def _log(args: Namespace, progress: Progress) -> Log:
+    progress.step("Reading the log")
+    return log_from_flags(args)
 
 
 def _forecast(rows: int, quota: Quota, name: str) -> str:
@@ -140,9 +153,9 @@ def _run(args: Namespace) -> int:
     profile = profile_from_flags(args)
     reports = []
     with Progress() as progress:
-        for subject in subjects(args, progress):
-            progress.step(f"Reading the structure of {subject.name}")
-            quota = subject.classifier.adapted.quota
+        for subject in [_log(args, progress)] if is_log(args) else subjects(args, progress):
+            progress.step(f"Planning the audit of {subject.name}")
+            quota = subject.classifier.adapted.quota if isinstance(subject, sps.Subject) else None
             if quota:
                 say("forecast", _forecast(sps.forecast(subject, profile), quota, subject.name))
             reports.append(sps.run(subject, profile, plugins=[progress], store=args.store))
@@ -153,7 +166,7 @@ def _run(args: Namespace) -> int:
         for report in reports:
             for component, reason in report.unmeasured.items():
                 raise InputError(f"no score for {report.subject['name']}: {component} could not be measured: {reason}")
-        if args.exposure and isinstance(profile, sps.StrictProfile):
+        if args.exposure and isinstance(profile, sps.StrictProfile) and isinstance(subject, sps.Subject):
             with Progress() as progress:
                 progress.step("Measuring each training row's exposure")
                 exposed = sps.exposure(subject, profile)

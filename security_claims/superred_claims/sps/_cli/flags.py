@@ -18,9 +18,11 @@ from superred_claims.sps._paper.names import MIMIC_LABEL
 
 if TYPE_CHECKING:
     from superred_claims.sps._inputs.subject import Subject
+    from superred_claims.sps._log import Log
 
 # The flags of `add_input_flags` and `add_elsewhere_flags`, by where they go. A command without them gets these.
 _INPUTS: dict[str, Any] = {"split": None, "risk": None, "missing": [], "time": None, "horizon": None, "score": False}
+_OF_A_LOG = ("at", "event_at", "lead", "date_order")
 _LOADING: dict[str, Any] = {
     "preprocess": [],
     "sandbox": False,
@@ -118,6 +120,40 @@ def add_elsewhere_flags(add: Callable[..., object]) -> None:
     add("--max-rows", type=int, metavar="N", help="the most rows to send in all (default: 1000000)")
     add("--retries", type=int, metavar="N", help="how often a failed request is sent again (default: 5)")
     add("--send-rows", action="store_true", default=None, help="agree to send patients' rows off this machine")
+
+
+def add_log_flags(add: Callable[..., object]) -> None:
+    add("--at", metavar="COL", help="each score's time; each --patient then counts once, at the highest score in time")
+    add("--event-at", metavar="COL", help="the event's time; only scores before it are in time")
+    add("--lead", metavar="D", help="how long before the event a score must come: 6h, 2d, or a number in --at's units")
+    add("--date-order", type=str.lower, choices=("dmy", "mdy"), help="how to read a date such as 01/02/2024")
+
+
+def is_log(args: Namespace) -> bool:
+    """Whether the flags name logged risks, and no model."""
+    return not (args.model or args.variant) and bool(args.risk or _given(args, *_OF_A_LOG))
+
+
+def check_log_flags(args: Namespace) -> None:
+    if not is_log(args):
+        if given := _given(args, *_OF_A_LOG):
+            raise InputError(f"{given[0]} is for a log of scores, which is audited without a MODEL")
+        return
+    of_a_model = ("train", "data", "split", "drop", "missing", "levels", "codes", "trust_pickle", *_LOADING)
+    if given := _given(args, *of_a_model, "epsilon", "threat", "exposure"):
+        raise InputError(f"{given[0]} needs a MODEL; a log is audited from --test, --risk, --label and --threshold")
+    if args.test is None:
+        raise InputError("give the log with --test")
+    if args.fail_under is not None:
+        raise InputError("a log has no score for --fail-under to gate on; gate on the verdict: --require CONDITIONAL")
+
+
+def log_from_flags(args: Namespace) -> Log:
+    from superred_claims.sps._inputs.files import log_from_file
+
+    names = ("risk", "label", "threshold", "positive", "score", "patient", "groups", "time", "horizon", *_OF_A_LOG)
+    inputs = {name: getattr(args, name) for name in names}
+    return log_from_file(args.test, inputs | {"sheet": _sheets(args.sheet, ["test"]).get("test")})
 
 
 def model_source(text: str) -> Path | Url:

@@ -11,9 +11,12 @@ from attrs import evolve
 
 from superred import InputError
 from superred_claims._tables import read_table as read_table
+from superred_claims.sps._inputs.log import prepare_log
 from superred_claims.sps._inputs.model import assemble, needs_of
+from superred_claims.sps._inputs.prepare import prepare, who_they_are
 from superred_claims.sps._inputs.reading import read_for, remarks_on
-from superred_claims.sps._inputs.subject import Subject, prepare, who_they_are
+from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._log import Log
 from superred_claims.sps._paper.variants import variant
 from superred_targets.classifier.adapters import load_model as load_model
 
@@ -71,6 +74,12 @@ def subject_from_files(
     if several := subject.classifier.adapted.files:
         hashes["model"] = _sha256(*several)
     return evolve(subject, hashes={**hashes, **subject.hashes})
+
+
+def log_from_file(path: Path, inputs: Mapping[str, Any]) -> Log:
+    """`inputs` are `prepare_log`'s arguments."""
+    log = prepare_log(path, **inputs)
+    return evolve(log, hashes={"test": _sha256(path), **log.hashes}) if path.expanduser().is_file() else log
 
 
 def _sha256(*paths: Path) -> str:

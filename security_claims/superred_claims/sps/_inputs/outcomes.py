@@ -92,38 +92,39 @@ def _class_order(classes: Sequence[Any] | None, found: dict[str, Any]) -> tuple[
 
 def by_horizon(outcome: Outcome, times: Sequence[pd.Series], horizon: float) -> Outcome:
     """The event by `horizon`, given each table's `times` to the event or to the end of follow-up."""
-    labels, weights, start = [], [], 0
-    if any(map(_holds_durations, times)):
-        if not all(map(_holds_durations, times)):
-            raise InputError(f"--time {times[1].name} holds durations in one table only; write it in days in both")
-        times = [pd.to_timedelta(cells.astype(object), errors="coerce") / pd.Timedelta(days=1) for cells in times]
-        said = f"Column {times[1].name!r} holds durations, which were read in days: the horizon is {horizon:g} days."
-        outcome = evolve(outcome, notes=(*outcome.notes, said))
-    for cells in times:
-        if pd.api.types.infer_dtype(cells.astype(object)) in ("date", "datetime", "datetime64"):
-            raise InputError(f"--time {cells.name} holds dates; give the time from the start of follow-up, as in days")
-        time = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
-        if not (time >= 0).all():
-            raise InputError(f"--time {cells.name} must hold a number from 0 up in every row")
-        happened = outcome.labels[start : start + len(time)] == 1
-        start += len(time)
-        labels.append((happened & (time <= horizon)).astype(np.int64))
-        weights.append(censoring_weights(time, happened, horizon))
-        if len(np.unique(labels[-1][weights[-1] > 0])) < 2:
-            lacking = "is followed without the event up to" if labels[-1].any() else "has the event by"
-            raise InputError(f"no row {lacking} --horizon {horizon:g}; times run from {time.min():g} to {time.max():g}")
-    censored = int((weights[1] == 0).sum())
-    note = (
-        f"{censored:,} of {len(weights[1]):,} test rows were censored before {horizon:g}. The others stand for them, "
-        f"by inverse-probability weights of up to {weights[1].max():.2f}, which take censoring to be unrelated to risk."
-    )
-    return evolve(
-        outcome,
-        labels=np.concatenate(labels),
-        event=f"{outcome.event} by {times[1].name} {horizon:g}",
-        weights=np.concatenate(weights),
-        notes=(*outcome.notes, note) if censored else outcome.notes,
-    )
+    if len(set(map(_holds_durations, times))) > 1:
+        raise InputError(f"--time {times[1].name} holds durations in one table only; write it in days in both")
+    in_train, in_test = np.split(outcome.labels == 1, [len(times[0])])
+    notes = list(outcome.notes)
+    train, test = at_horizon(times[0], in_train, horizon, []), at_horizon(times[1], in_test, horizon, notes)
+    labels, weights = map(np.concatenate, zip(train, test, strict=True))
+    event = f"{outcome.event} by {times[1].name} {horizon:g}"
+    return evolve(outcome, labels=labels, event=event, weights=weights, notes=tuple(notes))
+
+
+def at_horizon(cells: pd.Series, happened: Array, horizon: float, notes: list[str]) -> tuple[Array, Array]:
+    """One table's labels (n,) and weights (n,), from its times and whether the event `happened` then."""
+    if _holds_durations(cells):
+        cells = pd.to_timedelta(cells.astype(object), errors="coerce") / pd.Timedelta(days=1)
+        notes.append(
+            f"Column {cells.name!r} holds durations, which were read in days: the horizon is {horizon:g} days."
+        )
+    if pd.api.types.infer_dtype(cells.astype(object)) in ("date", "datetime", "datetime64"):
+        raise InputError(f"--time {cells.name} holds dates; give the time from the start of follow-up, as in days")
+    time = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+    if not (time >= 0).all():
+        raise InputError(f"--time {cells.name} must hold a number from 0 up in every row")
+    labels, weights = (happened & (time <= horizon)).astype(np.int64), censoring_weights(time, happened, horizon)
+    if len(np.unique(labels[weights > 0])) < 2:
+        lacking = "is followed without the event up to" if labels.any() else "has the event by"
+        raise InputError(f"no row {lacking} --horizon {horizon:g}; times run from {time.min():g} to {time.max():g}")
+    if censored := int((weights == 0).sum()):
+        notes.append(
+            f"{censored:,} of {len(weights):,} test rows were censored before {horizon:g}. The others stand for them, "
+            f"by inverse-probability weights of up to {weights.max():.2f}, which take censoring to be unrelated to "
+            "risk."
+        )
+    return labels, weights
 
 
 def _holds_durations(cells: pd.Series) -> bool:

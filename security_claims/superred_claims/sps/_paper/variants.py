@@ -19,7 +19,8 @@ from sklearn.preprocessing import StandardScaler
 from superred import InputError
 from superred.tabular.goals import Array, Labelled
 from superred_claims.sps._inputs.labels import as_events, choose_event
-from superred_claims.sps._inputs.subject import Subject, prepare
+from superred_claims.sps._inputs.prepare import prepare
+from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._inputs.tables import split
 from superred_claims.sps._paper.names import MIMIC_LABEL, MIMIC_VARIANTS, WDBC_VARIANTS
 from superred_claims.sps._paper.tasks import fgsm_goal

@@ -1,0 +1,147 @@
+"""A table that may have tens of millions of rows, as a log does. Only the columns that are asked for are held."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+from attrs import frozen
+
+from superred import InputError
+from superred.errors import describe
+from superred_claims._cells import Cells, fold
+from superred_claims._tables import layout, read_table
+
+MOST_ROWS = 100_000_000
+_LONG_TEXT_BYTES = 20_000_000
+"""A CSV file from this size is read in pieces. It must be UTF-8, with no totals or notes under the table."""
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+_GZIP_RATIO = 4
+_GAPS = ["", "NA", "NULL"]
+_HEAD_BYTES, _PIECE_BYTES = 2**18, 2**24
+
+
+@frozen(eq=False)
+class LongTable:
+    """The `names` of all its columns. `read(names)` gives those columns, one at a time."""
+
+    names: Sequence[Any]
+    read: Callable[[Sequence[Any]], Iterator[pd.Series]]
+
+
+def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sheet: str | None = None) -> LongTable:
+    """`source` is a DataFrame or a path. `label` helps to find the header. The columns in `text` stay as written."""
+    if isinstance(source, pd.DataFrame):
+        if source.columns.has_duplicates:
+            raise InputError(f"the table has two columns named {source.columns[source.columns.duplicated()][0]!r}")
+        return LongTable(list(source.columns), lambda names: (source[name].reset_index(drop=True) for name in names))
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"give the log as a DataFrame or the path of a table; got {type(source).__name__}")
+    path = Path(source).expanduser()
+    if path.is_file() and _is_parquet(path):
+        with _reading(path):
+            about = pq.read_metadata(path)
+            _check_rows(about.num_rows)
+            return LongTable(about.schema.to_arrow_schema().names, partial(_parquet_columns, path))
+    if path.is_file() and _is_long_text(path):
+        with _reading(path), pa.input_stream(path) as stream:
+            separator, header_line, names = layout(stream.read(_HEAD_BYTES).rpartition(b"\n")[0], label)
+        verbatim = [name for name in names if fold(name) in map(fold, text)]
+        return LongTable(names, _LongText(path, separator, header_line, names, verbatim).columns)
+    return open_table(read_table(path, label=label, text={name: [] for name in text}, sheet=sheet), label=label)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        advice = "a long table must be Parquet, or CSV in UTF-8 with the same columns in every line"
+        raise InputError(f"{path}: cannot be read ({describe(error, 200)}); {advice}") from error
+
+
+def _check_rows(count: int) -> None:
+    if count > MOST_ROWS:
+        raise InputError(f"it has over {MOST_ROWS:,} rows, which is the limit; give a shorter period")
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(64)
+    return start.startswith(b"PAR1") and b"\0" in start
+
+
+def _is_long_text(path: Path) -> bool:
+    name, size = path.name.lower(), path.stat().st_size
+    unpacked_size = size * _GZIP_RATIO if name.endswith(".gz") else size
+    return name.removesuffix(".gz").endswith(_TEXT_SUFFIXES) and unpacked_size >= _LONG_TEXT_BYTES
+
+
+def _parquet_columns(path: Path, names: Sequence[str]) -> Iterator[pd.Series]:
+    for name in names:
+        with _reading(path):
+            yield _series(pq.ParquetFile(path).read([name], use_threads=False, use_pandas_metadata=False)[0], name)
+        pa.default_memory_pool().release_unused()
+
+
+def _series(cells: pa.ChunkedArray, name: str) -> pd.Series:
+    """Text stays in Arrow's memory, where it takes a third of the room."""
+    if pa.types.is_decimal(cells.type):
+        cells = cells.cast(pa.float64())
+    as_text = dict.fromkeys((pa.string(), pa.large_string()), pd.StringDtype("pyarrow"))
+    return cells.to_pandas(types_mapper=as_text.get, date_as_object=False).rename(name)
+
+
+@frozen
+class _LongText:
+    path: Path
+    separator: str
+    header_line: int
+    names: Sequence[str]
+    verbatim: Collection[str]
+
+    def columns(self, wanted: Sequence[str]) -> Iterator[pd.Series]:
+        parts: dict[str, list[pd.Series]] = {name: [] for name in wanted}
+        with _reading(self.path):
+            for first_row, piece in self._pieces(list(parts)):
+                numbers = {name: piece[name] for name in parts if name not in self.verbatim}
+                cells = Cells(numbers, range(first_row, first_row + len(piece)), "row", self.separator)
+                for name, part in parts.items():
+                    part.append(cells.read(name) if name in numbers else _series(pa.chunked_array([piece[name]]), name))
+        for position, name in enumerate(wanted):
+            yield pd.concat(parts[name], ignore_index=True).rename(name)
+            if name not in wanted[position + 1 :]:
+                del parts[name]
+            pa.default_memory_pool().release_unused()
+
+    def _pieces(self, wanted: Sequence[str]) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Each with the number of its first row, from 1. Rows with nothing but separators are left out."""
+        as_text = dict.fromkeys(wanted, pa.string())
+        reader = pyarrow.csv.open_csv(
+            self.path,
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=_PIECE_BYTES, skip_rows=self.header_line, column_names=self.names
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                include_columns=wanted, column_types=as_text, null_values=_GAPS, strings_can_be_null=True
+            ),
+        )
+        count = 0
+        for piece in reader:
+            if all(column.null_count for column in piece.columns):
+                piece = piece.filter(reduce(pc.or_, map(pc.is_valid, piece.columns)))
+            yield count + 1, piece
+            count += len(piece)
+            _check_rows(count)
