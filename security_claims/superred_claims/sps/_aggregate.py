@@ -67,7 +67,7 @@ def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> Stri
             "sps": whole.interval if whole else None,
             **{name: interval(parts[name].draws, parts[name].value) if name in parts else None for name in COMPONENTS},
         },
-        verdict=INCONCLUSIVE if unmeasured else _verdict.verdict(score, findings, conditions),
+        verdict=INCONCLUSIVE if unmeasured else _verdict.verdict(score, findings),
         conditions=conditions,
         terms=terms(profile, checks.values(), test, entries, results, replaced_attackers(results)),
         findings=tuple(findings),

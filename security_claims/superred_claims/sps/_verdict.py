@@ -99,10 +99,10 @@ def _shown(value: float) -> str:
     return f"{value:.2f}" if rounds_up else f"{value:.1f}"
 
 
-def verdict(score: Score | None, findings: Sequence[Finding], conditions: Sequence[Condition]) -> str:
+def verdict(score: Score | None, findings: Sequence[Finding]) -> str:
     """Of an audit that was completed."""
     if any(finding.rules_out and not finding.accepted for finding in findings):
         return NOT_RECOMMENDED
     if score is None:
         return CONDITIONAL
-    return verdict_of(min(score.value, CONDITIONAL_FROM) if conditions else score.value)
+    return verdict_of(min(score.value, CONDITIONAL_FROM) if conditions(score, findings, {}) else score.value)

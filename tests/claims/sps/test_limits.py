@@ -76,7 +76,7 @@ def attack(test, risk, **changes):
 
 def guess(count, auroc, attack="loss"):
     member, scores = ranked(count, auroc)
-    return {"attack": attack, "member": member == 1, "scores": scores}
+    return {"attack": attack, "member": member == 1, "scores": scores, "patients": np.arange(2 * count)}
 
 
 # The score and the verdict
@@ -222,6 +222,7 @@ def groups(*parts, attacked=None, guesses=(), inside=None, copies=1):
     test = predictions(labels, np.concatenate([np.full(p[0], p[3]) for p in parts]), predicted=alerts.astype(int))
     names, own = ["a", *(f"a{copy}" for copy in range(1, copies))], np.arange(len(labels)) < parts[0][0]
     members = {"test": dict.fromkeys(names, own), "candidates": dict.fromkeys(names, inside)}
+    members["columns"] = {name: [name] for name in names}
     attacks = [] if attacked is None else [attack(test, test.risk, wrong=np.arange(len(labels)) < attacked)]
     return section("subgroups", members, test=test, evasion=attacks, privacy=guesses)
 
@@ -256,6 +257,7 @@ def test_a_group_may_fare_worse_only_under_attack_or_in_privacy():
     assert "missed under attack 0.50 against 0.20" in groups(REST, REST, attacked=100).findings[0].message
     exposed, others = guess(200, 0.8), guess(200, 0.5)
     both = exposed | {key: np.concatenate([exposed[key], others[key]]) for key in ("member", "scores")}
+    both["patients"] = np.arange(800)
     [found] = groups(REST, REST, guesses=[both], inside=np.arange(800) < 400).findings
     assert "membership AUC 0.80 against 0.50" in found.message
 

@@ -162,7 +162,7 @@ def test_classes_that_make_no_event_are_refused(trained_on, positive, cause):
         sps.prepare(model, table[:200], table[200:], label="stage", positive=positive)
 
 
-@pytest.mark.parametrize("options", [{}, {"score": True, "threshold": 0}])
+@pytest.mark.parametrize("options", [{}, {"score": True, "threshold": 0.5}])
 def test_a_model_of_two_classes_that_were_made_of_several_keeps_its_own_answers(options):
     table = X.assign(stage=np.where(Y == 0, "well", np.tile(["ill", "dead"], 200)))
     subject = sps.prepare(MODEL, table[:200], table[200:], label="stage", positive=["ill", "dead"], **options)

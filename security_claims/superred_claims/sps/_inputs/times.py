@@ -151,7 +151,8 @@ def _numbers(name: str, values: Array) -> Times:
     if np.isnan(values).all():
         return Times(name, values, None)
     if np.nanmin(values) >= _EARLIEST_DIGITS and np.nanmax(values) <= _LATEST_DIGITS:  # such as 20240131
-        dates = pd.to_datetime(pd.Series(values, name=name), format="%Y%m%d", errors="coerce")
+        digits = pd.Series(values, name=name).round().astype("Int64").astype(pd.StringDtype("pyarrow"))
+        dates = pd.to_datetime(digits, format="%Y%m%d", errors="coerce")
         if dates.count() == np.count_nonzero(values % 1 == 0) == np.count_nonzero(~np.isnan(values)):
             return _typed(dates)
     return Times(name, values, "numbers")
