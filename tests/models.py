@@ -174,6 +174,16 @@ row(
 )
 row("xgboost weights", xgboost_booster, "binary:logistic", matrix={"weight": START + 3})
 row("xgboost subsample", xgboost_booster, "binary:logistic", settings={"subsample": 0.7})
+BALANCED = {"scale_pos_weight": 1.7, "subsample": 0.8}
+row("xgboost class weight", xgboost_booster, "binary:logistic", settings=BALANCED)
+row(
+    "xgboost class weight, base_margin",
+    xgboost_booster,
+    "binary:logistic",
+    settings=BALANCED,
+    matrix={"base_margin": START - 1},
+    said="base_margin",
+)
 row("xgboost base_margin", xgboost_booster, "binary:logistic", matrix={"base_margin": START}, said="base_margin")
 row("xgboost exposure", xgboost_booster, "count:poisson", matrix={"base_margin": START}, said="base_m", options=SCORE)
 
@@ -236,6 +246,7 @@ for name in ("regression", "regression_l1", "huber", "fair", "poisson", "quantil
 row("lightgbm cross_entropy_lambda", lightgbm_booster, "cross_entropy_lambda", refused="cross_entropy_lambda")
 row("lightgbm lambdarank", lightgbm_booster, "lambdarank", data={"group": [len(Y)]}, options=SCORE)
 row("lightgbm multiclass", lightgbm_booster, "multiclass", settings={"num_class": 2})
+row("lightgbm multiclassova", lightgbm_booster, "multiclassova", settings={"num_class": 2})
 row("lightgbm init_score", lightgbm_booster, "binary", data={"init_score": START}, said="init_score")
 
 
@@ -285,6 +296,9 @@ def catboost_other(kind, table):
         model[-1].set_probability_threshold(0.3)
         gives = model.predict_proba(table)[:, 1]
         return Case(model=model, gives=gives, decides=gives > 0.3)
+    if kind == "bare Poisson":  # its file gives the count, like a regressor's
+        model = import_module("catboost").CatBoost(catboost_model("Regressor", "Poisson").get_params()).fit(table, DAYS)
+        return Case(model=model, gives=model.predict(table), options=SCORE, said="its logarithm")
     if kind == "embedding":
         table = table.assign(vector=list(table.to_numpy()))
         model = catboost_model("Classifier", "Logloss", embedding_features=["vector"]).fit(table, Y)
@@ -293,7 +307,7 @@ def catboost_other(kind, table):
 
 
 NOTE = pd.Series(np.where(GRADE > 1, "septic shock noted", "pale and cold"))
-for name in ("Logloss", "CrossEntropy", "MultiClass"):
+for name in ("Logloss", "CrossEntropy", "MultiClass", "Focal:focal_alpha=0.5;focal_gamma=2"):
     row(f"catboost {name}", catboost_classifier, name)
 row("catboost threshold", catboost_classifier, "Logloss", threshold=0.2)
 row("catboost categories", catboost_classifier, "Logloss", also={"grade": GRADE + 0}, cat_features=["grade"])
@@ -314,7 +328,7 @@ row("catboost RMSE, as a risk", catboost_regressor, "RMSE", options={}, refused=
 row("catboost RMSEWithUncertainty", catboost_regressor, "RMSEWithUncertainty", said="uncertainty")
 row("catboost MultiRMSE", catboost_regressor, "MultiRMSE", labels=TWO, refused="--model-output")
 row("catboost MultiQuantile", catboost_regressor, "MultiQuantile:alpha=0.1,0.9", refused="--model-output")
-for name in ("threshold in a pipeline", "embedding", "MultiLogloss"):
+for name in ("threshold in a pipeline", "bare Poisson", "embedding", "MultiLogloss"):
     row(f"catboost {name}", catboost_other, name)
 
 

@@ -64,15 +64,16 @@ def test_a_threshold_is_kept_though_no_row_lies_between_it_and_a_half(kind):
 
 
 @pytest.mark.parametrize("method", ["hist", "exact"])
-@pytest.mark.parametrize("trained_on", ["sparse", "array", "frame"])
+@pytest.mark.parametrize("trained_on", ["sparse", "sparse, typed", "array", "frame"])
 def test_xgboost_behind_a_sparse_encoder_gets_the_cells_that_it_was_trained_on(trained_on, method, tmp_path):
     table, labels = NUMBERS.assign(ward=WARD.ward), Y | (WARD.ward == "icu")
     encoder = make_column_transformer((OneHotEncoder(), ["ward"]), remainder="passthrough", sparse_threshold=1).fit(
         table
     )
     names, made = list(encoder.get_feature_names_out()), encoder.transform(table)
-    cells = {"sparse": made, "array": made.toarray(), "frame": pd.DataFrame(made.toarray(), columns=names)}[trained_on]
-    data = xgboost.DMatrix(cells, labels, feature_names=names)
+    cells = {"array": made.toarray(), "frame": pd.DataFrame(made.toarray(), columns=names)}.get(trained_on, made)
+    types = ["float"] * len(names) if "typed" in trained_on else None
+    data = xgboost.DMatrix(cells, labels, feature_names=names, feature_types=types)
     booster = xgboost.train({"objective": "binary:logistic", "tree_method": method}, data, 5)
     as_pickle(booster, tmp_path / "m")
     as_pickle(encoder, tmp_path / "e")
@@ -174,6 +175,7 @@ def test_a_format_that_is_not_read_is_named_with_a_way_that_works(write, said, w
         prepared(tmp_path / "m", **where)
 
 
+@pytest.mark.slow
 def test_the_version_is_blamed_only_if_it_differs(tmp_path):
     as_pickle(LogisticRegression().fit(NUMBERS, Y), tmp_path / "m")
     (tmp_path / "s").write_bytes(pickle.dumps({"scaler": StandardScaler().fit(NUMBERS)}))
@@ -190,6 +192,7 @@ class Greedy:
         return np.empty, (5 * 2**30, "u1")  # address space, none of which is touched
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_the_sandbox_has_a_cap_on_memory_that_can_be_raised(tmp_path):
     as_pickle(Greedy(), tmp_path / "m")

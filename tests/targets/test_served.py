@@ -282,6 +282,7 @@ def test_no_answer_is_handed_on_once_known_rows_get_other_ones(fault, batch):
     assert max(sizes(server)) <= batch
 
 
+@pytest.mark.slow
 def test_a_service_that_degrades_midway_has_no_score_and_leaves_nothing_wrong_in_the_store(tmp_path):
     def audit(bad_requests, **store):
         server.script = degrading("a constant", bad_requests)

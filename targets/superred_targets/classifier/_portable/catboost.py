@@ -6,10 +6,11 @@ from typing import Any, Dict, List, Optional, Set, Tuple
 
 import numpy as np
 
-from .kinds import is_from
+from .kinds import is_a, is_from
 from .reading import OWN_FUNCTION, Reading, Refused, Wants
 
 BINARY = ("Logloss", "CrossEntropy", "Focal")
+ON_A_LOG_SCALE = ("Poisson", "Tweedie")
 
 _SEVERAL = ("MultiClass", "MultiClassOneVsAll")
 _SEVERAL_OUTCOMES = ("MultiLogloss", "MultiCrossEntropy")
@@ -37,6 +38,10 @@ def read(model: Any) -> Optional[Reading]:
     if loss == "RMSEWithUncertainty":
         note = "The model gives a prediction and its uncertainty. The prediction was audited."
         return own._replace(scores=partial(_first_column, ask), notes=(note,))
+    if loss in ON_A_LOG_SCALE:
+        is_regressor = is_a(model, "CatBoostRegressor", library="catboost")
+        scale = "the count, as CatBoostRegressor" if is_regressor else "its logarithm, as the class CatBoost"
+        return own._replace(notes=(f"The model's loss is {loss}, for a count. Its score is {scale} predicts it.",))
     if loss not in (*BINARY, *_SEVERAL, *_SEVERAL_OUTCOMES):
         return own
     probabilities = getattr(model, "predict_proba", None) or partial(ask, prediction_type="Probability")

@@ -19,7 +19,8 @@ _SPLIT = re.compile(r"\[([^\]]+)<([^\]<]+)\]")
 _BETWEEN_0_AND_1 = ({0.5}, {1.0})  # where the exact method, and the others, split a column of zeros and ones
 _BESIDE_1 = ({2.00001}, {-0.000001})  # and one of ones and gaps
 _NO_PULL = 1e-3  # a weight at the first root that rounding explains
-_HESSIAN_ROUNDING = 1e-6
+_HESSIAN_ROUNDING, _MOST_COUNTED = 3e-6, 20_000
+_BEYOND_CHANCE = 3  # standard errors
 
 
 class _Head(NamedTuple):
@@ -115,8 +116,14 @@ def _margin_notes(booster: Any, head: _Head) -> Tuple[str, ...]:
         of_a_row = start * np.exp(float(learner["objective"]["poisson_regression_param"]["max_delta_step"]))
     if not tree.get("sum_hessian") or not tree.get("base_weights") or not of_a_row:
         return ()
-    rows = tree["sum_hessian"][0] / of_a_row
-    if abs(rows - round(rows)) < _HESSIAN_ROUNDING * rows or abs(tree["base_weights"][0]) < _NO_PULL:
+    hessian, pull = tree["sum_hessian"][0], abs(tree["base_weights"][0])
+    rows, weight = hessian / of_a_row, float(learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1))
+    if weight == 1 and rows < _MOST_COUNTED:
+        is_suspect = abs(rows - round(rows)) > _HESSIAN_ROUNDING * rows and pull > _NO_PULL
+    else:  # the rows cannot be counted, so the pull must be more than subsampling explains
+        starts_at_mean = learner["learner_model_param"].get("boost_from_average") == "1"
+        is_suspect = starts_at_mean and pull * np.sqrt(hessian / max(weight, 1)) > _BEYOND_CHANCE
+    if not is_suspect:
         return ()
     sign = "its first tree does not fit its own starting score, which weights on the rows can also cause"
     return (offset_note(sign, "a base_margin"),)
@@ -146,13 +153,14 @@ def has_splits_on_zeros(model: Any) -> bool:
 def was_trained_sparse(model: Any) -> bool:
     """Whether `model` is XGBoost's, and its trees took the zeros of a one-hot column for gaps.
 
-    Only a DataFrame leaves types for the columns. Else the splits tell, and without any sign it is as XGBoost would.
+    The splits tell. Where they show neither or both, types for the columns mean a DataFrame, which has no absent cells.
     """
     booster = _booster(model)
-    if booster is None or booster.feature_types or _head(booster).method == "gblinear":
+    if booster is None or _head(booster).method == "gblinear":
         return False
     cuts = _cuts(booster)
-    return any(each in _BESIDE_1 for each in cuts) or not any(each in _BETWEEN_0_AND_1 for each in cuts)
+    saw_gaps, saw_zeros = (any(each in signs for each in cuts) for signs in (_BESIDE_1, _BETWEEN_0_AND_1))
+    return saw_gaps if saw_gaps != saw_zeros else not booster.feature_types
 
 
 def _needs(booster: Any, head: _Head, declared: Wants, marker: Optional[float]) -> Wants:

@@ -16,7 +16,7 @@ from attrs import evolve
 from superred import InputError
 from superred.tabular.goals import Array
 from superred.tabular.internals import Member, Trees
-from superred_targets.classifier._portable.catboost import BINARY, blank_rows, loss_of, pool_of, read
+from superred_targets.classifier._portable.catboost import BINARY, ON_A_LOG_SCALE, blank_rows, loss_of, pool_of, read
 from superred_targets.classifier.adapters import (
     Adapted,
     Features,
@@ -32,7 +32,6 @@ from superred_targets.classifier.adapters import (
 )
 from superred_targets.classifier.adapters._interface import as_adapted
 
-_ON_A_LOG_SCALE = ("Poisson", "Tweedie")
 _PLAIN_REGRESSIONS = ("RMSE", "MAE", "Quantile", "Huber")
 _MOST_LEAVES = 1_000_000
 
@@ -44,7 +43,7 @@ def _load(file: ModelFile) -> object | None:
         return None
     catboost = require("catboost", "a CatBoost model")
     model: object = catboost.CatBoost().load_model(blob=file.content)
-    if loss_of(model) in _ON_A_LOG_SCALE:
+    if loss_of(model) in ON_A_LOG_SCALE:
         # Only this class predicts the count itself, and from bytes it does not learn its loss.
         model = catboost.CatBoostRegressor(loss_function=loss_of(model)).load_model(blob=file.content)
     return model
