@@ -124,6 +124,8 @@ def wide(kind="logistic", effort="full"):
         rng = np.random.default_rng(0)
         x = pd.DataFrame(rng.normal(size=(900, columns)).round(3)).add_prefix("lab_")
         y = (x.iloc[:, :: columns // 10].sum(axis=1) + rng.logistic(size=len(x)) > 0).astype(int)
+        if kind == "xgboost":  # as from a record system: half of the columns are rare diagnoses
+            x = x.iloc[:, : columns // 2].join((x.iloc[:, columns // 2 :] > 2).astype(int))
         models = {"logistic": LogisticRegression(C=0.01), "xgboost": XGBClassifier(n_estimators=30, max_depth=3)}
         with tempfile.TemporaryDirectory() as folder:
             x.assign(died=y)[:600].to_csv(f"{folder}/train.csv", index=False)

@@ -12,7 +12,6 @@ from superred.tabular.goals import Array
 from superred_optimizers.tabular import log_odds
 from superred_targets.classifier import Classifier
 
-_CELLS_PER_CALL = 2_000_000
 # Changing each column in turn costs the square of the width, so the columns of a wider table are screened in blocks.
 _MOST_UNSCREENED = 300
 _BLOCKS, _BLOCKS_KEPT = 80, 20
@@ -32,18 +31,21 @@ def answers(classifier: Classifier, tables: Iterable[Array]) -> Iterator[Answer 
 
     Several go in one call, since a forest's call costs as much as a thousand rows.
     """
-    for batch in _batches(tables):
+    for batch in _batches(classifier, tables):
         found = _together(classifier, batch)
-        if found is None and len(batch) > 1:
-            yield from ((_together(classifier, [table]) or [None])[0] for table in batch)
+        if found is not None:
+            yield from found
+        elif len(batch) == 1:
+            yield None
         else:
-            yield from found or [None]
+            for table in batch:
+                yield from answers(classifier, [table])
 
 
-def _batches(tables: Iterable[Array]) -> Iterator[list[Array]]:
+def _batches(classifier: Classifier, tables: Iterable[Array]) -> Iterator[list[Array]]:
     waiting = iter(tables)
     for first in waiting:
-        yield [first, *islice(waiting, _CELLS_PER_CALL // first.size)]
+        yield [first, *islice(waiting, max(0, classifier._rows_per_call // len(first) - 1))]
 
 
 def _together(classifier: Classifier, tables: Sequence[Array]) -> list[Answer] | None:
@@ -73,7 +75,7 @@ def screened(count: int, effects_of: Callable[[list[Array]], Array]) -> Array:
 def shifts(classifier: Classifier, tables: Iterable[Array], risk: Array) -> Array:
     """How far each of `tables` moves the log-odds of `risk` (n,), as (tables, n). A refused call moves nothing."""
     moved = []
-    for batch in _batches(tables):
+    for batch in _batches(classifier, tables):
         found = _together(classifier, batch)
         moved += [risk] * len(batch) if found is None else [answer[1] for answer in found]
     return np.asarray(np.abs(log_odds(np.array(moved)) - log_odds(risk)))

@@ -25,9 +25,9 @@ from superred_targets.classifier._threads import is_from_library, one_thread
 from superred_targets.classifier.adapters import Adapted, Unavailable, adapt
 from superred_targets.classifier.adapters._interface import row_finder
 
-_CELLS_PER_CALL = 2_000_000
 _SAMPLE, _BETWEEN = 2000, 500
 _TIE = 1e-6
+_ROWS_PER_WIDE_CALL, _CELLS_PER_CALL, _MOST_CELLS = 5000, 2_000_000, 16_000_000
 
 
 class _Lock:
@@ -240,8 +240,14 @@ class Classifier:
         advice = "if the model takes numbers there, give its encoder with --preprocess, or encode them as in training"
         return f". The table has text in {', '.join(text[:5])}: {advice}" if text else ""
 
+    @property
+    def _rows_per_call(self) -> int:
+        """A call has a fixed cost for each column, so those of a wide table hold more cells."""
+        width = len(self.columns.names)
+        return max(1, _CELLS_PER_CALL // width, min(_ROWS_PER_WIDE_CALL, _MOST_CELLS // width))
+
     def _ask(self, method: Callable[[Any], Any], rows: Array) -> Array:
-        size = max(1, _CELLS_PER_CALL // rows.shape[1])
+        size = self._rows_per_call
         answers = []
         for start in range(0, len(rows), size):
             table = self.table(rows[start : start + size])
