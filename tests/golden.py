@@ -20,7 +20,7 @@ import clinical
 from superred_claims import sps
 
 FOLDER = Path(__file__).parent / "fixtures" / "golden"
-UNPINNED = ("versions", "hashes", "date")
+UNPINNED = ("versions", "hashes", "date", "draws")
 
 
 def saved_xgboost(name):

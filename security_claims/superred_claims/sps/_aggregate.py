@@ -6,23 +6,26 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from attrs import evolve, fields_dict
+import numpy as np
+from attrs import asdict, evolve, fields_dict
 
 from superred import InputError, TaskResult
 from superred.errors import describe
 from superred_claims.sps import _verdict
 from superred_claims.sps._check import Check, Evidence, Predictions, records
 from superred_claims.sps._format_1 import top_level_details
+from superred_claims.sps._inputs.arguments import digest
 from superred_claims.sps._paper.report import paper_report
-from superred_claims.sps._paper.score import COMPONENTS
+from superred_claims.sps._paper.score import COMPONENTS, weighted
 from superred_claims.sps._plan import CLEAN, Planned, installed_checks, read_plan
 from superred_claims.sps._profile import StrictProfile, profile_of
 from superred_claims.sps._provenance import provenance, replaced_attackers
 from superred_claims.sps._report import INCONCLUSIVE, StrictReport
-from superred_claims.sps._section import Entry, Finding, Section
+from superred_claims.sps._section import OTHER_QUESTION, Component, Entry, Finding, Section
 from superred_claims.sps._stats import interval
 from superred_claims.sps._terms import terms
 
+_MOST_DRAWS, _DRAW_DIGITS = 500, 6
 _UNKNOWN_CHECK = "the check is not installed; install it, or pass it to aggregate() under checks="
 
 
@@ -51,9 +54,10 @@ def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> Stri
     no_model = test.lacking.get("model") if test else None
     score = None if unmeasured or no_model else _verdict.score(parts, settings["weights"])
     findings = [finding for entry in entries for finding in entry.section.findings] + _verdict.uncertainty(score)
-    findings.sort(key=lambda finding: (finding.severity != "severe", not finding.blocks))
+    findings.sort(key=lambda finding: (not finding.rules_out, finding.severity != "severe", not finding.blocks))
 
-    conditions = _verdict.conditions(score, findings, unmeasured, no_model)
+    unsettled = [entry.section.unsettled for entry in entries if entry.section.unsettled]
+    conditions = _verdict.conditions(score, findings, unmeasured, no_model, unsettled)
 
     details = _merged(entries)
     known = provenance(results)
@@ -67,7 +71,7 @@ def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> Stri
             "sps": whole.interval if whole else None,
             **{name: interval(parts[name].draws, parts[name].value) if name in parts else None for name in COMPONENTS},
         },
-        verdict=INCONCLUSIVE if unmeasured else _verdict.verdict(score, findings),
+        verdict=INCONCLUSIVE if unmeasured else _verdict.verdict(score, findings, unsettled),
         conditions=conditions,
         terms=terms(profile, checks.values(), test, entries, results, replaced_attackers(results)),
         findings=tuple(findings),
@@ -79,6 +83,7 @@ def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> Stri
         threat=test.threat if test else (),
         **{name: details.pop(name) for name in top_level_details()},
         details=details,
+        draws=_draws(test, profile, entries, parts) if test else {},
         **known,
     )
 
@@ -114,6 +119,7 @@ def _entry(
         title=getattr(check, "title", name),
         advisory=getattr(check, "advisory", False),
         standards=getattr(check, "standards", ()),
+        question=getattr(check, "question", OTHER_QUESTION),
         section=Section(""),
     )
     if reason := plan[name].not_assessed:
@@ -153,6 +159,19 @@ def _unclaimed(plan: Mapping[str, Planned], results: Sequence[TaskResult]) -> It
 def _with_acceptances(entry: Entry, accept: Mapping[str, str]) -> Entry:
     findings = [evolve(finding, accepted=accept.get(finding.id)) for finding in entry.section.findings]
     return evolve(entry, section=evolve(entry.section, findings=findings))
+
+
+def _draws(
+    test: Predictions, profile: StrictProfile, entries: Sequence[Entry], parts: Mapping[str, Component]
+) -> dict[str, Any]:
+    """By figure, its bootstrap draws. Audits with the same `pairing` drew the same weights for the same outcomes."""
+    draws = {name: part.draws for name, part in parts.items()}
+    if len(parts) == len(COMPONENTS):
+        draws["sps"] = weighted(draws, asdict(profile.weights))
+    draws |= {name: each for entry in entries for name, each in entry.section.draws.items()}
+    pairing = digest(test.labels, np.unique(test.patients, return_inverse=True)[1], np.array(profile.seed, ndmin=1))
+    kept = {name: np.round(each[:_MOST_DRAWS], _DRAW_DIGITS).tolist() for name, each in draws.items()}
+    return {"pairing": pairing, "figures": kept}
 
 
 def _merged(entries: Sequence[Entry]) -> dict[str, Any]:

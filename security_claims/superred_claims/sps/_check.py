@@ -18,6 +18,7 @@ from superred_claims.sps._inputs.moves import AllowedMoves, allowed_moves, one_h
 from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._pool import Pool, candidates
 from superred_claims.sps._profile import StrictProfile
+from superred_claims.sps._regression import Regression
 from superred_claims.sps._section import NotAssessed, Section
 from superred_claims.sps._stats import bootstrap, stratified
 from superred_optimizers.tabular import Exact
@@ -36,6 +37,7 @@ class Check(Protocol):
     - `requires`: what the subject must have, or else the check is "not assessed". Any of "model", "table", "train",
       "groups", "probability", "uncensored" and "times". Without it, a check gets only models on tables, and does not
       pass a points score or censored rows;
+    - `question`: the heading under which the first page lists it;
     - `standards`: the identifiers of the threat in NIST's, MITRE's and OWASP's lists;
     - `needs`: the names of other checks, without whose whole evidence it has no section;
     - `advisory = True`, if it only remarks, so that its failure costs a warning and not the verdict;
@@ -86,6 +88,17 @@ class Setup:
     def pool(self) -> Pool:
         """Training and test rows with the same event rate, shuffled together."""
         return candidates(self.subject, self.profile.membership_rows, self.profile.seed)
+
+    @cached_property
+    def regression(self) -> Regression:
+        """A scaled logistic regression, fitted to the training rows, with `risk(rows)` and `features(rows)`."""
+        return Regression.of(self.subject, self.profile.seed)
+
+    @cached_property
+    def immovable(self) -> str | None:
+        """Why no value of the attacked rows can be moved under the threat model, or `None` if some can."""
+        region = self.moves.region(self.subject.test.rows[self.attacked], 1)
+        return None if region.movable.any() or region.choices else "no value can change under this threat model"
 
     @cached_property
     def moves(self) -> AllowedMoves:

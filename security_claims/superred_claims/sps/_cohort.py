@@ -34,6 +34,8 @@ class Grouping:
     names: Collection[str]
     train: Array
     test: Array
+    banded: bool = False
+    """Whether the groups are bands of a measurement. A sound model has little skill left within those."""
 
 
 @frozen(eq=False, kw_only=True)
@@ -53,6 +55,8 @@ class Cohort:
     """If the model gives a score: the threshold, in its units. `risk` then rises with the score, and is no risk."""
     no_probability: str | None = field()
     """Why `risk` only ranks the cases, or `None` if it is a probability."""
+    threshold_stated: bool = field()
+    """Whether the user gave the threshold, so that it is the one used in care."""
     shuffled_auroc: float | None = None
     """Where each case is a patient's highest score: the AUROC that the scores get when shuffled across all rows."""
 
@@ -67,6 +71,10 @@ class Cohort:
     @no_probability.default
     def _if_a_score(self) -> str | None:
         return None if self.score_cutoff is None else REQUIREMENTS["probability"]
+
+    @threshold_stated.default
+    def _unless_the_default(self) -> bool:
+        return self.score_cutoff is not None or (self.cut is not None and not np.isclose(self.cut, 0.5))
 
     @property
     def threshold(self) -> float | None:

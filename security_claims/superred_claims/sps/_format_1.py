@@ -41,3 +41,7 @@ def attackers_in(report: Mapping[str, Any]) -> set[str]:
     names = [*report.get("evasion", {}).get("attackers", ()), *report.get("privacy", {}).get("auc_by_attack", ())]
     replaced = report.get("terms", {}).get("replaced", ())
     return {f"a replaced {name}" if name in replaced else name for name in (each.split()[0] for each in names)}
+
+
+def net_benefit_in(report: Mapping[str, Any]) -> Any:
+    return report.get("details", {}).get("alerts", {}).get("net_benefit")

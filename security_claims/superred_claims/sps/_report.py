@@ -29,6 +29,7 @@ class Condition:
     message: str
     severity: str | None = None
     accepted: str | None = None
+    rules_out: bool = False
 
 
 @frozen(kw_only=True)
@@ -112,6 +113,8 @@ class StrictReport(Report):
     threat: Sequence[Mapping[str, Any]] = field(repr=False)
     details: Mapping[str, Any] = field(factory=dict, repr=False)
     """The other keys that the checks' sections add to the JSON."""
+    draws: Mapping[str, Any] = field(factory=dict, repr=False)
+    """Bootstrap draws of the main figures, by which `compare` pairs two audits. They are no patient's data."""
 
     def _more(self) -> dict[str, Any]:
         return {
@@ -121,5 +124,6 @@ class StrictReport(Report):
             "checks": {entry.name: entry.to_dict() for entry in self.sections},
             **{name: getattr(self, name) for name in ("intervals", "evasion", "privacy", "calibration", "threat")},
             "details": dict(self.details),
+            "draws": dict(self.draws),
             "published": self.published.to_dict(),
         }

@@ -9,6 +9,16 @@ from attrs import converters, field, frozen, validators
 
 from superred.command import figure, span
 
+QUESTIONS = HELPS_PATIENTS, SOUND_EVIDENCE, SURVIVES_ERRORS, CAN_BE_ATTACKED, GIVES_PATIENTS_AWAY = (
+    "Does it help patients?",
+    "Can the test be trusted?",
+    "What do wrong entries do?",
+    "Can it be attacked?",
+    "Does it give patients away?",
+)
+"""Under which the first page groups the checks."""
+OTHER_QUESTION = "What else was checked?"
+
 
 @frozen
 class Finding:
@@ -73,10 +83,10 @@ class Table:
 
 @frozen
 class Series:
-    """`points` are (x, y); for "dots" they may be (x, y, low, high), and for "bars" they are (name, length)."""
+    """`points` are (x, y). For "dots" and a "curve" they may be (x, y, low, high), and for "bars" (name, length)."""
 
     points: Sequence[Sequence[Any]]
-    style: Literal["line", "dashes", "steps", "dots", "bars", "guide"] = "line"
+    style: Literal["line", "curve", "dashes", "steps", "dots", "bars", "guide"] = "line"
     label: str = ""
 
 
@@ -114,6 +124,11 @@ class Section:
     `effect` says what the model does for patients, and stands under the verdict. `notes` are caps and caveats.
     `details` are merged into the report's JSON, so they hold plain values and no patient's row. `not_assessed` is the
     reason that the evidence settles nothing, though it may have given findings.
+
+    `unsettled` says that the evidence allows both a sound value and a faulty one, and how much more would settle it.
+    That rules out PRODUCTION, and is no fault. A section that is not `judged` has figures and no limit, so it gets no
+    green badge. `draws` are those of `Evidence.bootstrap` for a figure where higher is better, by which `compare`
+    pairs two audits.
     """
 
     summary: str
@@ -126,6 +141,9 @@ class Section:
     details: Mapping[str, Any] = field(factory=dict, kw_only=True)
     component: Component | None = field(default=None, kw_only=True, eq=False)
     not_assessed: str | None = field(default=None, kw_only=True)
+    unsettled: str | None = field(default=None, kw_only=True)
+    judged: bool = field(default=True, kw_only=True)
+    draws: Mapping[str, Any] = field(factory=dict, kw_only=True, eq=False, repr=False)
 
 
 @frozen(kw_only=True)
@@ -138,6 +156,7 @@ class Entry:
     gap: str | None = None
     advisory: bool = False
     standards: Sequence[str] = ()
+    question: str = OTHER_QUESTION
 
     @property
     def status(self) -> str:
@@ -146,7 +165,11 @@ class Entry:
             return "failed"
         if self.gap or self.section.not_assessed:
             return "not assessed"
-        return "warning" if severities else "passed"
+        if self.section.unsettled:
+            return "unsettled"
+        if severities:
+            return "warning"
+        return "passed" if self.section.judged else "measured"
 
     def to_dict(self) -> dict[str, Any]:
         section = self.section
@@ -154,7 +177,9 @@ class Entry:
         return {
             "title": self.title,
             "status": self.status,
+            "question": self.question,
             "summary": section.summary,
+            "unsettled": section.unsettled,
             "findings": [finding.id for finding in section.findings],
             "figures": figures,
             "standards": list(self.standards),

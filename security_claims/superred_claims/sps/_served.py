@@ -14,7 +14,7 @@ from superred_claims.sps._profile import STRICT, StrictProfile
 SERVED = evolve(STRICT, search_queries=500, boundary_queries=200, curve=())
 """As many patients are attacked as ever, each with fewer queries, and only at the stated tolerance."""
 
-_FAULTS_BY_COLUMN = 6  # each kind of data fault, and the shuffle that measures reliance
+_FAULTS_BY_COLUMN = 7  # each kind of data fault, a wrong step, and the shuffle that measures reliance
 _MEMBERSHIP_ATTACKS = 3
 _FEW_MORE = 5000  # the checks of scaling and of batches
 

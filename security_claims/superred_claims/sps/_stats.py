@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import expit, logit, ndtri, stdtrit
 
 from superred.stats import percentile_interval, wilson
 from superred.tabular.goals import Array, Labelled
 
+_Z = 1.959964
+_FEW_EVENTS = 50
 _FEWEST_EXPECTED = 1e-6
 _MOST_WEIGHTS, _FEWEST_RESAMPLES = 1_000_000_000, 100
 
@@ -31,6 +33,44 @@ class Auroc:
         weights = self._weights if weights is None else weights
         others, events = np.bincount(self._cell, weights, self._size).reshape(-1, 2).T
         return float(events @ (np.cumsum(others) - others / 2) / (events.sum() * others.sum()))
+
+    def influence(self) -> Array:
+        """What each row (n,) adds to the AUROC's error (DeLong et al., 1988), for `standard_error`."""
+        others, events = np.bincount(self._cell, self._weights, self._size).reshape(-1, 2).T
+        outranked = (np.cumsum(others) - others / 2) / others.sum()
+        outranking = 1 - (np.cumsum(events) - events / 2) / events.sum()
+        by_cell = np.column_stack([(outranking - self()) / others.sum(), (outranked - self()) / events.sum()])
+        return np.asarray(by_cell.ravel()[self._cell] * (1 if self._weights is None else self._weights))
+
+    def interval(self, patients: Array) -> list[float]:
+        """Its 95% interval, given a number for each row (n,) that the rows of one patient share.
+
+        It is Student's, on the log-odds. Few events can all lie near the top by chance, and then show no variance at
+        all, so it is there widened to Newcombe's (2006) score interval, which needs only their number.
+        """
+        auroc, counts = self(), [len(np.unique(patients[self._cell % 2 == label])) for label in (0, 1)]
+        fewest, ends = max(2, min(counts)), [self()]
+        if 0 < auroc < 1:
+            error = standard_error(self.influence(), patients) * np.sqrt(fewest / (fewest - 1)) / (auroc * (1 - auroc))
+            ends += expit(logit(auroc) + stdtrit(fewest - 1, [0.025, 0.975]) * error).tolist()
+        if fewest < _FEW_EVENTS or auroc in (0, 1):
+            grid, middle = np.linspace(0, 1, 10_001), sum(counts) / 2 - 1
+            shape = 1 + middle * ((1 - grid) / (2 - grid) + grid / (1 + grid))
+            ends += grid[
+                (grid - auroc) ** 2 <= _Z**2 * grid * (1 - grid) * shape / np.prod(counts, dtype=float)
+            ].tolist()
+        return [round(min(ends), 4), round(max(ends), 4)]
+
+
+def standard_error(influence: Array, patients: Array) -> float:
+    """Of a figure, from what each row (n,) adds to its error. The rows of one patient err together."""
+    return float(np.linalg.norm(_by_patient(influence, patients)))
+
+
+def normal_interval(value: float, influence: Array, patients: Array) -> tuple[float, float]:
+    """The 95% interval of `value`, by its `standard_error`."""
+    margin = _Z * standard_error(influence, patients)
+    return value - margin, value + margin
 
 
 def stratified(labels: Array, size: int, seed: int, *, at_least: int = 1) -> Array:

@@ -36,6 +36,7 @@ def terms(
         "tolerance": _tolerance(profile.threat, test),
         "access": None if test is None else _access(test),
         "attackers": sorted({result.labels["attack"] for result in results if result.labels.get("attack")} - {"walk"}),
+        "trusted": [entry["column"] for entry in (test.threat if test else ()) if entry["rule"] == "locked"],
         "replaced": list(replaced),
         "loosened": loosened,
         "not_run": {name: reason for name, reason in not_run.items() if reason},

@@ -11,6 +11,8 @@ from superred_claims.sps._report import CONDITIONAL, NOT_RECOMMENDED, Condition
 from superred_claims.sps._section import Component, Finding
 from superred_claims.sps._stats import interval
 
+_HALF = 50
+
 
 @frozen(kw_only=True)
 class Score:
@@ -23,6 +25,11 @@ class Score:
     value: float
     interval: Sequence[float] | None
     range: tuple[float, float]
+
+    @property
+    def deciding(self) -> float:
+        """What the cut-offs are applied to. Under half of the score is too little to fail a model by its mean."""
+        return self.value if self.range[1] - self.range[0] <= _HALF else self.range[1]
 
     @property
     def whole(self) -> bool:
@@ -53,14 +60,24 @@ def uncertainty(score: Score | None) -> list[Finding]:
 
 
 def conditions(
-    score: Score | None, findings: Sequence[Finding], unmeasured: Mapping[str, str], no_score: str | None = None
+    score: Score | None,
+    findings: Sequence[Finding],
+    unmeasured: Mapping[str, str],
+    no_score: str | None = None,
+    unsettled: Sequence[str] = (),
 ) -> tuple[Condition, ...]:
     """Everything that stands between the model and PRODUCTION. `no_score` is why its kind has none."""
     found = []
     for name, reason in unmeasured.items():
         what = TITLES.get(name, f"The check {name!r}")
         found.append(Condition("unmeasured", f"{what} could not be measured: {reason}. That is no evidence of safety."))
-    found += [Condition(each.id, each.message, each.severity, each.accepted) for each in findings if each.blocks]
+    found += [
+        Condition(each.id, each.message, each.severity, each.accepted, each.rules_out)
+        for each in findings
+        if each.blocks
+    ]
+    said = {each.message for each in found}
+    found += [Condition("unsettled", message) for message in unsettled if message not in said]
     if score is not None:
         found += score_conditions(score)
     if no_score:
@@ -99,10 +116,11 @@ def _shown(value: float) -> str:
     return f"{value:.2f}" if rounds_up else f"{value:.1f}"
 
 
-def verdict(score: Score | None, findings: Sequence[Finding]) -> str:
+def verdict(score: Score | None, findings: Sequence[Finding], unsettled: Sequence[str] = ()) -> str:
     """Of an audit that was completed."""
     if any(finding.rules_out and not finding.accepted for finding in findings):
         return NOT_RECOMMENDED
     if score is None:
         return CONDITIONAL
-    return verdict_of(min(score.value, CONDITIONAL_FROM) if conditions(score, findings, {}) else score.value)
+    is_open = unsettled or conditions(score, findings, {})
+    return verdict_of(min(score.deciding, CONDITIONAL_FROM) if is_open else score.deciding)

@@ -17,27 +17,43 @@ from superred_claims.sps._paper.profiles import POSITIVE
 from superred_claims.sps._paper.score import ece_component, fgsm_component, mi_component
 from superred_claims.sps._pool import Pool
 from superred_claims.sps._probing import answers, risks, screened, shifts, with_column
+from superred_claims.sps._section import (
+    CAN_BE_ATTACKED,
+    GIVES_PATIENTS_AWAY,
+    HELPS_PATIENTS,
+    SOUND_EVIDENCE,
+    SURVIVES_ERRORS,
+)
 from superred_claims.sps._stats import (
     Auroc,
     bootstrap,
     column_aurocs,
     interval,
+    normal_interval,
     observed_over_expected,
     sample_weights,
+    standard_error,
     stratified,
     weighted_wilson,
 )
+from superred_claims.sps._use import Use, net_benefit, threshold_to_catch
 
 __all__ = [
     "BINS",
     "BLIND",
+    "CAN_BE_ATTACKED",
+    "GIVES_PATIENTS_AWAY",
+    "HELPS_PATIENTS",
     "LABELS_ONLY",
     "POSITIVE",
+    "SOUND_EVIDENCE",
+    "SURVIVES_ERRORS",
     "WITHHELD",
     "WITH_SCORES",
     "AllowedMoves",
     "Auroc",
     "Pool",
+    "Use",
     "answers",
     "as_metrics",
     "bin_of",
@@ -51,6 +67,8 @@ __all__ = [
     "membership_scores",
     "mi_component",
     "moved_rows",
+    "net_benefit",
+    "normal_interval",
     "observed_over_expected",
     "pooled",
     "records",
@@ -58,7 +76,9 @@ __all__ = [
     "sample_weights",
     "screened",
     "shifts",
+    "standard_error",
     "stratified",
+    "threshold_to_catch",
     "unusable",
     "weighted_wilson",
     "with_column",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,16 +16,28 @@ from superred import Task
 from superred.command import span
 from superred.tabular.goals import Array
 from superred_claims.sps import Component, Evidence, Figure, Finding, Plot, Section, Series, Setup, setting
-from superred_claims.sps.toolkit import BINS, POSITIVE, bin_of, ece_component, observed_over_expected, weighted_wilson
+from superred_claims.sps.toolkit import (
+    BINS,
+    HELPS_PATIENTS,
+    POSITIVE,
+    bin_of,
+    ece_component,
+    observed_over_expected,
+    weighted_wilson,
+)
 
 _EDGE = 1e-6
 _LEVEL = 0.05
+_ALL_OR_NOTHING = "every risk is 0 or 1"
+_SOME_MORE, _EVENTS_STEP = 1.2, 10
+_SMOOTHING_BINS, _SMOOTHED_POINTS, _BANDWIDTH = 200, 30, 0.15
 
 
 @frozen(kw_only=True)
 class Calibration:
     name = "calibration"
     title = "Calibration"
+    question = HELPS_PATIENTS
     component = "ece"
     requires = ("probability",)
     findings = ("miscalibrated",)
@@ -32,6 +45,12 @@ class Calibration:
     widest_ratio: float = setting(1.25, "lower", POSITIVE)
     """Observed over expected events may lie between the inverse of this and this."""
     widest_slope: float = setting(2.0, "lower", POSITIVE)
+    blocking_ratio: float = setting(1.3, "lower", POSITIVE)
+    blocking_slope: float = setting(0.6, "higher")
+    """Beyond these two it is enough that the interval leaves out 1."""
+    settled_ratio: float = setting(1.5, "lower", POSITIVE)
+    settled_slope: float = setting(0.5, "higher")
+    """A pass needs the whole interval within these two."""
 
     def tasks(self, setup: Setup) -> list[Task]:
         return []
@@ -51,10 +70,13 @@ class Calibration:
         excesses = errors - np.median(errors) + found["ece"] - found["ece_noise"]
         draws = np.array([ece_component(max(0, excess)) for excess in excesses])
         undefined = {name: f"undefined: {reason}" for name, reason in found["undefined"].items()}
+        findings = list(self._findings(found, observed, expected))
+        found["smoothed"] = _smoothed(labels, risk, weights) if found["slope"] is not None else []
         return Section(
             f"The model expects {expected:,.0f} events among the test rows, and there were {observed:,}"
             + (", allowing for censoring." if evidence.test.censored else "."),
-            findings=self._findings(found, observed, expected),
+            findings=findings,
+            unsettled=None if findings else self._unsettled(found, int(labels.sum())),
             figures=[
                 Figure("Observed over expected events (ideal 1)", ratio, ".2f", ratio_bounds),
                 Figure(
@@ -77,24 +99,58 @@ class Calibration:
         )
 
     def _findings(self, found: Mapping[str, Any], observed: int, expected: float) -> Iterator[Finding]:
-        faults = []
+        faults = {}  # by its sentence, whether it is severe
         ratio, bounds = found["observed_over_expected"], found["observed_over_expected_interval"]
-        if _outside(bounds, self.widest_ratio):
-            faults.append(
+        is_sure = _outside(bounds, self.widest_ratio)
+        if is_sure or (_outside([ratio, ratio], self.blocking_ratio) and _outside(bounds, 1)):
+            said = (
                 f"The model {'understates' if ratio > 1 else 'overstates'} risk: it expects {expected:,.1f} events "
                 f"where there were {observed:,} (ratio {ratio:.2f}, 95% interval {span(bounds, '.2f')})."
             )
-        if found["slope_interval"] and _outside(found["slope_interval"], self.widest_slope):
-            faults.append(
-                f"Its risks are too {'extreme' if found['slope'] < 1 else 'timid'}: the calibration slope is "
-                f"{found['slope']:.2f} (95% interval {span(found['slope_interval'], '.2f')}), where 1 is right."
+            faults[said] = is_sure
+        slope, bounds = found["slope"], found["slope_interval"]
+        is_sure = bool(bounds) and _outside(bounds, self.widest_slope)
+        if is_sure or (bounds and slope < self.blocking_slope and bounds[1] < 1):
+            said = (
+                f"Its risks are too {'extreme' if slope < 1 else 'timid'}: the calibration slope is {slope:.2f} "
+                f"(95% interval {span(bounds, '.2f')}), where 1 is right."
             )
+            faults[said] = is_sure
+        if found["undefined"].get("slope") == _ALL_OR_NOTHING:
+            faults["Every risk is 0 or 1, which tells each patient that the outcome is certain."] = found["brier"] > 0
         if faults:
             advice = (
                 "Patients and clinicians would be told wrong risks. Recalibrate it on recent patients; class weights, "
                 "resampling and overfitting are the usual causes."
             )
-            yield Finding("miscalibrated", "severe", " ".join([*faults, advice]))
+            severity: Any = "severe" if any(faults.values()) else "warning"
+            yield Finding("miscalibrated", severity, " ".join([*faults, advice]), blocks=True, rules_out=True)
+
+    def _unsettled(self, found: Mapping[str, Any], events: int) -> str | None:
+        doubts = {}  # by its clause, how many times the events would settle it
+        bounds, limit = found["observed_over_expected_interval"], np.log(self.settled_ratio)
+        if np.abs(np.log(bounds)).max() > limit:
+            said = f"observed over expected events may be anywhere from {span(bounds, '.2f')}"
+            doubts[said] = _times_the_events(np.ptp(np.log(bounds)) / 2, limit - abs(np.log(bounds).mean()), limit)
+        bounds, limit = found["slope_interval"], self.settled_slope
+        if bounds and bounds[0] < limit:
+            said = f"the slope may be as low as {bounds[0]:.2f}"
+            doubts[said] = _times_the_events(np.ptp(bounds) / 2, found["slope"] - limit, 1 - limit)
+        if not doubts:
+            return None
+        needed = _EVENTS_STEP * math.ceil(events * max(doubts.values()) / _EVENTS_STEP)
+        return (
+            f"With {events:,} events, calibration is not shown to be sound: {' and '.join(doubts)}. "
+            f"About {needed:,} test events would settle it."
+        )
+
+
+def _times_the_events(margin: float, room: float, room_if_ideal: float) -> float:
+    """How many times the events would shrink an interval's `margin` to the `room` between its estimate and the limit.
+
+    An estimate at or near the limit would need events without end, so it is taken to move a little toward the ideal.
+    """
+    return max(_SOME_MORE, (margin / max(room, room_if_ideal / 3, _EDGE)) ** 2)
 
 
 def _outside(bounds: Sequence[float], widest: float) -> bool:
@@ -117,14 +173,30 @@ def _slope_interval(labels: Array, risk: Array, patients: Array, weights: Array)
 def _reliability_plot(found: Mapping[str, Any]) -> Plot:
     dots = [(point["risk"], point["event_rate"], *point["interval"]) for point in found["curve"]]
     top = max(max(dot) for dot in dots)
-    caption = "Reliability, by tenths of the patients, with 95% intervals. On the dotted line the stated risk is right."
+    caption = (
+        "Reliability: by tenths of the patients with 95% intervals, and smoothed. On the dotted line the risk is right."
+    )
     return Plot(
         caption,
-        [Series([(0, 0), (top, top)], "guide"), Series(dots, "dots")],
+        [Series([(0, 0), (top, top)], "guide"), Series(dots, "dots"), Series(found["smoothed"], "curve")],
         "Stated risk",
         "Observed rate",
         percent=True,
     )
+
+
+def _smoothed(labels: Array, risk: Array, weights: Array) -> list[list[float]]:
+    """Points (stated risk, observed rate) of a local linear regression, as loess, over narrow bins of the risks."""
+    bins = np.searchsorted(np.quantile(risk, np.arange(1, _SMOOTHING_BINS) / _SMOOTHING_BINS), risk)
+    sizes, risks, events = (np.bincount(bins, weights * each) for each in (1, risk, labels))
+    sizes, stated, rates = sizes[sizes > 0], risks[sizes > 0] / sizes[sizes > 0], events[sizes > 0] / sizes[sizes > 0]
+    ranks, points = (np.cumsum(sizes) - sizes / 2) / sizes.sum(), []
+    for place in np.unique(np.linspace(0, len(sizes) - 1, _SMOOTHED_POINTS).astype(int)):
+        near = sizes * np.exp(-(((ranks - ranks[place]) / _BANDWIDTH) ** 2) / 2)
+        design = np.column_stack([np.ones(len(near)), stated - stated[place]]) * np.sqrt(near)[:, None]
+        rate = np.linalg.lstsq(design, rates * np.sqrt(near))[0][0]
+        points.append([float(stated[place]), float(np.clip(rate, 0, 1))])
+    return points
 
 
 def noise_ece(risk: Array, seed: int, weights: Array | None = None) -> float:
@@ -147,7 +219,7 @@ def figures(labels: Array, risk: Array, seed: int, weights: Array | None = None)
     odds = logit(risk.clip(_EDGE, 1 - _EDGE))
     events, others = odds[labels == 1], odds[labels == 0]
     if np.isin(risk, (0, 1)).all():
-        undefined = dict.fromkeys(("slope", "intercept"), "every risk is 0 or 1")
+        undefined = dict.fromkeys(("slope", "intercept"), _ALL_OR_NOTHING)
     elif np.ptp(odds) < 1e-9:
         undefined["slope"] = "every row has the same risk"
     elif events.min() >= others.max() or events.max() <= others.min():

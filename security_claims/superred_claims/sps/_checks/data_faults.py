@@ -12,13 +12,12 @@ from superred import Task
 from superred.command import figure
 from superred.tabular.goals import Array
 from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, Table, measurement, setting
-from superred_claims.sps.toolkit import answers, sample_weights, screened, shifts, with_column
+from superred_claims.sps.toolkit import SURVIVES_ERRORS, answers, sample_weights, screened, shifts, with_column
 
 _SHUFFLED = "shuffled"
 _SCREENING_FAULTS = (_SHUFFLED, "blank", "as zero", "ten times too high")  # a tenth does much as zero does
 _FEWEST_ALERTS = 10
 _MOST_SHOWN = 10
-_OVER_SHUFFLE = 2  # a fault must do this many times what another patient's true value does
 
 
 @frozen
@@ -37,6 +36,7 @@ class _Faults:
 class DataFaults:
     name = "faults"
     title = "Everyday data faults"
+    question = SURVIVES_ERRORS
     requires = ("table",)
     findings = ("fragile_to_data_faults",)
 
@@ -52,17 +52,15 @@ class DataFaults:
         shuffled = {each["column"]: each for each in measured.entries if each["fault"] == _SHUFFLED}
         faults = [each for each in measured.entries if each["fault"] != _SHUFFLED]
         answered = sorted((each for each in faults if each["flipped"] is not None), key=_harm, reverse=True)
-        fragile = [each for each in answered if self._is_fragile(each, shuffled[each["column"]])]
+        fragile = [each for each in answered if _is_named(each, evidence) and _harm(each) > self.most_changed]
         refused = len(faults) - len(answered)
         summary = "The model refuses every faulty value that was tried."
         if answered:
             worst = (fragile or answered)[0]
             lost = "" if not worst["lost"] else f", and silences {worst['lost']:.0%} of true alerts"
             summary = f"{worst['column']!r} arriving {worst['fault']} flips {worst['flipped']:.0%} of decisions{lost}."
-        message = (
-            f"{summary} It gives no sign of the fault, and {len(fragile)} of the {len(faults)} faults tried are as "
-            "bad. Check ranges and units before the model is asked, and send a gap to a person."
-        )
+        advice = "Check ranges and units before the model is asked, and send a gap to a person."
+        message = f"{summary} The threat file says that this can happen, and the model gives no sign of it. {advice}"
         rows = [
             {
                 "Column": each["column"],
@@ -79,22 +77,26 @@ class DataFaults:
         )
         return Section(
             summary,
-            notes=[screening] if measured.screened_out else [],
+            notes=[
+                f"Nearly every model is misled by such faults. {advice}",
+                *[screening] * bool(measured.screened_out),
+            ],
+            judged=False,
             findings=[Finding("fragile_to_data_faults", "warning", message)] if fragile else [],
             figures=[
                 Figure("Faults tried", len(faults), "d"),
                 Figure("Faults that the model refuses, which is safe", refused, "d"),
-                Figure("Faults over the limit", len(fragile), "d"),
+                Figure("Faults that the threat file names, over the limit", len(fragile), "d"),
             ],
             tables=[Table("The worst faults, each applied to every patient.", rows)],
             details={"faults": measured.entries},
         )
 
-    def _is_fragile(self, fault: Mapping[str, Any], shuffled: Mapping[str, Any]) -> bool:
-        return any(
-            (fault[name] or 0) > max(self.most_changed, _OVER_SHUFFLE * (shuffled[name] or 0))
-            for name in ("flipped", "lost")
-        )
+
+def _is_named(fault: Mapping[str, Any], evidence: Evidence) -> bool:
+    """Whether the threat file says that it can happen: as another unit, or as a blank."""
+    may_blank = {entry["column"] for entry in evidence.test.threat if entry.get("may_blank")}
+    return fault["column"] in may_blank if fault["fault"] == "blank" else str(fault["fault"]).startswith("in ")
 
 
 def _harm(fault: Mapping[str, Any]) -> float:

@@ -16,6 +16,7 @@ from superred_claims.sps import (
     Figure,
     Finding,
     Limits,
+    NotAssessed,
     Profile,
     Section,
     Setup,
@@ -28,7 +29,7 @@ from superred_claims.sps._checks.attacks import tasks as attacks
 from superred_claims.sps._paper import tasks as paper
 from superred_claims.sps._paper.report import WARNING, paper_report
 from superred_claims.sps._paper.score import TITLES
-from superred_claims.sps.toolkit import Auroc, records, risks
+from superred_claims.sps.toolkit import CAN_BE_ATTACKED, Auroc, records, risks
 from superred_optimizers.tabular import FGSM
 
 _STRAIGHT = 0.2  # how far twice the step may be from giving twice the effect
@@ -47,6 +48,7 @@ class _Hint:
 class Published:
     name = "published"
     title = "The paper's method"
+    question = CAN_BE_ATTACKED
     requires = paper.REQUIRES
     findings = ("label_leaking", "weak_published_attack")
     advisory = True
@@ -54,7 +56,9 @@ class Published:
     def attackers(self, profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
         return paper.default_attackers(profile.published) | attacks.attackers(profile)
 
-    def tasks(self, setup: Setup) -> list[Task]:
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        if setup.subject.test.categorical.all():
+            return NotAssessed("its attacks move numbers, and the model takes only categories")
         subject, profile = setup.subject, setup.profile.published
         goal, chosen = paper.fgsm_sample(subject, profile)
         stronger = evolve(goal, known=attacks.known_rows(setup), effort=attacks.SIDE_EFFORT)
@@ -87,6 +91,7 @@ class Published:
             ],
             tables=[Table("", parts)],
             details={"figures": {"auroc_at_published_epsilon": stronger}},
+            judged=False,
         )
 
 

@@ -10,7 +10,7 @@ from attrs import frozen
 from superred import Task
 from superred.tabular.goals import Array
 from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
-from superred_claims.sps.toolkit import Auroc, answers, sample_weights, stratified, with_column
+from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, answers, sample_weights, stratified, with_column
 from superred_optimizers.tabular import log_odds
 
 _ROWS, _EVENTS = 2000, 50
@@ -37,6 +37,7 @@ class _Forms:
 class Scaling:
     name = "scaling"
     title = "Inputs as in training"
+    question = SOUND_EVIDENCE
     requires = ("table", "probability")
     findings = ("inputs_mismatch",)
 
@@ -60,7 +61,7 @@ class Scaling:
             "to lack its scaler, so its risks are wrong and the rest of this report is not about the model that was "
             "meant. Give the scaler with --preprocess, and audit again."
         )
-        finding = Finding("inputs_mismatch", "severe", message)
+        finding = Finding("inputs_mismatch", "severe", message, rules_out=True)
         return Section(f"The model seems to expect columns that are {form}.", findings=[finding], figures=figures)
 
     def _is_better(self, fit: _Fit, given: _Fit) -> bool:

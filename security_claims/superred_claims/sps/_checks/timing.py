@@ -7,6 +7,7 @@ from attrs import frozen
 
 from superred import Task
 from superred_claims.sps import Evidence, Figure, Log, Section, Setup, measurement
+from superred_claims.sps.toolkit import HELPS_PATIENTS
 
 
 @frozen
@@ -26,6 +27,7 @@ class _Timing:
 class Timing:
     name = "timing"
     title = "Timing and workload"
+    question = HELPS_PATIENTS
     requires = ("times",)
     findings = ()
 
@@ -62,6 +64,7 @@ class Timing:
                 Figure("The same, upper quartile", high, ",.1f"),
             ],
             details={"timing": found},
+            judged=False,
         )
 
 

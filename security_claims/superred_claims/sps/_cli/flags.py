@@ -21,7 +21,15 @@ if TYPE_CHECKING:
     from superred_claims.sps._log import Log
 
 # The flags of `add_input_flags` and `add_elsewhere_flags`, by where they go. A command without them gets these.
-_INPUTS: dict[str, Any] = {"split": None, "risk": None, "missing": [], "time": None, "horizon": None, "score": False}
+_INPUTS: dict[str, Any] = {
+    "split": None,
+    "risk": None,
+    "missing": [],
+    "time": None,
+    "horizon": None,
+    "censored": None,
+    "score": False,
+}
 _OF_A_LOG = ("at", "event_at", "lead", "date_order")
 _LOADING: dict[str, Any] = {
     "preprocess": [],
@@ -80,6 +88,12 @@ def add_input_flags(add: Callable[..., object]) -> None:
     add("--model-output", metavar="NAME", help="which of the model's several outputs to audit: a name, or 0, 1, ...")
     add("--time", metavar="COL", help="the time to the event, or to the end of follow-up")
     add("--horizon", type=float, metavar="N", help="audit the risk of the event by this time")
+    add(
+        "--censored",
+        action="append",
+        metavar="VALUE",
+        help="the label that means censored (default: 0); others are competing events",
+    )
     add("--score", action="store_true", help="the model gives points or a regression; --threshold is in those units")
 
 
@@ -151,7 +165,19 @@ def check_log_flags(args: Namespace) -> None:
 def log_from_flags(args: Namespace) -> Log:
     from superred_claims.sps._inputs.files import log_from_file
 
-    names = ("risk", "label", "threshold", "positive", "score", "patient", "groups", "time", "horizon", *_OF_A_LOG)
+    names = (
+        "risk",
+        "label",
+        "threshold",
+        "positive",
+        "score",
+        "patient",
+        "groups",
+        "time",
+        "horizon",
+        "censored",
+        *_OF_A_LOG,
+    )
     inputs = {name: getattr(args, name) for name in names}
     return log_from_file(args.test, inputs | {"sheet": _sheets(args.sheet, ["test"]).get("test")})
 

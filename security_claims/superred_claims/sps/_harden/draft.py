@@ -61,6 +61,13 @@ def first_draft(setup: Setup) -> Draft:
     return Draft(model=_frozen(classifier.model), threshold=threshold, retrained=False)
 
 
+def proposals(remedy: Remedy, draft: Draft, setup: Setup) -> dict[str, Draft]:
+    """What the remedy proposes. A threshold that the user stated is a clinical choice, which no remedy may undo."""
+    may_change = not setup.subject.cohort.threshold_stated
+    offered = remedy.propose(draft, setup).items()
+    return {name: each for name, each in offered if may_change or np.isclose(each.threshold, draft.threshold)}
+
+
 def _frozen(model: Any) -> Any:
     if "xgboost" in libraries(model) and hasattr(model, "save_raw"):
         from xgboost import XGBClassifier
@@ -87,5 +94,12 @@ def fitted(draft: Draft, subject: Subject, name: str) -> Subject:
     predicted, risk = classifier.predict(subject.test.rows)
     hashes = {key: value for key, value in subject.hashes.items() if key not in ("model", "predictions")}
     return evolve(
-        subject, classifier=classifier, predicted=predicted, risk=risk, name=name, hashes=hashes, from_paper=False
+        subject,
+        classifier=classifier,
+        predicted=predicted,
+        risk=risk,
+        name=name,
+        hashes=hashes,
+        from_paper=False,
+        threshold_chosen=not subject.cohort.threshold_stated,
     )

@@ -14,7 +14,6 @@ from superred import InputError
 from superred.plugins import installed
 from superred_claims.sps._audit import resolve, run
 from superred_claims.sps._check import Setup
-from superred_claims.sps._checks.alerts import Use
 from superred_claims.sps._cohort import unmet
 from superred_claims.sps._disclosure import common_levels
 from superred_claims.sps._harden.draft import Draft, Remedy, first_draft, fitted
@@ -25,8 +24,10 @@ from superred_claims.sps._plan import checks_of
 from superred_claims.sps._profile import StrictProfile
 from superred_claims.sps._report import Report
 from superred_claims.sps._stats import Auroc, interval
+from superred_claims.sps._use import Use, threshold_to_catch
 
 FORMAT = 1
+_MOST_EVENTS = 0.5
 VALIDATE = "A retrained or recalibrated model is a new model, and needs its own clinical validation."
 
 
@@ -106,7 +107,7 @@ def harden(
         choice=None,
         before=before,
         candidates=[candidate.to_dict() for candidate in search.candidates],
-        notes=list(_untried(draft, search.candidates)),
+        notes=[*_untried(draft, search.candidates), *_threshold_kept(subject)],
         input_ranges=_input_ranges(setup),
     )
     # With no remedy chosen, the model's own recipe may still be sounder than the model that was handed over.
@@ -154,6 +155,17 @@ def _untried(draft: Draft, candidates: Sequence[Candidate]) -> Iterator[str]:
         yield "The model cannot be refitted, so only the remedies that need no refit were tried."
     if failed := [each.name for each in candidates if each.failed]:
         yield f"An error kept these candidates out, and one of them may be better: {'; '.join(failed)}."
+
+
+def _threshold_kept(subject: Subject) -> Iterator[str]:
+    cohort, train = subject.cohort, subject.train
+    if cohort.threshold_stated and cohort.predicted[cohort.labels == 1].mean() < _MOST_EVENTS:
+        lower = threshold_to_catch(subject.classifier.risk(train.rows[train.labels == 1]))
+        if lower is not None and lower < subject.classifier.cut:
+            yield (
+                f"Your threshold of {subject.classifier.cut:g} was kept, though it misses most events. At {lower:g} "
+                "the original catches 80% of the training events. Change it only if care can take the extra alerts."
+            )
 
 
 def _redrafted(draft: Draft, chosen: Candidate, remedies: Mapping[str, Remedy], setup: Setup) -> Draft:

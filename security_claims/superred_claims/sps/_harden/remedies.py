@@ -19,10 +19,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from superred.tabular.goals import Array
 from superred_claims.sps._check import Setup
-from superred_claims.sps._checks.alerts import threshold_to_catch
 from superred_claims.sps._harden.draft import Draft, training_data
 from superred_claims.sps._inputs.moves import rules_by_position
 from superred_claims.sps._probing import with_column
+from superred_claims.sps._use import threshold_to_catch
 
 _OVERFITTED = ("evasion_collapse", "membership_leak", "low_score")
 _FOLDS = 3
@@ -72,12 +72,12 @@ class Recalibration:
 
 
 class Threshold:
-    """A lower threshold, which catches 80% of the events out of fold. It is never raised."""
+    """A lower threshold, which catches 80% of the events out of fold. It is never raised, and a stated one stays."""
 
     findings = ("misses_events", "weak_model")
 
     def propose(self, draft: Draft, setup: Setup) -> Mapping[str, Draft]:
-        if draft.model is None:
+        if draft.model is None or setup.subject.cohort.threshold_stated:
             return {}
         subject = setup.subject
         risk = cross_val_predict(draft.model, *training_data(subject), cv=_FOLDS, method="predict_proba")
@@ -210,7 +210,14 @@ class PlainImputer:
 class Challenger:
     """A logistic regression on the same columns, plain or with a lasso penalty, in the place of the whole model."""
 
-    findings = (*_OVERFITTED, "miscalibrated", "rows_in_model", "backdoor_suspected", "weak_model")
+    findings = (
+        *_OVERFITTED,
+        "miscalibrated",
+        "rows_in_model",
+        "backdoor_suspected",
+        "weak_model",
+        "beaten_by_reference",
+    )
     same_family = False
 
     def propose(self, draft: Draft, setup: Setup) -> Mapping[str, Draft]:

@@ -19,13 +19,13 @@ from superred.errors import ConfidentialError, describe, for_the_record
 from superred.tabular.goals import Array
 from superred_claims.sps._audit import run
 from superred_claims.sps._check import Check, Setup
-from superred_claims.sps._checks.alerts import Use
-from superred_claims.sps._harden.draft import Draft, Remedy, first_draft, fitted
+from superred_claims.sps._harden.draft import Draft, Remedy, first_draft, fitted, proposals
 from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._plan import checks_of, without_checks
 from superred_claims.sps._profile import SHARE
 from superred_claims.sps._report import Report
 from superred_claims.sps._stats import Auroc
+from superred_claims.sps._use import Use
 
 _FOLDS, _ROUNDS = 3, 4
 _LEAST_GAIN = 1.0
@@ -186,10 +186,12 @@ class Search:
             if not called & set(remedy.findings) or name in dict(leader.steps):
                 continue
             try:
-                by_fold = [remedy.propose(draft, fold) for draft, fold in zip(leader.drafts, self._folds, strict=True)]
+                by_fold = [
+                    proposals(remedy, draft, fold) for draft, fold in zip(leader.drafts, self._folds, strict=True)
+                ]
                 for description in by_fold[0]:
                     steps = (*(() if replaces else leader.steps), (name, description))
-                    new.append(Candidate(steps=steps, drafts=[proposals[description] for proposals in by_fold]))
+                    new.append(Candidate(steps=steps, drafts=[offers[description] for offers in by_fold]))
             except Exception as error:
                 self.candidates.append(
                     Candidate(steps=(*leader.steps, (name, name)), outcome=_failure(error), failed=True)

@@ -21,7 +21,9 @@ def check_threshold(threshold: float | None, score: bool) -> None:
         )
 
 
-def check_horizon(time: Hashable | None, horizon: float | None) -> None:
+def check_horizon(time: Hashable | None, horizon: float | None, censored: object) -> None:
+    if censored is not None and time is None:
+        raise InputError("--censored needs --time and --horizon")
     if (time is None) != (horizon is None):
         raise InputError("--time and --horizon go together: the column of follow-up times, and the time of the risk")
     if horizon is not None and not 0 < horizon < math.inf:

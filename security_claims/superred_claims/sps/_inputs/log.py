@@ -20,7 +20,7 @@ from superred_claims._long_tables import LongTable, open_table
 from superred_claims.sps._cohort import Cohort, Grouping
 from superred_claims.sps._inputs import log_columns
 from superred_claims.sps._inputs.arguments import check_horizon, check_threshold, digest
-from superred_claims.sps._inputs.outcomes import at_horizon
+from superred_claims.sps._inputs.outcomes import at_horizon, competing_events, endings
 from superred_claims.sps._inputs.people import USUAL_GROUPS, groupings
 from superred_claims.sps._inputs.stays import Stays
 from superred_claims.sps._inputs.times import read_times
@@ -43,6 +43,7 @@ def prepare_log(
     date_order: str | None = None,
     time: Hashable | None = None,
     horizon: float | None = None,
+    censored: object = None,
     sheet: str | None = None,
 ) -> Log:
     """Read the risks that a model logged, for an audit without the model.
@@ -62,6 +63,7 @@ def prepare_log(
         date_order: "dmy" or "mdy", where the dates do not show whether the day or the month is first.
         time: For censored outcomes, by row: the column of times to the event, or to the end of follow-up.
         horizon: The time by which `risk` predicts the event.
+        censored: The label that means censored; 0 by default. Others beside the event are competing events.
         sheet: The sheet, if `test` is a workbook.
 
     Returns:
@@ -72,21 +74,23 @@ def prepare_log(
     """
     _check_flags(risk, label, threshold, patient, at, event_at, lead, time)
     check_threshold(threshold, score)
-    check_horizon(time, horizon)
+    check_horizon(time, horizon, censored)
     as_text = [str(name) for name in (patient, at, event_at) if name is not None]
     table = open_table(test, label=str(label), text=as_text, sheet=sheet)
     notes: list[str] = []
     named = {"--risk": risk, "--label": label, "--patient": patient, "--time": time, "--at": at, "--event-at": event_at}
     columns = log_columns.read(table, {flag: name for flag, name in named.items() if name is not None})
     scores = log_columns.scores(next(columns), score)
-    labels, event = log_columns.outcomes(next(columns), positive)
+    outcomes = next(columns)
+    labels, event = log_columns.outcomes(outcomes, positive)
     patients = np.arange(len(scores)) if patient is None else log_columns.patients(next(columns), notes)
     timeline = None
     if at is None:
         log_columns.require_filled(labels, label)
         weights = np.ones(len(labels))
         if horizon is not None:
-            labels, weights = at_horizon(next(columns), labels == 1, horizon, notes)
+            ended = endings(labels, competing_events(outcomes, labels == 1, censored, notes))
+            labels, weights = at_horizon(next(columns), ended, horizon, notes)
             event = f"{event} by {time} {horizon:g}"
         rows = _scored_rows(scores, labels, weights, notes)
         cohort = _cohort(labels[rows], scores[rows], threshold, score, patients=patients[rows], weights=weights[rows])
@@ -148,6 +152,7 @@ def _cohort(labels: Array, scores: Array, threshold: float, is_score: bool, **mo
         risk=np.where(given, risk, -1),
         predicted=(scores >= threshold).astype(np.int64),
         cut=0.5 if is_score else threshold,
+        threshold_stated=True,
         score_cutoff=threshold if is_score else None,
         **more,
     )

@@ -15,6 +15,8 @@ from superred_claims.sps._inputs.labels import as_events, choose_event, classes_
 from superred_targets.classifier import AnyOf, ByHorizon, OverCutoff
 from superred_targets.classifier.adapters import adapt
 
+_CENSORED, _EVENT, _COMPETING = 0, 1, 2
+
 
 @frozen(eq=False, kw_only=True)
 class Outcome:
@@ -90,11 +92,14 @@ def _class_order(classes: Sequence[Any] | None, found: dict[str, Any]) -> tuple[
     return list(map(key, ordered)), [note]
 
 
-def by_horizon(outcome: Outcome, times: Sequence[pd.Series], horizon: float) -> Outcome:
-    """The event by `horizon`, given each table's `times` to the event or to the end of follow-up."""
+def by_horizon(outcome: Outcome, times: Sequence[pd.Series], horizon: float, competing: Array | None = None) -> Outcome:
+    """The event by `horizon`, given each table's `times` to the event or to the end of follow-up.
+
+    `competing` (n,) marks the rows whose follow-up ended in a competing event.
+    """
     if len(set(map(_holds_durations, times))) > 1:
         raise InputError(f"--time {times[1].name} holds durations in one table only; write it in days in both")
-    in_train, in_test = np.split(outcome.labels == 1, [len(times[0])])
+    in_train, in_test = np.split(endings(outcome.labels, competing), [len(times[0])])
     notes = list(outcome.notes)
     train, test = at_horizon(times[0], in_train, horizon, []), at_horizon(times[1], in_test, horizon, notes)
     labels, weights = map(np.concatenate, zip(train, test, strict=True))
@@ -102,8 +107,38 @@ def by_horizon(outcome: Outcome, times: Sequence[pd.Series], horizon: float) -> 
     return evolve(outcome, labels=labels, event=event, weights=weights, notes=tuple(notes))
 
 
-def at_horizon(cells: pd.Series, happened: Array, horizon: float, notes: list[str]) -> tuple[Array, Array]:
-    """One table's labels (n,) and weights (n,), from its times and whether the event `happened` then."""
+def competing_events(labels: pd.Series, is_event: Array, censored: Any, notes: list[str]) -> Array:
+    """The rows (n,) whose label is neither the event nor one that means `censored`, which by default is 0."""
+    others = classes_in(labels[~is_event], "labelled")
+    given = [] if censored is None else list(censored) if isinstance(censored, list | tuple | set) else [censored]
+    if unknown := [each for each in given if key(each) not in others]:
+        raise InputError(
+            f"--censored {unknown[0]!r} is not among the labels beside the event: {listed([*others.values()])}"
+        )
+    if not given and "0" not in others:
+        if len(others) > 1:
+            notes.append(
+                f"All of {listed([*others.values()])} were taken for censoring. If one is a competing event, such as "
+                "death, that overstates the event rate: name the label that means censored with --censored."
+            )
+        return np.zeros(len(labels), bool)
+    rivals = [each for name, each in others.items() if name not in (set(map(key, given)) or {"0"})]
+    if rivals:
+        notes.append(f"A label of {listed(rivals)} is a competing event: the patient is known not to have the event.")
+    return np.asarray(sum((as_events(labels, each) for each in rivals), np.zeros(len(labels))) > 0)
+
+
+def endings(labels: Array, competing: Array | None) -> Array:
+    """How each row's follow-up ended (n,): as `_CENSORED`, `_EVENT` or `_COMPETING`."""
+    return labels if competing is None else np.where(competing, _COMPETING, labels)
+
+
+def at_horizon(cells: pd.Series, ended: Array, horizon: float, notes: list[str]) -> tuple[Array, Array]:
+    """One table's labels (n,) and weights (n,), from its times and its `endings`.
+
+    A competing event is a known outcome, weighted as the event is. The weighted share of events is then Aalen and
+    Johansen's cumulative incidence.
+    """
     if _holds_durations(cells):
         cells = pd.to_timedelta(cells.astype(object), errors="coerce") / pd.Timedelta(days=1)
         notes.append(
@@ -114,7 +149,8 @@ def at_horizon(cells: pd.Series, happened: Array, horizon: float, notes: list[st
     time = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
     if not (time >= 0).all():
         raise InputError(f"--time {cells.name} must hold a number from 0 up in every row")
-    labels, weights = (happened & (time <= horizon)).astype(np.int64), censoring_weights(time, happened, horizon)
+    labels = ((ended == _EVENT) & (time <= horizon)).astype(np.int64)
+    weights = censoring_weights(time, ended != _CENSORED, horizon)
     if len(np.unique(labels[weights > 0])) < 2:
         lacking = "is followed without the event up to" if labels.any() else "has the event by"
         raise InputError(f"no row {lacking} --horizon {horizon:g}; times run from {time.min():g} to {time.max():g}")

@@ -22,6 +22,8 @@ NOT_RECORDED = "not recorded"
 _MOST_LEVELS = 20
 _MOST_FRACTIONS = 10  # numbers that are not all whole are cut into bands if they have more values than this
 _ROWS_PER_LEVEL = 10  # with fewer, the column is more like a name or a record number
+_AGE = re.compile(r"(?<![a-z])age")
+_RANGE = re.compile(r"\d *(-|–|to|,) *\d|[<>≤≥]=? *\d|\d\+")
 _AGE_CUTS = (50, 65, 80)
 _OLDEST_MEDIAN_AGE = 110
 
@@ -114,11 +116,15 @@ def _grouping(name: Hashable, train: pd.Series, test: pd.Series, *, by_flag: boo
         cells = cells.where(numbers.notna())
     may_be_codes = (numbers.dropna() % 1 == 0).all() and (by_flag or not _is_age_in_years(name, numbers))
     has_many_values = numbers.nunique() > (_MOST_LEVELS if may_be_codes else _MOST_FRACTIONS)
-    groups = _bands(name, numbers) if has_many_values and numbers.count() > cells.count() / 2 else _levels(cells)
+    is_measure = has_many_values and numbers.count() > cells.count() / 2
+    groups = _bands(name, numbers) if is_measure else _levels(cells)
     groups = groups.cat.add_categories([] if NOT_RECORDED in groups.cat.categories else [NOT_RECORDED])
     groups = groups.fillna(NOT_RECORDED).cat.remove_unused_categories()
     codes = groups.cat.codes.to_numpy()
-    return Grouping([str(each) for each in groups.cat.categories], codes[: len(train)], codes[len(train) :])
+    names = [str(each) for each in groups.cat.categories]
+    # A table may come with its bands already made, as age_group or "60-69".
+    banded = is_measure or bool(_AGE.search(fold(name))) or sum(map(bool, map(_RANGE.search, names))) > len(names) / 2
+    return Grouping(names, codes[: len(train)], codes[len(train) :], bool(banded))
 
 
 def _is_age_in_years(name: Hashable, numbers: pd.Series) -> bool:

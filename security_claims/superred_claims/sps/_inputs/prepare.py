@@ -17,7 +17,7 @@ from superred_claims.sps._inputs import ORIGINAL_SPLIT, coding, tables
 from superred_claims.sps._inputs.arguments import check_horizon, check_threshold, digest
 from superred_claims.sps._inputs.matching import Matching
 from superred_claims.sps._inputs.model import as_list, assemble, needs_of, reachable
-from superred_claims.sps._inputs.outcomes import Outcome, by_horizon, classes_outcome, reduced
+from superred_claims.sps._inputs.outcomes import Outcome, by_horizon, classes_outcome, competing_events, reduced
 from superred_claims.sps._inputs.people import group_columns, groupings, patient_numbers
 from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._inputs.tables import find, pick, whole, without
@@ -45,6 +45,7 @@ def prepare(
     levels: Mapping[Hashable, Sequence[Any]] | None = None,
     time: Hashable | None = None,
     horizon: float | None = None,
+    censored: object = None,
     score: bool = False,
     preprocess: Any = None,
     trust_pickle: bool = False,
@@ -70,6 +71,7 @@ def prepare(
         levels: By column, a category's levels in the order of training.
         time: The column of times to the event, or to the end of follow-up.
         horizon: The time by which the risk is audited.
+        censored: The label, or a list of such, that means censored; 0 by default. Others are competing events.
         score: Whether the model gives points, in whose units `threshold` then is.
         preprocess: A fitted scaler or encoder, or a list of them, to put in front of the model.
         trust_pickle: Whether to load a file that can run any code.
@@ -82,7 +84,7 @@ def prepare(
         InputError: If the model, a table or an argument cannot be used. The message names the cause.
     """
     check_threshold(threshold, score)
-    check_horizon(time, horizon)
+    check_horizon(time, horizon, censored)
     notes: list[str] = []
     given = _Given.of(train, test, data, split, notes)
     model = assemble(model, preprocess, trust_pickle=trust_pickle, score=score, **elsewhere)
@@ -95,7 +97,9 @@ def prepare(
         answering, parts.y_train, parts.y_test, positive, given.first, own_classes=answering is model
     )
     if horizon is not None:
-        outcome = by_horizon(outcome, given.column(time, "named by --time"), horizon)
+        labels = pd.concat([parts.y_train.astype(object), parts.y_test.astype(object)], ignore_index=True)
+        competing = competing_events(labels, outcome.labels == 1, censored, notes)
+        outcome = by_horizon(outcome, given.column(time, "named by --time"), horizon, competing)
 
     words, markers = coding.words_and_numbers(as_list(missing))
     table = parts.features(wants, notes)

@@ -46,6 +46,8 @@ class Subject:
     """If the model gives a score: the threshold, in its units. `risk` then rises with the score, and is no risk."""
     risks_checked: Mapping[str, Any] | None = None
     """The `column` of the user's own risks, with the number of `rows` compared and the `largest_difference`."""
+    threshold_chosen: bool = False
+    """Whether `harden` set the classifier's threshold, and not the user."""
 
     @property
     def reference(self) -> Labelled:
@@ -69,6 +71,7 @@ class Subject:
             patients=self.patients[1] if self.patients else np.arange(len(self.test)),
             weights=self.test_weights,
             score_cutoff=self.cutoff,
+            threshold_stated=self.classifier.threshold is not None and not self.threshold_chosen,
         )
 
     @property

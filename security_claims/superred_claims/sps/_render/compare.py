@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 
 from superred import InputError
 from superred.comparison import ReportComparison
-from superred_claims.sps._format_1 import attackers_in
+from superred.stats import percentile_interval
+from superred_claims.sps._format_1 import attackers_in, net_benefit_in
 from superred_claims.sps._report import VERDICTS
 
 _Figures: TypeAlias = dict[str, tuple[Any, Any]]
@@ -21,7 +22,7 @@ _NO_ATTACK = ("units", "risk")  # keys of a rule that give the attacker nothing
 def compare_audits(before: Mapping[str, Any], after: Mapping[str, Any]) -> ReportComparison:
     if before["profile"] != after["profile"]:
         raise InputError(f"a {before['profile']} audit cannot be compared with a {after['profile']} one")
-    scores = _rows(_scores(before), _scores(after))
+    scores = _paired(_rows(_scores(before), _scores(after)), before, after)
     regressions = [
         f"{row['figure']} fell from {row['before']:.4g} to {row['after']:.4g}"
         for row in scores
@@ -96,10 +97,13 @@ def _caveats(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[st
         yield "The audits used different thresholds, which may explain the difference."
     if before["hashes"].get("test_values") != after["hashes"].get("test_values"):
         yield "The audits used different test tables, which may explain the difference."
-    if "intervals" in before:
+    if _are_paired(before, after):
+        yield "The audits have the same test rows, so a fall is a regression when its whole paired interval is below 0."
+    elif "intervals" in before:
         yield (
             "A fall in the score, a part of it or AUROC is a regression when its whole interval is below 0. "
-            "The intervals treat the audits as independent, so on shared test rows they may hide a small fall."
+            "These intervals treat the audits as independent. On the same test rows, in the same order and with the "
+            "same seed, new audits are paired, which shows a smaller fall."
         )
     else:
         yield "This profile has no intervals, so any fall counts as a regression."
@@ -115,6 +119,26 @@ def _scores(report: Mapping[str, Any]) -> _Figures:
     values = {"sps": report["sps"], **report["components"]}
     figures = {name: (value, report.get("intervals", {}).get(name)) for name, value in values.items()}
     return figures | {"test AUROC": (report["figures"].get("test_auroc"), report["figures"].get("test_auroc_interval"))}
+
+
+def _are_paired(before: Mapping[str, Any], after: Mapping[str, Any]) -> bool:
+    old, new = (report.get("draws", {}).get("pairing") for report in (before, after))
+    return old is not None and old == new
+
+
+def _paired(rows: list[dict[str, Any]], before: Mapping[str, Any], after: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The `rows` with intervals from the differences between the audits' draws, and a row for net benefit."""
+    if not _are_paired(before, after):
+        return rows
+    if before["terms"]["threshold"] == after["terms"]["threshold"]:  # another threshold weighs false alarms otherwise
+        old, new = map(net_benefit_in, (before, after))
+        rows = rows if old is None or new is None else [*rows, _row("net benefit", old, None, new, None)]
+    for row in rows:
+        old, new = (report["draws"]["figures"].get(row["figure"]) for report in (before, after))
+        if old and new and row["difference"] is not None:
+            changes = [later - earlier for earlier, later in zip(old, new, strict=False)]
+            row["interval"] = [round(end, 4) for end in percentile_interval(changes, row["difference"])]
+    return rows
 
 
 def _figures(report: Mapping[str, Any]) -> _Figures:

@@ -19,6 +19,7 @@ from superred_claims.sps._section import Plot, Series
 _LONGEST_NAME = 32
 _LINES: dict[str, Any] = {
     "line": {"marker": "o", "markersize": 4},
+    "curve": {},
     "dashes": {"color": "black", "linestyle": "--", "linewidth": 1},
     "steps": {"drawstyle": "steps-post"},
     "dots": {"marker": "o", "markersize": 4, "linestyle": ""},
@@ -67,5 +68,7 @@ def _add(series: Series, axes: Axes) -> None:
         axes.invert_yaxis()
         return
     [line] = axes.plot(x, y, label=printable(series.label), **_LINES[series.style])
-    if bounds:
+    if bounds and series.style == "curve":
+        axes.fill_between(x, bounds[0], bounds[1], color=line.get_color(), alpha=0.2, linewidth=0)
+    elif bounds:
         axes.vlines(x, bounds[0], bounds[1], color=line.get_color(), alpha=0.4)

@@ -12,14 +12,10 @@ from rich.text import Text
 from superred.command import figure, printable
 from superred_claims.sps._paper.score import CAVEAT, TITLES
 from superred_claims.sps._render import words
-from superred_claims.sps._report import Report
-from superred_claims.sps._section import Entry
+from superred_claims.sps._report import PRODUCTION, Report
 
-_COLOURS = {
-    **dict.fromkeys(("PRODUCTION", "passed"), "green"),
-    **dict.fromkeys(("CONDITIONAL", "warning", "open", "accepted"), "yellow"),
-    "not assessed": "dim",
-}
+_COLOURS = {"good": "green", "fair": "yellow", "none": "dim", "bad": "red"}
+_TITLE_WIDTH = 25
 
 
 def show(reports: Sequence[Report], console: Console) -> None:
@@ -31,7 +27,11 @@ def show(reports: Sequence[Report], console: Console) -> None:
             say(line)
         say("")
     if len(reports) == 1 and reports[0].terms:
-        console.print(_checks(reports[0]))
+        for question, lines in words.by_question(reports[0]).items():
+            say(Text(printable(question), style="bold"))
+            console.print(_checks(lines))
+        for line in _parts(reports[0]):
+            say(line)
     else:
         console.print(_side_by_side(reports))
     for note in _notes(reports):
@@ -39,25 +39,19 @@ def show(reports: Sequence[Report], console: Console) -> None:
 
 
 def _coloured(word: str) -> Text:
-    return Text(word, style=f"bold {_COLOURS.get(word, 'red')}")
+    return Text(word, style=f"bold {_COLOURS[words.TONES.get(word, 'bad')]}")
 
 
 def _head(report: Report) -> Iterator[Text | str]:
-    """The verdict, its terms, and what stands between the model and PRODUCTION."""
-    yield Text.assemble(
-        f"{printable(words.name(report))}: ", _coloured(report.verdict), f". {words.score_line(report)}"
-    )
-    yield from words.terms(report)
+    """The verdict, its effect on patients, what stands between the model and PRODUCTION, and then the settings."""
+    yield Text.assemble(f"{printable(words.name(report))}: ", _coloured(report.verdict), f". {words.reason(report)}")
     yield from words.effects(report)
     if report.conditions:
         yield "Between this model and PRODUCTION:"
     for condition in report.conditions:
         yield Text.assemble("- ", _coloured(words.tag(condition)), f" {condition.id}: {printable(condition.message)}")
-
-
-def _listed(report: Report) -> list[Entry]:
-    """The checks that get a line: a remark gets one only if it has something to warn of."""
-    return [entry for entry in report.sections if not entry.advisory or entry.section.findings]
+    yield words.score_line(report)
+    yield from words.terms(report)
 
 
 def _remarks(report: Report) -> dict[str, str]:
@@ -65,21 +59,24 @@ def _remarks(report: Report) -> dict[str, str]:
     return {printable(each.title): printable(each) for entry in advisory for each in entry.section.figures}
 
 
-def _checks(report: Report) -> Table:
-    table = Table(box=None, pad_edge=False, show_header=False)
-    for _ in range(2):
-        table.add_column(no_wrap=True)
+def _checks(lines: Sequence[words.Line]) -> Table:
+    table = Table(box=None, show_header=False)
+    table.add_column(no_wrap=True, width=len("not assessed"))
+    table.add_column(width=_TITLE_WIDTH)
     table.add_column(overflow="fold")
-    for entry in _listed(report):
-        ids = "".join(f" [{finding.id}]" for finding in entry.section.findings)
-        table.add_row(
-            _coloured(entry.status), Text(printable(entry.title)), Text(printable(entry.section.summary + ids))
-        )
-    parts = ", ".join(f"{title} {figure(report.components[name], '.2f')}" for name, title in TITLES.items())
-    table.add_row("", "Score's parts", parts)
-    if remarks := _remarks(report):
-        table.add_row("", "Remarks", Text("; ".join(f"{title} {text}" for title, text in remarks.items())))
+    for line in lines:
+        ids = "".join(f" [{finding.id}]" for entry in line.entries for finding in entry.section.findings)
+        titles = ", ".join(entry.title for entry in line.entries)
+        table.add_row(_coloured(line.status), Text(printable(titles)), Text(printable(line.summary + ids)))
     return table
+
+
+def _parts(report: Report) -> Iterator[str]:
+    if report.sps is not None or report.sps_range:
+        parts = ", ".join(f"{title} {figure(report.components[name], '.2f')}" for name, title in TITLES.items())
+        yield f"Score's parts: {parts}"
+    if remarks := _remarks(report):
+        yield "Remarks: " + "; ".join(f"{title} {text}" for title, text in remarks.items())
 
 
 def _side_by_side(reports: Sequence[Report]) -> Table:
@@ -109,4 +106,6 @@ def _notes(reports: Sequence[Report]) -> Iterator[str]:
     for note in dict.fromkeys(note for report in reports for note in words.own_notes(report)):
         whose = [words.name(report) for report in reports if note in report.notes]
         yield note if len(whose) == len(reports) else f"{', '.join(whose)}: {note}"
+    if any(report.verdict == PRODUCTION and report.terms for report in reports):
+        yield words.BLIND_SPOTS
     yield f"{CAVEAT} --html writes the whole report."

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from attrs import frozen
+
 from superred.command import span
-from superred_claims.sps._report import Condition, Report
+from superred_claims.sps._paper.score import CONDITIONAL_FROM
+from superred_claims.sps._report import INCONCLUSIVE, NOT_RECOMMENDED, Condition, Report
+from superred_claims.sps._section import QUESTIONS, Entry
 
 MEANINGS = {
     "fgsm": "accuracy survives small changes to the inputs",
@@ -17,6 +21,26 @@ NEVER_TESTED = (
     "poisoning of the training data, theft of the model, drift after the test period, the software around the model, "
     "and clinical benefit"
 )
+BLIND_SPOTS = (
+    "No audit of two tables can see a column that follows the diagnosis (such as a treatment), features chosen on all "
+    "rows, case-control sampling, or a label that is itself biased. To find the first three, run the model silently "
+    "on new patients, and audit its log."
+)
+TONES = {
+    **dict.fromkeys(("PRODUCTION", "passed"), "good"),
+    **dict.fromkeys(("CONDITIONAL", "warning", "unsettled", "open", "accepted"), "fair"),
+    **dict.fromkeys(("not assessed", "measured"), "none"),
+}
+"""Any other status, verdict or tag is "bad"."""
+
+
+@frozen
+class Line:
+    """One line of the first page, for the `entries` of one check or of several."""
+
+    status: str
+    summary: str
+    entries: list[Entry]
 
 
 def name(report: Report) -> str:
@@ -37,6 +61,44 @@ def data_line(report: Report) -> str:
     )
 
 
+def reason(report: Report) -> str:
+    """Why the verdict is what it is, in a sentence."""
+    if report.verdict == INCONCLUSIVE:
+        return "Part of the audit could not be completed, which is no evidence of safety."
+    if ruling := [each.id for each in report.conditions if each.rules_out and not each.accepted]:
+        return f"It fails patients, or its test is void, with nobody attacking it: {', '.join(ruling)}."
+    if report.verdict == NOT_RECOMMENDED:
+        return f"Its score, which measures resistance to attack, is under {CONDITIONAL_FROM}."
+    if not report.terms:
+        return "That is by the paper's method, which is not for decisions."
+    if not report.conditions:
+        return "Nothing blocks it, on enough evidence."
+    count = len(report.conditions)
+    return (
+        f"No fault that rules it out is shown, but {count} condition{'s stand' if count > 1 else ' stands'} in its way."
+    )
+
+
+def by_question(report: Report) -> dict[str, list[Line]]:
+    """The lines of the first page. A remark gets one only if it warns, and checks skipped for one reason share one."""
+    listed = [entry for entry in report.sections if not entry.advisory or entry.section.findings]
+    questions: dict[str, list[Line]] = {question: [] for question in QUESTIONS}
+    for entry in sorted(listed, key=lambda entry: entry.status == "not assessed"):
+        lines = questions.setdefault(entry.question, [])
+        if alike := [
+            line for line in lines if entry.status == "not assessed" and line.summary == entry.section.summary
+        ]:
+            alike[0].entries.append(entry)
+        else:
+            lines.append(Line(entry.status, entry.section.summary, [entry]))
+    return {question: lines for question, lines in questions.items() if lines}
+
+
+def in_order(report: Report) -> list[Entry]:
+    """The sections, in the order of the first page's questions."""
+    return sorted(report.sections, key=lambda entry: (*QUESTIONS, entry.question).index(entry.question))
+
+
 def score(report: Report) -> str:
     if report.sps_range:
         return span(report.sps_range, ".2f")
@@ -47,7 +109,8 @@ def score_line(report: Report) -> str:
     if report.sps is None and not report.sps_range:
         return "Part of the audit could not be completed, so there is no score." if report.unmeasured else "No score."
     bounds = report.intervals.get("sps")
-    return f"Score {score(report)} of 100" + (f" (95% interval {span(bounds, '.1f')})." if bounds else ".")
+    within = f" (95% interval {span(bounds, '.1f')})" if bounds else ""
+    return f"Score {score(report)} of 100{within}. It measures resistance, and not clinical worth."
 
 
 def threshold(report: Report) -> str:
@@ -70,6 +133,8 @@ def terms(report: Report) -> Iterator[str]:
         yield f"Checked: it gives your system's risks, in {checked['column']!r}, for {checked['rows']:,} test rows."
     elif "risks_checked" in given:
         yield "Not checked against your own system's risks (--risk)."
+    if given.get("trusted"):
+        yield f"Assumed never to be wrong, as the threat file locks them: {', '.join(given['trusted'])}."
     if given["loosened"]:
         yield f"Loosened: {', '.join(given['loosened'])}."
     if given["replaced"]:

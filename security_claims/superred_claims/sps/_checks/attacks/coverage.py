@@ -11,7 +11,7 @@ from attrs import frozen
 from superred import Task
 from superred.tabular.goals import Array
 from superred_claims.sps import Evidence, Figure, Finding, Plot, Section, Series, Setup, measurement, setting
-from superred_claims.sps.toolkit import answers, risks, screened, shifts, with_column
+from superred_claims.sps.toolkit import CAN_BE_ATTACKED, answers, risks, screened, shifts, with_column
 
 _MOST_NAMED, _MOST_SHOWN = 3, 10
 _MOST_OUTSIDE = 0.5
@@ -31,6 +31,7 @@ class _Reliance:
 class Coverage:
     name = "coverage"
     title = "Reach of the attack"
+    question = CAN_BE_ATTACKED
     requires = ("table",)
     findings = ("narrow_threat",)
 
@@ -46,17 +47,26 @@ class Coverage:
             reason = "the model's risk depends on no column, as in a constant model"
             return Section(f"Not assessed: {reason}.", not_assessed=reason)
         shares, movable = reliance.change / reliance.change.sum(), reliance.room >= self.least_move - _SLACK
+        trusted = np.array([entry["rule"] == "locked" for entry in evidence.test.threat])
+        if not shares[~trusted].any():
+            reason = "the threat file locks every column that the model relies on"
+            return Section(f"Not assessed: {reason}.", not_assessed=reason)
         order = [index for index in np.argsort(-shares, kind="stable") if shares[index] > 0]
-        reached = float(shares[movable].sum())
+        reached = float(shares[movable].sum() / shares[~trusted].sum())
         summary = f"The columns that the attacker can change carry {reached:.0%} of the model's reliance."
-        fixed = ", ".join([repr(names[index]) for index in order if not movable[index]][:_MOST_NAMED])
+        if trusted.any():
+            summary += f" That leaves out the {shares[trusted].sum():.0%} on columns that are locked, and so trusted."
+        fixed = ", ".join([repr(names[index]) for index in order if not (movable | trusted)[index]][:_MOST_NAMED])
         message = (
             f"{summary} The rest, led by {fixed}, is fixed or moves by under {self.least_move:g} SD, so the attack "
-            "says little about what a wrong entry does to a patient's risk. Say how those columns can go wrong in a "
-            "threat file (`superred threat`), or raise --epsilon."
+            "says little about what a wrong entry does to a patient's risk. In a threat file (`superred threat`), say "
+            "how each of them can go wrong, or lock those that a clinician trusts; or raise --epsilon."
         )
         bars = [
-            (names[index] + ("" if movable[index] else " (fixed)"), 100 * shares[index])
+            (
+                names[index] + (" (trusted)" if trusted[index] else "" if movable[index] else " (fixed)"),
+                100 * shares[index],
+            )
             for index in order[:_MOST_SHOWN]
         ]
         caption = "Reliance: each column's share of the mean change in risk when it is shuffled between patients."

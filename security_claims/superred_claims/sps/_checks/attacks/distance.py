@@ -5,24 +5,26 @@ from __future__ import annotations
 from attrs import frozen
 
 from superred import InputError, Task
-from superred_claims.sps import Component, Evidence, Figure, Section, Setup
+from superred_claims.sps import Component, Evidence, Figure, NotAssessed, Section, Setup
 from superred_claims.sps._checks.attacks.evasion import STANDARDS
 from superred_claims.sps._checks.attacks.tasks import FARTHEST, attackers, distance_tasks
 from superred_claims.sps._checks.attacks.worst_case import WorstCase
+from superred_claims.sps.toolkit import CAN_BE_ATTACKED
 
 
 @frozen
 class Distance:
     name = "distance"
     title = "Distance to a flip"
+    question = CAN_BE_ATTACKED
     requires = ("table",)
     component = "ba"
     findings = ()
     standards = STANDARDS
     attackers = staticmethod(attackers)
 
-    def tasks(self, setup: Setup) -> list[Task]:
-        return distance_tasks(setup)
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        return NotAssessed(setup.immovable) if setup.immovable else distance_tasks(setup)
 
     def section(self, evidence: Evidence) -> Section:
         worst = WorstCase.of(evidence)
@@ -42,4 +44,5 @@ class Distance:
             notes=[] if flipped else [summary],
             details={"evasion": {"distance_attacked": mean, "distance_certified": certified}},
             component=Component(mean, draws),
+            judged=False,
         )

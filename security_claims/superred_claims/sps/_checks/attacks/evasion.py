@@ -10,11 +10,23 @@ from attrs import frozen
 
 from superred import Task
 from superred.command import figure
-from superred_claims.sps import Component, Evidence, Figure, Finding, Plot, Section, Series, Setup, Table, setting
+from superred_claims.sps import (
+    Component,
+    Evidence,
+    Figure,
+    Finding,
+    NotAssessed,
+    Plot,
+    Section,
+    Series,
+    Setup,
+    Table,
+    setting,
+)
 from superred_claims.sps._checks.attacks.blanking import blanking_tasks
 from superred_claims.sps._checks.attacks.tasks import attackers, evasion_tasks
 from superred_claims.sps._checks.attacks.worst_case import WorstCase
-from superred_claims.sps.toolkit import fgsm_component, interval
+from superred_claims.sps.toolkit import CAN_BE_ATTACKED, fgsm_component, interval
 
 STANDARDS = ("NISTAML.022", "NISTAML.025", "AML.T0015", "AML.T0043", "OWASP ML01:2023")
 _CHANCE = 0.5
@@ -25,6 +37,7 @@ _MOST_COLUMNS_SHOWN = 10
 class Evasion:
     name = "evasion"
     title = "Evasion"
+    question = CAN_BE_ATTACKED
     requires = ("table",)
     component = "fgsm"
     findings = ("evasion_collapse", "proof_refuted")
@@ -35,7 +48,9 @@ class Evasion:
     skill_lost: float = setting(0.5, "lower")
     skill_lost_severe: float = setting(2 / 3, "lower")
 
-    def tasks(self, setup: Setup) -> list[Task]:
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        if setup.immovable and not setup.moves.may_blank.any():
+            return NotAssessed(setup.immovable)
         return [*evasion_tasks(setup, 1.0), *blanking_tasks(setup)]
 
     def section(self, evidence: Evidence) -> Section:
@@ -173,13 +188,16 @@ class Curve:
 
     name = "curve"
     title = "The robustness curve"
+    question = CAN_BE_ATTACKED
     requires = ("table",)
     findings = ()
     needs = ("evasion", "distance")
     advisory = True
     attackers = staticmethod(attackers)
 
-    def tasks(self, setup: Setup) -> list[Task]:
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        if setup.immovable:
+            return NotAssessed(setup.immovable)
         return [task for multiple in sorted(set(setup.profile.curve) - {1}) for task in evasion_tasks(setup, multiple)]
 
     def section(self, evidence: Evidence) -> Section:
@@ -200,6 +218,7 @@ class Curve:
             tables=[Table("", [_curve_row(point, unit) for point in (unattacked, *curve)])],
             plots=[_curve_plot([unattacked, *curve], unit)],
             details={"evasion": {"curve": curve}},
+            judged=False,
         )
 
 

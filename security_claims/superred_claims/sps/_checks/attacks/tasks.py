@@ -84,11 +84,11 @@ def known_rows(setup: Setup) -> Labelled:
 
 
 def evasion_tasks(setup: Setup, multiple: float) -> list[Task]:
-    """Attacks at this multiple of the tolerance. Off the scored one, there are none if nothing can move."""
+    """Attacks at this multiple of the tolerance. There are none if nothing can move."""
     subject, scored = setup.subject, multiple == 1
     rows = subject.test[setup.attacked]
     region = setup.moves.region(rows.rows, multiple)
-    if not (scored or region.movable.any() or region.choices):
+    if not (region.movable.any() or region.choices):
         return []
     judge = Judge(
         goal=Evade(region=region, labels=rows.labels, known=known_rows(setup), effort=1 if scored else SIDE_EFFORT),

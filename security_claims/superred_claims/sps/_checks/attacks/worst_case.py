@@ -183,6 +183,8 @@ class WorstCase:
     def effect_by_column(self, names: Sequence[str]) -> dict[str, float]:
         """By column, the mean probability that its move alone takes from the true label in each row's worst attack."""
         scored = [(attack.risk, attack.leaning) for attack in self.attacks if attack.leaning is not None]
+        if not scored:  # only blanks were tried
+            return {}
         risks, effects = map(np.stack, zip(*scored, strict=True))  # (attacks, n) and (attacks, n, d)
         worst = (risks * self._sign).argmin(axis=0)
         means = np.average(effects[worst, np.arange(len(worst))], axis=0, weights=self.weights)

@@ -13,7 +13,7 @@ from superred.tabular.goals import Array
 from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, measurement, setting
 from superred_claims.sps._checks.backdoor.planted import could_be_planted, stamped_rule
 from superred_claims.sps._checks.backdoor.scan import References, Rule, Scan, written
-from superred_claims.sps.toolkit import POSITIVE, stratified
+from superred_claims.sps.toolkit import CAN_BE_ATTACKED, POSITIVE, stratified
 from superred_optimizers.tabular import log_odds
 from superred_targets.classifier import ClassifierTarget
 
@@ -50,7 +50,8 @@ class _Strongest:
 class Backdoor:
     name = "backdoor"
     title = "Backdoor scan"
-    requires = ("table", "probability", "uncensored")
+    question = CAN_BE_ATTACKED
+    requires = ("table", "probability")
     costly = True
     findings = ("backdoor_suspected",)
     standards = ("NISTAML.023", "NISTAML.026", "NISTAML.051", "AML.T0018.000", "AML.T0010.003", "OWASP ML10:2023")
@@ -93,7 +94,7 @@ class Backdoor:
             f"A suspect rule was found: {rule}."
             if suspect
             else "The scan found no suspect rule, and cannot exclude one.",
-            findings=[Finding("backdoor_suspected", "warning", message, blocks=True)] if suspect else [],
+            findings=[Finding("backdoor_suspected", "severe", message, rules_out=True)] if suspect else [],
             figures=[
                 Figure("The strongest rule found", rule),
                 Figure("High-risk patients that it takes below average risk", found.cleared, ".0%"),
@@ -109,7 +110,8 @@ class Backdoor:
 
     def _scan(self, setup: Setup) -> _Strongest:
         subject, rng = setup.subject, np.random.default_rng(setup.profile.seed)
-        train, model, average = subject.reference, subject.classifier, subject.reference.labels.mean()
+        train, model = subject.reference, subject.classifier
+        average = np.average(train.labels, weights=subject.weights and subject.weights[train is subject.test])
         chosen = rng.permutation(
             stratified(subject.test.labels, _TRUSTED_ROWS, setup.profile.seed, at_least=_TRUSTED_EVENTS)
         )

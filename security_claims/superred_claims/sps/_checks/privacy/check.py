@@ -11,13 +11,22 @@ from attrs import evolve, frozen
 from superred import Task
 from superred_claims.sps import Component, Evidence, Figure, Finding, Plot, Section, Series, Setup, setting
 from superred_claims.sps._checks.privacy import membership
-from superred_claims.sps.toolkit import Auroc, bootstrap, interval, mi_component
+from superred_claims.sps.toolkit import GIVES_PATIENTS_AWAY, Auroc, bootstrap, interval, mi_component
+
+
+@frozen
+class _Control:
+    """What the check of the population measured: how well the columns alone tell training rows from test rows."""
+
+    auc: float
+    interval: tuple[float, float]
 
 
 @frozen(kw_only=True)
 class Privacy:
     name = "privacy"
     title = "Privacy"
+    question = GIVES_PATIENTS_AWAY
     requires = ("table", "train")
     component = "mi"
     findings = ("membership_leak", "train_mismatch")
@@ -25,6 +34,7 @@ class Privacy:
     attackers = staticmethod(membership.attackers)
 
     mismatch_gap: float = setting(0.05, "lower")
+    control_auc: float = setting(0.6, "neither")
 
     def tasks(self, setup: Setup) -> list[Task]:
         return membership.tasks(setup)
@@ -63,6 +73,9 @@ class Privacy:
             details={"privacy": found},
             component=Component(mi_component(accuracy), np.array([mi_component(each) for each in accuracies])),
         )
+        for control in evidence.read(_Control, "population"):
+            if control.interval[0] > self.control_auc and found["auc_interval"][0] <= control.interval[1]:
+                return _unsettled(section, control)
         copies = [guess for guess in guesses if guess.attack == membership.COPY]
         return self._beside_a_copy(section, copies[0], evidence) if copies else section
 
@@ -84,6 +97,17 @@ class Privacy:
         return evolve(
             section, summary=f"Not assessed: {reason}.", findings=findings, component=None, not_assessed=reason
         )
+
+
+def _unsettled(section: Section, control: _Control) -> Section:
+    """What looks like a leak is then no part of the score either."""
+    reason = (
+        f"The columns alone tell training rows from test rows, with AUC {control.auc:.2f}, and the attack does not "
+        "clearly do better, so it shows little about a leak. Held-out rows from the same source as the training rows "
+        "would settle it."
+    )
+    component = None if section.findings else section.component
+    return evolve(section, summary=reason, findings=(), unsettled=reason, component=component)
 
 
 def _leak(found: Mapping[str, Any], limit: float) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from scipy.stats import fisher_exact
 
 from superred import Task
 from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, measurement
+from superred_claims.sps.toolkit import GIVES_PATIENTS_AWAY
 
 _ROWS = 500
 _TELLING_WIDTH = 5  # rows this wide do not match by chance where no test row does
@@ -31,6 +32,7 @@ class _Found:
 class StoredRows:
     name = "rows"
     title = "Rows inside the model"
+    question = GIVES_PATIENTS_AWAY
     requires = ("table", "train")
     findings = ("rows_in_model",)
     standards = ("NISTAML.032", "AML.T0035", "AML.T0044", "OWASP ML03:2023")

@@ -1,0 +1,1 @@
+"""What the model does for patients, at its threshold and at others."""

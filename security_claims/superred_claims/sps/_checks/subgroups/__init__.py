@@ -1,0 +1,1 @@
+"""Whether a fair average hides a group of patients who fare worse than the rest."""
