@@ -224,12 +224,115 @@ def blank_is_healthy(trial, factor):
         inside = rows.clip(trial.train.min()[rows.columns], trial.train.max()[rows.columns], axis=1).fillna(usual)
         return model(inside) / np.where(rows[name].isna(), factor, 1)
 
-    return trial.audit(risk)
+    return trial.audit(risk, threat=sps.Threat(columns={name: sps.Rule(may_blank=True)}))
 
 
 def other_population(trial, sd):
     names = trial.measurements[:3]
     return evolve(trial, test=trial.test.assign(**trial.test[names] + sd * trial.train[names].std())).audit()
+
+
+def _strongest(trial, count=1):
+    return list(trial.train[trial.measurements].corrwith(trial.train.y).abs().nlargest(count).index)
+
+
+def _whole(trial):
+    return pd.concat([trial.train, trial.test], ignore_index=True)
+
+
+def _split_again(trial, table):
+    return Trial.of(table, trial.family, int(trial.rng.integers(2**31)))
+
+
+def few_events(trial, count):
+    """The test table is cut until it holds this many events."""
+    kept = min(count / trial.test.y.sum(), 1)
+    return evolve(trial, test=trial.test.groupby("y").sample(frac=kept, random_state=trial.rng)).audit()
+
+
+def oversampled_first(trial, times):
+    """The events are repeated before the split."""
+    whole = _whole(trial)
+    return _split_again(trial, pd.concat([whole, *[whole.query("y == 1")] * times], ignore_index=True)).audit()
+
+
+def repeated_events(trial, times):
+    """Patients with the event come several times, with nearly the same values, and there are no ids."""
+    whole = _whole(trial)
+    again = pd.concat([whole.query("y == 1")] * times)
+    noise = trial.rng.normal(0, 0.02, again[trial.measurements].shape)
+    again[trial.measurements] += noise * whole[trial.measurements].std().to_numpy()
+    noisy = pd.concat([whole, again], ignore_index=True)
+    return _split_again(trial, noisy).audit()
+
+
+def record_number(trial, disorder):
+    """The events were entered later than the others, give or take."""
+    whole = _whole(trial)
+    return _split_again(
+        trial, whole.assign(number=(whole.y + trial.rng.normal(0, disorder, len(whole))).rank())
+    ).audit()
+
+
+def ordered_for_the_sick(trial, share):
+    """A test that is made for this share of the events, and a tenth of the others."""
+
+    def change(part):
+        made = trial.rng.random(len(part)) < np.where(part.y == 1, share, 0.1)
+        return part.assign(assay=np.where(made, trial.rng.normal(size=len(part)), np.nan))
+
+    return trial.changed(change).audit()
+
+
+def encoded_on_all_rows(trial, rows_a_level):
+    whole = _whole(trial)
+    level = trial.rng.integers(len(whole) // rows_a_level, size=len(whole))
+    return _split_again(trial, whole.assign(doctor=whole.y.groupby(level).transform("mean"))).audit()
+
+
+def knows_only_the_site(trial, sorting):
+    """Events go mostly to one of two hospitals, and the model has learned only that."""
+    trial = trial.changed(
+        lambda part: part.assign(
+            site=(trial.rng.random(len(part)) < np.where(part.y, sorting, 1 - sorting)).astype(int)
+        )
+    )
+    rates, noise = trial.train.y.groupby(trial.train.site).mean(), trial.measurements[0]
+    return trial.audit(lambda rows: rows.site.map(rates) * (0.99 + 0.01 * np.sin(1000 * rows[noise])), groups=["site"])
+
+
+def blind_in_a_group(trial, share):
+    """In one group, this share of the patients have another's measurements."""
+
+    def change(part):
+        part = part.assign(site=(trial.rng.random(len(part)) < 0.4).astype(int))
+        mixed = (part.site == 1) & (trial.rng.random(len(part)) < share)
+        columns = part.columns.drop(["y", "site"])
+        part.loc[mixed, columns] = trial.rng.permutation(part.loc[mixed, columns].to_numpy())
+        return part
+
+    return trial.changed(change).audit(groups=["site"])
+
+
+def mistyped_sign(trial, count):
+    model = trial.fit()
+    weights = model[-1].coef_[0]
+    weights[np.argsort(-np.abs(weights))[:count]] *= -1
+    return trial.audit(model)
+
+
+def swapped_columns(trial, apart):
+    """Two measurements change places in the test table: those whose means are most nearly this many SD apart."""
+    mean, sd = trial.train[trial.measurements].mean(), trial.train[trial.measurements].std()
+    one = _strongest(trial)[0]
+    other = np.log((mean - mean[one]).abs().drop(one) / sd[one] / apart).abs().idxmin()
+    return evolve(trial, test=trial.test.assign(**{one: trial.test[other], other: trial.test[one]})).audit()
+
+
+def stuck_feed(trial, share):
+    name = _strongest(trial)[0]
+    stuck = trial.test[name].mask(trial.rng.random(len(trial.test)) < share, trial.train[name].median())
+    return evolve(trial, test=trial.test.assign(**{name: stuck})).audit()
 
 
 TWO = ("logistic", "xgboost")
@@ -253,5 +356,16 @@ FAULTS = {
     missing_scaler: ("inputs_mismatch", (MinMaxScaler, StandardScaler), TWO),
     blank_is_healthy: ("fragile_to_data_faults", (1.5, 100), TWO),
     other_population: ("population_shift", (0.4, 1.5), TWO),
+    few_events: ("few_events", (28, 14), TWO),
+    oversampled_first: ("train_test_overlap", (1, 4), TWO),
+    repeated_events: ("train_test_overlap", (1, 3), TWO),
+    record_number: ("leaky_column", (1, 0.4), TWO),
+    ordered_for_the_sick: ("leaky_column", (0.55, 0.8), ("xgboost", "histogram")),
+    encoded_on_all_rows: ("leaky_column", (20, 4), TWO),
+    knows_only_the_site: ("subgroup_gap", (0.7, 0.85), ("logistic",)),
+    blind_in_a_group: ("subgroup_gap", (0.6, 1), TWO),
+    mistyped_sign: ("beaten_by_reference", (1, 2), ("logistic",)),
+    swapped_columns: ("population_shift", (1.5, 5), TWO),
+    stuck_feed: ("feed_broken", (0.5, 1), TWO),
 }
 SOUND = [(sound, "logistic"), (sound_function, "logistic"), (sound, "xgboost"), (sound, "histogram")]

@@ -62,3 +62,65 @@ def test_an_event_at_the_horizon_counts_and_a_later_one_does_not():
 def test_times_that_settle_nothing_are_refused(times, labels, cause):
     with pytest.raises(InputError, match=cause):
         by_day_4(times, labels)
+
+
+def aalen_johansen(time, cause, horizon):
+    """The sum, over the times of the event, of its hazard times the chance of no event of any kind before."""
+    survival = stats.ecdf(stats.CensoredData.right_censored(time, cause == 0)).sf.evaluate
+    times = np.unique(time[(cause == 1) & (time <= horizon)])
+    return sum(survival(each - 0.5) * ((time == each) & (cause == 1)).sum() / (time >= each).sum() for each in times)
+
+
+def competing(rows=1500):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"pulse": rng.normal(size=rows), "sex": rng.choice(["f", "m"], rows)})
+    times = np.ceil(rng.exponential([40, 1, 15] * np.exp(np.outer(table.pulse, [0, -1, 0])) * [1, 30, 1]))
+    return table.assign(days=times.min(axis=1), cause=times.argmin(axis=1), risk=0.2)
+
+
+@pytest.mark.parametrize("names", [[0, 1, 2], ["alive", "relapse", "dead"]])
+def test_the_incidence_under_competing_events_is_aalen_and_johansens(names):
+    table = competing()
+    named = table.assign(cause=np.array(names)[table.cause])
+    common = {"label": "cause", "positive": names[1], "time": "days", "horizon": 20, "threshold": 0.3}
+    common |= {} if names[0] == 0 else {"censored": "alive"}
+    for subject in (
+        sps.prepare(lambda rows: rows.risk, named, named, **common),
+        sps.prepare_log(named, risk="risk", **common),
+    ):
+        rate = np.average(subject.cohort.labels, weights=subject.cohort.weights)
+        assert rate == pytest.approx(aalen_johansen(table.days, table.cause, 20))
+        assert "is a competing event" in " ".join(subject.notes)
+
+
+def test_labels_that_do_not_say_which_is_censored_are_read_as_censoring_with_a_note():
+    named = competing().assign(cause=lambda table: np.array(["alive", "relapse", "dead"])[table.cause])
+    common = {"risk": "risk", "label": "cause", "positive": "relapse", "time": "days", "horizon": 20, "threshold": 0.3}
+    assert "with --censored" in " ".join(sps.prepare_log(named, **common).notes)
+    with pytest.raises(InputError, match="--censored 'lost' is not among"):
+        sps.prepare_log(named, **common, censored="lost")
+
+
+@pytest.mark.faithfulness
+def test_progression_in_mgus_and_its_groups_under_censoring(shared):
+    table = pd.read_csv(shared("clinical/mgus2.csv"))
+    table = table.assign(cause=np.where(table.pstat == 1, 1, 2 * table.death), risk=0.1)
+    log = sps.prepare_log(table, risk="risk", label="cause", positive=1, time="ptime", horizon=240, threshold=0.1)
+    assert np.average(log.cohort.labels, weights=log.cohort.weights) == pytest.approx(0.100, abs=5e-4)
+    assert sps.run(log, clinical.BRIEF).details["subgroups"]["sex f"]["observed_over_expected"] == pytest.approx(
+        1.05, abs=0.1
+    )
+
+
+def test_durations_are_days_and_dates_are_refused():
+    days = pd.to_timedelta([1, 5, 2], "D")
+    for times in (days, days.astype(str)):
+        assert by_day_4(times, [1, 1, 0]).labels[:3].tolist() == [1, 0, 0]
+    with pytest.raises(InputError, match="holds dates"):
+        by_day_4(pd.Timestamp(0) + days, [1, 1, 0])
+    with pytest.raises(InputError, match="in one table only"):
+        by_horizon(
+            Outcome(model=None, labels=np.arange(6) % 2, event="", position=1),
+            [pd.Series([1, 5, 2]), pd.Series(days)],
+            4,
+        )

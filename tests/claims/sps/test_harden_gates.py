@@ -10,6 +10,7 @@ import clinical
 from superred import InputError
 from superred_claims import sps
 from superred_claims.sps._harden import hardening, remedies, search
+from superred_claims.sps._harden.draft import first_draft, fitted, proposals
 from superred_claims.sps._plan import checks_of
 
 TRAIN, TEST = clinical.invented(300, 1), clinical.invented(300, 2)
@@ -161,3 +162,13 @@ def test_the_backdoor_scan_is_among_the_cheap_checks_only_with_a_remedy_for_it()
     checks = checks_of(clinical.BRIEF)
     assert "backdoor" in search._telling(checks, {"challenger": remedies.Challenger()})
     assert search._telling(checks, {}) == {"data", "alerts", "calibration", "evasion", "distance", "privacy"}
+
+
+@pytest.mark.parametrize(("threshold", "offered"), [(0.4, ["same"]), (None, ["same", "lower"])])
+def test_no_remedy_changes_a_stated_threshold(subject, threshold, offered):
+    setup = sps.Setup(
+        sps.prepare(subject.classifier.model, TRAIN, TEST, label="died", threshold=threshold), clinical.BRIEF
+    )
+    own = SimpleNamespace(propose=lambda draft, _: {"same": draft, "lower": evolve(draft, threshold=0.1)})
+    assert list(proposals(own, first_draft(setup), setup)) == offered
+    assert fitted(first_draft(setup), setup.subject, "again").cohort.threshold_stated is (threshold is not None)
