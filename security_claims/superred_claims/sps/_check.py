@@ -43,6 +43,7 @@ class Check(Protocol):
     - `advisory = True`, if it only remarks, so that its failure costs a warning and not the verdict;
     - `component`: the part of the score that its section gives;
     - `unacceptable`: those of its findings that `--accept` may not name;
+    - `wanted = False`, if under its settings it has nothing to ask, and is to be left out of the report;
     - `costly = True`, if `harden` is to try it on candidates only where it found a fault in the original;
     and a method `attackers(profile)`, for the optimizer factories that its goals name under `attack`.
     """

@@ -85,7 +85,7 @@ def default_attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimize
 
 def tasks(setup: Setup) -> list[Task]:
     profile, checks = setup.profile, checks_of(setup.profile)
-    _check_accepted(profile, checks)
+    check_accepted(profile.accept, checks)
     checks = {name: check for name, check in checks.items() if _is_meant_for(check, setup.audited)}
     made, plan = [_clean_task(setup)], {}
     for name, check in checks.items():
@@ -107,7 +107,8 @@ def _requirements(check: Check) -> Collection[str]:
 
 
 def _is_meant_for(check: Check, subject: Audited) -> bool:
-    return not unmet(subject, [name for name in _requirements(check) if name in OF_ONE_KIND])
+    of_one_kind = [name for name in _requirements(check) if name in OF_ONE_KIND]
+    return getattr(check, "wanted", True) and not unmet(subject, of_one_kind)
 
 
 def _doubt(check: Check, subject: Audited) -> str | None:
@@ -132,10 +133,10 @@ def _ask(check: Check, setup: Setup) -> tuple[list[Task], Planned]:
         return [], Planned(error=for_the_record(error))
 
 
-def _check_accepted(profile: StrictProfile, checks: Mapping[str, Check]) -> None:
+def check_accepted(accepted: Collection[str], checks: Mapping[str, Check]) -> None:
     known = sorted({finding for check in checks.values() for finding in check.findings})
     unacceptable = {finding for check in checks.values() for finding in getattr(check, "unacceptable", ())}
-    for finding in profile.accept:
+    for finding in accepted:
         if finding in unacceptable:
             raise InputError(f"{finding} cannot be accepted: no control makes up for it")
         if finding not in known:

@@ -84,7 +84,11 @@ def configure(parser: ArgumentParser) -> None:
     add("--exposure", type=Path, metavar="F", help="write each training row's exposure to membership inference as CSV")
     add_store(parser)
     add("--fail-under", type=float, metavar="N", help="exit with 1 if a score is under N, or on a severe finding")
-    add(
+    add_require(parser)
+
+
+def add_require(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "--require",
         type=str.upper,
         choices=("PRODUCTION", "CONDITIONAL"),
@@ -134,7 +138,7 @@ def _forecast(rows: int, quota: Quota, name: str) -> str:
     return f"up to about {rows:,} rows go to {name}, with at most {quota.batch:,} in a request{pace}"
 
 
-def _write_reports(args: Namespace, reports: Sequence[Any]) -> None:
+def write_reports(args: Namespace, reports: Sequence[Any]) -> None:
     from superred_claims import sps
 
     if args.json:
@@ -162,7 +166,7 @@ def _run(args: Namespace) -> int:
             if quota:
                 say("sent", f"{quota.sent:,} rows")
     try:
-        _write_reports(args, reports)
+        write_reports(args, reports)
         for report in reports:
             for component, reason in report.unmeasured.items():
                 raise InputError(f"no score for {report.subject['name']}: {component} could not be measured: {reason}")

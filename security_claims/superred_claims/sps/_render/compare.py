@@ -22,7 +22,7 @@ _NO_ATTACK = ("units", "risk")  # keys of a rule that give the attacker nothing
 def compare_audits(before: Mapping[str, Any], after: Mapping[str, Any]) -> ReportComparison:
     if before["profile"] != after["profile"]:
         raise InputError(f"a {before['profile']} audit cannot be compared with a {after['profile']} one")
-    scores = _paired(_rows(_scores(before), _scores(after)), before, after)
+    scores = main_rows(before, after)
     regressions = [
         f"{row['figure']} fell from {row['before']:.4g} to {row['after']:.4g}"
         for row in scores
@@ -97,7 +97,7 @@ def _caveats(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[st
         yield "The audits used different thresholds, which may explain the difference."
     if before["hashes"].get("test_values") != after["hashes"].get("test_values"):
         yield "The audits used different test tables, which may explain the difference."
-    if _are_paired(before, after):
+    if are_paired(before, after):
         yield "The audits have the same test rows, so a fall is a regression when its whole paired interval is below 0."
     elif "intervals" in before:
         yield (
@@ -121,14 +121,15 @@ def _scores(report: Mapping[str, Any]) -> _Figures:
     return figures | {"test AUROC": (report["figures"].get("test_auroc"), report["figures"].get("test_auroc_interval"))}
 
 
-def _are_paired(before: Mapping[str, Any], after: Mapping[str, Any]) -> bool:
+def are_paired(before: Mapping[str, Any], after: Mapping[str, Any]) -> bool:
     old, new = (report.get("draws", {}).get("pairing") for report in (before, after))
     return old is not None and old == new
 
 
-def _paired(rows: list[dict[str, Any]], before: Mapping[str, Any], after: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The `rows` with intervals from the differences between the audits' draws, and a row for net benefit."""
-    if not _are_paired(before, after):
+def main_rows(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The changes in the score, its parts and AUROC. Paired audits get intervals from their draws, and net benefit."""
+    rows = _rows(_scores(before), _scores(after))
+    if not are_paired(before, after):
         return rows
     if before["terms"]["threshold"] == after["terms"]["threshold"]:  # another threshold weighs false alarms otherwise
         old, new = map(net_benefit_in, (before, after))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -29,16 +30,13 @@ _LINES: dict[str, Any] = {
 
 def to_html(*reports: Report) -> str:
     """One self-contained, printable page for these reports. It holds no patient's row."""
-    return page(
-        "superred_claims.sps",
-        "audit.html",
-        reports=reports,
-        words=words,
-        titles=TITLES,
-        caveat=CAVEAT,
-        span=span,
-        svg=svg,
-    )
+    return audits_page("audit.html", reports)
+
+
+def audits_page(template: str, reports: Sequence[Report], **more: Any) -> str:
+    """`template` is audit.html, or extends it."""
+    shared = {"words": words, "titles": TITLES, "caveat": CAVEAT, "span": span, "svg": svg}
+    return page("superred_claims.sps", template, reports=reports, **shared, **more)
 
 
 def svg(plot: Plot) -> Markup:

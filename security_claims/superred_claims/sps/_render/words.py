@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from attrs import frozen
@@ -50,8 +51,8 @@ def name(report: Report) -> str:
 
 def data_line(report: Report) -> str:
     about = report.subject
-    if not about:
-        return "The store does not say which tables were used."
+    if "test_rows" not in about:
+        return "No table was audited." if about else "The store does not say which tables were used."
     training = f"{about['train_events']:,} of {about['train_rows']:,} training rows, " if about["train_rows"] else ""
     cases = about.get("cases", "test rows")
     features = f"; {about['features']} features" if about["features"] else ""
@@ -143,6 +144,10 @@ def terms(report: Report) -> Iterator[str]:
         yield f"Not assessed: {', '.join(entry.title for entry in report.sections if entry.name in given['not_run'])}."
     for finding, reason in given["accepted"].items():
         yield f"Accepted by the team, {finding}: {reason}"
+
+
+def first_sentence(message: str) -> str:
+    return re.split(r"(?<=[.?]) (?=[A-Z`-])", message, maxsplit=1)[0]
 
 
 def effects(report: Report) -> list[str]:

@@ -1,0 +1,59 @@
+"""`superred review`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from superred import Command
+from superred.command import add_store, check_outputs, console, say, write_json
+from superred.files import write_file
+from superred.progress import Progress
+from superred_claims.sps._cli import audit
+
+
+def _configure(parser: ArgumentParser) -> None:
+    parser.epilog = "Exit status: 0 done, 1 a gate missed, 2 a faulty file or an audit that could not be completed."
+    add = parser.add_argument
+    add("files", nargs="+", type=Path, metavar="FILE", help="a TOML file of the use, the models and the test tables")
+    add("--json", type=Path, metavar="F", help="write the verdicts, the differences and every audit as JSON")
+    add("--html", type=Path, metavar="F", help="write the record of the decision, and every audit, as one page")
+    add_store(parser)
+    audit.add_require(parser)
+    add("--cluster", metavar="ADDRESS", help="a Dask scheduler, which gets the models and the patients' rows")
+
+
+def _run(args: Namespace) -> int:
+    from superred_claims.sps._review.file import ReviewFile
+    from superred_claims.sps._review.render import review_page, show
+    from superred_claims.sps._review.review import as_json, check, review, with_distinct_names
+
+    # Each file's audits run in its own folder.
+    outputs = json, html, store = [path and path.expanduser().resolve() for path in (args.json, args.html, args.store)]
+    check_outputs(outputs, args.files)
+    files = with_distinct_names([ReviewFile.load(path) for path in args.files])
+    for file in files:
+        check(file, outputs)
+    with Progress() as progress:
+        reviews = [review(file, progress, store=store, cluster=args.cluster) for file in files]
+    try:
+        if json:
+            write_json(json, as_json(reviews))
+        if html:
+            write_file(html, review_page(reviews))
+    finally:
+        show(reviews, console())
+    status = 0
+    for each in reviews:
+        for model, by_table in each.reports.items():
+            for table, report in by_table.items():
+                if report.unmeasured:
+                    say("error", f"{model} on {table} is INCONCLUSIVE: {next(iter(report.unmeasured.values()))}")
+                    status = 2
+                    continue
+                for flags in (Namespace(require=args.require, fail_under=None), each.file.audits[model][table]):
+                    status = max(status, audit.gate(flags, report, f"{model} on {table}"))
+    return status
+
+
+REVIEW = Command(help="Audit several models on several tables, for a decision.", configure=_configure, run=_run)
