@@ -24,6 +24,14 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 FIRST, SECOND = "0.1.0", "c52ec8e"
 STORES = sorted(f"{path.parent.name}/{path.name.removesuffix('.db.gz')}" for path in FIXTURES.glob("*/*.db.gz"))
 VERDICTS = ["NOT RECOMMENDED", "CONDITIONAL", "PRODUCTION"]
+MAY_CHANGE = re.compile(
+    r"""/subgroups/.*/(missed_)?events$  # withheld where it would show a count of 1 to 10
+    |/checks/\w+/(status|findings/.*)$  # a check may gain findings, or be unsettled
+    |/(findings|conditions)/\w+/(blocks|severity)$  # a finding may weigh more, as the verdict then shows
+    |/findings/fragile_to_data_faults/  # a figure, unless the threat file names the fault
+    """,
+    re.VERBOSE,
+)
 
 
 def read(name):
@@ -59,8 +67,9 @@ def assert_keeps(now, released):
     now, released = leaves(now), leaves(released)
     for path in [path for path in released if path.endswith("/verdict") and released[path] in VERDICTS]:
         assert VERDICTS.index(now[path]) <= VERDICTS.index(released.pop(path))  # it may become stricter
-    # A group's share of missed events is withheld where it would show a count of 1 to 10.
-    released = {path: leaf for path, leaf in released.items() if not re.search("/subgroups/.*/missed_events", path)}
+    released = {path: leaf for path, leaf in released.items() if not MAY_CHANGE.search(path)}
+    # A figure that had no interval may gain one.
+    released = {path: leaf for path, leaf in released.items() if leaf is not None or not path.endswith("/interval")}
     close = {path: pytest.approx(leaf) if isinstance(leaf, float) else leaf for path, leaf in released.items()}
     assert {path: now.get(path, "absent") for path in released} == close
 

@@ -192,6 +192,8 @@ class Predictions(Cohort):
     no_refit: str | None = None
     lacking: Mapping[str, str] = field()
     """By each thing that a check may require and the subject did not have, the reason."""
+    percentile_auroc: bool = True
+    """Whether the audit was stored with the bootstrap's interval for its AUROC, which it then keeps."""
 
     @lacking.default
     def _as_older_stores_say_it(self) -> dict[str, str]:

@@ -144,7 +144,7 @@ def check_accepted(accepted: Collection[str], checks: Mapping[str, Check]) -> No
 
 
 def _clean_task(setup: Setup) -> Task:
-    known = Predictions(**as_metrics(setup.audited.cohort), lacking=dict(setup.audited.lacking))
+    known = Predictions(**as_metrics(setup.audited.cohort), lacking=dict(setup.audited.lacking), percentile_auroc=False)
     if "model" in known.lacking:
         return Task(id=CLEAN, goal=None, judge=partial(_recorded, known), labels={"role": "clean"})
     subject, classifier = setup.subject, setup.subject.classifier

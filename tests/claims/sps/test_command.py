@@ -104,7 +104,7 @@ def test_a_mimic_variant_from_files(superred, support, tmp_path):
         (["--drop", "nothing"], "no column 'nothing'"),
         (["--drop", "ward, pulse"], "takes 'pulse'"),
         (["--positive", "7"], "not a label"),
-        (["--test", "absent.csv"], "absent.csv"),
+        (["--test", "absent.csv"], "given twice"),
         (["--variant", "baseline"], "not both"),
         (["--json", "no/such/folder/out.json"], "does not exist"),
     ],

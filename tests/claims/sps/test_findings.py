@@ -82,7 +82,7 @@ def sound():
 
 
 def test_the_true_risk_earns_production(sound):
-    assert (sound.verdict, sound.conditions, ids(sound)) == ("PRODUCTION", (), {"fragile_to_data_faults"})
+    assert (sound.verdict, sound.conditions, ids(sound)) == ("PRODUCTION", (), set())
     assert sound.terms | {"attackers": 0} == {
         "threshold": 0.25,
         "tolerance": "0.15 SD (4 of 5 columns can change)",
@@ -133,7 +133,7 @@ def test_use_at_the_threshold_by_hand(sound):
         (lambda risk: expit(3 * logit(risk) + 0.7), "too extreme"),
         (lambda risk: expit(logit(risk) / 3 - 0.4), "too timid"),
         (lambda risk: risk / 1.25, None),
-        (lambda risk: expit(1.9 * logit(risk) + 0.3), None),
+        (lambda risk: expit(1.4 * logit(risk) + 0.2), None),
     ],
 )
 def test_miscalibration(distort, said):
@@ -191,7 +191,7 @@ def test_evasion_collapse(epsilon, severity):
         (sps.Threat(epsilon=0.001), True),
         (sps.Threat(epsilon=0.05), False),
         (sps.Threat(columns={"lactate": sps.Rule(min=2, max=2)}), True),
-        (sps.Threat(columns={"lactate": sps.Rule(locked=True)}), True),
+        (sps.Threat(columns={"lactate": sps.Rule(tolerance=0)}), True),
         (sps.Threat(columns={"urea": sps.Rule(locked=True), "sodium": sps.Rule(locked=True)}), False),
     ],
 )
@@ -250,17 +250,16 @@ def test_a_group_whose_deaths_were_relabelled():
     assert group["missed_events"] == 1
 
 
-def test_groups_need_not_be_features_and_case_mix_only_warns():
+def test_groups_need_not_be_features_and_case_mix_is_no_finding():
     train, test = (
         part.assign(Ward=np.where(part.lactate < 2, "Day unit", np.where(part.pulse > 140, "rare", "ICU")))
         for part in (TRAIN, TEST)
     )
     model = scaled_logistic().fit(train[FEATURES].to_numpy(), train.died)
     report = audit(model, train, test, drop=["sex"], groups=["ward"])
-    assert (finding(report, "subgroup_gap").severity, report.verdict) == ("warning", "PRODUCTION")
-    assert "ward day unit, events missed" in finding(report, "subgroup_gap").message
-    assert report.details["subgroups"]["ward rare"]["missed_events"] is None
-    assert "too few to tell" in sps.to_html(report)
+    assert "subgroup_gap" not in ids(report)
+    assert re.search("ward day unit[^.]*, events missed", " ".join(report.notes))
+    assert "ward rare" not in sps.to_html(report)
     with pytest.raises(InputError, match=r"no column 'unit' \(named as a group\)"):
         audit(true_risk, groups=["unit"])
 
@@ -400,9 +399,9 @@ def test_a_value_that_may_be_blank_is_part_of_the_attack(tmp_path):
 
 
 def test_another_population_is_named():
-    report = audit(true_risk, test=TEST.assign(sodium=TEST.sodium + 5))
+    report = audit(true_risk, test=TEST.assign(sodium=TEST.sodium + 3.4))
     assert "differ most in 'sodium'" in finding(report, "population_shift").message
-    assert report.verdict == "PRODUCTION"
+    assert [each.id for each in report.conditions] == ["unsettled"]
 
 
 def test_a_model_that_slopes_the_wrong_way_has_not_learned_fgsm():

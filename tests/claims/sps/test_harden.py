@@ -46,7 +46,7 @@ def weighted():
 
 
 def rebuilt(code, columns=NUMBERS, find="model", **names):
-    names |= {"X": TRAIN[columns], "y": TRAIN.died}
+    names = {"X": TRAIN[columns], "y": TRAIN.died} | names
     exec(code, names)
     return names[find]
 
@@ -144,16 +144,22 @@ def test_a_remedy_is_a_plug_in_and_cannot_win_by_hiding(monkeypatch):
     assert "no gain: the score changes by +0.0" in result.reason
 
 
-def test_a_file_without_a_recipe_gets_a_threshold_that_it_carries():
-    trees = XGBClassifier(n_estimators=30, max_depth=1, n_jobs=1).fit(TRAIN[NUMBERS], TRAIN.died)
-    result = sps.harden(
-        sps.prepare(trees.get_booster(), TRAIN, TEST, label="died", threshold=0.85), BRIEF, same_family=True
+@pytest.mark.slow
+def test_a_file_without_a_recipe_gets_a_threshold_that_it_carries_unless_one_was_stated():
+    train, test = (clinical.invented(1500, seed).query("died == 0 or index % 6 == 0") for seed in (1, 3))
+    trees = XGBClassifier(n_estimators=8, max_depth=1, n_jobs=1).fit(train[NUMBERS], train.died)
+    stated = sps.harden(
+        sps.prepare(trees.get_booster(), train, test, label="died", threshold=0.5), BRIEF, same_family=True
     )
-    assert (result.change["mended"], result.improved) == (["misses_events"], True)
+    assert not any("threshold" in each["remedies"] for each in stated.candidates)
+    assert "Your threshold of 0.5 was kept" in " ".join(stated.notes)
+    result = sps.harden(sps.prepare(trees.get_booster(), train, test, label="died"), BRIEF, same_family=True)
+    assert ("misses_events" in result.change["mended"], result.improved) == (True, True)
     assert "cannot be refitted" in result.notes[0]
-    alerts = result.model.predict(TEST[NUMBERS])
-    assert alerts[TEST.died == 1].mean() == result.after.details["alerts"]["caught"] > 0.7
-    assert (rebuilt(result.code, original=trees).predict(TEST[NUMBERS]) == alerts).all()
+    alerts = result.model.predict(test[NUMBERS])
+    assert alerts[test.died == 1].mean() == result.after.details["alerts"]["caught"] > 0.7
+    again = rebuilt(result.code, original=trees, X=train[NUMBERS], y=train.died)
+    assert (again.predict(test[NUMBERS]) == alerts).all()
 
 
 @pytest.mark.parametrize("positive", [1, 0])

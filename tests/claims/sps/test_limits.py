@@ -13,8 +13,8 @@ from superred.goals import Labelled
 from superred_claims import sps
 from superred_claims.sps import _verdict
 from superred_claims.sps._check import Evidence, Predictions
-from superred_claims.sps._checks import data
 from superred_claims.sps._checks.attacks.worst_case import WorstCase
+from superred_claims.sps._checks.data.overlap import identities, overlap
 from superred_claims.sps._paper import score
 from superred_claims.sps._plan import installed_checks
 from superred_claims.sps._section import Component
@@ -34,6 +34,7 @@ def predictions(labels, risk, **changes):
         threat=[{"column": "pulse", "kind": "number", "rule": "1", "moves": True}],
         black_box=None,
         no_refit=None,
+        percentile_auroc=False,
     )
     return evolve(plain, **changes)
 
@@ -147,7 +148,7 @@ def tables(share=0.0, by_chance=0.0, margin=0.0, patients=None, column=0.7):
         (predictions(*ranked(100, 0.69)), ("weak_model",)),
         (predictions(*ranked(100, 0.55)), ("no_skill", "weak_model")),
         (evolve(ORDINARY, predicted=np.zeros(200, int)), ("weak_model",)),
-        (predictions(*ranked(10, 0.95)), ()),
+        (predictions(*ranked(30, 0.95)), ()),
         (predictions(*ranked(9, 0.95)), ("few_events",)),
     ],
 )
@@ -163,7 +164,7 @@ def test_skill(test, severe):
         (tables(patients=0.011), {"train_test_overlap": "severe"}),
         (tables(share=0.34, by_chance=0.3, margin=0.05), {}),
         (tables(share=0.36, by_chance=0.3, margin=0.05), {"train_test_overlap": "severe"}),
-        (tables(column=0.991), {"leaky_column": "warning"}),
+        (tables(column=0.991), {"leaky_column": "blocks"}),
     ],
 )
 def test_faults_of_the_tables(measured, expected):
@@ -172,7 +173,9 @@ def test_faults_of_the_tables(measured, expected):
 
 def test_oversampling_does_not_explain_an_overlap():
     rows, labels = np.arange(600.0)[:, None], np.arange(600) % 2
-    found = data.overlap(Labelled(rows, labels)[np.tile(np.arange(300), 2)], Labelled(rows, labels)[270:570])
+    found = overlap(
+        *(identities(Labelled(rows, labels)[part]) for part in (np.tile(np.arange(300), 2), slice(270, 570)))
+    )
     assert found["share"] == 0.1
     assert found["by_chance"] + found["margin"] < 0.05
 
@@ -194,7 +197,7 @@ def test_scaling_must_help_both_log_loss_and_auroc(log_loss, auroc, mismatch):
 # Use and calibration
 
 
-@pytest.mark.parametrize(("spared", "expected"), [(1, {"no_net_benefit": "warning"}), (3, {})])
+@pytest.mark.parametrize(("spared", "expected"), [(1, {"no_net_benefit": "blocks"}), (3, {})])
 def test_net_benefit_must_clearly_beat_alerting_for_everyone(spared, expected):
     test = predictions(np.repeat([0, 1], [100, 300]), np.where(np.arange(400) < spared, 0.1, 0.9))
     assert raised(section("alerts", test=test)) == expected
@@ -209,7 +212,7 @@ def test_a_model_with_its_own_rule_is_weighed_at_the_lowest_risk_that_alerts():
 @pytest.mark.parametrize(("events", "wrong"), [(65, True), (75, False), (135, False), (150, True)])
 def test_a_ratio_of_events_needs_its_whole_interval_outside_the_limits(events, wrong):
     test = predictions(np.arange(400) < events, np.full(400, 0.25) * (1.04 if events == 65 else 1))
-    assert raised(section("calibration", test=test)) == ({"miscalibrated": "severe"} if wrong else {})
+    assert raised(section("calibration", test=test)).get("miscalibrated", "none") == ("severe" if wrong else "blocks")
 
 
 # Groups
@@ -239,7 +242,8 @@ REST = (1000, 200, 40, 0.2)
         ((1000, 200, 40, 0.1), (1000, 200, 40, 0.1), None),
         ((1000, 200, 40, 0.4), (1000, 200, 40, 0.4), None),
         ((1000, 200, 40, 0.28), REST, "warning"),
-        ((1000, 200, 80, 0.2), REST, "warning"),
+        ((1000, 200, 80, 0.2), REST, None),
+        ((1000, 200, 80, 0.165), REST, "warning"),
         ((1000, 200, 5, 0.2), REST, None),
         ((1000, 200, 61, 0.2), REST, None),  # p = 0.02, but it is one of three tests
     ],
@@ -254,7 +258,7 @@ def test_a_groups_interval_widens_with_the_number_of_groups():
 
 
 def test_a_group_may_fare_worse_only_under_attack_or_in_privacy():
-    assert "missed under attack 0.50 against 0.20" in groups(REST, REST, attacked=100).findings[0].message
+    assert "missed under attack 0.50 against 0.20" in groups(REST, REST, attacked=100).notes[1]
     exposed, others = guess(200, 0.8), guess(200, 0.5)
     both = exposed | {key: np.concatenate([exposed[key], others[key]]) for key in ("member", "scores")}
     both["patients"] = np.arange(800)
@@ -269,12 +273,13 @@ def test_a_group_may_fare_worse_only_under_attack_or_in_privacy():
     ("flipped", "lost", "shuffled", "fragile"),
     [(0.26, 0, 0.1, True), (0, 0.26, 0.1, True), (0.24, 0.24, 0, False), (0.39, 0.39, 0.2, False)],
 )
-def test_a_data_fault_must_do_twice_what_another_patients_value_does(flipped, lost, shuffled, fragile):
+def test_a_data_fault_stands_out_at_twice_what_another_patients_value_does(flipped, lost, shuffled, fragile):
     entries = [
         {"column": "pulse", "fault": "as zero", "flipped": flipped, "lost": lost},
         {"column": "pulse", "fault": "shuffled", "flipped": shuffled, "lost": shuffled},
     ]
-    assert raised(section("faults", {"entries": entries})) == ({"fragile_to_data_faults": "warning"} if fragile else {})
+    found = section("faults", {"entries": entries})
+    assert (found.figures[-1].value, raised(found)) == (fragile, {})
 
 
 @pytest.mark.parametrize(
@@ -288,7 +293,7 @@ def test_a_collapse_is_severe_only_where_the_rows_are_enough_to_tell(count, left
 
 
 @pytest.mark.parametrize(
-    ("bar", "expected"), [(None, {}), (3.1, {}), (2.9, {"backdoor_suspected": "blocks"})], ids=["weak", "under", "over"]
+    ("bar", "expected"), [(None, {}), (3.1, {}), (2.9, {"backdoor_suspected": "severe"})], ids=["weak", "under", "over"]
 )
 def test_a_rule_is_suspect_above_its_bar(bar, expected):
     strongest = {"rows": 50, "rule": [("pulse", 88)], "excess": 3.0, "cleared": 0.9, "bar": bar}

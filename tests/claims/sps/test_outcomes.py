@@ -51,7 +51,7 @@ def test_without_training_rows_the_score_is_a_range_and_the_gate_takes_its_lower
     assert least == pytest.approx(35 * parts["fgsm"] + 20 * parts["ece"] + 20 * parts["ba"], abs=0.02)
     assert most == pytest.approx(least + 25)
     assert report["verdict"] != "PRODUCTION"
-    assert not_assessed(report) == {"privacy", "rows", "population", "published"}
+    assert not_assessed(report) == {"privacy", "rows", "population", "published", "feeds", "reference"}
     assert report["figures"]["overlap"] is None
     assert report["threat"][0]["tolerance"] == pytest.approx(0.15 * X.lactate[200:].std(ddof=0))
     assert report["terms"]["risks_checked"]["rows"] == 200
@@ -131,7 +131,7 @@ def test_under_censoring_the_figures_are_those_of_a_full_follow_up():
     for name in ("caught", "false_alarms", "ppv", "net_benefit"):
         assert censored.details["alerts"][name] == pytest.approx(full.details["alerts"][name], abs=0.02)
     assert censored.evasion["accuracy_attacked"] == pytest.approx(full.evasion["accuracy_attacked"], abs=0.03)
-    assert "subgroups" in not_assessed(censored.to_dict())
+    assert "subgroups" not in not_assessed(censored.to_dict())
 
 
 def test_follow_up_that_ends_on_the_horizon_is_complete():

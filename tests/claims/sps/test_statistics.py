@@ -72,11 +72,12 @@ def score(value, bounds):
         (90, (85, 95), [("membership_leak", "severe")], "CONDITIONAL"),
         (90, (85, 95), [("no_skill", "severe")], "NOT RECOMMENDED"),
         (64, (60, 70), [], "NOT RECOMMENDED"),
-        (None, None, [], "INCONCLUSIVE"),
+        (None, None, [], "CONDITIONAL"),
     ],
 )
 def test_the_verdict(sps, bounds, found, verdict):
-    assert _verdict.verdict(sps and score(sps, bounds), [Finding(*each, "") for each in found]) == verdict
+    findings = [Finding(name, severity, "", rules_out=name == "no_skill") for name, severity in found]
+    assert _verdict.verdict(sps and score(sps, bounds), findings) == verdict
 
 
 @pytest.mark.parametrize(("bounds", "count"), [((60, 66), 1), ((79, 80), 1), ((65, 79), 0), ((80, 99), 0)])

@@ -176,8 +176,8 @@ def test_the_threshold_trades_missed_events_for_false_alarms(ward):
 def test_nothing_to_move_is_not_robustness(ward):
     locked = sps.Threat(columns=dict.fromkeys(NUMBERS, sps.Rule(locked=True)))
     report = audit(scaled_logistic(), *ward, profile=evolve(QUICK, threat=locked))
-    assert (report.sps, report.verdict, set(report.unmeasured)) == (None, "INCONCLUSIVE", {"fgsm", "ba"})
-    assert "not robustness" in report.unmeasured["fgsm"]
+    assert (report.sps, report.verdict, report.passes(46)) == (None, "CONDITIONAL", False)
+    assert {"evasion", "distance"} <= report.terms["not_run"].keys()
 
 
 @pytest.mark.parametrize(("name", "lost"), [("search", {"fgsm", "ba"}), ("boundary", {"fgsm", "ba"}), ("lira", {"mi"})])
@@ -247,7 +247,7 @@ def test_a_handful_of_events_cannot_reach_production(ward):
     assert report.sps is not None
     assert "few_events" in found(report, "severe")
     relaxed = evolve(QUICK, limits=sps.Limits(fewest_events=2))
-    assert "few_events" not in found(audit(scaled_logistic(), ward[0], test, profile=relaxed))
+    assert "few_events" not in found(audit(scaled_logistic(), ward[0], test, profile=relaxed), "severe")
 
 
 def test_exposure_keeps_the_callers_order_and_index(ward):

@@ -55,7 +55,6 @@ def test_a_severe_finding_misses_any_gate(audit):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--epsilon", "0"], "not robustness"),
         (["--epsilon", "-1"], "0 or more"),
         (["--threshold", "20"], "between 0 and 1"),
         (["--threat", "absent.toml"], "absent.toml"),
@@ -84,9 +83,9 @@ def test_the_page_in_chromium(audit, ward, tmp_path):
     with opened(tmp_path / "r.html") as page:
         assert page.locator(".headline").inner_text() == "CONDITIONAL"
         assert page.locator(".headline").bounding_box()["y"] < 200
-        assert page.locator("figure > svg").count() == 5
+        assert page.locator("figure > svg").count() == 7
         assert HOSTILE in page.locator("body").inner_text()
-        assert "no claim of compliance" in page.locator(".banner").inner_text()
+        assert "no claim of compliance" in page.locator(".summary").inner_text()
         assert page.pdf().startswith(b"%PDF")
         assert [table for table in clipped_on_a_phone(page) if HOSTILE not in table] == []
 

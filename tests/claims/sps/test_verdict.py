@@ -43,9 +43,11 @@ def audit(*checks, model=truth, train=TRAIN, test=TEST, threshold=0.25, profile=
     return sps.run(subject, without_checks(profile, checks_of(profile).keys() - set(checks)))
 
 
-def of_log(risk, labels, threshold=0.25, **columns):
+def of_log(risk, labels, threshold=0.25, accept=None, **columns):
     table = pd.DataFrame({"risk": np.asarray(risk), "died": np.asarray(labels), **columns})
-    return sps.audit(test=table, risk="risk", label="died", threshold=threshold, groups=list(columns), profile=PROFILE)
+    return sps.audit(
+        test=table, risk="risk", label="died", threshold=threshold, groups=list(columns), accept=accept, profile=PROFILE
+    )
 
 
 def effects(report):
@@ -92,13 +94,10 @@ def test_a_sound_model_on_enough_rows_gets_no_finding_and_no_green_badge_without
 
 
 def test_a_fault_rules_a_model_out_until_it_is_accepted():
-    def understated(rows):
-        return truth(rows) / 3
-
-    report = audit("calibration", model=understated)
+    report = of_log(truth(TEST) / 3, TEST.died, threshold=0.08)
     assert (report.verdict, report.meets("CONDITIONAL")) == ("NOT RECOMMENDED", False)
-    accepted = audit("alerts", threshold=0.9, profile=evolve(PROFILE, accept={"misses_events": "A nurse screens too."}))
-    assert (effects(accepted), accepted.verdict) == ({"misses_events": "rules out"}, "CONDITIONAL")
+    accepted = of_log(truth(TEST) / 3, TEST.died, threshold=0.08, accept={"miscalibrated": "Only the order is used."})
+    assert (effects(accepted), accepted.verdict) == ({"miscalibrated": "rules out"}, "CONDITIONAL")
     with pytest.raises(InputError, match="CONDITIONAL or PRODUCTION"):
         report.meets("fine")
 
@@ -141,7 +140,7 @@ def test_calibration_on_few_events_is_unsettled_and_says_how_many_would_settle_i
         test = ward(rows, seed=4)
         return of_log(truth(test), test.died)
 
-    small = report(50)
+    small = report(32)
     assert (status(small, "calibration"), "miscalibrated" in effects(small)) == ("unsettled", False)
     [message] = [each.message for each in small.conditions if each.id == "unsettled"]
     needed = int(re.search(r"About (\d+) test events", message)[1])

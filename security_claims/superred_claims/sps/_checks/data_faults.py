@@ -18,6 +18,7 @@ _SHUFFLED = "shuffled"
 _SCREENING_FAULTS = (_SHUFFLED, "blank", "as zero", "ten times too high")  # a tenth does much as zero does
 _FEWEST_ALERTS = 10
 _MOST_SHOWN = 10
+_OVER_SHUFFLE = 2  # a fault stands out if it does this many times what another patient's true value does
 
 
 @frozen
@@ -86,10 +87,20 @@ class DataFaults:
             figures=[
                 Figure("Faults tried", len(faults), "d"),
                 Figure("Faults that the model refuses, which is safe", refused, "d"),
-                Figure("Faults that the threat file names, over the limit", len(fragile), "d"),
+                Figure(
+                    "Faults over the limit",
+                    sum(self._stands_out(each, shuffled[each["column"]]) for each in answered),
+                    "d",
+                ),
             ],
             tables=[Table("The worst faults, each applied to every patient.", rows)],
             details={"faults": measured.entries},
+        )
+
+    def _stands_out(self, fault: Mapping[str, Any], shuffled: Mapping[str, Any]) -> bool:
+        return any(
+            (fault[name] or 0) > max(self.most_changed, _OVER_SHUFFLE * (shuffled[name] or 0))
+            for name in ("flipped", "lost")
         )
 
 

@@ -134,7 +134,8 @@ def main_rows(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[dict[
     if before["terms"]["threshold"] == after["terms"]["threshold"]:  # another threshold weighs false alarms otherwise
         old, new = map(net_benefit_in, (before, after))
         rows = rows if old is None or new is None else [*rows, _row("net benefit", old, None, new, None)]
-    for row in rows:
+    same_attack = _threat(before) == _threat(after)  # or else the score moves surely, and not because of the model
+    for row in (row for row in rows if same_attack or row["figure"] not in ("sps", *before["components"])):
         old, new = (report["draws"]["figures"].get(row["figure"]) for report in (before, after))
         if old and new and row["difference"] is not None:
             changes = [later - earlier for earlier, later in zip(old, new, strict=False)]

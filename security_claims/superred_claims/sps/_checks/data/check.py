@@ -12,7 +12,7 @@ from superred import Task
 from superred_claims.sps import Evidence, Figure, Finding, Limits, Section, Setup, measurement, setting
 from superred_claims.sps._checks.data.leaks import signs_of_leaks
 from superred_claims.sps._checks.data.overlap import identities, near_copies, overlap, overlap_by_class
-from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, column_aurocs, stratified
+from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, column_aurocs, interval, stratified
 
 _NOT_COMPARED = "not assessed"
 _COIN = 0.5
@@ -54,9 +54,10 @@ class Data:
     def section(self, evidence: Evidence) -> Section:
         test, limits = evidence.test, evidence.profile.limits
         auroc, [tables] = Auroc(test.labels, test.risk, test.weights), evidence.read(_Tables) or [_Tables(None, {})]
+        draws = evidence.bootstrap(auroc)
         found: dict[str, Any] = {
             "test_auroc": auroc(),
-            "test_auroc_interval": auroc.interval(test.patients),
+            "test_auroc_interval": interval(draws, auroc()) if test.percentile_auroc else auroc.interval(test.patients),
             "threshold": test.threshold,
             "predicts_one_class": bool(np.ptp(test.predicted) == 0),
             "rarer_class_rows": int(np.bincount(test.labels).min()),
@@ -82,7 +83,7 @@ class Data:
             figures=[*figures, *_figures(tables)],
             notes=[f"Whether the model was trained on the test rows is unknown: {no_train}."] if no_train else [],
             details={"figures": found},
-            draws={"test AUROC": evidence.bootstrap(auroc)},
+            draws={"test AUROC": draws},
             unsettled=few[0].message if few else None,
         )
 
