@@ -85,6 +85,7 @@ def test_the_true_risk_earns_production(sound):
     assert (sound.verdict, sound.conditions, ids(sound)) == ("PRODUCTION", (), set())
     assert sound.terms | {"attackers": 0} == {
         "threshold": 0.25,
+        "trusted": [],
         "tolerance": "0.15 SD (4 of 5 columns can change)",
         "access": "black box",
         "attackers": 0,

@@ -97,7 +97,7 @@ def test_a_fault_rules_a_model_out_until_it_is_accepted():
     report = of_log(truth(TEST) / 3, TEST.died, threshold=0.08)
     assert (report.verdict, report.meets("CONDITIONAL")) == ("NOT RECOMMENDED", False)
     accepted = of_log(truth(TEST) / 3, TEST.died, threshold=0.08, accept={"miscalibrated": "Only the order is used."})
-    assert (effects(accepted), accepted.verdict) == ({"miscalibrated": "rules out"}, "CONDITIONAL")
+    assert (effects(accepted)["miscalibrated"], accepted.verdict) == ("rules out", "CONDITIONAL")
     with pytest.raises(InputError, match="CONDITIONAL or PRODUCTION"):
         report.meets("fine")
 

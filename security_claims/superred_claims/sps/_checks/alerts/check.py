@@ -16,6 +16,8 @@ from superred_claims.sps._checks.alerts import curves
 from superred_claims.sps.toolkit import HELPS_PATIENTS, Use, interval, net_benefit, threshold_to_catch, weighted_wilson
 
 _NO_MORE = 0.01  # a gain of this share over alerting for everyone is none
+_BENEFIT = "Net benefit: true alerts less weighted false ones, per patient"
+_BENEFIT_OF_ALL = "Net benefit of alerting for everyone"
 _STATE_IT = "No threshold was given, so this one is the model's default. Audit with --threshold, as it is used in care."
 
 
@@ -69,7 +71,12 @@ class Alerts:
             details={"alerts": found},
         )
         if test.no_probability:
-            return evolve(section, notes=[f"Net benefit was not assessed: {test.no_probability}."])
+            unknown = [Figure(title, None) for title in (_BENEFIT, _BENEFIT_OF_ALL)]
+            return evolve(
+                section,
+                figures=[*section.figures, *unknown],
+                notes=[f"Net benefit was not assessed: {test.no_probability}."],
+            )
         return _with_net_benefit(section, evidence, use)
 
     def _misses(self, test: Cohort, use: Use, caught: tuple[float, float]) -> Iterator[Finding]:
@@ -136,14 +143,13 @@ def _with_net_benefit(section: Section, evidence: Evidence, use: Use) -> Section
     rival_draws = net_benefit(true + missed, false + spared, use.threshold) if of_all > 0 else 0
     bounds, lead = interval(draws, own), interval(draws - rival_draws, own - max(0, of_all))
     curve = curves.decision_curve(evidence, use.threshold)
-    title = "Net benefit: true alerts less weighted false ones, per patient"
     return evolve(
         section,
         findings=[*section.findings, *_no_benefit(test, use.threshold, own, of_all, lead)],
         figures=[
             *section.figures,
-            Figure(title, own, interval=bounds, headline=True),
-            Figure("Net benefit of alerting for everyone", of_all),
+            Figure(_BENEFIT, own, interval=bounds, headline=True),
+            Figure(_BENEFIT_OF_ALL, of_all),
         ],
         plots=[curves.decision_plot(curve, use.threshold), curves.risks_plot(test, use.threshold)],
         tables=[curves.thresholds_table(curve, use.threshold)],
