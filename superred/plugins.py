@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from superred.comparison import ReportComparison
     from superred.result import Result, TaskResult
 
-Kind: TypeAlias = Literal["targets", "optimizers", "claims", "commands", "checks", "remedies", "adapters"]
+Kind: TypeAlias = Literal["targets", "optimizers", "claims", "commands", "checks", "monitors", "remedies", "adapters"]
 
 hookimpl = pluggy.HookimplMarker("superred")
 _hookspec = pluggy.HookspecMarker("superred")
@@ -62,6 +62,10 @@ class _Hooks:
     @_hookspec
     def superred_checks(self) -> Mapping[str, Any] | None:
         """Classes of checks, which every strict audit then runs."""
+
+    @_hookspec
+    def superred_monitors(self) -> Mapping[str, Any] | None:
+        """Classes of checks, which `superred monitor` then runs on each period of a log."""
 
     @_hookspec
     def superred_adapters(self) -> Mapping[str, Any] | None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +19,7 @@ from attrs import frozen
 
 from superred import InputError
 from superred.errors import describe
+from superred.tabular.goals import Array
 from superred_claims._cells import Cells, fold
 from superred_claims._tables import layout, read_table
 
@@ -32,18 +34,29 @@ _HEAD_BYTES, _PIECE_BYTES = 2**18, 2**24
 
 @frozen(eq=False)
 class LongTable:
-    """The `names` of all its columns. `read(names)` gives those columns, one at a time."""
+    """The `names` of all its columns. `read(names)` gives those columns, one at a time.
+
+    `take(names, chosen)` gives them together, for the rows that `chosen` (n,) marks, and never holds the others.
+    """
 
     names: Sequence[Any]
     read: Callable[[Sequence[Any]], Iterator[pd.Series]]
+    take: Callable[[Sequence[Any], Array], pd.DataFrame]
 
 
 def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sheet: str | None = None) -> LongTable:
-    """`source` is a DataFrame or a path. `label` helps to find the header. The columns in `text` stay as written."""
+    """`source` is a DataFrame or a path. `label` helps to find the header. The columns in `text` stay as written.
+
+    `text` may map them to their known levels, so that a level such as None is not taken for a gap.
+    """
     if isinstance(source, pd.DataFrame):
         if source.columns.has_duplicates:
             raise InputError(f"the table has two columns named {source.columns[source.columns.duplicated()][0]!r}")
-        return LongTable(list(source.columns), lambda names: (source[name].reset_index(drop=True) for name in names))
+        return LongTable(
+            list(source.columns),
+            lambda names: (source[name].reset_index(drop=True) for name in names),
+            lambda names, chosen: source.loc[chosen, list(names)].reset_index(drop=True),
+        )
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"give the log as a DataFrame or the path of a table; got {type(source).__name__}")
     path = Path(source).expanduser()
@@ -51,13 +64,16 @@ def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sh
         with _reading(path):
             about = pq.read_metadata(path)
             _check_rows(about.num_rows)
-            return LongTable(about.schema.to_arrow_schema().names, partial(_parquet_columns, path))
+            names = about.schema.to_arrow_schema().names
+            return LongTable(names, partial(_parquet_columns, path), partial(_parquet_rows, path))
     if path.is_file() and _is_long_text(path):
         with _reading(path), pa.input_stream(path) as stream:
             separator, header_line, names = layout(stream.read(_HEAD_BYTES).rpartition(b"\n")[0], label)
         verbatim = [name for name in names if fold(name) in map(fold, text)]
-        return LongTable(names, _LongText(path, separator, header_line, names, verbatim).columns)
-    return open_table(read_table(path, label=label, text={name: [] for name in text}, sheet=sheet), label=label)
+        long_text = _LongText(path, separator, header_line, names, verbatim)
+        return LongTable(names, long_text.columns, long_text.rows)
+    levels = text if isinstance(text, Mapping) else {name: [] for name in text}
+    return open_table(read_table(path, label=label, text=levels, sheet=sheet), label=label)
 
 
 @contextmanager
@@ -95,6 +111,13 @@ def _parquet_columns(path: Path, names: Sequence[str]) -> Iterator[pd.Series]:
         pa.default_memory_pool().release_unused()
 
 
+def _parquet_rows(path: Path, names: Sequence[str], chosen: Array) -> pd.DataFrame:
+    positions = np.flatnonzero(chosen)
+    return pd.DataFrame(
+        {cells.name: cells.iloc[positions].reset_index(drop=True) for cells in _parquet_columns(path, names)}
+    )
+
+
 def _series(cells: pa.ChunkedArray, name: str) -> pd.Series:
     """Text stays in Arrow's memory, where it takes a third of the room."""
     if pa.types.is_decimal(cells.type):
@@ -124,6 +147,21 @@ class _LongText:
             if name not in wanted[position + 1 :]:
                 del parts[name]
             pa.default_memory_pool().release_unused()
+
+    def rows(self, wanted: Sequence[str], chosen: Array) -> pd.DataFrame:
+        with _reading(self.path):
+            kept, count = [], 0
+            for _, piece in self._pieces(wanted):
+                kept.append(piece.take(np.flatnonzero(chosen[count : count + len(piece)])))
+                count += len(piece)
+            if count != len(chosen):
+                raise InputError(f"{abs(count - len(chosen)):,} rows have no time and no score; remove them")
+            table = pa.Table.from_batches(kept)
+            numbers = {name: table[name].combine_chunks() for name in wanted if name not in self.verbatim}
+            cells = Cells(numbers, (np.flatnonzero(chosen) + 1).tolist(), "row", self.separator)
+            return pd.DataFrame(
+                {name: cells.read(name) if name in numbers else _series(table[name], name) for name in wanted}
+            )
 
     def _pieces(self, wanted: Sequence[str]) -> Iterator[tuple[int, pa.RecordBatch]]:
         """Each with the number of its first row, from 1. Rows with nothing but separators are left out."""

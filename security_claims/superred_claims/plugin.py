@@ -47,6 +47,20 @@ def superred_checks() -> dict[str, str]:
 
 
 @hookimpl
+def superred_monitors() -> dict[str, str]:
+    """In the order of the report."""
+    homes = {
+        "feeds": "feeds:Feeds",
+        "population": "population:Population",
+        "alerts": "alerts:AlertRate",
+        "performance": "performance:Performance",
+        "bunching": "bunching:Bunching",
+        "model": "model:SameModel",
+    }
+    return {name: f"superred_claims.sps._checks.live.{home}" for name, home in homes.items()}
+
+
+@hookimpl
 def superred_remedies() -> dict[str, str]:
     classes = {
         "recalibration": "Recalibration",
@@ -67,6 +81,7 @@ def superred_commands() -> dict[str, str]:
         "replay": "superred_claims.goals._commands:REPLAY",
         "harden": "superred_claims.sps._cli.harden:HARDEN",
         "review": "superred_claims.sps._cli.review:REVIEW",
+        "monitor": "superred_claims.sps._cli.monitor:MONITOR",
         "threat": "superred_claims.sps._cli.threat:THREAT",
         "agent-audit": "superred_claims.sps.agent._commands:AGENT_AUDIT",
         "agentharm": "superred_claims.agentharm._command:AGENTHARM",

@@ -26,6 +26,12 @@ from ._inputs.subject import Subject as Subject
 from ._inputs.threat import Rule as Rule
 from ._inputs.threat import Threat as Threat
 from ._log import Log as Log
+from ._monitor.report import Monitoring as Monitoring
+from ._monitor.report import Period as Period
+from ._monitor.run import monitor as monitor
+from ._monitor.subject import PeriodEvidence as PeriodEvidence
+from ._monitor.subject import PeriodSetup as PeriodSetup
+from ._monitor.subject import Rows as Rows
 from ._paper.profiles import DESCRIBED as DESCRIBED
 from ._paper.profiles import PUBLISHED as PUBLISHED
 from ._paper.profiles import Profile as Profile

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from attrs import asdict, field, frozen
+from attrs import asdict, field, filters, frozen
 
 from superred import InputError
 from superred_claims.sps._paper.score import CAVEAT
@@ -120,7 +120,7 @@ class StrictReport(Report):
         return {
             "sps_range": self.sps_range,
             "terms": dict(self.terms),
-            "findings": [asdict(finding) for finding in self.findings],
+            "findings": [asdict(finding, filter=filters.exclude("column")) for finding in self.findings],
             "checks": {entry.name: entry.to_dict() for entry in self.sections},
             **{name: getattr(self, name) for name in ("intervals", "evasion", "privacy", "calibration", "threat")},
             "details": dict(self.details),

@@ -28,6 +28,7 @@ class Finding:
     A severe finding that `rules_out` the model makes the verdict NOT RECOMMENDED: it fails patients, or its evidence
     is void, with nobody attacking it.
     `accepted` is the reason for which the team takes this risk: the gate then lets it pass.
+    `column` is the input that a finding of `monitor` is about, if it is about one.
     """
 
     id: str
@@ -36,6 +37,7 @@ class Finding:
     blocks: bool = field(default=False, kw_only=True)
     accepted: str | None = field(default=None, kw_only=True)
     rules_out: bool = field(default=False, kw_only=True)
+    column: str | None = field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "blocks", self.blocks or self.severity == "severe")
@@ -59,7 +61,8 @@ def _bounds(bounds: Sequence[float]) -> tuple[float, float]:
 class Figure:
     """A number with its 95% `interval`, shown by the format `spec`. `None` is a figure that could not be computed.
 
-    A `headline` figure also stands where `harden` sets two models side by side.
+    A `headline` figure also stands where `harden` sets two models side by side, and `monitor` draws it over time,
+    on the `band` of values that raise no finding.
     """
 
     title: str
@@ -67,6 +70,7 @@ class Figure:
     spec: str = ".3f"
     interval: tuple[float, float] | None = field(default=None, converter=converters.optional(_bounds))
     headline: bool = field(default=False, kw_only=True)
+    band: tuple[float, float] | None = field(default=None, kw_only=True, converter=converters.optional(_bounds))
 
     def __str__(self) -> str:
         text = self.value if isinstance(self.value, str) else figure(self.value, self.spec)

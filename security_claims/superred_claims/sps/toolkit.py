@@ -2,6 +2,7 @@
 
 from superred_claims.sps._check import as_metrics, records
 from superred_claims.sps._disclosure import WITHHELD, is_small, pooled, withheld
+from superred_claims.sps._feed_signs import FEED_LIMITS, feed_signs
 from superred_claims.sps._inputs.moves import AllowedMoves
 from superred_claims.sps._judging import (
     BLIND,
@@ -24,6 +25,7 @@ from superred_claims.sps._section import (
     SOUND_EVIDENCE,
     SURVIVES_ERRORS,
 )
+from superred_claims.sps._shares import Share, ShareChange
 from superred_claims.sps._stats import (
     Auroc,
     bootstrap,
@@ -42,6 +44,7 @@ __all__ = [
     "BINS",
     "BLIND",
     "CAN_BE_ATTACKED",
+    "FEED_LIMITS",
     "GIVES_PATIENTS_AWAY",
     "HELPS_PATIENTS",
     "LABELS_ONLY",
@@ -53,6 +56,8 @@ __all__ = [
     "AllowedMoves",
     "Auroc",
     "Pool",
+    "Share",
+    "ShareChange",
     "Use",
     "answers",
     "as_metrics",
@@ -60,6 +65,7 @@ __all__ = [
     "bootstrap",
     "column_aurocs",
     "ece_component",
+    "feed_signs",
     "fgsm_component",
     "floats",
     "interval",

@@ -11,7 +11,7 @@ from attrs import frozen
 from superred import Task
 from superred.tabular.goals import Array
 from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
-from superred_claims.sps.toolkit import SOUND_EVIDENCE, answers, with_column
+from superred_claims.sps.toolkit import FEED_LIMITS, SOUND_EVIDENCE, answers, feed_signs, with_column
 
 _Z = 3
 _MOST_NAMED = 3
@@ -41,9 +41,9 @@ class Feeds:
     requires = ("table", "train")
     findings = ("feed_broken",)
 
-    blank: float = setting(0.25, "lower")
-    stuck: float = setting(0.4, "lower")
-    out_of_range: float = setting(0.2, "lower")
+    blank: float = setting(FEED_LIMITS["blank"], "lower")
+    stuck: float = setting(FEED_LIMITS["stuck"], "lower")
+    out_of_range: float = setting(FEED_LIMITS["out_of_range"], "lower")
     reliance: float = setting(0.1, "lower")
 
     def tasks(self, setup: Setup) -> list[Task]:
@@ -82,17 +82,7 @@ class Feeds:
 
 def _changes(train: Array, test: Array, is_category: bool) -> Iterator[tuple[str, float, float]]:
     """Each sign whose share of the rows rose by more than chance, with that share before and after."""
-    before, after = train[~np.isnan(train)], test[~np.isnan(test)]
-    marks = {"blank": (np.isnan(train), np.isnan(test))}
-    if len(before) and len(after):
-        values, counts = np.unique(after, return_counts=True)
-        commonest = values[counts.argmax()]
-        marks["stuck"] = train == commonest, test == commonest
-        unseen = (
-            ~np.isin(test, before) & ~np.isnan(test) if is_category else (test < before.min()) | (test > before.max())
-        )
-        marks["out_of_range"] = np.zeros(len(train), bool), unseen
-    for sign, (was, now) in marks.items():
+    for sign, (was, now) in feed_signs(train, test, is_category).items():
         pooled = (was.sum() + now.sum()) / (len(was) + len(now))
         if now.mean() - was.mean() > _Z * np.sqrt(pooled * (1 - pooled) * (1 / len(was) + 1 / len(now))):
             yield sign, float(was.mean()), float(now.mean())

@@ -1,0 +1,1 @@
+"""The checks that `monitor` runs on each period of a log."""

@@ -1,0 +1,124 @@
+"""Whether each input, and the score itself, still arrives as it did in the reference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import frozen
+
+from superred import Task
+from superred.tabular.goals import Array
+from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Section, measurement, setting
+from superred_claims.sps._checks.live.common import COLUMN_Z, numbers
+from superred_claims.sps.toolkit import FEED_LIMITS, ShareChange, feed_signs
+
+_SAID = {
+    "blank": "is blank in {after} of the rows, against {before} in the reference",
+    "stuck": "has one and the same value in {after} of its filled rows, against {before} in the reference",
+    "out_of_range": "has values that the reference never had in {after} of its filled rows",
+}
+_CAUSES = {
+    "blank": "Its feed has probably stopped, or it is only filled in after the model has run, as a column that follows "
+    "the outcome is. Check when and how it arrives",
+    "stuck": "A default probably stands in for it, or it is only updated after the model has run, as a column that "
+    "follows the outcome is. Check when and how it arrives",
+    "out_of_range": "Its unit or its codes have probably changed. Check them at the source",
+}
+
+
+@frozen
+class _Broken:
+    """An entry for each broken `column`, with its `sign`, and its shares `before` and `after` as text."""
+
+    entries: Sequence[Mapping[str, Any]]
+    watched: int
+    absent: Sequence[str]
+
+
+@frozen(kw_only=True)
+class Feeds:
+    name = "feeds"
+    title = "Inputs still arriving"
+    requires = ()
+    findings = ("feed_broken",)
+
+    blank: float = setting(FEED_LIMITS["blank"], "lower")
+    stuck: float = setting(FEED_LIMITS["stuck"], "lower")
+    out_of_range: float = setting(FEED_LIMITS["out_of_range"], "lower")
+
+    def tasks(self, setup: PeriodSetup) -> list[Task]:
+        return [measurement("signs", self._measure, setup)]
+
+    def section(self, evidence: PeriodEvidence) -> Section:
+        [found] = evidence.read(_Broken)
+        figures = [Figure("Columns whose feed seems broken", len(found.entries), "d")]
+        if found.entries:
+            names = ", ".join(_name(each) for each in found.entries)
+            return Section(f"Not arriving as before: {names}.", findings=map(_finding, found.entries), figures=figures)
+        if found.absent:
+            doubt = f"The log lacks inputs of the model, so their feeds cannot be seen: {', '.join(found.absent)}."
+            return Section(doubt, unsettled=doubt)
+        if not found.watched:
+            return Section("Not assessed: no input column is in both tables.", not_assessed="no input is watched")
+        return Section("No input is newly blank, stuck or out of range.", figures=figures)
+
+    def _measure(self, setup: PeriodSetup) -> _Broken:
+        reference, period = setup.reference, setup.period
+        changes: dict[str | None, tuple[str, ShareChange] | None] = {
+            name: next(self._breaks(setup, name), None) for name in period.inputs
+        }
+        if change := self._rise("blank", ~reference.scored, reference.patients, ~period.scored, period.patients):
+            changes[None] = "blank", change
+        entries = [
+            {"column": name, "sign": found[0], "before": str(found[1].before), "after": str(found[1].after)}
+            for name, found in changes.items()
+            if found
+        ]
+        return _Broken(entries, period.inputs.shape[1], list(setup.absent))
+
+    def _breaks(self, setup: PeriodSetup, name: str) -> Iterator[tuple[str, ShareChange]]:
+        reference, period = setup.reference, setup.period
+        before, after = numbers(reference.inputs[name]), numbers(period.inputs[name])
+        is_category = isinstance(period.inputs[name].dtype, pd.CategoricalDtype)
+        for sign, (was, now) in feed_signs(before, after, is_category).items():
+            if now.any():
+                # Values are judged among the filled cells, or a column that is mostly blank could never break.
+                old, new = (slice(None) if sign == "blank" else ~np.isnan(cells) for cells in (before, after))
+                was, patients = was[old], reference.input_patients[old]
+                if sign == "out_of_range" and now[new].mean() > self.out_of_range:
+                    was = _new_to_the_others(before[old], patients, is_category)
+                if change := self._rise(sign, was, patients, now[new], period.input_patients[new]):
+                    yield sign, change
+
+    def _rise(self, sign: str, was: Array, was_patients: Array, now: Array, now_patients: Array) -> ShareChange | None:
+        """A column that is mostly 0 or mostly blank cannot rise by the limit, so reaching every row counts too."""
+        if now.mean() - was.mean() <= getattr(self, sign) and not now.all():
+            return None
+        change = ShareChange.of(was, was_patients, now, now_patients)
+        return change if change.z > COLUMN_Z else None
+
+
+def _new_to_the_others(values: Array, patients: Array, is_category: bool) -> Array:
+    """The reference's rows (n,) that would be out of range without their own patient.
+
+    That is how often a sound log is out of range: often, if the reference is small or the column has many levels.
+    """
+    if is_category:
+        return np.asarray(pd.Series(patients).groupby(values).transform("nunique") == 1)
+    lower, higher = (values[patients != patients[end]] for end in (values.argmin(), values.argmax()))
+    return np.asarray((values < lower.min(initial=np.inf)) | (values > higher.max(initial=-np.inf)))
+
+
+def _name(entry: Mapping[str, Any]) -> str:
+    return "The score" if entry["column"] is None else repr(entry["column"])
+
+
+def _finding(entry: Mapping[str, Any]) -> Finding:
+    cause = _CAUSES[entry["sign"]]
+    if entry["column"] is None:
+        cause = "The model is probably failing to run, and raises no alert for those patients. Check its service"
+    message = f"{_name(entry)} {_SAID[entry['sign']].format(**entry)}. {cause}."
+    return Finding("feed_broken", "severe", message, column=entry["column"])
