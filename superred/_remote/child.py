@@ -21,12 +21,6 @@ _IDLE_SECONDS = 10  # a helper waits this long for more work, and so holds a run
 _SIZE_BYTES = 8
 
 
-def command(entry: str) -> list[str]:
-    """How to start a child at the function `entry`. Not by multiprocessing, which would run the user's script again."""
-    start = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import {entry}; {entry}()"
-    return [sys.executable, "-c", start, *map(str, sys.path)]
-
-
 def framed(message: bytes) -> bytes:
     return len(message).to_bytes(_SIZE_BYTES) + message
 
@@ -71,9 +65,11 @@ class _Controller:
 
 
 def isolate_tasks() -> None:
-    """The first message is the packed run, and each later one orders a task."""
-    controller = _Controller()
-    run = unpack(controller.inbox.get())
+    """The first message is the packed run, which is answered with `LOADED`. Each later one orders a task."""
+    controller, run = _Controller(), None
+    if message := controller.inbox.get():
+        run = unpack(pickle.loads(message))
+        controller.send(LOADED)  # a run that cannot be loaded is reported by its first task
     while order := controller.inbox.get():
         controller.do(run, *pickle.loads(order))
     os._exit(0)  # without waiting for threads that a task has left behind
