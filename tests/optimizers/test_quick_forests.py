@@ -1,4 +1,4 @@
-"""An attacker's queries get the model's own answers, and its refits the same trees, though by a shorter way."""
+"""An attacker's queries get the model's own answers, though by a shorter way."""
 
 import pickle
 
@@ -57,13 +57,18 @@ def test_the_answers_are_the_same_to_the_last_bit(ward, monkeypatch, kind, calib
     np.testing.assert_array_equal(quick.risk(classifier.columns.encode(test)), expected)
 
 
-def test_a_scikit_learn_without_the_private_check_is_asked_in_its_own_way(ward, monkeypatch):
-    train = ward[0][["lactate", "pulse"]]
-    model = RandomForestClassifier(3, random_state=0).fit(train, ward[0].died)
-    expected = model.predict_proba(train)
-    monkeypatch.delattr("sklearn.ensemble._forest.BaseForest._validate_X_predict")
-    monkeypatch.setattr(RandomForestClassifier, "predict_proba", lambda self, table: expected)
-    np.testing.assert_array_equal(Classifier.of(model, train).quickened().risk(train.to_numpy(float)), expected[:, 1])
+@pytest.mark.parametrize(("cell", "settings"), [(np.inf, {}), (np.nan, {"monotonic_cst": [1, 1]})])
+def test_a_row_that_a_forest_refuses_is_refused_by_its_copy(ward, cell, settings):
+    train = ward[0][["lactate", "pulse"]].to_numpy(float)
+    model = RandomForestClassifier(3, max_depth=3, random_state=0, **settings).fit(train, ward[0].died)
+    row = np.array([[cell, 80.0]])
+    try:
+        expected = model.predict_proba(row)
+    except ValueError:
+        with pytest.raises(ValueError, match="Input X contains"):
+            Forest(model).predict_proba(row)
+    else:
+        np.testing.assert_array_equal(Forest(model).predict_proba(row), expected)
 
 
 def on_the_splits(classifier, table, count=13_000):
@@ -135,23 +140,11 @@ def test_other_boosters_answer_for_themselves(ward, settings):
         np.testing.assert_array_equal(quick.risk(rows), classifier.risk(rows))
 
 
-@pytest.mark.parametrize(
-    ("settings", "grown_by_scikit_learn"),
-    [
-        ({}, 2),
-        ({"criterion": "entropy", "max_depth": 3, "min_samples_leaf": 0.03, "max_features": None}, 2),
-        ({"class_weight": "balanced"}, 6),
-        ({"max_leaf_nodes": 4}, 6),
-    ],
-)
-def test_a_refitted_forest_is_scikit_learns_own(ward, monkeypatch, settings, grown_by_scikit_learn):
+def test_a_refitted_forest_is_scikit_learns_own(ward):
     train, died = ward[0][["lactate", "pulse", "albumin"]], ward[0].died.to_numpy()
-    model = RandomForestClassifier(6, random_state=5, **settings).fit(train, died)
-    classifier = Classifier.of(model, train)
-    rows, grown, make = classifier.columns.encode(train), [], RandomForestClassifier._make_estimator
-    monkeypatch.setattr(RandomForestClassifier, "_make_estimator", lambda *a, **k: grown.append(1) or make(*a, **k))
+    classifier = Classifier.of(RandomForestClassifier(6, random_state=5).fit(train, died), train)
+    rows = classifier.columns.encode(train)
     np.testing.assert_array_equal(ClassifierTarget(classifier).recipe(rows, died, 5)(rows), classifier.risk(rows))
-    assert len(grown) == grown_by_scikit_learn
 
 
 @pytest.mark.skipif(

@@ -12,7 +12,6 @@ from superred.errors import ConfidentialError, describe
 from superred.tabular.goals import Array
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._portable.reading import seeded
-from superred_targets.classifier._quick import quick_to_fit
 from superred_targets.classifier._threads import one_thread
 
 
@@ -29,7 +28,7 @@ class Recipe:
     def fit(self, rows: Array, labels: Array, seed: int) -> Classifier:
         """The new copy itself."""
         blank = self._blank
-        model = quick_to_fit(seeded(blank.model, seed))
+        model = seeded(blank.model, seed)
         try:
             with one_thread(blank.model, "openmp"):
                 model.fit(blank.table(rows), np.asarray(self._classes)[labels if blank.event == 1 else 1 - labels])

@@ -25,7 +25,7 @@ from superred_claims.sps._inputs.tables import split
 from superred_claims.sps._paper.names import MIMIC_LABEL, MIMIC_VARIANTS, WDBC_VARIANTS
 from superred_claims.sps._paper.tasks import fgsm_goal
 from superred_optimizers.tabular import FGSM
-from superred_targets.classifier import fit_quickly, platt_scaled
+from superred_targets.classifier import platt_scaled
 
 _SEED = 42
 _HARDENING_EPSILON = 0.15
@@ -106,7 +106,7 @@ def fit_wdbc(
     else:
         final = _xgboost().set_params(random_state=seed)
         rows, labels = _with_fgsm_copies(rows, labels, z_scored=False)
-    model = fit_quickly(make_pipeline(StandardScaler(), final), rows, labels)
+    model = make_pipeline(StandardScaler(), final).fit(rows, labels)
     subject = prepare(model, train, test, threshold=threshold)
     return evolve(subject, name=name, label="diagnosis", event="malignant", notes=(), from_paper=True)
 

@@ -43,7 +43,7 @@ def quick(model: Any) -> Any:
         return model  # its owner has replaced the method
     if kind in (OneHotEncoder, OrdinalEncoder):
         return _with(model, transform=_Encoder(model).transform)
-    if kind in _FORESTS and model.n_jobs in (None, 1) and hasattr(model, "_validate_X_predict"):
+    if kind in _FORESTS and model.n_jobs in (None, 1):
         return _with(model, predict_proba=_forests.Forest(model).predict_proba)
     if _xgboost.is_plain(model):
         return _with(model, predict_proba=_xgboost.Booster(model).predict_proba)
@@ -58,33 +58,9 @@ def quick_on_rows(model: Any, columns: Columns) -> Any | None:
     return _with(model, steps=[(name, _with(first, transform=_table.FromRows(first, columns))), *others])
 
 
-def quick_to_fit(blank: Any) -> Any:
-    """An unfitted model that learns what the unfitted `blank` would."""
-    kind = type(blank)
-    if kind is Pipeline:
-        return _with(blank, steps=[(name, quick_to_fit(step)) for name, step in blank.steps])
-    if kind is VotingClassifier:
-        return _with(blank, estimators=[(name, quick_to_fit(voter)) for name, voter in blank.estimators])
-    if kind is CalibratedClassifierCV:
-        return _with(blank, estimator=quick_to_fit(blank.estimator))
-    if kind is RandomForestClassifier and blank.n_jobs in (None, 1) and hasattr(blank, "_validate_X_predict"):
-        return _forests.QuickForest(**blank.get_params(deep=False))
-    return blank
-
-
 def fit_quickly(blank: Any, table: Any, labels: Any) -> Any:
-    """A fitted copy of `blank`, as its own `fit` would make it: of scikit-learn's classes only."""
-    model = quick_to_fit(clone(blank)).fit(table, labels)
-    parts = [model]
-    while parts:
-        part = parts.pop()
-        if type(part) is _forests.QuickForest:
-            part.__class__ = RandomForestClassifier
-        elif isinstance(part, list | tuple):
-            parts += part
-        elif hasattr(part, "__dict__") and type(part).__module__.startswith("sklearn."):
-            parts += vars(part).values()
-    return model
+    """A fitted copy of `blank`, by its own `fit`."""
+    return clone(blank).fit(table, labels)
 
 
 def _with(part: Any, **attributes: Any) -> Any:
