@@ -13,7 +13,7 @@ from attrs import field, frozen, validators
 from superred import BlockingSession
 from superred.tabular.goals import Array, CrossBoundary, label_sign
 from superred_optimizers.tabular._goal import goal_of
-from superred_optimizers.tabular._probe import NEARER, PER_ROUND, TINY, Probe, attack_rows, last_lowest, pick
+from superred_optimizers.tabular._probe import NEARER, PER_ROUND, TINY, Probe, last_lowest, pick, search_rows
 
 _STEPS = np.geomspace(0.15, 3, 8)[:, None, None]
 _LEAPS = np.array([[0.95], [0.7]])
@@ -34,7 +34,8 @@ class LabelBoundary:
 
     def attack(self, session: BlockingSession) -> None:
         goal = goal_of(session, CrossBoundary)
-        attack_rows(session, goal, self.queries, lambda probe: _Approach(probe, goal.cap).run())
+        found = search_rows(session, goal, self.queries, lambda probe: _Approach(probe, goal.cap).run())
+        session.attempt({"features": found})
 
 
 class _Approach:

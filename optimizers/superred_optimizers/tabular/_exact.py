@@ -14,6 +14,7 @@ from superred.tabular.goals import Array, CrossBoundary, Evade, Region, label_si
 from superred.tabular.internals import LARGEST, Internals, Linear
 from superred_optimizers.tabular import _exact_linear
 from superred_optimizers.tabular._goal import goal_of
+from superred_optimizers.tabular._search import search_by_scores
 
 if TYPE_CHECKING:
     from superred_optimizers.tabular._exact_trees import Ensemble
@@ -27,9 +28,13 @@ class Exact:
 
     Linear models have a closed form. Trees are searched for up to `steps` a row, times the goal's `effort`; a row that
     needs more gets a looser bound. If the real model ever departs from its internals, no bound is claimed.
+
+    For a distance under a single ensemble, a search by scores with `queries` a row goes first. It finds flips sooner
+    than the solver, which is left to prove that none is nearer.
     """
 
     steps: int = field(default=20_000, validator=validators.ge(1))
+    queries: int = field(default=0, validator=validators.ge(0))
 
     @staticmethod
     def obstacle(internals: Internals | str) -> str | None:
@@ -74,7 +79,11 @@ class Exact:
         if isinstance(internals.members[0].score, Linear):
             found, proved = _exact_linear.nearest(internals, goal, region, cut)
         else:
-            found, proved = self._ensemble(session, internals, region).nearest(goal, cut)
+            searches = self.queries > 0 and len(internals.members) == 1
+            leads = search_by_scores(session, goal, self.queries) if searches else goal.rows
+            found, proved = self._ensemble(session, internals, region).nearest(goal, cut, leads)
+            if searches:
+                found = np.concatenate([found, leads[None]])
         tried = np.concatenate([goal.rows[None], found.reshape(-1, *goal.rows.shape)])
         flat = tried.reshape(-1, tried.shape[2])
         trace = session.query({"features": flat})

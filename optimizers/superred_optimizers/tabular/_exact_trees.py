@@ -15,6 +15,8 @@ _FIRST_RADIUS = 0.25
 _MOST_SAVED = 10  # a hard row may use what easier ones left, up to this many rows' worth
 _CLIMBS = 2
 _MOST_CLIMBED = 500
+_MOST_CONFIRMATIONS = 4  # a lead that is bettered this often was not near the nearest flip
+_CONFIRMING_SHARE = 0.5  # of a row's remaining steps
 _COARSE = 0.02  # a mean of members has a loose bound, so its distance is worth knowing only to this share
 
 
@@ -56,13 +58,16 @@ class Ensemble:
                 rows[index] = self._climb(index, found.row, region.lower[index], region.upper[index], way)
         return rows, bounds, solved
 
-    def nearest(self, goal: CrossBoundary, cut: float) -> tuple[Array, Array]:
-        """Rows (2, n, d) that may and that should flip the prediction, and distances (n,) within which none does."""
+    def nearest(self, goal: CrossBoundary, cut: float, leads: Array) -> tuple[Array, Array]:
+        """Rows (2, n, d) that may and that should flip the prediction, and distances (n,) within which none does.
+
+        `leads` (n, d) are legal points that may flip it already.
+        """
         rows, proved = np.stack([goal.rows, goal.rows]), np.empty(len(goal.rows))
         floors = [self._floors(label, cut) for label in (0, 1)]
         for index, label in enumerate(goal.labels.tolist()):
             self._next_row()
-            rows[:, index], proved[index] = self._nearest(index, goal, cut, floors[label])
+            rows[:, index], proved[index] = self._nearest(index, goal, cut, floors[label], leads[index])
         return rows, proved
 
     def _next_row(self) -> None:
@@ -97,12 +102,16 @@ class Ensemble:
         risks = [member.risk(solver.scores(rows), error, lean) for member, error, solver in self._parts]
         return np.asarray(np.mean(risks, axis=0))
 
+    def _legal_ends(self, row: Array, lower: Array, upper: Array) -> Array:
+        """The box's ends (2, d), with the cell of `row` where one is not whole and must be."""
+        ends = np.stack([lower, upper])
+        return np.where(self._region.whole & (ends % 1 != 0), row, ends)
+
     def _climb(self, index: int, row: Array, lower: Array, upper: Array, push: int) -> Array:
         """A row at least as harmful as `row`, for a search cut short: columns go to an end of the box, best first."""
         columns = np.flatnonzero(self._movable[index])
         alone, count = columns[:, None] == np.arange(len(row)), len(columns)
-        ends = np.stack([lower, upper])
-        ends = np.where(self._region.whole & (ends % 1 != 0), row, ends)
+        ends = self._legal_ends(row, lower, upper)
         if not 0 < count <= _MOST_CLIMBED:
             return row
         corners = np.vstack([row, np.where(self._movable[index], ends, row)])
@@ -124,7 +133,7 @@ class Ensemble:
         sign, leans = push * member.direction, np.array([push, -push])
         return least(lambda score: (member.risk(sign * score, error, leans) >= cut) != label, 2)
 
-    def _nearest(self, index: int, goal: CrossBoundary, cut: float, floors: Array) -> tuple[Array, float]:
+    def _nearest(self, index: int, goal: CrossBoundary, cut: float, floors: Array, lead: Array) -> tuple[Array, float]:
         """Bisect on the radii at which the box gains a threshold, since nothing changes between them."""
         row, label, movable = goal.rows[index], int(goal.labels[index]), self._movable[index]
         push, scale = -1 if label else 1, np.broadcast_to(goal.scale, row.shape)
@@ -161,7 +170,31 @@ class Ensemble:
                     end = min(at, int(np.searchsorted(radii, shortest[1])))
             return start
 
-        safe = bisect(0, floors[0], lambda pushed: (pushed.bound >= cut) == label)
+        def is_proved(pushed: _Pushed) -> bool:
+            return bool((pushed.bound >= cut) == label)
+
+        def confirm_lead() -> int:
+            """Try the box just inside the nearest flip, since a proof there covers all smaller ones.
+
+            Returns the first of the radii that is not yet proved.
+            """
+            ends = self._legal_ends(row, *box(np.max(np.abs(lead - row)[movable] / scale[movable], initial=0.0)))
+            point = np.where(movable, np.clip(lead, *ends), lead)  # in the same leaves, and no further than it need be
+            note(point, self._risk(point[None], np.array([push, -push])))
+            for _ in range(_MOST_CONFIRMATIONS):
+                end = int(np.searchsorted(radii, shortest[0]))
+                if end == 0 or self._left <= 0:
+                    break
+                pushed = self._push(index, *box(radii[end - 1]), push, _CONFIRMING_SHARE * self._left, floors[0])
+                note(pushed.row, pushed.risks)
+                if is_proved(pushed):
+                    return end
+                if shortest[0] > radii[end - 1]:
+                    break  # it was cut short
+            return 0
+
+        has_lead = not np.array_equal(lead, row, equal_nan=True)
+        safe = bisect(confirm_lead() if has_lead else 0, floors[0], is_proved)
         if len(self._parts) == 1 and shortest[0] < shortest[1]:
             # A tie ends the proof, as rounding could tip it, but it may not flip: go on to a point that must.
             bisect(safe, floors[1], lambda pushed: (pushed.risks[1] >= cut) == label)

@@ -50,10 +50,10 @@ _POLISH_SPAN = 0.4  # the share of the distance that the first call divides
 _POLISH_ONE_IN = 5  # at most one query in this many is held back for it
 
 
-def attack_rows(
+def search_rows(
     session: BlockingSession, goal: Evade | CrossBoundary, queries: int, search: Callable[[Probe], None]
-) -> None:
-    """Run `search` on groups of rows that fit in a call, each with an equal share of the budget, then attempt."""
+) -> Array:
+    """Each row's best point (n, d). `search` gets groups of rows that fit in a call, and share the budget."""
     if isinstance(goal, CrossBoundary) and goal.norm != "linf":
         raise InputError(f"this attack measures distance by the norm 'linf'; got {goal.norm!r}")
     found = goal.rows.astype(float)
@@ -70,7 +70,7 @@ def attack_rows(
             probe = Probe(session, part, queries_a_row, runs=(session.remaining("runs") - 1) / (len(groups) - done))
             search(probe)
             found[group] = probe.best
-    session.attempt({"features": found})
+    return found
 
 
 def pick(values: Array, which: Array) -> Array:

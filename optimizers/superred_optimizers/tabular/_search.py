@@ -25,9 +25,9 @@ from superred_optimizers.tabular._probe import (
     PER_ROUND,
     TINY,
     Probe,
-    attack_rows,
     last_lowest,
     pick,
+    search_rows,
 )
 
 _PATIENCE = 0.4  # a row is left after this share of its queries without a gain
@@ -72,7 +72,12 @@ class ScoreSearch:
         goal = session.goal if isinstance(session.goal, CrossBoundary) else goal_of(session, Evade)
         if not session.scope.can_read("model.proba"):
             raise ScopeError("ScoreSearch needs to observe 'model.proba'; LabelBoundary needs labels only")
-        attack_rows(session, goal, self.queries, lambda probe: _Walkers(probe).run())
+        session.attempt({"features": search_by_scores(session, goal, self.queries)})
+
+
+def search_by_scores(session: BlockingSession, goal: Evade | CrossBoundary, queries: int) -> Array:
+    """The best point (n, d) that `ScoreSearch` finds for each row."""
+    return search_rows(session, goal, queries, lambda probe: _Walkers(probe).run())
 
 
 class _ColumnEffects:

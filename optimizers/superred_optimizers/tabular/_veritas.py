@@ -7,7 +7,7 @@ state with one leaf in every tree is the optimum. For one row the steps are:
 1. Prune the trees to the row's box, in which its categories are open.
 2. Negate them, if the lowest score is wanted.
 3. For each category, add a tree that rules out the features which none of its options has.
-4. Search, until the optimum or the limit on steps.
+4. Search, until the optimum, a point above the floor if there is one, or the limit on steps.
 5. Take the point of the solution's box that is nearest to the row.
 """
 
@@ -29,12 +29,14 @@ _LEAVES_A_STEP = 250
 _STATE_OVERHEAD = 100  # a state costs as much again as this many leaves
 _PRUNING_COST = 30  # and steps 1 to 3 as much as this many states
 _MOST_BYTES = 128 * 2**20
+_FOCAL_STATES = 100
+_ANY_SCORE = -1e9  # an ε so loose that no state's score keeps it out of the focal list
 _LARGEST_CONSTRAINT = 4096  # options times features; a larger category goes without step 3, which only loosens a bound
 
 
 @frozen(eq=False)
 class Result:
-    """No point scores above `bound`. `row` (d,) is the best point if the search ended, else the start."""
+    """No point scores above `bound`. `row` (d,) is the search's solution if it found one, else the start."""
 
     bound: float
     row: Array
@@ -80,7 +82,7 @@ class Solver:
     def maximise(self, index: int, lower: Array, upper: Array, sign: int, steps: float, floor: float) -> Result:
         """Maximise `sign` times the score of row `index`, from `lower` to `upper` (d,) and over its categories.
 
-        Scores below `floor` are not told apart.
+        With a finite `floor`, the search asks only whether a point reaches it, and ends at the first that does.
         """
         row = self._region.rows[index]
         categories = self._categories(row)
@@ -147,12 +149,17 @@ def _constrain(tree: Any, category: _Category, penalty: float) -> None:
 
 
 def _search(ensemble: Any, steps: float, floor: float) -> tuple[float, Any, float]:
-    """Step 4: a bound on the output of `ensemble`, the box of its optimum if that was reached, and the steps taken."""
+    """Step 4: a bound on the output of `ensemble`, the box of its solution if it found one, and the steps taken."""
     config = veritas.Config(veritas.HeuristicType.MAX_OUTPUT)
     config.max_memory = _MOST_BYTES
     config.ignore_state_when_worse_than = floor
-    # The paper's ε = 1, strictly best first: the bound falls fastest, and the first solution is the optimum.
-    config.focal_eps = 1.0
+    if floor == -np.inf:
+        # The paper's ε = 1, strictly best first: the bound falls fastest, and the first solution is the optimum.
+        config.focal_eps = 1.0
+    else:
+        # To rule out the floor, every state above it must be expanded, in whatever order. So the deepest of the best
+        # states goes first, which costs a proof nothing and comes to a solution far sooner.
+        config.focal_eps, config.max_focal_size = _ANY_SCORE, _FOCAL_STATES
     config.stop_when_num_solutions_exceeds = 1
     search = config.get_search(ensemble)
 

@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 
 from superred import Optimizer, Scope, Task, Trace, Verdict
 from superred.tabular.goals import Array, CrossBoundary, Evade, Labelled, label_sign
+from superred.tabular.internals import Trees
 from superred_claims.sps import Setup, StrictProfile
 from superred_claims.sps.toolkit import (
     BLIND,
@@ -38,6 +39,7 @@ _SCOPES = {
     "boundary": LABELS_ONLY,
     "exact": Scope("features", observe={"output", "model.proba", "model.internals"}),
 }
+_CROSS_CHECK_SHARE = 0.1
 _KNOWN_ROWS, _KNOWN_EVENTS = 20_000, 100
 _CELLS_PER_CALL = 4_000_000
 
@@ -73,7 +75,7 @@ def attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
         "fgsm": partial(FGSM, z_scored=profile.published.z_scored),
         "search": partial(ScoreSearch, queries=profile.search_queries),
         "boundary": partial(LabelBoundary, queries=profile.boundary_queries),
-        "exact": partial(Exact, steps=profile.solver_steps),
+        "exact": partial(Exact, steps=profile.solver_steps, queries=profile.search_queries),
     }
 
 
@@ -120,13 +122,24 @@ def distance_tasks(setup: Setup) -> list[Task]:
     return tasks_for(setup, "distance", "distance", judge, ["search", "boundary"])
 
 
+def _is_one_ensemble(setup: Setup) -> bool:
+    internals = setup.subject.target().internals
+    if setup.black_box or isinstance(internals, str):
+        return False
+    return len(internals.members) == 1 and isinstance(internals.members[0].score, Trees)
+
+
 def tasks_for(setup: Setup, name: str, role: str, judge: Judge, black_box_attacks: Sequence[str]) -> list[Task]:
     """The judge's goal once for each of these attackers, and for the exact one if the model can be read."""
     attacks = black_box_attacks if setup.black_box else [*black_box_attacks, "exact"]
+    efforts = dict.fromkeys(attacks, judge.goal.effort)
+    if isinstance(judge.goal, CrossBoundary) and _is_one_ensemble(setup):
+        # The exact attack then begins with this very search, in full, so its own task only cross-checks the proof.
+        efforts["search"] *= _CROSS_CHECK_SHARE
     return [
         Task(
             id=f"strict.{name}.{attack}",
-            goal=evolve(judge.goal, attack=attack),
+            goal=evolve(judge.goal, attack=attack, effort=efforts[attack]),
             scope=_SCOPES[attack],
             judge=judge,
             labels={"role": role},
