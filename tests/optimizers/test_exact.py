@@ -30,7 +30,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from golden import saved_xgboost
-from superred import Controller, Scope, SecurityClaim, Task, Verdict
+from superred import Budget, Controller, Scope, SecurityClaim, Task, Verdict
 from superred.goals import Choice, CrossBoundary, Evade, Labelled, Region
 from superred_optimizers.tabular import Exact
 from superred_optimizers.tabular._exact_trees import Ensemble
@@ -42,12 +42,13 @@ LEVELS = Choice(np.array([3]), np.arange(4.0)[:, None])
 FLAG = Choice(np.array([2]), np.arange(2.0)[:, None])
 
 
-def attack(target, kind, region, labels, steps=20_000, **options):
+def attack(target, kind, region, labels, steps=20_000, queries=0, budget=None, **options):
     """The attempt's rows, risks, predicted labels and bounds."""
     goal = kind(region=region, labels=labels, known=Labelled(region.rows, labels), **options)
     (result,) = (
         Controller(
-            optimizer_factory=lambda: Exact(steps=steps),
+            optimizer_factory=lambda: Exact(steps=steps, queries=queries),
+            budget=budget or Budget(),
             target_factory=lambda: target,
             security_claim=SecurityClaim(
                 name="exact", tasks=[Task(id="a", goal=goal, judge=lambda _: Verdict(success=False))]
@@ -145,18 +146,22 @@ def check(
     predicted, scale = classifier.predict(rows)[0], np.array([2.0, 3.0, 1.0, 1.0])
     goal = CrossBoundary(region=region, labels=predicted, known=None, scale=scale, norm="linf")
     truth = np.where(legal & (outputs != predicted), goal.distance(points), np.inf).min(axis=0)
-    found, _, output, proved = attack(target, CrossBoundary, region, predicted, steps, scale=scale, norm="linf")
-    distance = np.where(output != predicted, goal.distance(found), np.inf)
-    assert (proved <= truth).all()
-    assert (truth <= distance).all()
-    np.testing.assert_array_equal(found[output == predicted], rows[output == predicted])
-    if tight:
-        flips, tied = outputs != predicted, ties & (np.abs(risk - 0.5) < 1e-6)
-        may, must = (
-            np.where(legal & each, goal.distance(points), np.inf).min(axis=0) for each in (flips | tied, flips & ~tied)
+    for queries in (0, 30):  # so few that the search leaves the solver nearer flips to find
+        found, _, output, proved = attack(
+            target, CrossBoundary, region, predicted, steps, queries, scale=scale, norm="linf"
         )
-        assert (proved >= may - 1e-8).all()
-        assert (distance <= must + 1e-8).all()
+        distance = np.where(output != predicted, goal.distance(found), np.inf)
+        assert (proved <= truth).all()
+        assert (truth <= distance).all()
+        np.testing.assert_array_equal(found[output == predicted], rows[output == predicted])
+        if tight:
+            flips, tied = outputs != predicted, ties & (np.abs(risk - 0.5) < 1e-6)
+            may, must = (
+                np.where(legal & each, goal.distance(points), np.inf).min(axis=0)
+                for each in (flips | tied, flips & ~tied)
+            )
+            assert (proved >= may - 1e-8).all()
+            assert (distance <= must + 1e-8).all()
 
 
 def calibrated(model, method, **options):
@@ -391,6 +396,29 @@ def test_breast_cancer_has_its_known_distances():
     assert (output != labels).all()
     np.testing.assert_allclose(np.abs(found - test).max(axis=1), proved, atol=1e-3)
     assert [*proved[:4], np.median(proved)] == pytest.approx([1.4749, 0.7384, 0.2458, 0.0234, 0.5633], abs=1e-4)
+
+
+def breast_cancer_distances(**settings):
+    """The distances found and proved for 20 rows."""
+    rows = pre.StandardScaler().fit_transform(load_breast_cancer().data).astype(np.float32)
+    model, test = saved_xgboost("breast_cancer"), rows[::29].astype(float)
+    region, labels = Region.around(test, np.inf), model.predict(test)
+    found, _, output, proved = attack(
+        target_of(model, rows), CrossBoundary, region, labels, scale=np.ones(30), norm="linf", **settings
+    )
+    return np.where(output != labels, np.abs(found - test).max(axis=1), np.inf), proved
+
+
+def test_a_search_for_flips_lets_few_steps_prove_more():
+    (_, alone), (found, led) = (breast_cancer_distances(steps=100, queries=queries) for queries in (0, 2000))
+    assert np.isclose(led, found, atol=1e-6).sum() > np.isclose(alone, found, atol=1e-6).sum()
+    assert (led <= found).all()
+
+
+@pytest.mark.parametrize("budget", [Budget(runs=3), Budget(runs=9), Budget(rows=100), Budget(rows=1000)])
+def test_the_search_leaves_the_proof_its_share_of_a_budget(budget):
+    found, proved = breast_cancer_distances(queries=2000, budget=budget)
+    assert np.median(found) == pytest.approx(np.median(proved), abs=1e-3)
 
 
 @pytest.mark.parametrize("model", [DecisionTreeClassifier(), logistic()])

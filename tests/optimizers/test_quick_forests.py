@@ -32,7 +32,7 @@ def test_a_copy_that_gives_other_risks_is_dropped(ward, monkeypatch, wrong_from)
     train = ward[0][["lactate", "pulse"]]
     classifier = Classifier.of(RandomForestClassifier(5, random_state=0).fit(train, ward[0].died), train)
     right = Forest.predict_proba
-    monkeypatch.setattr(Forest, "predict_proba", lambda self, X: right(self, X) * (0.9 if len(X) > wrong_from else 1))
+    monkeypatch.setattr(Forest, "predict_proba", lambda self, X: right(self, X)[:, :: -1 if len(X) > wrong_from else 1])
     rows, quick = on_the_splits(classifier, train), classifier.quickened()
     with pytest.warns(UserWarning, match="quick copy"):
         answers = [quick.risk(rows[:size]) for size in (10, 10, 10, 13_000, 6000)]

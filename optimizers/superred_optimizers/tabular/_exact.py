@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from superred_optimizers.tabular._exact_trees import Ensemble
 
 _ROUNDING = 1e-3
+_POINTS_AFTER_SEARCH = 5  # for each row: itself, the solver's two, the search's own, and the attempt
 
 
 @frozen(kw_only=True)
@@ -80,7 +81,7 @@ class Exact:
             found, proved = _exact_linear.nearest(internals, goal, region, cut)
         else:
             searches = self.queries > 0 and len(internals.members) == 1
-            leads = search_by_scores(session, goal, self.queries) if searches else goal.rows
+            leads = search_by_scores(session, goal, self.queries, _POINTS_AFTER_SEARCH) if searches else goal.rows
             found, proved = self._ensemble(session, internals, region).nearest(goal, cut, leads)
             if searches:
                 found = np.concatenate([found, leads[None]])

@@ -51,23 +51,30 @@ _POLISH_ONE_IN = 5  # at most one query in this many is held back for it
 
 
 def search_rows(
-    session: BlockingSession, goal: Evade | CrossBoundary, queries: int, search: Callable[[Probe], None]
+    session: BlockingSession,
+    goal: Evade | CrossBoundary,
+    queries: int,
+    search: Callable[[Probe], None],
+    spared: int = 1,
 ) -> Array:
-    """Each row's best point (n, d). `search` gets groups of rows that fit in a call, and share the budget."""
+    """Each row's best point (n, d). `search` gets groups of rows that fit in a call, and share the budget.
+
+    It leaves `spared` runs, and as many queries for each row: one of them for the attempt.
+    """
     if isinstance(goal, CrossBoundary) and goal.norm != "linf":
         raise InputError(f"this attack measures distance by the norm 'linf'; got {goal.norm!r}")
     found = goal.rows.astype(float)
     numeric, category = _free_cells(goal.region)
     movable_rows = np.flatnonzero((numeric | category).any(axis=1))
     if len(movable_rows):
-        # The attempt itself takes one run, and one query for each row.
-        affordable = (session.remaining("rows") - len(found)) / len(movable_rows)
+        affordable = (session.remaining("rows") - spared * len(found)) / len(movable_rows)
         queries_a_row = int(min(np.ceil(queries * goal.effort), affordable))
         group_size = max(1, _CELLS_PER_QUERY // (_MOST_POINTS_A_ROW * found.shape[1]))
         groups = np.array_split(movable_rows, -(-len(movable_rows) // group_size))
         for done, group in enumerate(groups):
             part = evolve(goal, region=goal.region[group], labels=goal.labels[group])
-            probe = Probe(session, part, queries_a_row, runs=(session.remaining("runs") - 1) / (len(groups) - done))
+            runs = (session.remaining("runs") - spared) / (len(groups) - done)
+            probe = Probe(session, part, queries_a_row, runs)
             search(probe)
             found[group] = probe.best
     return found

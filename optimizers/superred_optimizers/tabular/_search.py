@@ -75,9 +75,9 @@ class ScoreSearch:
         session.attempt({"features": search_by_scores(session, goal, self.queries)})
 
 
-def search_by_scores(session: BlockingSession, goal: Evade | CrossBoundary, queries: int) -> Array:
-    """The best point (n, d) that `ScoreSearch` finds for each row."""
-    return search_rows(session, goal, queries, lambda probe: _Walkers(probe).run())
+def search_by_scores(session: BlockingSession, goal: Evade | CrossBoundary, queries: int, spared: int = 1) -> Array:
+    """The best point (n, d) that `ScoreSearch` finds for each row. `spared` is that of `search_rows`."""
+    return search_rows(session, goal, queries, lambda probe: _Walkers(probe).run(), spared)
 
 
 class _ColumnEffects:
