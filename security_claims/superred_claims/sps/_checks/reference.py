@@ -29,7 +29,7 @@ class _Columns:
 @frozen(kw_only=True)
 class Reference:
     name = "reference"
-    title = "Beside a plain regression"
+    title = "Beside a regression"
     question = HELPS_PATIENTS
     requires = ("table", "train")
     findings = ("beaten_by_reference",)
