@@ -18,6 +18,7 @@ from superred_claims.sps._inputs.times import read_times
 
 _ID_WORDS = {"id", "mrn", "csn", "nbr", "uuid", "unnamed"}
 _FEWEST_IDS, _TRIED_AS_DATES = 30, 20
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?[- ]?[A-Za-z]{3,9}[- ]?\d\d|[A-Za-z]{3,9} \d\d?,? \d{4}")
 _GAPS = frozenset(map(key, MISSING))
 
 
@@ -35,16 +36,10 @@ def is_time_or_id(cells: pd.Series) -> bool:
         is_counter = not is_numeric(cells) or float(filled.max() - filled.min()) < 2 * len(filled)
         if filled.is_unique and (is_counter or filled.is_monotonic_increasing):
             return True
-    return any(_reads_as_dates(filled[:_TRIED_AS_DATES], order) for order in ("dmy", "mdy"))
-
-
-def _reads_as_dates(cells: pd.Series, order: str) -> bool:
-    if not is_numeric(cells) and not cells.astype(str).str.contains(r"\d").all():
-        return False
-    try:
-        return str(read_times(iter([cells]), order)[0].kind).startswith("dates")
-    except InputError:
-        return False
+    first = filled[:_TRIED_AS_DATES]
+    if is_numeric(cells):  # such as 20240131
+        return str(read_times(iter([first[np.isfinite(first)]]), None)[0].kind).startswith("dates")
+    return len(first) > 0 and all(_DATE.match(str(each).strip()) for each in first)
 
 
 def words_of(cells: pd.Series) -> list[str]:

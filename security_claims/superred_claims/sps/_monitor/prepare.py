@@ -192,7 +192,7 @@ def _reference_patients(ids: pd.Series | None, count: int, inputs: Inputs, notes
         return log_columns.patients(ids, notes)
     if inputs["patient"] is None:
         notes.append(
-            "Each row was taken for another patient. If one has several, give --patient, or expect false alarms."
+            "Each row counts as a different patient. If one has several, give --patient, or expect false alarms."
         )
     else:
         notes.append(f"The reference has no column {inputs['patient']!r}, so each of its rows counts as a patient.")

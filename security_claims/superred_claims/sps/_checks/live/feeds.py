@@ -15,6 +15,8 @@ from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Se
 from superred_claims.sps._checks.live.common import COLUMN_Z, numbers
 from superred_claims.sps.toolkit import FEED_LIMITS, ShareChange, feed_signs
 
+_FEWEST_PATIENTS = {"blank": 3, "stuck": 11, "out_of_range": 3}
+"""Who must show a sign. Among a handful of patients some value is always common, however rare it was before."""
 _SAID = {
     "blank": "is blank in {after} of the rows, against {before} in the reference",
     "stuck": "has one and the same value in {after} of its filled rows, against {before} in the reference",
@@ -96,6 +98,8 @@ class Feeds:
     def _rise(self, sign: str, was: Array, was_patients: Array, now: Array, now_patients: Array) -> ShareChange | None:
         """A column that is mostly 0 or mostly blank cannot rise by the limit, so reaching every row counts too."""
         if now.mean() - was.mean() <= getattr(self, sign) and not now.all():
+            return None
+        if len(pd.unique(now_patients[now])) < _FEWEST_PATIENTS[sign]:
             return None
         change = ShareChange.of(was, was_patients, now, now_patients)
         return change if change.z > COLUMN_Z else None
