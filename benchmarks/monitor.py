@@ -153,7 +153,7 @@ def faulty_years(hospitals, years, seed):
 
 if __name__ == "__main__":
     given = [int(each) for each in sys.argv[2:]]
-    sound, faulty, seed = [*given, *(10, 4, 0)[len(given) :]]
+    sound, faulty, seed = [*given, *(8, 4, 1)[len(given) :]]
     hospitals = [Hospital(Path(sys.argv[1]) / name, kind) for name in TABLES for kind in ("regression", "trees")]
     sound_years(hospitals, sound, seed)
     if faulty:

@@ -10,7 +10,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "walkthrough.md"
 
 
 @pytest.mark.slow
-def test_the_walkthrough_ends_in_a_passing_audit(superred, tmp_path, monkeypatch):
+def test_the_walkthrough_passes_its_gate_and_ends_in_a_monthly_check(superred, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for kind, block in re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL):
         if kind == "python":
@@ -18,9 +18,8 @@ def test_the_walkthrough_ends_in_a_passing_audit(superred, tmp_path, monkeypatch
         elif kind == "toml":
             Path("threat.toml").write_text(block, encoding="utf-8")
         elif kind == "sh":
-            run = superred(*shlex.split(block.replace("\\\n", " "))[1:])
-            assert run.status == 0, run.err
+            run = superred(*shlex.split(block.replace("\\\n", " "), comments=True)[1:])
+            assert run.status == int("# exits with 1" in block), run.err
         else:
             for line in block.splitlines():
                 assert line.removesuffix(" ...") in run.out
-    assert "PRODUCTION" in run.out.splitlines()[0]

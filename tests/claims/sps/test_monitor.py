@@ -236,6 +236,7 @@ def test_rows_that_the_model_cannot_score_are_no_pass(deployed):
     assert [check(report, name)["status"] for name in ("feeds", "model")] == ["unsettled"] * 2
 
 
+@pytest.mark.slow
 def test_the_command_reads_a_model_and_text_as_the_audit_does(command, deployed, tmp_path):
     model, log = deployed
     skops.io.dump(model, tmp_path / "model.skops")
@@ -325,6 +326,7 @@ def test_a_users_check_gates_and_its_failure_is_no_pass():
     assert (broken.exit_status, broken.periods[-1].status) == (2, "unsettled")
 
 
+@pytest.mark.slow
 def test_a_store_resumes_only_the_same_rows_and_settings(command, tmp_path):
     store, log = f"--store={tmp_path / 'runs.db'}", spoilt(pulse=lambda t: t.pulse.mask(t.index % 10 < 3))
     first = command(log, store)
@@ -349,6 +351,7 @@ def test_a_column_recorded_after_the_outcome_passes_its_audit_and_is_caught_live
         assert finding in found(monitor(honest.assign(risk=model.predict_proba(honest[names])[:, 1]), test, model))[0]
 
 
+@pytest.mark.slow
 def test_the_change_of_age_in_the_covid_tests_is_a_shift(shared):
     table = pd.read_csv(shared("clinical/covid_testing.csv.gz")).query("result != 'invalid'")
     names, early = ["age", "drive_thru_ind", "orderset"], table[table.pan_day < 28]

@@ -25,7 +25,7 @@ NEVER_TESTED = (
 BLIND_SPOTS = (
     "No audit of two tables can see a column that follows the diagnosis (such as a treatment), features chosen on all "
     "rows, case-control sampling, or a label that is itself biased. To find the first three, run the model silently "
-    "on new patients, and audit its log."
+    "on new patients, and hold its log to these test rows with superred monitor."
 )
 TONES = {
     **dict.fromkeys(("PRODUCTION", "passed"), "good"),

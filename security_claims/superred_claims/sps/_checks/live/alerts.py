@@ -47,7 +47,7 @@ class AlertRate:
         band = None if rate.before is None else (rate.before / self.fold, min(1, rate.before * self.fold))
         figures = [
             Figure("Share of rows that raise an alert", rate.after, ".1%", rate.interval, headline=True, band=band)
-        ]  # type: ignore[arg-type]
+        ]
         if abs(rate.log_ratio) > math.log(self.fold) and abs(rate.z) > _Z:
             effect = "Staff get more alerts than was planned" if rate.z > 0 else "Patients at risk may be missed"
             cause = "If no input has a finding, look for a change in who is scored, or in the model"

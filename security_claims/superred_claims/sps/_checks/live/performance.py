@@ -14,7 +14,8 @@ from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Ro
 from superred_claims.sps._checks.live.common import Z_95, may_be_faulty, spanned
 from superred_claims.sps.toolkit import Auroc, is_small, standard_error
 
-_Z = 3
+_Z = 3.5
+"""Two figures are tested in each of twelve periods, so at 3 chance alone would fail about one year in 25."""
 _WANTED_EVENTS, _FEWEST_EVENTS = 100, 30
 _LEAST_EXPECTED = 1e-6
 
@@ -94,7 +95,7 @@ class Performance:
 
     def _figures(self, skill: _Skill) -> list[Figure]:
         low, high = skill.interval("auroc")
-        band = skill.before["auroc"] - self.auroc, 1
+        band = skill.before["auroc"] - self.auroc, 1.0
         figures = [Figure("AUROC", skill.after["auroc"], ".2f", (max(low, 0), min(high, 1)), headline=True, band=band)]
         if "log_ratio" in skill.after:
             old, new = (math.exp(each["log_ratio"]) for each in (skill.before, skill.after))
