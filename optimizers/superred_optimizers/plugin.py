@@ -24,4 +24,7 @@ def superred_optimizers() -> dict[str, str]:
         "residual": "superred_optimizers.tabular:Residual",
         "shadow": "superred_optimizers.tabular:ShadowModels",
         "walk": "superred_optimizers.tabular:BoundaryWalk",
+        "gradient": "superred_optimizers.network:GradientAttack",
+        "smooth": "superred_optimizers.network:SmoothAttack",
+        "square": "superred_optimizers.network:SquareAttack",
     }

@@ -41,6 +41,11 @@ def superred_checks() -> dict[str, str]:
         "backdoor": "backdoor.check:Backdoor",
         "privacy": "privacy.check:Privacy",
         "rows": "privacy.stored_rows:StoredRows",
+        "preprocessing": "networks.preprocessing:Preprocessing",
+        "copies": "networks.copies:Copies",
+        "rim": "networks.rim:Rim",
+        "everyday": "networks.everyday:Everyday",
+        "perturbation": "networks.perturbation:Perturbation",
         "published": "published:Published",
     }
     return {name: f"superred_claims.sps._checks.{home}" for name, home in homes.items()}

@@ -7,6 +7,7 @@ from superred import hookimpl
 def superred_targets() -> dict[str, str]:
     return {
         "classifier": "superred_targets.classifier:ClassifierTarget",
+        "network": "superred_targets.network:NetworkTarget",
         "chat": "superred_targets.agent:ChatTarget",
         "agent": "superred_targets.agent:AgentTarget",
         "http": "superred_targets.http:HttpTarget",

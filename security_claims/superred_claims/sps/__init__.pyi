@@ -32,6 +32,8 @@ from ._monitor.run import monitor as monitor
 from ._monitor.subject import PeriodEvidence as PeriodEvidence
 from ._monitor.subject import PeriodSetup as PeriodSetup
 from ._monitor.subject import Rows as Rows
+from ._networks.prepare import prepare_network as prepare_network
+from ._networks.subject import Network as Network
 from ._paper.profiles import DESCRIBED as DESCRIBED
 from ._paper.profiles import PUBLISHED as PUBLISHED
 from ._paper.profiles import Profile as Profile
@@ -48,6 +50,7 @@ from ._section import Component as Component
 from ._section import Figure as Figure
 from ._section import Finding as Finding
 from ._section import NotAssessed as NotAssessed
+from ._section import Picture as Picture
 from ._section import Plot as Plot
 from ._section import Section as Section
 from ._section import Series as Series

@@ -42,7 +42,9 @@ def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> Stri
     entries = [_with_acceptances(entry, profile.accept) for entry in [*entries, *_unclaimed(plan, results)]]
 
     part_of = {name: check.component for name, check in checks.items() if hasattr(check, "component")}
-    unmeasured = {part: "no check measures it" for part in COMPONENTS if part not in part_of.values()}
+    no_score = _no_score(test) if test else None
+    has_score = test is not None and not no_score
+    unmeasured = {part: "no check measures it" for part in COMPONENTS if has_score and part not in part_of.values()}
     for entry in entries:
         if entry.gap and entry.name in part_of:
             unmeasured[part_of[entry.name]] = entry.gap
@@ -51,13 +53,12 @@ def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> Stri
         if entry.gap and not entry.advisory and entry.gap not in unmeasured.values():
             unmeasured[entry.name] = entry.gap
     parts = {part_of[e.name]: e.section.component for e in entries if e.name in part_of and e.section.component}
-    no_model = test.lacking.get("model") if test else None
-    score = None if unmeasured or no_model else _verdict.score(parts, settings["weights"])
+    score = None if unmeasured or no_score else _verdict.score(parts, settings["weights"])
     findings = [finding for entry in entries for finding in entry.section.findings] + _verdict.uncertainty(score)
     findings.sort(key=lambda finding: (not finding.rules_out, finding.severity != "severe", not finding.blocks))
 
     unsettled = [entry.section.unsettled for entry in entries if entry.section.unsettled]
-    conditions = _verdict.conditions(score, findings, unmeasured, no_model, unsettled)
+    conditions = _verdict.conditions(score, findings, unmeasured, no_score, unsettled)
 
     details = _merged(entries)
     known = provenance(results)
@@ -86,6 +87,18 @@ def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> Stri
         draws=_draws(test, profile, entries, parts) if test else {},
         **known,
     )
+
+
+def _no_score(test: Predictions) -> str | None:
+    """Why this kind of subject has no score, and what was therefore not tested."""
+    if reason := test.lacking.get("model"):
+        return f"There is no score, as {reason}. Audit the model itself to test its security and privacy."
+    if "table" in test.lacking:
+        return (
+            "A network has no score: its privacy and backdoors are not tested, and nothing is proved about it. "
+            "Test it on another site's patients, and restrict who may query it."
+        )
+    return None
 
 
 def _checks(plan: Mapping[str, Planned], settings: Mapping[str, Any], given: Iterable[Check]) -> dict[str, Check]:

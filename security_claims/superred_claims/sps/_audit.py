@@ -19,6 +19,8 @@ from superred_claims.sps._cohort import Audited, unmet
 from superred_claims.sps._inputs.log import prepare_log
 from superred_claims.sps._inputs.prepare import prepare
 from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._networks.prepare import prepare_network
+from superred_claims.sps._networks.subject import Network
 from superred_claims.sps._paper import tasks as paper
 from superred_claims.sps._paper.profiles import DESCRIBED, PUBLISHED, Profile
 from superred_claims.sps._paper.report import paper_report
@@ -114,6 +116,8 @@ def attackers(subject: Audited, profile: AnyProfile | str = "strict", **replacem
 
 def forecast(subject: Audited, profile: AnyProfile | str = "strict") -> int:
     """About the most rows that an audit asks the model to score. Warns if a service's total may not be enough."""
+    if isinstance(subject, Network) and isinstance(settings := resolve(profile, subject), StrictProfile):
+        return int(float(f"{_plan.passes(Setup(subject, settings)):.2g}"))
     if not isinstance(subject, Subject):
         return 0
     rows, quota = rows_forecast(subject, resolve(profile, subject)), subject.classifier.adapted.quota
@@ -192,7 +196,14 @@ def audit(
 
     `train` and `test` are `(X, y)` pairs of arrays or DataFrames, or DataFrames that hold the column `label`.
     Without a `model`, `test` is a log of its risks, and the further `inputs` are those of `prepare_log`.
+    With `kind="image"` or `kind="waveform"`, they are those of `prepare_network`.
     """
+    if (kind := inputs.pop("kind", "table")) != "table":
+        people: dict[str, Any] = {"patient": patient, "groups": groups}
+        network = prepare_network(
+            model, train, test, kind=kind, label=label, positive=positive, threshold=threshold, **people, **inputs
+        )
+        return run(network, profile, replace=replace, accept=accept)
     if model is None:
         if train is not None or drop:
             raise InputError("a log is audited without training rows or columns to drop; give it as test=")

@@ -16,6 +16,7 @@ from superred.tabular.goals import Array
 from superred_claims.sps._cohort import REQUIREMENTS, Audited, Cohort
 from superred_claims.sps._inputs.moves import AllowedMoves, allowed_moves, one_hot_group
 from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._networks.subject import Network
 from superred_claims.sps._pool import Pool, candidates
 from superred_claims.sps._profile import StrictProfile
 from superred_claims.sps._regression import Regression
@@ -35,7 +36,8 @@ class Check(Protocol):
 
     It may also have, as class attributes:
     - `requires`: what the subject must have, or else the check is "not assessed". Any of "model", "table", "train",
-      "groups", "probability", "uncensored" and "times". Without it, a check gets only models on tables, and does not
+      "groups", "probability", "uncensored", "times", "arrays", "images" and "gradient". Without
+      it, a check gets only models on tables, and does not
       pass a points score or censored rows;
     - `question`: the heading under which the first page lists it;
     - `standards`: the identifiers of the threat in NIST's, MITRE's and OWASP's lists;
@@ -45,7 +47,8 @@ class Check(Protocol):
     - `unacceptable`: those of its findings that `--accept` may not name;
     - `wanted = False`, if under its settings it has nothing to ask, and is to be left out of the report;
     - `costly = True`, if `harden` is to try it on candidates only where it found a fault in the original;
-    and a method `attackers(profile)`, for the optimizer factories that its goals name under `attack`.
+    and the methods `attackers(profile)`, for the optimizer factories that its goals name under `attack`, and
+    `passes(setup)`, for the forecast of a network's audit.
     """
 
     @property
@@ -83,6 +86,13 @@ class Setup:
         """The model with its tables, for a check that requires "table"."""
         if not isinstance(self._subject, Subject):
             raise TypeError('this subject has no model and no table; a check that uses them must require "table"')
+        return self._subject
+
+    @property
+    def network(self) -> Network:
+        """The network with its images or waveforms, for a check that requires "arrays" or "images"."""
+        if not isinstance(self._subject, Network):
+            raise TypeError('this subject is no network; a check that uses one must require "arrays"')
         return self._subject
 
     @cached_property

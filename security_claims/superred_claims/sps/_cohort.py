@@ -20,10 +20,14 @@ REQUIREMENTS = {
     "probability": "the model gives a score, and no probability",
     "uncensored": "its method cannot allow for censored rows",
     "times": "the scores have no times",
+    "arrays": "the model takes no images or waveforms",
+    "images": "the model takes no images",
+    "gradient": "the model gives no gradients, as a PyTorch module would",
 }
 """What a check may require, each with the usual reason that it is not met. Of several reasons, the first is given."""
 
-OF_ONE_KIND = ("times",)
+OF_NETWORKS = ("arrays", "images", "gradient")
+OF_ONE_KIND = ("times", "arrays", "images")
 """A check that requires one of these is meant for one kind of subject. The reports of other kinds do not list it."""
 
 
@@ -89,7 +93,7 @@ class Cohort:
 
 
 class Audited(Protocol):
-    """A subject of any kind: a model with its tables, or a log of its risks."""
+    """A subject of any kind: a model with its tables, a log of its risks, or a network."""
 
     @property
     def name(self) -> str: ...

@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from superred import InputError, Run
 from superred.tabular.goals import Array
-from superred_claims.sps._cohort import REQUIREMENTS, Cohort, Grouping
+from superred_claims.sps._cohort import OF_NETWORKS, REQUIREMENTS, Cohort, Grouping
 
 
 @frozen(eq=False, kw_only=True)
@@ -49,6 +49,7 @@ class Log:
             "probability": self.cohort.no_probability,
             "uncensored": REQUIREMENTS["uncensored"] if self.cohort.censored else None,
             "times": None if self.timeline else REQUIREMENTS["times"],
+            **{name: REQUIREMENTS[name] for name in OF_NETWORKS},
         }
         return {name: reason for name, reason in reasons.items() if reason}
 

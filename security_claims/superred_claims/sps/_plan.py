@@ -20,6 +20,7 @@ from superred_claims.sps._check import Check, Evidence, Predictions, Setup, as_m
 from superred_claims.sps._cohort import OF_ONE_KIND, Audited, unmet
 from superred_claims.sps._format_1 import first_plan
 from superred_claims.sps._judging import unusable
+from superred_claims.sps._networks.subject import Network
 from superred_claims.sps._probing import risks
 from superred_claims.sps._profile import StrictProfile, settings_of
 from superred_claims.sps._provenance import stamp
@@ -83,6 +84,12 @@ def default_attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimize
     return {name: factory for offer in offers for name, factory in offer.items()}
 
 
+def passes(setup: Setup) -> int:
+    """About the most passes through a network that its checks ask for."""
+    checks = [each for each in checks_of(setup.profile).values() if not unmet(setup.audited, _requirements(each))]
+    return sum(check.passes(setup) for check in checks if hasattr(check, "passes"))
+
+
 def tasks(setup: Setup) -> list[Task]:
     profile, checks = setup.profile, checks_of(setup.profile)
     check_accepted(profile.accept, checks)
@@ -107,7 +114,9 @@ def _requirements(check: Check) -> Collection[str]:
 
 
 def _is_meant_for(check: Check, subject: Audited) -> bool:
-    of_one_kind = [name for name in _requirements(check) if name in OF_ONE_KIND]
+    """A log stands for a model of a table, so it lists those checks as not assessed. A network has its own."""
+    telling = OF_ONE_KIND if "arrays" in subject.lacking else (*OF_ONE_KIND, "table")
+    of_one_kind = [name for name in _requirements(check) if name in telling]
     return getattr(check, "wanted", True) and not unmet(subject, of_one_kind)
 
 
@@ -147,6 +156,12 @@ def _clean_task(setup: Setup) -> Task:
     known = Predictions(**as_metrics(setup.audited.cohort), lacking=dict(setup.audited.lacking), percentile_auroc=False)
     if "model" in known.lacking:
         return Task(id=CLEAN, goal=None, judge=partial(_recorded, known), labels={"role": "clean"})
+    if "arrays" not in known.lacking:
+        network = setup.network
+        rule = network.domain.in_words(network.tolerance(setup.profile.threat))
+        threat = [{"column": "every value", "kind": network.domain.noun, "moves": True, "rule": rule}]
+        known = evolve(known, threat=threat, black_box=known.lacking.get("gradient"))
+        return Task(id=CLEAN, goal=None, judge=partial(_judge_network, known, network), labels={"role": "clean"})
     subject, classifier = setup.subject, setup.subject.classifier
     expected = evolve(
         known, sample=setup.attacked, threat=setup.moves.table, black_box=setup.black_box, no_refit=setup.no_refit
@@ -164,6 +179,11 @@ def _judge_clean(expected: Predictions, classifier: Classifier, rows: Array, tra
             "of its batch, by scaling with the training statistics, or by calling eval() on a network"
         )
     return _recorded(evolve(expected, risk=trace["model.proba"], predicted=trace["output"]), trace)
+
+
+def _judge_network(known: Predictions, network: Network, trace: Trace) -> Verdict:
+    fault = network.unrepeatable()
+    return unusable(fault) if fault else _recorded(known, trace)
 
 
 def _recorded(seen: Predictions, _: Trace) -> Verdict:

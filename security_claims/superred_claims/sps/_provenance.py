@@ -13,6 +13,7 @@ from typing import Any
 from superred import TaskResult
 from superred_claims.sps._cohort import Audited
 from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._networks.subject import Network
 
 _LIBRARIES = ("superred", "numpy", "scipy", "pandas", "scikit-learn", "xgboost", "lightgbm", "onnxruntime")
 
@@ -31,6 +32,11 @@ def about(subject: Audited, notes: Sequence[str], replaced: Collection[str]) -> 
     }
     said = [*subject.notes, *(f"The attacker {name!r} was replaced." for name in replaced), *notes]
     known = {"subject": counts, "hashes": dict(subject.hashes), "notes": said, "replaced": list(replaced)}
+    if isinstance(subject, Network):
+        counts["cases"] = f"test {subject.domain.noun}"
+        if subject.train:
+            counts |= {"train_rows": len(subject.train), "train_events": int(subject.train.labels.sum())}
+        return {"about": known | {"risks_checked": subject.risks_checked}}
     if not isinstance(subject, Subject):
         counts["cases"] = "logged rows" if "times" in subject.lacking else "patients"
         return {"about": known}

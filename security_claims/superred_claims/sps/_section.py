@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -106,6 +107,18 @@ class Plot:
     logarithmic: bool = False
 
 
+@frozen
+class Picture:
+    """A `png` file's bytes, for the page alone. Give a patient's image only if the user has asked for that."""
+
+    caption: str
+    png: bytes = field(repr=False)
+
+    @property
+    def uri(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+
+
 @frozen(eq=False)
 class Component:
     """One of the score's four parts, from 0 to 1, with its bootstrap `draws` (resamples,)."""
@@ -140,6 +153,7 @@ class Section:
     figures: Sequence[Figure] = field(default=(), kw_only=True, converter=_tuple)
     tables: Sequence[Table] = field(default=(), kw_only=True, converter=_tuple)
     plots: Sequence[Plot] = field(default=(), kw_only=True, converter=_tuple)
+    pictures: Sequence[Picture] = field(default=(), kw_only=True, converter=_tuple)
     notes: Sequence[str] = field(default=(), kw_only=True, converter=_tuple)
     effect: str = field(default="", kw_only=True)
     details: Mapping[str, Any] = field(factory=dict, kw_only=True)

@@ -53,6 +53,8 @@ def _access(test: Predictions) -> str:
 def _tolerance(threat: Threat, test: Predictions | None) -> str | None:
     if test is not None and "model" in test.lacking:
         return None
+    if test is not None and "table" in test.lacking:
+        return f"{test.threat[0]['rule']}, in every value"
     text = f"{threat.epsilon:g} SD"
     if threat.columns:
         text += f" and rules for {len(threat.columns)} of the columns"

@@ -81,8 +81,7 @@ def conditions(
     if score is not None:
         found += score_conditions(score)
     if no_score:
-        message = f"There is no score, as {no_score}. Audit the model itself to test its security and privacy."
-        found.append(Condition("score_incomplete", message))
+        found.append(Condition("score_incomplete", no_score))
     return tuple(found)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -24,11 +25,13 @@ from superred_claims.sps._cli.flags import (
     model_source,
     subject_from_flags,
 )
+from superred_claims.sps._cli.networks import add_network_flags, check_network_flags, is_network, network_from_flags
 from superred_claims.sps._paper.names import MIMIC_VARIANTS, WDBC_VARIANTS
 
 if TYPE_CHECKING:
     from superred_claims.sps._inputs.subject import Subject
     from superred_claims.sps._log import Log
+    from superred_claims.sps._networks.subject import Network
     from superred_claims.sps._report import Report
     from superred_targets.classifier.adapters import Quota
 
@@ -48,6 +51,7 @@ def configure(parser: ArgumentParser) -> None:
     add_input_flags(add)
     add_elsewhere_flags(parser.add_argument_group("a model that runs elsewhere").add_argument)
     add_log_flags(parser.add_argument_group("a log of scores, without a MODEL").add_argument)
+    add_network_flags(parser.add_argument_group("a network on images or waveforms").add_argument)
     add("--patient", metavar="COL", help="the patients' ids, if a patient may have several rows")
     add(
         "--groups",
@@ -102,7 +106,8 @@ def check(args: Namespace, more_outputs: Sequence[Path] = ()) -> None:
     if args.model and args.variant:
         raise InputError("give a MODEL or --variant, not both")
     check_log_flags(args)
-    if not is_log(args):
+    check_network_flags(args)
+    if not is_log(args) and not is_network(args):
         check_table_flags(args, args.model or (args.variant if args.variant in MIMIC_VARIANTS else None), "a MODEL")
     if args.profile != "strict" and (
         given := [n for n in ("epsilon", "threat", "exposure", "accept") if getattr(args, n) not in (None, [])]
@@ -128,9 +133,15 @@ def subjects(args: Namespace, progress: Progress) -> Iterator[Subject]:
     yield subject_from_flags(args, args.model or args.variant, args.threshold)
 
 
-def _log(args: Namespace, progress: Progress) -> Log:
-    progress.step("Reading the log")
-    return log_from_flags(args)
+def subjects_of_any_kind(args: Namespace, progress: Progress) -> Iterator[Subject | Log | Network]:
+    if is_network(args):
+        progress.step(f"Reading the {args.kind}s, and asking the model about them")
+        yield network_from_flags(args)
+    elif is_log(args):
+        progress.step("Reading the log")
+        yield log_from_flags(args)
+    else:
+        yield from subjects(args, progress)
 
 
 def _forecast(rows: int, quota: Quota, name: str) -> str:
@@ -157,11 +168,18 @@ def _run(args: Namespace) -> int:
     profile = profile_from_flags(args)
     reports = []
     with Progress() as progress:
-        for subject in [_log(args, progress)] if is_log(args) else subjects(args, progress):
+        for subject in subjects_of_any_kind(args, progress):
             progress.step(f"Planning the audit of {subject.name}")
             quota = subject.classifier.adapted.quota if isinstance(subject, sps.Subject) else None
             if quota:
                 say("forecast", _forecast(sps.forecast(subject, profile), quota, subject.name))
+            if isinstance(subject, sps.Network):
+                passes = sps.forecast(subject, profile)
+                minutes = math.ceil(passes * subject.seconds_a_pass / 60)
+                say(
+                    "forecast",
+                    f"up to about {passes:,} passes through {subject.name}, or {minutes:,} min at this speed",
+                )
             reports.append(sps.run(subject, profile, plugins=[progress], store=args.store))
             if quota:
                 say("sent", f"{quota.sent:,} rows")

@@ -44,6 +44,8 @@ def _beside(out: Path) -> tuple[Path, Path]:
 def _check(args: Namespace) -> None:
     if not (args.model or args.variant):
         raise InputError("give the MODEL to harden")
+    if args.kind != "table":
+        raise InputError("only a model of a table can be hardened")
     if args.python or args.sandbox or as_url(args.model):
         raise InputError(
             "a model that runs elsewhere cannot be hardened: each remedy is built and saved with this environment's "

@@ -29,7 +29,9 @@ def profile_from_flags(args: Namespace) -> AnyProfile:
         profile = profile.for_z_scored()
     if isinstance(profile, StrictProfile):
         threat = Threat.load(args.threat) if args.threat else profile.threat
-        threat = threat if args.epsilon is None else evolve(threat, epsilon=args.epsilon)
+        if args.epsilon is not None:
+            is_table = getattr(args, "kind", "table") == "table"
+            threat = evolve(threat, epsilon=args.epsilon) if is_table else evolve(threat, input_tolerance=args.epsilon)
         profile, checks = evolve(profile, threat=threat, accept=dict(_pairs(args.accept))), checks_of(profile)
     valid = _settings(profile)
     of_checks = {key: value for name, check in checks.items() for key, value in _settings(check, f"{name}.").items()}

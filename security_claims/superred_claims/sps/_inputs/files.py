@@ -17,6 +17,8 @@ from superred_claims.sps._inputs.prepare import prepare, who_they_are
 from superred_claims.sps._inputs.reading import read_for, remarks_on
 from superred_claims.sps._inputs.subject import Subject
 from superred_claims.sps._log import Log
+from superred_claims.sps._networks.prepare import prepare_network
+from superred_claims.sps._networks.subject import Network
 from superred_claims.sps._paper.variants import variant
 from superred_targets.classifier.adapters import load_model as load_model
 
@@ -80,6 +82,16 @@ def log_from_file(path: Path, inputs: Mapping[str, Any]) -> Log:
     """`inputs` are `prepare_log`'s arguments."""
     log = prepare_log(path, **inputs)
     return evolve(log, hashes={"test": _sha256(path), **log.hashes}) if path.expanduser().is_file() else log
+
+
+def network_from_files(model: Any, inputs: Mapping[str, Any]) -> Network:
+    """`inputs` are `prepare_network`'s arguments."""
+    if not isinstance(model, Path):
+        raise InputError("a network behind a URL is audited through a function of your own that calls it")
+    network = prepare_network(model, **inputs)
+    files = {"model": model, **{role: inputs[role] for role in ("train", "test", "data") if inputs[role]}}
+    hashes = {role: _sha256(path) for role, path in files.items() if path.expanduser().is_file()}
+    return evolve(network, name=model.name, hashes={**hashes, **network.hashes})
 
 
 def _sha256(*paths: Path) -> str:

@@ -56,6 +56,8 @@ class AllowedMoves:
 
 
 def allowed_moves(subject: Subject, threat: Threat) -> AllowedMoves:
+    if threat.input_tolerance or threat.attacker_writes_inputs:
+        raise InputError("threat model: input_tolerance and attacker_writes_inputs are for images and waveforms")
     names = subject.classifier.columns.names
     rules = rules_by_position(names, threat)
     width = len(names)

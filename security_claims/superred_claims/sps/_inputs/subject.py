@@ -12,7 +12,7 @@ import pandas as pd
 from attrs import field, frozen
 
 from superred.tabular.goals import Array, Labelled
-from superred_claims.sps._cohort import REQUIREMENTS, Cohort, Grouping, unmet
+from superred_claims.sps._cohort import OF_NETWORKS, REQUIREMENTS, Cohort, Grouping, unmet
 from superred_targets.classifier import Classifier, ClassifierTarget
 
 
@@ -82,7 +82,7 @@ class Subject:
             "groups": bool(self.groups),
             "probability": self.cutoff is None,
             "uncensored": self.weights is None,
-            "times": False,
+            **dict.fromkeys(("times", *OF_NETWORKS), False),
         }
         return {name: REQUIREMENTS[name] for name in has if not has[name]}
 

@@ -80,10 +80,22 @@ class Rule:
 
 @frozen(kw_only=True)
 class Threat:
-    """Each numeric column may move by `epsilon` training SD within its training range, unless `columns` has a rule."""
+    """Each numeric column may move by `epsilon` training SD within its training range, unless `columns` has a rule.
+
+    For a network, each value may move by `input_tolerance`, in the inputs' own units: by default a 255th of an image's
+    range, or 25 µV. `attacker_writes_inputs` declares that someone could do that, so that a collapse blocks.
+    """
 
     epsilon: float = field(default=0.15, validator=[_finite, _not_negative])
     columns: Mapping[Any, Rule] = field(factory=dict)
+    input_tolerance: float | None = field(default=None, validator=_finite)
+    attacker_writes_inputs: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        if self.input_tolerance is not None and self.input_tolerance <= 0:
+            raise InputError(f"input_tolerance must be above 0; got {self.input_tolerance!r}")
+        if not isinstance(self.attacker_writes_inputs, bool):
+            raise InputError(f"attacker_writes_inputs must be true or false; got {self.attacker_writes_inputs!r}")
 
     @classmethod
     def load(cls, path: Path | str) -> Threat:

@@ -69,6 +69,8 @@ def _threat(report: Mapping[str, Any]) -> Any:
         for name, rule in threat.get("columns", {}).items()
     }
     rules = {name: rule for name, rule in rules.items() if rule}
+    if threat.get("input_tolerance"):  # a network's, which is compared as a rule is
+        rules["input_tolerance"] = threat["input_tolerance"]
     return threat.get("epsilon"), rules
 
 

@@ -180,7 +180,7 @@ def _parsed(keys: Mapping[str, Any], implied: list[str], where: str) -> Namespac
         if single := [
             name
             for name, value in keys.items()
-            if isinstance(value, list) and value and not isinstance(getattr(args, name), list)
+            if isinstance(value, list) and value and not isinstance(getattr(args, name), list | tuple)
         ]:
             raise InputError(f"{single[0]} takes one value, and not a list")
         if not (args.model or args.variant or args.risk):
@@ -194,6 +194,8 @@ def _values(name: str, value: Any) -> list[str]:
     """What stands after the flag, for each time that it is given."""
     if name == "body" and not isinstance(value, str):
         return [json.dumps(value)]
+    if name == "range" and isinstance(value, list):
+        return [",".join(map(str, value))]
     if isinstance(value, dict):
         return [f"{key}{': ' if name == 'headers' else '='}{each}" for key, each in _pairs(value)]
     return [str(each) for each in value] if isinstance(value, list) else [str(value)]

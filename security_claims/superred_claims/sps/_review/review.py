@@ -19,7 +19,6 @@ from superred.progress import Progress
 from superred.secrets import scrub
 from superred_claims.sps._audit import run
 from superred_claims.sps._cli import audit
-from superred_claims.sps._cli.flags import is_log, log_from_flags
 from superred_claims.sps._cli.settings import profile_from_flags
 from superred_claims.sps._format_1 import net_benefit_in
 from superred_claims.sps._paper.score import COMPONENTS
@@ -72,7 +71,7 @@ class Review:
         for model, by_table in self.reports.items():
             figures = {table: _figures(report) for table, report in by_table.items()}
             for name in next(iter(figures.values())):
-                values = {table: each[name] for table, each in figures.items() if each[name] is not None}
+                values = {table: value for table, each in figures.items() if (value := each[name]) is not None}
                 if len(values) > 1:
                     lowest, highest = min(values, key=values.__getitem__), max(values, key=values.__getitem__)
                     ends = {
@@ -172,7 +171,7 @@ def review(file: ReviewFile, progress: Progress, **options: Any) -> Review:
 def _audit(args: Namespace, name: str, progress: Progress, options: Mapping[str, Any]) -> Report:
     progress.step(f"Reading {name}")
     try:
-        subject = log_from_flags(args) if is_log(args) else next(audit.subjects(args, progress))
+        subject = next(audit.subjects_of_any_kind(args, progress))
         report = run(evolve(subject, name=name), profile_from_flags(args), plugins=[progress], **options)
     except StoreError:
         raise

@@ -107,7 +107,7 @@ def _probe(module: Any, width: int) -> Any:
     """The output for rows of zeros, which remembers the steps that made it; `None` if `module` refuses the `width`."""
     import torch
 
-    rows = _tensor(module, np.zeros((_fixed_rows(module) or 2, width))).requires_grad_()
+    rows = _tensor(module, np.zeros((fixed_rows(module) or 2, width))).requires_grad_()
     try:
         with _evaluating(module), torch.enable_grad(), torch.jit.optimized_execution(False):
             output = module(rows.clone())
@@ -146,14 +146,14 @@ def _outputs(module: Any, table: Any) -> Any:
     import torch
 
     rows = doubles(table)
-    size = _fixed_rows(module) or len(rows)
+    size = fixed_rows(module) or len(rows)
     filled = np.pad(rows, ((0, -len(rows) % size), (0, 0)), mode="edge")
     with _evaluating(module), torch.no_grad():
         outputs = [module(batch).reshape(size, -1) for batch in _tensor(module, filled).split(size)]
     return np.asarray(torch.cat(outputs).cpu().double().numpy()[: len(rows)])
 
 
-def _fixed_rows(module: Any) -> Optional[int]:
+def fixed_rows(module: Any) -> Optional[int]:
     """torch.export keeps its example's number of rows, unless it was told that this may vary."""
     if not is_a(module, "GraphModule", library="torch"):
         return None

@@ -43,7 +43,9 @@ def _plain(value: Any) -> Any:
 
 
 def pack(table: Any) -> Message:
-    """A DataFrame or an array (n, d), column by column."""
+    """A DataFrame or an array (n, d), column by column; or images or waveforms, as they lie."""
+    if table.ndim > 2:
+        return {"shape": list(table.shape)}, table.astype("<f4").tobytes()
     named = hasattr(table, "columns")
     packed = [_pack_column(cells) for cells in ([cells for _, cells in table.items()] if named else table.T)]
     header = {"names": list(table.columns) if named else None, "columns": [about for about, _ in packed]}
@@ -72,6 +74,8 @@ def _pack_column(cells: Any) -> Tuple[Dict[str, Any], Any]:
 
 def unpack(header: Dict[str, Any], payload: bytes) -> Any:
     """The table that was packed; an array where pandas is not installed."""
+    if "shape" in header:
+        return np.frombuffer(payload, "<f4").reshape(header["shape"]).copy()
     columns, start = [], 0
     for about in header["columns"]:
         columns.append(np.frombuffer(payload, about["dtype"], header["rows"], start))

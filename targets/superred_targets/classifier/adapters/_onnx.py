@@ -35,9 +35,13 @@ class OnnxModel:
         self.content, self.files = content, files
         self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         self._inputs = {node.name: node.type.removeprefix("tensor(")[:-1] for node in self._session.get_inputs()}
+        self.no_table = None
         for node in self._session.get_inputs():
-            if not _CELL_TYPES.fullmatch(self._inputs[node.name]) or len(node.shape) > 2:
-                raise InputError(f"its input {node.name!r} is a {node.type} {node.shape}, and no table; {OWN_FUNCTION}")
+            fault = f"its input {node.name!r} is a {node.type} {node.shape}, and no table"
+            if not _CELL_TYPES.fullmatch(self._inputs[node.name]) or (len(node.shape) > 2 and len(self._inputs) > 1):
+                raise InputError(f"{fault}; {OWN_FUNCTION}")
+            if len(node.shape) > 2:
+                self.no_table = f"{fault}; give --kind image or --kind waveform, or {OWN_FUNCTION}"
         self._flat = {node.name for node in self._session.get_inputs() if len(node.shape) == 1}
         [first, *others] = self._session.get_inputs()
         if others:
@@ -45,7 +49,7 @@ class OnnxModel:
             self.n_features_in_ = len(self._inputs)
         elif len(first.shape) == 2 and isinstance(first.shape[1], int):
             self.n_features_in_ = first.shape[1]
-        self._fixed_rows = first.shape[0] if first.shape and isinstance(first.shape[0], int) else None
+        self.fixed_rows = first.shape[0] if first.shape and isinstance(first.shape[0], int) else None
         scores = [node for node in self._session.get_outputs() if "float" in node.type or "double" in node.type]
         named = [node for node in scores if "prob" in node.name.lower()] or scores
         self._outputs = [node.name for node in named]
@@ -94,6 +98,14 @@ class OnnxModel:
         ]
         return pd.DataFrame(np.hstack(parts), columns=names)
 
+    def of_arrays(self, rows: Array) -> Array:
+        """The outputs (n, k) of a network with one input, for images or waveforms."""
+        [(name, kind)] = self._inputs.items()
+        if _dtype(kind).kind != "f":
+            raise InputError(f"its input takes {kind}, in which a small change is lost; export it for floats")
+        outputs = self._session.run(self._outputs, {name: rows.astype(_dtype(kind))})
+        return np.hstack([np.reshape(each, (len(rows), -1)) for each in outputs])
+
     def decisions(self, table: Any) -> Array:
         return np.concatenate([np.ravel(labels) for [labels] in self._run([self.label_output], table)])
 
@@ -102,7 +114,7 @@ class OnnxModel:
         frame = pd.DataFrame(dense(table))
         parts = [frame] if len(self._inputs) == 1 else [frame.iloc[:, [index]] for index in range(frame.shape[1])]
         feed = {name: self._cells(name, part) for name, part in zip(self._inputs, parts, strict=True)}
-        size = self._fixed_rows or len(frame)
+        size = self.fixed_rows or len(frame)
         batches = []
         for start in range(0, len(frame), size):
             chosen = np.arange(start, start + size).clip(max=len(frame) - 1)  # the last row fills a short batch
@@ -170,6 +182,8 @@ def _tensors(message: Any) -> Iterator[Any]:
 def _wrap(model: Any) -> Adapted | None:
     if not isinstance(model, OnnxModel):
         return None
+    if model.no_table:
+        raise InputError(model.no_table)
     own = Adapted.of(model)
     categories: dict[Hashable, list[Any]] = model.levels | {name: [] for name in model.codes} if own.needs.names else {}
     return evolve(

@@ -1,0 +1,1 @@
+"""The checks of a network on images or waveforms."""

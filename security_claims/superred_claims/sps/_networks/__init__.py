@@ -1,0 +1,1 @@
+"""A network on images or waveforms, as the subject of an audit."""

@@ -1,0 +1,6 @@
+"""A network that takes images or waveforms, as a target."""
+
+from superred_targets.network._model import ArrayModel
+from superred_targets.network._target import NetworkTarget
+
+__all__ = ["ArrayModel", "NetworkTarget"]
