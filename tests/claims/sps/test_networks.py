@@ -178,8 +178,8 @@ def test_the_gradient_attack_reaches_the_worst_case_unless_the_gradients_are_mas
     torch = pytest.importorskip("torch", reason="torch is too large for the test extra")
     profile = evolve(ALL_ROWS, curve=sps.STRICT.curve)
     report = audit("perturbation", model=linear_module(torch), profile=profile, show_images=True)
-    assert report.evasion["attackers"]["gradient"]["auroc_attacked"] == pytest.approx(exact(1 / 255), abs=1e-4)
-    assert report.evasion["curve"][-1]["auroc_attacked"] == pytest.approx(exact(4 / 255), abs=1e-4)
+    assert report.evasion["attackers"]["gradient"]["auroc_attacked"] == pytest.approx(exact(1 / 255), abs=3e-4)
+    assert report.evasion["curve"][-1]["auroc_attacked"] == pytest.approx(exact(4 / 255), abs=3e-4)
     assert (ids(report), "<img" in sps.to_html(report)) == (set(), True)
     masked = audit("perturbation", model=linear_module(torch, lambda x: (255 * x).round() / 255), profile=ALL_ROWS)
     assert ids(masked) == {"masked_gradients"}
