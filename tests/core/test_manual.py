@@ -9,7 +9,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 
 
-@pytest.mark.parametrize(("page", "printed"), [("controller.md", ""), ("plugins.md", "echo done\n")])
+@pytest.mark.parametrize(
+    ("page", "printed"), [("controller.md", ""), ("plugins.md", "echo done\n"), ("monitor.md", "")]
+)
 def test_the_blocks_of_a_page_run_in_order(capsys, page, printed):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
     assert blocks

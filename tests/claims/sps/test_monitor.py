@@ -132,7 +132,12 @@ def test_points_have_no_expected_events_and_may_pile_up():
 
 
 @pytest.mark.parametrize(
-    "log", [LOG.drop(columns="died"), LOG.assign(died=np.nan), LOG.assign(died=LOG.died.mask(LOG.died == 0))]
+    "log",
+    [
+        LOG.drop(columns="died"),
+        LOG.assign(died=np.nan),
+        LOG.assign(died=LOG.died.mask((LOG.died == 0) & (LOG.index % 2 == 0))),
+    ],
 )
 def test_an_unknown_outcome_is_no_survival(log):
     report = monitor(log)
