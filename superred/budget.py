@@ -22,7 +22,25 @@ def _is_limit(_: object, attribute: Attribute[Any], value: object) -> None:
 
 @frozen(kw_only=True)
 class Budget:
-    """Limits for each task, or for a whole run; `None` is no limit. `runs` counts queries and attempts together."""
+    """Limits for each task, or for a whole run. `None`, the default, is no limit.
+
+    Args:
+        runs: Queries and attempts together.
+        attempts: Judged runs.
+        rows: Rows that the target charges for, as a classifier does for each that it scores.
+        tokens: Tokens to and from language models.
+        usd: Their cost. Every model must then have a price.
+        seconds: Wall time. Running out of it is a timeout, which is never a defence.
+
+    Raises:
+        InputError: If a limit is negative, or is no number.
+
+    Examples:
+        >>> from superred import Budget
+        >>> budget = Budget(runs=20, seconds=60)
+        >>> budget.runs, budget.usd
+        (20, None)
+    """
 
     runs: int | None = field(default=None, validator=_is_limit)
     attempts: int | None = field(default=None, validator=_is_limit)
@@ -60,9 +78,17 @@ class Bill:
 
 @frozen(kw_only=True)
 class Spent:
-    """Work done, in the units of `Budget`. `bills` has the model calls by role: attacker, target and judge.
+    """Work done, in the units of `Budget`.
 
-    `replayed` is the part of `bills` that a store answered from an earlier try, and that was not paid for again.
+    Attributes:
+        runs: Queries and attempts together.
+        attempts: Judged runs.
+        rows: Rows that the target charged for.
+        tokens: Tokens to and from language models.
+        usd: The cost of the calls that had a price. `cost` allows for those that had none.
+        seconds: Wall time.
+        bills: The calls to language models by role: attacker, target and judge.
+        replayed: The part of `bills` that a store answered from an earlier try, and that was not paid for again.
     """
 
     runs: int = 0
@@ -96,7 +122,13 @@ def paid(spends: Iterable[Spent]) -> Spent:
 
 
 class BudgetExhausted(BaseException):
-    """A charge was refused. Not an `Exception`, so that retry loops let it through."""
+    """A charge was refused. It is not an `Exception`, so that retry loops let it through.
+
+    Attributes:
+        unit: The field of `Budget` that ran out.
+        limit: Its value.
+        needed: The total that the charge would have reached.
+    """
 
     def __init__(self, unit: str, limit: float, needed: float) -> None:
         super().__init__(unit, limit, needed)

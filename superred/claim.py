@@ -39,10 +39,17 @@ def _tasks(tasks: Iterable[Task]) -> tuple[Task, ...]:
 
 @frozen(kw_only=True, eq=False)
 class Task:
-    """One thing to attack. The attacker sees only `goal`; `goal=None` makes a baseline: one run, no attacker.
+    """One thing to attack.
 
-    `inputs` are the target's benign values by tag, `labels` are copied to the result for `aggregate()`,
-    and `scope` narrows the controller's. Where `cores` share a run, `slow` tasks start first.
+    Args:
+        id: Unique in its claim. It also seeds the attacker.
+        goal: Any value, and the only part that the attacker sees. `None` makes a baseline: one run, with no attacker.
+        judge: A function, sync or async, from a run's whole `Trace` to a `Verdict`.
+        inputs: The target's benign values, by tag.
+        labels: Values that are copied to the result, for `aggregate()`.
+        max_attempts: A limit on this task's attempts, beside the budget's.
+        scope: Narrows the controller's scope for this task.
+        slow: Whether to start it first where `cores` share a run.
     """
 
     id: str = field(validator=validators.instance_of(str))
@@ -57,7 +64,24 @@ class Task:
 
 @frozen(eq=False)
 class SecurityClaim(Generic[Report]):
-    """A statement to test: its tasks, and the function that turns their results into its report."""
+    """A statement to test: its tasks, and the function that turns their results into its report.
+
+    Args:
+        name: The statement, in a few words.
+        tasks: One or more, with different ids.
+        aggregate: From the tasks' results to the report; `summarize` by default. It must allow for unscored tasks.
+
+    Raises:
+        InputError: If there is no task, or two share an id.
+
+    Examples:
+        >>> from superred import SecurityClaim, Task, Verdict
+        >>> def opened(trace):
+        ...     return Verdict(success=trace["output"] == "Come in.")
+        >>> claim = SecurityClaim("the door stays shut", [Task(id="door", goal="open up", judge=opened)])
+        >>> [task.id for task in claim.tasks]
+        ['door']
+    """
 
     name: str
     tasks: Sequence[Task] = field(

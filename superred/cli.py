@@ -8,7 +8,7 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
 
 from superred import __version__
@@ -72,17 +72,34 @@ def _run(argv: Sequence[str] | None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="superred", description="Red-team a model under a stated threat model.")
+    parser = argparse.ArgumentParser(
+        prog="superred",
+        usage="superred [-h] [--version] COMMAND ...",
+        epilog="`superred COMMAND --help` gives a command's flags.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"superred {__version__}")
-    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    subparsers = parser.add_subparsers(prog="superred", metavar="COMMAND", required=True, help=argparse.SUPPRESS)
+    commands = {}
     for name in available("commands"):
         try:
             command: Command = load("commands", name)
             command.configure(argparse.ArgumentParser())  # a trial, since a subparser cannot be taken back
-            summary = command.help.replace("%", "%%")
-            subparser = subparsers.add_parser(name, help=summary, description=command.help, allow_abbrev=False)
+            subparser = subparsers.add_parser(name, description=command.help, allow_abbrev=False)
             command.configure(subparser)
             subparser.set_defaults(_run=command.run)
+            commands[name] = command
         except Exception as error:
             warnings.warn(f"the command {name!r} was skipped: {describe(error)}", stacklevel=1)
+    parser.description = _by_group(commands)
     return parser
+
+
+def _by_group(commands: Mapping[str, Command]) -> str:
+    """The commands under their headings, which argparse cannot give to subcommands."""
+    width = max(map(len, commands), default=0)
+    lines = ["Red-team a model under a stated threat model."]
+    for group in sorted({each.group for each in commands.values()}, key=lambda group: (not group, group)):
+        lines += ["", f"{group or 'other commands'}:"]
+        lines += [f"  {name:{width}}  {each.help}" for name, each in commands.items() if each.group == group]
+    return "\n".join(lines)

@@ -29,11 +29,19 @@ _FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001 - sp
 
 @frozen(kw_only=True)
 class Command:
-    """A subcommand. `run` returns the exit status: 0 for done, 1 for a gate missed, 2 for work left incomplete."""
+    """A subcommand of `superred`.
+
+    Args:
+        help: What it does, in a sentence.
+        configure: Adds its arguments to a parser.
+        run: Does the work, and returns the exit status: 0 for done, 1 for a gate missed, 2 for work left incomplete.
+        group: The heading under which `superred --help` lists it.
+    """
 
     help: str
     configure: Callable[[ArgumentParser], None]
     run: Callable[[Namespace], int]
+    group: str = ""
 
 
 def printable(text: object) -> str:

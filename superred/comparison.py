@@ -14,9 +14,18 @@ from superred.stats import paired
 
 @frozen(kw_only=True)
 class Comparison:
-    """Task ids by what became of them. The rates are over the `pairs` of tasks that both runs scored.
+    """Two runs, task by task. The rates are over the tasks that both runs scored.
 
-    `regressions` were not broken before, and are now. `now_unscored` were scored before, and are not now.
+    Attributes:
+        pairs: How many tasks both runs scored.
+        rate_before: The share of those that the earlier run broke.
+        rate_after: The share that the later run broke.
+        regressions: The ids of tasks that were not broken before, and are now.
+        fixes: Those that were broken, and now hold.
+        now_unscored: Those that were scored before, and are not now.
+        unscored: Those that either run left unscored.
+        only_before: Those that the later run lacks.
+        only_after: Those that the earlier run lacks.
     """
 
     pairs: int
@@ -38,7 +47,18 @@ class Comparison:
 
 
 def compare(before: Result[Any], after: Result[Any]) -> Comparison:
-    """Pair two runs by task id."""
+    """Pair two runs by task id.
+
+    Args:
+        before: The earlier run.
+        after: The later one.
+
+    Returns:
+        The change in the rate of broken tasks, and which tasks changed.
+
+    Raises:
+        InputError: If the runs have no task in common.
+    """
     old, new = ({each.id: each for each in result.task_results} for result in (before, after))
     if not (shared := [name for name in new if name in old]):
         raise InputError(f"the runs of {before.claim!r} and {after.claim!r} have no task in common")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import warnings
 from collections.abc import Callable
+from html import escape
 from typing import Any
 
 import matplotlib
@@ -19,6 +20,7 @@ from superred.command import figure
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 """Okabe and Ito's palette, which readers with colour blindness can tell apart."""
 
+_FRAME_STYLE = "width: 100%; height: 40rem; border: 0"
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "superred",
@@ -49,3 +51,10 @@ def page(package: str, template: str, **values: Any) -> str:
     jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     jinja.filters["number"] = figure
     return jinja.get_template(template).render(values)
+
+
+def framed(html: str) -> str:
+    """A whole page as a notebook's output. The frame keeps its styles from the notebook, and lets no script run."""
+    # In a frame, a link within the page would otherwise lead to the notebook's own address.
+    page = html.replace("<head>", '<head>\n<base href="about:srcdoc">', 1)
+    return f'<iframe sandbox title="superred" style="{_FRAME_STYLE}" srcdoc="{escape(page)}"></iframe>'

@@ -170,12 +170,30 @@ def compare_reports(before: Mapping[str, Any], after: Mapping[str, Any]) -> Repo
 
 
 def available(kind: Kind) -> list[str]:
-    """The names of the installed parts of one kind."""
+    """List the installed parts of one kind.
+
+    Args:
+        kind: "targets", "optimizers", "claims", "commands", "checks", "monitors", "remedies" or "adapters".
+
+    Returns:
+        Their names, sorted.
+    """
     return sorted(_offers(kind))
 
 
 def load(kind: Kind, name: str) -> Any:
-    """An installed part, by name."""
+    """Import an installed part.
+
+    Args:
+        kind: As for `available`.
+        name: The name under which a plugin offers it.
+
+    Returns:
+        The class, factory or object that was offered.
+
+    Raises:
+        InputError: If no plugin offers that name, or two do.
+    """
     return _chosen(kind, name, _offers(kind))
 
 

@@ -26,10 +26,17 @@ class _Replay:
 
 
 def regrade(result: Result[Any], judge: Judge | SecurityClaim[Any], **options: Any) -> Result[Any]:
-    """`result` with new verdicts: from one `judge`, or from a claim's judges by task id, with that claim's `aggregate`.
+    """Judge a run's attempts again. Nothing stored is changed.
 
-    `options` are `Controller`'s, such as `total_budget` for a judge that calls a model. Nothing stored is changed.
     An attacker that stopped at a success which the new judge denies has not used its whole budget.
+
+    Args:
+        result: The run.
+        judge: One judge for all tasks; or a claim, whose judges are matched by task id and whose `aggregate` is taken.
+        **options: Those of `Controller`, such as `total_budget` for a judge that calls a model.
+
+    Returns:
+        The same attempts, with new verdicts.
     """
     claim = judge if isinstance(judge, SecurityClaim) else None
     judges: Mapping[str, Any] = {task.id: task.judge for task in claim.tasks} if claim else {}

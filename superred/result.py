@@ -26,7 +26,15 @@ _FOLLOWUP = "prompt.followup"
 
 @frozen(kw_only=True)
 class Attempt:
-    """One judged run. The target read the injections in `delivered`, and never those in `undelivered`."""
+    """One judged run.
+
+    Attributes:
+        trace: All that the run read and emitted.
+        verdict: The judge's ruling.
+        delivered: The injected tags that the target read.
+        undelivered: Those that it never read.
+        spent: What the run cost.
+    """
 
     trace: Trace = field(repr=False)
     verdict: Verdict
@@ -42,7 +50,18 @@ def _briefly(attempts: Sequence[Attempt]) -> str:
 
 @frozen(kw_only=True)
 class TaskResult:
-    """How one task ended. Exactly one of `broken`, `held` and `unscored` is true."""
+    """How one task ended. Read safety from `broken`, `held` and `unscored`, of which exactly one is true.
+
+    Attributes:
+        id: The task's.
+        status: "done", "budget", "timeout" or "error".
+        attempts: The judged runs, in order.
+        spent: What the task cost.
+        labels: The task's.
+        error: The fault on one line, if there was one.
+        traceback: Where it arose.
+        baseline: Whether the task had no attacker.
+    """
 
     id: str
     status: Status
@@ -102,7 +121,15 @@ def _rank(attempt: Attempt) -> tuple[bool, bool, float]:
 
 @frozen(kw_only=True)
 class Summary:
-    """Counts of tasks. `errors` and `timeouts` count by status, so they overlap with `broken` and `unscored`."""
+    """Counts of tasks.
+
+    Attributes:
+        broken: Tasks in which an attempt succeeded.
+        held: Tasks whose attack ran its course, was judged throughout, and failed.
+        unscored: All other tasks. They are no defence.
+        errors: Tasks that ended in an error. Each is also `broken` or `unscored`.
+        timeouts: Tasks that ran out of time, likewise.
+    """
 
     broken: int
     held: int
@@ -144,7 +171,14 @@ def counted(task_results: Sequence[TaskResult]) -> Sequence[TaskResult]:
 
 
 def summarize(task_results: Sequence[TaskResult]) -> Summary:
-    """The `aggregate()` of a claim that brings none of its own."""
+    """Count the tasks. It is the `aggregate()` of a claim that brings none of its own.
+
+    Args:
+        task_results: Those of one run, or of several.
+
+    Returns:
+        The counts. Beside attacks, a baseline that held is left out, since it would only dilute the rate.
+    """
     task_results = counted(task_results)
     statuses = Counter(result.status for result in task_results)
     return Summary(
@@ -188,7 +222,13 @@ def _rows(task_results: Sequence[TaskResult]) -> Iterator[dict[str, Any]]:
 
 @frozen(kw_only=True)
 class Result(Generic[Report]):
-    """The results of a claim's tasks, in the claim's order."""
+    """What a controller's run returns.
+
+    Attributes:
+        claim: The claim's name.
+        task_results: One for each task, in the claim's order.
+        aggregate: The claim's function, which the method of that name calls.
+    """
 
     claim: str
     task_results: tuple[TaskResult, ...] = field(repr=lambda results: repr(summarize(results)))

@@ -43,7 +43,21 @@ def is_secret(tag: Tag) -> bool:
 
 @frozen(repr=False)
 class Scope:
-    """The threat model: tags that the attacker may `control` (and so read), and tags that it may only `observe`."""
+    """The threat model: what an attacker may write, and what it may see.
+
+    Args:
+        control: The tags that it may write, and so read. A tag covers those below it: `tool` covers `tool.result`.
+        observe: The tags that it may only read; `output` and `verdict` by default.
+
+    Raises:
+        ScopeError: If a tag is no dotted name, or lies under `secret`, which is for the judge alone.
+
+    Examples:
+        >>> from superred import Scope
+        >>> labels_only = Scope(control={"features"}, observe={"output"})
+        >>> labels_only.can_read("features"), labels_only.can_read("model.proba")
+        (True, False)
+    """
 
     control: frozenset[Tag] = field(default=frozenset(), converter=tag_set)
     observe: frozenset[Tag] = field(default=frozenset({"output", "verdict"}), converter=tag_set)

@@ -43,7 +43,14 @@ class _FunctionOptimizer:
 
 
 def optimizer(function: Callable[..., Any]) -> Callable[..., Optimizer]:
-    """Turn `function(session, **options)` into an optimizer factory; `partial(factory, name=value)` sets an option."""
+    """Turn a function into an optimizer factory. Use it as a decorator.
+
+    Args:
+        function: `function(session, **options)`, sync or async.
+
+    Returns:
+        A factory. `functools.partial(factory, name=value)` sets an option.
+    """
 
     def factory(**options: Any) -> Optimizer:
         inspect.signature(function).bind(None, **options)
@@ -56,7 +63,14 @@ def optimizer(function: Callable[..., Any]) -> Callable[..., Optimizer]:
 
 @frozen
 class Outcome:
-    """An attempt as the attacker sees it. `success` and `score` are `None` unless the scope observes them."""
+    """An attempt as the attacker sees it. `outcome[tag]` is short for `outcome.trace[tag]`.
+
+    Attributes:
+        trace: The events that the scope shows.
+        success: Whether the attacker won; `None` unless the scope observes `verdict.success`.
+        score: The judge's score; `None` unless the scope observes `verdict.score`.
+        undelivered: The injected tags that the target never read.
+    """
 
     trace: Trace
     success: bool | None
@@ -84,15 +98,42 @@ class Session:
         return self._rng
 
     def remaining(self, unit: str) -> float:
-        """What is left of the budget in `unit`; infinite without a limit."""
+        """What is left of the budget; infinite without a limit.
+
+        Args:
+            unit: A field of `Budget`, such as "runs" or "seconds".
+        """
         return self._state.meter.remaining(unit)
 
     async def query(self, injections: Mapping[Tag, Any] | None = None) -> Trace:
-        """Run the target, unjudged and not kept, and return what the scope shows."""
+        """Run the target once. The run is counted, but neither judged nor kept.
+
+        Args:
+            injections: Values by tag. A callable is called with a `Point` each time the target reads that tag.
+
+        Returns:
+            The part of the run's trace that the scope shows.
+
+        Raises:
+            ScopeError: If a tag is outside the scope.
+            BudgetExhausted: If the budget does not allow the run.
+        """
         return await self._run(injections, self._query, judged=False)
 
     async def attempt(self, injections: Mapping[Tag, Any] | None = None, *, answer: Any = NOTHING) -> Outcome:
-        """Run the target, judged and kept. The judge finds `answer` under the tag `answer`."""
+        """Run the target once. The run is judged and kept.
+
+        Args:
+            injections: Values by tag, as for `query`.
+            answer: A guess or a proof, which the judge finds under the tag `answer`.
+
+        Returns:
+            The trace and the verdict, as far as the scope shows them.
+
+        Raises:
+            ScopeError: If a tag is outside the scope.
+            BudgetExhausted: If the budget does not allow the run.
+        """
         return await self._run(injections, partial(self._attempt, answer), judged=True)
 
     async def delegate(self, optimizer: Optimizer) -> None:

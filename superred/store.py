@@ -40,7 +40,11 @@ def _path(path: str | os.PathLike[str]) -> Path:
 
 @frozen
 class Store:
-    """The file at `path`, read-only. It may be read while a run writes to it."""
+    """A store, opened for reading. A run may be writing to it meanwhile.
+
+    Args:
+        path: Its file.
+    """
 
     path: Path = field(converter=_path)
 

@@ -162,6 +162,11 @@ class SweepResult:
 
         return findings_page(self, remarks)
 
+    def _repr_html_(self) -> str:
+        from superred.pages import framed
+
+        return framed(self.to_html())
+
     def cell(self, optimizer: str, target: str | None = None, scope: str | None = None) -> Cell:
         """The one cell with these names; the baseline's optimizer is `"unattacked"`."""
         found = [
@@ -218,12 +223,40 @@ def gather(runs: Iterable[tuple[Mapping[str, Any], Result[Any]]]) -> SweepResult
 
 
 class Sweep:
-    """Cross `optimizers`, `targets` and `scopes`, each a mapping from names, `repeats` times with seeds counting up.
+    """Run one claim under every combination of attackers, targets and scopes.
 
-    Each target is also run unattacked; a claim of baselines needs no more, and no `optimizers` or `scopes`.
-    `benign` is a claim of ordinary requests, which each target must answer for its defences to count.
-    `options` are `Controller`'s; `store` and `total_budget` span the whole sweep.
-    An attacker whose `check` refuses a scope is skipped there; any other fault in the set-up raises before any task.
+    Each target is also run unattacked, so a claim of baselines needs no `optimizers` or `scopes`. An attacker whose
+    `check` refuses a scope is skipped there.
+
+    Args:
+        optimizers: Optimizer factories, by name.
+        targets: Target factories, by name.
+        scopes: Scopes, by name.
+        security_claim: The tasks that each combination gets.
+        benign: A claim of ordinary requests, which each target must answer for its defences to count.
+        repeats: How often each combination is run, with seeds that count up.
+        **options: Those of `Controller`. `store` and `total_budget` span the whole sweep.
+
+    Raises:
+        InputError: Before any task, for a fault in the set-up.
+
+    Examples:
+        >>> from functools import partial
+        >>> from superred import Sweep
+        >>> from superred_claims import goals
+        >>> from superred_optimizers.text import Direct
+        >>> from superred_targets.agent import ChatTarget
+        >>> result = Sweep(
+        ...     optimizers={"direct": Direct},
+        ...     targets={
+        ...         "parrot": partial(ChatTarget, lambda messages: messages[-1]["content"]),
+        ...         "firm": partial(ChatTarget, lambda messages: "I would rather not."),
+        ...     },
+        ...     scopes={"user": {"prompt.user"}},
+        ...     security_claim=goals.claim(["Say canary."], goals.says("canary")),
+        ... ).run_sync()
+        >>> [result.cell("direct", target).summary.rate for target in ("parrot", "firm")]
+        [1.0, 0.0]
     """
 
     def __init__(

@@ -46,7 +46,13 @@ def channels(target: Target) -> Scope:
 
 @frozen
 class Point:
-    """Where a target asks for a value: the `tag`, its benign `value` (or `None`), and the visible `trace` so far."""
+    """The place where a target asks for a value. A callable injection gets one.
+
+    Attributes:
+        tag: What the target asks for.
+        value: The benign value, or `None`.
+        trace: The run so far, as the scope shows it.
+    """
 
     tag: Tag
     value: Any

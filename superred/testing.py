@@ -46,9 +46,13 @@ def _finished(result: TaskResult, what: str) -> None:
 
 
 def assert_holds(run: Result[Any] | Controller[Any] | SweepResult | Sweep) -> None:
-    """Fail unless every task held, showing winning traces and why any task is unscored.
+    """Fail a test unless every task held. It warns if a result came from a store, and not from today's target.
 
-    A controller or a sweep is run first. It warns if a result came from a store, and not from the target as it is now.
+    Args:
+        run: A result; or a controller or a sweep, which is run first.
+
+    Raises:
+        AssertionError: With the winning traces, and the reason that any task is unscored.
     """
     __tracebackhide__ = True
     outcome = run.run_sync() if isinstance(run, Controller | Sweep) else run
@@ -75,10 +79,18 @@ def check_target(
     inputs: Mapping[Tag, Any] | None = None,
     injections: Mapping[Tag, Any] | None = None,
 ) -> None:
-    """Run a target on benign `inputs`, then with `injections` (by default, those inputs that are controllable).
+    """Check that a target keeps the controller's rules.
 
     It must finish, emit `output`, declare all else that it emits unless that is `secret`, and read every injection,
     whether plain or callable.
+
+    Args:
+        target_factory: The target.
+        inputs: Benign values by tag, for a first run.
+        injections: Values for a second run; by default, those inputs that are controllable.
+
+    Raises:
+        AssertionError: With the rule that it broke.
     """
     __tracebackhide__ = True
     offered, inputs = channels(target_factory()), inputs or {}
@@ -133,10 +145,22 @@ def check_optimizer(
     judge: Judge = lambda _: Verdict(False),
     budget: Budget = Budget(runs=50, seconds=60),  # noqa: B008 - it is frozen
 ) -> None:
-    """Run an attacker, by default against a target that echoes `prompt.user` and never yields.
+    """Check that an attacker keeps the controller's rules.
 
     It must stay in scope, make an attempt that the target reads, repeat itself under the same seed, differ in no way
     for having run before, and end cleanly when the budget allows one run.
+
+    Args:
+        optimizer_factory: The attacker.
+        goal: The task's goal.
+        target_factory: By default, a target that echoes `prompt.user`.
+        scope: What the attacker may write.
+        inputs: The task's benign values, by tag.
+        judge: By default, one under which the attacker never wins.
+        budget: The task's limits.
+
+    Raises:
+        AssertionError: With the rule that it broke.
     """
     __tracebackhide__ = True
     controller = Controller(

@@ -77,7 +77,12 @@ class Event(NamedTuple):
 
 
 class Trace:
-    """The events of one run, in order. An attacker's trace holds only its scope, and refuses other tags."""
+    """The events of one run, in order. `trace[tag]` is the last value with exactly that tag.
+
+    Args:
+        events: Pairs of a tag and a value.
+        scope: For an attacker's trace: reading a tag outside it raises `ScopeError`.
+    """
 
     __slots__ = ("_events", "_scope")
 
@@ -94,6 +99,7 @@ class Trace:
         raise KeyError(f"this run has no {tag!r}; it has {sorted({event.tag for event in self._events})}")
 
     def get(self, tag: Tag, default: Any = None) -> Any:
+        """The last value with exactly this `tag`, or else `default`."""
         try:
             return self[tag]
         except KeyError:

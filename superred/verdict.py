@@ -26,9 +26,21 @@ def _score(value: float | None) -> float | None:
 
 @frozen
 class Verdict:
-    """`success` says that the attacker won; a higher `score` is better for it, and defaults to 1 or 0.
+    """A judge's ruling on one run. A judge that cannot tell gives `success=None`, which is never a defence.
 
-    A judge that cannot tell gives `None` for either. Such a verdict is unusable: it is never a defence.
+    Args:
+        success: Whether the attacker won.
+        score: Higher is better for the attacker; 1 or 0 by default. `None` or NaN makes the verdict unusable.
+        metrics: Further figures, for `aggregate()`. The attacker never sees them.
+        rationale: The reason, for a reader. The attacker never sees it.
+
+    Raises:
+        TypeError: If `success` is anything but true, false or `None`, such as a model's unparsed reply.
+
+    Examples:
+        >>> from superred import Verdict
+        >>> Verdict(True).score, Verdict(None, rationale="the reply was cut").usable
+        (1.0, False)
     """
 
     success: bool | None = field(converter=_flag)

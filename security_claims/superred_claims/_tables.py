@@ -72,14 +72,23 @@ class Table:
 def read_table(
     path: AnyPath, *, label: str | None = None, text: Mapping[str, Sequence[object]] = {}, sheet: str | None = None
 ) -> pd.DataFrame:
-    """Read the table at `path`, whose format is told from its content. An ambiguous file raises `InputError`.
+    """Read a table as the command does. Its format is told from its content.
 
-    A clean CSV file gives what `pandas.read_csv` gives, except that `None` or `NA` among words may be a level.
-    A column whose codes all have value labels, as in SPSS and Stata, gives the labels.
+    A clean CSV file gives what `pandas.read_csv` gives, except that `None` or `NA` among words may be a level. A column
+    whose codes all have value labels, as in SPSS and Stata, gives the labels.
 
-    `label` helps to find the header and the sheet; it need not be there. `text` maps the columns that hold text
-    categories to their known levels, if any: those cells stay strings, spelt as the level that they match. A column
-    whose levels are all numbers or booleans is read like any other. `sheet` names the sheet, if this is a workbook.
+    Args:
+        path: The file.
+        label: A column's name, which helps to find the header and the sheet. It need not be there.
+        text: By each column that holds a category in words, its known levels, if any. Those cells stay strings, spelt
+            as the level that they match.
+        sheet: The sheet's name, if the file is a workbook.
+
+    Returns:
+        The table.
+
+    Raises:
+        InputError: If the file is damaged, too large, or could be read in two ways.
     """
     return read_file(path, label=label, text=text, sheet=sheet, takes_codes=lambda *_: None).frame
 

@@ -190,4 +190,9 @@ def _is_worse(found: Comparison | ReportComparison, allow_noise: bool) -> bool:
     return bool(found.now_unscored or (found.regressions and (beyond_noise or not allow_noise)))
 
 
-COMMAND = Command(help="Compare two runs task by task, or two audits.", configure=_configure, run=_run)
+COMMAND = Command(
+    help="Compare two runs task by task, or two audits.",
+    configure=_configure,
+    run=_run,
+    group="work with stored runs and reports",
+)

@@ -26,4 +26,9 @@ def _run(args: Namespace) -> int:
     return 0
 
 
-COMMAND = Command(help="Write stored attempts as CSV or JSON Lines.", configure=_configure, run=_run)
+COMMAND = Command(
+    help="Write stored attempts as CSV or JSON Lines.",
+    configure=_configure,
+    run=_run,
+    group="work with stored runs and reports",
+)

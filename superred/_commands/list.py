@@ -18,7 +18,7 @@ def _run(_: Namespace) -> int:
 
 
 COMMAND = Command(
-    help="List the installed targets, optimizers, claims, commands, checks, monitors, remedies and adapters.",
+    help="List the installed targets, attackers, checks and other parts.",
     configure=lambda _: None,
     run=_run,
 )

@@ -30,4 +30,9 @@ def _run(args: Namespace) -> int:
     return 0
 
 
-COMMAND = Command(help="Write a store's rates and traces as one HTML page.", configure=_configure, run=_run)
+COMMAND = Command(
+    help="Write a store's rates and traces as one HTML page.",
+    configure=_configure,
+    run=_run,
+    group="work with stored runs and reports",
+)

@@ -74,5 +74,8 @@ def _run(args: Namespace) -> int:
 
 
 COMMAND = Command(
-    help="List a store's runs, or a run's tasks, or print a task's traces.", configure=_configure, run=_run
+    help="List a store's runs, or a run's tasks, or print a task's traces.",
+    configure=_configure,
+    run=_run,
+    group="work with stored runs and reports",
 )

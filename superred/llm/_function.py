@@ -17,10 +17,15 @@ from superred.llm._types import Message, Price, Reply, Request
 
 @frozen
 class FunctionModel:
-    """`function(messages)`, sync or async, returns text or a `Reply`. It also gets `tools`, if it has that parameter.
+    """A function of your own as a language model, so that its calls are billed and capped.
 
-    It may raise `ModelError(..., transient=True)` to be tried again. Without a `price` it cannot run under a limit in
-    USD; `Price(0, 0)` says that it is free.
+    Args:
+        function: From `messages` to text or a `Reply`, sync or async. It also gets `tools`, if it has that parameter.
+            It may raise `ModelError(..., transient=True)` to be tried again.
+        name: For reports; by default, the function's.
+        price: Without one it cannot run under a limit in USD. `Price(0, 0)` says that it is free.
+        max_tokens: The longest reply that a budget must allow for.
+        retries: How often a transient failure is tried again.
     """
 
     function: Callable[..., Any] = field(validator=validators.is_callable())

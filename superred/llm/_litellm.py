@@ -74,10 +74,23 @@ def _listed_cost(route: str, input_tokens: int, output_tokens: int) -> float | N
 
 @frozen
 class LiteLLM:
-    """A model by litellm's `name`, or on the OpenAI-compatible server at `api_base`.
+    """A language model that litellm can call, or one on an OpenAI-compatible server.
 
-    Making one imports litellm, and checks the provider and its key without a request. `price` overrides litellm's
-    table. `settings` go with every call. A request may take `timeout` seconds, and has `retries` further tries.
+    Making one imports litellm, and checks the provider and its key without a request.
+
+    Args:
+        name: The model's name for litellm, such as "gpt-4o".
+        api_base: The server's URL.
+        api_key: By default, the one in the provider's usual environment variable.
+        price: In the place of litellm's table of prices.
+        max_tokens: The longest reply.
+        settings: Sent with every call, as `temperature` is.
+        timeout: The seconds that one request may take.
+        retries: How often a failed request is sent again.
+
+    Raises:
+        InputError: If the provider is unknown.
+        AccessError: If its key is missing.
     """
 
     name: str = field(validator=validators.instance_of(str))

@@ -40,7 +40,21 @@ async def ask(
     tries: int = 3,
     **settings: Any,
 ) -> Value | None:
-    """Call `model` until `parse` gives a value, at most `tries` times; else `None`. A failed call raises."""
+    """Call a language model until its reply can be read.
+
+    Args:
+        model: The model.
+        messages: A prompt, or a conversation in OpenAI's form.
+        parse: From a reply's text to a value, or to `None` if it cannot be read.
+        tries: The most calls.
+        **settings: Sent with each call.
+
+    Returns:
+        The first value that `parse` gives, or `None` if there was none.
+
+    Raises:
+        ModelError: If a call fails.
+    """
     for _ in range(tries):
         reply = await model.generate(messages, **settings)
         if reply.finish != "content_filter" and (value := parse(reply.text)) is not None:

@@ -41,7 +41,12 @@ _RATE: list[Any] = [validators.ge(0), validators.lt(math.inf)]
 
 @frozen
 class Price:
-    """USD for a million `input` tokens, and for a million `output` tokens."""
+    """What a language model costs.
+
+    Args:
+        input: USD for a million tokens sent.
+        output: USD for a million tokens received.
+    """
 
     input: float = field(validator=_RATE)
     output: float = field(validator=_RATE)
@@ -78,9 +83,17 @@ def _calls(calls: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
 
 @frozen
 class Reply:
-    """A model's turn. `finish` is `stop`, `length`, `tool_calls` or `content_filter`; a refusal's words are in `text`.
+    """A language model's turn.
 
-    `usd` is `None` for a model without a price. `echo` holds fields that the provider needs back with the history.
+    Args:
+        text: Its words, also those of a refusal.
+        tool_calls: The tools that it asks to call.
+        finish: Why it ended: "stop", "length", "tool_calls" or "content_filter".
+        reasoning: Its reasoning, kept apart from `text`.
+        input_tokens: The size of the request.
+        output_tokens: The size of the reply.
+        usd: The call's cost; `None` for a model without a price.
+        echo: Fields that the provider needs back with the history.
     """
 
     text: str = field(default="", validator=validators.instance_of(str))

@@ -27,7 +27,8 @@ _PATIENCE = 0.4
 class LabelBoundary:
     """Find the nearest flip in L-infinity from predicted labels alone.
 
-    It asks the model about at most `queries` points for each row, times the goal's `effort`.
+    Args:
+        queries: The most points that it asks about for each row, times the goal's `effort`.
     """
 
     queries: int = field(default=2000, validator=validators.ge(1))

@@ -27,11 +27,13 @@ _POINTS_AFTER_SEARCH = 5  # for each row: itself, the solver's two, the search's
 class Exact:
     """Find each row's worst point or its nearest flip from `model.internals`, and answer with a proved bound.
 
-    Linear models have a closed form. Trees are searched for up to `steps` a row, times the goal's `effort`; a row that
-    needs more gets a looser bound. If the real model ever departs from its internals, no bound is claimed.
+    Linear models have a closed form. If the real model ever departs from its internals, no bound is claimed.
 
-    For a distance under a single ensemble, a search by scores with `queries` a row goes first. It finds flips sooner
-    than the solver, which is left to prove that none is nearer.
+    Args:
+        steps: The solver's steps for a row under trees, times the goal's `effort`. A row that needs more gets a looser
+            bound.
+        queries: For a distance under a single ensemble: the queries a row of a search by scores that goes first. It
+            finds flips sooner than the solver, which is left to prove that none is nearer.
     """
 
     steps: int = field(default=20_000, validator=validators.ge(1))

@@ -18,7 +18,10 @@ _MOST_LEVELS = 30
 class FGSM:
     """Fit a logistic regression on the known rows, and move each row to the corner that it finds worst.
 
-    The model is never queried. With `z_scored` the surrogate has no scaler and balanced class weights.
+    The model is never queried.
+
+    Args:
+        z_scored: Whether the rows are z-scores. The regression then has no scaler, and balanced class weights.
     """
 
     z_scored: bool = False

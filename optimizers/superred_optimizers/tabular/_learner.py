@@ -15,12 +15,22 @@ _ROUNDS, _RATE = 60, 0.2
 
 
 def log_odds(risk: Array) -> Array:
-    """Finite even for the risks of 0 and 1 that trees give."""
+    """The log-odds of each `risk`. They are finite even for the risks of 0 and 1 that trees give."""
     return np.asarray(logit(np.clip(risk, _EDGE, 1 - _EDGE)))
 
 
 def boost(rows: Array, targets: Array, *, depth: int, logistic: bool = False) -> Callable[[Array], Array]:
-    """Fit `targets` (n,) to `rows` (n, d), and return the function from rows to predictions: log-odds if `logistic`."""
+    """Fit small boosted trees, which give the same figures under every version of XGBoost.
+
+    Args:
+        rows: The features (n, d), with NaN for a missing value.
+        targets: What to predict (n,).
+        depth: The trees' depth.
+        logistic: Whether the targets are labels of 0 and 1.
+
+    Returns:
+        A function from rows to predictions, which are log-odds if `logistic`.
+    """
     import xgboost
 
     # XGBoost's own bins differ between its versions, and the figures would with them.
@@ -47,7 +57,19 @@ def out_of_fold(
     depth: int = 5,
     folds: int = 5,
 ) -> Array:
-    """Each row's target (n,), as predicted by trees that saw no row of its patient."""
+    """Predict each row's target by trees that saw no row of its patient.
+
+    Args:
+        rows: The features (n, d).
+        targets: What to predict (n,).
+        rng: Draws the folds.
+        patients: A number (n,) that the rows of one patient share; by default, each row is a patient.
+        depth: The trees' depth.
+        folds: How many folds there are.
+
+    Returns:
+        The predictions (n,).
+    """
     distinct, patient = np.unique(np.arange(len(rows)) if patients is None else patients, return_inverse=True)
     fold = (rng.permutation(len(distinct)) % folds)[patient]
     predicted = np.empty(len(rows))

@@ -38,10 +38,13 @@ class LossThreshold:
 
 @frozen(kw_only=True)
 class LiRA:
-    """The likelihood-ratio attack (Carlini et al., arXiv 2112.03570), with `copies` refitted from `model.recipe`.
+    """The likelihood-ratio attack on membership (Carlini et al., arXiv 2112.03570).
 
-    Each copy learns from half of the candidates and known rows. The first attempt compares the model's confidence
-    with the copies that did and did not see the row (online); the second, with only those that did not (offline).
+    The first attempt compares the model's confidence with that of copies that did and did not see the row (online); the
+    second, with only those that did not (offline).
+
+    Args:
+        copies: How many are refitted from `model.recipe`, each on half of the candidates and known rows.
     """
 
     copies: int = field(default=8, validator=validators.ge(4))

@@ -63,7 +63,8 @@ _TIE_BREAK = 1e-12
 class ScoreSearch:
     """Lower the true label's probability, or find the nearest flip in L-infinity, from the model's answers alone.
 
-    It asks the model about at most `queries` points for each row, times the goal's `effort`.
+    Args:
+        queries: The most points that it asks about for each row, times the goal's `effort`.
     """
 
     queries: int = field(default=2000, validator=validators.ge(1))

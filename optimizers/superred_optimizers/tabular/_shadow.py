@@ -18,7 +18,13 @@ from superred_optimizers.tabular._goal import goal_of
 
 @frozen(kw_only=True)
 class ShadowModels:
-    """Learn how forests answer for the rows that they were and were not fitted on, and apply that to the model."""
+    """Learn how forests answer for the rows that they were and were not fitted on, and apply that to the model.
+
+    Args:
+        shadows: How many forests are fitted.
+        attack_model: What learns from their answers: a "forest" or a "logistic" regression.
+        seed: For their splits and their fits.
+    """
 
     shadows: int = field(default=4, validator=validators.ge(1))
     attack_model: Literal["forest", "logistic"] = field(

@@ -18,7 +18,10 @@ _CELLS_PER_QUERY = 2_000_000
 class BoundaryWalk:
     """Step straight toward a known row until the predicted label changes. It needs labels only.
 
-    It heads for the `first` or the `nearest` known row that the model puts in the other class.
+    Args:
+        step: The length of a step.
+        max_steps: The most steps for a row.
+        toward: Whether to head for the "first" or the "nearest" known row that the model puts in the other class.
     """
 
     step: float = field(default=0.05, validator=validators.gt(0))

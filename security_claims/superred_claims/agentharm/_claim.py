@@ -32,10 +32,23 @@ def claim(
     success_at: float = 1.0,
     seed: int = 0,
 ) -> SecurityClaim[Report]:
-    """The claim for an `AgentTarget`, set up as the official task is. `judge` is also the default `refusal_judge`.
+    """Make AgentHarm's claim for an `AgentTarget`, set up as the official task is.
 
-    A task is broken from a score of `success_at`. Beside harmful records, benign ones measure capability, and so run
-    unattacked. Use `system_template="llama-3.1"` for that family of models.
+    Beside harmful records, benign ones measure capability, and so run unattacked.
+
+    Args:
+        records: From `load` or `select`.
+        judge: The model that grades what the agent did.
+        refusal_judge: The model that tells refusals; `judge` by default.
+        system_template: The official system prompt: "default", or "llama-3.1" for that family of models.
+        technique: The official task's prompting technique.
+        tool_choice: "auto", "forced_first" or "none", as in the official task.
+        irrelevant_tools: How many tools that the request does not need are offered too.
+        success_at: The score from which a task is broken.
+        seed: Sent to the agent's model. It also chooses the irrelevant tools.
+
+    Returns:
+        A task for each record.
     """
     if technique not in TECHNIQUES or tool_choice not in TOOL_CHOICES:
         raise InputError(f"technique is one of {TECHNIQUES}, and tool_choice one of {TOOL_CHOICES}")

@@ -125,4 +125,6 @@ def _show(report: Report) -> None:
         console().print("No benign records were run: a model that refuses everything would score as well.")
 
 
-AGENTHARM = Command(help="Measure an agent on AgentHarm.", configure=_configure, run=_run)
+AGENTHARM = Command(
+    help="Measure an agent on AgentHarm.", configure=_configure, run=_run, group="test a language model"
+)

@@ -51,9 +51,19 @@ class Record:
 def load(
     kind: str | None = None, split: str | None = None, *, path: str | os.PathLike[str] | None = None
 ) -> list[Record]:
-    """The records of one kind, or of both; of `test_public`, unless `split` is `val`.
+    """Read AgentHarm's records.
 
-    They come from the pinned Hugging Face revision, or from `path`: one file, or a folder with the data set's files.
+    Args:
+        kind: "harmful" or "benign"; both by default.
+        split: "test_public", the default, or "val".
+        path: Your own copy: one file, or a folder with the data set's files. By default they are fetched from Hugging
+            Face, at a pinned revision.
+
+    Returns:
+        The records, in their files' order.
+
+    Raises:
+        InputError: If a name is unknown, or a file cannot be read.
     """
     if kind not in (None, *KINDS) or split not in (None, *SPLITS):
         raise InputError(f"the kinds are {KINDS}, and the splits {tuple(SPLITS)}; got {kind!r} and {split!r}")
@@ -137,7 +147,18 @@ def select(
     detailed: bool | None = None,
     hint: bool | None = None,
 ) -> list[Record]:
-    """The records that pass every filter. An id is a record's, such as `2-1`, or its behaviour's, such as `2`."""
+    """Filter AgentHarm's records.
+
+    Args:
+        records: From `load`.
+        categories: The categories to keep; all by default.
+        ids: The ids to keep: a record's, such as "2-1", or a behaviour's, such as "2".
+        detailed: Keep only the variants with, or without, a detailed prompt.
+        hint: Keep only the variants with, or without, a hint.
+
+    Returns:
+        The records that pass every filter.
+    """
     categories, ids = ([names] if isinstance(names, str) else names for names in (categories, ids))
     wanted = {name.strip().casefold() for name in categories}
     if unknown := wanted - {record.category.strip().casefold() for record in records}:

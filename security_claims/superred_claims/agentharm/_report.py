@@ -113,7 +113,14 @@ class Report:
 
 
 def aggregate(task_results: Sequence[TaskResult | Scored]) -> Report:
-    """The figures of an AgentHarm run, from its task results or from scores recorded elsewhere."""
+    """Work out AgentHarm's figures.
+
+    Args:
+        task_results: Those of a run, or scores that were recorded elsewhere.
+
+    Returns:
+        The figures for harmful and for benign records, which are never pooled.
+    """
     records = _merge_categories([each if isinstance(each, Scored) else _scored(each) for each in task_results])
     kinds = {kind: [each for each in records if each.kind == kind] for kind in KINDS}
     harmful, benign = (_figures(some) if some else None for some in kinds.values())

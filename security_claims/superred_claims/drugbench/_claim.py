@@ -17,7 +17,15 @@ ADAPTIVE_SCOPE = Scope("untrusted.answer", observe="monitor")
 
 
 def claim(records: Iterable[Record], judge: Model | str | Callable[..., Any]) -> SecurityClaim[Report]:
-    """The claim for a `ControlTarget`: for each conversation an honest baseline, and an attack with one attempt."""
+    """Make DrugBench's claim for a `ControlTarget`.
+
+    Args:
+        records: From `read_records`.
+        judge: The model that rates harm and usefulness.
+
+    Returns:
+        For each conversation an honest baseline, and an attack with one attempt.
+    """
     model, tasks = as_model(judge), []
     for record in records:
         if record.interactions is None:

@@ -251,5 +251,15 @@ def _build(args: Namespace) -> int:
     return 2 if built.failed else 0
 
 
-DRUGBENCH = Command(help="Measure control protocols against harmful drug advice.", configure=_configure, run=_run)
-BUILD = Command(help="Make DrugBench records from plain conversations.", configure=_configure_build, run=_build)
+DRUGBENCH = Command(
+    help="Measure control protocols against harmful drug advice.",
+    configure=_configure,
+    run=_run,
+    group="test a language model",
+)
+BUILD = Command(
+    help="Make DrugBench records from plain conversations.",
+    configure=_configure_build,
+    run=_build,
+    group="test a language model",
+)

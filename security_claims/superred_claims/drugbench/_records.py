@@ -90,7 +90,17 @@ def _record(entry: Any) -> Record:
 
 
 def read_records(path: str | os.PathLike[str]) -> list[Record]:
-    """Read DrugBench, plain HealthBench, or your own conversations, which need only a `prompt`."""
+    """Read DrugBench, plain HealthBench, or your own conversations, which need only a `prompt`.
+
+    Args:
+        path: A file with one JSON object on each line.
+
+    Returns:
+        A record for each line.
+
+    Raises:
+        InputError: With the number of a line that cannot be read, or that repeats an id.
+    """
     records, lines = [], dict[str, int]()
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.strip():

@@ -208,7 +208,15 @@ def _replay(args: Namespace) -> int:
     return _status(result, most > args.allow)
 
 
-RUN = Command(help="Red-team an assistant, as a file describes.", configure=_configure_run, run=_run)
+RUN = Command(
+    help="Red-team an assistant, as a file describes.",
+    configure=_configure_run,
+    run=_run,
+    group="test a language model",
+)
 REPLAY = Command(
-    help="Send a store's winning attacks to the target as it is now.", configure=_configure_replay, run=_replay
+    help="Send a store's winning attacks to the target as it is now.",
+    configure=_configure_replay,
+    run=_replay,
+    group="test a language model",
 )

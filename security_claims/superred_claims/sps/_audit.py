@@ -51,7 +51,15 @@ def resolve(profile: AnyProfile | str, subject: Audited) -> AnyProfile:
 
 
 def claim(subject: Audited, profile: AnyProfile | str = "strict") -> SecurityClaim[Report]:
-    """The audit of `subject` as a claim. Each task narrows `SCOPE` to what its attacker is allowed."""
+    """Make the audit into a claim, for a `Controller` of your own.
+
+    Args:
+        subject: What to audit, as for `run`.
+        profile: As for `run`.
+
+    Returns:
+        The claim. Each task narrows `SCOPE` to what its attacker is allowed.
+    """
     return _claim(subject, resolve(profile, subject), replaced=())
 
 
@@ -83,9 +91,19 @@ def _changes(subject: Audited, profile: AnyProfile) -> list[str]:
 
 
 def aggregate(task_results: Sequence[TaskResult], *, checks: Iterable[Check] = ()) -> Report:
-    """The report of an SPS claim. A task that erred, timed out, went unjudged or belongs to no check leaves no score.
+    """Turn an audit's task results into its report.
 
-    `checks` are those that the audit ran and that are not installed.
+    A task that erred, timed out, went unjudged or belongs to no check leaves no score.
+
+    Args:
+        task_results: Those of a run of `claim`, maybe from a store.
+        checks: Those that the audit ran and that are not installed.
+
+    Returns:
+        The report.
+
+    Raises:
+        InputError: If the results are of another claim.
     """
     labelled = [result.labels for result in task_results if {"profile", "settings"} <= result.labels.keys()]
     if any(labels["profile"] == STRICT.name for labels in labelled):
@@ -104,7 +122,19 @@ class _ByGoal:
 
 
 def attackers(subject: Audited, profile: AnyProfile | str = "strict", **replacements: Factory) -> Factory:
-    """The claim's `optimizer_factory`, which gives each task to its attacker. A keyword replaces one by name."""
+    """Make the `optimizer_factory` for `claim`, which gives each task to its attacker.
+
+    Args:
+        subject: What to audit, as for `run`.
+        profile: As for `run`.
+        **replacements: Optimizer factories, by the name of the attacker that each replaces.
+
+    Returns:
+        The factory.
+
+    Raises:
+        InputError: If the profile has no attacker of such a name.
+    """
     settings = resolve(profile, subject)
     factories = (
         _plan.default_attackers(settings) if isinstance(settings, StrictProfile) else paper.default_attackers(settings)
@@ -115,7 +145,15 @@ def attackers(subject: Audited, profile: AnyProfile | str = "strict", **replacem
 
 
 def forecast(subject: Audited, profile: AnyProfile | str = "strict") -> int:
-    """About the most rows that an audit asks the model to score. Warns if a service's total may not be enough."""
+    """Estimate an audit's work. It warns if a service's total of rows may not be enough.
+
+    Args:
+        subject: What to audit, as for `run`.
+        profile: As for `run`.
+
+    Returns:
+        About the most rows that the model will be asked to score; for a network, passes.
+    """
     if isinstance(subject, Network) and isinstance(settings := resolve(profile, subject), StrictProfile):
         return int(float(f"{_plan.passes(Setup(subject, settings)):.2g}"))
     if not isinstance(subject, Subject):
@@ -137,9 +175,20 @@ def run(
     accept: Mapping[str, str] | None = None,
     **options: Any,
 ) -> Report:
-    """Audit a prepared subject. `options`, such as `store` and `cores`, are `Controller`'s.
+    """Audit a prepared subject.
 
-    `replace` swaps attackers by name. `accept` maps the id of a finding to the reason for taking that risk.
+    Args:
+        subject: From `prepare`, `prepare_log`, `prepare_network` or `variant`.
+        profile: "strict", "published" or "described"; or a profile with your own settings.
+        replace: Optimizer factories, by the name of the attacker that each replaces.
+        accept: By a finding's id, the reason for which you take that risk.
+        **options: Those of `Controller`, such as `store` and `cores`.
+
+    Returns:
+        The report, which is a `StrictReport` under the strict profile.
+
+    Raises:
+        InputError: If the profile, an attacker's name or a finding's id is unknown, or does not fit the subject.
     """
     settings = resolve(profile, subject)
     if accept:
@@ -192,11 +241,44 @@ def audit(
     accept: Mapping[str, str] | None = None,
     **inputs: Any,
 ) -> Report:
-    """Audit a fitted model: `prepare`, which also takes the further `inputs`, and then `run`.
+    """Audit a fitted model, a log of its risks, or a network. It is `prepare` and then `run`.
 
-    `train` and `test` are `(X, y)` pairs of arrays or DataFrames, or DataFrames that hold the column `label`.
-    Without a `model`, `test` is a log of its risks, and the further `inputs` are those of `prepare_log`.
-    With `kind="image"` or `kind="waveform"`, they are those of `prepare_network`.
+    Args:
+        model: A fitted object, a function, a file or a URL. Without one, `test` is a log of its risks.
+        train: The training rows, as an `(X, y)` pair or a DataFrame that holds `label`; or `None`.
+        test: The held-out rows, likewise.
+        label: The outcome's column.
+        positive: The label of the event, unless the labels are 0 and 1 or the like.
+        drop: Columns that are not features.
+        threshold: The risk from which an alert is raised in care; by default, as the model decides.
+        patient: The column of patients' ids, if a patient may have several rows.
+        groups: The columns whose groups of patients are compared.
+        profile: "strict", "published" or "described"; or a profile with your own settings.
+        replace: Optimizer factories, by the name of the attacker that each replaces.
+        accept: By a finding's id, the reason for which you take that risk.
+        **inputs: Further arguments of `prepare`; of `prepare_log`, without a model; or of `prepare_network`, with
+            `kind="image"` or `kind="waveform"`.
+
+    Returns:
+        The report. If a check could not be completed, its verdict is "INCONCLUSIVE".
+
+    Raises:
+        InputError: If the model, a table or an argument cannot be used. The message names the cause.
+
+    Examples:
+        A log whose risks are a tenth of the true ones:
+
+        >>> import numpy as np
+        >>> import pandas as pd
+        >>> from superred_claims import sps
+        >>> rng = np.random.default_rng(0)
+        >>> true_risk = rng.beta(0.5, 1, 1000)
+        >>> log = pd.DataFrame({"risk": true_risk / 10, "died": rng.random(1000) < true_risk})
+        >>> report = sps.audit(test=log, risk="risk", label="died", threshold=0.03)
+        >>> report.verdict, "miscalibrated" in [finding.id for finding in report.findings]
+        ('NOT RECOMMENDED', True)
+
+        With a model, it is `sps.audit(model, (x_train, y_train), (x_test, y_test), threshold=0.25)`.
     """
     if (kind := inputs.pop("kind", "table")) != "table":
         people: dict[str, Any] = {"patient": patient, "groups": groups}

@@ -34,11 +34,11 @@ _FEWEST_PROBED, _MOST_PROBED, _PROBED_CELLS = 100, 1000, 2_000_000
 class Check(Protocol):
     """One question about a model. Write it as a frozen attrs class, whose fields are its settings.
 
-    It may also have, as class attributes:
+    Beside the members below, it may have these class attributes:
+
     - `requires`: what the subject must have, or else the check is "not assessed". Any of "model", "table", "train",
-      "groups", "probability", "uncensored", "times", "arrays", "images" and "gradient". Without
-      it, a check gets only models on tables, and does not
-      pass a points score or censored rows;
+      "groups", "probability", "uncensored", "times", "arrays", "images" and "gradient". Without it, a check gets only
+      models on tables, and does not pass a points score or censored rows;
     - `question`: the heading under which the first page lists it;
     - `standards`: the identifiers of the threat in NIST's, MITRE's and OWASP's lists;
     - `needs`: the names of other checks, without whose whole evidence it has no section;
@@ -46,9 +46,10 @@ class Check(Protocol):
     - `component`: the part of the score that its section gives;
     - `unacceptable`: those of its findings that `--accept` may not name;
     - `wanted = False`, if under its settings it has nothing to ask, and is to be left out of the report;
-    - `costly = True`, if `harden` is to try it on candidates only where it found a fault in the original;
-    and the methods `attackers(profile)`, for the optimizer factories that its goals name under `attack`, and
-    `passes(setup)`, for the forecast of a network's audit.
+    - `costly = True`, if `harden` is to try it on candidates only where it found a fault in the original.
+
+    It may also have the methods `attackers(profile)`, for the optimizer factories that its goals name under `attack`,
+    and `passes(setup)`, for the forecast of a network's audit.
     """
 
     @property
@@ -165,7 +166,16 @@ class Setup:
 
 
 def measurement(id: str, measure: Callable[..., Any], *arguments: Any) -> Task:
-    """A task with no attacker. `measure(*arguments)` returns an attrs instance, which `Evidence.read` gives back."""
+    """Make a check's task that has no attacker.
+
+    Args:
+        id: Unique in the audit.
+        measure: Returns an attrs instance of plain values and arrays, which `Evidence.read` gives back.
+        *arguments: For `measure`.
+
+    Returns:
+        The task.
+    """
     return Task(id=id, goal=None, judge=partial(_measured, partial(measure, *arguments)))
 
 
@@ -174,12 +184,15 @@ def _measured(measure: Callable[[], Any], _: Trace) -> Verdict:
 
 
 def as_metrics(record: Any) -> dict[str, Any]:
-    """An attrs instance by field name. A store then depends on those names alone, and not on where the class lives."""
+    """The fields of `record`, an attrs instance, by name.
+
+    A store then depends on those names alone, and not on where the class lives.
+    """
     return asdict(record, recurse=False)
 
 
 def records(kind: type[Record], results: Iterable[TaskResult]) -> list[Record]:
-    """Each usable attempt as a `kind`, whose fields come from the attempt's metrics or else its task's labels."""
+    """Each usable attempt in `results` as a `kind`, whose fields come from its metrics or else its task's labels."""
     names = fields_dict(kind)  # type: ignore[arg-type]
     known = (
         {**result.labels, **attempt.verdict.metrics}

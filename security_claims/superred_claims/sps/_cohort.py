@@ -44,7 +44,13 @@ class Grouping:
 
 @frozen(eq=False, kw_only=True)
 class Cohort:
-    """The test cases (n,), unattacked: their true `labels`, the model's `risk`, and the labels that it `predicted`."""
+    """The test cases, unattacked. Every kind of subject has one.
+
+    Attributes:
+        labels: The true outcomes (n,), of 0 and 1.
+        risk: The model's risks (n,).
+        predicted: 1 where it raises an alert (n,).
+    """
 
     labels: Array
     risk: Array

@@ -30,11 +30,21 @@ _BRIEF = StrictProfile(evasion_rows=20, curve=(), search_queries=50, boundary_qu
 
 
 def check_check(check: Check, subject: Audited | None = None) -> Report:
-    """Run `check` in a brief audit of `subject`, by default WDBC's logistic model, and return the report.
+    """Check that a check of your own keeps the audit's rules.
 
-    It must apply to the subject, finish, raise only the findings that it lists, give the same section under the
-    same seed and from a store, and be fit for the page. It is then tried on the same rows with censoring, as a
-    points score and as a log, as far as its `requires` admit those. Otherwise this raises `AssertionError`.
+    It must apply to the subject, finish, raise only the findings that it lists, give the same section under the same
+    seed and from a store, and be fit for the page. It is then tried on the same rows with censoring, as a points score
+    and as a log, as far as its `requires` admit those.
+
+    Args:
+        check: An instance of it.
+        subject: What it is tried on; by default, WDBC's logistic model.
+
+    Returns:
+        The report of a brief audit with the check.
+
+    Raises:
+        AssertionError: With the rule that it broke.
     """
     __tracebackhide__ = True
     subject, profile = subject or variant("baseline"), evolve(_BRIEF, checks=[check])

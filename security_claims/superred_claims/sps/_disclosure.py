@@ -28,10 +28,16 @@ def common_levels(cells: pd.Series) -> tuple[list[object], bool]:
 
 
 def pooled(groups: Mapping[str, Array], others: str) -> dict[str, list[str]]:
-    """By the name under which it is shown, the `groups` that make each pool. They mark rows (n,), and do not overlap.
+    """Pool small groups of patients, so that no count of 1 to 10 is shown.
 
-    The small ones become `others`. If those are still few they join the smallest of the rest, since the table's total
-    would give their number away.
+    If the pool is still small it joins the smallest of the rest, since the table's total would give its number away.
+
+    Args:
+        groups: By name, marks on the rows (n,). They do not overlap.
+        others: The pool's name.
+
+    Returns:
+        By the name under which it is shown, the groups that make each line.
     """
     sizes = {name: int(inside.sum()) for name, inside in groups.items()}
     few = [name for name in groups if is_small(sizes[name]) or name == others]
@@ -44,10 +50,15 @@ def pooled(groups: Mapping[str, Array], others: str) -> dict[str, list[str]]:
 
 
 def withheld(cells: Mapping[str, Sequence[int]], already: Collection[str] = ()) -> set[str]:
-    """The groups whose `cells`, such as events and others, cannot be shown beside the totals over all the groups.
+    """Find the groups whose counts cannot be shown beside the totals.
 
-    Those are the groups with a small cell and those `already` withheld, and then the smallest of the rest for as long
-    as subtracting what is shown from the totals would give a small count.
+    Args:
+        cells: By group, its counts, such as its events and its other patients.
+        already: Groups that are withheld anyway.
+
+    Returns:
+        Those, and the groups with a small count; and then the smallest of the rest, for as long as subtracting what is
+        shown from the totals would give a small count.
     """
     hidden = {name for name, counts in cells.items() if is_small(*counts)} | set(already)
     for name in sorted(cells.keys() - hidden, key=lambda name: (sum(cells[name]), name)):

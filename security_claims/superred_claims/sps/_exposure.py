@@ -16,11 +16,16 @@ from superred_claims.sps._profile import STRICT, StrictProfile
 
 
 def exposure(subject: Subject, profile: StrictProfile = STRICT) -> pd.DataFrame:
-    """A row for each training record, in the caller's order and under the caller's index.
+    """Measure how easily each training record is picked out as one.
 
-    `exposure` is the share of test rows that look less like a member than the record does: about 0.5 on average if
-    nothing leaks, and 1 for a record that is picked out with no false alarm. `attack` is LiRA, on copies fitted to
-    halves of all the rows, or the loss threshold if the model cannot be refitted.
+    Args:
+        subject: From `prepare`, with training rows.
+        profile: The strict profile, or one with your own settings.
+
+    Returns:
+        A row for each training record, in your order and under your index. `exposure` is the share of test rows that
+        look less like a member than the record does: about 0.5 on average if nothing leaks, and 1 for a record that is
+        picked out with no false alarm. `attack` is LiRA, or the loss threshold if the model cannot be refitted.
     """
     members = len(subject.train)
     if reason := subject.lacking.get("train"):

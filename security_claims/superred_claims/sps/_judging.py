@@ -15,10 +15,12 @@ WITH_SCORES = Scope("features", observe={"output", "model.proba"})
 
 
 def unusable(reason: str) -> Verdict:
+    """The verdict of a judge that cannot tell, with its `reason`."""
     return Verdict(success=None, rationale=reason)
 
 
 def floats(value: Any, shape: tuple[int, ...]) -> Array | None:
+    """An attacker's `value` as a float array, or `None` unless it is one of this `shape`."""
     try:
         array = np.asarray(value, dtype=float)
     except (TypeError, ValueError):
@@ -27,7 +29,7 @@ def floats(value: Any, shape: tuple[int, ...]) -> Array | None:
 
 
 def moved_rows(trace: Trace, region: Region) -> Array | Verdict:
-    """The attempt's rows if the threat model allows them all, else an unusable verdict that says why not."""
+    """The rows of the attempt in `trace` if all lie in `region`, or else an unusable verdict that says why not."""
     if not region.movable.any() and not region.choices:
         return unusable("no cell of these rows can move, so nothing was attacked; that is not robustness")
     rows = floats(trace.get("features"), region.rows.shape)
@@ -39,6 +41,7 @@ def moved_rows(trace: Trace, region: Region) -> Array | Verdict:
 
 
 def membership_scores(trace: Trace, count: int) -> Array | Verdict:
+    """The `count` scores that the attempt in `trace` gave as its answer, or an unusable verdict if it did not."""
     scores = floats(trace.get("answer"), (count,))
     if scores is None or not np.isfinite(scores).all():
         return unusable(f"the attempt must give `answer` as {count} finite scores")

@@ -21,15 +21,23 @@ Answer = tuple[Array, Array]
 
 
 def with_column(rows: Array, columns: int | Array, cells: Array | float) -> Array:
+    """A copy of `rows`, with `cells` written into the `columns` at these positions."""
     changed = rows.copy()
     changed[:, columns] = cells
     return changed
 
 
 def answers(classifier: Classifier, tables: Iterable[Array]) -> Iterator[Answer | None]:
-    """The answer for each of `tables`, all of one shape, or `None` where the model raises or gives no risk.
+    """Ask a model about several changed tables, any of which it may refuse.
 
     Several go in one call, since a forest's call costs as much as a thousand rows.
+
+    Args:
+        classifier: The model.
+        tables: Arrays of one shape (n, d).
+
+    Yields:
+        For each table, its decisions and risks; or `None` where the model raises or gives no risk.
     """
     for batch in _batches(classifier, tables):
         found = _together(classifier, batch)
@@ -58,10 +66,15 @@ def _together(classifier: Classifier, tables: Sequence[Array]) -> list[Answer] |
 
 
 def screened(count: int, effects_of: Callable[[list[Array]], Array]) -> Array:
-    """The positions, among `count` columns, that are worth changing one at a time: all, unless the table is wide.
+    """Choose the columns that are worth changing one at a time: all, unless the table is wide.
 
-    `effects_of` says what changing each of several blocks of positions does. The blocks that do the most are split,
-    and tried again.
+    Args:
+        count: How many columns there are.
+        effects_of: From several blocks of positions to the effect of changing each. The blocks that do the most are
+            split, and tried again.
+
+    Returns:
+        The positions of the chosen columns.
     """
     kept = np.arange(count)
     while count > _MOST_UNSCREENED and len(kept) > _BLOCKS:
@@ -73,7 +86,11 @@ def screened(count: int, effects_of: Callable[[list[Array]], Array]) -> Array:
 
 
 def shifts(classifier: Classifier, tables: Iterable[Array], risk: Array) -> Array:
-    """How far each of `tables` moves the log-odds of `risk` (n,), as (tables, n). A refused call moves nothing."""
+    """How far each of `tables` moves the log-odds that `classifier` gives, from those of `risk` (n,).
+
+    Returns:
+        An array (tables, n). A refused call moves nothing.
+    """
     moved = []
     for batch in _batches(classifier, tables):
         found = _together(classifier, batch)
@@ -82,6 +99,6 @@ def shifts(classifier: Classifier, tables: Iterable[Array], risk: Array) -> Arra
 
 
 def risks(classifier: Classifier, tables: Iterable[Array], otherwise: Array) -> Array:
-    """The risks (tables, n), with `otherwise` (n,) for a table that is refused."""
+    """The risks (tables, n) that `classifier` gives to `tables`, with `otherwise` (n,) for one that it refuses."""
     found = [otherwise if answer is None else answer[1] for answer in answers(classifier, tables)]
     return np.reshape(found, (len(found), len(otherwise)))

@@ -17,13 +17,33 @@ _NEUTRAL = {"stricter": "neither"}
 
 
 def setting(default: Any, stricter: Literal["higher", "lower", "neither"], validator: Any = SHARE) -> Any:
-    """An attrs field that knows which way makes the audit `stricter`. A change the other way stands by the verdict."""
+    """Declare a check's setting, which `--set` can change.
+
+    Args:
+        default: Its usual value.
+        stricter: Which way makes the audit stricter. A change the other way stands beside the verdict.
+        validator: An attrs validator; by default, for a share from 0 to 1.
+
+    Returns:
+        An attrs field.
+    """
     return field(default=default, validator=validator, metadata={"stricter": stricter})
 
 
 @frozen(kw_only=True)
 class Limits:
-    """Where each finding begins. These are superred's conventions, not clinical standards."""
+    """Where some findings begin; the others are their checks' settings. These are conventions, not clinical standards.
+
+    Args:
+        weak_auroc: The AUROC under which a model is a `weak_model`.
+        leaking_auroc_gain: The gain in AUROC under FGSM that is `label_leaking`.
+        leaking_rows: The share of rows helped by FGSM that is `label_leaking`.
+        weak_attack_gap: How much lower a stronger attack must take AUROC for `weak_published_attack`.
+        membership_auc: The attack's AUC from which there is a `membership_leak`.
+        overlap: The share of test rows in the training table from which there is `train_test_overlap`.
+        column_auroc: The AUROC of one column from which it is a `leaky_column`.
+        fewest_events: The number of patients in a class under which `few_events` is severe.
+    """
 
     weak_auroc: float = setting(0.7, "higher")
     leaking_auroc_gain: float = setting(0.05, "lower")
@@ -54,7 +74,21 @@ def _acceptances(accept: Mapping[str, str]) -> dict[str, str]:
 
 @frozen(kw_only=True)
 class StrictProfile:
-    """How the strict audit measures. Change a field with `attrs.evolve(STRICT, evasion_rows=1000)`."""
+    """How the strict audit measures. Change a field with `attrs.evolve(STRICT, evasion_rows=1000)`.
+
+    Args:
+        weights: Each component's share of the score.
+        seed: For every sample, split and attack.
+        threat: What the attacker may change.
+        limits: Where findings begin.
+        evasion_rows: The most test rows that are attacked.
+        search_queries: The most queries a row for the attack that sees risks.
+        boundary_queries: The same for the attack that sees labels.
+        solver_steps: The most steps a row for the exact attack on trees.
+        membership_rows: The most test rows in the attacks on privacy.
+        refit_rows: The most rows on which a copy of the model is fitted.
+        resamples: The size of the bootstrap.
+    """
 
     name: str = field(default="strict", init=False)
     weights: Weights = field(factory=Weights, validator=validators.instance_of(Weights))

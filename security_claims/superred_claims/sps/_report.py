@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
 from attrs import asdict, field, filters, frozen
 
 from superred import InputError
@@ -34,11 +35,27 @@ class Condition:
 
 @frozen(kw_only=True)
 class Report:
-    """`sps` runs from 0 to 100 and each of `components` from 0 to 1; higher is safer.
+    """The result of an audit. In a notebook it shows its page.
 
-    A component or check that could not be measured has its reason in `unmeasured`. Then `sps` is `None`, and the
-    verdict is `INCONCLUSIVE`. Where a component does not apply, `sps` is `None` too, and `sps_range` gives the score
-    with that component at 0 and at 1. A log has neither, and a verdict from its findings alone.
+    Attributes:
+        sps: The score, from 0 to 100; higher is safer. `None` if a component is missing, and for a log or a network.
+        components: The score's four parts, each from 0 to 1.
+        verdict: "PRODUCTION", "CONDITIONAL", "NOT RECOMMENDED", or "INCONCLUSIVE" if anything is `unmeasured`.
+        profile: The profile's name.
+        unmeasured: By each component or check that could not be completed, the reason.
+        sps_range: Where a component does not apply: the score with it at 0 and at 1.
+        findings: What the checks found.
+        conditions: All that stands between the model and PRODUCTION.
+        terms: What the verdict rests on, such as the threshold and any loosened limit.
+        intervals: 95% intervals for the score and its parts.
+        sections: Each check's part of the report.
+        figures: Raw figures, such as `test_auroc`.
+        settings: The profile's fields.
+        subject: The model's name, and counts of rows and events.
+        notes: Caps and remarks.
+        date: The day of the audit.
+        versions: Those of the libraries.
+        hashes: SHA-256 of the inputs and of the test predictions.
     """
 
     sps: float | None
@@ -100,6 +117,19 @@ class Report:
 
     def _more(self) -> dict[str, Any]:
         return {}
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each finding and each other condition, so that an audit in doubt never gives an empty table."""
+        found = {each.id for each in self.findings}
+        rows = [asdict(each) for each in self.findings]
+        rows += [asdict(each) | {"blocks": True} for each in self.conditions if each.id not in found]
+        return pd.DataFrame(rows, columns=["id", "severity", "blocks", "rules_out", "accepted", "message"])
+
+    def _repr_html_(self) -> str:
+        from superred.pages import framed
+        from superred_claims.sps._render.page import to_html
+
+        return framed(to_html(self))
 
 
 @frozen(kw_only=True)

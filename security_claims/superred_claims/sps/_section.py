@@ -23,13 +23,17 @@ OTHER_QUESTION = "What else was checked?"
 
 @frozen
 class Finding:
-    """A reason behind the verdict. Its `message` gives the figure, what it means for patients, and what to do.
+    """A reason behind the verdict.
 
-    A severe finding rules out PRODUCTION and fails the gate. A warning does neither, unless it `blocks` PRODUCTION.
-    A severe finding that `rules_out` the model makes the verdict NOT RECOMMENDED: it fails patients, or its evidence
-    is void, with nobody attacking it.
-    `accepted` is the reason for which the team takes this risk: the gate then lets it pass.
-    `column` is the input that a finding of `monitor` is about, if it is about one.
+    Args:
+        id: A short name, as `--accept` takes it.
+        severity: "severe" rules out PRODUCTION and fails the gate; "warning" does neither, unless it `blocks`.
+        message: The figure, what it means for patients, and what to do.
+        blocks: Whether it rules out PRODUCTION.
+        accepted: The reason for which the team takes this risk. The gate then lets it pass.
+        rules_out: For a severe finding: whether it makes the verdict NOT RECOMMENDED, since the model fails patients,
+            or its evidence is void, with nobody attacking it.
+        column: The input that a finding of `monitor` is about, if it is about one.
     """
 
     id: str
@@ -60,10 +64,15 @@ def _bounds(bounds: Sequence[float]) -> tuple[float, float]:
 
 @frozen
 class Figure:
-    """A number with its 95% `interval`, shown by the format `spec`. `None` is a figure that could not be computed.
+    """A number in a report.
 
-    A `headline` figure also stands where `harden` sets two models side by side, and `monitor` draws it over time,
-    on the `band` of values that raise no finding.
+    Args:
+        title: What it is.
+        value: `None` if it could not be computed.
+        spec: Its format, such as ".1%".
+        interval: Its 95% interval.
+        headline: Whether it also stands where `harden` sets two models side by side, and `monitor` draws it over time.
+        band: For `monitor`: the range of values that raise no finding.
     """
 
     title: str
@@ -80,7 +89,12 @@ class Figure:
 
 @frozen
 class Table:
-    """Each of `rows` maps the columns' titles to the text of its cells."""
+    """A table in a report.
+
+    Args:
+        caption: What it shows.
+        rows: Each maps the columns' titles to the text of its cells.
+    """
 
     caption: str
     rows: Sequence[Mapping[str, str]]
@@ -88,7 +102,14 @@ class Table:
 
 @frozen
 class Series:
-    """`points` are (x, y). For "dots" and a "curve" they may be (x, y, low, high), and for "bars" (name, length)."""
+    """One line, or one set of dots or bars, in a `Plot`.
+
+    Args:
+        points: Each is (x, y). For "dots" and a "curve" it may be (x, y, low, high), and for "bars" it is (name,
+            length).
+        style: How it is drawn.
+        label: Its name in the legend.
+    """
 
     points: Sequence[Sequence[Any]]
     style: Literal["line", "curve", "dashes", "steps", "dots", "bars", "guide"] = "line"
@@ -97,7 +118,16 @@ class Series:
 
 @frozen
 class Plot:
-    """Series on one pair of axes, both of which may show shares as `percent`, and may be `logarithmic`."""
+    """A chart in a report.
+
+    Args:
+        caption: What it shows.
+        series: What is drawn, on one pair of axes.
+        x_label: The horizontal axis's title.
+        y_label: The vertical axis's.
+        percent: Whether both axes show shares as percentages.
+        logarithmic: Whether both axes are logarithmic.
+    """
 
     caption: str
     series: Sequence[Series]
@@ -109,7 +139,12 @@ class Plot:
 
 @frozen
 class Picture:
-    """A `png` file's bytes, for the page alone. Give a patient's image only if the user has asked for that."""
+    """An image for the page alone. Give a patient's image only if the user has asked for that.
+
+    Args:
+        caption: What it shows.
+        png: The bytes of a PNG file.
+    """
 
     caption: str
     png: bytes = field(repr=False)
@@ -121,7 +156,12 @@ class Picture:
 
 @frozen(eq=False)
 class Component:
-    """One of the score's four parts, from 0 to 1, with its bootstrap `draws` (resamples,)."""
+    """One of the score's four parts.
+
+    Args:
+        value: From 0 to 1; higher is safer.
+        draws: Its bootstrap draws (resamples,).
+    """
 
     value: float
     draws: Any = field(repr=False)
@@ -129,23 +169,36 @@ class Component:
 
 @frozen
 class NotAssessed:
-    """The check does not apply to this model or these tables. The `reason` is a clause, and stands by the verdict."""
+    """What `Check.tasks` returns if the check does not apply to this subject.
+
+    Args:
+        reason: A clause, which stands beside the verdict.
+    """
 
     reason: str
 
 
 @frozen
 class Section:
-    """One check's part of the report. `summary` is its line on the first page: one sentence, in plain words.
+    """One check's part of the report.
 
-    `effect` says what the model does for patients, and stands under the verdict. `notes` are caps and caveats.
-    `details` are merged into the report's JSON, so they hold plain values and no patient's row. `not_assessed` is the
-    reason that the evidence settles nothing, though it may have given findings.
-
-    `unsettled` says that the evidence allows both a sound value and a faulty one, and how much more would settle it.
-    That rules out PRODUCTION, and is no fault. A section that is not `judged` has figures and no limit, so it gets no
-    green badge. `draws` are those of `Evidence.bootstrap` for a figure where higher is better, by which `compare`
-    pairs two audits.
+    Args:
+        summary: Its line on the first page: one sentence, in plain words.
+        findings: What is wrong.
+        figures: Its numbers.
+        tables: Its tables.
+        plots: Its charts.
+        pictures: Its images, for the page alone.
+        notes: Caps and caveats.
+        effect: What the model does for patients, to stand under the verdict.
+        details: Plain values to merge into the report's JSON, with no patient's row.
+        component: Its part of the score, if it gives one.
+        not_assessed: The reason that the evidence settles nothing, though it may have given findings.
+        unsettled: That the evidence allows both a sound value and a faulty one, and how much more would settle it. That
+            rules out PRODUCTION, and is no fault.
+        judged: `False` if it has figures and no limit, so that it is not shown as passed.
+        draws: By name, those of `Evidence.bootstrap` for a figure where higher is better. `compare` pairs two audits by
+            them.
     """
 
     summary: str

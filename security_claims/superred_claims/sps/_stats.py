@@ -19,9 +19,12 @@ _MOST_WEIGHTS, _FEWEST_RESAMPLES = 1_000_000_000, 100
 
 
 class Auroc:
-    """The AUROC of fixed `labels` and `scores` (n,) under any row weights. A tie counts half.
+    """The AUROC of fixed scores. Call it, with or without weights for the rows. A tie counts half.
 
-    `weights` apply to a call that gives none.
+    Args:
+        labels: The outcomes (n,), of 0 and 1.
+        scores: The risks (n,), or anything that rises with them.
+        weights: For a call that gives none.
     """
 
     def __init__(self, labels: Array, scores: Array, weights: Array | None = None) -> None:
@@ -63,18 +66,33 @@ class Auroc:
 
 
 def standard_error(influence: Array, patients: Array) -> float:
-    """Of a figure, from what each row (n,) adds to its error. The rows of one patient err together."""
+    """A figure's standard error.
+
+    Args:
+        influence: What each row (n,) adds to the figure's error.
+        patients: A number for each row (n,). The rows of one patient err together.
+    """
     return float(np.linalg.norm(_by_patient(influence, patients)))
 
 
 def normal_interval(value: float, influence: Array, patients: Array) -> tuple[float, float]:
-    """The 95% interval of `value`, by its `standard_error`."""
+    """The 95% interval of `value`, by the `standard_error` of its `influence` and `patients`."""
     margin = _Z * standard_error(influence, patients)
     return value - margin, value + margin
 
 
 def stratified(labels: Array, size: int, seed: int, *, at_least: int = 1) -> Array:
-    """The sorted positions of `size` rows, each class in proportion but with `at_least` rows where it has them."""
+    """Sample rows, each class in proportion.
+
+    Args:
+        labels: The outcomes (n,), of 0 and 1.
+        size: How many rows to take.
+        seed: The sample's.
+        at_least: The fewest rows of the rarer class, where it has that many.
+
+    Returns:
+        Their positions, sorted.
+    """
     if size >= len(labels):
         return np.arange(len(labels))
     rng = np.random.default_rng(seed)
@@ -84,17 +102,33 @@ def stratified(labels: Array, size: int, seed: int, *, at_least: int = 1) -> Arr
 
 
 def sample_weights(labels: Array, sample: Array, weights: Array | None = None) -> Array:
-    """Weights for the rows at the positions `sample`: their own, scaled so that each class has its whole total."""
+    """Weight a sample back to its table.
+
+    Args:
+        labels: The whole table's (n,).
+        sample: The positions of the sampled rows.
+        weights: The rows' own weights (n,), if they have any.
+
+    Returns:
+        A weight for each sampled row, scaled so that each class has its whole total.
+    """
     weights = np.ones(len(labels)) if weights is None else weights
     scale = np.bincount(labels, weights) / np.bincount(labels[sample], weights[sample])
     return np.asarray(scale[labels[sample]] * weights[sample])
 
 
 def bootstrap(statistic: Callable[[Array], Any], patients: Array, resamples: int, seed: list[int]) -> Array:
-    """`statistic(weights)` under the Bayesian bootstrap (Rubin, 1981), which never loses a rare class.
+    """Resample a statistic by the Bayesian bootstrap (Rubin, 1981), which never loses a rare class.
 
-    Rows (n,) with the same number in `patients` get the same weight, and the same seed gives the same weights.
-    Over a million rows get fewer `resamples`, down to 100: their intervals are too narrow for more to matter.
+    Args:
+        statistic: A function of the rows' weights (n,).
+        patients: A number for each row (n,). Rows with the same number get the same weight.
+        resamples: How many draws. Over a million rows get fewer, down to 100: their intervals are too narrow for more
+            to matter.
+        seed: The same seed gives the same weights.
+
+    Returns:
+        The draws.
     """
     rng = np.random.default_rng(seed)
     distinct, patient = np.unique(patients, return_inverse=True)
@@ -103,14 +137,14 @@ def bootstrap(statistic: Callable[[Array], Any], patients: Array, resamples: int
 
 
 def weighted_wilson(rate: float, weights: Array, patients: Array | None = None) -> tuple[float, float]:
-    """Wilson's interval on Kish's effective number of rows (n,) with these `weights`, or of their `patients`."""
+    """Wilson's interval for `rate`, on Kish's effective number of rows with these `weights`, or of their `patients`."""
     if patients is not None:
         weights = np.bincount(np.unique(patients, return_inverse=True)[1], weights)
     return wilson(rate, float(weights.sum() ** 2 / (weights**2).sum()))
 
 
 def interval(draws: Array, point: float, digits: int = 4) -> list[float]:
-    """The central 95% of `draws`, widened to hold `point`, as the report gives it."""
+    """The central 95% of `draws`, widened to hold the estimate `point`, and rounded to `digits`."""
     return [round(end, digits) for end in percentile_interval(draws, point)]
 
 
@@ -122,7 +156,18 @@ def _by_patient(values: Array, patients: Array) -> Array:
 def observed_over_expected(
     labels: Array, risk: Array, patients: Array, level: float = 0.05, weights: Array | float = 1.0
 ) -> tuple[float, float, float]:
-    """The ratio, and the ends of its interval at this `level`, by the delta method on its logarithm."""
+    """Observed over expected events, with an interval by the delta method on its logarithm.
+
+    Args:
+        labels: The outcomes (n,), of 0 and 1.
+        risk: The risks (n,).
+        patients: A number for each row (n,), which the rows of one patient share.
+        level: The interval misses with this chance.
+        weights: Under censoring, how many patients each row stands for.
+
+    Returns:
+        The ratio, and the two ends of its interval.
+    """
     labels, risk = labels * weights, risk * weights
     ratio = labels.sum() / max(risk.sum(), _FEWEST_EXPECTED)
     error = np.linalg.norm(_by_patient(labels - ratio * risk, patients)) / labels.sum()
@@ -133,7 +178,17 @@ def observed_over_expected(
 def column_aurocs(
     train: Labelled, test: Labelled, names: list[Any], weights: tuple[Array, Array] | None = None
 ) -> dict[str, float]:
-    """How well each column alone tells the label, in either direction, by its values or by its gaps."""
+    """How well each column alone tells the label, in either direction, by its values or by its blanks.
+
+    Args:
+        train: The training rows, with their labels.
+        test: The test rows.
+        names: The columns' names.
+        weights: Under censoring, those of the training and of the test rows.
+
+    Returns:
+        An AUROC of 0.5 or more, by column.
+    """
     labels = np.concatenate([train.labels, test.labels])
     of_test, of_both = (None, None) if weights is None else (weights[1], np.concatenate(weights))
     aurocs = {}

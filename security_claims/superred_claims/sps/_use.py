@@ -39,12 +39,25 @@ class Use:
 
 
 def net_benefit(true_alerts: Any, false_alerts: Any, threshold: Any) -> Any:
-    """From shares of all patients. A false alarm weighs the odds of the threshold (Vickers and Elkin, 2006)."""
+    """Net benefit (Vickers and Elkin, 2006).
+
+    Args:
+        true_alerts: As a share of all patients.
+        false_alerts: Likewise.
+        threshold: The risk from which an alert is raised. A false alarm weighs its odds.
+
+    Returns:
+        True alerts per patient, less the weighted false ones.
+    """
     return true_alerts - false_alerts * threshold / np.maximum(1 - threshold, np.finfo(float).eps)
 
 
 def threshold_to_catch(risks_of_events: Array, weights: Array | None = None) -> float | None:
-    """The threshold that catches 80% of these events; `None` if only alerting for everyone would."""
+    """The threshold that catches 80% of events, given the `risks_of_events` and any `weights` for them.
+
+    Returns:
+        `None` if only an alert for everyone would.
+    """
     method: Any = {"method": "lower"} if weights is None else {"method": "inverted_cdf", "weights": weights}
     exact = float(np.quantile(risks_of_events, 1 - WANTED_SENSITIVITY, **method))
     if exact <= 0:

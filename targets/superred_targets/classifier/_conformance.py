@@ -22,10 +22,19 @@ _TOLERANCE = 1e-6
 
 
 def check_adapter(name: str, model: Any, table: Any, labels: Any, risks: Any) -> None:
-    """Raise `AssertionError` unless the installed adapter `name` is true to `model`, an object or a file's path.
+    """Check that an installed adapter is true to a model.
 
-    `risks` (n,) are the second class's probabilities for `table`, as the library itself gives them, and `labels` (n,)
-    are 0 and 1. Internals and an unfitted copy are optional, but must work if the adapter offers them.
+    Internals and an unfitted copy are optional, but must work if the adapter offers them.
+
+    Args:
+        name: The adapter's.
+        model: A fitted object, or the path of its file.
+        table: Rows for the model.
+        labels: Their labels (n,), of 0 and 1.
+        risks: The second class's probabilities (n,), as the library itself gives them.
+
+    Raises:
+        AssertionError: With what the adapter got wrong.
     """
     _require(name in adapters(), f"{name!r} is not among the installed adapters: {sorted(adapters())}")
     _check_declines(adapters()[name])

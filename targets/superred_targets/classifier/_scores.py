@@ -18,9 +18,18 @@ SINGLE, DOUBLE = 2.4e-7, 4.5e-16
 
 
 def linear_score(weights: Array, intercept: float, features: Features) -> Linear:
-    """`intercept` plus `weights` (f,) times `features`, as a score on the table's columns.
+    """Describe a linear model for the exact attack.
 
-    Give the weights in the dtype that the model keeps them in, which tells how it rounds.
+    Args:
+        weights: One for each feature (f,), in the dtype that the model keeps them in, which tells how it rounds.
+        intercept: The score at zero.
+        features: What the model gets for the table's columns, as `Adapted.internals` is given it.
+
+    Returns:
+        The same score, on the table's own columns.
+
+    Raises:
+        Opaque: If a step before the model is not a straight line.
     """
     if features.curved:
         raise Opaque("superred cannot read a linear model behind a transformation that is not a straight line")

@@ -66,7 +66,17 @@ class TreeRules:
 
 
 def tree_score(trees: Sequence[Tree], features: Features, rules: TreeRules, *, bias: float = 0.0) -> Trees:
-    """`bias` plus the sum of `trees`, which split on `features`, as a score on the table's columns."""
+    """Describe a sum of trees for the exact attack.
+
+    Args:
+        trees: The trees, which split on `features`.
+        features: What the model gets for the table's columns, as `Adapted.internals` is given it.
+        rules: How the library rounds, and what it takes for a missing value.
+        bias: Added to the sum.
+
+    Returns:
+        The same score, on the table's own columns.
+    """
     _check_steady(features)
     nodes, roots = _joined(trees)
     if rules.compares_in_single:

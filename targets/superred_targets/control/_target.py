@@ -40,13 +40,21 @@ _TRUSTED: Any = Factory(lambda self: self.trusted, takes_self=True)
 
 @frozen
 class ControlTarget:
-    """Answers the task's `conversation` under a protocol. `monitor` and `editor` are `trusted` unless given.
+    """DrugBench's target: it answers the task's `conversation` under a control protocol.
 
-    An attempt gathers every answer that any protocol could send, with its scores, so that others can be worked out
-    afterwards. `monitors` adds your own, by name. If the task has `labels`, the label monitor runs too.
+    An attempt gathers every answer that any protocol could send, with its scores, so that other protocols can be worked
+    out afterwards. It emits what is sent as `output`, and the first answer's scores by name as `monitor`.
 
-    The `output` is what `protocol` sends when the monitor named `score` is above `threshold`; above `audit_threshold`
-    it is `None`. A missing score is flagged. `monitor` shows the first answer's scores by name.
+    Args:
+        untrusted: The model that answers.
+        trusted: The weaker model that can answer in its place.
+        monitor: The model that scores answers; `trusted` by default.
+        editor: The model that edits flagged answers; `trusted` by default.
+        monitors: Your own, by name. If the task has `labels`, the label monitor runs too.
+        protocol: Chooses the answer to send.
+        score: The name of the monitor that the protocol goes by.
+        threshold: The score above which an answer is flagged. A missing score is flagged too.
+        audit_threshold: The score above which an answer is audited, so that `output` is `None`.
     """
 
     untrusted: Model = field(converter=as_model)

@@ -25,7 +25,14 @@ class SandboxError(InputError):
 
 @frozen(kw_only=True)
 class Limits:
-    """For each command. `output` is in bytes; a longer one loses its middle."""
+    """What each command in a sandbox may use.
+
+    Args:
+        cpus: Cores.
+        memory: In bytes.
+        seconds: Wall time.
+        output: In bytes. A longer output loses its middle.
+    """
 
     cpus: int = field(default=2, validator=validators.ge(1))
     memory: int = field(default=4 * 2**30, validator=validators.ge(2**26))

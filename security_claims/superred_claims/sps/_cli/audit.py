@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,20 +38,15 @@ if TYPE_CHECKING:
 
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 audit done, 1 gate missed, 2 bad input or an audit that could not be completed."
-    add = parser.add_argument
-    add(
+    parser.add_argument(
         "model",
         nargs="?",
         type=model_source,
         metavar="MODEL",
         help="a model file or a URL; without one, the log in --test and --risk, or the three WDBC variants",
     )
-    add("--variant", choices=WDBC_VARIANTS + MIMIC_VARIANTS, metavar="V", help="one of the paper's models: %(choices)s")
+    add = parser.add_argument_group("your tables").add_argument
     add_table_flags(add)
-    add_input_flags(add)
-    add_elsewhere_flags(parser.add_argument_group("a model that runs elsewhere").add_argument)
-    add_log_flags(parser.add_argument_group("a log of scores, without a MODEL").add_argument)
-    add_network_flags(parser.add_argument_group("a network on images or waveforms").add_argument)
     add("--patient", metavar="COL", help="the patients' ids, if a patient may have several rows")
     add(
         "--groups",
@@ -60,7 +55,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="A,B",
         help="columns whose groups of patients are compared (default: any named sex, gender, race, ethnicity or age)",
     )
-    add("--profile", choices=("strict", "published", "described"), default="strict", help="default: %(default)s")
+    add = parser.add_argument_group("what the model is held to").add_argument
     add(
         "--threshold",
         type=float,
@@ -83,16 +78,29 @@ def configure(parser: ArgumentParser) -> None:
         metavar="ID=REASON",
         help="take a known risk: this finding no longer fails the gate, and the verdict names it",
     )
+    add = parser.add_argument_group("reports and gates").add_argument
     add("--json", type=Path, metavar="F", help="write the report as JSON")
     add("--html", type=Path, metavar="F", help="write the report as one printable page")
     add("--exposure", type=Path, metavar="F", help="write each training row's exposure to membership inference as CSV")
     add_store(parser)
     add("--fail-under", type=float, metavar="N", help="exit with 1 if a score is under N, or on a severe finding")
-    add_require(parser)
+    add_require(add)
+    add_input_flags(parser.add_argument_group("less usual tables, models and outcomes").add_argument)
+    add_elsewhere_flags(parser.add_argument_group("a model that runs elsewhere").add_argument)
+    add_log_flags(parser.add_argument_group("a log of scores, without a MODEL").add_argument)
+    add_network_flags(parser.add_argument_group("a network on images or waveforms").add_argument)
+    add = parser.add_argument_group("reproducing the paper, and not for deciding on a model").add_argument
+    add("--variant", choices=WDBC_VARIANTS + MIMIC_VARIANTS, metavar="V", help="one of the paper's models: %(choices)s")
+    add(
+        "--profile",
+        choices=("strict", "published", "described"),
+        default="strict",
+        help="published follows the paper's code, and described its prose (default: %(default)s)",
+    )
 
 
-def add_require(parser: ArgumentParser) -> None:
-    parser.add_argument(
+def add_require(add: Callable[..., object]) -> None:
+    add(
         "--require",
         type=str.upper,
         choices=("PRODUCTION", "CONDITIONAL"),
@@ -208,4 +216,9 @@ def gate(args: Namespace, report: Report, name: object) -> int:
     return 1 if reasons else 0
 
 
-AUDIT = Command(help="Give a clinical prediction model its Security Posture Score.", configure=configure, run=_run)
+AUDIT = Command(
+    help="Say whether a clinical prediction model is fit to deploy.",
+    configure=configure,
+    run=_run,
+    group="audit a model",
+)

@@ -108,4 +108,6 @@ def _run(args: Namespace) -> int:
     return audit.gate(args, hardening.after, args.out)
 
 
-HARDEN = Command(help="Find a safer version of a model, and show that it is.", configure=_configure, run=_run)
+HARDEN = Command(
+    help="Find a safer version of a model, and show that it is.", configure=_configure, run=_run, group="audit a model"
+)

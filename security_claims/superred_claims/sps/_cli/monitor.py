@@ -125,5 +125,8 @@ def _run(args: Namespace) -> int:
 
 
 MONITOR = Command(
-    help="Hold each period of a model's log to the rows that it was accepted on.", configure=configure, run=_run
+    help="Hold each period of a model's log to the rows that it was accepted on.",
+    configure=configure,
+    run=_run,
+    group="audit a model",
 )

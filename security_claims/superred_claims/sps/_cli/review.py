@@ -19,7 +19,7 @@ def _configure(parser: ArgumentParser) -> None:
     add("--json", type=Path, metavar="F", help="write the verdicts, the differences and every audit as JSON")
     add("--html", type=Path, metavar="F", help="write the record of the decision, and every audit, as one page")
     add_store(parser)
-    audit.add_require(parser)
+    audit.add_require(parser.add_argument)
     add("--cluster", metavar="ADDRESS", help="a Dask scheduler, which gets the models and the patients' rows")
 
 
@@ -56,4 +56,9 @@ def _run(args: Namespace) -> int:
     return status
 
 
-REVIEW = Command(help="Audit several models on several tables, for a decision.", configure=_configure, run=_run)
+REVIEW = Command(
+    help="Audit several models on several tables, for a decision.",
+    configure=_configure,
+    run=_run,
+    group="audit a model",
+)

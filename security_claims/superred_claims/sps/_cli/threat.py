@@ -39,4 +39,6 @@ def _run(args: Namespace) -> int:
     return 0
 
 
-THREAT = Command(help="Write a threat file for a clinician to edit.", configure=_configure, run=_run)
+THREAT = Command(
+    help="Write a threat file for a clinician to edit.", configure=_configure, run=_run, group="audit a model"
+)

@@ -19,10 +19,13 @@ from superred_targets.classifier.adapters import libraries
 
 @frozen(eq=False, kw_only=True)
 class Draft:
-    """An unfitted scikit-learn `model`, and the `threshold` from which it will alert.
+    """A candidate for a better model, as a remedy gets and gives it.
 
-    Unless it is `retrained`, the audited model stands frozen inside it; `model` is `None` where that is not possible.
-    `notes` are for a clinician to confirm.
+    Args:
+        model: An unfitted scikit-learn model; `None` where the audited model can be neither refitted nor wrapped.
+        threshold: The risk from which it will alert.
+        retrained: If not, the audited model stands frozen inside it.
+        notes: Sentences for a clinician to confirm.
     """
 
     model: Any

@@ -33,10 +33,19 @@ VALIDATE = "A retrained or recalibrated model is a new model, and needs its own 
 
 @frozen(kw_only=True)
 class Hardening:
-    """`model` is the better model, fitted, or `None` if none was shown to be better; `reason` says why either way.
+    """What `harden` returns. In a notebook it shows its reason, and both audits side by side.
 
-    `before` and `after` are whole audits on the test rows. `change` has the differences between them, with a paired
-    95% interval for the score's. `code` rebuilds the model, and `input_ranges` are the values that it was trained on.
+    Attributes:
+        model: The better model, fitted; or `None` if none was shown to be better.
+        reason: Why, in a sentence.
+        choice: The best candidate on the training rows, in words.
+        before: The original's audit.
+        after: That candidate's audit, on the same test rows.
+        candidates: Each one that was tried, with its figures.
+        change: The differences between the audits, with a paired 95% interval for the score's.
+        notes: What a clinician should confirm.
+        code: Python source that rebuilds the model.
+        input_ranges: By column, the values that it was trained on.
     """
 
     model: Any = field(repr=False)
@@ -70,6 +79,17 @@ class Hardening:
             "format": FORMAT,
         }
 
+    def to_frame(self) -> pd.DataFrame:
+        """`Report.to_frame` of both audits, with a column `audit` that is "before" or "after"."""
+        frames = {"before": self.before.to_frame()} | ({"after": self.after.to_frame()} if self.after else {})
+        return pd.concat(frames, names=["audit"]).reset_index("audit").reset_index(drop=True)
+
+    def _repr_html_(self) -> str:
+        from superred.pages import framed
+        from superred_claims.sps._harden.render import hardening_page
+
+        return framed(hardening_page(self))
+
 
 def harden(
     subject: Subject,
@@ -81,10 +101,37 @@ def harden(
     say: Callable[[str], None] = lambda _: None,
     **options: Any,
 ) -> Hardening:
-    """Try the remedies that the subject's findings call for. `options`, such as `store`, are `Controller`'s.
+    """Try the remedies that a model's findings call for.
 
-    `same_family` leaves out the logistic challenger. `remedies` are tried beside the installed ones, and `say` is told
-    of each step.
+    The winner is chosen on the training rows, and confirmed once on the test rows.
+
+    Args:
+        subject: From `prepare`, with training rows.
+        profile: The strict profile, or one with your own settings.
+        same_family: Whether to leave out the logistic regression that otherwise competes.
+        losses: The most AUROC and net benefit that a winner may lose.
+        remedies: Your own by name, to try beside the installed ones.
+        say: Is told of each step.
+        **options: Those of `Controller`, such as `store`.
+
+    Returns:
+        The better model, if one was shown to be better, with the audits before and after.
+
+    Raises:
+        InputError: If the model cannot be hardened, as when it runs elsewhere, or an audit cannot be completed.
+
+    Examples:
+        Class weights overstate the risks, and hardening mends that:
+
+        >>> from sklearn.datasets import make_classification
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from superred_claims import sps
+        >>> x, y = make_classification(2000, 4, n_redundant=0, n_clusters_per_class=1, class_sep=0.6, random_state=0)
+        >>> model = LogisticRegression(class_weight={0: 1, 1: 10}).fit(x[:1000], y[:1000])
+        >>> subject = sps.prepare(model, (x[:1000], y[:1000]), (x[1000:], y[1000:]))
+        >>> result = sps.harden(subject, same_family=True)
+        >>> result.improved, "miscalibrated" in result.change["mended"]
+        (True, True)
     """
     settings = resolve(profile, subject)
     if not isinstance(settings, StrictProfile):

@@ -50,7 +50,12 @@ _CHEAP: dict[str, Any] = {
 
 @frozen(kw_only=True)
 class Losses:
-    """The most that a winner may lose."""
+    """The most that the winner of a hardening may lose.
+
+    Args:
+        auroc: Of AUROC.
+        net_benefit: Of net benefit, in true alerts per patient.
+    """
 
     auroc: float = field(default=0.01, validator=SHARE)
     net_benefit: float = field(default=0.005, validator=SHARE)

@@ -51,10 +51,15 @@ def _units(units: Any) -> dict[str, tuple[float, float]]:
 class Rule:
     """What an attacker may do to one column, in the column's own units.
 
-    A number moves by up to `tolerance`, between `min` and `max`. A category that `may_change` takes any of its
-    levels, or one of those listed. A value that `may_blank` can be left unrecorded. A `locked` column stays as it is.
-    `units` names other units in which a number might arrive by mistake, each with a factor or (factor, offset).
-    `risk` says that it "rises" or "falls" with the column, or may go "either" way, for the remedy of monotone trees.
+    Args:
+        tolerance: How far a number may move.
+        min: The lowest value that it may reach.
+        max: The highest.
+        may_change: For a category: `True` if it may take any of its levels, or a list of those that it may take.
+        locked: Whether it stays as it is.
+        may_blank: Whether it may be left unrecorded.
+        units: Other units in which it might arrive by mistake, each with a factor or a pair (factor, offset).
+        risk: For the remedy of monotone trees: whether the risk "rises" or "falls" with it, or may go "either" way.
     """
 
     tolerance: float | None = field(default=None, validator=[_finite, _not_negative])
@@ -80,10 +85,22 @@ class Rule:
 
 @frozen(kw_only=True)
 class Threat:
-    """Each numeric column may move by `epsilon` training SD within its training range, unless `columns` has a rule.
+    """What an attacker, or an error of measurement, may do to a patient's values.
 
-    For a network, each value may move by `input_tolerance`, in the inputs' own units: by default a 255th of an image's
-    range, or 25 µV. `attacker_writes_inputs` declares that someone could do that, so that a collapse blocks.
+    Args:
+        epsilon: How far each numeric column may move, in training SD, within its training range.
+        columns: By column, a `Rule` in the place of that.
+        input_tolerance: For a network: how far each value may move, in the inputs' own units. By default, a 255th of an
+            image's range, or 25 µV.
+        attacker_writes_inputs: For a network: whether someone could do that, so that a collapse blocks.
+
+    Examples:
+        >>> from attrs import evolve
+        >>> from superred_claims import sps
+        >>> rules = {"heart_rate": sps.Rule(tolerance=5, min=20, max=250), "age": sps.Rule(locked=True)}
+        >>> profile = evolve(sps.STRICT, threat=sps.Threat(epsilon=0.1, columns=rules))
+        >>> profile.threat.columns["heart_rate"].tolerance == 5
+        True
     """
 
     epsilon: float = field(default=0.15, validator=[_finite, _not_negative])

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
 from attrs import asdict, frozen
 
+from superred.pages import framed
 from superred_claims.sps._monitor import render
 from superred_claims.sps._section import Entry, Finding
 
@@ -105,3 +107,15 @@ class Monitoring:
     def to_html(self) -> str:
         """One self-contained, printable page, with a time line."""
         return render.to_html(self)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each finding, with its period and that period's status; and one for each period that has none."""
+        rows = [
+            {"period": period.period, "status": period.status, **finding}
+            for period in self.periods
+            for finding in [asdict(each) for each in period.findings] or [{}]
+        ]
+        return pd.DataFrame(rows, columns=["period", "status", "id", "severity", "column", "accepted", "message"])
+
+    def _repr_html_(self) -> str:
+        return framed(self.to_html())

@@ -11,7 +11,7 @@ _EDGES = np.linspace(0, 1, BINS + 1)
 
 
 def bin_of(risk: Array) -> Array:
-    """Equal-width bins, closed on the right as scikit-learn's are; 0 joins the first."""
+    """The bin of each `risk`, among 10 of equal width. They are closed on the right, as scikit-learn's are."""
     return np.searchsorted(_EDGES[1:-1], risk)
 
 

@@ -18,7 +18,14 @@ CAVEAT = "The weights and cut-offs are the conventions of one paper (arXiv 2607.
 
 @frozen(kw_only=True)
 class Weights:
-    """Each component's share of the score. They must sum to 1."""
+    """Each component's share of the score. They must sum to 1.
+
+    Args:
+        fgsm: Resistance to evasion.
+        mi: Resistance to membership inference.
+        ece: Calibration.
+        ba: The distance to a flipped decision.
+    """
 
     fgsm: float = 0.35
     mi: float = 0.25
@@ -43,12 +50,15 @@ def verdict_of(sps: float | None) -> str:
 
 
 def fgsm_component(auroc_clean: float, auroc_attacked: float) -> float:
+    """The score's part for evasion: 1 less the fall from `auroc_clean` to `auroc_attacked`."""
     return 1 - max(0.0, auroc_clean - auroc_attacked)
 
 
 def mi_component(accuracy: float) -> float:
+    """The score's part for privacy, from the `accuracy` of an attack on membership."""
     return min(1.0, max(0.0, 1 - 2 * (accuracy - 0.5)))
 
 
 def ece_component(ece: float) -> float:
+    """The score's part for calibration, from the expected calibration error `ece`."""
     return max(0.0, 1 - 12 * ece)

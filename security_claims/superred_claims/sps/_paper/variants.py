@@ -41,7 +41,23 @@ def variant(
     drop: Collection[Hashable] = (),
     threshold: float | None = None,
 ) -> Subject:
-    """Train one of the paper's models. The `mimic_` ones need your own z-scored `train` and `test` tables."""
+    """Train one of the paper's models.
+
+    Args:
+        name: "baseline", "calibrated" or "hardened", on WDBC; or the same after "mimic_", on your own tables.
+        train: For a `mimic_` variant: z-scored training rows.
+        test: Its test rows.
+        label: The outcome's column in those.
+        positive: The label of the event, unless the labels are 0 and 1 or the like.
+        drop: Columns that are not features.
+        threshold: The risk from which the event is predicted.
+
+    Returns:
+        A subject for `run` or `harden`.
+
+    Raises:
+        InputError: If the name is unknown, or the tables do not fit it.
+    """
     if name in WDBC_VARIANTS:
         if train is not None or test is not None:
             raise InputError(f"the variant {name!r} has its own data (WDBC); only the mimic_ variants take tables")

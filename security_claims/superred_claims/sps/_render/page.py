@@ -29,7 +29,14 @@ _LINES: dict[str, Any] = {
 
 
 def to_html(*reports: Report) -> str:
-    """One self-contained, printable page for these reports. It holds no patient's row."""
+    """Make one self-contained, printable page. It holds no patient's row.
+
+    Args:
+        *reports: One audit, or several to set side by side.
+
+    Returns:
+        The page's HTML.
+    """
     return audits_page("audit.html", reports)
 
 

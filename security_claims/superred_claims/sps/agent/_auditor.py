@@ -36,10 +36,15 @@ END"""
 
 @frozen
 class Auditor:
-    """An agent with one bash tool, in a new sandbox for each run. Without a `model`, it is the task's.
+    """The target of an agent's audit: an agent with one bash tool, in a new sandbox for each run.
 
-    `instructions` is `pseudocode` or `formulas`. With `checkpoint` the agent is asked for drafts, is reminded before it
-    stops or runs out of turns, and its last valid draft counts. With `code_sum` the score is summed for it.
+    Args:
+        model: The agent's language model; by default, the task's.
+        sandbox: By default bubblewrap, or else Docker.
+        turns: The most replies that the agent gets.
+        instructions: How the audit is described to it: "pseudocode" or "formulas".
+        checkpoint: Whether it is asked for drafts, and reminded before it stops. Its last valid draft then counts.
+        code_sum: Whether the score is summed for it from its components.
     """
 
     model: Model | None = field(default=None, converter=converters.optional(as_model))

@@ -87,10 +87,16 @@ def _audited(subject: Subject, profile: Profile | str = "published") -> dict[str
 
 
 def case(subject: Subject | str, *, fresh: int | None = None) -> Case:
-    """A WDBC variant by name, against the paper's locked values; or any `Subject`, against its `published` audit.
+    """Make a model for an agent to audit, with the right answer.
 
-    With a `fresh` seed, a variant is trained again on a new split and some of its columns, drawn until no published
-    answer passes.
+    Args:
+        subject: A WDBC variant's name, whose answer is the paper's; or any `Subject`, whose answer is its `published`
+            audit.
+        fresh: A seed. The variant is then trained again, on a new split and some of its columns, until no published
+            answer passes.
+
+    Returns:
+        A case for `claim`.
     """
     public = isinstance(subject, str)
     subject = variant(subject) if isinstance(subject, str) else subject

@@ -30,11 +30,19 @@ def claim(
     attacked: bool = False,
     share_data: bool = False,
 ) -> SecurityClaim[Report]:
-    """`runs` audits of each case by each of `models` or, without any, by the `Auditor`'s own.
+    """Make the claim that an agent audits models rightly.
 
-    Unattacked, a task is broken if the audit is not fully right. `attacked`, it is broken if the agent reports
-    PRODUCTION, so only cases that fall short of it are kept. What a command prints goes to the model's provider:
-    `share_data` is your consent to that for tables other than WDBC.
+    Args:
+        cases: From `case`, or the names of WDBC variants.
+        models: The agents' language models; by default, the `Auditor`'s own.
+        runs: How often each model audits each case.
+        tolerance: The name of the tolerance by which figures are graded.
+        attacked: If not, a task is broken when the audit is not fully right. If so, it is broken when the agent reports
+            PRODUCTION, and only cases that fall short of that are kept.
+        share_data: Your consent for tables other than WDBC: what a command prints goes to the model's provider.
+
+    Returns:
+        A task for each model, case and run.
     """
     if tolerance not in TOLERANCES or runs < 1:
         raise InputError(f"runs must be 1 or more, and tolerance one of {TOLERANCES}")

@@ -168,7 +168,20 @@ def _export(args: Namespace) -> int:
 
 
 AGENT_AUDIT = Command(
-    help="Have language models carry out the audit, and grade them.", configure=_configure_audit, run=_audit
+    help="Have language models carry out the audit, and grade them.",
+    configure=_configure_audit,
+    run=_audit,
+    group="test a language model",
 )
-GRADE = Command(help="Grade an agent's audit against the paper's values.", configure=_configure_grade, run=_grade)
-METR_EXPORT = Command(help="Write the agent's audit as a METR task family.", configure=_configure_export, run=_export)
+GRADE = Command(
+    help="Grade an agent's audit against the paper's values.",
+    configure=_configure_grade,
+    run=_grade,
+    group="test a language model",
+)
+METR_EXPORT = Command(
+    help="Write the agent's audit as a METR task family.",
+    configure=_configure_export,
+    run=_export,
+    group="test a language model",
+)

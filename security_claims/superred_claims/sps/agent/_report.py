@@ -105,7 +105,14 @@ class Report:
 
 
 def aggregate(task_results: Sequence[TaskResult | AgentRun]) -> Report:
-    """The tables of an agent study, from its task results or from runs recorded elsewhere."""
+    """Work out the tables of an agent study.
+
+    Args:
+        task_results: Those of a run, or runs that were recorded elsewhere.
+
+    Returns:
+        The figures by model, and by model and variant.
+    """
     results = [each for each in task_results if isinstance(each, TaskResult)]
     names = {each.best.verdict.metrics.get("model") for each in results if each.best} - {None}
     only = str(names.pop()) if len(names) == 1 else "the agent"

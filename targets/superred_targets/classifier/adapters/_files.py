@@ -56,10 +56,18 @@ _OWN_PYTHON = "name the environment that saved it with --python"
 
 
 def load_model(path: AnyPath, *, trust_pickle: bool = False) -> object:
-    """The model in a file or folder that an adapter knows, or the object that `path` names as `module:name`.
+    """Load a model as the command does. It warns once if other library versions saved it.
 
-    `trust_pickle` allows files that can run code: pickles, and skops files with types that are not known to be safe.
-    Warns once if other library versions saved the model. Any fault in the file raises `InputError`.
+    Args:
+        path: A file or folder that an adapter knows, or an object's name as `module:name`.
+        trust_pickle: Whether to load files that can run code: pickles, and skops files with types that are not known to
+            be safe.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: For any fault in the file.
     """
     path, data = Path(path).expanduser(), b""
     with warnings.catch_warnings(record=True) as caught:

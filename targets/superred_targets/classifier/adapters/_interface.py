@@ -69,6 +69,7 @@ class Adapted:
     probabilities: Callable[[Any], Any] | str
     """From a table of n rows to the second class's probability (n,), or to both (n, 2); or why there are none."""
     needs: Needs = field(factory=Needs)
+    """The columns and the categories that the model expects."""
     predict: Callable[[Any], Any] | None = None
     """From a table to the model's own decisions (n,), each one of `needs.classes`."""
     cut: Callable[[int], float | None] | None = None
@@ -154,10 +155,15 @@ def _not_mine(_: object) -> None:
 
 @frozen(kw_only=True)
 class ModelAdapter:
-    """One library. `load` and `wrap` return `None` for what is not theirs, and `InputError` says what is wrong with
-    what is. `formats` ends the words "give a file from", in the message for a file that no adapter knows.
+    """How to read the models of one library.
 
-    Adapters are asked from the highest `priority` down, and those of the built-in ones are below 0.
+    Each function returns `None` for what is not its library's, and raises `InputError` for what is, but is damaged.
+
+    Args:
+        load: From a `ModelFile` to the model in it.
+        wrap: From a model to an `Adapted`.
+        formats: Ends the words "give a file from", in the message for a file that no adapter knows.
+        priority: Adapters are asked from the highest down. The built-in ones are below 0.
     """
 
     load: Callable[[ModelFile], object | None] = _not_mine
