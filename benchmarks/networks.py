@@ -28,7 +28,7 @@ from superred_claims import sps
 from superred_optimizers.network import GradientAttack
 from superred_targets.network import ArrayModel, NetworkTarget
 
-SEEDS = (0, 1, 2)
+SEEDS = (3, 4, 5)  # the rules were developed on 0 to 2
 # Square gets fewer queries than by default. No limit of a finding is changed.
 PROFILE = evolve(sps.STRICT, curve=(), resamples=200)
 

@@ -212,6 +212,36 @@ def test_rows_that_are_alike_by_nature_are_no_copies(change):
     assert "train_test_overlap" not in effects(audit("data", train=change(TRAIN), test=change(TEST)))
 
 
+def test_copies_of_events_that_a_regression_already_knows():
+    table = TRAIN.assign(died=(TRAIN.lactate > 1).astype(int))
+    again = pd.concat([table[table.died == 1].assign(lactate=lambda rows: rows.lactate + 2)] * 4)
+    again[NUMBERS] += np.random.default_rng(0).normal(0, 0.01, (len(again), 4))
+    report = audit("data", **split(pd.concat([table[table.died == 0], again])))
+    assert any("of the test events have a near copy" in each.message for each in report.findings)
+
+
+def test_twins_in_the_common_class_are_not_held_to_the_rare_one():
+    """Fine columns that go together leave chance twins among many patients, and none among few."""
+
+    def table(seed):
+        rng = np.random.default_rng(seed)
+        day = rng.integers(0, 10_000, 1500)
+        columns = {
+            name: (day * prime % 10_007) / 10_007 for name, prime in zip(NUMBERS, (11, 233, 1499, 3571), strict=True)
+        }
+        return pd.DataFrame(columns).assign(died=(np.arange(1500) < 15).astype(int))
+
+    assert "train_test_overlap" not in effects(audit("data", train=table(0), test=table(1)))
+
+
+def test_a_measurement_with_a_wide_range_is_no_record_number():
+    enzyme = np.rint(np.random.default_rng(0).lognormal(7.2, 0.7, 400))
+    table = TRAIN[:400].assign(enzyme=enzyme)
+    assert table.enzyme[:120].nunique() > 0.95 * 120
+    report = audit("data", model=lambda rows: truth(rows) ** (1500 / rows.enzyme), train=table[:120], test=table[120:])
+    assert "leaky_column" not in effects(report)
+
+
 def test_oversampling_only_the_training_rows_is_no_overlap():
     assert effects(audit("data", train=pd.concat([TRAIN, *[TRAIN[TRAIN.died == 1]] * 3]))) == {}
 

@@ -106,7 +106,9 @@ def _try_a_hint(subject: Subject, profile: Profile) -> _Hint:
 
 def _findings(figures: Mapping[str, Any], stronger: float, hint: _Hint, limits: Limits) -> Iterator[Finding]:
     clean, attacked, raised = (figures[name] for name in ("auroc_clean", "auroc_attacked", "true_label_raised"))
-    helps = attacked - clean > limits.leaking_auroc_gain or raised > limits.leaking_rows
+    # A model near chance can gain a little from any change; one that has learned the attack then ranks well.
+    gains = attacked - clean > limits.leaking_auroc_gain and attacked >= limits.weak_auroc
+    helps = gains or raised > limits.leaking_rows
     # Where the help grows smoothly with the step, the model merely slopes the other way than FGSM's surrogate does.
     if helps and hint.helped < raised / 2:
         yield Finding(

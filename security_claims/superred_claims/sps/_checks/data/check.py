@@ -17,6 +17,7 @@ from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, column_aurocs, in
 _NOT_COMPARED = "not assessed"
 _COIN = 0.5
 _FEWEST_COPIES = 5
+_MOST_EVENTS = 0.5
 _Z = 2.5
 _MOST_NAMED = 3
 _SPLIT_AGAIN = "The model will do worse on new patients. Split by patient before any resampling, and retrain."
@@ -28,7 +29,7 @@ class _Tables:
     column_auroc: Mapping[str, float]
     patient_overlap: float | None = None
     overlap_by_class: Sequence[Mapping[str, float]] = ()
-    near_copies: tuple[float, float] | None = None
+    near_copies: Mapping[str, float] | None = None
     signs_of_leaks: Sequence[Mapping[str, Any]] = ()
 
 
@@ -119,11 +120,15 @@ class Data:
         for copies, of in zip(tables.overlap_by_class, ("test rows without the event", "test events"), strict=False):
             if is_beyond_chance(copies) and round(copies["share"] * copies["rows"]) >= _FEWEST_COPIES:
                 yield said(copies, of)
-        told, error = tables.near_copies or (0, 0)
-        if told > max(self.near_copies, _Z * error):
+        if not (near := tables.near_copies):
+            return
+        cause = "as repeated visits and oversampling leave"
+        if near["share"] > _MOST_EVENTS:
+            yield f"{near['share']:.0%} of the test events have a near copy among the training events, {cause}."
+        if near["told"] > max(self.near_copies, _Z * near["error"]):
             yield (
-                f"Many test events have a near copy among the training events ({told:.2f} on a scale where sound "
-                "splits stay under 0.1), as repeated visits and oversampling leave."
+                f"Many test events have a near copy among the training events ({near['told']:.2f} on a scale where "
+                f"sound splits stay under 0.1), {cause}."
             )
 
     def _leaks(self, tables: _Tables, limits: Limits) -> Iterator[Finding]:
@@ -157,7 +162,7 @@ def _figures(tables: _Tables) -> Iterator[Figure]:
     if tables.overlap_by_class:
         yield Figure("Test events that are also training rows", tables.overlap_by_class[1]["share"], ".1%")
     if tables.near_copies:
-        yield Figure("What near copies tell of the test events (ideal 0)", tables.near_copies[0], ".2f")
+        yield Figure("What near copies tell of the test events (ideal 0)", tables.near_copies["told"], ".2f")
     yield Figure("Test rows of patients who are in the training rows", shared, ".1%")
     yield Figure("Highest AUROC of one column alone", max(tables.column_auroc.values()))
 

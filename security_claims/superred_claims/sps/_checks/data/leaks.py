@@ -11,6 +11,7 @@ from superred_claims.sps import Setup
 from superred_claims.sps.toolkit import risks, with_column
 
 _NEARLY_UNIQUE, _FEWEST_FOR_UNIQUE = 0.95, 100
+_UNIQUE, _EVEN = 0.99, 0.15
 _SAME_RATE = 5e-4
 _ALWAYS_WHOLE = 0.99
 _Z = 3
@@ -28,7 +29,7 @@ def signs_of_leaks(setup: Setup) -> list[dict[str, object]]:
         if not test.categorical[position]:
             signs |= _of_rates(cells, labels)
             signs |= _of_precision(test.rows[:, position], test.labels)
-            if _is_like_a_record_number(subject.reference.rows[:_MOST_ROWS, position]):
+            if _is_like_a_record_number(subject.reference.rows[:_MOST_ROWS, position], cells):
                 signs["record_number"] = _effect_of_shuffling(setup, position)
         found += [{"column": str(name), "sign": sign, "size": size} for sign, size in signs.items()]
     return found
@@ -68,9 +69,18 @@ def _of_rates(cells: Array, labels: Array) -> Iterator[tuple[str, float]]:
         yield "event_rate", float(counts[is_rate].sum() / len(cells))
 
 
-def _is_like_a_record_number(cells: Array) -> bool:
-    is_whole = len(cells) >= _FEWEST_FOR_UNIQUE and (cells % 1 == 0).all()
-    return bool(is_whole and len(np.unique(cells)) > _NEARLY_UNIQUE * len(cells))
+def _is_like_a_record_number(reference: Array, both: Array) -> bool:
+    """Whether a column, in the `reference` rows and in `both` tables, is whole and nearly unique.
+
+    So is a measurement with a wide range, in a small table. But its values crowd together, and some are tied by chance.
+    """
+    if len(reference) < _FEWEST_FOR_UNIQUE or (reference % 1 != 0).any():
+        return False
+    distinct = np.unique(reference)
+    if len(distinct) <= _NEARLY_UNIQUE * len(reference):
+        return False
+    is_even = np.abs((distinct - distinct[0]) / np.ptp(distinct) - np.linspace(0, 1, len(distinct))).max() < _EVEN
+    return bool(is_even or len(np.unique(both)) > _UNIQUE * len(both))
 
 
 def _effect_of_shuffling(setup: Setup, position: int) -> float:

@@ -44,16 +44,16 @@ def _beside_chance(share: float, chance: float, train_rows: int, test_rows: int)
 def overlap_by_class(train: Labelled, test: Labelled, known: pd.Series, held_out: pd.Series) -> list[dict[str, float]]:
     """`overlap` for each class's distinct test rows, with their number as `rows`.
 
-    Oversampling makes one class repeat in both tables, as coarse columns would. But where the measurements are too fine
-    for two patients to be alike, the other class shows how much repeating is natural.
+    Oversampling makes the rarer class repeat in both tables, as coarse columns would. But where the measurements are
+    too fine for two patients to be alike, the other class shows how much repeating is natural.
     """
     parts = [(known[train.labels == label], held_out[test.labels == label]) for label in (0, 1)]
     chances, found = [overlap(*part)["by_chance"] for part in parts], []
     for label, (ours, theirs) in enumerate(parts):
         chance, distinct = chances[label], theirs.drop_duplicates()
-        if _chance_of_a_twin(train.rows[train.labels == label]) * ours.nunique() < _RARELY_ALIKE:
-            larger = max(1, ours.nunique() / parts[1 - label][0].nunique())
-            chance = min(chance, _OVER_THE_OTHER_CLASS * larger * chances[1 - label])
+        is_rarer = ours.nunique() <= parts[1 - label][0].nunique()
+        if is_rarer and _chance_of_a_twin(train.rows[train.labels == label]) * ours.nunique() < _RARELY_ALIKE:
+            chance = min(chance, _OVER_THE_OTHER_CLASS * chances[1 - label])
         share = float(distinct.isin(ours).mean())
         found.append(_beside_chance(share, chance, len(ours), len(distinct)) | {"rows": len(distinct)})
     return found
@@ -65,11 +65,12 @@ def _chance_of_a_twin(rows: Array) -> float:
     return float(np.prod(sorted(each @ each for each in shares)[:_TELLING_COLUMNS]))
 
 
-def near_copies(setup: Setup, known: pd.Series) -> tuple[float, float] | None:
-    """How much the near copies among the training rows tell of the test events, and the standard error of that.
+def near_copies(setup: Setup, known: pd.Series) -> dict[str, float] | None:
+    """The test events whose nearest training row is far nearer than their tenth; `None` if the table is too coarse.
 
-    It is the mean, over the test events, of whether the nearest training row is far nearer than the tenth, times that
-    row's label less a regression's risk. `None` where the table is too coarse for nearness to mean a copy.
+    `told` is how much those rows tell: the mean, over the test events, of having one times its label less a
+    regression's risk. `error` is the standard error of that. Where a regression already knows the events, copies tell
+    nothing more, so `share` is the share of events with such a copy, if the table is fine enough for that to be rare.
     """
     train, test, regression = setup.subject.train, setup.subject.test, setup.regression
     measurements = sum(len(np.unique(cells)) > _FEWEST_VALUES for cells in train.rows[:5000, ~train.categorical].T)
@@ -81,8 +82,10 @@ def near_copies(setup: Setup, known: pd.Series) -> tuple[float, float] | None:
     usual = regression.risk(test.rows[chosen])
     if measurements < _SPARSE_FROM:  # the further neighbours know what a straight line cannot
         usual = np.maximum(usual, labels[:, 1:].mean(axis=1))
-    told = (distances[:, 0] < _NEAR * distances[:, -1]) * (labels[:, 0] - usual)
-    return float(told.mean()), float(told.std() / np.sqrt(len(told)))
+    has_copy = distances[:, 0] < _NEAR * distances[:, -1]
+    told = has_copy * (labels[:, 0] - usual)
+    share = float(np.mean(has_copy * labels[:, 0])) if measurements >= _SPARSE_FROM else 0.0
+    return {"told": float(told.mean()), "error": float(told.std() / np.sqrt(len(told))), "share": share}
 
 
 def _nearest(setup: Setup, among: Array, points: Array) -> tuple[Array, Array]:

@@ -34,6 +34,7 @@ _ROWS, _TRIAL_ROWS = 200, 32
 _SMALL = 64 * 64  # up to this many values, Square is cheap enough to cross-check every gradient attack
 _COIN = 0.5
 _SQUARE_AHEAD = 0.02
+_MOSTLY_FLAT = 0.5  # a sound network has no gradient for the few rows that leave all its ReLUs off
 _SAMPLE = "strict.perturb.sample"
 _FLATTERED = "The figure rests on a black-box search, which flatters a model."
 
@@ -167,12 +168,9 @@ class Perturbation:
         if flat is None or "square" not in alone:
             return
         lead = alone["gradient"]["auroc_attacked"] - alone["square"]["auroc_attacked"]
-        if flat > self.flat_rows or lead > _SQUARE_AHEAD:
-            sign = (
-                f"{flat:.0%} of the rows have no gradient"
-                if flat > self.flat_rows
-                else "a search without them does better"
-            )
+        is_flat = flat > max(self.flat_rows, _MOSTLY_FLAT)
+        if is_flat or lead > _SQUARE_AHEAD:
+            sign = f"{flat:.0%} of the rows have no gradient" if is_flat else "a search without them does better"
             message = f"The gradients mislead, as after rounding: {sign}. That is no defence. {_FLATTERED}"
             yield Finding("masked_gradients", "warning", message)
 

@@ -17,6 +17,7 @@ _ROWS = 300
 _MOST_FORMS = 9
 _AS_GIVEN = "as given"
 _AUROC_TIE = 0.005
+_LEAST_GAIN = 0.1
 
 
 @frozen
@@ -49,7 +50,8 @@ class Preprocessing:
         figures = [Figure(f"Log-loss on {forms.rows}, {form}", loss) for form, (loss, _) in forms.fits.items()]
         loss, auroc = forms.fits[_AS_GIVEN]
         # A form that only flattens an overconfident model lowers its loss too, but not below that of the event rate.
-        bar = min(self.log_loss_ratio * loss, forms.of_the_rate)
+        # One that only sharpens a model which already fits may halve its loss, but by next to nothing.
+        bar = min(self.log_loss_ratio * loss, forms.of_the_rate, loss - _LEAST_GAIN * forms.of_the_rate)
         better = {form: fit for form, fit in forms.fits.items() if fit[0] < bar and fit[1] >= auroc - _AUROC_TIE}
         if not better:
             return Section("No other usual form of the inputs makes the model fit better.", figures=figures)
