@@ -122,7 +122,7 @@ class Cells:
         return categories(self.columns[name], (), self._missing_among_words(name) if is_in_doubt else MISSING)
 
     def _missing_among_words(self, name: str) -> Sequence[str]:
-        """A word is a level, unless the file writes its gaps so, as R does with NA. `None` always is one."""
+        """A word is a level, unless the file writes its blanks so, as R does with NA. `None` always is one."""
         gaps = GAP_WORDS if fold(name) == self.label else self._gaps_among_numbers
         return [each for each in MISSING if each not in GAP_WORDS or (each in gaps and each != "None")]
 
@@ -188,10 +188,10 @@ def remark_on(cells: pa.Array, read: pd.Series) -> str | None:
     lost = set(pc.utf8_trim_whitespace(gaps).drop_null().unique().to_pylist())
     if kept := sorted(_found_in(cells, GAP_WORDS) - lost):
         flags = " ".join(f"--missing {word}" for word in kept)
-        return f"{_either(kept)} was read as a level. If it was a gap in training, as pandas makes it, give {flags}"
+        return f"{_either(kept)} was read as a level. If it was a blank in training, as pandas makes it, give {flags}"
     # Among numbers, the usual markers can mean nothing else.
     if doubted := sorted(word for word in lost if word not in MISSING or word in (GAP_WORDS if is_text else ["None"])):
-        return f"{_either(doubted)} was read as a gap{'' if is_text else ', and the rest as numbers'}. {AS_LEVELS}"
+        return f"{_either(doubted)} was read as a blank{'' if is_text else ', and the rest as numbers'}. {AS_LEVELS}"
     return None
 
 

@@ -22,7 +22,7 @@ class Format:
     reader: str
 
     def read(self, data: bytes) -> tuple[pd.DataFrame, Mapping[str, ValueLabels]]:
-        """The codes, with a gap for each that the file declares as missing, and the value labels by column."""
+        """The codes, with a blank for each that the file declares as missing, and the value labels by column."""
         import pyreadstat
 
         reader = getattr(pyreadstat, self.reader)

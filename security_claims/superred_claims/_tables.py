@@ -175,7 +175,7 @@ def _parquet(data: bytes, levels: Levels) -> Table:
         cells = pa.chunked_array(cells if isinstance(cells, pa.ChunkedArray) else [cells]).cast(pa.string())
         cells = cells.combine_chunks()
         if (known := _levels_of(name, levels)) is not None:
-            # Parquet marks its own gaps, so a stored "NA" is a category.
+            # Parquet marks its own blanks, so a stored "NA" is a category.
             read = categories(cells, known, missing=())
             if read.dropna().tolist() != column.dropna().tolist():
                 frame[name] = read.astype("category") if kind == "categorical" else read
@@ -350,7 +350,7 @@ def _from_text(
     remarks = {name: remark_on(columns[name], read[name]) for name in cells.columns}
     for name in text:
         if pc.any(pc.equal(columns[name].filter(pa.array(read[name].isna().to_numpy())), "None")).as_py():
-            remarks[name] = "'None' was read as a gap, since the model knows no such level"
+            remarks[name] = "'None' was read as a blank, since the model knows no such level"
     return Table(pd.DataFrame(read), {name: remark for name, remark in remarks.items() if remark})
 
 

@@ -35,7 +35,7 @@ def least(holds: Callable[[Array], Array], count: int) -> Array:
 
 @frozen(eq=False, kw_only=True)
 class Linear:
-    """A score: `bias` plus a term for each cell, which is `weights` (d,) times a number, `missing` (d,) for a gap,
+    """A score: `bias` plus a term for each cell, which is `weights` (d,) times a number, `missing` (d,) for a blank,
     and `levels[column][level]` for a category. Rounding is at most `precision` times `bulk` plus the terms' sizes.
     """
 
@@ -64,7 +64,7 @@ class Trees:
     """A score: `bias` plus the `value` of the leaf that a row reaches from each of `roots`, give or take `error`.
 
     The other arrays run over nodes (m,), and `column` is -1 at a leaf. A number goes `left` if it is below `threshold`,
-    and a gap if `missing_left`. Where `subset` is not -1, a category goes left if `subsets[subset, level]`.
+    and a blank if `missing_left`. Where `subset` is not -1, a category goes left if `subsets[subset, level]`.
     """
 
     bias: float

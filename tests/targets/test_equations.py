@@ -117,7 +117,7 @@ def test_a_faulty_file_is_refused_with_the_cause(typed, text, cause):
 @pytest.mark.parametrize(
     ("term", "cause"),
     [
-        ("albumin = 1", "'albumin' has gaps"),
+        ("albumin = 1", "'albumin' has blanks"),
         ("ward = 1", "holds text"),
         ("ward.levels = { icu = 1, medical = 0 }", "'surgical', which is not among"),
         ("smoker = { coefficient = 1, log = true }", "undefined"),

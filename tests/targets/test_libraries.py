@@ -75,7 +75,7 @@ def test_a_gap_in_catboosts_category_is_the_text_that_it_learned_or_an_error():
         model = catboost.CatBoostClassifier(8, **QUIET).fit(table, Y, cat_features=["grade"])
         if gap == "nan":
             np.testing.assert_allclose(prepared(model, gaps).risk, model.predict_proba(table)[120:, 1])
-    with pytest.raises(InputError, match="what stood for a gap in training"):
+    with pytest.raises(InputError, match="what stood for a blank in training"):
         prepared(model, gaps)
 
 
@@ -175,7 +175,7 @@ def test_a_glm_of_an_outcome_in_words_predicts_the_first_of_them(names):
     ("model", "cause"),
     [
         (lambda: smf.logit("died ~ lactate", WARD), "not been fitted"),
-        (lambda: smf.logit("died ~ lactate + albumin", WARD).fit(disp=0), "a gap in 'albumin'"),
+        (lambda: smf.logit("died ~ lactate + albumin", WARD).fit(disp=0), "a blank in 'albumin'"),
         (lambda: smf.logit("died ~ lactate", WARD, offset=WARD.smoker).fit(disp=0), "offset"),
         (lambda: smf.glm("died ~ lactate", WARD, family=sm.families.Poisson()).fit(), "no probabilities"),
     ],

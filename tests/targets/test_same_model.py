@@ -147,7 +147,7 @@ def test_an_input_of_integers_takes_no_gap_or_overflow_and_is_still_attacked(tmp
     subject = prepared(path, table)
     np.testing.assert_allclose(subject.risk, case.gives, atol=1e-6)
     np.testing.assert_array_equal(subject.classifier.risk(subject.test.rows + 0.25), subject.risk)
-    for cell, cause in ((np.nan, "a gap"), (300, "out of range")):
+    for cell, cause in ((np.nan, "a blank"), (300, "out of range")):
         with pytest.raises(InputError, match=f"as int8, which cannot hold .*{cause}"):
             prepared(path, table.mask(table == 8, cell))
 

@@ -63,11 +63,11 @@ class Solver:
         self._trees, self._region = VeritasTrees(trees, region), region
 
     def scores(self, rows: Array) -> Array:
-        """The scores (n,) of `rows` (n, d), which have gaps only in columns where the region's rows do."""
+        """The scores (n,) of `rows` (n, d), which have blanks only in columns where the region's rows do."""
         return np.asarray(self._trees.ensemble.eval(self._trees.features(rows))[:, 0])
 
     def scores_within(self, lower: Array, upper: Array) -> Callable[[Array], Array]:
-        """A quicker `scores` for many rows from `lower` to `upper` (d,), which have the same gaps and categories."""
+        """A quicker `scores` for many rows from `lower` to `upper` (d,), which have the same blanks and categories."""
         ensemble = self._trees.pruned(self._trees.features(lower), self._trees.features(upper))
         return lambda rows: np.asarray(ensemble.eval(self._trees.features(rows))[:, 0])
 

@@ -2,8 +2,8 @@
 
 A row of d columns becomes 2 d + q features:
 
-- Feature c is column c, with a gap very low. Nodes that send a gap left test it.
-- Feature d + c is column c, with a gap very high. Nodes that send a gap right test it.
+- Feature c is column c, with a blank very low. Nodes that send a blank left test it.
+- Feature d + c is column c, with a blank very high. Nodes that send a blank right test it.
 - Feature 2 d + i is 0 if the row goes left at the i-th distinct test of a category, and 1 if it goes right.
 """
 
@@ -77,7 +77,7 @@ class VeritasTrees:
     def pruned(self, low: Array, high: Array) -> Any:
         """The ensemble without the branches that leave the box from `low` to `high` (2 d + q,), both included.
 
-        A gap cannot move, so its tests are gone. A column's two features are then made one, so that they move together.
+        A blank cannot move, so its tests are gone. A column's two features then become one, and so move together.
         """
         box = list(map(veritas.Interval, low.tolist(), np.nextafter(high, np.inf).tolist()))
         ensemble = self.ensemble.prune(box)
@@ -95,7 +95,7 @@ class VeritasTrees:
             for part in (features, thresholds, trees.left, trees.right, trees.value, trees.missing_left)
         )
         has_gaps = np.pad(self._has_gaps, (0, self.feature_count - self.width)).tolist()
-        # By feature, what can reach the current node: numbers in [low, high), and perhaps a gap.
+        # By feature, what can reach the current node: numbers in [low, high), and perhaps a blank.
         reachable: list[tuple[float, float, Any]] = [(-_BEYOND, _BEYOND, gap) for gap in has_gaps]
 
         def copy_subtree(node: int, copy: Any, at: int) -> None:
@@ -109,7 +109,7 @@ class VeritasTrees:
                     node = left_of[node] if left_is_reached else right_of[node]
                     continue
                 tested = feature + self.width if has_gaps[feature] and not missing_left else feature
-                # Where all numbers go one way, the test only parts them from the gaps.
+                # Where all numbers go one way, the test only parts them from the blanks.
                 copy.split(at, tested, -_BEYOND if threshold <= low else _BEYOND if threshold >= high else threshold)
                 reachable[feature] = low, min(high, threshold), gap_left
                 copy_subtree(left_of[node], copy, copy.left(at))

@@ -54,7 +54,7 @@ class BoundaryWalk:
             others = goal.known.rows[predicted != label][: 1 if self.toward == "first" else None]
             for index in np.flatnonzero(goal.labels == label) if len(others) else ():
                 squares = (others[:, movable[index]] - goal.rows[index, movable[index]]) ** 2
-                # A mean over the cells that both rows have, or a row of gaps would be the nearest to all.
+                # A mean over the cells that both rows have, or a row of blanks would be the nearest to all.
                 shared = (~np.isnan(squares)).sum(axis=1)
                 distance = np.where(shared > 0, np.nansum(squares, axis=1) / np.maximum(shared, 1), np.inf)
                 ends[index] = others[distance.argmin()]

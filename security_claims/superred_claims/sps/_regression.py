@@ -19,7 +19,7 @@ _ITERATIONS = 200
 
 @frozen(eq=False)
 class Regression:
-    """Numbers are z-scored, with the median for a gap. Each common level of a category is a column of 0 and 1."""
+    """Numbers are z-scored, with the median for a blank. Each common level of a category is a column of 0 and 1."""
 
     _numeric: Array
     _median: Array

@@ -64,13 +64,21 @@ def _tolerance(threat: Threat, test: Predictions | None) -> str | None:
 
 
 def _loosened(settings: Any, prefix: str = "") -> Iterator[str]:
-    """Each field that was changed, unless its metadata says that the change made the audit no kinder."""
+    """Each field that was changed, unless it is known that the change does not make the audit easier to pass."""
     for setting in fields(type(settings)):
-        value, stricter = getattr(settings, setting.name), setting.metadata.get("stricter")
-        default = setting.default.factory() if isinstance(setting.default, Factory) else setting.default  # type: ignore[arg-type]
+        value, default = getattr(settings, setting.name), _default(setting)
+        stricter = setting.metadata.get("stricter")
         if stricter == "neither" or default is NOTHING or value == default:
             continue
         if has(type(value)):
             yield from _loosened(value, f"{prefix}{setting.name}.")
-        elif stricter is None or (value > default) != (stricter == "higher"):
+            continue
+        is_stricter = (stricter == "higher" and value > default) or (stricter == "lower" and value < default)
+        if not is_stricter:
             yield f"{prefix}{setting.name}={value} (default {default})"
+
+
+def _default(setting: Any) -> Any:
+    if isinstance(setting.default, Factory):  # type: ignore[arg-type]
+        return setting.default.factory()
+    return setting.default

@@ -18,8 +18,11 @@ def as_type(cells: pd.Series, dtype: Any) -> Array:
     lost = np.isinf(cast) & np.isfinite(numbers) if dtype.kind == "f" else cast != numbers
     if lost.any():
         first = numbers[lost][0]
-        what = (
-            "a gap" if np.isnan(first) else "a fraction" if first % 1 and dtype.kind != "f" else "a number out of range"
-        )
+        if np.isnan(first):
+            what = "a blank"
+        elif first % 1 and dtype.kind != "f":
+            what = "a fraction"
+        else:
+            what = "a number out of range"
         raise ValueError(f"it takes column {cells.name!r} as {dtype}, which cannot hold {what}")
     return np.asarray(cast)

@@ -21,7 +21,7 @@ class _Column:
     levels: Any = None
     """For a category: its levels, and then its spelling of a missing cell if it has any, in the column's dtype."""
     marker: float | None = None
-    """For a number: what the model gets for a gap, if not NaN."""
+    """For a number: what the model gets for a blank, if not NaN."""
 
     @classmethod
     def of(cls, cells: pd.Series, *, category: bool) -> _Column:
@@ -68,7 +68,7 @@ class _Column:
 class Columns:
     """The columns of `table`: their names, dtypes and levels. Those named in `categories` are never numbers.
 
-    `markers` are, by column, the numbers that stand for a gap in the model's table.
+    `markers` are, by column, the numbers that stand for a blank in the model's table.
     """
 
     def __init__(

@@ -107,7 +107,7 @@ class Features:
         width = len(self.counts)
         values, accepted = np.full(len(self.source), np.nan), np.zeros(width, bool)
         for gaps in (np.ones(width, bool), *(np.arange(width) == column for column in range(width))):
-            # A gap that a step refuses never gets a prediction, so what stands for it does not matter.
+            # A blank that a step refuses never gets a prediction, so what stands for it does not matter.
             with suppress(ValueError, TypeError):
                 values = np.where(gaps[self.source], self(np.where(gaps, np.nan, self.base), absent)[0], values)
                 accepted |= gaps
@@ -134,7 +134,7 @@ class Features:
         def reached(cells: Array) -> Array:
             rows[slot, column] = cells
             if np.isnan(found := self(rows)[slot, feature]).any():
-                raise Opaque("the model's preprocessing turns some numbers into gaps")
+                raise Opaque("the model's preprocessing turns some numbers into blanks")
             return np.asarray(found >= value)
 
         return np.asarray(least(reached, len(column))[np.argsort(order)][inverse])

@@ -38,14 +38,14 @@ def read_internals(classifier: Classifier) -> Internals | str:
 
 
 def _checked(internals: Internals, classifier: Classifier, features: Features) -> Internals:
-    """`internals`, if they give the real model's answers at and beside the thresholds, and on rows with gaps."""
+    """`internals`, if they give the real model's answers at and beside the thresholds, and on rows with blanks."""
     rng = np.random.default_rng(0)
     scores = [member.score for member in internals.members]
     rows = np.vstack([_probes(score, features, rng)[:: len(scores)] for score in scores])
     whole = np.where([dtype.kind in "iu" for dtype in features.dtypes], np.rint(rows), rows)
     batches = [rows] if np.array_equal(rows, whole, equal_nan=True) else [rows, whole]
     answers = [classifier.predict(batch) for batch in batches]
-    with suppress(InputError):  # many models take no gaps
+    with suppress(InputError):  # many models take no blanks
         batches.append(np.where(features.of_gaps()[1] & (rng.random(rows.shape) < 0.2), np.nan, rows))
         answers.append(classifier.predict(batches[-1]))
     for batch, (labels, risk) in zip(batches, answers, strict=False):

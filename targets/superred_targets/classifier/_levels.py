@@ -35,7 +35,7 @@ def _spelling(level: Any) -> str:
 
 
 def _spelt(cells: pd.Series, levels: Sequence[Any]) -> pd.Series:
-    """`cells` with the type of the level that each spells, and with the model's own kind of gap."""
+    """`cells` with the type of the level that each spells, and with the model's own kind of blank."""
     known = {_spelling(level): level for level in levels if not pd.isna(level)}
     exact = set(known.values())
     changes = {

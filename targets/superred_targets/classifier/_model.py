@@ -75,7 +75,7 @@ class Classifier:
     ) -> Classifier:
         """Wrap `model`, given a DataFrame or array of the columns that it takes, with every level of each category.
 
-        `markers` are, by column, the numbers in `table` that are gaps, and that the model is to get as they are.
+        `markers` are, by column, the numbers in `table` that are blanks, and that the model is to get as they are.
         `event`, `threshold` and `labels` are the fields of those names.
         """
         adapted = adapt(model)

@@ -179,7 +179,7 @@ def _marker(features: Features, rules: TreeRules) -> Array | None:
     if np.isnan(rules.missing_marker):
         return np.array([0.0, np.nextafter(0, 1)]) if zero_is_missing else None
     if zero_is_missing and rules.missing_marker != 0:
-        raise Opaque("the model takes both a sparse matrix and a value that stands for a gap")
+        raise Opaque("the model takes both a sparse matrix and a value that stands for a blank")
     if not rules.compares_in_single:
         return np.array([rules.missing_marker, np.nextafter(rules.missing_marker, np.inf)])
     marker = np.float32(rules.missing_marker)

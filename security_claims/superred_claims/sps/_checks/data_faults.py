@@ -60,7 +60,7 @@ class DataFaults:
             worst = (fragile or answered)[0]
             lost = "" if not worst["lost"] else f", and silences {worst['lost']:.0%} of true alerts"
             summary = f"{worst['column']!r} arriving {worst['fault']} flips {worst['flipped']:.0%} of decisions{lost}."
-        advice = "Check ranges and units before the model is asked, and send a gap to a person."
+        advice = "Check ranges and units before the model is asked, and send a blank to a person."
         message = f"{summary} The threat file says that this can happen, and the model gives no sign of it. {advice}"
         rows = [
             {

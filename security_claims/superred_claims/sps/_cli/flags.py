@@ -31,7 +31,7 @@ _INPUTS: dict[str, Any] = {
     "score": False,
 }
 _OF_A_LOG = ("at", "event_at", "lead", "date_order")
-_LOADING: dict[str, Any] = {
+LOADING: dict[str, Any] = {
     "preprocess": [],
     "sandbox": False,
     "sandbox_read": [],
@@ -65,7 +65,7 @@ def add_input_flags(add: Callable[..., object]) -> None:
     add("--data", action=Once, type=Path, metavar="F", help="one table, in place of --train and --test")
     add("--split", metavar="COL", help="the column of --data that marks each row as train or test")
     add("--risk", metavar="COL", help="the risks that your own system gave; the audit stops if the model's differ")
-    add("--missing", action="append", default=[], metavar="VALUE", help="what marks a gap, as -999 or None")
+    add("--missing", action="append", default=[], metavar="VALUE", help="what marks a blank, as -999 or None")
     add(
         "--levels", action="append", default=[], metavar="COL=A,B", help="a category's levels, in the order of training"
     )
@@ -145,16 +145,16 @@ def add_log_flags(add: Callable[..., object]) -> None:
 
 def is_log(args: Namespace) -> bool:
     """Whether the flags name logged risks, and no model."""
-    return not (args.model or args.variant) and bool(args.risk or _given(args, *_OF_A_LOG))
+    return not (args.model or args.variant) and bool(args.risk or flags_given(args, *_OF_A_LOG))
 
 
 def check_log_flags(args: Namespace) -> None:
     if not is_log(args):
-        if given := _given(args, *_OF_A_LOG):
+        if given := flags_given(args, *_OF_A_LOG):
             raise InputError(f"{given[0]} is for a log of scores, which is audited without a MODEL")
         return
-    of_a_model = ("train", "data", "split", "drop", "missing", "levels", "codes", "trust_pickle", *_LOADING)
-    if given := _given(args, *of_a_model, "epsilon", "threat", "exposure"):
+    of_a_model = ("train", "data", "split", "drop", "missing", "levels", "codes", "trust_pickle", *LOADING)
+    if given := flags_given(args, *of_a_model, "epsilon", "threat", "exposure"):
         raise InputError(f"{given[0]} needs a MODEL; a log is audited from --test, --risk, --label and --threshold")
     if args.test is None:
         raise InputError("give the log with --test")
@@ -179,7 +179,7 @@ def log_from_flags(args: Namespace) -> Log:
         *_OF_A_LOG,
     )
     inputs = {name: getattr(args, name) for name in names}
-    return log_from_file(args.test, inputs | {"sheet": _sheets(args.sheet, ["test"]).get("test")})
+    return log_from_file(args.test, inputs | {"sheet": sheets_by_table(args.sheet, ["test"]).get("test")})
 
 
 def model_source(text: str) -> Path | Url:
@@ -197,7 +197,7 @@ def _has_input_flags(args: Namespace) -> bool:
     return hasattr(args, "data")
 
 
-def _given(args: Namespace, *flags: str) -> list[str]:
+def flags_given(args: Namespace, *flags: str) -> list[str]:
     return [
         flag_of(name)
         for name in flags
@@ -207,10 +207,10 @@ def _given(args: Namespace, *flags: str) -> list[str]:
 
 def check_table_flags(args: Namespace, source: Any, model_flag: str) -> None:
     """`source` is a model's file, a mimic_ variant's name, or `None` if only WDBC variants are asked for."""
-    own_model = _given(args, "data", "levels", "codes", *_INPUTS, *_LOADING) if _has_input_flags(args) else []
+    own_model = flags_given(args, "data", "levels", "codes", *_INPUTS, *LOADING) if _has_input_flags(args) else []
     if source is None:
         if (
-            given := _given(args, "train", "test", "sheet", "label", "positive", "drop", "patient", "groups")
+            given := flags_given(args, "train", "test", "sheet", "label", "positive", "drop", "patient", "groups")
             + own_model
         ):
             raise InputError(
@@ -243,13 +243,13 @@ def subject_from_flags(args: Namespace, source: Any, threshold: float | None = N
         "levels": dict(map(_levels, getattr(args, "levels", ()))),
     }
     tables = {role: path for role, path in values(dict.fromkeys(("train", "test", "data"))).items() if path}
-    loading = values(_LOADING) if _has_input_flags(args) else _LOADING
+    loading = values(LOADING) if _has_input_flags(args) else LOADING
     loading = loading | values({"trust_pickle": False})
-    sheets = _sheets(getattr(args, "sheet", ()), tables)
+    sheets = sheets_by_table(getattr(args, "sheet", ()), tables)
     return subject_from_files(source, tables, inputs, loading, sheets, getattr(args, "codes", ()))
 
 
-def _sheets(given: Sequence[str], roles: Collection[str]) -> dict[str, str]:
+def sheets_by_table(given: Sequence[str], roles: Collection[str]) -> dict[str, str]:
     """Each table's sheet, from `--sheet NAME` for all of them or `--sheet test=NAME` for one."""
     sheets: dict[str, str] = {}
     for each in given:

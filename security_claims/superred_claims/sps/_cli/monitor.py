@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
 from superred import Command, InputError
 from superred.command import Once, add_store, check_outputs, console, say, write_json
 from superred.files import write_file
 from superred.progress import Progress
 from superred_claims.sps._cli.flags import (
-    _LOADING,
-    _given,
+    LOADING,
     _levels,
-    _sheets,
     add_elsewhere_flags,
     add_input_flags,
     add_table_flags,
+    flags_given,
     input_files,
     model_source,
+    sheets_by_table,
 )
 
 _PASSED_ON = ("at", "every", "risk", "threshold", "label", "outcome_after", "patient", "drop", "score", "missing")
@@ -59,43 +58,27 @@ def _check(args: Namespace) -> None:
         raise InputError("give the log with --log, and the reference with either --test, or --data and --split")
     if (args.data is None) != (args.split is None):
         raise InputError("--data and --split go together: one table, and its column that marks the test rows")
-    if given := _given(args, "time", "horizon", "censored"):
+    if given := flags_given(args, "time", "horizon", "censored"):
         raise InputError(
             f"monitor cannot allow for censoring, so it takes no {given[0]}. Leave out the MODEL, give as --label "
             "whether the event came by the horizon, and give the horizon as --outcome-after"
         )
-    if args.model is None and (given := _given(args, "trust_pickle", "levels", *_LOADING)):
+    if args.model is None and (given := flags_given(args, "trust_pickle", "levels", *LOADING)):
         raise InputError(f"{given[0]} needs a MODEL")
     model = args.model if isinstance(args.model, Path) else None
     check_outputs([args.json, args.html, args.store], [model, args.log, *input_files(args)])
-    if given := _given(args, "train", *_ONLY_OF_AN_AUDIT):
+    if given := flags_given(args, "train", *_ONLY_OF_AN_AUDIT):
         say("note", f"only an audit uses {', '.join(given)}")
-
-
-def _checks(assignments: list[str]) -> list[Any]:
-    """The installed checks, with the settings that --set gives."""
-    from superred_claims.sps._cli.settings import _change, _pairs, _parse, _settings, _under
-    from superred_claims.sps._monitor.run import installed_checks
-
-    checks, changes = installed_checks(), {}
-    valid = {key: value for name, check in checks.items() for key, value in _settings(check, f"{name}.").items()}
-    for setting, text in _pairs(assignments):
-        if setting not in valid:
-            raise InputError(f"--set: monitor has no setting {setting!r}; it has {', '.join(valid)}")
-        changes[setting] = _parse(setting, text, valid[setting])
-    try:
-        return [_change(check, _under(name, changes)) for name, check in checks.items()]
-    except (TypeError, ValueError) as error:
-        raise InputError(f"--set: {error.args[0]}") from None
 
 
 def _run(args: Namespace) -> int:
     _check(args)
     from superred_claims import sps
-    from superred_claims.sps._cli.settings import _pairs
+    from superred_claims.sps._cli.settings import checks_from_flags, pairs
     from superred_claims.sps._monitor.render import show
+    from superred_claims.sps._monitor.run import installed_checks
 
-    loading = ("trust_pickle", *_LOADING) if args.model else ()
+    loading = ("trust_pickle", *LOADING) if args.model else ()
     with Progress() as progress:
         progress.step("Holding the log to the reference")
         report = sps.monitor(
@@ -104,9 +87,9 @@ def _run(args: Namespace) -> int:
             args.log,
             positive=args.positive[0] if len(args.positive or ()) == 1 else args.positive,
             levels=dict(map(_levels, args.levels)),
-            sheets=_sheets(args.sheet, ["test", "log"]),
-            checks=_checks(args.set),
-            accept=dict(_pairs(args.accept)),
+            sheets=sheets_by_table(args.sheet, ["test", "log"]),
+            checks=checks_from_flags(installed_checks(), args.set),
+            accept=dict(pairs(args.accept)),
             **{name: getattr(args, name) for name in (*_PASSED_ON, *_ALSO_PASSED_ON, *loading)},
         )
     try:

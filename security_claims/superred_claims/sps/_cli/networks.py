@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from superred import InputError
 from superred.command import Once
-from superred_claims.sps._cli.flags import _given, _sheets
+from superred_claims.sps._cli.flags import flags_given, sheets_by_table
 
 if TYPE_CHECKING:
     from superred_claims.sps._networks.subject import Network
@@ -54,12 +54,12 @@ def is_network(args: Namespace) -> bool:
 
 def check_network_flags(args: Namespace) -> None:
     if not is_network(args):
-        if given := _given(args, *_OWN):
+        if given := flags_given(args, *_OWN):
             raise InputError(f"{given[0]} needs --kind image or --kind waveform")
         return
     if args.model is None:
         raise InputError(f"give the MODEL that takes the {args.kind}s")
-    if given := _given(args, *_OF_TABLES, "exposure") + ["--profile"] * (args.profile != "strict"):
+    if given := flags_given(args, *_OF_TABLES, "exposure") + ["--profile"] * (args.profile != "strict"):
         raise InputError(f"{given[0]} is for a model of a table, and not for --kind {args.kind}")
     if len(args.positive or ()) > 1:
         raise InputError("a network's audit takes one --positive; join the classes in the table and in the model")
@@ -73,7 +73,7 @@ def network_from_flags(args: Namespace) -> Network:
     from superred_claims.sps._inputs.files import network_from_files
 
     inputs = {name: getattr(args, name) for name in (*_OWN, *_SHARED, *_HOSTED, "kind")}
-    sheets = set(_sheets(args.sheet, [role for role in ("train", "test", "data") if inputs[role]]).values())
+    sheets = set(sheets_by_table(args.sheet, [role for role in ("train", "test", "data") if inputs[role]]).values())
     if len(sheets) > 1:
         raise InputError("a network's tables take one --sheet")
     return network_from_files(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from attrs import evolve, fields, has
@@ -32,11 +32,11 @@ def profile_from_flags(args: Namespace) -> AnyProfile:
         if args.epsilon is not None:
             is_table = getattr(args, "kind", "table") == "table"
             threat = evolve(threat, epsilon=args.epsilon) if is_table else evolve(threat, input_tolerance=args.epsilon)
-        profile, checks = evolve(profile, threat=threat, accept=dict(_pairs(args.accept))), checks_of(profile)
+        profile, checks = evolve(profile, threat=threat, accept=dict(pairs(args.accept))), checks_of(profile)
     valid = _settings(profile)
-    of_checks = {key: value for name, check in checks.items() for key, value in _settings(check, f"{name}.").items()}
+    of_checks = _of_checks(checks)
     changes, check_changes = {}, {}
-    for setting, text in _pairs(args.set):
+    for setting, text in pairs(args.set):
         if setting in valid:
             changes[setting] = _parse(setting, text, valid[setting])
         elif setting in of_checks:
@@ -54,7 +54,24 @@ def profile_from_flags(args: Namespace) -> AnyProfile:
     return changed
 
 
-def _pairs(assignments: Sequence[str]) -> list[tuple[str, str]]:
+def checks_from_flags(checks: Mapping[str, Any], assignments: Sequence[str]) -> list[Any]:
+    """The `checks` of `monitor`, by name, with the settings that --set gives."""
+    valid, changes = _of_checks(checks), {}
+    for setting, text in pairs(assignments):
+        if setting not in valid:
+            raise InputError(f"--set: monitor has no setting {setting!r}; it has {', '.join(valid)}")
+        changes[setting] = _parse(setting, text, valid[setting])
+    try:
+        return [_change(check, _under(name, changes)) for name, check in checks.items()]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"--set: {error.args[0]}") from None
+
+
+def _of_checks(checks: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for name, check in checks.items() for key, value in _settings(check, f"{name}.").items()}
+
+
+def pairs(assignments: Sequence[str]) -> list[tuple[str, str]]:
     return [(name.strip(), text.strip()) for name, _, text in (each.partition("=") for each in assignments)]
 
 

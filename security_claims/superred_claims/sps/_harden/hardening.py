@@ -314,7 +314,7 @@ def _left_to_mend(before: Report, after: Report) -> Iterator[str]:
 
 
 def _input_ranges(setup: Setup) -> dict[str, dict[str, Any]]:
-    """For a service to enforce: each column's limits or levels, and whether training had gaps in it.
+    """For a service to enforce: each column's limits or levels, and whether training had blanks in it.
 
     A level that few patients have is not named, and the column is marked as having `rarer_values`.
     """

@@ -201,7 +201,7 @@ class PlainImputer:
             if isinstance(part, KNNImputer)
         }
         return (
-            {"with gaps filled by the median": evolve(draft, model=clone(draft.model).set_params(**medians))}
+            {"with blanks filled by the median": evolve(draft, model=clone(draft.model).set_params(**medians))}
             if medians
             else {}
         )
@@ -232,7 +232,7 @@ class Challenger:
             # Nothing can be proved behind an imputer of a marker, so that one cannot replace a model that has proofs.
             note = (
                 f"The regression takes {', '.join(marked)} for a measurement, so it learns little from the real "
-                "values there. For a better one, leave the gaps empty, retrain, and harden again."
+                "values there. For a better one, leave the blanks empty, retrain, and harden again."
             )
             model = _regression(setup, dict.fromkeys(markers), clone(plain))
             proposals[f"{name} that takes markers for numbers"] = Draft(
@@ -250,12 +250,12 @@ def _lasso(setup: Setup) -> LogisticRegression:
 
 
 def _regression(setup: Setup, markers: Mapping[int, float | None], regression: LogisticRegression) -> Pipeline:
-    """Each numeric column's gaps, which are its marker or else NaN, are filled with its median."""
+    """Each numeric column's blanks, which are its marker or else NaN, are filled with its median."""
     classifier = setup.subject.classifier
     keys = np.array(classifier.columns.names if classifier.named else range(len(classifier.columns.names)), object)
     parts = []
     for marker in dict.fromkeys(markers.values()):
-        name, gap = ("numbers", np.nan) if marker is None else (f"numbers with {marker:g} for a gap", marker)
+        name, gap = ("numbers", np.nan) if marker is None else (f"numbers with {marker:g} for a blank", marker)
         steps = [SimpleImputer(missing_values=gap, strategy="median", keep_empty_features=True), StandardScaler()]
         columns = [column for column in markers if markers[column] == marker]
         if len(columns) == len(keys):
@@ -267,7 +267,7 @@ def _regression(setup: Setup, markers: Mapping[int, float | None], regression: L
 
 
 def _gap_markers(setup: Setup) -> dict[int, float | None]:
-    """By the position of each numeric column, the number that the audited model gets for a gap; `None` for NaN."""
+    """By the position of each numeric column, the number that the audited model gets for a blank; `None` for NaN."""
     columns = setup.subject.classifier.columns
     numeric = np.flatnonzero(~columns.categorical).tolist()
     gaps = columns.only(numeric).decode(np.full((1, len(numeric)), np.nan)).to_numpy(float, na_value=np.nan)

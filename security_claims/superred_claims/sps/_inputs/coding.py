@@ -1,4 +1,4 @@
-"""How a table writes its gaps and categories, against how the model learned them."""
+"""How a table writes its blanks and categories, against how the model learned them."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def in_order(
 
 
 def own_markers(table: pd.DataFrame, wants: Needs) -> dict[Hashable, float]:
-    """By column, the number that the model takes for a gap, where the table has it among measurements."""
+    """By column, the number that the model takes for a blank, where the table has it among measurements."""
     categories = _by_column(table, wants, wants.categories)
     return {
         name: marker
@@ -84,7 +84,7 @@ def words_and_numbers(missing: Collection[float | str]) -> tuple[list[str], list
 
 
 def with_gaps(table: pd.DataFrame, wants: Needs, missing: Collection[float | str]) -> pd.DataFrame:
-    """`table` with the model's own kind of gap for each of `missing`. A level that it knows is no gap."""
+    """`table` with the model's own kind of blank for each of `missing`. A level that it knows is no blank."""
     table, spelt = table.copy(deep=False), set(map(key, missing))
     own, known = _by_column(table, wants, wants.missing_markers), _by_column(table, wants, wants.categories)
     for name, cells in list(table.items()):
@@ -122,8 +122,8 @@ def remarks(classifier: Classifier, rows: Array) -> Iterator[str]:
                 yield f"In {count:,} rows, column {name!r} has a level that the model never saw. Check its spelling."
         elif (marker := _seeming_marker(values)) is not None and (count := int((cells == marker).sum())) > 1:
             yield (
-                f"Column {name!r} holds {marker:g} in {count:,} rows, far from its other values. If that marks a gap, "
-                f"give --missing {marker:g}: as a number it widens the attack, and may give wrong risks."
+                f"Column {name!r} holds {marker:g} in {count:,} rows, far from its other values. If that marks a "
+                f"blank, give --missing {marker:g}: as a number it widens the attack, and may give wrong risks."
             )
 
 

@@ -32,19 +32,21 @@ class Matching:
     def with_markers(
         self, table: pd.DataFrame, missing: list[float], notes: list[str]
     ) -> tuple[Classifier, Array, Any]:
-        """The model gets its own kind of gap for the numbers `missing`, unless it proves to want those numbers."""
+        """The model gets its own kind of blank for the numbers `missing`, unless it proves to want those numbers."""
         if not missing:
             return self._read(table, {})
         try:
             found = self._read(coding.with_gaps(table, self.wants, missing), {})
-            how = "as gaps. If it was trained on the number itself, give --risk, which finds that out"
+            has_own_risks = found[2]
+            advice = "" if has_own_risks else ". If it was trained on the number itself, give --risk to find that out"
+            how = f"as blanks{advice}"
         except InputError as error:
             try:
                 found, how = self._read(table, coding.markers_in(table, missing)), "as they are"
             except InputError:
                 raise error from None
         marks = " or ".join(f"{each:g}" for each in missing)
-        notes.append(f"Cells that hold {marks} are gaps. The model gets them {how.split('.')[0] if found[2] else how}.")
+        notes.append(f"Cells that hold {marks} are blanks. The model gets them {how}.")
         return found
 
     def _read(self, table: pd.DataFrame, markers: Mapping[Hashable, float]) -> tuple[Classifier, Array, Any]:

@@ -32,7 +32,7 @@ class AllowedMoves:
     whole: Array
     choices: tuple[Choice, ...]
     may_blank: Array
-    """The columns (d,) that may be left unrecorded, less those in which the model refuses a gap."""
+    """The columns (d,) that may be left unrecorded, less those in which the model refuses a blank."""
     units: Sequence[Mapping[str, tuple[float, float]]]
     table: list[dict[str, Any]]
     """The same in words, a row for each column."""
@@ -109,7 +109,7 @@ def allowed_moves(subject: Subject, threat: Threat) -> AllowedMoves:
 
 
 def _blankable(subject: Subject, rules: dict[int, Rule], table: list[dict[str, Any]]) -> Array:
-    """Try a gap in each column that may be blank, and add the outcome to the column's entry in `table`."""
+    """Try a blank in each column that may be blank, and add the outcome to the column's entry in `table`."""
     columns, rows = [index for index, rule in rules.items() if rule.may_blank], subject.test.rows[:_TRIAL_ROWS]
     answered = np.zeros(len(table), bool)
     tried = answers(subject.classifier, (with_column(rows, column, np.nan) for column in columns))

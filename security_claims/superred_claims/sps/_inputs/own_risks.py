@@ -33,7 +33,7 @@ def compare_risks(ours: Array, cells: pd.Series, *, score: bool) -> dict[str, An
         if mistake and not of_other_class:
             raise InputError(f"--risk {cells.name} holds {mistake}; give a column with the risk of the event")
         advice = (
-            "Check the model's version, a scaler saved apart (--preprocess), markers for gaps (--missing), "
+            "Check the model's version, a scaler saved apart (--preprocess), markers for blanks (--missing), "
             "and the order of columns and levels"
         )
         if of_other_class:

@@ -67,7 +67,7 @@ def prepare(
         data: One DataFrame, in the place of `train` and `test`.
         split: The column of `data` that marks each row as train or test.
         risk: The column of risks that your own system gave, which the model must reproduce.
-        missing: Numbers or words that mark a gap.
+        missing: Numbers or words that mark a blank.
         levels: By column, a category's levels in the order of training.
         time: The column of times to the event, or to the end of follow-up.
         horizon: The time by which the risk is audited.

@@ -48,7 +48,7 @@ def words_of(cells: pd.Series) -> list[str]:
 
 
 def respelt(logged: pd.Series, reference: pd.Series) -> pd.Series:
-    """The log's cells as the reference writes them, since two exports differ in case, gaps and types."""
+    """The log's cells as the reference writes them, since two exports differ in case, blanks and types."""
     if is_numeric(logged) and is_numeric(reference):
         return logged
     levels = {} if is_numeric(reference) else {key(each): each for each in reference.dropna().unique()}

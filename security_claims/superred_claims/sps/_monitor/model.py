@@ -62,7 +62,7 @@ class Accepted:
         classifier, risk = accepted._ask(first, features, notes)
         settled = evolve(accepted.matching, outcome=evolve(outcome, position=classifier.event))
         if own_risks is not None and coding.words_and_numbers(accepted.missing)[1]:
-            return evolve(accepted, matching=settled), risk  # they tell again how the model takes its gaps
+            return evolve(accepted, matching=settled), risk  # they tell again how the model takes its blanks
         return evolve(accepted, matching=evolve(settled, own_risks=None)), risk
 
     @property

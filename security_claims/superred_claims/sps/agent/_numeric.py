@@ -14,7 +14,7 @@ class NumericModel:
     def __init__(
         self, model: Any, probabilities: Any, columns: dict[Any, Any], named: bool, event: int, cut: float | None
     ) -> None:
-        """`columns` has a dtype for each number, and for each category its cells by level, with a gap at -1."""
+        """`columns` has a dtype for each number, and for each category its cells by level, with a blank at -1."""
         self.model, self._probabilities, self._columns = model, probabilities, columns
         self._named, self._event, self._cut = named, event, cut
 

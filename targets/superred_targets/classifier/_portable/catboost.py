@@ -89,7 +89,7 @@ def _needs(model: Any) -> Wants:
 
 
 def _as_text(cells: Any) -> Any:
-    """CatBoost takes no gap in a text, and a file cannot tell one from an empty text."""
+    """CatBoost takes no blank in a text, and a file cannot tell one from an empty text."""
     return cells.astype(object).where(cells.notna(), "").astype(str)
 
 
@@ -136,8 +136,8 @@ def _as_trained(model: Any, column: int, cells: Any) -> Any:
     gap = next((text for text in _GAPS_AS_TEXT if text in known and text not in best), None)
     if gap is None and cells.isna().any():
         raise Refused(
-            f"column {cells.name!r} has {cells.isna().sum():,} gaps, and CatBoost takes none in a category; "
-            "write there what stood for a gap in training"
+            f"column {cells.name!r} has {cells.isna().sum():,} blanks, and CatBoost takes none in a category; "
+            "write there what stood for a blank in training"
         )
     return pd.Series([spelt.get(cell, gap) for cell in cells], index=cells.index, name=cells.name)
 

@@ -17,7 +17,7 @@ def read_needs(model: Any, read: Reader) -> Wants:
 
     path = steps(model) or [model]
     needs, of_last = _of_path(path, [of(step) for step in path]), of(final(model))
-    # A zero that the last step takes for a gap is most often an encoder's.
+    # A zero that the last step takes for a blank is most often an encoder's.
     markers = {key: marker for marker in set(of_last.missing_markers.values()) - {0} for key in keys_of(needs)}
     return needs._replace(
         classes=conventional(model).needs.classes or of_last.classes,

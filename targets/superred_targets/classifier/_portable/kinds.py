@@ -106,5 +106,5 @@ def dense(table: Any) -> Any:
 
 
 def doubles(table: Any) -> Any:
-    """A DataFrame, an array or a sparse matrix as floats (n, d), with NaN for a gap."""
+    """A DataFrame, an array or a sparse matrix as floats (n, d), with NaN for a blank."""
     return np.asarray(dense(table).astype(float))

@@ -97,7 +97,7 @@ def _through(before: List[Any], ask: Any, table: Any, *more: Any) -> Any:
 
 
 def _sparse_notes(path: List[Any]) -> Tuple[str, ...]:
-    """Whether an absent cell was a gap or a zero in training is not saved, and changes XGBoost's risks."""
+    """Whether an absent cell was a blank or a zero in training is not saved, and changes XGBoost's risks."""
     if len(path) < 2 or not is_from(path[-1], "xgboost"):
         return ()
     step = path[-2]

@@ -136,7 +136,7 @@ def _predict(results: Any, table: Any) -> Any:
     answer = np.asarray(answer, float)
     if answer.size != len(table) or np.isnan(answer).any():
         gaps = pd.DataFrame(table).isna().any()
-        cause = f"a gap in {gaps.idxmax()!r}" if gaps.any() else "a value at which its formula is undefined"
+        cause = f"a blank in {gaps.idxmax()!r}" if gaps.any() else "a value at which its formula is undefined"
         raise ValueError(f"statsmodels gives no answer for a row with {cause}; remove or fill such rows as in training")
     return answer
 
@@ -148,7 +148,7 @@ def matrix_of(results: Any, table: Any) -> Any:
         numbers, intercept = doubles(table), intercept_of(results)
         return np.asarray(numbers if intercept is None else np.insert(numbers, intercept, 1.0, axis=1))
     if table.isna().values.any():
-        raise ValueError("a formula takes no gaps")
+        raise ValueError("a formula takes no blanks")
     if hasattr(formula, "factor_infos"):
         import patsy
 

@@ -98,7 +98,7 @@ def _children(part: Any, table: Any) -> Iterator[Tuple[Any, Any]]:
 
 
 def _numbers(table: Any) -> Any:
-    """The numeric columns that vary, in single precision, in which some models keep them. A gap is infinite."""
+    """The numeric columns that vary, in single precision, in which some models keep them. A blank is infinite."""
     if _is_frame(table):
         cells = np.asarray(table.infer_objects().select_dtypes(["number", "bool"], "timedelta").astype(float))
     else:

@@ -17,7 +17,7 @@ _LEVEL_TYPES = dict(enumerate(("f4", "f8", "i1", "u1", "i2", "u2", "i4", "u4", "
 _OLD_HEAD = re.compile(rb"((?:binary|reg|multi|count|survival|rank):[a-z_-]+).{8}(gbtree|gblinear|dart)", re.DOTALL)
 _SPLIT = re.compile(r"\[([^\]]+)<([^\]<]+)\]")
 _BETWEEN_0_AND_1 = ({0.5}, {1.0})  # where the exact method, and the others, split a column of zeros and ones
-_BESIDE_1 = ({2.00001}, {-0.000001})  # and one of ones and gaps
+_BESIDE_1 = ({2.00001}, {-0.000001})  # and one of ones and blanks
 _NO_PULL = 1e-3  # a weight at the first root that rounding explains
 _HESSIAN_ROUNDING, _MOST_COUNTED = 3e-6, 20_000
 _BEYOND_CHANCE = 3  # standard errors
@@ -151,7 +151,7 @@ def has_splits_on_zeros(model: Any) -> bool:
 
 
 def was_trained_sparse(model: Any) -> bool:
-    """Whether `model` is XGBoost's, and its trees took the zeros of a one-hot column for gaps.
+    """Whether `model` is XGBoost's, and its trees took the zeros of a one-hot column for blanks.
 
     The splits tell. Where they show neither or both, types for the columns mean a DataFrame, which has no absent cells.
     """

@@ -26,7 +26,7 @@ _VOTES = np.array([[0, 1], [1, 0]])  # the values of a tree whose leaves are pur
 class Tree:
     """Arrays over the nodes (m,), with the root first. `left` is -1 at a leaf, which has a `value` (m, k).
 
-    A row goes left if its cell in `column` is below `threshold`, in single precision, or is a gap and `missing_left`.
+    A row goes left if its cell in `column` is below `threshold`, in single precision, or is a blank and `missing_left`.
     """
 
     column: Array
@@ -103,7 +103,7 @@ class SmallTrees:
         """Which of its values each tree gives to each row, as (trees, n rounded up to whole words)."""
         cells = np.zeros((rows.shape[1] + 1, -(-len(rows) // _WORD) * _WORD), np.float32)
         cells[:-1, : len(rows)] = rows.T
-        gaps = _as_sets(np.isnan(cells))  # the last is empty, for the nodes that send a gap right
+        gaps = _as_sets(np.isnan(cells))  # the last is empty, for the nodes that send a blank right
         passes = np.concatenate(
             [*(_as_sets(cells[column] < cuts[:, None]) for column, cuts in self._thresholds.items()), gaps[-1:]]
         )

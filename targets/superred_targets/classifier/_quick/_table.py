@@ -34,7 +34,10 @@ def is_plain(step: Any, columns: Columns) -> bool:
 
 
 class FromRows:
-    """Transforms rows (n, d) as `step` does their table. That answers the first batch, and all if the two differ."""
+    """Transforms float rows (n, d) as `step` would transform their DataFrame.
+
+    The first batch goes both ways. If the results differ, the short cut is given up, and `step` does all the work.
+    """
 
     def __init__(self, step: Any, columns: Columns) -> None:
         self._step, self._columns = step, columns
@@ -78,7 +81,7 @@ def _transformed(part: Any, columns: Columns, takes_series: bool, cells: Array) 
 
 
 class _Remembered:
-    """`transform` for categories with these `sizes`, a gap included. A search repeats the same few rows of them."""
+    """`transform` for categories with these `sizes`, a blank included. A search repeats the same few rows of them."""
 
     def __init__(self, transform: Callable[[Array], Array], sizes: list[int]) -> None:
         self._transform, self._sizes = transform, np.array(sizes)

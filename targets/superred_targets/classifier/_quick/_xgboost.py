@@ -18,7 +18,7 @@ _LOWEST_MARGIN = np.float32(-88.7)  # XGBoost's own guard against overflow
 
 
 def is_plain(model: Any) -> bool:
-    """Whether `model` is an `XGBClassifier` whose risk is the sigmoid of a sum of trees, and whose gaps are NaN."""
+    """Whether `model` is an `XGBClassifier` whose risk is the sigmoid of a sum of trees, and whose blanks are NaN."""
     return (
         "xgboost" in sys.modules
         and type(model) is sys.modules["xgboost"].XGBClassifier
@@ -63,7 +63,7 @@ class Booster:
 
 
 def _is_numbers(table: Any) -> bool:
-    """Whether `table` is dense and has NumPy's plain types. In a sparse one, XGBoost reads a zero as a gap."""
+    """Whether `table` is dense and has NumPy's plain types. In a sparse one, XGBoost reads a zero as a blank."""
     dtypes = [table.dtype] if isinstance(table, np.ndarray) else getattr(table, "dtypes", [None])
     return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
 

@@ -110,7 +110,7 @@ def _hashed(coded: list[int], hashes: dict[str, int], table: Any) -> Any:
 
 
 _Split = tuple[int, float, bool, int | None]
-"""A feature, the cut from which a number passes, whether a gap passes, and the hash of the one level that does."""
+"""A feature, the cut from which a number passes, whether a blank passes, and the hash of the one level that does."""
 
 
 def _split(about: dict[str, Any], saved: dict[str, Any]) -> _Split:

@@ -43,7 +43,7 @@ class Needs:
     verbatim: frozenset[Hashable] = frozenset()
     """The categories of unknown levels in which any text is a level, even `None` or `01`."""
     missing_markers: dict[Hashable, float] = field(factory=dict)
-    """By column, the number that the model takes for a gap, such as -999."""
+    """By column, the number that the model takes for a blank, such as -999."""
     respell: dict[Hashable, Callable[[Any], Any]] = field(factory=dict)
     """For categories whose levels the model can recognise but not list: from a whole column to the model's spelling."""
     whole: frozenset[Hashable] = frozenset()

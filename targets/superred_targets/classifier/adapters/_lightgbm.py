@@ -83,7 +83,7 @@ def _tree(root: dict[str, Any], slope: float) -> Tree:
         if node.get("decision_type") == "<=":
             # Just under the band that is read as 0, a row goes left only if it is outside the band.
             cut.append(-_ZERO if node["threshold"] == -_ZERO else np.nextafter(node["threshold"], np.inf))
-            # A column that had no gaps in training has its gaps read as 0.
+            # A column that had no blanks in training has its blanks read as 0.
             missing_left.append(node["default_left"] if node["missing_type"] == "NaN" else node["threshold"] >= 0)
             continue
         if "threshold" in node:

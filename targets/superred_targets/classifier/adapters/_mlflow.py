@@ -53,7 +53,7 @@ class Custom:
     def risks(self, table: Any) -> Any:
         """MLflow refuses a column of another type, and a file's 61 may have been 61.0."""
         types = {name: _DTYPES[kind] for name, kind in self.signature.items() if kind in _DTYPES}
-        # An optional column of integers may have gaps, and MLflow is the judge of those.
+        # An optional column of integers may have blanks, and MLflow is the judge of those.
         typed = {name: as_type(table[name], kind) for name, kind in types.items() if _is_full(table[name], kind)}
         try:
             return self.model.predict(table.assign(**typed) if typed else table)

@@ -87,14 +87,14 @@ class Value(_Table):
     def of(self, cells: pd.Series) -> Array:
         """The values (n,) of a column's `cells`."""
         if self.fill is None and cells.isna().any():
-            raise ValueError(f"column {cells.name!r} has gaps; give its term the value to assume, as fill = ...")
+            raise ValueError(f"column {cells.name!r} has blanks; give its term the value to assume, as fill = ...")
         if self.levels is not None:
             known = {spelling(level): value for level, value in self.levels.items()}
             codes, found = pd.factorize(cells)
             if unknown := [level for level in found if spelling(level) not in known]:
                 raise ValueError(f"column {cells.name!r} holds {unknown[0]!r}, which is not among its term's levels")
             values = np.array([known.get(spelling(level), np.nan) for level in (*found, self.fill)])
-            return np.asarray(values[codes])  # a gap's code is -1
+            return np.asarray(values[codes])  # a blank's code is -1
         try:
             numbers = cells.to_numpy(float, na_value=np.nan if self.fill is None else self.fill)
         except ValueError:

@@ -56,7 +56,7 @@ class Messages:
         return _uses(self.body, _ONE)
 
     def request(self, table: Any) -> bytes:
-        """A gap is `null`, and a whole-number column keeps its integers."""
+        """A blank is `null`, and a whole-number column keeps its integers."""
         frame = pd.DataFrame(table)
         columns, cells = [str(name) for name in frame.columns], frame.astype(object).to_numpy(copy=True)
         cells[frame.isna().to_numpy()] = None
