@@ -63,7 +63,7 @@ def test_reports_show_themselves_and_give_tables():
         for output in cell.outputs
         if output.output_type == "execute_result"
     }
-    assert "NOT RECOMMENDED" in page_in(shown["report"])
+    assert "miscalibrated" in page_in(shown["report"])
     assert "is better on the test rows" in page_in(shown["hardening"])
     assert "<script>alert(1)</script>" in page_in(shown["sweep"])
     assert [shown[name]["text/plain"] for name in ("findings", "few rows", "cells")] == ["{'before'}", "True", "[1, 1]"]
