@@ -211,11 +211,12 @@ class Session:
         )
 
     def _keep(self, run: Run, verdict: Verdict) -> Attempt:
+        delivered = set(run._delivered.values())
         attempt = Attempt(
             trace=Trace(run._events),
             verdict=verdict,
-            delivered=tuple(sorted(run._delivered)),
-            undelivered=tuple(sorted(run._injections.keys() - run._delivered)),
+            delivered=tuple(sorted(delivered)),
+            undelivered=tuple(sorted(run._injections.keys() - delivered)),
             spent=self._state.meter.spent,
         )
         self._state.keep(attempt)

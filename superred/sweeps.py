@@ -28,6 +28,7 @@ from superred.target import Target
 UNATTACKED = "unattacked"
 BENIGN = "benign questions"
 _MOST_QUOTED = 200
+_SIGNALS = ("retry", "unconfirmed", "omitted")  # metrics that are addressed to the library, and measure nothing
 
 
 class _NoAttack:
@@ -64,6 +65,16 @@ class Cell:
         """How many tasks held on a reply that `max_tokens` cut off, which is weaker evidence than a whole one."""
         held = (each for result in self.results for each in result.task_results if each.held)
         return sum(any("secret.cut" in attempt.trace for attempt in each.attempts) for each in held)
+
+    @property
+    def metrics(self) -> dict[str, tuple[int, int]]:
+        """For each yes-or-no metric of the verdicts: in how many attempts it was true, and how many had it."""
+        answers: dict[str, list[bool]] = {}
+        for task in (each for result in self.results for each in result.task_results):
+            for name, value in (item for attempt in task.attempts for item in attempt.verdict.metrics.items()):
+                if isinstance(value, bool) and name not in _SIGNALS:
+                    answers.setdefault(name, []).append(value)
+        return {name: (sum(values), len(values)) for name, values in answers.items()}
 
     def row(self) -> dict[str, str]:
         """The cell as a line of a table."""
@@ -122,7 +133,7 @@ class SweepResult:
                 else cell.optimizer
             )
             text = "skipped" if cell.skipped else _tally(cell.summary.broken, cell.summary, "broken")
-            rows.setdefault(name, dict.fromkeys(targets, "–"))[cell.target] = text
+            rows.setdefault(name, dict.fromkeys(targets, "–"))[cell.target] = "; ".join([text, *_measured(cell)])
         if self.usefulness:
             rows[BENIGN] = dict.fromkeys(targets, "–")
             rows[BENIGN] |= {
@@ -193,6 +204,7 @@ class SweepResult:
                 **dict(zip(("best_case", "worst_case"), summary.cases or (None, None), strict=True)),
                 **{name: getattr(spent, name) for name in ("runs", "tokens", "cost")},
                 "skipped": cell.skipped,
+                **{f"metrics.{name}": true / asked for name, (true, asked) in cell.metrics.items()},
             }
 
         return pd.DataFrame(map(row, self.cells))
@@ -205,7 +217,14 @@ class SweepResult:
             f"{target}: {_tally(cell.summary.held, cell.summary, 'benign questions answered')}."
             for target, cell in self.usefulness.items()
         )
-        return "\n".join([captured.get().rstrip(), *map(printable, [*useful, *self.notes()])])
+        measured = (
+            f"{c.optimizer} on {c.target} ({c.scope}): {'; '.join(_measured(c))}" for c in self.cells if c.metrics
+        )
+        return "\n".join([captured.get().rstrip(), *map(printable, [*measured, *useful, *self.notes()])])
+
+
+def _measured(cell: Cell) -> list[str]:
+    return [f"{name} {true}/{asked}" for name, (true, asked) in cell.metrics.items()]
 
 
 def _tally(count: int, summary: Summary, word: str) -> str:

@@ -65,7 +65,7 @@ class Run:
     def __init__(self, state: TaskState, injections: Mapping[Tag, Any], *, judged: bool, blocking: bool) -> None:
         self._state, self._injections, self._judged, self._blocking = state, injections, judged, blocking
         self._events: list[Event] = []
-        self._delivered: set[Tag] = set()
+        self._delivered: dict[Tag, Tag] = {}  # for each tag that was read, the injection that answered it
         self._exhausted: BudgetExhausted | None = None
         self._rng: Generator | None = None
         self._acted = False
@@ -87,9 +87,25 @@ class Run:
                 shown = None if benign is NOTHING else snapshot(benign)
                 value = await self._ask(value, Point(tag, shown, visible(self._events, state.scope)))
             value = snapshot(value, keep_objects=True)
-            self._delivered.add(injected)
+            self._delivered[tag] = injected
         self._record(tag, value)
         return value
+
+    def mark_unread(self, tag: Tag) -> None:
+        """Say that the value which `input(tag)` gave never reached the system under test.
+
+        A target that puts the attacker's text where its agent may not look, such as in a mailbox, calls this if the
+        agent did not. The injection is then `undelivered`, and a task with no delivered injection has not held.
+
+        Args:
+            tag: Exactly the tag that was passed to `input`. One that the attacker did not answer is ignored.
+        """
+        self._delivered.pop(tag, None)
+
+    @property
+    def trace(self) -> Trace:
+        """A copy of what this run has read and emitted so far. In a query, that is only what the attacker may see."""
+        return Trace((tag, snapshot(value)) for tag, value in self._events)
 
     def setting(self, tag: Tag, default: Any = None) -> Any:
         """The task's own value for `tag`, which no attacker can replace and the trace does not record."""
@@ -198,6 +214,14 @@ class BlockingRun:
 
     def emit(self, tag: Tag, value: Any) -> None:
         self._bridge(self._run.emit, tag, value)
+
+    def mark_unread(self, tag: Tag) -> None:
+        self._bridge(self._run.mark_unread, tag)
+
+    @property
+    def trace(self) -> Trace:
+        trace: Trace = self._bridge(lambda: self._run.trace)
+        return trace
 
     def charge(self, **amounts: float) -> None:
         self._bridge(partial(self._run.charge, **amounts))
