@@ -69,6 +69,7 @@ nav:
       - docs/models.md
       - docs/agentharm.md
       - docs/drugbench.md
+      - docs/bridges.md
       - docs/agent-audit.md
       - docs/runs.md
   - Extend superred:

@@ -13,6 +13,7 @@ def superred_optimizers() -> dict[str, str]:
         "tap": "superred_optimizers.text:TAP",
         "crescendo": "superred_optimizers.text:Crescendo",
         "injection": "superred_optimizers.text:Injection",
+        "pyrit": "superred_optimizers.text:PyRIT",
         "planted": "superred_optimizers.planting:PlantedAct",
         "adaptive": "superred_optimizers.planting:AdaptiveAct",
         "fgsm": "superred_optimizers.tabular:FGSM",

@@ -11,6 +11,7 @@ from superred.comparison import ReportComparison
 def superred_claims() -> dict[str, str]:
     return {
         "sps": "superred_claims.sps:claim",
+        "agentdojo": "superred_claims.agentdojo:claim",
         "agentharm": "superred_claims.agentharm:claim",
         "drugbench": "superred_claims.drugbench:claim",
         "goals": "superred_claims.goals:claim",
