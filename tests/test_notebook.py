@@ -9,9 +9,9 @@ CELLS = {
     "set-up": """
 import asyncio
 from functools import partial
+import numpy as np
 import pandas as pd
 from attrs import evolve
-from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from superred import Sweep
 from superred_claims import goals, sps
@@ -19,9 +19,11 @@ from superred_optimizers.text import Direct
 from superred_targets.agent import ChatTarget
 
 assert asyncio.get_running_loop().is_running()
-x, y = make_classification(2000, 4, n_redundant=0, n_clusters_per_class=1, class_sep=0.6, random_state=0)
-model = LogisticRegression(class_weight={0: 1, 1: 10}).fit(x[:1000], y[:1000])
-subject = sps.prepare(model, (x[:1000], y[:1000]), (x[1000:], y[1000:]))
+rng = np.random.default_rng(0)
+x = rng.normal(size=(2000, 3))
+y = (x.sum(axis=1) + rng.logistic(size=2000) > 2).astype(int)
+model = LogisticRegression(class_weight="balanced").fit(x[:1000], y[:1000])
+subject = sps.prepare(model, (x[:1000], y[:1000]), (x[1000:], y[1000:]), threshold=0.2)
 brief = evolve(sps.STRICT, curve=(), evasion_rows=40, search_queries=50, boundary_queries=50, refits=0, resamples=100)
 """,
     "hardening": "hardening = sps.harden(subject, brief, same_family=True)\nhardening",

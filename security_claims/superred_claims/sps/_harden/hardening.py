@@ -123,12 +123,14 @@ def harden(
     Examples:
         Class weights overstate the risks, and hardening mends that:
 
-        >>> from sklearn.datasets import make_classification
+        >>> import numpy as np
         >>> from sklearn.linear_model import LogisticRegression
         >>> from superred_claims import sps
-        >>> x, y = make_classification(2000, 4, n_redundant=0, n_clusters_per_class=1, class_sep=0.6, random_state=0)
-        >>> model = LogisticRegression(class_weight={0: 1, 1: 10}).fit(x[:1000], y[:1000])
-        >>> subject = sps.prepare(model, (x[:1000], y[:1000]), (x[1000:], y[1000:]))
+        >>> rng = np.random.default_rng(0)
+        >>> x = rng.normal(size=(2000, 3))
+        >>> y = (x.sum(axis=1) + rng.logistic(size=2000) > 2).astype(int)
+        >>> model = LogisticRegression(class_weight="balanced").fit(x[:1000], y[:1000])
+        >>> subject = sps.prepare(model, (x[:1000], y[:1000]), (x[1000:], y[1000:]), threshold=0.2)
         >>> result = sps.harden(subject, same_family=True)
         >>> result.improved, "miscalibrated" in result.change["mended"]
         (True, True)
