@@ -161,7 +161,11 @@ def test_a_plug_ins_finding_calls_its_remedy(subject):
 def test_the_backdoor_scan_is_among_the_cheap_checks_only_with_a_remedy_for_it():
     checks = checks_of(clinical.BRIEF)
     assert "backdoor" in search._telling(checks, {"challenger": remedies.Challenger()})
-    assert search._telling(checks, {}) == {"data", "alerts", "calibration", "evasion", "distance", "privacy"}
+    without_a_model, with_a_component = (
+        {"data", "alerts", "prevalence"},
+        {"calibration", "evasion", "distance", "privacy"},
+    )
+    assert search._telling(checks, {}) == without_a_model | with_a_component
 
 
 @pytest.mark.parametrize(("threshold", "offered"), [(0.4, ["same"]), (None, ["same", "lower"])])
