@@ -1,14 +1,18 @@
 """`superred export`."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from superred._commands._runs import add_source, select
 from superred._store.export import export
 from superred._store.inspect_log import export_log
 from superred.command import Command, check_outputs
 from superred.errors import InputError
-from superred.result import _rows
+from superred.result import Result, _rows
+from superred.store import Store, StoredRun
+from superred.sweeps import gather
 
 
 def _configure(parser: ArgumentParser) -> None:
@@ -18,18 +22,32 @@ def _configure(parser: ArgumentParser) -> None:
     )
 
 
+def _load(store: Store, runs: Sequence[StoredRun]) -> list[tuple[StoredRun, Result[Any]]]:
+    """Each run's result as its sweep reports it: a sweep's other runs can put a defence in doubt."""
+    sweeps: dict[str, list[StoredRun]] = {}
+    for run in runs:
+        sweeps.setdefault(run.about.get("sweep", run.name), []).append(run)
+    results = {}
+    for members in sweeps.values():
+        sweep = gather((run.about, store.load(run.number)) for run in members)
+        cells = {(c.optimizer, c.target, c.scope): iter(c.results) for c in (*sweep.cells, *sweep.usefulness.values())}
+        for run in members:
+            results[run.number] = next(cells[run.about["optimizer"], run.about["target"], run.about["scope"]])
+    return [(run, results[run.number]) for run in runs]
+
+
 def _run(args: Namespace) -> int:
     store, runs = select(args.source)
     check_outputs([args.out], [store.path])
     if args.out.suffix.lower() not in (".csv", ".jsonl", ".eval"):
         raise InputError(f"cannot export to {args.out}: the name must end in .csv or .jsonl, or in .eval for Inspect")
     if args.out.suffix.lower() == ".eval":
-        export_log([(run, store.load(run.number)) for run in runs], args.out, arrays=args.arrays)
+        export_log(_load(store, runs), args.out, arrays=args.arrays)
         return 0
     rows = (
         {"run": run.number, "name": run.name, **row}
-        for run in runs
-        for row in _rows(store.load(run.number).task_results)
+        for run, result in _load(store, runs)
+        for row in _rows(result.task_results)
     )
     export(rows, args.out, arrays=args.arrays)
     return 0
