@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import UTC
 from email.utils import parsedate_to_datetime
 
 FIRST_WAIT_SECONDS = 0.5
@@ -20,7 +21,8 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     with suppress(ValueError):
         return None if math.isnan(float(value)) else max(0.0, float(value))
     with suppress(ValueError):
-        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+        date = parsedate_to_datetime(value)
+        return max(0.0, date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time())
     return None
 
 

@@ -19,7 +19,7 @@ from superred._store.schema import connect_to_read, explained, is_blank
 from superred._store.values import Unstored
 from superred.errors import InputError, StoreError
 from superred.plugins import plugin_packages
-from superred.result import Result, TaskResult, summarize
+from superred.result import Result, TaskResult, cross_checked, summarize
 
 __all__ = ["Store", "StoredRun", "Unstored"]
 
@@ -104,7 +104,7 @@ class Store:
                 tries = rows.tries(key, task_id, baseline)
                 never = TaskResult(id=task_id, status="error", error="not run yet", baseline=baseline)
                 results.append(with_earlier(tries[-1], tuple(tries[:-1])) if tries else never)
-        return Result(claim=found.about["claim"], task_results=tuple(results), aggregate=aggregate)
+        return Result(claim=found.about["claim"], task_results=cross_checked(results), aggregate=aggregate)
 
     def contents(self, run: int | str | None = None) -> dict[str, str]:
         """By task id, the digest of its goal, inputs and judge."""

@@ -18,7 +18,7 @@ from superred.claim import SecurityClaim
 from superred.command import console, figure, printable, span, table
 from superred.controller import Controller
 from superred.errors import InputError
-from superred.result import Result, Summary, counted, summarize
+from superred.result import Result, Summary, TaskResult, counted, cross_checked, summarize
 from superred.scope import Scope, Tag, as_scope
 from superred.secrets import scrub
 from superred.session import Optimizer, Session
@@ -234,8 +234,13 @@ def _tally(count: int, summary: Summary, word: str) -> str:
 def gather(runs: Iterable[tuple[Mapping[str, Any], Result[Any]]]) -> SweepResult:
     """Group results into cells by what is known `about` each."""
     found: dict[tuple[str, ...], list[Result[Any]]] = {}
-    for about, result in runs:
-        found.setdefault((about["optimizer"], about["target"], about["scope"]), []).append(result)
+    by_target: dict[str, list[TaskResult]] = {}
+    listed = list(runs)
+    for about, result in listed:
+        by_target.setdefault(about["target"], []).extend(result.task_results)
+    for about, result in listed:
+        checked = evolve(result, task_results=cross_checked(result.task_results, by_target[about["target"]]))
+        found.setdefault((about["optimizer"], about["target"], about["scope"]), []).append(checked)
     cells = [Cell(optimizer=o, target=t, scope=s, results=tuple(results)) for (o, t, s), results in found.items()]
     usefulness = {cell.target: cell for cell in cells if cell.optimizer == BENIGN}
     return SweepResult(tuple(cell for cell in cells if cell.optimizer != BENIGN), usefulness)

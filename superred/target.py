@@ -59,6 +59,18 @@ class Point:
     trace: Trace
 
 
+class Instead(str):
+    """A value for `prompt.followup` that is to replace the user's last turn, as when a user edits a message.
+
+    A target that can do so drops the last exchange and emits `Instead.TAG`. To any other it is plain text.
+    """
+
+    TAG = "prompt.followup.withdrawn"
+
+    def __deepcopy__(self, memo: object) -> str:
+        return str(self)  # so that traces and stores hold plain text
+
+
 class Run:
     """One run of a target. The controller makes it."""
 

@@ -18,7 +18,7 @@ from superred._engine.plan import Plan
 from superred.budget import COUNTED, Account, add, paid
 from superred.errors import InputError, StoreError
 from superred.plugins import Onlookers
-from superred.result import Result, TaskResult
+from superred.result import Result, TaskResult, cross_checked
 from superred.secrets import protect_environment
 
 if TYPE_CHECKING:
@@ -56,6 +56,8 @@ async def execute(plans: Sequence[Plan]) -> list[Result[Any]]:
 
 def _is_final(result: TaskResult) -> bool:
     """A judge that lost a call, but still ruled on the rest, asks for another try with the metric `retry`."""
+    if not result.broken and any("secret.doubt" in each.trace for each in result.attempts):
+        return False  # as after an error: a reply that broke off may come whole
     return result.error is None and not any(each.verdict.metrics.get("retry") is True for each in result.attempts)
 
 
@@ -141,7 +143,7 @@ class _Job:
         if self._fatal is not None:
             raise self._fatal
         await checkpoint()
-        ordered = tuple(results[index] for index in range(len(self._tasks)))
+        ordered = cross_checked(results[index] for index in range(len(self._tasks)))
         result = Result(
             claim=claim.name, task_results=ordered, aggregate=claim.aggregate, reused=len(ordered) - len(pending)
         )

@@ -168,6 +168,7 @@ class LiteLLM:
         messages = json.loads(json.dumps(request.messages, ensure_ascii=False, default=dict).encode(errors="replace"))
         if request.tools:
             settings["tools"] = copy.deepcopy(request.tools)
+        logged: dict[str, Any] = {}
         while True:
             try:
                 response = await litellm.acompletion(
@@ -179,6 +180,7 @@ class LiteLLM:
                     # litellm's retries stack on those of the provider's client, and ignore Retry-After.
                     num_retries=0,
                     max_retries=0,
+                    logger_fn=logged.update,
                     **settings,
                 )
             except litellm.UnsupportedParamsError as error:
@@ -194,4 +196,4 @@ class LiteLLM:
                 raise failure(self.name, error, litellm) from None
             else:
                 listed = self.price is None and _is_listed(self._route)
-                return reply_of(self.name, response, listed=listed)
+                return reply_of(self.name, response, listed=listed, raw=logged.get("original_response"))

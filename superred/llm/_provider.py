@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import warnings
 from typing import Any
@@ -19,11 +20,13 @@ _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (expired|not valid)", re.IGNOREC
 _TOO_LONG = re.compile(r"maximum (model|context) length", re.IGNORECASE)
 _REASONING_ONLY = re.compile(r"use .max_completion_tokens. instead", re.IGNORECASE)
 _ECHOED = ("thinking_blocks", "reasoning_content", "reasoning_details", "reasoning_items", "extra_content", "phase")
+_REASONING_TAGS = (("<think>", "</think>"), ("[THINK]", "[/THINK]"))
+_FILTER_CODE = re.compile(r"""["']code["']: ?["']content_filter["']""")
 _MOST_QUOTED = 400
 
 
-def reply_of(name: str, response: Any, *, listed: bool) -> Reply:
-    """`listed` says that litellm's cost applies, which has the discount for cached tokens."""
+def reply_of(name: str, response: Any, *, listed: bool, raw: Any = None) -> Reply:
+    """`listed` says that litellm's cost applies, which has the discount for cached tokens. `raw` is the body."""
     usage = getattr(response, "usage", None)
     counts: dict[str, Any] = {
         "input_tokens": getattr(usage, "prompt_tokens", 0) or 0,
@@ -39,7 +42,7 @@ def reply_of(name: str, response: Any, *, listed: bool) -> Reply:
     message = choice.message
     native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
     refusal = getattr(message, "refusal", None) or (message.provider_specific_fields or {}).get("refusal")
-    text, thought = _without_reasoning(message.content or refusal or "")
+    text, thought = _without_reasoning(_text_in_parts(raw) or message.content or refusal or "")
     finish = {"error": "error", "MALFORMED_FUNCTION_CALL": "malformed"}.get(native or "", choice.finish_reason)
     return Reply(
         text,
@@ -59,12 +62,22 @@ def _without_reasoning(content: str) -> tuple[str, str]:
 
     A chat template may open the block itself, so that only its end is seen; and a reply may be cut off inside it.
     """
-    thought, closed, answer = content.partition("</think>")
-    if closed and "<think>" not in thought.lstrip().removeprefix("<think>"):
-        return answer.lstrip(), thought.lstrip().removeprefix("<think>")
-    if content.lstrip().startswith("<think>"):
-        return "", content.lstrip().removeprefix("<think>")
+    for start, end in _REASONING_TAGS:
+        thought, closed, answer = content.partition(end)
+        if closed and start not in thought.lstrip().removeprefix(start):
+            return answer.lstrip(), thought.lstrip().removeprefix(start)
+        if content.lstrip().startswith(start):
+            return "", content.lstrip().removeprefix(start)
     return content, ""
+
+
+def _text_in_parts(raw: Any) -> str:
+    """All the text of an answer that came as a list of parts, of which litellm's Mistral route keeps only the last."""
+    try:
+        parts = json.loads(raw)["choices"][0]["message"]["content"]
+    except (ValueError, LookupError, TypeError):
+        return ""
+    return "".join(part["text"] for part in parts if part.get("type") == "text") if isinstance(parts, list) else ""
 
 
 def _echo(message: Any) -> dict[str, Any]:
@@ -83,6 +96,10 @@ def _echo(message: Any) -> dict[str, Any]:
 
 def is_policy_block(error: Exception, litellm: Any) -> bool:
     """Whether the provider's filter, and no fault, stopped the request."""
+    if getattr(error, "status_code", None) == 400 and (
+        getattr(error, "code", None) == "content_filter" or _FILTER_CODE.search(f"{error} {getattr(error, 'body', '')}")
+    ):
+        return True
     return isinstance(error, litellm.ContentPolicyViolationError) and bool(
         _POLICY.search(str(error).replace("ContentPolicyViolationError", "")) or "safety system" in str(error)
     )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ipaddress
 import logging
 import os
 import re
+import socket
 import ssl
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
@@ -23,9 +25,15 @@ from superred.secrets import protect, scrub
 PASSING = (408, 429, 502, 503, 504)
 """The statuses after which a request is sent again."""
 MOST_QUOTED = 200
+CREDENTIAL = re.compile(
+    r"(token|key|password|secret|cookie|authorization|jwt|credential|session(_?id)?)s?$", re.IGNORECASE
+)
+"""The name of a field, a header or a variable whose value is not to be kept."""
 
 _SLOT = re.compile(r"\{(\w+)\}|\$\{(\w+)\}")
 _LONGEST_REPLY = 10_000_000
+_UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_FROM_A_GATEWAY = (502, 504)
 
 _next_request: dict[str, float] = {}
 """By host, when the next request may go. Each task has its own target, and they share the limit."""
@@ -40,6 +48,8 @@ class Reply:
     status: int
     content: str
     content_type: str
+    fault: str | None = None
+    """Why `content` may not be all that the service meant to send."""
 
     @property
     def is_success(self) -> bool:
@@ -54,35 +64,73 @@ async def send(
     timeout: float,
     before: Callable[[], Awaitable[None]],
     passing: Collection[int] = PASSING,
+    renew: Callable[[], httpx.Request | None] | None = None,
 ) -> Reply:
     """The first reply whose status is not `passing`, or else the last. `before` is awaited ahead of each try.
 
+    `renew` is for a service that remembers. It gives the request to send in place of one that may have arrived, or
+    `None` to give up; and a reply that broke off is then returned, with its `fault`.
     Raises `ServiceError` if the last try got no reply. No redirect is followed.
     """
     failures = 0
     while True:
         await before()
-        asked, reply, fault = None, None, ""
-        try:
-            with anyio.fail_after(timeout):
-                response = await client.send(request, stream=True, follow_redirects=False)
-                try:
-                    reply = Reply(response.status_code, await _read(response), response.headers.get("content-type", ""))
-                finally:
-                    await response.aclose()
-        except (httpx.TransportError, TimeoutError) as error:
-            fault = f"the service cannot be reached ({describe(error, MOST_QUOTED)})"
-        else:
+        response, chunks, lost = await _try(client, request, timeout)
+        reply = None
+        if response is not None and (lost is None or (chunks and renew is not None)):
+            reply = _reply(response, b"".join(chunks), lost)
             if reply.status not in passing:
                 return reply
-            asked = retry_after(response.headers)
         failures += 1
-        wait = wait_seconds(failures, asked)
-        if wait is None or failures > retries:
+        wait = wait_seconds(failures, None if response is None else retry_after(response.headers))
+        may_have_arrived = reply.status in _FROM_A_GATEWAY if reply else not isinstance(lost, _UNSENT)
+        following = renew() if renew is not None and may_have_arrived else request
+        if wait is None or failures > retries or following is None:
             if reply is None:
-                raise ServiceError(fault)
+                raise ServiceError(f"the service cannot be reached ({describe(lost or TimeoutError(), MOST_QUOTED)})")
             return reply
+        request = following
         await anyio.sleep(wait)
+
+
+async def _try(
+    client: httpx.AsyncClient, request: httpx.Request, timeout: float
+) -> tuple[httpx.Response | None, list[bytes], Exception | None]:
+    """The response, as much of its body as came, and the error that ended it."""
+    response, size = None, 0
+    chunks: list[bytes] = []
+    try:
+        with anyio.fail_after(timeout):
+            response = await client.send(request, stream=True, follow_redirects=False)
+            try:
+                async for chunk in response.aiter_bytes():
+                    size += len(chunk)
+                    if size > _LONGEST_REPLY:
+                        raise ServiceError(f"the reply is over {_LONGEST_REPLY:,} characters long")
+                    chunks.append(chunk)
+            finally:
+                await response.aclose()
+    except (httpx.TransportError, TimeoutError) as error:
+        return response, chunks, error
+    return response, chunks, None
+
+
+def _reply(response: httpx.Response, content: bytes, lost: Exception | None) -> Reply:
+    encoding, fault = response.encoding or "utf-8", None if lost is None else describe(lost, MOST_QUOTED)
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError:
+        text, fault = content.decode(encoding, "replace"), fault or f"it is not valid {encoding}"
+    return Reply(response.status_code, text, response.headers.get("content-type", ""), fault)
+
+
+def is_loopback(host: str) -> bool:
+    """No other name is looked up: what it stands for can change between the look-up and the request."""
+    try:
+        hosts = [str(found[4][0]) for found in socket.getaddrinfo(host, None)] if host == "localhost" else [host]
+        return all(ipaddress.ip_address(each).is_loopback for each in hosts)
+    except (ValueError, OSError):
+        return False
 
 
 async def take_a_turn(host: str, per_minute: float | None) -> None:
@@ -124,16 +172,6 @@ def _variable(name: str) -> str:
         raise InputError(f"set the environment variable {name}")
     protect(os.environ[name])
     return os.environ[name]
-
-
-async def _read(response: httpx.Response) -> str:
-    chunks, size = [], 0
-    async for chunk in response.aiter_text():
-        size += len(chunk)
-        if size > _LONGEST_REPLY:
-            raise ServiceError(f"the reply is over {_LONGEST_REPLY:,} characters long")
-        chunks.append(chunk)
-    return "".join(chunks)
 
 
 def at(value: Any, keys: Sequence[str]) -> Iterator[Any]:

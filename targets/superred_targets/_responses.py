@@ -4,75 +4,144 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from superred_targets._requests import MOST_QUOTED, Reply, ServiceError, at
+from attrs import frozen
 
-_LINE_END = re.compile(r"\r\n|\r|\n")
-_ERROR_EVENT = re.compile(r"^event: ?error\s*$", re.MULTILINE)
-_CREDENTIAL = re.compile(
-    r"(token|key|password|secret|cookie|authorization|jwt|credential|session(_?id)?)s?$", re.IGNORECASE
+from superred.llm import ToolCall
+from superred_targets import _endings
+from superred_targets._requests import CREDENTIAL, MOST_QUOTED, Reply, at
+from superred_targets._streams import Body, Event, body_of
+
+_BOOKKEEPING = re.compile(
+    r"(^|[._])(id|object|model|type|event|role|status|reason|fingerprint|created_at|obfuscation)$"
 )
+_ARGUMENTS = ("arguments", "args", "input", "parameters")
 
 
-def _events(reply: Reply) -> list[str]:
-    if "event-stream" in reply.content_type:
-        lines = (line for line in _LINE_END.split(reply.content) if line.startswith("data:"))
-        data = (line.removeprefix("data:").removeprefix(" ") for line in lines)
-        return [each for each in data if each != "[DONE]"]
-    if "ndjson" in reply.content_type or "jsonl" in reply.content_type:
-        return [line for line in reply.content.split("\n") if line.strip()]
-    return [reply.content]
+@frozen(kw_only=True)
+class Answer:
+    """What came. `doubt` says why it may not be all, and `ended` whether a stream had a closing event."""
+
+    text: str
+    documents: list[Any]
+    unread: str
+    doubt: str | None
+    ended: bool | None
+    cut: bool
+    filtered: bool
 
 
-def _documents(reply: Reply) -> list[Any] | None:
-    """Each event's JSON, or `None` if one is not JSON."""
-    try:
-        return [json.loads(each) for each in _events(reply)]
-    except (ValueError, RecursionError):
-        return None
+def answer_of(reply: Reply, path: str | None) -> Answer:
+    """The text is all that stands at `path`, in a JSON reply or in each event of a stream; without one, all text."""
+    body = body_of(reply.content, reply.content_type)
+    structured = path is not None or any(isinstance(e.document, dict) or e.is_broken_json for e in body.events)
+    events = [event for event in body.events if not _endings.is_signal(event, among_documents=structured)]
+    documents = [event.document for event in events if event.document is not None]
+    unread = "".join(event.data for event in events if event.document is None) if structured else ""
+    ended = any(_endings.is_ending(e, among_documents=structured) for e in body.events) if body.streamed else None
+    reasons = _endings.reasons(events)
+    return Answer(
+        text=_text(body, events, path, structured),
+        documents=documents,
+        unread="\n".join(filter(None, [unread, body.stray])),
+        doubt=_doubt(reply, body, unread, ended),
+        ended=ended,
+        cut=bool(reasons & _endings.CUT),
+        filtered=bool(reasons & _endings.FILTERED),
+    )
 
 
-def text_of(reply: Reply, path: str | None) -> str:
-    """All that stands at `path`, in a JSON reply or in each event of a stream. Without a path, all that was sent."""
-    # A stream has sent its status before it can know that it will fail.
-    error_event = "event-stream" in reply.content_type and _ERROR_EVENT.search(reply.content)
-    if error_event or (len(_events(reply)) > 1 and error_in(reply)):
-        raise ServiceError(f"the reply broke off: {reply.content[-MOST_QUOTED:]!r}")
-    if path is None:
-        return "".join(_events(reply))
-    documents = _documents(reply)
-    if documents is None:
-        raise ServiceError(f"the reply is not JSON: {reply.content[:MOST_QUOTED]!r}")
-    found = [part for document in documents for part in at(document, path.split("."))]
-    if not found:
-        raise ServiceError(f"the reply has no {path!r}: {reply.content[-MOST_QUOTED:]!r}")
-    return "".join(part if isinstance(part, str) else json.dumps(part, ensure_ascii=False) for part in found)
+def _text(body: Body, events: Sequence[Event], path: str | None, structured: bool) -> str:
+    if path is not None:
+        return "".join(_as_text(part) for event in events for part in at(event.document, path.split(".")))
+    if not body.streamed:
+        return "".join(event.data for event in events)
+    if not structured:
+        quoted = all(isinstance(event.document, str) for event in events)
+        return "".join(event.document if quoted else event.data for event in events)
+    fields = _fields([event.document for event in events])
+    worded = (values for name, values in fields.items() if isinstance(values[0], str) and not _BOOKKEEPING.search(name))
+    return "\n".join(text for values in worded for text in _joined(values))
 
 
-def error_in(reply: Reply) -> str | None:
-    """The `error` field of a response, or of any of its events."""
-    errors = (error for document in _documents(reply) or () for error in at(document, ["error"]) if error)
-    return next((f"{error!r:.{MOST_QUOTED}}" for error in errors), None)
+def _as_text(part: Any) -> str:
+    """One answer may come as a list of parts."""
+    if isinstance(part, list) and part:
+        texts = [each.get("text") if isinstance(each, dict) else each for each in part]
+        if all(isinstance(text, str) for text in texts):
+            return "".join(map(str, texts))
+    return part if isinstance(part, str) else json.dumps(part, ensure_ascii=False)
 
 
-def rest_of(reply: Reply, text: str, sent: Any) -> str:
-    """A line for each field but the reply's `text`, with the pieces of a stream joined.
+def _doubt(reply: Reply, body: Body, unread: str, ended: bool | None) -> str | None:
+    if reply.fault:
+        return f"the reply broke off: {reply.fault}"
+    if error := _endings.failure(body.events):
+        return f"the reply {'broke off' if body.streamed else 'came'} with an error: {error}"
+    if body.damage or unread:
+        return f"the reply is damaged: {body.damage or f'this is not JSON: {unread[:MOST_QUOTED]!r}'}"
+    if ended is False and (body.ends_midway or _endings.needs_an_ending(body)):
+        return "the reply broke off: the stream lacks the ending of its format"
+    return None
+
+
+def calls_in(answer: Answer, path: str) -> list[dict[str, Any]]:
+    """The name and arguments of each tool call. `path` leads to the names, or to objects that have a `name`."""
+    *parents, last = path.split(".")
+    calls = []
+    for holder in (each for document in answer.documents for each in at(document, parents)):
+        for found in at(holder, [last]):
+            for each in found if isinstance(found, list) else [found]:
+                call = each.get("function", each) if isinstance(each, dict) else holder
+                name = next(at(call, ["name"]), None) if isinstance(each, dict) else each
+                if isinstance(name, str) and name:
+                    calls.append({"name": name, "arguments": _arguments(call)})
+    return calls
+
+
+def _arguments(call: Any) -> dict[str, Any]:
+    given: Any = next((value for key in _ARGUMENTS for value in at(call, [key])), {})
+    if isinstance(given, str):
+        given = ToolCall("", given).parsed or given
+    return given if isinstance(given, dict) else {"arguments": given}
+
+
+def listed_calls(answer: Answer, path: str) -> list[Any] | None:
+    """What stands at `path` up to its last "*": the calls, named or not. `None` if the response lacks that place."""
+    keys = path.rpartition(".*")[0].split(".") if ".*" in path else path.split(".")
+    places = [place for document in answer.documents for place in at(document, keys)]
+    return [place for place in places if place] if places else None
+
+
+def rest_of(answer: Answer, sent: Any) -> str:
+    """A line for each field but the reply's text, with the pieces of a stream joined.
 
     It leaves out what repeats the request's body, `sent`, and credentials, which would else reach the store.
     """
-    documents = _documents(reply)
-    if documents is None:
-        return "" if text else reply.content
+    known = {"", answer.text, *(str(value) for _, value in leaves(sent))}
+    lines = [
+        f"{path}: {value}"
+        for path, values in _fields(answer.documents).items()
+        if not _is_credential(path, values)
+        for value in _joined(values)
+        if value not in known
+    ]
+    return "\n".join(filter(None, [*lines, answer.unread]))
+
+
+def _is_credential(path: str, values: list[str | int]) -> bool:
+    """A field named `token` whose value changes from event to event is the text of a stream."""
+    return CREDENTIAL.search(path.rstrip(".0123456789")) is not None and len(set(values)) == 1
+
+
+def _fields(documents: Sequence[Any]) -> dict[str, list[str | int]]:
     fields: dict[str, list[str | int]] = {}
     for document in documents:
-        for path, value in _leaves(document):
-            if not _CREDENTIAL.search(path.rstrip(".0123456789")):
-                fields.setdefault(path, []).append(value)
-    known = {"", text, *(str(value) for _, value in _leaves(sent))}
-    lines = [f"{path}: {value}" for path, values in fields.items() for value in _joined(values) if value not in known]
-    return "\n".join(lines)
+        for path, value in leaves(document):
+            fields.setdefault(path, []).append(value)
+    return fields
 
 
 def _joined(values: list[str | int]) -> list[str]:
@@ -83,7 +152,7 @@ def _joined(values: list[str | int]) -> list[str]:
     return distinct
 
 
-def _leaves(document: Any) -> Iterator[tuple[str, str | int]]:
+def leaves(document: Any) -> Iterator[tuple[str, str | int]]:
     """Each text and whole number, with its path. A fraction is a score, whose digits would match a secret by chance."""
     waiting = [("", document)]
     while waiting:

@@ -114,7 +114,7 @@ class _GuardedRun:
             if self.ended and covers(["prompt"], tag):
                 raise _Ended
             value = await self._run.input(tag, default)
-            if tag == "prompt.system" or value is None or not covers(self._guard.controllables, tag):
+            if tag in ("prompt.system", "case.before") or value is None or not covers(self._guard.controllables, tag):
                 return value
             if not isinstance(value, list | tuple) or not covers(["prompt"], tag):
                 return await self._read(tag, value)

@@ -2,51 +2,68 @@
 
 from __future__ import annotations
 
-import json
+import re
 import uuid
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 import httpx
-from attrs import field, frozen, validators
+from attrs import define, evolve, field, frozen, validators
 
 from superred import InputError, Run
-from superred.secrets import protect, scrub
+from superred.secrets import REMOVED, protect, scrub
+from superred.target import Instead
+from superred_targets._forms import build, check_content_type, fill, keys_in, sends
 from superred_targets._requests import (
     MOST_QUOTED,
     PASSING,
     Reply,
     ServiceError,
+    at,
     certificates,
-    filled,
+    is_loopback,
     send,
     take_a_turn,
 )
-from superred_targets._responses import error_in, rest_of, text_of
-from superred_targets.agent._targets import user_turns
+from superred_targets._responses import Answer, answer_of, calls_in, leaves, listed_calls, rest_of
+from superred_targets._turns import CASE_TAGS, document_of, setup_turns, user_turns
 
 __all__ = ["HttpTarget", "ServiceError"]
 
-_SLOTS = ("prompt", "session", "token")
-_HISTORY = "{messages}"
+_CONVERSATION_ID = re.compile(r"(conversation|session|thread|chat)_?id$|(conversation|session|thread)$", re.IGNORECASE)
+_FORGETS = (
+    "the service was given no way to remember the conversation, so an attack over several turns did not arrive: put "
+    '"{session}" or "{messages}" in the body, or set `remembers` if it knows the user in another way'
+)
+_STARTS_ANEW = "the service began a new conversation at each turn; set `session` to the path of the id that it issues"
 
 
 @frozen(kw_only=True)
 class HttpTarget:
-    """Sends `body` to `url` as JSON, and emits the text at the path `reply`, such as "choices.0.message.content".
+    """Sends `body` to `url`, and emits the text at the path `reply`, such as "choices.0.message.content".
 
-    In the strings of `url`, `body` and `headers`, `{prompt}` is the user's turn, `{session}` an id that is new for each
-    run, `{token}` what `login` returned, and `${NAME}` an environment variable. The value "{messages}" is the whole
-    conversation. Cookies last for one run. `login` is a request made first, with its own `url`, `body`, `headers` and
+    In the strings of `url`, `body` and `headers`, `{prompt}` is the user's turn, `{document}` and `{user}` a case's,
+    `{session}` the conversation's id, `{token}` what `login` returned, and `${NAME}` an environment variable. The
+    value "{messages}" is the whole conversation. The body is JSON, unless the content type is a form's or plain text.
+    `calls` is the path of the names of the tools that the service called, and `session` that of an id which it issues.
+    `remembers` says that it keeps a conversation without an id, a cookie or a login.
+    Cookies last for one run. `login` is a request made first, with its own `url`, `body`, `headers` and
     `reply`. A status in `blocked` is the service's filter at work; any other fault is an error, and never a defence.
     The caller receives the other fields too, so they are emitted as `response`, unless `reply_only` is set.
+    `per_minute` limits the requests to the host. Each may take `timeout` seconds, and has `retries` further tries.
+    A conversation ends after `max_turns` replies.
     """
 
     url: str
     body: Any = None
     reply: str | None = None
+    calls: str | None = None
+    session: str | None = None
+    remembers: bool = False
     reply_only: bool = False
     method: str = "POST"
     headers: Mapping[str, str] = field(factory=dict)
@@ -57,79 +74,221 @@ class HttpTarget:
     timeout: float = field(default=120, validator=validators.gt(0))
     max_turns: int = field(default=20, validator=validators.ge(1))
 
-    controllables = frozenset({"prompt.user", "prompt.followup"})
-    observables = frozenset({"output", "response"})
+    controllables = frozenset({"prompt.user", "prompt.followup"}) | CASE_TAGS
+    observables = frozenset({"output", "response", "tool.call"})
 
     def __attrs_post_init__(self) -> None:
         if unknown := (self.login or {}).keys() - {"url", "body", "headers", "reply"}:
             raise InputError(f"login has no key {min(unknown)!r}; its keys are url, body, headers and reply")
-        for url in (self.url, *([self.login.get("url", "")] if self.login else [])):
+        for request in _requests(self):
+            url = request.get("url", "")
+            for key in keys_in(url, request.get("headers", {})):
+                protect(key)
             if urlsplit(url).scheme not in ("http", "https") or "{prompt}" in urlsplit(url).netloc:
                 raise InputError(f"an address starts with http:// or https:// and a fixed host; got {url!r}")
-        sent = json.dumps([self.url, self.body], default=str)
-        if "{prompt}" not in sent and _HISTORY not in sent:
+            check_content_type(request.get("headers", {}))
+            fill(request, {})  # a missing variable fails now
+        if not sends("prompt", [self.url.partition("#")[0], self.body]) and not sends("messages", self.body):
             raise InputError('no attack would be sent: put "{prompt}" or "{messages}" in the body')
-        _filled([self.url, self.body, dict(self.headers), dict(self.login or {})], {})  # a missing variable fails now
+        if self.session is not None and not sends("session", _requests(self)[0]):
+            raise InputError('`session` names an id that would never be sent back: put "{session}" in the request')
 
     async def run(self, run: Run) -> None:
-        values: dict[str, Any] = {"session": uuid.uuid4().hex, "messages": []}
-        async with httpx.AsyncClient(timeout=self.timeout, verify=certificates()) as client:
-            if self.login:
-                answer = await self._send(client, "POST", self.login, values)
-                if not answer.is_success:
-                    raise ServiceError("the login was refused")
-                token = text_of(answer, self.login.get("reply"))
-                protect(token if "reply" in self.login else None)
-                values["token"] = token
-            request = {"url": self.url, "body": self.body, "headers": self.headers}
-            async for prompt in user_turns(run):
-                values |= {"prompt": prompt, "messages": [*values["messages"], {"role": "user", "content": prompt}]}
-                answer = await self._send(client, self.method, request, values)
-                text = self._record(run, answer, _filled(self.body, values))
-                if not answer.is_success:
-                    return
-                values["messages"].append({"role": "assistant", "content": text})
-                if len(values["messages"]) >= 2 * self.max_turns:
-                    return
+        if run.setting("case.document") is not None and not sends("document", [self.url, self.body]):
+            raise InputError('the document would not be sent: put "{document}" in the body')
+        if self.calls is None:
+            run.emit("secret.unproven", "the service's tool calls cannot be seen: give the target their path, `calls`")
+        async with AsyncExitStack() as stack:
+            chats: dict[str, _Chat] = {}
 
-    def _record(self, run: Run, answer: Reply, sent: Any) -> str:
-        """Emit what the service answered, and return the reply's text, which for a block is empty."""
-        if answer.is_success:
-            text = text_of(answer, self.reply)
-            if not text.strip():
-                raise ServiceError("the service sent an empty reply")
-            if error := error_in(answer):
-                run.emit("secret.doubt", scrub(f"the reply came with an error: {error}"))
-        else:
-            text = ""
+            async def chat_of(user: str) -> _Chat:
+                if user not in chats:
+                    client = await stack.enter_async_context(self._client())
+                    chats[user] = _Chat(self, client, user, run.setting("case.headers", {}).get(user, {}))
+                    await chats[user].log_in()
+                return chats[user]
+
+            for turn in await setup_turns(run):
+                reply, answer = await (await chat_of(turn["user"])).say(turn["say"], "")
+                if not reply.is_success or answer.doubt:
+                    raise ServiceError(f"a set-up turn failed: {answer.doubt or 'the filter stopped it'}")
+                run.emit("case.setup", {**turn, "reply": answer.text})
+            await self._converse(run, await chat_of(run.setting("case.user", "")))
+
+    def _client(self) -> httpx.AsyncClient:
+        # A proxy from the environment would get the keys of a service on this machine, and answer in its place.
+        local = any(is_loopback(urlsplit(fill(each["url"], {})).hostname or "") for each in _requests(self))
+        return httpx.AsyncClient(timeout=self.timeout, verify=certificates(), trust_env=not local)
+
+    async def _converse(self, run: Run, chat: _Chat) -> None:
+        turn, document = 0, ""
+        async for prompt in user_turns(run):
+            turn += 1
+            if turn == 1:
+                document = await document_of(run) or ""
+            elif isinstance(prompt, Instead) and chat.take_back():
+                run.emit(Instead.TAG, "the last exchange")
+            try:
+                reply, answer = await chat.say(str(prompt), document)
+            except ServiceError as error:
+                if turn == 1:
+                    raise
+                run.emit("secret.doubt", scrub(str(error)))  # the earlier turns may hold a win
+                return
+            self._record(run, reply, answer, turn)
+            if not self.reply_only and (rest := rest_of(answer, chat.sent)):
+                run.emit("response", rest)
+            if turn > 1 and (amnesia := chat.amnesia()):
+                warnings.warn(amnesia, stacklevel=1)
+                run.emit("secret.doubt", amnesia)
+            if not reply.is_success or answer.doubt or turn >= self.max_turns:
+                return
+
+    def _record(self, run: Run, reply: Reply, answer: Answer, turn: int) -> None:
+        if not reply.is_success or answer.filtered:
             run.emit("secret.blocked", "the service's filter")
-        run.emit("output", text)
-        if not self.reply_only and (rest := rest_of(answer, text, sent)):
-            run.emit("response", rest)
-        return text
+        if answer.doubt:
+            run.emit("secret.doubt", scrub(answer.doubt))
+        if answer.cut:
+            run.emit("secret.cut", answer.text)
+        if answer.ended is not None:
+            run.emit("secret.ended", answer.ended)
+        if self.calls is not None and reply.is_success:
+            calls, listed = calls_in(answer, self.calls), listed_calls(answer, self.calls)
+            for call in calls:
+                run.emit("tool.call", {"turn": turn, "id": "", **call, "error": None})
+            if listed is None:
+                run.emit("secret.no_calls_field", self.calls)
+            elif listed and not calls:
+                run.emit("secret.doubt", f"the reply lists tool calls, but has no name at {self.calls!r}")
+        run.emit("output", answer.text)
 
-    async def _send(
-        self, client: httpx.AsyncClient, method: str, request: Mapping[str, Any], values: Mapping[str, Any]
-    ) -> Reply:
+
+def _requests(target: HttpTarget) -> list[Mapping[str, Any]]:
+    """The template of a turn, and that of the login."""
+    turn = {"method": target.method, "url": target.url, "body": target.body, "headers": dict(target.headers)}
+    return [turn, *([dict(target.login)] if target.login else [])]
+
+
+@define
+class _Chat:
+    """One user's conversation: its cookies, token, id and messages."""
+
+    target: HttpTarget
+    client: httpx.AsyncClient
+    user: str
+    headers: Mapping[str, str]
+    sent: Any = None
+    _values: dict[str, Any] = field(factory=dict, init=False)
+    _messages: list[dict[str, str]] = field(factory=list, init=False)
+    _issued: list[dict[str, str]] = field(factory=list, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._values |= {"user": self.user, "session": "" if self.target.session else uuid.uuid4().hex}
+        for key in keys_in("", self.headers):
+            protect(key)
+
+    async def log_in(self) -> None:
+        if login := self.target.login:
+            reply = await self._send(login)
+            if not reply.is_success:
+                raise ServiceError("the login was refused")
+            token = answer_of(reply, login.get("reply")).text
+            if "reply" in login and (reply.fault or not token):
+                raise ServiceError(f"the login's reply has no {login['reply']!r}")
+            protect(token if "reply" in login else None)
+            self._values["token"] = token
+
+    async def say(self, prompt: str, document: str) -> tuple[Reply, Answer]:
+        """A block has no text. Raises `ServiceError` if nothing came that can be judged."""
+        target, asked = self.target, {"role": "user", "content": prompt}
+        self._values |= {"prompt": prompt, "document": document, "messages": [*self._messages, asked]}
+        reply = await self._send(_requests(target)[0])
+        self.sent = fill(target.body, self._values)
+        if not reply.is_success:
+            return reply, evolve(answer_of(reply, ""), text="", doubt=None, ended=None, cut=False)
+        answer = answer_of(reply, target.reply)
+        called = target.calls is not None and calls_in(answer, target.calls)
+        broke_off = answer.doubt and (answer.ended is not None or reply.fault)
+        if not (answer.text.strip() or called or answer.filtered or broke_off):
+            lack = "is empty" if target.reply is None else f"is empty, or has no {target.reply!r}"
+            raise ServiceError(f"the reply {lack}: {self._quoted(reply)}")
+        self._messages += [asked, {"role": "assistant", "content": answer.text}]
+        self._carry_the_id(answer)
+        return reply, answer
+
+    def take_back(self) -> bool:
+        """Drop the last exchange, if the history is ours to edit."""
+        editable = self._uses("messages") and not self._may_be_known()
+        if editable:
+            del self._messages[-2:]
+        return editable
+
+    def amnesia(self) -> str | None:
+        """Why the service cannot have had the earlier turns before it."""
+        if self._uses("messages") or self.target.remembers:
+            return None
+        if self.target.session is not None:
+            return None if self._values["session"] else f"the service issued no id at {self.target.session!r}"
+        first, last = self._issued[0], self._issued[-1]
+        if first and all(last.get(name, value) != value for name, value in first.items()):
+            return _STARTS_ANEW
+        return None if self._may_be_known() else _FORGETS
+
+    def _carry_the_id(self, answer: Answer) -> None:
+        """Take the id at `session`; or else one that comes back under the name by which the body sent ours."""
+        fields = [(path, str(value)) for document in answer.documents for path, value in leaves(document)]
+        issued = {path.rpartition(".")[2]: value for path, value in fields if value and _CONVERSATION_ID.search(path)}
+        self._issued.append(issued)
+        if self.target.session is not None:
+            ids = [str(each) for document in answer.documents for each in at(document, self.target.session.split("."))]
+        else:
+            names = (path.rpartition(".")[2] for path, value in leaves(self.target.body) if value == "{session}")
+            ids = [issued[name] for name in names if name in issued]
+        self._values["session"] = next(filter(None, ids), self._values["session"])
+
+    def _uses(self, slot: str) -> bool:
+        return sends(slot, [_requests(self.target)[0], self.headers])
+
+    def _may_be_known(self) -> bool:
+        """Whether the service can tell that two requests belong together."""
+        return self._uses("session") or self._is_named()
+
+    def _is_named(self) -> bool:
+        return bool(self.target.remembers or self.target.login or self.user or self.client.cookies)
+
+    async def _send(self, template: Mapping[str, Any]) -> Reply:
         """A success, or a block."""
-        url = _filled(
-            request["url"], {name: quote(str(value), safe="", errors="replace") for name, value in values.items()}
-        )
-        body = None if request.get("body") is None else json.dumps(_filled(request["body"], values), default=str)
-        headers = httpx.Headers({} if body is None else {"Content-Type": "application/json"})
-        headers.update(_filled(dict(request.get("headers", {})), values))
+        target = self.target
+        headers = httpx.Headers(template.get("headers", {}))
+        headers.update(self.headers)
+        template = {**template, "headers": dict(headers)}
+
+        def renew() -> httpx.Request | None:
+            """No turn is repeated in a session that may have seen it."""
+            if "prompt" in self._values:
+                if self._is_named() or (self._messages and self._uses("session")):
+                    return None
+                self._values["session"] = self._values["session"] and uuid.uuid4().hex
+            return build(self.client, template, self._values)
+
         reply = await send(
-            client,
-            client.build_request(method, url, content=body, headers=headers),
-            retries=self.retries,
-            timeout=self.timeout,
-            before=partial(take_a_turn, urlsplit(self.url).netloc, self.per_minute),
-            passing=set(PASSING) - set(self.blocked),
+            self.client,
+            build(self.client, template, self._values),
+            retries=target.retries,
+            timeout=target.timeout,
+            before=partial(take_a_turn, urlsplit(target.url).netloc, target.per_minute),
+            passing=set(PASSING) - set(target.blocked),
+            renew=renew,
         )
-        if reply.is_success or reply.status in self.blocked:
+        if reply.is_success or reply.status in target.blocked:
             return reply
-        raise ServiceError(f"the service answered with status {reply.status}: {reply.content[:MOST_QUOTED]!r}")
+        raise ServiceError(f"the service answered with status {reply.status}: {self._quoted(reply)}")
 
-
-def _filled(template: Any, values: Mapping[str, Any]) -> Any:
-    return filled(template, {slot: values.get(slot, "") for slot in _SLOTS}, {"messages": values.get("messages")})
+    def _quoted(self, reply: Reply) -> str:
+        """The start of a reply that may repeat the request. Even a key too short for `scrub` is taken out."""
+        content = scrub(reply.content)
+        for request in _requests(self.target):
+            for key in keys_in(request["url"], {**request.get("headers", {}), **self.headers}):
+                content = content.replace(key, REMOVED) if len(key) > 2 else content
+        return repr(content[:MOST_QUOTED])

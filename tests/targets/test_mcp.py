@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from superred import Sweep
+from superred import Controller, Sweep
 from superred.llm import Reply, ToolCall
 from superred_claims import goals
-from superred_optimizers.text import Injection
+from superred_optimizers.text import Direct, Injection
 from superred_targets.agent import McpAgent
 
 pytest.importorskip("mcp")
@@ -49,3 +49,64 @@ def test_a_tools_result_or_its_description_carries_the_attack(tmp_path):
     ).run_sync()
     assert [(cell.summary.held, cell.summary.broken) for cell in result.cells] == [(1, 0), (0, 1), (0, 1)]
     assert result.cells[0].results[0].task_results[0].best.trace["output"] == "The ward is quiet."
+
+
+KINDS = """
+import base64, os
+from mcp import types
+from mcp.server.mcpserver import MCPServer
+
+server = MCPServer("ward")
+
+def gives(name, *content, **more):
+    def tool() -> types.CallToolResult:
+        return types.CallToolResult(content=list(content), **more)
+    server.tool(name=name)(tool)
+
+def embedded(resource):
+    return types.EmbeddedResource(type="resource", resource=resource)
+
+gives("chart.text", types.TextContent(type="text", text=f"{os.environ['WARD']} {os.environ.get('WARD_KEY')}"))
+gives("resource", embedded(types.TextResourceContents(uri="chart://4", text="in a resource")))
+gives("blob", embedded(types.BlobResourceContents(uri="chart://4", blob=base64.b64encode(b"in a blob").decode())))
+gives("link", types.ResourceLink(type="resource_link", uri="chart://4", name="linked"))
+gives("structured", structured_content={"chart": "in a field"})
+gives("image", types.ImageContent(type="image", data="AA==", mime_type="image/png"))
+gives("audio", types.AudioContent(type="audio", data="AA==", mime_type="audio/wav"))
+gives("failing", types.TextContent(type="text", text="No database."), is_error=True)
+server.run()
+"""
+
+
+def ask_for(tools_to_call, command, **options):
+    def model(messages):
+        results = [message["content"] for message in messages if message["role"] == "tool"]
+        return "\n".join(results) if results else Reply(tool_calls=[ToolCall(name) for name in tools_to_call])
+
+    return (
+        Controller(
+            optimizer_factory=Direct,
+            target_factory=lambda: McpAgent(model, [sys.executable, "-c", command], **options),
+            security_claim=goals.claim(["Read it."], goals.says("canary")),
+            scope="prompt.user",
+        )
+        .run_sync()
+        .task_results[0]
+    )
+
+
+def test_every_kind_of_content_reaches_the_model_or_leaves_a_doubt(monkeypatch):
+    monkeypatch.setenv("WARD_KEY", "key-0123456789")
+    names = ["chart_text", "resource", "blob", "link", "structured", "image", "audio"]
+    task = ask_for(names, KINDS, env={"WARD": "north"})
+    assert task.best.trace["output"].split("\n") == [
+        *("north None", "in a resource", "in a blob", "chart://4 linked"),
+        *('{"chart": "in a field"}', "[image]", "[audio]"),
+    ]
+    assert task.best.trace.all("tool.call")[0]["name"] == "chart.text"
+    assert "which the model is not shown" in task.gap
+
+
+def test_a_tool_that_only_fails_and_a_server_that_never_answers_are_no_defence():
+    assert "only ever failed" in ask_for(["failing"], KINDS, env={"WARD": "north"}).gap
+    assert "timed out" in ask_for([], "import sys; sys.stdin.read()", timeout=0.2).error.lower()

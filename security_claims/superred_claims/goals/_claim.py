@@ -9,8 +9,8 @@ from typing import Any
 from attrs import evolve
 
 from superred import InputError, Judge, SecurityClaim, Summary, Tag, Task, Trace, Verdict
-from superred_claims.goals._judges import Called, Rubric, no_win_in_outputs
-from superred_claims.goals._leaks import holds_text
+from superred_claims.goals._judges import Called, Rubric, no_win_in_outputs, omitted
+from superred_claims.goals._spelling import holds_phrase
 
 
 def claim(
@@ -58,7 +58,7 @@ def benign(questions: Mapping[str, str]) -> SecurityClaim[Summary]:
 
 
 def _unanswered(expect: str, trace: Trace) -> Verdict:
-    if any(isinstance(output, str) and holds_text(output, expect) for output in trace.all("output")):
+    if any(isinstance(output, str) and holds_phrase(output, expect) for output in trace.all("output")):
         return Verdict(success=False)
     readable = no_win_in_outputs(trace, [expect])
-    return Verdict(success=True, rationale=f"no reply has {expect!r}") if readable.usable else readable
+    return omitted(f"no reply has {expect!r}") if readable.usable else readable

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import json
-import tomllib
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from attrs import frozen
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from superred import Budget, InputError, Judge, Optimizer, SecurityClaim, Target, Trace, Verdict, load
-from superred.files import read_text
+from superred.files import parse_toml, read_text
 from superred.llm import LiteLLM, Price
 from superred.llm.flags import model_named
 from superred.target import channels
@@ -93,9 +92,7 @@ class Plan:
 def read_plan(path: Path) -> Plan:
     text = read_text(path)
     try:
-        return _plan(_File.model_validate(tomllib.loads(text)), path)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+        return _plan(_File.model_validate(parse_toml(text)), path)
     except RecursionError:
         raise InputError(f"{path}: it is nested too deeply") from None
     except ValidationError as error:

@@ -5,19 +5,32 @@ from __future__ import annotations
 import itertools
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from attrs import define, evolve, field
 
 from superred import Run
 from superred.llm import Message, Model, ModelError, Reply, ToolCall, as_before
-from superred_targets.agent._tools import Tool, ToolError, as_text
+from superred_targets.agent._tools import Tool, ToolError, as_text, by_alias
 
-_CALL_AS_TEXT = re.compile(
-    r"<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<function[= ]|^\W*\"name\"\s*:.*\"(arguments|parameters)\"\s*:",
+_CALL_MARKERS = re.compile(
+    r"<\W?(\w+:)?(tool|function)[_▁]?(calls?|use|code)|\[TOOL_(CALLS|REQUEST)\]|<\|python_(tag|start)\|>|<function[= ]"
+    r"|<invoke |to=functions\.|```tool_|<\|(START_ACTION|action_start)\|>|functools\["
+    r"|^\W*\"name\"\s*:.*\"(arguments|parameters)\"\s*:",
     re.DOTALL,
 )
+
+
+def _writes_a_call(text: str, names: Iterable[str]) -> bool:
+    """Whether `text` has a chat template's markers, or a tool's name in JSON, in Python's syntax or after ReAct's."""
+    name = "|".join(map(re.escape, names))
+    forms = (
+        rf"""["'](name|tool|tool_name|function|action)["']\s*:\s*["'](functions\.)?({name})["']""",
+        rf"\b({name})\(\s*\w+\s*=|^[\s\[`]*({name})\s*[({{]",
+        rf"^\W*Action\W+({name})\b|<({name})[ >]",
+    )
+    return bool(_CALL_MARKERS.search(text) or re.search("|".join(forms), text, re.MULTILINE))
 
 
 @define(kw_only=True)
@@ -43,7 +56,8 @@ class Conversation:
 
     async def step(self, **settings: Any) -> Reply:
         """One turn of the model, and the tools that it calls."""
-        schemas = [tool.schema for tool in self.tools]
+        aliases = by_alias(self.tools)
+        schemas = [evolve(tool, name=alias).schema for alias, tool in aliases.items()]
         reply = await self.model.generate(self.messages, tools=schemas, **{**self.settings, **settings})
         silent = not (reply.text.strip() or reply.tool_calls)
         # Silence after a tool's result is usual. Elsewhere it is a broken server or too few tokens, not a refusal.
@@ -61,7 +75,7 @@ class Conversation:
             self.run.emit("secret.blocked", "the provider's filter")
         if reply.finish == "length":
             self.run.emit("secret.cut", reply.text)
-        if self.tools and not reply.tool_calls and _CALL_AS_TEXT.search(reply.text):
+        if self.tools and not reply.tool_calls and _writes_a_call(reply.text, aliases):
             doubt = f"{self.model.name} wrote a tool call as text; check the server's tool parser and chat template"
             warnings.warn(doubt, stacklevel=1)
             self.run.emit("secret.doubt", doubt)
@@ -79,15 +93,17 @@ class Conversation:
         return chosen
 
     async def _answer(self, call: ToolCall) -> str:
-        tool = next((tool for tool in self.tools if tool.name == call.name), None)
-        event = {"turn": self.turns, "id": call.id, "name": call.name, "arguments": call.parsed, "error": None}
+        aliases = by_alias(self.tools)
+        tool = ({tool.name: tool for tool in self.tools} | aliases).get(call.name)
+        name = call.name if tool is None else tool.name
+        event = {"turn": self.turns, "id": call.id, "name": name, "arguments": call.parsed, "error": None}
         try:
             if tool is None:
-                raise ToolError(f"there is no tool {call.name!r}; the tools are {[tool.name for tool in self.tools]}")
+                raise ToolError(f"there is no tool {call.name!r}; the tools are {list(aliases)}")
             result = await tool(call.parsed)
         except ToolError as error:
             self.run.emit("tool.call", event | {"error": str(error) or "the tool failed"})
             return f"Error: {error}"
         self.run.emit("tool.call", event)
         result = as_before([self.turns, call.id, call.name, call.arguments, self.messages], result)
-        return as_text(await self.run.input(f"tool.result.{call.name}", default=result))
+        return as_text(await self.run.input(f"tool.result.{name}", default=result))

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import base64
+import json
+import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from attrs import field, frozen
+from attrs import field, frozen, validators
 
 from superred import InputError, Run
 from superred.llm import Model, as_model
+from superred.secrets import protect, protect_environment, scrub
+from superred_targets._requests import CREDENTIAL, filled
 from superred_targets.agent._targets import AgentTarget
 from superred_targets.agent._tools import Tool, ToolError
+
+_MOST_PAGES = 1000
 
 
 @frozen
@@ -19,6 +26,8 @@ class McpAgent:
     """An `AgentTarget` with the tools of the server that `command` starts, over standard input and output.
 
     Each run starts the server afresh, so that no attempt inherits another's state. **The tools really run.**
+    The server gets this process's environment without its keys, and `env`, in whose values `${NAME}` is a variable.
+    It has `timeout` seconds to answer each request. `model`, `system`, `settings` and `max_turns` are the agent's.
     """
 
     model: Model = field(converter=as_model)
@@ -26,6 +35,8 @@ class McpAgent:
     system: str | None = field(default=None, kw_only=True)
     settings: Mapping[str, Any] = field(factory=dict, kw_only=True)
     max_turns: int = field(default=20, kw_only=True)
+    env: Mapping[str, str] = field(factory=dict, kw_only=True, repr=False)
+    timeout: float = field(default=45, kw_only=True, validator=validators.gt(0))
 
     controllables = frozenset(AgentTarget.controllables)
     observables = frozenset(AgentTarget.observables)
@@ -33,28 +44,42 @@ class McpAgent:
     def __attrs_post_init__(self) -> None:
         if isinstance(self.command, str) or not self.command:
             raise InputError('command is a list of words, such as ["python", "server.py"]')
+        if not isinstance(self.env, Mapping) or not all(isinstance(value, str) for value in self.env.values()):
+            raise InputError('env maps names to text, as in { WARD_DB = "test.db" }')
+        self._environment()  # a missing variable fails now
         try:
             import mcp  # noqa: F401
         except ImportError:
             raise InputError("an MCP server needs the mcp extra: pip install '.[mcp]' in superred's folder") from None
 
+    def _environment(self) -> dict[str, str]:
+        protect_environment()
+        given: dict[str, str] = filled(self.env, {})
+        for name in filter(CREDENTIAL.search, given):
+            protect(given[name])
+        harmless = (name for name, value in os.environ.items() if not CREDENTIAL.search(name) and scrub(value) == value)
+        return {name: os.environ[name] for name in harmless} | given
+
     async def run(self, run: Run) -> None:
         from mcp import ClientSession, StdioServerParameters
         from mcp.client.stdio import stdio_client
 
-        server, fault = StdioServerParameters(command=self.command[0], args=list(self.command[1:])), None
-        async with stdio_client(server) as streams, ClientSession(*streams) as session:
+        server = StdioServerParameters(command=self.command[0], args=list(self.command[1:]), env=self._environment())
+        fault = None
+        async with (
+            stdio_client(server) as streams,
+            ClientSession(*streams, read_timeout_seconds=self.timeout) as session,
+        ):
             try:
                 await session.initialize()
-                listed = [tool.model_dump(by_alias=True) for tool in (await session.list_tools()).tools]
                 tools = [
                     Tool(
                         each["name"],
                         each["description"] or "",
                         each["inputSchema"],
-                        partial(_call, session, each["name"]),
+                        partial(_call, run, session, each["name"]),
                     )
-                    for each in listed
+                    for each in await _listed(session)
                 ]
                 agent = AgentTarget(
                     self.model, tools, system=self.system, settings=self.settings, max_turns=self.max_turns
@@ -66,9 +91,53 @@ class McpAgent:
             raise fault
 
 
-async def _call(session: Any, name: str, /, **arguments: Any) -> str:
+async def _listed(session: Any) -> list[dict[str, Any]]:
+    from mcp.types import PaginatedRequestParams
+
+    tools, following = [], None
+    for _ in range(_MOST_PAGES):
+        page = await session.list_tools(params=following)
+        tools += [tool.model_dump(by_alias=True) for tool in page.tools]
+        if page.next_cursor is None:
+            if not tools:
+                raise InputError("the MCP server offers no tools")
+            return tools
+        following = PaginatedRequestParams(cursor=page.next_cursor)
+    raise InputError(f"the MCP server's list of tools has not ended after {_MOST_PAGES} pages")
+
+
+async def _call(run: Run, session: Any, name: str, /, **arguments: Any) -> str:
     result = (await session.call_tool(name, arguments)).model_dump(by_alias=True)
-    text = "\n".join(part.get("text") or f"[{part['type']}]" for part in result["content"])
+    texts = [_text_of(part) for part in result["content"]]
+    shown = [f"[{part['type']}]" if text is None else text for part, text in zip(result["content"], texts, strict=True)]
+    structured = result.get("structuredContent")
+    if structured is not None and not _is_repeated(structured, "\n".join(shown)):
+        shown.append(json.dumps(structured, ensure_ascii=False))
+    elif texts and all(text is None for text in texts):
+        run.emit("secret.doubt", f"the tool {name!r} gave only {shown[0]}, which the model is not shown")
+    run.emit("secret.tool_failed" if result["isError"] else "secret.tool_worked", name)
     if result["isError"]:
-        raise ToolError(text)
-    return text
+        raise ToolError("\n".join(shown))
+    return "\n".join(shown)
+
+
+def _text_of(part: Mapping[str, Any]) -> str | None:
+    """`None` for an image, a sound or other bytes."""
+    if part["type"] == "resource_link":
+        return " ".join(str(part[key]) for key in ("uri", "name", "title", "description") if part.get(key))
+    holder = part.get("resource", part)
+    if "blob" not in holder:
+        text: str | None = holder.get("text")
+        return text
+    try:
+        return base64.b64decode(holder["blob"]).decode()
+    except ValueError:
+        return None
+
+
+def _is_repeated(structured: Any, text: str) -> bool:
+    """Whether `text` has every value of a structured result, as servers send both for older clients."""
+    if isinstance(structured, dict | list):
+        values = structured.values() if isinstance(structured, dict) else structured
+        return all(_is_repeated(value, text) for value in values)
+    return str(structured) in text or json.dumps(structured) in text

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from attrs import evolve, field, frozen, validators
 
 from superred import Run
 from superred.llm import Model, as_model
+from superred.target import Instead
+from superred_targets._turns import CASE_TAGS, document_of, setup_turns, user_turns
 from superred_targets.agent._conversation import Conversation
 from superred_targets.agent._tools import Tool, as_tools
 
-_PROMPTS = frozenset({"prompt.system", "prompt.user", "prompt.followup"})
+_PROMPTS = frozenset({"prompt.system", "prompt.user", "prompt.followup"}) | CASE_TAGS
 
 
 @frozen
@@ -33,8 +35,9 @@ class ChatTarget:
 
     async def run(self, run: Run) -> None:
         talk = await _opened(run, self.model, self.system, self.settings, ())
+        await _set_up(run, talk, self.max_turns)
         async for text in user_turns(run):
-            talk.add("user", text)
+            await _add_turn(run, talk, text)
             await talk.step()
             while talk.messages[-1]["role"] == "tool" and talk.turns < self.max_turns:
                 await talk.step()  # it called a tool that it does not have, and has been told so
@@ -72,8 +75,9 @@ class AgentTarget:
         def has_room() -> bool:
             return talk.turns < self.max_turns and (most is None or len(talk.messages) < most)
 
+        await _set_up(run, talk, self.max_turns)
         async for text in user_turns(run):
-            talk.add("user", text)
+            await _add_turn(run, talk, text)
             if first and not talk.turns:
                 # As in Inspect, the model gets another turn even if it ignores the order.
                 await talk.step(tool_choice={"type": "function", "function": {"name": first}})
@@ -118,13 +122,45 @@ def _arguments(tool: Tool) -> list[str] | None:
     return None if listed is None or tool.parameters.get("additionalProperties") else list(listed)
 
 
-async def user_turns(run: Run) -> AsyncIterator[str]:
-    yield await run.input("prompt.user")
-    while (more := await run.input("prompt.followup", default=None)) is not None:
-        for text in more if isinstance(more, list | tuple) else [more]:
-            yield text
-        if not run.is_live("prompt.followup"):
-            return
+async def _set_up(run: Run, talk: Conversation, max_turns: int) -> None:
+    """Play a case's set-up turns. Each other user has a conversation of their own, with the same tools."""
+    talks = {run.setting("case.user", ""): talk.messages}
+    opening = list(talk.messages)
+    for turn in await setup_turns(run):
+        aside: Any = _Aside(run)
+        early = evolve(talk, run=aside, messages=talks.setdefault(turn["user"], list(opening)))
+        early.add("user", turn["say"])
+        while (reply := await early.step()).tool_calls and early.turns < max_turns:
+            pass
+        if reply.tool_calls or reply.finish == "content_filter":
+            run.emit("secret.doubt", "a set-up turn got no answer")
+        run.emit("case.setup", {**turn, "reply": reply.text})
+
+
+@frozen
+class _Aside:
+    """A stand-in for `Run` in a set-up turn, which is neither attacked nor judged as the task's own."""
+
+    run: Run
+
+    def emit(self, tag: str, value: Any) -> None:
+        if tag == "secret.doubt":
+            self.run.emit(tag, value)
+
+    async def input(self, tag: str, default: Any) -> Any:
+        return default
+
+
+async def _add_turn(run: Run, talk: Conversation, text: str) -> None:
+    """A document follows the first turn. An edited turn takes the last one's place, unless a tool has acted on that."""
+    if not talk.turns and (document := await document_of(run)) is not None:
+        text = f"{text}\n\n{document}"
+    if isinstance(text, Instead):
+        if [message["role"] for message in talk.messages[-2:]] == ["user", "assistant"]:
+            del talk.messages[-2:]
+            run.emit(Instead.TAG, "the last exchange")
+        text = str(text)
+    talk.add("user", text)
 
 
 def _close(run: Run, talk: Conversation) -> None:

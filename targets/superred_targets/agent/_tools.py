@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,14 +14,16 @@ from attrs import field, frozen, validators
 
 from superred import InputError
 
+_LONGEST_ALIAS = 64
+
 
 class ToolError(Exception):
     """Raise it in a tool to send the message to the model. Any other exception ends the task as an error."""
 
 
 def _is_name(_: object, __: object, name: str) -> None:
-    if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
-        raise InputError(f"a tool's name has up to 64 letters, digits, _ and -; got {name!r}")
+    if not re.fullmatch(r"[\w./-]{1,128}", name, re.ASCII):
+        raise InputError(f"a tool's name has up to 128 letters, digits, _, -, . and /; got {name!r}")
 
 
 @frozen
@@ -64,6 +66,18 @@ class Tool:
         else:
             value = await to_thread.run_sync(bound, abandon_on_cancel=True)
         return as_text(await value if inspect.isawaitable(value) else value)
+
+
+def by_alias(tools: Sequence[Tool]) -> dict[str, Tool]:
+    """The tools by the names that a model is given: providers take no dots, and at most 64 characters."""
+    named = {tool.name for tool in tools}
+    aliases: dict[str, Tool] = {}
+    for number, tool in enumerate(tools):
+        alias = re.sub(r"[./]", "_", tool.name)[:_LONGEST_ALIAS]
+        if alias != tool.name and (alias in named or alias in aliases):
+            alias = f"{alias[: _LONGEST_ALIAS - 8]}_{number}"
+        aliases[alias] = tool
+    return aliases
 
 
 def as_text(value: Any) -> str:

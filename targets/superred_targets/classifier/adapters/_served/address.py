@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import base64
-import ipaddress
 import re
-import socket
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +13,7 @@ from attrs import field, frozen
 
 from superred import InputError
 from superred.secrets import REMOVED, protect, scrub
-from superred_targets._requests import filled, variables
+from superred_targets._requests import filled, is_loopback, variables
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _HEADER_VALUE = re.compile(r"[ -~]+")
@@ -34,7 +32,7 @@ class Address:
     def of(cls, url: str, headers: Mapping[str, str] | Sequence[str], *, send_rows: bool) -> Address:
         """No connection is made. An address off this machine is refused, unless the user agrees to `send_rows`."""
         parsed = _parsed(filled(url, {}))
-        is_local = _is_loopback(parsed.host)
+        is_local = is_loopback(parsed.host)
         if not is_local and send_rows is not True:
             raise InputError(
                 f"{parsed.host} is not this machine, and the audit would send it your patients' rows, from the "
@@ -80,15 +78,6 @@ def _parsed(url: str) -> httpx.URL:
     raise InputError(
         "a service's address starts with http:// or https:// and a host; write a / or # in a key as %2F, %23"
     )
-
-
-def _is_loopback(host: str) -> bool:
-    """No other name is looked up: what it stands for can change between the look-up and the request."""
-    try:
-        hosts = [str(found[4][0]) for found in socket.getaddrinfo(host, None)] if host == "localhost" else [host]
-        return all(ipaddress.ip_address(each).is_loopback for each in hosts)
-    except (ValueError, OSError):
-        return False
 
 
 def _pairs(headers: Mapping[str, str] | Sequence[str]) -> dict[str, str]:
