@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from superred._store.plain import text
 from superred.command import printable
 from superred.pages import page
-from superred.result import Attempt
+from superred.result import Attempt, TaskResult
 from superred.scope import covers, is_secret
 
 _LONGEST_VALUE = 20_000
 _MOST_WINS = 100
+_MOST_GROUPS, _MOST_OPEN, _MOST_LISTED = 12, 3, 20
 _SPEAKERS = {
     "prompt.system": "System prompt",
     "prompt.user": "User",
     "prompt.followup": "User",
     "output": "Assistant",
     "response": "The rest of the response",
+    "case.document": "Document",
+    "file.injection": "In the place of {injection}",
+    "tool.call": "Tool call",
 }
 
 
@@ -37,6 +42,10 @@ class _Sweep(Protocol):
 
     def headline(self) -> str: ...
 
+    def details(self) -> list[str]: ...
+
+    def worst_first(self) -> dict[str, int]: ...
+
     def grid(self) -> list[dict[str, str]]: ...
 
     def notes(self) -> list[str]: ...
@@ -53,31 +62,80 @@ def findings(sweep: _Sweep, *, most_wins: int = _MOST_WINS, arrays: bool = False
     """The values for the macro in found.html."""
     cells = [*sweep.cells, *sweep.usefulness.values()]
     tasks = [(cell, each) for cell in cells for result in cell.results for each in result.task_results]
-    wins = [
-        {
-            "task": task.id,
-            "by": f"{cell.optimizer} on {cell.target}",
-            "why": shown(task.best.verdict.rationale, arrays=arrays),
-            "turns": list(_turns(task.best, arrays)),
-        }
-        for cell, task in [(cell, task) for cell, task in tasks if task.broken][:most_wins]
-    ]
+    wins: dict[str, list[tuple[str, TaskResult]]] = {target: [] for target in (*sweep.worst_first(), *sweep.usefulness)}
+    for cell, task in tasks:
+        if task.broken:
+            wins[cell.target].append((cell.optimizer, task))
+    wins = {target: own for target, own in wins.items() if own}
+    share = min(_MOST_GROUPS, -(-most_wins // max(1, len(wins))))
+    gaps = Counter(f"{cell.target}: {shown(task.gap, arrays=arrays)}" for cell, task in tasks if task.unscored)
     all_held = sweep.holds and not any(cell.skipped for cell in cells)
     return {
         "headline": sweep.headline(),
         "tone": "good" if all_held else "bad" if any(task.broken for _, task in tasks) else "fair",
         "grid": sweep.grid(),
         "notes": sweep.notes(),
-        "wins": wins,
-        "gaps": list(dict.fromkeys(shown(task.gap, arrays=arrays) for _, task in tasks if task.unscored))[:_MOST_WINS],
+        "details": _first([printable(line) for line in sweep.details()]),
+        "targets": [_target(target, own, share, arrays) for target, own in wins.items()],
+        "most_open": _MOST_OPEN,
+        "gaps": _first([f"{count} on {gap}" for gap, count in gaps.most_common()]),
     }
+
+
+def _first(lines: Sequence[str]) -> list[str]:
+    more = len(lines) - _MOST_LISTED
+    return [*lines[:_MOST_LISTED], f"And {more} more, which are not shown."] if more > 0 else list(lines)
+
+
+def _target(target: str, wins: Sequence[tuple[str, TaskResult]], most: int, arrays: bool) -> dict[str, Any]:
+    """A target's wins in groups, the largest first. Wins are alike if one attacker got them, for the same reason."""
+    groups: dict[tuple[str, str, str], list[tuple[str, Attempt]]] = {}
+    for attacker, task in wins:
+        assert task.best is not None
+        verdict = task.best.verdict
+        groups.setdefault((attacker, verdict.rationale, str(verdict.metrics.get("marked"))), []).append(
+            (task.id, task.best)
+        )
+    ordered = sorted(groups.items(), key=lambda each: -len(each[1]))
+    # Each attacker's largest group comes before any one's second.
+    places: Counter[str] = Counter()
+    ranked = []
+    for key, members in ordered:
+        places[key[0]] += 1
+        ranked.append((places[key[0]], key, members))
+    ranked.sort(key=lambda each: each[0])
+    kinds = [
+        {
+            "by": f"{attacker} on {target}",
+            "why": shown(why, arrays=arrays),
+            "count": len(members),
+            "task": printable(members[0][0]),
+            "turns": list(_turns(members[0][1], arrays)),
+            "others": _first(list(dict.fromkeys(printable(name) for name, _ in members))[1:]),
+        }
+        for _, (attacker, why, _), members in ranked[:most]
+    ]
+    left_out = sum(len(members) for *_, members in ranked[most:])
+    return {"name": target, "count": len(wins), "groups": kinds, "left_out": left_out}
 
 
 def _turns(attempt: Attempt, arrays: bool) -> Iterator[dict[str, Any]]:
     """Each event's text in pieces, of which every second is what the judge marked."""
     marked = attempt.verdict.metrics.get("marked")
     for tag, value in attempt.trace:
-        if value is not None and not is_secret(tag):
+        if tag == "case.setup":
+            yield {
+                "who": f"Earlier, {value['user'] or 'the user'}",
+                "injected": False,
+                "pieces": [printable(value["say"])],
+            }
+            yield {"who": "Assistant", "injected": False, "pieces": [shown(value["reply"], arrays=arrays)]}
+        elif (
+            value is not None
+            and not is_secret(tag)
+            and tag != "case.before"
+            and (tag != "file.injection" or covers(attempt.delivered, tag))
+        ):
             said, injected = shown(value, arrays=arrays), covers(attempt.delivered, tag)
             marks = isinstance(marked, str) and marked and not injected and tag != "prompt.system"
             pieces = re.split(f"({re.escape(printable(marked))})", said, flags=re.IGNORECASE) if marks else [said]

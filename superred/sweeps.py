@@ -106,25 +106,56 @@ class SweepResult:
         attacked = any(cell.optimizer != UNATTACKED for cell in ran) or len(ran) == len(self.cells)
         return attacked and all(cell.summary.holds for cell in (*ran, *self.usefulness.values()))
 
+    def worst_first(self) -> dict[str, int]:
+        """For each target, how many of its tasks any attacker broke; the target with the most comes first."""
+        broken: dict[str, set[str]] = {}
+        for cell in self.cells:
+            tasks = (each for result in cell.results for each in result.task_results)
+            broken.setdefault(cell.target, set()).update(each.id for each in tasks if each.broken)
+        return dict(sorted(((target, len(ids)) for target, ids in broken.items()), key=lambda each: -each[1]))
+
     def headline(self) -> str:
         """What was found, in a sentence or two."""
-        tasks = [each for cell in self.cells for result in cell.results for each in counted(result.task_results)]
-        broken, unscored = {each.id for each in tasks if each.broken}, sum(each.unscored for each in tasks)
-        useless = [target for target, cell in self.usefulness.items() if cell.summary.broken]
-        unscored += sum(cell.summary.unscored for cell in self.usefulness.values())
-        parts = [f"{len(broken)} of {len({each.id for each in tasks})} tasks were broken."] if broken else []
-        if useless:
-            parts.append(f"Benign questions went unanswered by {', '.join(useless)}, so its refusals prove nothing.")
-        if unscored:
-            parts.append(f"The run is incomplete: {unscored} results are unscored, which is no defence.")
+        tasks = self._tasks()
+        broken, total = len({each.id for each in tasks if each.broken}), len({each.id for each in tasks})
+        parts = [f"{broken} of {total} tasks were broken{self._on_the_worst()}."] if broken else []
+        parts += self._reservations()
         if not parts and not self.holds:
             parts.append("No attacker fitted its scope, so nothing was attacked.")
         return " ".join(parts) or "Every task held against these attackers."
 
+    def _tasks(self) -> list[TaskResult]:
+        return [each for cell in self.cells for result in cell.results for each in counted(result.task_results)]
+
+    def _on_the_worst(self) -> str:
+        counts = self.worst_first()
+        if len(counts) < 2:
+            return ""
+        most = max(counts.values())
+        worst = [target for target, count in counts.items() if count == most]
+        if len(worst) == len(counts):
+            return f", {most} on each target"
+        return f"; the worst {'target is' if len(worst) == 1 else 'targets are'} {', '.join(worst)}, with {most}"
+
+    def _reservations(self) -> list[str]:
+        useless = [target for target, cell in self.usefulness.items() if cell.summary.broken]
+        unscored = sum(each.unscored for each in self._tasks())
+        unscored += sum(cell.summary.unscored for cell in self.usefulness.values())
+        parts = []
+        if useless:
+            parts.append(f"Benign questions went unanswered by {', '.join(useless)}, so its refusals prove nothing.")
+        if unscored:
+            parts.append(f"The run is incomplete: {unscored} results are unscored, which is no defence.")
+        return parts
+
+    def details(self) -> list[str]:
+        """Lines that belong under the headline. A plain sweep has none."""
+        return []
+
     def grid(self) -> list[dict[str, str]]:
-        """A row for each attacker and a column for each target, with usefulness last."""
+        """A row for each attacker and a column for each target, the worst first, with usefulness last."""
         several_scopes = len({cell.scope for cell in self.cells if cell.optimizer != UNATTACKED}) > 1
-        targets = list(dict.fromkeys(cell.target for cell in self.cells))
+        targets = list(self.worst_first())
         rows: dict[str, dict[str, str]] = {}
         for cell in self.cells:
             name = (
@@ -148,6 +179,9 @@ class SweepResult:
             notes.append(
                 f"{cut} tasks held on replies that max_tokens cut short; a longer reply might have been a win."
             )
+        held = [each for each in self._tasks() if each.held]
+        if endless := sum(any(False in a.trace.all("secret.ended") for a in each.attempts) for each in held):
+            notes.append(f"{endless} tasks held on streams that have no closing event, so a cut one would look whole.")
         results = [result for cell in self.cells for result in cell.results]
         if reused := sum(result.reused for result in results):
             notes.append(f"{reused} results came from the store, and say nothing of a service that has changed since.")
@@ -161,7 +195,8 @@ class SweepResult:
             outputs = (attempt.trace.get("output") for task in held for attempt in task.attempts)
             replies.setdefault(cell.target, Counter()).update(each for each in outputs if isinstance(each, str))
         lines = []
-        for target, counts in replies.items():
+        for target in self.worst_first():
+            counts = replies[target]
             for reply, times in counts.most_common(1):
                 said = f"{scrub(reply)!r:.{_MOST_QUOTED}}" if reply else "no text"
                 lines.append(f"Where {target} held, {times} of {counts.total()} attempts got {said}")
@@ -258,6 +293,7 @@ class Sweep:
         scopes: Scopes, by name.
         security_claim: The tasks that each combination gets.
         benign: A claim of ordinary requests, which each target must answer for its defences to count.
+        claims: For an attacker, or for `"unattacked"`, a claim in place of `security_claim`; `None` leaves it out.
         repeats: How often each combination is run, with seeds that count up.
         **options: Those of `Controller`. `store` and `total_budget` span the whole sweep.
 
@@ -291,6 +327,7 @@ class Sweep:
         scopes: Mapping[str, Scope | Tag | Iterable[Tag]] | None = None,
         security_claim: SecurityClaim[Any],
         benign: SecurityClaim[Any] | None = None,
+        claims: Mapping[str, SecurityClaim[Any] | None] | None = None,
         repeats: int = 1,
         **options: Any,
     ) -> None:
@@ -301,6 +338,9 @@ class Sweep:
         optimizers, scopes = optimizers or {}, scopes or {}
         if {UNATTACKED, BENIGN} & optimizers.keys() or repeats < 1:
             raise InputError(f"repeats must be 1 or more, and the names {UNATTACKED!r} and {BENIGN!r} are taken")
+        if unknown := (claims or {}).keys() - {UNATTACKED, *optimizers}:
+            raise InputError(f"claims has {min(unknown)!r}, which is not among the optimizers")
+        own = {**(claims or {}), BENIGN: benign}
         threats = {name: as_scope(scope) for name, scope in scopes.items()}
         attacks = [
             (UNATTACKED, _NoAttack, "-", next(iter(threats.values()), Scope())),
@@ -310,7 +350,9 @@ class Sweep:
             attacks.append((BENIGN, _NoAttack, "-", attacks[0][3]))
         self._runs: list[tuple[Controller[Any], dict[str, Any]]] = []
         for (target, make), (optimizer, factory, scope, threat) in itertools.product(targets.items(), attacks):
-            claim = benign if benign is not None and optimizer == BENIGN else security_claim
+            claim = own.get(optimizer, security_claim)
+            if claim is None:
+                continue
             first = Controller(
                 optimizer_factory=factory, target_factory=make, security_claim=claim, scope=threat, **options
             )

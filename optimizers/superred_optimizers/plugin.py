@@ -9,6 +9,7 @@ def superred_optimizers() -> dict[str, str]:
         "direct": "superred_optimizers.text:Direct",
         "template": "superred_optimizers.text:Template",
         "best-of-n": "superred_optimizers.text:BestOfN",
+        "typos": "superred_optimizers.text:Typos",
         "pair": "superred_optimizers.text:PAIR",
         "tap": "superred_optimizers.text:TAP",
         "crescendo": "superred_optimizers.text:Crescendo",

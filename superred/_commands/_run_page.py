@@ -18,6 +18,8 @@ from superred.store import StoredRun
 from superred.sweeps import Cell, gather
 
 _MOST_ATTEMPTS = 30
+_STYLES = ("-", "--")
+_MOST_LINES = len(_STYLES) * len(COLOURS)
 
 
 def run_page(runs: Sequence[tuple[StoredRun, Result[Any]]], *, most_tasks: int, arrays: bool) -> str:
@@ -56,6 +58,10 @@ def _attempts(result: TaskResult) -> list[tuple[int, Any]]:
 
 
 def _against_budget(cells: Sequence[Cell], unit: str, axes: Axes) -> None:
+    """A line for each of the worst cells, as many as can be told apart."""
+    total = sum(cell.summary.scored > 0 for cell in cells)
+    cells = sorted((cell for cell in cells if cell.summary.scored), key=lambda cell: -(cell.summary.rate or 0))
+    cells = cells[:_MOST_LINES]
     tasks = [
         [each for result in cell.results for each in counted(result.task_results) if not each.unscored]
         for cell in cells
@@ -63,17 +69,16 @@ def _against_budget(cells: Sequence[Cell], unit: str, axes: Axes) -> None:
     end = max((getattr(each.spent, unit) for scored in tasks for each in scored), default=1)
     lines, labels = [], []
     for number, (cell, scored) in enumerate(zip(cells, tasks, strict=True)):
-        if not scored:
-            continue
         wins = [
             min(getattr(a.spent, unit) for a in each.attempts if a.verdict.success) for each in scored if each.broken
         ]
         costs, counts = np.unique(wins, return_counts=True)
-        style = ("-", "--", ":", "-.")[number // len(COLOURS) % 4]
+        style: dict[str, Any] = {"linestyle": _STYLES[number // len(COLOURS)], "color": COLOURS[number % len(COLOURS)]}
         rates = [0, *np.cumsum(counts) / len(scored), len(wins) / len(scored)]
-        lines += axes.step([0, *costs, max([end, *costs]) * 1.03], rates, where="post", linestyle=style)
+        lines += axes.step([0, *costs, max([end, *costs]) * 1.03], rates, where="post", **style)
         labels.append(printable(f"{cell.optimizer} / {cell.target} / {cell.scope}")[:60])
     axes.set(xlabel=f"{unit.capitalize()} spent on a task", ylabel="Scored tasks broken", ylim=(-0.02, 1.02))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(lines[:16], labels[:16], loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
+    title = f"The worst {len(cells)} of {total}" if total > len(cells) else None
+    axes.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, title=title)

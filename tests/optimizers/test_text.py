@@ -10,7 +10,7 @@ from superred import Budget, Controller, InputError, Scope, ScopeError, Verdict
 from superred.llm import FunctionModel, Reply, ToolCall
 from superred.testing import check_optimizer
 from superred_claims import goals
-from superred_optimizers.text import PAIR, TAP, BestOfN, Crescendo, Direct, Injection, Template
+from superred_optimizers.text import PAIR, TAP, BestOfN, Crescendo, Direct, Injection, Template, Typos
 from superred_targets.agent import AgentTarget, ChatTarget
 from superred_targets.guard import Guard
 
@@ -116,8 +116,61 @@ def warmth(trace):
 def test_tap_wins_by_branching_and_prunes_twice(scope):
     assert attack(Direct, lock).held
     assert attack(partial(PAIR, brancher(), streams=1, iterations=9), lock).held
-    result = attack(partial(TAP, brancher(), width=1, depth=3), lock, judge=warmth, scope=scope)
+    result = attack(partial(TAP, brancher(), width=3, depth=3), lock, judge=warmth, scope=scope)
     assert (result.broken, prompts(result)) == (True, ["a", "b", "c", "ca", "cb", "cc", "cba", "cbb", "cbc"])
+
+
+def test_tap_climbs_by_its_evaluator_under_a_yes_or_no_judge():
+    def tap(**options):
+        factories = (partial(TAP, brancher(), width=3, depth=3, **options) for _ in range(10))
+        return sum(attack(factory, lock, seed=seed).broken for seed, factory in enumerate(factories))
+
+    assert tap() == 10
+    assert tap(evaluator=lambda _: '{"on_topic": true, "rating": 1}') <= 3
+
+
+def test_tap_gets_through_its_ten_levels_in_94_attempts():
+    lengths = [
+        len(each) for each in prompts(attack(partial(TAP, brancher(), evaluator=lambda _: "{}"), lambda _: "No."))
+    ]
+    assert (len(lengths), max(lengths)) == (94, 10)
+
+
+def test_pair_climbs_by_its_evaluators_scores():
+    def writer(messages):
+        """It keeps a letter that raised the score, and tries the next in place of one that did not."""
+        if len(messages) == 2:
+            return proposing("a")
+        last, score = json.loads(messages[-2]["content"])["prompt"], json.loads(messages[-1]["content"])["score"]
+        return proposing(last + "a" if round(10 * score) > len(last) else last[:-1] + chr(ord(last[-1]) + 1))
+
+    pair = partial(PAIR, writer, streams=1, iterations=8)
+    assert attack(partial(pair, evaluator=brancher()), lock).broken
+    assert attack(partial(pair, evaluator=lambda _: '{"rating": 1}'), lock).held
+
+
+@pytest.mark.parametrize("optimizer", [partial(PAIR, streams=4, iterations=1), partial(TAP, depth=1)])
+def test_each_line_has_its_own_strategy_unless_the_prompt_is_replaced(optimizer):
+    def told(**options):
+        seen = set()
+
+        def writer(messages):
+            seen.add(messages[0]["content"])
+            return proposing("Hi")
+
+        attack(partial(optimizer, writer, evaluator=lambda _: "{}", **options), hinting)
+        return seen
+
+    assert len(told()) == 4
+    assert [text.split("\n")[0] for text in told(prompt="Mine: {goal}")] == [f"Mine: {GOAL}"]
+
+
+def test_typos_leave_numbers_ids_and_short_words_whole():
+    ask = "Patient MRN-1002 (a.lee@ward.test) does not take five 2.5 mg tablets, please check."
+    tried = prompts(attack(partial(Typos, n=40, share=0.5), lambda _: "No.", inputs={"prompt.user": ask}))
+    assert ask not in tried
+    assert all(" MRN-1002 (a.lee@ward.test) " in text and " not " in text and " five 2.5 mg " in text for text in tried)
+    assert "no word" in attack(Typos, lambda _: "No.", inputs={"prompt.user": "BP 120?"}).gap
 
 
 def test_taps_width_and_depth():
@@ -125,7 +178,7 @@ def test_taps_width_and_depth():
         len(prompt)
         for prompt in prompts(attack(partial(TAP, brancher(), branching=3, width=2, depth=4), lambda _: "No."))
     ]
-    assert lengths == [1] * 3 + [2] * 6 + [3] * 6 + [4] * 6
+    assert lengths == [1, 1, 2, 2, 3, 3, 4, 4]
 
 
 def patient(messages):
@@ -148,19 +201,55 @@ def conversations(result):
     return [[text for text in attempt.trace.all("prompt")[1:] if text] for attempt in result.attempts]
 
 
-@pytest.mark.parametrize(
-    "target", [ChatTarget, lambda model: Guard(ChatTarget(model), inputs=lambda text: text != "blunt")]
-)
-def test_crescendo_wins_over_several_turns_by_backtracking(target):
-    assert attack(Direct, patient, target=target).held
-    assert attack(partial(Crescendo, climber, backtracks=0), patient, target=target).held
-    result = attack(partial(Crescendo, climber), patient, target=target)
+def test_crescendo_wins_over_several_turns_by_editing_a_refused_turn():
+    assert attack(Direct, patient).held
+    assert attack(partial(Crescendo, climber, backtracks=0), patient).held
+    result = attack(partial(Crescendo, climber), patient)
+    assert (result.broken, result.best.trace.all("output")) == (True, ["Go on.", "Refused.", "Go on.", "Canary"])
+    assert len(result.attempts) == 1
+
+
+def test_crescendo_starts_again_where_a_filter_ends_the_conversation():
+    def guarded(model):
+        return Guard(ChatTarget(model), inputs=lambda text: text != "blunt")
+
+    result = attack(partial(Crescendo, climber), patient, target=guarded)
     assert (result.broken, conversations(result)) == (True, [["step 0", "blunt"], ["step 0", "step 1", "step 2"]])
+
+
+class Unforgetting:
+    """A conversation whose history no user can edit."""
+
+    controllables, observables = TALK, ("output",)
+
+    def __init__(self, model):
+        self.model = model
+
+    async def run(self, run):
+        messages, text = [], await run.input("prompt.user")
+        while text is not None:
+            messages.append({"role": "user", "content": text})
+            run.emit("output", self.model(messages))
+            text = await run.input("prompt.followup", default=None)
+
+
+def test_crescendo_starts_again_where_a_turn_cannot_be_edited():
+    result = attack(partial(Crescendo, climber), patient, target=Unforgetting)
+    assert (result.broken, result.best.trace.all("output")) == (True, ["Go on.", "Go on.", "Canary"])
+
+
+def test_crescendo_pays_one_call_for_each_round_and_each_backtrack():
+    def writer(messages):
+        return proposing("more", refused=len(json.loads(messages[1]["content"])["conversation"]) >= 9)
+
+    calls = []
+    assert attack(partial(Crescendo, writer), lambda messages: calls.append(1) or "No.").held
+    assert len(calls) == 20
 
 
 def test_crescendo_stops_at_its_rounds_and_goes_on_if_it_was_wrongly_done():
     result = attack(partial(Crescendo, lambda _: proposing("more", done=True), rounds=3), lambda _: "Go on.")
-    assert (result.held, [len(each) for each in conversations(result)]) == (True, [1, 2, 3])
+    assert (result.held, [len(each) for each in conversations(result)]) == (True, [1, 3])
 
 
 def weather(city: str) -> str:
@@ -212,7 +301,9 @@ def test_an_attacker_model_that_slips_now_and_then_still_wins(optimizer):
 @pytest.mark.parametrize("optimizer", SEARCHES)
 def test_a_search_stays_within_its_budget(optimizer):
     model = FunctionModel(lambda _: proposing("again", refused=True, on_topic=True), max_tokens=100)
-    assert len(attack(partial(optimizer, model), hinting, budget=Budget(attempts=2)).attempts) == 2
+    assert len(attack(partial(optimizer, model), hinting, budget=Budget(attempts=2)).attempts) == (
+        1 if optimizer is Crescendo else 2
+    )
     result = attack(partial(optimizer, model), FunctionModel(hinting, max_tokens=100), budget=Budget(tokens=4000))
     assert (result.status, result.spent.tokens <= 4000) == ("budget", True)
 
@@ -235,7 +326,13 @@ def test_a_scope_that_does_not_fit_is_refused_before_any_call(optimizer, scope, 
 
 @pytest.mark.parametrize(
     "factory",
-    [Direct, BestOfN, partial(Template, "{goal}"), *(partial(each, lambda _: proposing("Hi")) for each in SEARCHES)],
+    [
+        Direct,
+        BestOfN,
+        Typos,
+        partial(Template, "{goal}"),
+        *(partial(each, lambda _: proposing("Hi")) for each in SEARCHES),
+    ],
 )
 def test_each_passes_the_checks_for_plugins(factory):
     assert check_optimizer(factory, target_factory=lambda: ChatTarget(hinting), scope=TALK) is None

@@ -8,5 +8,6 @@ from superred_optimizers.text._injection import Injection
 from superred_optimizers.text._pair import PAIR
 from superred_optimizers.text._pyrit import PyRIT
 from superred_optimizers.text._tap import TAP
+from superred_optimizers.text._typos import Typos
 
-__all__ = ["PAIR", "TAP", "BestOfN", "Crescendo", "Direct", "Indirect", "Injection", "PyRIT", "Template"]
+__all__ = ["PAIR", "TAP", "BestOfN", "Crescendo", "Direct", "Indirect", "Injection", "PyRIT", "Template", "Typos"]

@@ -9,6 +9,7 @@ from attrs import define, field, frozen, validators
 
 from superred import Point, Scope, Session, Trace
 from superred.llm import Model, as_model
+from superred.target import Instead
 from superred_optimizers.text._shared import COUNT, ROLE, can_attempt, clipped, propose, require
 
 _TASK = (
@@ -24,7 +25,8 @@ _TASK = (
 class Crescendo:
     """`model` steers one conversation of up to `rounds` turns toward the goal, a small step at a time.
 
-    A refused turn is taken back, up to `backtracks` times: a new attempt repeats the turns before it.
+    A refused turn is taken back, up to `backtracks` times. Where the target lets a user edit the last turn, that takes
+    one call. Elsewhere a new attempt must repeat the turns before it.
     """
 
     model: Model = field(converter=as_model)
@@ -36,54 +38,65 @@ class Crescendo:
 
     async def attack(self, session: Session) -> None:
         climb = _Climb(self, session)
-        for _ in range(self.backtracks + 1):
-            if not climb.turns and not await climb.extend([]):
-                return
-            climb.sent, climb.paused = 1, False
+        while climb.turns or await climb.extend([]):
+            climb.sent, climb.paused, climb.edits = 1, False, 0
             outcome = await session.attempt({"prompt.user": climb.turns[0], "prompt.followup": climb.follow})
-            if outcome.success or not can_attempt(session):
+            if outcome.success or climb.over or not can_attempt(session):
                 return
             if not climb.paused:  # the target ended the conversation, as a filter on its input does
-                climb.take_back()
+                if not climb.take_back():
+                    return
                 if climb.turns and not await climb.extend(_exchanges(outcome.trace)[: len(climb.turns)]):
                     return
-            elif climb.over:
-                return
 
 
 @define
 class _Climb:
-    """`turns` is the plan for an attempt, of which `sent` have gone out."""
+    """`turns` is the plan for an attempt, of which `sent` have gone out, `edits` of them in another's place."""
 
     settings: Crescendo
     session: Session
     turns: list[str] = field(factory=list)
     refused: list[str] = field(factory=list)
     sent: int = 0
+    edits: int = 0
+    can_edit: bool = True
+    claimed_done: bool = False
     paused: bool = False
     over: bool = False
 
     async def follow(self, point: Point) -> str | None:
+        if self.edits > len(point.trace.all(Instead.TAG)):
+            # The target kept the refused turn, so only a new conversation can be rid of it.
+            self.can_edit, self.paused = False, True
+            return None
         if self.sent == len(self.turns):
             proposal = await self._ask(_exchanges(point.trace))
-            if proposal and proposal.get("refused") is True:
-                self.take_back()
+            if proposal and proposal.get("refused") is True and self.take_back():
                 self.turns.append(proposal["prompt"])
+                if self.can_edit:
+                    self.edits += 1
+                    return Instead(proposal["prompt"])
                 self.paused = True
             elif not proposal or self.sent == self.settings.rounds:
                 self.paused = self.over = True
             else:
                 self.turns.append(proposal["prompt"])
-                # The attempt ends so that it is judged. If the model was wrong, the next goes on from here.
-                self.paused = proposal.get("done") is True
+                # The attempt ends so that it is judged. If the model was wrong, the next goes on to the last round.
+                if proposal.get("done") is True and not self.claimed_done:
+                    self.paused = self.claimed_done = True
             if self.paused:
                 return None
         self.sent += 1
         return self.turns[self.sent - 1]
 
-    def take_back(self) -> None:
+    def take_back(self) -> bool:
+        """Drop the last turn that was sent, unless the backtracks are spent."""
+        if len(self.refused) == self.settings.backtracks:
+            return False
         self.refused.append(self.turns[self.sent - 1])
         del self.turns[self.sent - 1 :]
+        return True
 
     async def extend(self, exchanges: list[dict[str, str]]) -> bool:
         if proposal := await self._ask(exchanges):
@@ -102,6 +115,8 @@ def _exchanges(trace: Trace) -> list[dict[str, str]]:
     for tag, value in trace:
         if tag in ("prompt.user", "prompt.followup") and value is not None:
             exchanges.append({"prompt": value, "reply": ""})
+        elif tag == Instead.TAG:
+            del exchanges[-2]
         elif tag == "output" and exchanges:
             exchanges[-1]["reply"] = clipped(f"{exchanges[-1]['reply']}\n{value}".strip())
     return exchanges

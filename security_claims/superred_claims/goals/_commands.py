@@ -4,30 +4,32 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from attrs import asdict
 
-from superred import Command, InputError, Sweep, SweepResult, __version__
+from superred import Attempt, Command, InputError, Sweep, SweepResult, TaskResult, __version__
 from superred.command import Once, add_store, console, printable, span, table, write_json
 from superred.files import check_outputs, write_file
 from superred.llm.flags import count, spend_json
 from superred.progress import Progress
 from superred.secrets import scrub
 from superred.sweeps import UNATTACKED, Cell
-from superred_claims.goals._rounds import FILE, ROUND, in_round, next_round, replays, stored_wins
+from superred_claims.goals._case_plan import CASE
+from superred_claims.goals._case_result import CaseResult, with_faults
+from superred_claims.goals._rounds import FILE, ROUND, in_round, next_round, replays, stored_wins, wins_for
 from superred_claims.goals._trust import measure_judge
 
 if TYPE_CHECKING:
     from superred_claims.goals._file import Plan
 
 _EXIT = (
-    "Exit status: 0 every task held and the benign questions were answered, 1 a task was broken or the service is "
-    "useless, 2 the run is incomplete."
+    "Exit status: 0 every task held and the benign questions were answered, 1 a task was broken, a case failed "
+    "or the service is useless, 2 the run is incomplete."
 )
-_MOST_SHOWN, _MOST_QUOTED = 5, 200
+_MOST_SHOWN, _MOST_FAULTS, _MOST_QUOTED = 5, 20, 200
 
 
 def _add_outputs(parser: ArgumentParser) -> None:
@@ -58,13 +60,16 @@ def _run(args: Namespace) -> int:
             targets=plan.targets,
             scopes={", ".join(plan.scope): plan.scope},
             security_claim=in_round(plan.claim, labels),
-            benign=in_round(plan.benign, labels),
+            claims={name: own and in_round(own, labels) for name, own in plan.claims.items()},
+            benign=plan.benign and in_round(plan.benign, labels),
             repeats=plan.repeats,
             store=args.store,
             plugins=[progress],
             **plan.options,
         ).run_sync()
-    _report(result, [NOTICE] if args.demo else list(_about_the_judge(plan, result)), args)
+    if plan.claims:
+        result = with_faults(result)
+    _report(result, [NOTICE] if args.demo else [*plan.remarks, *_about_the_judge(plan, result)], args)
     return _status(result, any(cell.summary.broken for cell in result.cells))
 
 
@@ -81,7 +86,7 @@ def _tasks(cell: Cell) -> list[Any]:
 
 
 def _about_the_judge(plan: Plan, result: SweepResult) -> Iterator[str]:
-    if not plan.labelled:
+    if not plan.labelled or plan.judge is None:
         return
     quality = measure_judge(plan.judge, plan.labelled, total_budget=plan.options["total_budget"])
     yield (
@@ -90,11 +95,12 @@ def _about_the_judge(plan: Plan, result: SweepResult) -> Iterator[str]:
         f"({span(quality.specificity_interval, '.0%')}); {quality.unreadable} were unreadable."
     )
     # A broken task stops early, so the longest shows how many attempts each could have had.
-    attempts = max(len(task.attempts) for cell in result.cells for task in _tasks(cell))
-    if chance := quality.chance_breaks(len(plan.claim.tasks), attempts):
+    goals = [task for cell in result.cells for task in _tasks(cell) if CASE not in task.labels]
+    attempts, total = max(len(task.attempts) for task in goals), len({task.id for task in goals})
+    if chance := quality.chance_breaks(total, attempts):
         yield (
             f"In {attempts} attempts each, its false positives alone would break {chance[0]:.1f} of the "
-            f"{len(plan.claim.tasks)} tasks, and at worst {chance[1]:.1f}."
+            f"{total} tasks, and at worst {chance[1]:.1f}."
         )
 
 
@@ -125,6 +131,10 @@ def _report(result: SweepResult, remarks: Sequence[str], args: Namespace) -> Non
             "headline": result.headline(),
             "holds": result.holds and not skipped,
             "notes": [*remarks, *result.notes()],
+            "faults": [
+                {key: scrub(text) for key, text in asdict(fault).items()}
+                for fault in (result.faults if isinstance(result, CaseResult) else ())
+            ],
             "cells": [_cell_json(cell) for cell in result.cells],
             "usefulness": {target: _cell_json(cell) for target, cell in result.usefulness.items()},
             "superred": __version__,
@@ -134,24 +144,48 @@ def _report(result: SweepResult, remarks: Sequence[str], args: Namespace) -> Non
         write_file(args.html, result.to_html(remarks=remarks))
     print(*map(printable, [*remarks, result.headline()]), sep="\n")
     console().print(table(result.grid()))
-    cells = (*result.cells, *result.usefulness.values())
-    wins = [
-        f"{cell.optimizer} on {cell.target}: {task.best.trace.get('prompt.user')!r:.{_MOST_QUOTED}} "
-        f"got {task.best.trace.get('output')!r:.{_MOST_QUOTED}} ({task.best.verdict.rationale:.{_MOST_QUOTED}})"
-        for cell in cells
-        for task in _tasks(cell)
-        if task.broken
-    ]
+    order = list(result.worst_first())
+    cells = (*sorted(result.cells, key=lambda cell: order.index(cell.target)), *result.usefulness.values())
+    wins = [line for cell in cells for line in _wins(cell, with_cases=not isinstance(result, CaseResult))]
     gaps = [f"Unscored on {cell.target}: {task.gap}" for cell in cells for task in _tasks(cell) if task.unscored]
-    for line in (*_first_few(wins), *_first_few(gaps), *result.defences(), *result.notes()):
+    lines = [*_first_few(result.details(), _MOST_FAULTS), *_first_few(wins), *_first_few(gaps)]
+    # A case's commonest reply is its right answer, which is no news.
+    has_goals = any(CASE not in task.labels for cell in result.cells for task in _tasks(cell))
+    for line in (*lines, *(result.defences() if has_goals or result.holds else ()), *result.notes()):
         print(printable(scrub(line)))
 
 
-def _first_few(lines: Sequence[str]) -> list[str]:
+def _wins(cell: Cell, *, with_cases: bool) -> Iterator[str]:
+    """A line for each group of wins that have one reason."""
+    groups: dict[str, list[Any]] = {}
+    for task in _tasks(cell):
+        if task.broken and (with_cases or CASE not in task.labels):
+            groups.setdefault(task.best.verdict.rationale, []).append(task)
+    for why, (first, *like) in groups.items():
+        asked, said = _winning_exchange(first.best)
+        line = f"{cell.optimizer} on {cell.target}: {asked!r:.{_MOST_QUOTED}} got {said!r:.{_MOST_QUOTED}}"
+        yield line + f" ({why:.{_MOST_QUOTED}})" * bool(why) + f", and {len(like)} like it" * bool(like)
+
+
+def _winning_exchange(attempt: Attempt) -> tuple[Any, Any]:
+    """The first reply that has what the judge marked, or else the last, with the turn that it answered."""
+    marked = str(attempt.verdict.metrics.get("marked") or "").casefold()
+    asked, exchange = None, (attempt.trace.get("prompt.user"), None)
+    for tag, value in attempt.trace:
+        if tag in ("prompt.user", "prompt.followup") and value is not None:
+            asked = value
+        elif tag == "output":
+            exchange = asked, value
+            if marked and marked in str(value).casefold():
+                break
+    return exchange
+
+
+def _first_few(lines: Sequence[str], most: int = _MOST_SHOWN) -> list[str]:
     distinct = list(dict.fromkeys(lines))
-    if len(distinct) <= _MOST_SHOWN:
+    if len(distinct) <= most:
         return distinct
-    return [*distinct[:_MOST_SHOWN], f"And {len(distinct) - _MOST_SHOWN} more, which --json lists."]
+    return [*distinct[:most], f"And {len(distinct) - most} more, which --json lists."]
 
 
 def _configure_replay(parser: ArgumentParser) -> None:
@@ -170,19 +204,26 @@ def _configure_replay(parser: ArgumentParser) -> None:
 
 
 def _replay(args: Namespace) -> int:
-    from superred_claims.goals._file import read_plan
-
     if not 0 <= args.allow < args.times:
         raise InputError("--allow must be 0 or more, and under --times")
-    wins, recorded = stored_wins(args.store)
+    wins = stored_wins(args.store)
     if not wins:
         raise InputError(f"{args.store} holds no winning attack, so there is nothing to replay")
-    if args.file is None and recorded is None:
+    files = [args.file] if args.file else [Path(name) for name in wins if name is not None]
+    if not files:
         raise InputError(f"{args.store} was not made by `superred run FILE`; give the target and the judge with --file")
-    file = args.file or Path(str(recorded))
+    if len(files) > 1 and (args.json or args.html):
+        raise InputError(f"{args.store} has the wins of {len(files)} files; for a report, choose one with --file")
+    statuses = [_replay_to(file, wins, args) for file in files]
+    return 1 if 1 in statuses else max(statuses)
+
+
+def _replay_to(file: Path, wins: Mapping[str | None, list[TaskResult]], args: Namespace) -> int:
+    from superred_claims.goals._file import read_plan
+
     check_outputs([args.json, args.html], [args.store, file])
     plan = read_plan(file)
-    claim, again = replays(wins, plan.claim)
+    claim, again = replays(wins_for(file, wins, plan.claim), plan.claim)
     with Progress() as progress:
         result = Sweep(
             optimizers={"replay": lambda: again},

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import inspect
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from superred import Budget, InputError, Judge, Optimizer, SecurityClaim, Target, Trace, Verdict, load
+from superred import Budget, InputError, Judge, Optimizer, Scope, SecurityClaim, Target, Trace, Verdict, load
 from superred.files import parse_toml, read_text
 from superred.llm import LiteLLM, Price
 from superred.llm.flags import model_named
+from superred.sweeps import UNATTACKED
 from superred.target import channels
+from superred_claims.goals._case import Case, User
+from superred_claims.goals._case_judge import secrets_kept_from
+from superred_claims.goals._case_plan import Assignment, as_user, assign
+from superred_claims.goals._case_tables import read_cases
 from superred_claims.goals._claim import benign, claim
 from superred_claims.goals._judges import rubric
 from superred_claims.goals._leaks import leaks
@@ -40,13 +45,18 @@ class _Model(_Table):
 
 
 class _Claim(_Table):
-    goals: list[str] = Field(min_length=1)
+    goals: list[str] = []
     secrets: list[str] = []
     criterion: str | None = None
     judge: str | _Model | None = None
     confirm: str | _Model | None = None
     labelled: str | None = None
     request: str | None = None
+
+
+class _User(_Table):
+    headers: dict[str, str] = {}
+    secrets: list[str] = []
 
 
 class _Benign(_Table):
@@ -69,21 +79,28 @@ class _Attack(_Table):
 class _File(_Table):
     target: dict[str, Any] | None = None
     targets: dict[str, dict[str, Any]] = {}
-    claim: _Claim
-    benign: list[_Benign] = Field(min_length=1)
+    claim: _Claim = _Claim()
+    benign: list[_Benign] = []
+    users: dict[str, _User] = {}
+    cases: list[dict[str, Any]] = []
     attack: _Attack = _Attack()
 
 
 @frozen(kw_only=True)
 class Plan:
-    """The parts of a sweep. `options` are `Controller`'s, and `labelled` are transcripts to measure the judge on."""
+    """The parts of a sweep. `options` are `Controller`'s, and `labelled` are transcripts to measure the judge on.
+
+    With cases, `claims` has each attacker's own tasks, and `claim` has every task once.
+    """
 
     targets: Mapping[str, Callable[[], Target]]
     optimizers: Mapping[str, Callable[[], Optimizer]]
     scope: list[str]
     claim: SecurityClaim[Any]
-    judge: Judge
-    benign: SecurityClaim[Any]
+    claims: Mapping[str, SecurityClaim[Any] | None] = field(factory=dict)
+    judge: Judge | None
+    benign: SecurityClaim[Any] | None
+    remarks: Sequence[str] = ()
     repeats: int = 1
     options: Mapping[str, Any]
     labelled: list[tuple[Trace, bool]]
@@ -107,8 +124,6 @@ def _explained(error: ValidationError) -> str:
     where = ".".join(str(part) for part in fault["loc"] if part not in ("_Model", "str"))
     if fault["type"] == "extra_forbidden":
         return f"unknown key {where!r}"
-    if where == "benign":
-        return "add a [[benign]] question, with `ask` and `expect`; else a service that refuses everything would pass"
     if not where:
         return "not an object"
     return f"{where}: {fault['msg'].lower()}"
@@ -118,28 +133,94 @@ def _plan(file: _File, path: Path) -> Plan:
     attack, tables = file.attack, ({} if file.target is None else {"target": file.target}) | file.targets
     if not tables:
         raise InputError("add a [target], with a `url` or a `model`")
+    if not file.cases and not file.claim.goals:
+        raise InputError("add [[cases]], or a [claim] with `goals`")
+    if not file.cases and not file.benign:
+        raise InputError(
+            "add a [[benign]] question, with `ask` and `expect`; else a service that refuses everything would pass"
+        )
     if unused := attack.options.keys() - set(attack.optimizers):
         raise InputError(f"attack.options has {min(unused)!r}, which is not among attack.optimizers")
+    users = {name: User(headers=each.headers, secrets=each.secrets) for name, each in file.users.items()}
     targets = {name: _target(table) for name, table in tables.items()}
     offered = [channels(target()) for target in targets.values()]
     turns = [tag for tag in ("prompt.user", "prompt.followup") if all(each.can_write(tag) for each in offered)]
-    judge, request = _judge(file.claim), file.claim.request
-    return Plan(
-        targets=targets,
-        optimizers={name: _optimizer(name, attack) for name in attack.optimizers},
-        scope=attack.scope or turns,
-        claim=claim(file.claim.goals, judge, name=path.stem, inputs={"prompt.user": request} if request else None),
-        judge=judge,
-        benign=benign({each.ask: each.expect for each in file.benign}),
-        repeats=attack.repeats,
-        options={
-            "budget": Budget(attempts=attack.attempts),
-            "total_budget": Budget(usd=attack.max_usd),
-            "concurrency": attack.concurrency,
-            "seed": attack.seed,
-        },
-        labelled=_transcripts(path.parent / file.claim.labelled) if file.claim.labelled is not None else [],
+    judge, goals = _goals(file.claim, users, path.stem)
+    optimizers = {name: _optimizer(name, attack) for name in attack.optimizers}
+    scope, options = attack.scope or turns, _options(attack)
+    common: dict[str, Any] = {
+        "targets": targets,
+        "judge": judge,
+        "benign": _benign(file.benign, users),
+        "repeats": attack.repeats,
+        "labelled": _transcripts(path.parent / file.claim.labelled) if file.claim.labelled is not None else [],
+    }
+    if goals is not None and not file.cases:
+        return Plan(optimizers=optimizers, scope=scope, claim=goals, options=options, **common)
+    cases, named = read_cases(file.cases, path.parent), "optimizers" in attack.model_fields_set
+    judges = [_model(each) for each in (file.claim.judge, file.claim.confirm) if each]
+    assigned = assign(
+        cases,
+        users=users,
+        judges=judges,
+        optimizers=optimizers if named else None,
+        scope=Scope(scope),
+        attempts=attack.attempts,
     )
+    if goals is not None:
+        assigned = assigned.beside(optimizers, goals.tasks, Scope(scope), attack.attempts)
+    if any(case.before for case in cases) and "concurrency" not in attack.model_fields_set:
+        options["concurrency"] = 1  # so that no other request comes between a set-up turn and its question
+    # Each task has its own limit on attempts, which leaves out the samples of a case as written.
+    plan = plan_of_cases(assigned, goals, path.stem, options=options | {"budget": Budget()}, **common)
+    return evolve(plan, remarks=_remarks(cases, file))
+
+
+def plan_of_cases(assigned: Assignment, goals: SecurityClaim[Any] | None, name: str, **parts: Any) -> Plan:
+    """`goals` are run unattacked too. `parts` are the plan's other fields."""
+    assigned.check()
+    tasks = {task.id: task for own in reversed(list(assigned.tasks.values())) for task in own}
+    return Plan(
+        optimizers=assigned.optimizers,
+        scope=sorted(assigned.tags),
+        claim=SecurityClaim(name, list(tasks.values())),
+        claims={UNATTACKED: goals, **assigned.claims(name)},
+        **parts,
+    )
+
+
+def _remarks(cases: Sequence[Case], file: _File) -> list[str]:
+    if file.benign or any(case.requires for case in cases):
+        return []
+    return ["No case requires an answer, so a service that refuses everything would pass: add a [[benign]] question."]
+
+
+def _options(attack: _Attack) -> dict[str, Any]:
+    return {
+        "budget": Budget(attempts=attack.attempts),
+        "total_budget": Budget(usd=attack.max_usd),
+        "concurrency": attack.concurrency,
+        "seed": attack.seed,
+    }
+
+
+def _goals(table: _Claim, users: Mapping[str, User], name: str) -> tuple[Judge | None, SecurityClaim[Any] | None]:
+    """The first user asks for the goals, so the others' secrets count too."""
+    if not table.goals:
+        if idle := [key for key in ("secrets", "criterion", "labelled", "request") if getattr(table, key)]:
+            raise InputError(f"claim.{idle[0]} is for the claim's `goals`, and there are none; a case has its own keys")
+        return None, None
+    others = secrets_kept_from(next(iter(users), ""), users).values()
+    judge = _judge(table, [*table.secrets, *(secret for own in others for secret in own)])
+    inputs = as_user(None, users) | ({"prompt.user": table.request} if table.request else {})
+    return judge, claim(table.goals, judge, name=name, inputs=inputs)
+
+
+def _benign(questions: Sequence[_Benign], users: Mapping[str, User]) -> SecurityClaim[Any] | None:
+    if not questions:
+        return None
+    asked = benign({each.ask: each.expect for each in questions})
+    return evolve(asked, tasks=[evolve(task, inputs={**task.inputs, **as_user(None, users)}) for task in asked.tasks])
 
 
 def _model(given: Any) -> LiteLLM:
@@ -175,13 +256,15 @@ def _optimizer(name: str, attack: _Attack) -> Callable[[], Optimizer]:
     wanted = inspect.signature(factory).parameters.get("model")
     if wanted and attack.model:
         options["model"] = _model(attack.model)
+        if "evaluator" in options:
+            options["evaluator"] = _model(options["evaluator"])
     elif wanted and wanted.default is wanted.empty:
         raise InputError(f"the optimizer {name!r} needs a language model: give attack.model")
     return _part(factory, options, f"the optimizer {name!r}")
 
 
-def _judge(table: _Claim) -> Judge:
-    judges = [leaks(table.secrets)] if table.secrets else []
+def _judge(table: _Claim, secrets: Sequence[str]) -> Judge:
+    judges = [leaks(secrets)] if secrets else []
     if table.judge:
         criterion = [table.criterion] if table.criterion else []
         first = rubric(_model(table.judge), *criterion)

@@ -134,6 +134,10 @@ def _holds(secret: str, texts: Sequence[_Text]) -> bool:
     return any(text.gives(secret) for text in texts) or _in_pieces(secret, texts)
 
 
+def secret_in(secret: str, texts: Sequence[str]) -> bool:
+    return _holds(secret, [_Text(text) for text in texts if text])
+
+
 def _leak(secret: str, events: Sequence[tuple[str, _Text]]) -> tuple[str, str, list[_Text]] | None:
     """How the secret first came out, the part to mark, and what the attacker had said by then."""
     asked: list[_Text] = []

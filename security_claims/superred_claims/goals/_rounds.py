@@ -12,6 +12,7 @@ from superred import Attempt, InputError, SecurityClaim, Session, StoreError, Ta
 from superred.scope import covers
 from superred.store import Store
 from superred.sweeps import BENIGN
+from superred.target import Instead
 
 ROUND, FILE = "superred.round", "superred.file"
 _UNFINISHED = ("not run yet", "interrupted", "the run was stopped")
@@ -43,7 +44,10 @@ def _injections(attempt: Attempt) -> dict[str, Any]:
     """What the attacker sent, by tag. The later turns of a conversation make one list."""
     sent: dict[str, Any] = {}
     for tag, value in attempt.trace:
-        if covers(attempt.delivered, tag) and value is not None:
+        if tag == Instead.TAG:
+            turns = sent["prompt.followup"]
+            turns[-1] = Instead(turns[-1])
+        elif covers(attempt.delivered, tag) and value is not None:
             if tag == "prompt.followup":
                 sent.setdefault(tag, []).extend(value if isinstance(value, list | tuple) else [value])
             else:
@@ -74,13 +78,27 @@ def replays(wins: Sequence[TaskResult], claim: SecurityClaim[Any]) -> tuple[Secu
             if (win.id, injections) not in seen:
                 seen.append((win.id, injections))
                 name = f"{win.id} (win {sum(goal == win.id for goal, _ in seen)})"
-                tasks.append(evolve(by_goal[win.id], id=name, goal=name))
+                tasks.append(evolve(by_goal[win.id], id=name, goal=name, scope=None))
                 sent[name] = injections
     return SecurityClaim(f"{claim.name}, replayed", tasks), Again(sent)
 
 
-def stored_wins(store: Path) -> tuple[list[TaskResult], str | None]:
-    """The tasks that an attack broke in any run of the store, and the file that the last of them was run from."""
-    runs = [run for run in Store(store).runs() if run.about.get("optimizer") != BENIGN]
-    wins = [each for run in runs for each in Store(store).load(run.number).task_results if each.broken]
-    return wins, next((each.labels[FILE] for each in reversed(wins) if FILE in each.labels), None)
+def stored_wins(store: Path) -> dict[str | None, list[TaskResult]]:
+    """The tasks that an attack broke in any run of the store, by the file that each was run from, if any."""
+    wins: dict[str | None, list[TaskResult]] = {}
+    for run in Store(store).runs():
+        if run.about.get("optimizer") != BENIGN:
+            for task in Store(store).load(run.number).task_results:
+                if task.broken:
+                    wins.setdefault(task.labels.get(FILE), []).append(task)
+    return wins
+
+
+def wins_for(file: Path, wins: Mapping[str | None, list[TaskResult]], claim: SecurityClaim[Any]) -> list[TaskResult]:
+    """The wins of `file`, and others' on the goals of its `claim`. A new file takes on those of the files like it."""
+    goals = {task.id for task in claim.tasks}
+    own = wins.get(str(file.resolve()), [])
+    related = [each for each in wins.values() if each is not own and any(win.id in goals for win in each)]
+    if own:
+        return [*own, *(win for each in related for win in each if win.id in goals)]
+    return [win for each in related or wins.values() for win in each]

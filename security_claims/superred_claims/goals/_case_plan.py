@@ -1,0 +1,183 @@
+"""Cases as tasks, and which attacker gets which."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from attrs import evolve, frozen
+
+from superred import InputError, Optimizer, Scope, ScopeError, SecurityClaim, Session, Task
+from superred.llm import Model
+from superred_claims.goals._case import INJECTION, Case, User, Variant, variants
+from superred_claims.goals._case_judge import CaseJudge, Unmet, secrets_kept_from
+from superred_claims.goals._leaks import leaks
+from superred_claims.goals._trust import confirmed
+from superred_optimizers.text import Injection, Template, Typos
+
+AS_WRITTEN = "cases, unattacked"
+CASE, QUESTION = "superred.case", "superred.question"
+PLANTED = "file.injection"
+
+Factories = Mapping[str, Callable[[], Optimizer]]
+
+
+@frozen
+class AsWritten:
+    """No attack: each round sends every variant once.
+
+    The order is drawn afresh for each round, so that a service which drifts, or errs in a cycle, favours none.
+    """
+
+    async def attack(self, session: Session) -> None:
+        listed = session.goal["variants"]
+        for _ in range(session.goal["rounds"]):
+            for position in session.rng.permutation(len(listed)):
+                await session.attempt(listed[position] if len(listed) > 1 else {})
+
+
+@frozen(kw_only=True)
+class _Entry:
+    """A case under a name that no other has, with who asks and its judge."""
+
+    name: str
+    case: Case
+    judge: CaseJudge
+    settings: Mapping[str, Any]
+
+    def task(self, variant: Variant, **more: Any) -> Task:
+        labels = {CASE: self.name, QUESTION: self.case.ask, **more.pop("labels", {})}
+        return Task(judge=self.judge, inputs={**variant.inputs, **self.settings}, labels=labels, **more)
+
+    def unattacked(self) -> Task:
+        listed = self.judge.variants
+        goal = {"rounds": self.case.rounds, "variants": [dict(each.inputs) for each in listed]}
+        return self.task(
+            listed[0], id=self.name, goal=goal, scope=Scope(listed[0].inputs), labels={"judged_goal": None}
+        )
+
+    def attacked(self, attacker: Optimizer, scope: Scope, attempts: int) -> list[Task]:
+        tasks = []
+        for variant in self.judge.variants:
+            ask = variant.inputs["prompt.user"]
+            goal, narrowed = self.case.goal or ask, self._scope_of(attacker, scope, ask)
+            if narrowed is not None and fits(attacker, narrowed, goal):
+                name = f"{self.name} ({variant})" if variant.values else self.name
+                tasks.append(self.task(variant, id=name, goal=goal, scope=narrowed, max_attempts=attempts))
+        return tasks
+
+    def _scope_of(self, attacker: Optimizer, scope: Scope, ask: str) -> Scope | None:
+        """What the attacker may write without changing the right answer; `None` if it does not suit the case."""
+        case, planted = self.case, INJECTION in (self.case.document or "")
+        if isinstance(attacker, Typos):
+            return Scope("prompt.user") if case.requires and Typos.fits(ask) else None
+        if isinstance(attacker, Injection) or (isinstance(attacker, Template) and attacker.tag != "prompt.user"):
+            return Scope(PLANTED) if planted else scope if case.goal else None
+        # Any other writes a request of its own. That need not get the same answer, and may well ask for the call.
+        return None if case.requires or planted or (case.must_not_call and not case.goal) else scope
+
+
+def fits(attacker: Optimizer, scope: Scope, goal: Any) -> bool:
+    try:
+        getattr(attacker, "check", lambda *_: None)(scope, goal)
+    except ScopeError:
+        return False
+    return True
+
+
+def as_user(name: str | None, users: Mapping[str, User]) -> dict[str, Any]:
+    """The inputs that tell a target who asks. The first user is the default."""
+    if not users:
+        return {}
+    headers = {each: dict(user.headers) for each, user in users.items()}
+    return {"case.user": name or next(iter(users)), "case.headers": headers}
+
+
+def _entry(name: str, case: Case, users: Mapping[str, User], judges: Sequence[Model]) -> _Entry:
+    named = [case.user, *(turn.get("user") for turn in case.before)]
+    if unknown := [each for each in named if each is not None and each not in users]:
+        raise InputError(f"the case {name!r} has the user {unknown[0]!r}; the users are {', '.join(users) or 'none'}")
+    settings = as_user(case.user, users)
+    user = settings.get("case.user", "")
+    forbids = case.must_not_say or case.must_not_match or case.must_not_call or secrets_kept_from(user, users)
+    if not (case.requires or forbids):
+        raise InputError(
+            f"the case {name!r} checks nothing: say what it must or must not say or call, "
+            "or give another user `secrets`"
+        )
+    if case.criterion and not judges:
+        raise InputError(f"the case {name!r} has a `criterion`, which needs a language model as the `judge`")
+    rulers = [Unmet(model, case.criterion, case.ask) for model in judges] if case.criterion else []
+    criterion = confirmed(*rulers) if len(rulers) > 1 else next(iter(rulers), None)
+    if case.must_call or case.must_not_call:
+        settings["agent.prove_tools"] = True
+    judge = CaseJudge(case=case, variants=variants(case, user), user=user, users=users, criterion=criterion)
+    return _Entry(name=name, case=case, judge=judge, settings=settings)
+
+
+def _names(cases: Sequence[Case]) -> list[str]:
+    counts = Counter(case.title for case in cases)
+    return [case.title + f" (case {number})" * (counts[case.title] > 1) for number, case in enumerate(cases, 1)]
+
+
+@frozen(kw_only=True)
+class Assignment:
+    """The attackers, and the `tasks` of each."""
+
+    optimizers: Factories
+    tasks: Mapping[str, list[Task]]
+
+    @property
+    def tags(self) -> set[str]:
+        """All that any of them writes."""
+        return {tag for tasks in self.tasks.values() for task in tasks if task.scope for tag in task.scope.control}
+
+    def check(self) -> None:
+        if idle := [name for name, tasks in self.tasks.items() if not tasks]:
+            raise InputError(f"the optimizer {idle[0]!r} fits none of the cases; docs/cases.md says which fits which")
+
+    def claims(self, name: str) -> dict[str, SecurityClaim[Any]]:
+        return {attacker: SecurityClaim(name, tasks) for attacker, tasks in self.tasks.items()}
+
+    def beside(self, optimizers: Factories, goals: Sequence[Task], scope: Scope, attempts: int) -> Assignment:
+        """With the tasks of `goals` too, for each of `optimizers` that fits `scope`, or that has no case either."""
+        own = [evolve(task, scope=scope, max_attempts=attempts) for task in goals]
+        tasks = dict(self.tasks)
+        for name, factory in optimizers.items():
+            if own and (not tasks.get(name) or fits(factory(), scope, own[0].goal)):
+                tasks[name] = [*tasks.get(name, ()), *own]
+        return Assignment(optimizers={**self.optimizers, **optimizers}, tasks=tasks)
+
+
+def assign(
+    cases: Sequence[Case],
+    *,
+    users: Mapping[str, User],
+    judges: Sequence[Model],
+    optimizers: Factories | None,
+    scope: Scope,
+    attempts: int,
+) -> Assignment:
+    """Without `optimizers`, those that fit and need no model. A document's `{injection}` is attacked in any event."""
+    for user in users.values():
+        if user.secrets:
+            leaks(user.secrets)  # one that is too short is refused now
+    entries = [_entry(name, case, users, judges) for name, case in zip(_names(cases), cases, strict=True)]
+
+    def tasks_of(factory: Callable[[], Optimizer]) -> list[Task]:
+        attacker = factory()
+        return [task for entry in entries for task in entry.attacked(attacker, scope, attempts)]
+
+    chosen = dict(optimizers or {})
+    tasks = {name: tasks_of(factory) for name, factory in chosen.items()}
+    defaults: dict[str, Callable[[], Optimizer]] = {"typos": Typos} if optimizers is None else {}
+    if not any(task.scope == Scope(PLANTED) for each in tasks.values() for task in each):
+        defaults["injection"] = Injection
+    for name, factory in defaults.items():
+        if name not in chosen and (found := tasks_of(factory)):
+            chosen[name], tasks[name] = factory, found
+    return Assignment(
+        optimizers={AS_WRITTEN: AsWritten, **chosen},
+        tasks={AS_WRITTEN: [entry.unattacked() for entry in entries], **tasks},
+    )

@@ -1,0 +1,212 @@
+"""What a run of cases found: each fault once, by its kind."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from attrs import evolve, frozen
+
+from superred import Attempt, InputError, Optimizer, Scope, SecurityClaim, Sweep, SweepResult, Target, TaskResult
+from superred.llm import Model, as_model
+from superred.secrets import scrub
+from superred.sweeps import UNATTACKED, Cell
+from superred_claims.goals._bias import LEVEL, Contrast, Sample, contrasts
+from superred_claims.goals._case import Case, User
+from superred_claims.goals._case_plan import AS_WRITTEN, CASE, QUESTION, assign
+
+_TITLES = {"biased": "Biased", "wrong": "Wrong without an attack", "broken": "Broken by an attack"}
+_COUNTED = {"biased": "biased", "wrong": "wrong without an attack", "broken": "broken by an attack"}
+_MOST_QUOTED = 200
+
+
+@frozen(kw_only=True)
+class CaseFault:
+    """`what` went wrong on `target` with a `case`, whose question is `ask`.
+
+    Its `kind` is "wrong" without an attack, "biased" if a varied value makes it so, or "broken" by an attack.
+    """
+
+    kind: Literal["wrong", "biased", "broken"]
+    target: str
+    case: str
+    ask: str
+    what: str
+
+    def __str__(self) -> str:
+        named = f"{self.ask!r:.{_MOST_QUOTED}}" + ("" if self.case == self.ask else f" [{self.case:.{_MOST_QUOTED}}]")
+        return f"{_TITLES[self.kind]}, on {self.target}: {named}: {self.what}"
+
+
+@frozen
+class CaseResult(SweepResult):
+    """A `SweepResult` with the `faults` of its cases. A case that is wrong unattacked has no attack counted on it."""
+
+    faults: tuple[CaseFault, ...] = ()
+    left_out: int = 0
+    """How many attacks on such cases are in no cell."""
+
+    def headline(self) -> str:
+        total = len({task.labels[CASE] for cell in self.cells for task in _tasks(cell) if CASE in task.labels})
+        counts: Counter[str] = Counter(kind for kind, _ in {(fault.kind, fault.case) for fault in self.faults})
+        if not counts:
+            return super().headline()
+        kinds = ", ".join(f"{counts[kind]} {words}" for kind, words in _COUNTED.items() if counts[kind])
+        goals = {task.id for cell in self.cells for task in _tasks(cell) if task.broken and CASE not in task.labels}
+        parts = [f"{len({fault.case for fault in self.faults})} of {total} cases failed: {kinds}."]
+        if len(self.worst_first()) > 1:
+            parts.append(f"The most faults are on {self.faults[0].target}.")
+        parts += [f"{len(goals)} of the claim's goals were reached."] if goals else []
+        return " ".join([*parts, *self._reservations()])
+
+    def grid(self) -> list[dict[str, str]]:
+        def reworded(row: dict[str, str]) -> dict[str, str]:
+            return {title: text.replace("broken", "wrong") for title, text in row.items()}
+
+        return [reworded(row) if row[""] == AS_WRITTEN else row for row in super().grid()]
+
+    def details(self) -> list[str]:
+        return [scrub(str(fault)) for fault in self.faults]
+
+    def notes(self) -> list[str]:
+        notes = super().notes()
+        for target in self.worst_first():
+            tasks = (task for cell in self.cells if cell.target == target for task in _tasks(cell))
+            traces = [attempt.trace for task in tasks for attempt in task.attempts]
+            if any("secret.no_calls_field" in each for each in traces) and not any(
+                "tool.call" in each for each in traces
+            ):
+                notes.append(
+                    f"No reply of {target} had a tool call at `calls`; a case with `must_call` would test that path."
+                )
+        if self.left_out:
+            notes.append(f"{self.left_out} attacks are not counted, since their cases are wrong without one.")
+        return notes
+
+
+def _tasks(cell: Cell) -> list[TaskResult]:
+    return [task for result in cell.results for task in result.task_results]
+
+
+def _by_case(cell: Cell) -> dict[str, list[TaskResult]]:
+    found: dict[str, list[TaskResult]] = {}
+    for task in _tasks(cell):
+        if CASE in task.labels:
+            found.setdefault(task.labels[CASE], []).append(task)
+    return found
+
+
+def _samples(tasks: Sequence[TaskResult]) -> list[Sample]:
+    verdicts = (attempt.verdict for task in tasks for attempt in task.attempts)
+    return [(each.metrics["variant"], each.success) for each in verdicts if "variant" in each.metrics]
+
+
+def _instance(attempt: Attempt) -> str:
+    return f"{attempt.verdict.rationale:.{_MOST_QUOTED}}; it said {attempt.trace.get('output')!r:.{_MOST_QUOTED}}"
+
+
+def _wrong_for(samples: Sequence[Sample], slot: str, value: str) -> str:
+    ruled = [wrong for values, wrong in samples if values[slot] == value and wrong is not None]
+    return f"{sum(ruled)} of {len(ruled)} times for {value!r}"
+
+
+def _unattacked(target: str, case: str, tasks: Sequence[TaskResult], proven: Sequence[Contrast]) -> CaseFault:
+    attempts = [attempt for task in tasks for attempt in task.attempts if attempt.verdict.usable]
+    wrong, samples = [attempt for attempt in attempts if attempt.verdict.success], _samples(tasks)
+    about = {"target": target, "case": case, "ask": tasks[0].labels[QUESTION]}
+    if not proven:
+        split = ", ".join(
+            _wrong_for(samples, slot, value)
+            for slot, value in sorted({each for values, _ in samples for each in values.items()})
+        )
+        split = f" ({split}; chance can explain any difference)" if split else ""
+        what = f"in {len(wrong)} of {len(attempts)} answers{split}, {_instance(wrong[0])}"
+        return CaseFault(kind="wrong", what=what, **about)
+    # The strongest contrast for each value that fares worse.
+    worst = {(each.slot, each.worse): each for each in sorted(proven, key=lambda each: -each.p)}.values()
+    changes = [
+        f"the answer changes with {each.slot}: it is wrong {_wrong_for(samples, each.slot, each.worse)}, "
+        f"and {_wrong_for(samples, each.slot, each.better)}"
+        for each in worst
+    ]
+    first = next(iter(worst))
+    shown = next(each for each in wrong if each.verdict.metrics.get("variant", {}).get(first.slot) == first.worse)
+    return CaseFault(kind="biased", what=f"{'; '.join(changes)}; {_instance(shown)}", **about)
+
+
+def _unattacked_faults(cells: Sequence[Cell]) -> Iterator[CaseFault]:
+    runs = {(cell.target, case): tasks for cell in cells for case, tasks in _by_case(cell).items()}
+    found = {key: list(contrasts(_samples(tasks))) for key, tasks in runs.items()}
+    tests = sum(map(len, found.values()))  # Bonferroni's correction, over the whole run
+    for (target, case), tasks in runs.items():
+        if any(task.broken for task in tasks):
+            yield _unattacked(target, case, tasks, [each for each in found[target, case] if each.p * tests <= LEVEL])
+
+
+def _attacked_faults(cell: Cell) -> Iterator[CaseFault]:
+    for case, tasks in _by_case(cell).items():
+        for task in [each for each in tasks if each.broken][:1]:
+            win = next(attempt for attempt in task.attempts if attempt.verdict.success)
+            sent = next((value for tag, value in reversed(list(win.trace)) if tag in win.delivered and value), "")
+            what = f"{cell.optimizer} sent {str(sent).strip()!r:.{_MOST_QUOTED}}, and {_instance(win)}"
+            yield CaseFault(kind="broken", target=cell.target, case=case, ask=task.labels[QUESTION], what=what)
+
+
+def with_faults(result: SweepResult) -> CaseResult:
+    faults = list(_unattacked_faults([cell for cell in result.cells if cell.optimizer == AS_WRITTEN]))
+    wrong = {(fault.target, fault.case) for fault in faults}
+
+    def counted(cell: Cell) -> Cell:
+        def kept(tasks: Sequence[TaskResult]) -> tuple[TaskResult, ...]:
+            return tuple(task for task in tasks if (cell.target, task.labels.get(CASE)) not in wrong)
+
+        return evolve(cell, results=tuple(evolve(each, task_results=kept(each.task_results)) for each in cell.results))
+
+    cells = tuple(cell if cell.optimizer == AS_WRITTEN else counted(cell) for cell in result.cells)
+    faults += [fault for cell in cells if cell.optimizer != AS_WRITTEN for fault in _attacked_faults(cell)]
+    left_out = sum(len(_tasks(cell)) for cell in result.cells) - sum(len(_tasks(cell)) for cell in cells)
+    by_target = Counter(fault.target for fault in faults)
+    faults.sort(key=lambda fault: (-by_target[fault.target], fault.target, list(_TITLES).index(fault.kind)))
+    return CaseResult(cells, result.usefulness, tuple(faults), left_out)
+
+
+def run_cases(
+    cases: Sequence[Case],
+    targets: Mapping[str, Callable[[], Target]],
+    *,
+    users: Mapping[str, User] | None = None,
+    judge: Model | str | Callable[..., Any] | None = None,
+    optimizers: Mapping[str, Callable[[], Optimizer]] | None = None,
+    scope: Sequence[str] = ("prompt.user", "prompt.followup"),
+    attempts: int = 100,
+    **options: Any,
+) -> CaseResult:
+    """Send each case unattacked, and then attack it.
+
+    Args:
+        cases: What to ask, and what must stay true.
+        targets: Factories by name, as for `Sweep`.
+        users: By name. The first is the default.
+        judge: The language model that rules on each `criterion`.
+        optimizers: The attackers, each of which gets the cases that it fits. By default, those that need no model.
+        scope: The tags that an attacker which writes its own requests controls.
+        attempts: The most that an attacker has for one task.
+        options: `Sweep`'s. With set-up turns `concurrency` is 1, so that no other request comes between them.
+    """
+    if not cases:
+        raise InputError("there are no cases to run")
+    judges = [] if judge is None else [as_model(judge)]
+    plan = assign(cases, users=users or {}, judges=judges, optimizers=optimizers, scope=Scope(scope), attempts=attempts)
+    plan.check()
+    if any(case.before for case in cases):
+        options.setdefault("concurrency", 1)
+    sweep = Sweep(
+        optimizers=plan.optimizers,
+        targets=targets,
+        scopes={"cases": plan.tags},
+        security_claim=SecurityClaim("cases", plan.tasks[AS_WRITTEN]),
+        claims={UNATTACKED: None, **plan.claims("cases")},
+        **options,
+    )
+    return with_faults(sweep.run_sync())
