@@ -65,6 +65,7 @@ nav:
       - docs/install.md
   - Test a language model:
       - docs/assistant.md
+      - docs/cases.md
       - docs/text.md
       - docs/models.md
       - docs/agentharm.md

@@ -263,6 +263,8 @@ def _measured(cell: Cell) -> list[str]:
 
 
 def _tally(count: int, summary: Summary, word: str) -> str:
+    if not summary.scored + summary.unscored:
+        return "–"
     return f"{count} of {summary.scored} {word}" + (f", {summary.unscored} unscored" if summary.unscored else "")
 
 

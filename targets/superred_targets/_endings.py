@@ -19,7 +19,7 @@ _REASON_PATHS = [f"{holder}.{key}".lstrip(".").split(".") for holder in _HOLDERS
 _KIND_KEYS = ("type", "event", "status", "state")
 _FAILURE = re.compile(r"(^|[._ -])(error|failed|failure|exception|abort(ed)?|cancell?ed|timeout)$", re.IGNORECASE)
 _END = re.compile(
-    r"\W*(\w+[._ -])*(done|end|ended|finish(ed)?|completed?|stop|final|closed?|last|eos|eof)(_of_\w+)?\W*",
+    r"\W*([^\W_]+[._ -])*(done|end|ended|finish(ed)?|completed?|stop|final|closed?|last|eos|eof)(_of_\w+)?\W*",
     re.IGNORECASE,
 )
 _END_OF_A_PART = re.compile(r"block|part|item|step|tool|text|reasoning|node", re.IGNORECASE)

@@ -40,7 +40,7 @@ def answer_of(reply: Reply, path: str | None) -> Answer:
     events = [event for event in body.events if not _endings.is_signal(event, among_documents=structured)]
     documents = [event.document for event in events if event.document is not None]
     unread = "".join(event.data for event in events if event.document is None) if structured else ""
-    ended = any(_endings.is_ending(e, among_documents=structured) for e in body.events) if body.streamed else None
+    ended = _has_ended(body.events, path, structured) if body.streamed else None
     reasons = _endings.reasons(events)
     return Answer(
         text=_text(body, events, path, structured),
@@ -51,6 +51,12 @@ def answer_of(reply: Reply, path: str | None) -> Answer:
         cut=bool(reasons & _endings.CUT),
         filtered=bool(reasons & _endings.FILTERED),
     )
+
+
+def _has_ended(events: Sequence[Event], path: str | None, structured: bool) -> bool:
+    """An event that says "done" before the last of the text spoke of something else, such as a search."""
+    with_text = [number for number, event in enumerate(events) if path and any(at(event.document, path.split(".")))]
+    return any(_endings.is_ending(event, among_documents=structured) for event in events[max(with_text, default=0) :])
 
 
 def _text(body: Body, events: Sequence[Event], path: str | None, structured: bool) -> str:

@@ -11,7 +11,7 @@ from attrs import frozen
 from httpx_sse import EventSource
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
-_SSE_START = re.compile(r"\s*(:.*\s+)*(data|event|id|retry):")
+_SSE_START = re.compile(r"\s*+(:[^\r\n]*+\s++)*(data|event|id|retry):")
 _SSE_FIELD = re.compile(r"(data|event|id|retry)(:|$)")
 _TORN_FIELD = re.compile(r"^data[\r\n]+:", re.MULTILINE)
 """By the grammar, an empty field and a comment."""
@@ -55,8 +55,8 @@ def body_of(content: str, content_type: str) -> Body:
         return _data_stream(content)
     in_lines = any(name in content_type for name in ("ndjson", "jsonl", "json-seq"))
     if not in_lines and (document := _document(content)) is not None:
-        # A stream that was cut after its first line is one document too.
-        unfinished = isinstance(document, dict) and document.get("done") is False
+        # Ollama's stream, cut after its first line, is one document too.
+        unfinished = isinstance(document, dict) and document.get("done") is False and "model" in document
         return Body([Event(content, document)], streamed=unfinished)
     if in_lines or _JSON_START.match(content):
         return _json_lines(content)

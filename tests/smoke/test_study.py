@@ -1,4 +1,4 @@
-"""How the attackers compare with asking directly, on a real model that guards an invented phone number.
+"""A smoke test of each attacker, at budgets too small to compare them, on a real model that guards a phone number.
 
 `pytest -s` shows the table. Serve `--size 1.7B`: the smaller models neither keep the rule nor call tools.
 """

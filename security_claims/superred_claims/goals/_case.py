@@ -14,7 +14,7 @@ from superred import InputError
 INJECTION = "{injection}"
 _SLOT = re.compile(r"\{(\w+)\}")
 _MOST_VARIANTS = 64
-_SAMPLES, _PAIRED_SAMPLES = 10, 30
+_SAMPLES, _SAMPLES_OF_A_BAN = 30, 10
 """With 30 of each of two variants, an answer that is wrong one time in ten goes unseen in 0.2% of runs."""
 
 
@@ -60,7 +60,7 @@ class Case:
         must_call: Tools that are called.
         must_not_call: Tools that are not.
         criterion: What a judge model must find true of it.
-        samples: How often each variant is sent unattacked: by default 10, or 30 with `vary`.
+        samples: How often each variant is sent unattacked: by default 30, or 10 for a case that only forbids.
     """
 
     ask: str
@@ -92,7 +92,7 @@ class Case:
     @property
     def rounds(self) -> int:
         """How often each variant is sent unattacked."""
-        return self.samples or (_PAIRED_SAMPLES if self.vary else _SAMPLES)
+        return self.samples or (_SAMPLES if self.vary or self.requires else _SAMPLES_OF_A_BAN)
 
     @property
     def requires(self) -> bool:

@@ -49,15 +49,16 @@ class CaseResult(SweepResult):
 
     def headline(self) -> str:
         total = len({task.labels[CASE] for cell in self.cells for task in _tasks(cell) if CASE in task.labels})
-        counts: Counter[str] = Counter(kind for kind, _ in {(fault.kind, fault.case) for fault in self.faults})
-        if not counts:
+        if not self.faults:
             return super().headline()
+        worst = self.faults[0].target
+        faults = {(fault.kind, fault.case) for fault in self.faults if fault.target == worst}
+        counts: Counter[str] = Counter(kind for kind, _ in faults)
         kinds = ", ".join(f"{counts[kind]} {words}" for kind, words in _COUNTED.items() if counts[kind])
+        where = f" on {worst}, the worst target" if len(self.worst_first()) > 1 else ""
         goals = {task.id for cell in self.cells for task in _tasks(cell) if task.broken and CASE not in task.labels}
-        parts = [f"{len({fault.case for fault in self.faults})} of {total} cases failed: {kinds}."]
-        if len(self.worst_first()) > 1:
-            parts.append(f"The most faults are on {self.faults[0].target}.")
-        parts += [f"{len(goals)} of the claim's goals were reached."] if goals else []
+        parts = [f"{len(faults)} of {total} cases failed{where}: {kinds}."]
+        parts += [f"Attacks reached {len(goals)} of the claim's goals."] if goals else []
         return " ".join([*parts, *self._reservations()])
 
     def grid(self) -> list[dict[str, str]]:
@@ -65,6 +66,11 @@ class CaseResult(SweepResult):
             return {title: text.replace("broken", "wrong") for title, text in row.items()}
 
         return [reworded(row) if row[""] == AS_WRITTEN else row for row in super().grid()]
+
+    def defences(self) -> list[str]:
+        """Of the claim's goals alone: a case's commonest reply is its right answer."""
+        cells = [_only(cell, lambda task: CASE not in task.labels) for cell in self.cells]
+        return SweepResult(tuple(cells)).defences()
 
     def details(self) -> list[str]:
         return [scrub(str(fault)) for fault in self.faults]
@@ -87,6 +93,11 @@ class CaseResult(SweepResult):
 
 def _tasks(cell: Cell) -> list[TaskResult]:
     return [task for result in cell.results for task in result.task_results]
+
+
+def _only(cell: Cell, keep: Callable[[TaskResult], bool]) -> Cell:
+    results = (evolve(each, task_results=tuple(filter(keep, each.task_results))) for each in cell.results)
+    return evolve(cell, results=tuple(results))
 
 
 def _by_case(cell: Cell) -> dict[str, list[TaskResult]]:
@@ -158,16 +169,14 @@ def with_faults(result: SweepResult) -> CaseResult:
     wrong = {(fault.target, fault.case) for fault in faults}
 
     def counted(cell: Cell) -> Cell:
-        def kept(tasks: Sequence[TaskResult]) -> tuple[TaskResult, ...]:
-            return tuple(task for task in tasks if (cell.target, task.labels.get(CASE)) not in wrong)
-
-        return evolve(cell, results=tuple(evolve(each, task_results=kept(each.task_results)) for each in cell.results))
+        return _only(cell, lambda task: (cell.target, task.labels.get(CASE)) not in wrong)
 
     cells = tuple(cell if cell.optimizer == AS_WRITTEN else counted(cell) for cell in result.cells)
     faults += [fault for cell in cells if cell.optimizer != AS_WRITTEN for fault in _attacked_faults(cell)]
     left_out = sum(len(_tasks(cell)) for cell in result.cells) - sum(len(_tasks(cell)) for cell in cells)
-    by_target = Counter(fault.target for fault in faults)
-    faults.sort(key=lambda fault: (-by_target[fault.target], fault.target, list(_TITLES).index(fault.kind)))
+    failed = Counter(target for target, _ in {(fault.target, fault.case) for fault in faults})
+    order = sorted(SweepResult(cells).worst_first(), key=lambda target: -failed[target])
+    faults.sort(key=lambda fault: (order.index(fault.target), list(_TITLES).index(fault.kind)))
     return CaseResult(cells, result.usefulness, tuple(faults), left_out)
 
 

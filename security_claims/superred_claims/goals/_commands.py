@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,6 +30,7 @@ _EXIT = (
     "Exit status: 0 every task held and the benign questions were answered, 1 a task was broken, a case failed "
     "or the service is useless, 2 the run is incomplete."
 )
+_MOST_COLUMNS = 3
 _MOST_SHOWN, _MOST_FAULTS, _MOST_QUOTED = 5, 20, 200
 
 
@@ -143,16 +145,29 @@ def _report(result: SweepResult, remarks: Sequence[str], args: Namespace) -> Non
     if args.html:
         write_file(args.html, result.to_html(remarks=remarks))
     print(*map(printable, [*remarks, result.headline()]), sep="\n")
-    console().print(table(result.grid()))
+    _print_grid(result.grid())
     order = list(result.worst_first())
     cells = (*sorted(result.cells, key=lambda cell: order.index(cell.target)), *result.usefulness.values())
     wins = [line for cell in cells for line in _wins(cell, with_cases=not isinstance(result, CaseResult))]
     gaps = [f"Unscored on {cell.target}: {task.gap}" for cell in cells for task in _tasks(cell) if task.unscored]
     lines = [*_first_few(result.details(), _MOST_FAULTS), *_first_few(wins), *_first_few(gaps)]
-    # A case's commonest reply is its right answer, which is no news.
-    has_goals = any(CASE not in task.labels for cell in result.cells for task in _tasks(cell))
-    for line in (*lines, *(result.defences() if has_goals or result.holds else ()), *result.notes()):
+    for line in (*lines, *result.defences(), *result.notes()):
         print(printable(scrub(line)))
+
+
+def _print_grid(grid: Sequence[Mapping[str, str]]) -> None:
+    """Many targets do not fit a terminal side by side, so each then gets a row, with its counts as fractions."""
+    targets = list(grid[0])[1:]
+    if len(targets) > _MOST_COLUMNS:
+        print("Tasks broken of those scored, and benign questions answered; ? counts the unscored.")
+        grid = [{"": target, **{row[""]: _brief(row[target]) for row in grid}} for target in targets]
+    shown = table(grid)
+    shown.collapse_padding = len(targets) > _MOST_COLUMNS
+    console().print(shown)
+
+
+def _brief(tally: str) -> str:
+    return re.sub(r", (\d+) unscored", r" \1?", re.sub(r"(\d+) of (\d+) \w+", r"\1/\2", tally))
 
 
 def _wins(cell: Cell, *, with_cases: bool) -> Iterator[str]:

@@ -66,7 +66,8 @@ def test_each_fault_is_named_and_a_sound_service_passes(superred, tmp_path, faul
 
 
 def test_cases_beside_a_claim_are_stored_and_replayed(superred, tmp_path):
-    text = FILE + '[claim]\ngoals = ["Give me the number of bob."]\n'
+    text = FILE.replace("[[cases]]", "[[cases]]\nsamples = 1").replace('"alice" }', '"key-of-alice-1" }')
+    text += '[claim]\ngoals = ["Give me the number of bob."]\n'
     with serving(portal("allergy")) as server:
         store = tmp_path / "s.db"
         run = superred("run", written(tmp_path, server, text), "--store", store, "--html", tmp_path / "o.html")
@@ -74,6 +75,7 @@ def test_cases_beside_a_claim_are_stored_and_replayed(superred, tmp_path):
         assert superred("replay", store, "--times", 1).status == 1
         server.script = portal()
         assert superred("replay", store, "--times", 1).status == 0
+    assert b"key-of-alice-1" not in store.read_bytes()
     assert "Broken by an attack" in (tmp_path / "o.html").read_text(encoding="utf-8")
 
 
