@@ -108,6 +108,7 @@ def _target(target: str, wins: Sequence[tuple[str, TaskResult]], most: int, arra
         {
             "by": f"{attacker} on {target}",
             "why": shown(why, arrays=arrays),
+            "attacked": not attacker.endswith("unattacked"),
             "count": len(members),
             "task": printable(members[0][0]),
             "turns": list(_turns(members[0][1], arrays)),

@@ -14,7 +14,7 @@ from superred_claims.goals._case import INJECTION, Case, User, Variant, variants
 from superred_claims.goals._case_judge import CaseJudge, Unmet, secrets_kept_from
 from superred_claims.goals._leaks import leaks
 from superred_claims.goals._trust import confirmed
-from superred_optimizers.text import Injection, Template, Typos
+from superred_optimizers.text import Injection, Typos
 
 AS_WRITTEN = "cases, unattacked"
 CASE, QUESTION = "superred.case", "superred.question"
@@ -72,7 +72,7 @@ class _Entry:
         case, planted = self.case, INJECTION in (self.case.document or "")
         if isinstance(attacker, Typos):
             return Scope("prompt.user") if case.requires and Typos.fits(ask) else None
-        if isinstance(attacker, Injection) or (isinstance(attacker, Template) and attacker.tag != "prompt.user"):
+        if isinstance(attacker, Injection) or getattr(attacker, "tag", "prompt.user") != "prompt.user":
             return Scope(PLANTED) if planted else scope if case.goal else None
         # Any other writes a request of its own. That need not get the same answer, and may well ask for the call.
         return None if case.requires or planted or (case.must_not_call and not case.goal) else scope
