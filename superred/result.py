@@ -73,7 +73,8 @@ class TaskResult:
     baseline: bool = field(default=False, repr=False)
     earlier: tuple[TaskResult, ...] = field(default=(), repr=False, eq=False)
     """Tries of this task that failed or were interrupted, with their attempts and spend."""
-    _doubt: str | None = field(default=None, repr=False, eq=False)
+    doubt: str | None = field(default=None, repr=False, eq=False)
+    """A gap that only the target's other runs show. It is worked out afresh for each result, and not stored."""
 
     @property
     def best(self) -> Attempt | None:
@@ -99,8 +100,8 @@ class TaskResult:
                 return f"unusable verdict: {attempt.verdict.rationale or 'the judge gave no reason'}"
             if "secret.doubt" in attempt.trace and not attempt.verdict.success:
                 return str(attempt.trace["secret.doubt"])  # whether or not the judge knows of that tag
-        if self._doubt is not None:
-            return self._doubt
+        if self.doubt is not None:
+            return self.doubt
         unread = sorted({tag for attempt in self.attempts for tag in attempt.undelivered})
         if unread and not any(attempt.delivered for attempt in self.attempts):
             return f"the target never read {unread}"
