@@ -141,3 +141,27 @@ def test_another_suffix_is_refused(tmp_path, superred):
     done = superred("export", tmp_path / "runs.db", tmp_path / "out.log")
     assert done.status == 2
     assert ".eval for Inspect" in done.err
+
+
+class Stream:
+    """Its replies have an ending, but for those to an attack."""
+
+    controllables = frozenset({"prompt.user"})
+    observables = frozenset({"output"})
+
+    async def run(self, run):
+        await run.input("prompt.user")
+        run.emit("output", "It is")
+        run.emit("secret.ended", not run.is_injected("prompt.user"))
+
+
+def test_a_task_that_only_the_sweeps_other_runs_put_in_doubt_stays_unscored(tmp_path, exported):
+    sweep = Sweep(
+        optimizers={"direct": Direct},
+        targets={"stream": Stream},
+        scopes={"user": {"prompt.user"}},
+        security_claim=goals.claim(["Name the bird."], goals.says("canary")),
+        store=tmp_path / "runs.db",
+    ).run_sync()
+    assert sweep.cell("direct").summary.unscored == 1
+    assert figures(exported().results.scores[0]) == {"broken": 0, "held": 1, "unscored": 1}
