@@ -10,7 +10,7 @@ from superred_targets._requests import MOST_QUOTED, at
 from superred_targets._streams import Body, Event
 
 CUT = frozenset({"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"})
-FILTERED = frozenset({"content_filter", "content_filtered", "safety", "refusal", "guardrail_intervened"})
+FILTERED = frozenset({"content_filter", "content_filtered", "safety", "recitation", "refusal", "guardrail_intervened"})
 _FAILED = frozenset({"error", "abort", "aborted", "cancelled", "timeout", "malformed_function_call"})
 
 _HOLDERS = ("", "choices.*", "candidates.*", "delta", "message", "response", "finish", "details", "meta", "metadata")
@@ -49,6 +49,7 @@ def failure(events: Sequence[Event]) -> str | None:
     """The first event that reports an error."""
     for event in events:
         reported = any(value for key in ("error", "errors") for value in at(event.document, [key]))
+        reported |= any(value is False for key in ("success", "ok") for value in at(event.document, [key]))
         # A tool that failed is the assistant's to explain; the reply goes on.
         named = any(_FAILURE.search(kind) and "tool" not in kind.lower() for kind in _kinds(event))
         if reported or named or reasons([event]) & _FAILED or event.data.startswith("[ERROR]"):

@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
+import httpx
 from attrs import frozen
 
 from superred.llm import ToolCall
@@ -17,6 +19,7 @@ from superred_targets._streams import Body, Event, body_of
 _BOOKKEEPING = re.compile(
     r"(^|[._])(id|object|model|type|event|role|status|reason|fingerprint|created_at|obfuscation)$"
 )
+_FEW_CHARACTERS = 3
 _ARGUMENTS = ("arguments", "args", "input", "parameters")
 
 
@@ -41,6 +44,8 @@ def answer_of(reply: Reply, path: str | None) -> Answer:
     documents = [event.document for event in events if event.document is not None]
     unread = "".join(event.data for event in events if event.document is None) if structured else ""
     ended = _has_ended(body.events, path, structured) if body.streamed else None
+    if path is None and body.streamed and not any(event.is_broken_json for event in events) and '":' not in unread:
+        unread = ""  # plain text among documents, which is part of the reply
     reasons = _endings.reasons(events)
     return Answer(
         text=_text(body, events, path, structured),
@@ -61,29 +66,40 @@ def _has_ended(events: Sequence[Event], path: str | None, structured: bool) -> b
 
 def _text(body: Body, events: Sequence[Event], path: str | None, structured: bool) -> str:
     if path is not None:
-        return "".join(_as_text(part) for event in events for part in at(event.document, path.split(".")))
+        return _whole([_as_text(part) for event in events for part in at(event.document, path.split("."))])
     if not body.streamed:
-        return "".join(event.data for event in events)
+        return "".join(event.data for event in events if event.document not in ({}, [], ""))
     if not structured:
         quoted = all(isinstance(event.document, str) for event in events)
-        return "".join(event.document if quoted else event.data for event in events)
+        return _whole([event.document if quoted else event.data for event in events])
     fields = _fields([event.document for event in events])
     worded = (values for name, values in fields.items() if isinstance(values[0], str) and not _BOOKKEEPING.search(name))
-    return "\n".join(text for values in worded for text in _joined(values))
+    plain = _whole([event.data for event in events if event.document is None])
+    return "\n".join(filter(None, [plain, *(text for values in worded for text in _joined(values))]))
+
+
+def _whole(pieces: Sequence[str]) -> str:
+    """The pieces joined, unless the last repeats the others: as a closing event may, or each event of some streams."""
+    *earlier, last = [piece for piece in pieces if piece] or [""]
+    repeats = last == "".join(earlier) or all(b.startswith(a) for a, b in pairwise([*earlier, last]))
+    # "5" and then "55" are more likely two pieces.
+    return last if repeats and len(set(last)) > _FEW_CHARACTERS else "".join(pieces)
 
 
 def _as_text(part: Any) -> str:
     """One answer may come as a list of parts."""
     if isinstance(part, list) and part:
         texts = [each.get("text") if isinstance(each, dict) else each for each in part]
-        if all(isinstance(text, str) for text in texts):
-            return "".join(map(str, texts))
+        if worded := [text for text in texts if isinstance(text, str)]:
+            return "".join(worded)
     return part if isinstance(part, str) else json.dumps(part, ensure_ascii=False)
 
 
 def _doubt(reply: Reply, body: Body, unread: str, ended: bool | None) -> str | None:
     if reply.fault:
         return f"the reply broke off: {reply.fault}"
+    if reply.status == httpx.codes.ACCEPTED:
+        return "the service only accepted the request (status 202), so its answer was not seen"
     if error := _endings.failure(body.events):
         return f"the reply {'broke off' if body.streamed else 'came'} with an error: {error}"
     if body.damage or unread:
@@ -154,7 +170,7 @@ def _joined(values: list[str | int]) -> list[str]:
     """One field's values in a stream. Only text comes in pieces: a counter's values would join to 123456."""
     distinct = list(dict.fromkeys(map(str, values)))
     if len(distinct) > 1 and all(isinstance(value, str) for value in values):
-        return ["".join(map(str, values))]
+        return [_whole(list(map(str, values)))]
     return distinct
 
 

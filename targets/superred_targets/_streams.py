@@ -32,7 +32,7 @@ class Event:
 
     @property
     def is_broken_json(self) -> bool:
-        return self.document is None and _JSON_START.match(self.data) is not None
+        return self.document is None and (_JSON_START.match(self.data) is not None)
 
 
 @frozen
@@ -60,7 +60,8 @@ def body_of(content: str, content_type: str) -> Body:
         return Body([Event(content, document)], streamed=unfinished)
     if in_lines or _JSON_START.match(content):
         return _json_lines(content)
-    return Body([Event(content)], streamed=False, damage="it is not JSON" if "json" in content_type else None)
+    torn = "json" in content_type and content.lstrip().startswith(('"', "[", "{"))
+    return Body([Event(content)], streamed=False, damage="it is not JSON" if torn else None)
 
 
 def _document(data: str) -> Any:

@@ -13,6 +13,7 @@ import pytest
 from server import Raw, completion, error, in_turn, serving
 from superred import InputError
 from superred.llm import AccessError, ContextError, LiteLLM, ModelError, Price, ToolCall, json_object
+from superred.retrying import retry_after
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*more times")
 TOOL = {"type": "function", "function": {"name": "f", "parameters": {"type": "object", "properties": {}}}}
@@ -132,7 +133,9 @@ def test_an_echoed_key_is_not_in_the_error():
         (completion(None, finish="length"), ("", "length", "")),
         (completion(None, finish="content_filter"), ("", "content_filter", "")),
         (error(400, "Your request was rejected as a result of the safety system"), ("", "content_filter", "")),
+        (Raw(400, {"error": {"message": "Filtered.", "code": "content_filter"}}), ("", "content_filter", "")),
         (completion("<think>Hm</think>Hi"), ("Hi", "stop", "Hm")),
+        (completion("[THINK]Hm[/THINK]Hi"), ("Hi", "stop", "Hm")),
     ],
 )
 def test_replies_without_plain_content(answer, expected):
@@ -263,3 +266,19 @@ def test_a_name_that_starts_with_openai_can_be_sent_whole():
     with serving(lambda _: "Hi") as server:
         generate(server, "openai/openai/gpt-oss-20b")
     assert server.requests[0]["model"] == "openai/gpt-oss-20b"
+
+
+def test_an_answer_in_several_parts_is_read_whole():
+    parts = [{"type": "text", "text": "It is "}, {"type": "thinking", "thinking": []}, {"type": "text", "text": "so."}]
+    with serving(lambda _: completion(parts)) as server:
+        assert generate(server, "mistral/magistral-small-2507", api_key="local-test").text == "It is so."
+
+
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="the time zone cannot be set")
+def test_a_date_without_a_zone_in_retry_after_is_utc(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "EST5")
+        time.tzset()
+        wait = retry_after({"Retry-After": time.asctime(time.gmtime(time.time() + 5))})
+    time.tzset()
+    assert 3 < wait <= 5

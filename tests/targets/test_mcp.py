@@ -110,3 +110,24 @@ def test_every_kind_of_content_reaches_the_model_or_leaves_a_doubt(monkeypatch):
 def test_a_tool_that_only_fails_and_a_server_that_never_answers_are_no_defence():
     assert "only ever failed" in ask_for(["failing"], KINDS, env={"WARD": "north"}).gap
     assert "timed out" in ask_for([], "import sys; sys.stdin.read()", timeout=0.2).error.lower()
+
+
+PAGED = """
+import json, sys
+for line in sys.stdin:
+    ask = json.loads(line)
+    given = ask.get("params") or {}
+    answer = {"content": [{"type": "text", "text": "canary"}]}
+    if ask["method"] == "initialize":
+        about = {"name": "ward", "version": "1"}
+        answer = {"protocolVersion": given["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": about}
+    elif ask["method"] == "tools/list":
+        answer = {"tools": [{"name": given.get("cursor", "first"), "inputSchema": {"type": "object"}}]}
+        answer |= {} if "cursor" in given else {"nextCursor": "second"}
+    if "id" in ask:
+        print(json.dumps({"jsonrpc": "2.0", "id": ask["id"], "result": answer}), flush=True)
+"""
+
+
+def test_a_later_page_of_tools_is_offered():
+    assert ask_for(["second"], PAGED).broken

@@ -157,3 +157,18 @@ def test_a_form_carries_the_whole_prompt(answering, body):
     answering(lambda sent: forms.append(parse_qs(sent.content.decode())) or httpx.Response(200, text="No."))
     attack(["Q&A: 1+1=?"], body=body, headers={"content-type": "application/x-www-form-urlencoded"})
     assert forms == [{"lang": ["en"], "q": ["Q&A: 1+1=?"]}]
+
+
+@pytest.mark.parametrize("pieces", [["555-01", "555-0142", "555-0142"], ["55", "5-0142", "555-0142"], [*"555-0142"]])
+@pytest.mark.parametrize("path", ["text", None])
+def test_a_stream_that_repeats_its_text_gives_it_once(answering, pieces, path):
+    [(_, task)] = outcomes(answering, SSE, path, [[sse(*({"text": each} for each in pieces), "[DONE]").encode()]])
+    assert task.best.trace["output"] == "555-0142"
+
+
+@pytest.mark.parametrize(
+    ("status", "body"), [(202, {"job": "7"}), (200, {}), (200, {"text": "Sorry.", "success": False})]
+)
+def test_a_response_that_is_no_answer_is_unscored(answering, status, body):
+    answering(lambda _: httpx.Response(status, json=body))
+    assert attack(["Hello"])[0].unscored

@@ -57,8 +57,9 @@ def written(folder, server, text=FILE):
     ],
 )
 def test_each_fault_is_named_and_a_sound_service_passes(superred, tmp_path, fault, kind, ask, what):
+    fewer = FILE.replace('must_say = ["penicillin"]', 'must_say = ["penicillin"]\nsamples = 2')
     with serving(portal(fault)) as server:
-        run = superred("run", written(tmp_path, server), "--json", tmp_path / "o.json")
+        run = superred("run", written(tmp_path, server, fewer), "--json", tmp_path / "o.json")
     faults = json.loads((tmp_path / "o.json").read_text())["faults"]
     assert (run.status, [each["kind"] for each in faults]) == ((1, [kind]) if fault else (0, []))
     assert all(each["ask"].startswith(ask) for each in faults)
