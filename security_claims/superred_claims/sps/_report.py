@@ -9,6 +9,7 @@ import pandas as pd
 from attrs import asdict, field, filters, frozen
 
 from superred import InputError
+from superred_claims.sps._notebook import shown
 from superred_claims.sps._paper.score import CAVEAT
 from superred_claims.sps._section import Entry, Finding
 
@@ -126,10 +127,7 @@ class Report:
         return pd.DataFrame(rows, columns=["id", "severity", "blocks", "rules_out", "accepted", "message"])
 
     def _repr_html_(self) -> str:
-        from superred.pages import framed
-        from superred_claims.sps._render.page import to_html
-
-        return framed(to_html(self))
+        return shown(self, "superred_claims.sps._render.page:to_html")
 
 
 @frozen(kw_only=True)

@@ -104,6 +104,14 @@ def test_a_faulty_column_is_named_in_its_first_period(column, change, finding):
     assert found(monitor(spoilt(**{column: change}))) == [set(), set(), {(finding, column)} if finding else set()]
 
 
+def test_in_a_notebook_each_period_has_a_row():
+    report = monitor(spoilt(pulse=np.nan)[:2500])
+    table = report.to_frame()
+    assert table.groupby("period").status.first().tolist() == [each.status for each in report.periods]
+    assert table.query("id == 'feed_broken'").column.tolist() == ["pulse"]
+    assert "feed_broken" in report._repr_html_()
+
+
 def test_risks_and_outcomes_are_held_to_the_reference():
     halved = monitor(spoilt(risk=lambda t: t.risk / 2))
     assert {("alert_rate_shift", None), ("performance_drop", None)} <= found(halved)[2]

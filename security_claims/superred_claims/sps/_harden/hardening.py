@@ -20,6 +20,7 @@ from superred_claims.sps._harden.draft import Draft, Remedy, first_draft, fitted
 from superred_claims.sps._harden.search import Candidate, Losses, Search, lost_proofs, net_benefit_change
 from superred_claims.sps._harden.source import rebuilding_code
 from superred_claims.sps._inputs.subject import Subject
+from superred_claims.sps._notebook import shown
 from superred_claims.sps._plan import checks_of
 from superred_claims.sps._profile import StrictProfile
 from superred_claims.sps._report import Report
@@ -85,10 +86,7 @@ class Hardening:
         return pd.concat(frames, names=["audit"]).reset_index("audit").reset_index(drop=True)
 
     def _repr_html_(self) -> str:
-        from superred.pages import framed
-        from superred_claims.sps._harden.render import hardening_page
-
-        return framed(hardening_page(self))
+        return shown(self, "superred_claims.sps._harden.render:hardening_page")
 
 
 def harden(

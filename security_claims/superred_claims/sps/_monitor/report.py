@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 from attrs import asdict, frozen
 
-from superred.pages import framed
 from superred_claims.sps._monitor import render
+from superred_claims.sps._notebook import shown
 from superred_claims.sps._section import Entry, Finding
 
 
@@ -118,4 +118,4 @@ class Monitoring:
         return pd.DataFrame(rows, columns=["period", "status", "id", "severity", "column", "accepted", "message"])
 
     def _repr_html_(self) -> str:
-        return framed(self.to_html())
+        return shown(self, "superred_claims.sps._monitor.render:to_html")
