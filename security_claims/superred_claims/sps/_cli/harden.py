@@ -26,6 +26,8 @@ _PREPROCESSED = (
 def _configure(parser: ArgumentParser) -> None:
     audit.configure(parser)
     parser.epilog = (
+        "It has the flags of `superred audit`, but MODEL must be a model of a table that runs here: it refuses a URL, "
+        "a log, a network, --python, --sandbox, --score, --exposure and --profile. "
         "Exit status: 0 a better model was written, 1 none was found or it misses the gate, "
         "2 bad input or an audit that could not be completed."
     )

@@ -28,8 +28,9 @@ _ONLY_OF_AN_AUDIT = ("groups", "epsilon", "threat", "lead")
 
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = (
-        "--test is the reference: the rows on which the model was accepted. Exit status: 0 no finding, 1 a finding in "
-        "the latest period with enough rows or after it, 2 bad input or no period with enough rows."
+        "--test is the reference: the rows on which the model was accepted. Censored outcomes (--time, --horizon) are "
+        "refused. Exit status: 0 no finding, 1 a finding in the latest period with enough rows or after it, "
+        "2 bad input or no period with enough rows."
     )
     add = parser.add_argument
     add("model", nargs="?", type=model_source, metavar="MODEL", help="the audited model, as a file or a URL")
