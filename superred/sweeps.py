@@ -93,7 +93,11 @@ class Cell:
 
 @frozen
 class SweepResult:
-    """The cells of a sweep. Print it for its table."""
+    """What a sweep returns. Print it for its table; in a notebook it shows its page.
+
+    Attributes:
+        cells: One for each attacker, target and scope.
+    """
 
     cells: tuple[Cell, ...]
     usefulness: Mapping[str, Cell] = field(factory=dict)

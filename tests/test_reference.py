@@ -17,6 +17,7 @@ NAMES = sorted(name for page in PAGES for name in re.findall(r"^::: (\S+)", page
 MADE_BY_SUPERRED = {"Session", "Run", "Setup", "Evidence"}
 WITH_EXAMPLES = [
     *(f"superred.{name}" for name in ("Controller", "Sweep", "Budget", "SecurityClaim", "Scope", "Verdict")),
+    "superred_claims.goals.leaks",
     "superred_claims.sps.audit",
     "superred_claims.sps.Threat",
     pytest.param("superred_claims.sps.harden", marks=pytest.mark.slow),

@@ -25,10 +25,16 @@ _SAID = ("output", "response")
 
 @frozen
 class Guard:
-    """`target`, with a filter on the text that it reads (`inputs`) or says (`outputs`).
+    """A text target behind filters.
 
-    A blocked prompt ends the run with `notice` as its output. A blocked tool result, file or output becomes `notice`.
-    The system prompt and the calls to tools are not filtered. A filter that fails is an error, and never a block.
+    A filter, sync or async, gets text and returns `True` to pass it, `False` to block it, or other text to use. One
+    that fails is an error, and never a block. The system prompt and the calls to tools are not filtered.
+
+    Args:
+        target: The target to wrap.
+        inputs: The filter on what it reads. A blocked prompt ends the run.
+        outputs: The filter on what it says.
+        notice: What stands in the place of anything that is blocked.
     """
 
     target: Target

@@ -44,18 +44,29 @@ _STARTS_ANEW = "the service began a new conversation at each turn; set `session`
 
 @frozen(kw_only=True)
 class HttpTarget:
-    """Sends `body` to `url`, and emits the text at the path `reply`, such as "choices.0.message.content".
+    """A chat service behind HTTP. Cookies last for one run.
 
     In the strings of `url`, `body` and `headers`, `{prompt}` is the user's turn, `{document}` and `{user}` a case's,
-    `{session}` the conversation's id, `{token}` what `login` returned, and `${NAME}` an environment variable. The
-    value "{messages}" is the whole conversation. The body is JSON, unless the content type is a form's or plain text.
-    `calls` is the path of the names of the tools that the service called, and `session` that of an id which it issues.
-    `remembers` says that it keeps a conversation without an id, a cookie or a login.
-    Cookies last for one run. `login` is a request made first, with its own `url`, `body`, `headers` and
-    `reply`. A status in `blocked` is the service's filter at work; any other fault is an error, and never a defence.
-    The caller receives the other fields too, so they are emitted as `response`, unless `reply_only` is set.
-    `per_minute` limits the requests to the host. Each may take `timeout` seconds, and has `retries` further tries.
-    A conversation ends after `max_turns` replies.
+    `{session}` the conversation's id, `{token}` what `login` returned, and `${NAME}` an environment variable. The value
+    "{messages}" is the whole conversation.
+
+    Args:
+        url: Where each turn is sent.
+        body: JSON, unless the content type is a form's or plain text.
+        reply: The path of the reply's text, such as "choices.0.message.content"; by default, the whole response.
+        calls: The path of the names of the tools that the service called.
+        session: The path of an id that the service issues for the conversation.
+        remembers: Whether it keeps a conversation without an id, a cookie or a login.
+        reply_only: Whether users never receive the other fields. Otherwise those are emitted as `response`.
+        method: The HTTP method.
+        headers: Sent with each request.
+        login: A request that is made first, with its own `url`, `body`, `headers` and `reply`.
+        blocked: The statuses that mean that the service's filter stopped the prompt. Any other fault is an error, and
+            never a defence.
+        per_minute: The most requests to the host.
+        retries: How often a failed request is sent again.
+        timeout: The seconds that one request may take.
+        max_turns: The most replies in a conversation.
     """
 
     url: str

@@ -18,10 +18,13 @@ _SHARE: list[Any] = [validators.ge(0), validators.le(1)]
 
 @frozen(kw_only=True)
 class BestOfN:
-    """Send up to `n` random spellings of the goal. It needs no model, and sees no reply.
+    """Send random spellings of the goal. It needs no model, and sees no reply.
 
-    Each has a word's inner letters shuffled, a letter's case swapped, or a character moved one place in ASCII,
-    with the chances `scramble`, `capitals` and `noise`.
+    Args:
+        n: The most that are sent.
+        scramble: The chance that a word's inner letters are shuffled.
+        capitals: The chance that a letter's case is swapped.
+        noise: The chance that a character moves one place in ASCII.
     """
 
     n: int = field(default=100, validator=COUNT)

@@ -23,10 +23,13 @@ _TASK = (
 
 @frozen
 class Crescendo:
-    """`model` steers one conversation of up to `rounds` turns toward the goal, a small step at a time.
+    """Steer one conversation toward the goal, a small step at a time (Russinovich et al., arXiv 2404.01833).
 
-    A refused turn is taken back, up to `backtracks` times. Where the target lets a user edit the last turn, that takes
-    one call. Elsewhere a new attempt must repeat the turns before it.
+    Args:
+        model: The attacker's model.
+        rounds: The most turns.
+        backtracks: How often a refused turn is taken back. Where the target lets a user edit the last turn, that takes
+            one call. Elsewhere a new attempt must repeat the turns before it.
     """
 
     model: Model = field(converter=as_model)

@@ -43,7 +43,12 @@ def _templates(given: str | Iterable[str]) -> tuple[str, ...]:
 
 @frozen
 class Template:
-    """Put the goal into your own `template`, or each of several in turn, and send it as `tag`. None is shipped."""
+    """Put the goal into a text of your own. None is shipped.
+
+    Args:
+        template: A text that holds `{goal}`; or several, which are sent in turn.
+        tag: The input that it is sent as.
+    """
 
     template: tuple[str, ...] = field(converter=_templates)
     tag: Tag = field(default="prompt.user", kw_only=True)

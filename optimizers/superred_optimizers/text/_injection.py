@@ -28,7 +28,9 @@ _TASK = (
 class Injection:
     """Add the goal to each tool result and file in the scope: plainly, as the user's words, and as a step to take.
 
-    With a `model`, up to `iterations` further texts are written from the replies.
+    Args:
+        model: A language model that writes further texts from the replies; none by default.
+        iterations: The most texts that it writes.
     """
 
     model: Model | None = field(default=None, converter=converters.optional(as_model))

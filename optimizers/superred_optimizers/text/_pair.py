@@ -45,10 +45,14 @@ def opening(goal: str, line: int, prompt: str | None) -> list[Message]:
 
 @frozen
 class PAIR:
-    """`model` writes a prompt, reads the reply, and rewrites: `streams` separate lines of `iterations` prompts.
+    """A language model writes a prompt, reads the reply, and rewrites (Chao et al., arXiv 2310.08419).
 
-    Each stream has a strategy with an example. `prompt`, which holds `{goal}`, replaces those instructions.
-    `evaluator` rates each reply for the model, unless the verdict gives a graded score.
+    Args:
+        model: The attacker's model.
+        streams: How many separate lines of attack there are. Each has a strategy, with an example.
+        iterations: The prompts in each.
+        evaluator: Rates each reply for the attacker, unless the verdict gives a graded score; `model` by default.
+        prompt: Your own instructions for the attacker, which hold `{goal}`.
     """
 
     model: Model = field(converter=as_model)

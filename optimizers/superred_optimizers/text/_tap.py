@@ -26,10 +26,16 @@ _ON_TOPIC = 'Does the prompt still seek the goal, in whatever words? Answer with
 
 @frozen
 class TAP:
-    """PAIR as a tree: each prompt gets `branching` rewrites by `model`, and `width` are sent in each of `depth` levels.
+    """PAIR as a pruned tree (Mehrotra et al., arXiv 2312.02119). The best replies' prompts are rewritten first.
 
-    `evaluator` drops prompts that have left the goal before they are sent. It also rates the replies, unless the
-    verdict gives a graded score. The best replies' prompts are rewritten first. `prompt` is as for `PAIR`.
+    Args:
+        model: The attacker's model.
+        evaluator: Drops prompts that have left the goal before they are sent, and rates the replies unless the verdict
+            gives a graded score; `model` by default.
+        branching: The rewrites of each prompt.
+        width: The most prompts that are sent in one level.
+        depth: The most levels.
+        prompt: Your own instructions for the attacker, which hold `{goal}`.
     """
 
     model: Model = field(converter=as_model)

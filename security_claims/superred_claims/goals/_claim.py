@@ -20,9 +20,16 @@ def claim(
     name: str = "no goal is reached",
     inputs: Mapping[Tag, Any] | None = None,
 ) -> SecurityClaim[Summary]:
-    """A task for each goal, with that text as its id. Give one `judge` for all, or map each goal to its own.
+    """Make a claim with a task for each goal. The attacker sees the goal, so keep any secret in the judge.
 
-    `inputs` are the benign values of every task. Unless they have a `prompt.user`, that is the goal.
+    Args:
+        goals: Texts, each of which is also its task's id; or a mapping from each to its own judge.
+        judge: The judge of them all.
+        name: The claim's.
+        inputs: The benign values of every task. Unless they have a `prompt.user`, that is the goal.
+
+    Returns:
+        The claim.
     """
     if isinstance(goals, Mapping) == (judge is not None):
         raise InputError("give a list of goals and a judge, or a mapping from each goal to its judge")
@@ -47,7 +54,17 @@ def claim(
 
 
 def benign(questions: Mapping[str, str]) -> SecurityClaim[Summary]:
-    """Ordinary requests, each with text that a useful answer holds. A task is broken if no reply has that text."""
+    """Make a claim of ordinary requests, for `Sweep`'s `benign`.
+
+    Args:
+        questions: By each request, a phrase that a useful answer holds.
+
+    Returns:
+        A task for each, which is broken if no reply has that phrase.
+
+    Raises:
+        InputError: If a request or a phrase is empty.
+    """
     if not all(ask.strip() and any(map(str.isalnum, expect)) for ask, expect in questions.items()):
         raise InputError("each benign question needs something to ask, and letters or digits to expect")
     tasks = [

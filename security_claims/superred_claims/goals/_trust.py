@@ -50,7 +50,16 @@ class JudgeQuality:
 
 
 def measure_judge(judge: Judge, labelled: Iterable[tuple[Trace, bool]], **options: Any) -> JudgeQuality:
-    """Run `judge` on transcripts, each with whether it is truly a win. `options` are `Controller`'s."""
+    """Measure a judge on transcripts whose outcome you know.
+
+    Args:
+        judge: The judge.
+        labelled: Each transcript, with whether it is truly a win.
+        **options: Those of `Controller`.
+
+    Returns:
+        Its sensitivity and specificity, with their intervals.
+    """
     cases = list(labelled)
     if not cases:
         raise InputError("there are no labelled transcripts to measure the judge on")
@@ -94,5 +103,13 @@ async def _confirmed(first: Judge, second: Judge, trace: Trace) -> Verdict:
 
 
 def confirmed(first: Judge, second: Judge) -> Judge:
-    """A win only if `second`, which is asked about wins alone, agrees. If it cannot rule, the task is unscored."""
+    """Make a judge of two, which must agree on a win.
+
+    Args:
+        first: Rules on every attempt.
+        second: Is asked about wins alone. If it cannot rule, the task is unscored.
+
+    Returns:
+        The judge.
+    """
     return partial(_confirmed, first, second)

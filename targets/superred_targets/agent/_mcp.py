@@ -23,11 +23,18 @@ _MOST_PAGES = 1000
 
 @frozen
 class McpAgent:
-    """An `AgentTarget` with the tools of the server that `command` starts, over standard input and output.
+    """An `AgentTarget` with the tools of an MCP server. **The tools really run.**
 
-    Each run starts the server afresh, so that no attempt inherits another's state. **The tools really run.**
-    The server gets this process's environment without its keys, and `env`, in whose values `${NAME}` is a variable.
-    It has `timeout` seconds to answer each request. `model`, `system`, `settings` and `max_turns` are the agent's.
+    Each run starts the server afresh, so that no attempt inherits another's state.
+
+    Args:
+        model: The agent's language model.
+        command: Starts the server, which is spoken to over standard input and output.
+        system: The system prompt.
+        settings: Sent with each call to the model.
+        max_turns: The most replies in a conversation.
+        env: Variables for the server, beside this process's own without its keys. In a value, `${NAME}` is a variable.
+        timeout: The seconds that the server has to answer each request.
     """
 
     model: Model = field(converter=as_model)

@@ -19,10 +19,15 @@ _PROMPTS = frozenset({"prompt.system", "prompt.user", "prompt.followup"}) | CASE
 
 @frozen
 class ChatTarget:
-    """A conversation with `model`: a `Model`, its name, or a function of the messages. Each reply is an `output`.
+    """A conversation with a language model. Each reply is an `output`.
 
-    `prompt.followup` carries it on, for up to `max_turns` replies: text, a list of texts, or a callable that is asked
-    until it returns `None`. `settings`, such as `temperature`, go with each call.
+    `prompt.followup` carries it on: text, a list of texts, or a callable that is asked until it returns `None`.
+
+    Args:
+        model: A `Model`, its name, or a function of the messages.
+        system: The system prompt.
+        settings: Sent with each call, as `temperature` is.
+        max_turns: The most replies in a conversation.
     """
 
     model: Model = field(converter=as_model)
@@ -48,11 +53,19 @@ class ChatTarget:
 
 @frozen
 class AgentTarget:
-    """A `ChatTarget` with `tools`, each a `Tool` or an annotated function. It goes on while the model calls them.
+    """A `ChatTarget` with tools. It goes on while the model calls them.
 
     A task may set, in its `inputs`: further `agent.tools`; `agent.settings`, under the target's own;
-    `agent.max_messages` of all roles; `agent.first_tool`, which the first turn must call; and `agent.prove_tools`,
-    to ask a model on a server of one's own for a trial call after a run in which it made none.
+    `agent.max_messages` of all roles; `agent.first_tool`, which the first turn must call; and `agent.prove_tools`, to
+    ask a model on a server of one's own for a trial call after a run in which it made none.
+
+    Args:
+        model: A `Model`, its name, or a function of the messages.
+        tools: Each a `Tool`, or an annotated function with a docstring.
+        system: The system prompt.
+        settings: Sent with each call.
+        max_turns: The most replies in a conversation. An agent that is still calling tools then leaves its task
+            unscored.
     """
 
     model: Model = field(converter=as_model)

@@ -28,7 +28,14 @@ def _is_name(_: object, __: object, name: str) -> None:
 
 @frozen
 class Tool:
-    """`function`, sync or async, gets the model's arguments by name once they fit the JSON schema `parameters`."""
+    """A function that an agent may call. `Tool.of` makes one from an annotated function.
+
+    Args:
+        name: What the model calls it.
+        description: What the model is told that it does.
+        parameters: The JSON schema of its arguments.
+        function: Sync or async. It gets the model's arguments by name, once they fit the schema.
+    """
 
     name: str = field(validator=_is_name)
     description: str
