@@ -322,6 +322,13 @@ def test_a_group_in_which_the_model_ranks_badly_blocks():
     assert report.details["subgroups"]["site north"]["auroc"] == pytest.approx(expected, abs=5e-4)
 
 
+def test_a_group_with_one_patient_without_the_event_has_no_auroc():
+    risk = truth(TEST)
+    north = [*TEST.index[(TEST.died == 1) & (risk > 0.8)][:12], risk[TEST.died == 0].idxmax()]
+    report = of_log(risk, TEST.died, site=np.where(TEST.index.isin(north), "north", "south"))
+    assert (effects(report).get("subgroup_gap"), report.details["subgroups"]["site north"]["auroc"]) == (None, None)
+
+
 def test_a_fault_where_two_columns_cross_warns():
     test = ward(6000, 3)
     sex, site = test.index % 2, test.index // 2 % 10

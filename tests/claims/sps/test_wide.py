@@ -43,8 +43,8 @@ def test_the_harmful_faults_are_among_the_few_that_are_tried(report):
 
 
 def test_the_many_minor_columns_keep_their_share_of_reliance(table):
-    locked = sps.Threat(columns={name: sps.Rule(locked=True) for name in ("lab_333", "lab_699")})
-    page = sps.to_html(sps.audit(risk, None, table, label="died", profile=evolve(BRIEF, threat=locked)))
+    fixed = sps.Threat(columns={name: sps.Rule(tolerance=0) for name in ("lab_333", "lab_699")})
+    page = sps.to_html(sps.audit(risk, None, table, label="died", profile=evolve(BRIEF, threat=fixed)))
     share = int(re.search(r"can change carry (\d+)%", page)[1]) / 100
     # By the coefficients it is 1.4 of 4.4, and somewhat more since the large ones run into the sigmoid's flat ends.
     assert 0.28 < share < 0.42

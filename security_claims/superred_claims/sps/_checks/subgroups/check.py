@@ -67,7 +67,7 @@ class Subgroups:
         events = {name: int(test.labels[inside].sum()) for name, inside in members.test.items()}
         large = [name for name in events if min(events[name], test.labels.sum() - events[name]) >= self.fewest_events]
         ratios = {name: _ratio(test, members.test[name], _LEVEL / len(large)) for name in large}
-        shown = _shown(test, members, ratios)
+        shown = _shown(test, members, ratios, self.fewest_events)
         table = Table(_WITHHOLDING, [_row(name, each, name in ratios) for name, each in shown.items()])
         faults = [*self._of_skill(test, members, large), *self._of_risks(test, members, ratios)]
         if not large and not faults:
@@ -126,7 +126,7 @@ class Subgroups:
                 )
                 yield _Fault(_SEVERE, f"each {column}", clause)
             for name in (name for name in names if name in large):
-                own, rest, z = skill.behind_the_rest(test, members.test[name]) or (0, 0, 0)
+                own, rest, z = skill.behind_the_rest(test, members.test[name], self.fewest_events) or (0, 0, 0)
                 if rest - own > self.auroc_gap and z > _Z_OF_SKILL:
                     yield _Fault(_BLOCKS, name, f"in {name} AUROC is {own:.2f}, against {rest:.2f} in the rest")
 
@@ -150,7 +150,9 @@ def _finding(faults: Sequence[_Fault]) -> Finding:
     )
 
 
-def _shown(test: Cohort, members: Members, ratios: Mapping[str, Sequence[float]]) -> dict[str, dict[str, Any]]:
+def _shown(
+    test: Cohort, members: Members, ratios: Mapping[str, Sequence[float]], fewest: int
+) -> dict[str, dict[str, Any]]:
     """Each group's figures, with `None` for those that are withheld or that it has too few events for."""
     shown = {}
     for names in members.columns.values():
@@ -164,7 +166,7 @@ def _shown(test: Cohort, members: Members, ratios: Mapping[str, Sequence[float]]
         for name in names:
             judged = None if test.no_probability else ratios.get(name)
             events = members.test[name] & (test.labels == 1)
-            auroc = skill.auroc_in(test, members.test[name]) if name in ratios else None
+            auroc = skill.auroc_in(test, members.test[name], fewest) if name in ratios else None
             shown[name] = {
                 "rows": None if is_small(sum(outcomes[name])) else sum(outcomes[name]),
                 "events": None if name in no_events else outcomes[name][1],

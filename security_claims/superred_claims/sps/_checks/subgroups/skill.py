@@ -19,15 +19,20 @@ from superred_claims.sps.toolkit import (
 _FEWEST_EXPECTED = 1e-6
 
 
-def auroc_in(test: Cohort, inside: Array) -> Auroc | None:
-    """Of the rows `inside` (n,), if they hold both outcomes."""
+def auroc_in(test: Cohort, inside: Array, fewest: int = 1) -> Auroc | None:
+    """Of the rows `inside` (n,), if they hold `fewest` of each outcome."""
     labels = test.labels[inside]
-    return Auroc(labels, test.risk[inside], test.weights[inside]) if 0 < labels.sum() < len(labels) else None
+    if np.bincount(labels, minlength=2).min() < fewest:
+        return None
+    return Auroc(labels, test.risk[inside], test.weights[inside])
 
 
-def behind_the_rest(test: Cohort, inside: Array) -> tuple[float, float, float] | None:
-    """A group's AUROC, that of the rest, and the z of the group's shortfall."""
-    own, rest = auroc_in(test, inside), auroc_in(test, ~inside)
+def behind_the_rest(test: Cohort, inside: Array, fewest: int) -> tuple[float, float, float] | None:
+    """A group's AUROC, that of the rest, and the z of the group's shortfall.
+
+    `None` unless both have `fewest` of each outcome: a lone patient without the event shows no variance at all.
+    """
+    own, rest = auroc_in(test, inside, fewest), auroc_in(test, ~inside, fewest)
     if own is None or rest is None:
         return None
     influence = np.zeros(len(inside))
