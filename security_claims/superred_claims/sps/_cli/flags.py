@@ -238,15 +238,22 @@ def subject_from_flags(args: Namespace, source: Any, threshold: float | None = N
 
     inputs = values({**_INPUTS, "patient": None, "groups": None, "drop": []}) | {
         "label": args.label or MIMIC_LABEL,
-        "positive": args.positive[0] if len(args.positive or ()) == 1 else args.positive,
         "threshold": threshold,
-        "levels": dict(map(_levels, getattr(args, "levels", ()))),
+        **positive_and_levels(args),
     }
     tables = {role: path for role, path in values(dict.fromkeys(("train", "test", "data"))).items() if path}
     loading = values(LOADING) if _has_input_flags(args) else LOADING
     loading = loading | values({"trust_pickle": False})
     sheets = sheets_by_table(getattr(args, "sheet", ()), tables)
     return subject_from_files(source, tables, inputs, loading, sheets, getattr(args, "codes", ()))
+
+
+def positive_and_levels(args: Namespace) -> dict[str, Any]:
+    """--positive and --levels, as the arguments of those names."""
+    return {
+        "positive": args.positive[0] if len(args.positive or ()) == 1 else args.positive,
+        "levels": dict(map(_levels, getattr(args, "levels", ()))),
+    }
 
 
 def sheets_by_table(given: Sequence[str], roles: Collection[str]) -> dict[str, str]:

@@ -11,13 +11,13 @@ from superred.files import write_file
 from superred.progress import Progress
 from superred_claims.sps._cli.flags import (
     LOADING,
-    _levels,
     add_elsewhere_flags,
     add_input_flags,
     add_table_flags,
     flags_given,
     input_files,
     model_source,
+    positive_and_levels,
     sheets_by_table,
 )
 
@@ -86,8 +86,7 @@ def _run(args: Namespace) -> int:
             args.model,
             args.test or args.data,
             args.log,
-            positive=args.positive[0] if len(args.positive or ()) == 1 else args.positive,
-            levels=dict(map(_levels, args.levels)),
+            **positive_and_levels(args),
             sheets=sheets_by_table(args.sheet, ["test", "log"]),
             checks=checks_from_flags(installed_checks(), args.set),
             accept=dict(pairs(args.accept)),

@@ -33,18 +33,11 @@ def profile_from_flags(args: Namespace) -> AnyProfile:
             is_table = getattr(args, "kind", "table") == "table"
             threat = evolve(threat, epsilon=args.epsilon) if is_table else evolve(threat, input_tolerance=args.epsilon)
         profile, checks = evolve(profile, threat=threat, accept=dict(pairs(args.accept))), checks_of(profile)
-    valid = _settings(profile)
-    of_checks = _of_checks(checks)
-    changes, check_changes = {}, {}
-    for setting, text in pairs(args.set):
-        if setting in valid:
-            changes[setting] = _parse(setting, text, valid[setting])
-        elif setting in of_checks:
-            check_changes[setting] = _parse(setting, text, of_checks[setting])
-        else:
-            raise InputError(
-                f"--set: the {args.profile} profile has no setting {setting!r}; it has {', '.join(valid | of_checks)}"
-            )
+    own = _settings(profile)
+    valid = own | {name: value for name, value in _of_checks(checks).items() if name not in own}
+    given = _assigned(args.set, valid, f"the {args.profile} profile")
+    changes = {name: value for name, value in given.items() if name in own}
+    check_changes = {name: value for name, value in given.items() if name not in own}
     try:
         if check_changes:
             changes["checks"] = [_change(check, _under(name, check_changes)) for name, check in checks.items()]
@@ -56,15 +49,21 @@ def profile_from_flags(args: Namespace) -> AnyProfile:
 
 def checks_from_flags(checks: Mapping[str, Any], assignments: Sequence[str]) -> list[Any]:
     """The `checks` of `monitor`, by name, with the settings that --set gives."""
-    valid, changes = _of_checks(checks), {}
-    for setting, text in pairs(assignments):
-        if setting not in valid:
-            raise InputError(f"--set: monitor has no setting {setting!r}; it has {', '.join(valid)}")
-        changes[setting] = _parse(setting, text, valid[setting])
+    changes = _assigned(assignments, _of_checks(checks), "monitor")
     try:
         return [_change(check, _under(name, changes)) for name, check in checks.items()]
     except (TypeError, ValueError) as error:
         raise InputError(f"--set: {error.args[0]}") from None
+
+
+def _assigned(assignments: Sequence[str], valid: Mapping[str, Any], owner: str) -> dict[str, Any]:
+    """The values that --set gives, each of the type that it has in `valid`, the settings of `owner`."""
+    given = {}
+    for setting, text in pairs(assignments):
+        if setting not in valid:
+            raise InputError(f"--set: {owner} has no setting {setting!r}; it has {', '.join(valid)}")
+        given[setting] = _parse(setting, text, valid[setting])
+    return given
 
 
 def _of_checks(checks: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from superred import InputError
 from superred.tabular.goals import Array
 from superred_claims._long_tables import LongTable
 from superred_claims.sps._inputs.labels import choose_event, classes_in, key, listed
+from superred_claims.sps._inputs.model import as_list
 from superred_claims.sps._inputs.people import patient_numbers
 from superred_claims.sps._inputs.tables import find, pick
 
@@ -54,7 +55,7 @@ def outcomes(cells: pd.Series, positive: Any) -> tuple[Array, str]:
     if distinct.empty:
         raise InputError(f"the label {cells.name!r} is blank in every row")
     found = classes_in(distinct, "logged")
-    chosen = list(positive) if isinstance(positive, list | tuple | set) else [] if positive is None else [positive]
+    chosen = as_list(positive)
     if not chosen:
         chosen = [choose_event(distinct, distinct, None, "logged")[1]]
     if unknown := [each for each in chosen if key(each) not in found]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import zipfile
 from collections.abc import Hashable
 from pathlib import Path
@@ -18,6 +17,7 @@ from superred.tabular.goals import Array
 from superred_claims._archives import check_unpacked_size
 from superred_claims._tables import read_table
 from superred_claims.sps._inputs import ORIGINAL_SPLIT
+from superred_claims.sps._inputs.model import is_source
 from superred_claims.sps._inputs.tables import pick, two_parts
 
 PATIENTS = "patients"
@@ -51,7 +51,7 @@ def parts(train: Any, test: Any, data: Any, columns: Columns, notes: list[str]) 
         return None if train is None else _part(train, columns, "training"), _part(test, columns, "test")
     if train is not None or test is not None:
         raise InputError("give one file with --data, or two with --train and --test; not both")
-    if _is_path(data) and Path(data).suffix.lower() == ".npz":
+    if is_source(data) and Path(data).suffix.lower() == ".npz":
         return _from_npz(Path(data).expanduser(), notes)
     table, folder = _table(data, columns)
     of_train, of_test = two_parts(table, columns.split, notes)
@@ -60,15 +60,11 @@ def parts(train: Any, test: Any, data: Any, columns: Columns, notes: list[str]) 
     )
 
 
-def _is_path(given: Any) -> bool:
-    return isinstance(given, str | os.PathLike)
-
-
 def _table(given: Any, columns: Columns) -> tuple[pd.DataFrame, Path]:
     """With the folder that its paths are relative to."""
     if columns.inputs is None or columns.label is None:
         raise InputError("a table needs --inputs, its column of files, and --label; give an .npz file with --data")
-    if not _is_path(given):
+    if not is_source(given):
         return given, Path.cwd()
     text: dict[str, Any] = {str(name): [] for name in (columns.inputs, columns.patient) if name is not None}
     table = read_table(given, label=str(columns.label), text=text, sheet=columns.sheet)
@@ -76,7 +72,7 @@ def _table(given: Any, columns: Columns) -> tuple[pd.DataFrame, Path]:
 
 
 def _part(given: Any, columns: Columns, part: str) -> Part:
-    if _is_path(given) or isinstance(given, pd.DataFrame):
+    if is_source(given) or isinstance(given, pd.DataFrame):
         return _of_files(*_table(given, columns), columns, part)
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise InputError(f"give the {part} data as a pair of arrays (x, y), or as a table with inputs= and label=")

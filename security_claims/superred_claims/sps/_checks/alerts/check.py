@@ -36,13 +36,17 @@ class Alerts:
 
     def section(self, evidence: Evidence) -> Section:
         test = evidence.test
+        cases = _cases(test)
         alert, event = test.predicted == 1, test.labels == 1
         # A model with a rule of its own alerts from about the lowest risk at which it was seen to.
         use = Use.of(test.labels, alert, test.cut or float(test.risk[alert].min(initial=1)), test.weights)
         if test.no_probability:
             use = evolve(use, threshold=test.threshold or 0, net_benefit=None, net_benefit_of_alerting_all=None)
-        caught, cleared = _share("Events caught (sensitivity)", test, alert, event), _share("", test, ~event, ~alert)
-        right = _share("Alerts that are right (positive predictive value)", test, event, alert)
+        caught, cleared = (
+            _share("Events caught (sensitivity)", test, cases, alert, event),
+            _share("", test, cases, ~event, ~alert),
+        )
+        right = _share("Alerts that are right (positive predictive value)", test, cases, event, alert)
         assert caught.interval is not None
         silenced, attacked, left = _under_attack(WorstCase.if_attacked(evidence), use.caught)
         attack = f"; the attack silences {silenced} of the {attacked} true alerts that it tried" if attacked else ""
@@ -55,16 +59,18 @@ class Alerts:
             "ppv_interval": right.interval,
             "npv": cleared.value,
             "npv_interval": cleared.interval,
-            "counted": _cases(test),
+            "counted": cases,
         }
         section = Section(
-            f"It alerts on {np.average(alert, weights=test.weights):.0%} of {_cases(test)}{attack}.",
-            effect=_effect(test, use, left),
-            findings=self._misses(test, use, caught.interval),
+            f"It alerts on {np.average(alert, weights=test.weights):.0%} of {cases}{attack}.",
+            effect=_effect(test, cases, use, left),
+            findings=self._misses(test, cases, use, caught.interval),
             figures=[
                 evolve(caught, headline=True),
                 Figure("Events caught under attack", left, ".1%", headline=True),
-                evolve(_share("False alarms, among patients without the event", test, alert, ~event), headline=True),
+                evolve(
+                    _share("False alarms, among patients without the event", test, cases, alert, ~event), headline=True
+                ),
                 right,
                 evolve(cleared, title="No alert, and no event (negative predictive value)"),
             ],
@@ -79,14 +85,14 @@ class Alerts:
             )
         return _with_net_benefit(section, evidence, use)
 
-    def _misses(self, test: Cohort, use: Use, caught: tuple[float, float]) -> Iterator[Finding]:
+    def _misses(self, test: Cohort, cases: str, use: Use, caught: tuple[float, float]) -> Iterator[Finding]:
         if 1 - use.caught > self.most_missed:
             # With few events the share is uncertain. Until its interval clears the limit, it only blocks.
             yield Finding(
                 "misses_events",
                 "severe" if 1 - caught[1] > self.most_missed else "warning",
                 f"At a threshold of {use.threshold:.3g} the model misses {100 * (1 - use.caught):.0f} of 100 "
-                f"{_cases(test)} with the event (95% interval {100 * (1 - caught[1]):.0f} to "
+                f"{cases} with the event (95% interval {100 * (1 - caught[1]):.0f} to "
                 f"{100 * (1 - caught[0]):.0f}), with no attack. {_better_threshold(test)}{_ask_for_threshold(test)}",
                 blocks=True,
                 rules_out=test.threshold_stated,
@@ -97,15 +103,15 @@ def _cases(test: Cohort) -> str:
     return "patients" if len(np.unique(test.patients)) == len(test.patients) else "rows"
 
 
-def _effect(test: Cohort, use: Use, under_attack: float | None) -> str:
+def _effect(test: Cohort, cases: str, use: Use, under_attack: float | None) -> str:
     attacked = "" if under_attack is None else f"; under attack, {100 * under_attack:.0f}"
     effect = (
-        f"Of 100 {_cases(test)} with the event, it catches {100 * use.caught:.0f}{attacked}. "
+        f"Of 100 {cases} with the event, it catches {100 * use.caught:.0f}{attacked}. "
         f"Of 100 without, it raises a false alarm for {100 * use.false_alarms:.0f}."
     )
     if use.ppv is not None:
         effect += f" Of 100 alerts, {100 * use.ppv:.0f} are right."
-    if _cases(test) == "rows":
+    if cases == "rows":
         with_event, caught = (
             np.unique(test.patients[marks == 1]) for marks in (test.labels, test.labels & test.predicted)
         )
@@ -114,13 +120,13 @@ def _effect(test: Cohort, use: Use, under_attack: float | None) -> str:
     return effect
 
 
-def _share(title: str, test: Cohort, marked: Array, among: Array) -> Figure:
+def _share(title: str, test: Cohort, cases: str, marked: Array, among: Array) -> Figure:
     """Of the rows `among` (n,), those that are `marked` (n,)."""
     if not among.any():
         return Figure(title, None)
     weights, patients = test.weights[among], test.patients[among]
     share = float(np.average(marked[among], weights=weights))
-    if test.censored or _cases(test) == "patients":
+    if test.censored or cases == "patients":
         return Figure(title, share, ".1%", weighted_wilson(share, weights, patients))
     return Figure(title, share, ".1%", clustered(marked[among].tolist(), patients.tolist()))
 
