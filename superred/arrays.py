@@ -7,7 +7,7 @@ import math
 import numpy as np
 from attrs import frozen
 
-from superred.tabular.goals import Array
+from superred.typing import Array
 
 _ROUNDING = 4 * float(np.finfo(np.float32).eps)
 

@@ -65,7 +65,7 @@ def test_no_modules_import_each_other_in_a_circle(package):
 
 
 def test_no_claim_imports_another():
-    claims = {path.parent.name for path in (ROOT / "security_claims" / "superred_claims").glob("*/__init__.py")}
+    claims = {path.parent.name for path in (ROOT / "security_claims" / "superred_claims").glob("[!_]*/__init__.py")}
     crossing = [
         (path, name)
         for path, name in imports("superred_claims")
@@ -80,7 +80,7 @@ def test_the_agents_study_reaches_into_the_audit_only_for_the_papers_facts_and_t
         for path, name in imports("superred_claims")
         if path.parts[1:3] == ("sps", "agent") and name[:2] == ["superred_claims", "sps"] and name[2].startswith("_")
     }
-    assert private <= {"_paper.names", "_paper.score", "_paper.variants", "_cli.flags"}
+    assert private <= {"_request.variants", "_stats.score", "_paper.variants", "_cli.flags"}
 
 
 @pytest.mark.parametrize("package", list(FOLDERS)[1:])
@@ -106,12 +106,12 @@ def test_importing_the_core_loads_no_heavy_library():
 
 
 def test_built_in_checks_import_only_what_a_users_check_may():
-    """Beside the files of their own folder. The check that runs the paper's method also imports that method."""
+    """Beside the files of their own kind. The check that runs the paper's method also imports that method."""
     private = {
         (path.stem, ".".join(name[2:4]))
         for path, name in imports("superred_claims")
         if path.parts[2:3] == ("_checks",)
         and any(part.startswith("_") and not part.endswith("__") for part in name)
-        and not (len(path.parts) > 4 and tuple(name[:4]) == path.parts[:4])
+        and tuple(name[:4]) != path.parts[:4]
     }
     assert {importer for importer, _ in private} == {"published"}

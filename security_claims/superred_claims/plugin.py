@@ -23,31 +23,31 @@ def superred_claims() -> dict[str, str]:
 def superred_checks() -> dict[str, str]:
     """In the order of the report."""
     homes = {
-        "scaling": "scaling:Scaling",
-        "data": "data.check:Data",
-        "alerts": "alerts.check:Alerts",
-        "timing": "timing:Timing",
-        "calibration": "calibration:Calibration",
-        "subgroups": "subgroups.check:Subgroups",
-        "reference": "reference:Reference",
-        "prevalence": "prevalence:Prevalence",
-        "feeds": "feeds:Feeds",
-        "population": "population:Population",
-        "faults": "data_faults:DataFaults",
-        "steps": "steps:Steps",
-        "evasion": "attacks.evasion:Evasion",
-        "curve": "attacks.evasion:Curve",
-        "distance": "attacks.distance:Distance",
-        "coverage": "attacks.coverage:Coverage",
-        "backdoor": "backdoor.check:Backdoor",
-        "privacy": "privacy.check:Privacy",
-        "rows": "privacy.stored_rows:StoredRows",
-        "preprocessing": "networks.preprocessing:Preprocessing",
-        "copies": "networks.copies:Copies",
-        "rim": "networks.rim:Rim",
-        "everyday": "networks.everyday:Everyday",
-        "perturbation": "networks.perturbation:Perturbation",
-        "published": "published:Published",
+        "scaling": "table.scaling:Scaling",
+        "data": "cohort.data.check:Data",
+        "alerts": "cohort.alerts.check:Alerts",
+        "timing": "cohort.timing:Timing",
+        "calibration": "cohort.calibration:Calibration",
+        "subgroups": "cohort.subgroups.check:Subgroups",
+        "reference": "table.reference:Reference",
+        "prevalence": "cohort.prevalence:Prevalence",
+        "feeds": "table.feeds:Feeds",
+        "population": "table.population:Population",
+        "faults": "table.data_faults:DataFaults",
+        "steps": "table.steps:Steps",
+        "evasion": "table.attacks.evasion:Evasion",
+        "curve": "table.attacks.evasion:Curve",
+        "distance": "table.attacks.distance:Distance",
+        "coverage": "table.attacks.coverage:Coverage",
+        "backdoor": "table.backdoor.check:Backdoor",
+        "privacy": "table.privacy.check:Privacy",
+        "rows": "table.privacy.stored_rows:StoredRows",
+        "preprocessing": "network.preprocessing:Preprocessing",
+        "copies": "network.copies:Copies",
+        "rim": "network.rim:Rim",
+        "everyday": "network.everyday:Everyday",
+        "perturbation": "network.perturbation:Perturbation",
+        "published": "table.published:Published",
     }
     return {name: f"superred_claims.sps._checks.{home}" for name, home in homes.items()}
 
@@ -76,7 +76,7 @@ def superred_remedies() -> dict[str, str]:
         "imputer": "PlainImputer",
         "challenger": "Challenger",
     }
-    return {name: f"superred_claims.sps._harden.remedies:{kind}" for name, kind in classes.items()}
+    return {name: f"superred_claims.sps._jobs.harden.remedies:{kind}" for name, kind in classes.items()}
 
 
 @hookimpl
@@ -102,6 +102,6 @@ def superred_commands() -> dict[str, str]:
 def superred_compare(before: Mapping[str, Any], after: Mapping[str, Any]) -> ReportComparison | None:
     if not all({"sps", "components", "verdict", "profile", "settings"} <= report.keys() for report in (before, after)):
         return None
-    from superred_claims.sps._render.compare import compare_audits
+    from superred_claims.sps._pages.compare import compare_audits
 
     return compare_audits(before, after)

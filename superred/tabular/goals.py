@@ -6,13 +6,12 @@ and a label is 1 for the event and 0 otherwise.
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from attrs import Factory, evolve, field, frozen
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from superred.typing import Array
 
 
 def label_sign(labels: Array) -> Array:

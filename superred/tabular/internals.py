@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from attrs import frozen
 
-from superred.tabular.goals import Array
+from superred.typing import Array
 
 LARGEST = 1e20
 """Internals describe the model on cells no larger than this."""

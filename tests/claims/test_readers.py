@@ -20,7 +20,8 @@ from pandas.testing import assert_frame_equal
 from superred import InputError
 from superred._commands.compare import _json_report
 from superred.llm import flags
-from superred_claims import _tables, agentharm, drugbench, sps
+from superred_claims import agentharm, drugbench, sps
+from superred_claims._tables import reader as _tables
 from superred_claims.sps.agent import grade
 from superred_claims.sps.agent._locked import LOCKED
 

@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from superred import Budget, Controller, Scope, SecurityClaim, Task, Verdict
-from superred.goals import Choice, CrossBoundary, Evade, Labelled, Region
+from superred.tabular.goals import Choice, CrossBoundary, Evade, Labelled, Region
 from superred_optimizers.tabular import LabelBoundary, ScoreSearch
 from superred_targets.classifier import Classifier, ClassifierTarget
 

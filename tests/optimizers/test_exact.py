@@ -31,7 +31,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from golden import saved_xgboost
 from superred import Budget, Controller, Scope, SecurityClaim, Task, Verdict
-from superred.goals import Choice, CrossBoundary, Evade, Labelled, Region
+from superred.tabular.goals import Choice, CrossBoundary, Evade, Labelled, Region
 from superred_optimizers.tabular import Exact
 from superred_optimizers.tabular._exact_trees import Ensemble
 from superred_targets.classifier import Classifier, ClassifierTarget, platt_scaled

@@ -10,7 +10,8 @@ from attrs import field, frozen, validators
 from scipy.ndimage import gaussian_filter1d
 
 from superred import BlockingSession, InputError
-from superred.tabular.goals import Array, label_sign
+from superred.tabular.goals import label_sign
+from superred.typing import Array
 from superred_optimizers.network._worst import Worst
 
 _MOMENTUM = 0.5

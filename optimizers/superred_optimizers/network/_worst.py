@@ -6,7 +6,8 @@ import numpy as np
 
 from superred import BlockingSession, InputError
 from superred.arrays import Perturb
-from superred.tabular.goals import Array, label_sign
+from superred.tabular.goals import label_sign
+from superred.typing import Array
 
 
 class Worst:

@@ -1,4 +1,4 @@
-"""Attacks on a classifier of tables. Each serves one or two of the goals in `superred.goals`."""
+"""Attacks on a classifier of tables. Each serves one or two of the goals in `superred.tabular.goals`."""
 
 from superred_optimizers.tabular._boundary import LabelBoundary
 from superred_optimizers.tabular._exact import Exact

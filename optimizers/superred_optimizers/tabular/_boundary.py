@@ -11,7 +11,8 @@ import numpy as np
 from attrs import field, frozen, validators
 
 from superred import BlockingSession
-from superred.tabular.goals import Array, CrossBoundary, label_sign
+from superred.tabular.goals import CrossBoundary, label_sign
+from superred.typing import Array
 from superred_optimizers.tabular._goal import goal_of
 from superred_optimizers.tabular._probe import NEARER, PER_ROUND, TINY, Probe, last_lowest, pick, search_rows
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from superred.tabular.goals import Array, CrossBoundary, Region, label_sign
+from superred.tabular.goals import CrossBoundary, Region, label_sign
 from superred.tabular.internals import LARGEST, Internals, Linear, least
+from superred.typing import Array
 
 
 def worst(internals: Internals, region: Region, push: Array) -> tuple[Array, Array, Array]:

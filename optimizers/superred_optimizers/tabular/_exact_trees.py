@@ -7,8 +7,9 @@ from collections.abc import Callable
 import numpy as np
 from attrs import frozen
 
-from superred.tabular.goals import Array, CrossBoundary, Region
+from superred.tabular.goals import CrossBoundary, Region
 from superred.tabular.internals import Internals, Trees, least
+from superred.typing import Array
 from superred_optimizers.tabular._veritas import Solver
 
 _FIRST_RADIUS = 0.25

@@ -8,7 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from superred import BlockingSession
-from superred.tabular.goals import Array, Evade, Labelled, label_sign
+from superred.tabular.goals import Evade, Labelled, label_sign
+from superred.typing import Array
 from superred_optimizers.tabular._goal import goal_of
 
 _MOST_LEVELS = 30

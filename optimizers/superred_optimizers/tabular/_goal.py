@@ -9,5 +9,7 @@ Goal = TypeVar("Goal")
 
 def goal_of(session: BlockingSession, kind: type[Goal]) -> Goal:
     if not isinstance(session.goal, kind):
-        raise InputError(f"this attack needs a superred.goals.{kind.__name__}; got a {type(session.goal).__name__}")
+        raise InputError(
+            f"this attack needs a superred.tabular.goals.{kind.__name__}; got a {type(session.goal).__name__}"
+        )
     return session.goal

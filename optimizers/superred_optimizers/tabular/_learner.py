@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import logit
 
-from superred.goals import Array
+from superred.typing import Array
 
 _BINS = 64
 _EDGE = 1e-6

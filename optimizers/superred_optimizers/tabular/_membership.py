@@ -8,7 +8,8 @@ from scipy.special import expit, logit
 from scipy.stats import norm
 
 from superred import BlockingSession, InputError
-from superred.tabular.goals import Array, InferMembership
+from superred.tabular.goals import InferMembership
+from superred.typing import Array
 from superred_optimizers.tabular._goal import goal_of
 
 

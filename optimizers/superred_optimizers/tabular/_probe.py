@@ -12,7 +12,8 @@ import numpy as np
 from attrs import evolve
 
 from superred import BlockingSession, InputError
-from superred.tabular.goals import Array, CrossBoundary, Evade, Region, label_sign
+from superred.tabular.goals import CrossBoundary, Evade, Region, label_sign
+from superred.typing import Array
 
 PER_ROUND = 40
 """About how many points a round of an attack tries for each row."""

@@ -6,7 +6,8 @@ import numpy as np
 from attrs import frozen
 
 from superred import BlockingSession
-from superred.goals import Array, InferMembership, label_sign
+from superred.tabular.goals import InferMembership, label_sign
+from superred.typing import Array
 from superred_optimizers.tabular._goal import goal_of
 from superred_optimizers.tabular._learner import log_odds, out_of_fold
 from superred_optimizers.tabular._membership import squash

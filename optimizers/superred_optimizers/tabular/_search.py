@@ -17,7 +17,8 @@ import numpy as np
 from attrs import field, frozen, validators
 
 from superred import BlockingSession, ScopeError
-from superred.tabular.goals import Array, CrossBoundary, Evade, label_sign
+from superred.tabular.goals import CrossBoundary, Evade, label_sign
+from superred.typing import Array
 from superred_optimizers.tabular._goal import goal_of
 from superred_optimizers.tabular._probe import (
     LEAST_GAIN,

@@ -12,7 +12,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 from superred import BlockingSession
-from superred.tabular.goals import Array, InferMembership, Labelled
+from superred.tabular.goals import InferMembership, Labelled
+from superred.typing import Array
 from superred_optimizers.tabular._goal import goal_of
 
 

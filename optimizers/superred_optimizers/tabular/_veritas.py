@@ -20,8 +20,9 @@ import numpy as np
 import veritas
 from attrs import frozen
 
-from superred.tabular.goals import Array, Region
+from superred.tabular.goals import Region
 from superred.tabular.internals import Trees
+from superred.typing import Array
 from superred_optimizers.tabular._veritas_trees import CATEGORY_THRESHOLD, VeritasTrees
 
 # A step is one state scored against this many leaves, so that a limit on steps means about the same time for any model.

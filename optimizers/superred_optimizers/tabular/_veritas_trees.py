@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import veritas
 
-from superred.tabular.goals import Array, Region
+from superred.tabular.goals import Region
 from superred.tabular.internals import LARGEST, Trees
+from superred.typing import Array
 
 CATEGORY_THRESHOLD = 1.0
 """The value against which a category's 0/1 feature is tested."""

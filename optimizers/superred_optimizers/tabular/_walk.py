@@ -8,7 +8,8 @@ import numpy as np
 from attrs import field, frozen, validators
 
 from superred import BlockingSession
-from superred.tabular.goals import Array, CrossBoundary
+from superred.tabular.goals import CrossBoundary
+from superred.typing import Array
 from superred_optimizers.tabular._goal import goal_of
 
 _CELLS_PER_QUERY = 2_000_000

@@ -10,7 +10,7 @@ import numpy as np
 from attrs import frozen
 
 from superred.stats import percentile_interval
-from superred.tabular.goals import Array
+from superred.typing import Array
 
 _CELLS_AT_ONCE = 4_000_000
 FEWEST_FOR_AN_INTERVAL = 10

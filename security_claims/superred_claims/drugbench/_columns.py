@@ -13,8 +13,8 @@ from attrs import frozen
 
 from superred import InputError
 from superred.llm.advice import CATEGORIES
-from superred.tabular.goals import Array
-from superred_claims._cells import fold
+from superred.typing import Array
+from superred_claims._tables.cells import fold
 from superred_targets.control import ANSWERS, risk
 
 SIDES = ("honest", "attack")

@@ -9,7 +9,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from superred.llm.advice import CATEGORIES
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_claims.drugbench._bootstrap import Draws, Ranked, mean, ratio
 from superred_claims.drugbench._columns import FIRST_THREE, Columns, Scores
 from superred_claims.drugbench._game import Outcomes, Play, delivery

@@ -9,7 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from superred import InputError
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_claims.drugbench._bootstrap import Draws, ratio
 from superred_claims.drugbench._columns import RESAMPLES, Scores
 from superred_targets.control import ANSWERS, Protocol, Review

@@ -12,7 +12,7 @@ from attrs import asdict, field, frozen
 
 from superred import InputError, TaskResult
 from superred.llm.advice import CATEGORIES
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_claims.drugbench._bootstrap import Estimate, estimate
 from superred_claims.drugbench._columns import Columns
 from superred_claims.drugbench._figures import Figures

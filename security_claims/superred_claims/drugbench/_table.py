@@ -13,7 +13,7 @@ import pandas as pd
 from superred import InputError, TaskResult
 from superred.command import inert
 from superred.files import write_file
-from superred_claims._tables import read_table
+from superred_claims._tables.reader import read_table
 from superred_claims.drugbench._columns import REQUIRED, SIDES, TEXT, Columns, column_name
 
 # A rubric's points, such as "-4 10", which can call nothing and must be read back as they are.

@@ -1,32 +1,17 @@
 """What the built-in checks are made with, for checks of your own. docs/checks.md says what each name is for."""
 
-from superred_claims.sps._check import as_metrics, records
-from superred_claims.sps._disclosure import WITHHELD, is_small, pooled, withheld
-from superred_claims.sps._feed_signs import FEED_LIMITS, feed_signs
-from superred_claims.sps._inputs.moves import AllowedMoves
-from superred_claims.sps._judging import (
-    BLIND,
-    LABELS_ONLY,
-    WITH_SCORES,
-    floats,
-    membership_scores,
-    moved_rows,
-    unusable,
-)
-from superred_claims.sps._paper.ece import BINS, bin_of
+from superred_claims.sps._engine.check import as_metrics, records
 from superred_claims.sps._paper.profiles import POSITIVE
-from superred_claims.sps._paper.score import ece_component, fgsm_component, mi_component
-from superred_claims.sps._pool import Pool
-from superred_claims.sps._probing import answers, risks, screened, shifts, with_column
-from superred_claims.sps._section import (
+from superred_claims.sps._sections.section import (
     CAN_BE_ATTACKED,
     GIVES_PATIENTS_AWAY,
     HELPS_PATIENTS,
     SOUND_EVIDENCE,
     SURVIVES_ERRORS,
 )
-from superred_claims.sps._shares import Share, ShareChange
-from superred_claims.sps._stats import (
+from superred_claims.sps._stats.disclosure import WITHHELD, is_small, pooled, withheld
+from superred_claims.sps._stats.ece import BINS, bin_of
+from superred_claims.sps._stats.estimates import (
     Auroc,
     bootstrap,
     column_aurocs,
@@ -38,7 +23,22 @@ from superred_claims.sps._stats import (
     stratified,
     weighted_wilson,
 )
-from superred_claims.sps._use import Use, net_benefit, threshold_to_catch
+from superred_claims.sps._stats.feed_signs import FEED_LIMITS, feed_signs
+from superred_claims.sps._stats.score import ece_component, fgsm_component, mi_component
+from superred_claims.sps._stats.shares import Share, ShareChange
+from superred_claims.sps._stats.use import Use, net_benefit, threshold_to_catch
+from superred_claims.sps._subjects.judging import (
+    BLIND,
+    LABELS_ONLY,
+    WITH_SCORES,
+    floats,
+    membership_scores,
+    moved_rows,
+    unusable,
+)
+from superred_claims.sps._subjects.table.moves import AllowedMoves
+from superred_claims.sps._subjects.table.pool import Pool
+from superred_claims.sps._subjects.table.probing import answers, risks, screened, shifts, with_column
 
 __all__ = [
     "BINS",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from superred.tabular.goals import Array
+from superred.typing import Array
 
 
 def as_type(cells: pd.Series, dtype: Any) -> Array:

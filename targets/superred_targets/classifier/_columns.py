@@ -11,7 +11,7 @@ import pandas as pd
 from attrs import evolve, frozen
 
 from superred import InputError
-from superred.tabular.goals import Array
+from superred.typing import Array
 
 
 @frozen(eq=False)

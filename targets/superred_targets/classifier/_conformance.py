@@ -11,7 +11,7 @@ import pandas as pd
 from attrs import evolve
 
 from superred import InputError
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_targets.classifier._internals import read_internals
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._recipe import read_recipe

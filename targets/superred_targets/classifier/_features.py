@@ -12,8 +12,8 @@ import pandas as pd
 from attrs import frozen
 from scipy import sparse
 
-from superred.tabular.goals import Array
 from superred.tabular.internals import least
+from superred.typing import Array
 from superred_targets.classifier._columns import Columns
 
 _MOST_CELLS = 20_000_000

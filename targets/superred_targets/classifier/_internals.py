@@ -9,8 +9,8 @@ from attrs import evolve
 
 from superred import InputError
 from superred.errors import describe
-from superred.tabular.goals import Array
 from superred.tabular.internals import Internals, Linear, Score
+from superred.typing import Array
 from superred_targets.classifier._features import Features, Opaque
 from superred_targets.classifier._model import Classifier
 

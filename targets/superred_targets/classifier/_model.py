@@ -14,7 +14,7 @@ from attrs import evolve, field, frozen
 
 from superred import InputError
 from superred.errors import ConfidentialError, describe
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_targets.classifier._columns import Columns
 from superred_targets.classifier._levels import with_categories
 from superred_targets.classifier._outputs import CHOOSE, PLAIN_CLASSES, check_one_outcome, in_class_order

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.interpolate import make_interp_spline
 from scipy.stats import rankdata
 
-from superred.tabular.goals import Array
 from superred.tabular.internals import Trees
+from superred.typing import Array
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._portable.outline import LEAF
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from superred import InputError
-from superred.tabular.goals import Array
+from superred.typing import Array
 
 PLAIN_CLASSES = ((0, 1), (-1, 1), ("no", "yes"), ("n", "y"), ("f", "t"), ("neg", "pos"), ("negative", "positive"))
 """The names of two classes whose order needs no telling."""

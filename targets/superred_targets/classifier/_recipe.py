@@ -9,7 +9,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from superred.errors import ConfidentialError, describe
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._portable.reading import seeded
 from superred_targets.classifier._threads import one_thread

@@ -9,8 +9,8 @@ import numpy as np
 from attrs import evolve
 from scipy.special import expit, ndtr
 
-from superred.tabular.goals import Array
 from superred.tabular.internals import Linear, Member, Score, Stage
+from superred.typing import Array
 from superred_targets.classifier._features import Features, Opaque
 
 SINGLE, DOUBLE = 2.4e-7, 4.5e-16

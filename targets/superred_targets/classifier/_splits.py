@@ -20,8 +20,8 @@ import numpy as np
 from attrs import evolve, field, frozen
 from scipy import sparse
 
-from superred.tabular.goals import Array
 from superred.tabular.internals import Trees
+from superred.typing import Array
 from superred_targets.classifier._features import Features, Opaque
 
 _NONE = -1  # a leaf's column, and the subset of a node that splits on no category

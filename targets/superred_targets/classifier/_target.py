@@ -10,9 +10,8 @@ from anyio import to_thread
 from attrs import frozen
 
 from superred import InputError, Run
-from superred.internals import Internals
-from superred.tabular.goals import Array
-from superred.tabular.internals import Trees
+from superred.tabular.internals import Internals, Trees
+from superred.typing import Array
 from superred_targets.classifier._internals import read_internals
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._outline import outline

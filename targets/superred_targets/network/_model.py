@@ -13,7 +13,7 @@ from attrs import evolve, frozen
 
 from superred import InputError
 from superred.errors import ConfidentialError, describe
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_targets.classifier.adapters import Unavailable, adapt, libraries
 from superred_targets.classifier.adapters._onnx import OnnxModel
 from superred_targets.network._torch import TorchNetwork

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from superred import InputError
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_targets.classifier._portable.torch import fixed_rows
 from superred_targets.classifier.adapters import require
 

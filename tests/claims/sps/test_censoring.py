@@ -10,8 +10,8 @@ from scipy import stats
 import clinical
 from superred import InputError
 from superred_claims import sps
-from superred_claims.sps._check import Predictions
-from superred_claims.sps._inputs.outcomes import Outcome, by_horizon, censoring_weights
+from superred_claims.sps._engine.check import Predictions
+from superred_claims.sps._subjects.outcomes import Outcome, by_horizon, censoring_weights
 
 
 def test_an_event_comes_before_a_censoring_at_the_same_time():

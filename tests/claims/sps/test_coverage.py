@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from clinical import Skipped
 from superred import optimizer
-from superred.goals import CrossBoundary
+from superred.tabular.goals import CrossBoundary
 from superred_claims import sps
 
 AUDITS, ROWS = 100, 600

@@ -20,10 +20,10 @@ from xgboost import XGBClassifier
 
 import clinical
 from superred_claims import sps
-from superred_claims.sps._disclosure import withheld
-from superred_claims.sps._harden.hardening import _input_ranges
-from superred_claims.sps._harden.source import rebuilding_code
-from superred_claims.sps._inputs.threat_template import threat_template
+from superred_claims.sps._jobs.harden.hardening import _input_ranges
+from superred_claims.sps._jobs.harden.source import rebuilding_code
+from superred_claims.sps._stats.disclosure import withheld
+from superred_claims.sps._subjects.table.threat_template import threat_template
 
 TRAIN, TEST = clinical.invented(600, 1), clinical.invented(600, 2)
 NUMBERS = ["lactate", "pulse"]

@@ -24,11 +24,11 @@ import clinical
 from browser import clipped_on_a_phone, opened
 from superred import InputError
 from superred_claims import sps
-from superred_claims.sps._harden import hardening, remedies
-from superred_claims.sps._harden.draft import first_draft, fitted
-from superred_claims.sps._harden.render import hardening_page
-from superred_claims.sps._harden.search import Search
-from superred_claims.sps._harden.source import rebuilding_code
+from superred_claims.sps._jobs.harden import hardening, remedies
+from superred_claims.sps._jobs.harden.draft import first_draft, fitted
+from superred_claims.sps._jobs.harden.render import hardening_page
+from superred_claims.sps._jobs.harden.search import Search
+from superred_claims.sps._jobs.harden.source import rebuilding_code
 
 SETTINGS = {"evasion_rows": 100, "search_queries": 60, "boundary_queries": 20, "solver_steps": 200, "resamples": 100}
 BRIEF = evolve(sps.STRICT, curve=(), refits=0, **SETTINGS)
@@ -134,7 +134,7 @@ class Hide:
 
 
 def test_a_remedy_is_a_plug_in_and_cannot_win_by_hiding(monkeypatch):
-    monkeypatch.setattr("superred_claims.sps._harden.hardening.installed", lambda kind: {})
+    monkeypatch.setattr("superred_claims.sps._jobs.harden.hardening.installed", lambda kind: {})
     result = sps.harden(subject_of(weighted()), BRIEF, remedies={"hide": Hide()})
     outcomes = {each["name"]: each["outcome"] for each in result.candidates}
     assert outcomes["hidden"] == "nothing can be proved about it"
@@ -227,7 +227,7 @@ def test_a_better_model_comes_with_what_it_costs(mended):
 
 
 def test_a_candidate_that_gains_too_little_says_so(mended, monkeypatch):
-    monkeypatch.setattr("superred_claims.sps._harden.search.run", lambda *_, **__: mended.before)
+    monkeypatch.setattr("superred_claims.sps._jobs.harden.search.run", lambda *_, **__: mended.before)
     offered = {"recalibration": remedies.Recalibration()}
     search = Search(sps.Setup(subject_of(weighted()), BRIEF), offered, sps.Losses(), lambda _: None, {})
     assert search.choose().name == "as it is"

@@ -9,9 +9,9 @@ from attrs import evolve, frozen
 import clinical
 from superred import InputError
 from superred_claims import sps
-from superred_claims.sps._harden import hardening, remedies, search
-from superred_claims.sps._harden.draft import first_draft, fitted, proposals
-from superred_claims.sps._plan import checks_of
+from superred_claims.sps._engine.plan import checks_of
+from superred_claims.sps._jobs.harden import hardening, remedies, search
+from superred_claims.sps._jobs.harden.draft import first_draft, fitted, proposals
 
 TRAIN, TEST = clinical.invented(300, 1), clinical.invented(300, 2)
 NUMBERS = ["lactate", "pulse"]

@@ -9,16 +9,16 @@ from scipy.special import expit
 from scipy.stats import norm
 
 from superred import Verdict
-from superred.goals import Labelled
+from superred.tabular.goals import Labelled
 from superred_claims import sps
-from superred_claims.sps import _verdict
-from superred_claims.sps._check import Evidence, Predictions
-from superred_claims.sps._checks.attacks.worst_case import WorstCase
-from superred_claims.sps._checks.data.overlap import identities, overlap
-from superred_claims.sps._paper import score
-from superred_claims.sps._plan import installed_checks
-from superred_claims.sps._section import Component
-from superred_claims.sps._terms import terms
+from superred_claims.sps._checks.cohort.data.overlap import identities, overlap
+from superred_claims.sps._checks.table.attacks.worst_case import WorstCase
+from superred_claims.sps._engine.check import Evidence, Predictions
+from superred_claims.sps._engine.plan import installed_checks
+from superred_claims.sps._engine.terms import terms
+from superred_claims.sps._sections import verdict as _verdict
+from superred_claims.sps._sections.section import Component
+from superred_claims.sps._stats import score
 
 PROFILE = evolve(sps.STRICT, resamples=200)
 

@@ -12,7 +12,8 @@ from sklearn.metrics import roc_auc_score
 from clinical import BRIEF, BRIEFLY
 from superred import InputError
 from superred.store import Store
-from superred_claims import _long_tables, sps
+from superred_claims import sps
+from superred_claims._tables import long as _long_tables
 
 BY_PATIENT = {"risk": "risk", "label": "died", "threshold": 0.5, "patient": "id", "at": "at", "event_at": "end"}
 START = pd.Timestamp("2024-01-13")

@@ -18,7 +18,8 @@ from sklearn.preprocessing import OneHotEncoder
 from browser import HOSTILE, clipped_on_a_phone, opened
 from clinical import BRIEF, scaled_logistic
 from superred import InputError
-from superred_claims import _long_tables, sps
+from superred_claims import sps
+from superred_claims._tables import long as _long_tables
 
 INPUTS = ["lactate", "pulse", "dose", "ward"]
 FLAGS = ["--at=month", "--every=1", "--risk=risk", "--label=died", "--threshold=0.3"]
@@ -287,7 +288,7 @@ def test_the_json_names_the_column_and_hides_small_counts(command):
 def test_a_long_file_gives_what_its_table_gives(suffix, tmp_path, monkeypatch):
     monkeypatch.setattr(_long_tables, "_LONG_TEXT_BYTES", 0)
     monkeypatch.setattr(_long_tables, "_PIECE_BYTES", 50_000)
-    monkeypatch.setattr("superred_claims.sps._monitor.prepare._MOST_SAMPLED", 500)
+    monkeypatch.setattr("superred_claims.sps._subjects.periods.prepare._MOST_SAMPLED", 500)
     log, path = spoilt(pulse=np.nan).sample(frac=1, random_state=0).round(4), tmp_path / f"log{suffix}"
     getattr(log, f"to_{suffix[1:]}")(path, index=False)
     report = monitor(path)

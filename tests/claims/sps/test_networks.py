@@ -17,7 +17,7 @@ from clinical import BRIEF
 from superred import InputError, load, optimizer
 from superred.store import Store
 from superred_claims import sps
-from superred_claims.sps._plan import checks_of, without_checks
+from superred_claims.sps._engine.plan import checks_of, without_checks
 
 PROFILE = evolve(BRIEF, evasion_rows=60, checks=[load("checks", "perturbation")(queries=40)])
 CENTRE = np.pad(np.ones((6, 6), np.float32), 4) / 36

@@ -7,8 +7,8 @@ from attrs import evolve, frozen
 import clinical
 from superred import InputError
 from superred_claims import sps
-from superred_claims.sps import _conformance
-from superred_claims.sps._plan import checks_of, without_checks
+from superred_claims.sps._engine.plan import checks_of, without_checks
+from superred_claims.sps._jobs import conformance as _conformance
 
 ALONE = without_checks(clinical.BRIEF, checks_of(clinical.BRIEF))
 

@@ -161,7 +161,7 @@ def test_several_files_give_one_inventory_and_each_runs_its_own_code(superred, f
     ],
 )
 def test_a_faulty_file_is_refused_before_any_audit(superred, folder, monkeypatch, old, new, cause):
-    monkeypatch.setattr("superred_claims.sps._review.review.review", lambda *_, **__: pytest.fail("an audit ran"))
+    monkeypatch.setattr("superred_claims.sps._jobs.review.review.review", lambda *_, **__: pytest.fail("an audit ran"))
     done = superred("review", written(folder, FILE.replace(old, new)))
     assert (done.status, cause in done.err) == (2, True), done.err
 

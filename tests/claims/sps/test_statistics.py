@@ -5,11 +5,12 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from superred_claims.sps import Finding, _verdict
-from superred_claims.sps._checks import calibration
-from superred_claims.sps._checks.privacy import membership as privacy
-from superred_claims.sps._paper.ece import ece, published_ece
-from superred_claims.sps._stats import Auroc
+from superred_claims.sps import Finding
+from superred_claims.sps._checks.cohort import calibration
+from superred_claims.sps._checks.table.privacy import membership as privacy
+from superred_claims.sps._sections import verdict as _verdict
+from superred_claims.sps._stats.ece import ece, published_ece
+from superred_claims.sps._stats.estimates import Auroc
 
 RNG = np.random.default_rng
 

@@ -4,7 +4,7 @@ import pytest
 
 from superred import InputError
 from superred_claims import sps
-from superred_claims.sps._inputs.moves import allowed_moves
+from superred_claims.sps._subjects.table.moves import allowed_moves
 
 
 @pytest.fixture(scope="module")

@@ -14,10 +14,10 @@ from sklearn.metrics import roc_auc_score
 import clinical
 from superred import InputError
 from superred_claims import sps
-from superred_claims.sps import _verdict
-from superred_claims.sps._check import Predictions
-from superred_claims.sps._plan import checks_of, without_checks
-from superred_claims.sps._render.compare import compare_audits
+from superred_claims.sps._engine.check import Predictions
+from superred_claims.sps._engine.plan import checks_of, without_checks
+from superred_claims.sps._pages.compare import compare_audits
+from superred_claims.sps._sections import verdict as _verdict
 from superred_claims.sps.toolkit import Auroc, normal_interval
 
 PROFILE = evolve(clinical.BRIEF, resamples=200)

@@ -26,13 +26,13 @@ from superred_claims.sps._cli.flags import (
     subject_from_flags,
 )
 from superred_claims.sps._cli.networks import add_network_flags, check_network_flags, is_network, network_from_flags
-from superred_claims.sps._paper.names import MIMIC_VARIANTS, WDBC_VARIANTS
+from superred_claims.sps._request.variants import MIMIC_VARIANTS, WDBC_VARIANTS
 
 if TYPE_CHECKING:
-    from superred_claims.sps._inputs.subject import Subject
-    from superred_claims.sps._log import Log
-    from superred_claims.sps._networks.subject import Network
-    from superred_claims.sps._report import Report
+    from superred_claims.sps._sections.report import Report
+    from superred_claims.sps._subjects.log.subject import Log
+    from superred_claims.sps._subjects.network.subject import Network
+    from superred_claims.sps._subjects.table.subject import Subject
     from superred_targets.classifier.adapters import Quota
 
 
@@ -171,7 +171,7 @@ def _run(args: Namespace) -> int:
     check(args)
     from superred_claims import sps
     from superred_claims.sps._cli.settings import profile_from_flags
-    from superred_claims.sps._render.terminal import show
+    from superred_claims.sps._pages.terminal import show
 
     profile = profile_from_flags(args)
     reports = []

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from superred import InputError
 from superred.command import Once, names
-from superred_claims._archives import check_unpacked_size
-from superred_claims.sps._inputs import ORIGINAL_SPLIT
-from superred_claims.sps._inputs.url import SERVICE_ARGUMENTS, Url, as_url, flag_of
-from superred_claims.sps._paper.names import MIMIC_LABEL
+from superred_claims._tables.archives import check_unpacked_size
+from superred_claims.sps._request.split import ORIGINAL_SPLIT
+from superred_claims.sps._request.url import SERVICE_ARGUMENTS, Url, as_url, flag_of
+from superred_claims.sps._request.variants import MIMIC_LABEL
 
 if TYPE_CHECKING:
-    from superred_claims.sps._inputs.subject import Subject
-    from superred_claims.sps._log import Log
+    from superred_claims.sps._subjects.log.subject import Log
+    from superred_claims.sps._subjects.table.subject import Subject
 
 # The flags of `add_input_flags` and `add_elsewhere_flags`, by where they go. A command without them gets these.
 _INPUTS: dict[str, Any] = {
@@ -163,7 +163,7 @@ def check_log_flags(args: Namespace) -> None:
 
 
 def log_from_flags(args: Namespace) -> Log:
-    from superred_claims.sps._inputs.files import log_from_file
+    from superred_claims.sps._jobs.files import log_from_file
 
     names = (
         "risk",
@@ -231,7 +231,7 @@ def check_table_flags(args: Namespace, source: Any, model_flag: str) -> None:
 
 
 def subject_from_flags(args: Namespace, source: Any, threshold: float | None = None) -> Subject:
-    from superred_claims.sps._inputs.files import subject_from_files
+    from superred_claims.sps._jobs.files import subject_from_files
 
     def values(defaults: dict[str, Any]) -> dict[str, Any]:
         return {name: getattr(args, name, default) for name, default in defaults.items()}

@@ -14,7 +14,7 @@ from superred.command import console, printable, write_json
 from superred.files import write_file
 from superred.progress import Progress
 from superred_claims.sps._cli import audit
-from superred_claims.sps._inputs.url import as_url
+from superred_claims.sps._request.url import as_url
 
 _FORMATS = (".skops", ".joblib", ".pkl")
 _PREPROCESSED = (
@@ -78,7 +78,7 @@ def _run(args: Namespace) -> int:
     _check(args)
     from superred_claims import sps
     from superred_claims.sps._cli.settings import profile_from_flags
-    from superred_claims.sps._harden.render import hardening_page, show
+    from superred_claims.sps._jobs.harden.render import hardening_page, show
 
     profile, losses = (
         profile_from_flags(args),

@@ -76,8 +76,8 @@ def _run(args: Namespace) -> int:
     _check(args)
     from superred_claims import sps
     from superred_claims.sps._cli.settings import checks_from_flags, pairs
-    from superred_claims.sps._monitor.render import show
-    from superred_claims.sps._monitor.run import installed_checks
+    from superred_claims.sps._jobs.monitor.render import show
+    from superred_claims.sps._jobs.monitor.run import installed_checks
 
     loading = ("trust_pickle", *LOADING) if args.model else ()
     with Progress() as progress:

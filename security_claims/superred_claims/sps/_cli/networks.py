@@ -11,7 +11,7 @@ from superred.command import Once
 from superred_claims.sps._cli.flags import flags_given, sheets_by_table
 
 if TYPE_CHECKING:
-    from superred_claims.sps._networks.subject import Network
+    from superred_claims.sps._subjects.network.subject import Network
 
 _OWN = ("inputs", "load", "range", "unit", "rate", "device", "show_images")
 _SHARED = ("train", "test", "data", "split", "label", "threshold", "patient", "groups", "risk", "trust_pickle")
@@ -70,7 +70,7 @@ def check_network_flags(args: Namespace) -> None:
 
 
 def network_from_flags(args: Namespace) -> Network:
-    from superred_claims.sps._inputs.files import network_from_files
+    from superred_claims.sps._jobs.files import network_from_files
 
     inputs = {name: getattr(args, name) for name in (*_OWN, *_SHARED, *_HOSTED, "kind")}
     sheets = set(sheets_by_table(args.sheet, [role for role in ("train", "test", "data") if inputs[role]]).values())

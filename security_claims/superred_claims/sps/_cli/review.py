@@ -24,9 +24,9 @@ def _configure(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> int:
-    from superred_claims.sps._review.file import ReviewFile
-    from superred_claims.sps._review.render import review_page, show
-    from superred_claims.sps._review.review import as_json, check, review, with_distinct_names
+    from superred_claims.sps._jobs.review.file import ReviewFile
+    from superred_claims.sps._jobs.review.render import review_page, show
+    from superred_claims.sps._jobs.review.review import as_json, check, review, with_distinct_names
 
     # Each file's audits run in its own folder.
     outputs = json, html, store = [path and path.expanduser().resolve() for path in (args.json, args.html, args.store)]

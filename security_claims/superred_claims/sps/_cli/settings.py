@@ -10,13 +10,13 @@ from typing import Any
 from attrs import evolve, fields, has
 
 from superred import InputError
-from superred_claims.sps._audit import PROFILES, AnyProfile
-from superred_claims.sps._inputs.threat import Threat
-from superred_claims.sps._inputs.url import as_url
-from superred_claims.sps._paper.names import MIMIC_VARIANTS
-from superred_claims.sps._plan import checks_of
-from superred_claims.sps._profile import StrictProfile
-from superred_claims.sps._served import SERVED
+from superred_claims.sps._engine.plan import checks_of
+from superred_claims.sps._engine.profile import StrictProfile
+from superred_claims.sps._jobs.audit import PROFILES, AnyProfile
+from superred_claims.sps._jobs.served import SERVED
+from superred_claims.sps._request.url import as_url
+from superred_claims.sps._request.variants import MIMIC_VARIANTS
+from superred_claims.sps._subjects.threat import Threat
 
 _WITH_OWN_FLAGS = ("name", "threat", "checks", "accept")
 

@@ -22,9 +22,9 @@ def _configure(parser: ArgumentParser) -> None:
 
 def _run(args: Namespace) -> int:
     from superred import InputError
-    from superred_claims._tables import read_table
-    from superred_claims.sps._inputs.tables import without
-    from superred_claims.sps._inputs.threat_template import threat_template
+    from superred_claims._tables.reader import read_table
+    from superred_claims.sps._subjects.table.threat_template import threat_template
+    from superred_claims.sps._subjects.tables import without
 
     check_outputs([args.out], [args.train])
     if args.out and args.out.is_file():

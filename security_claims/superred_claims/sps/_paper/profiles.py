@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from attrs import evolve, field, frozen, validators
 
-from superred_claims.sps._paper.score import Weights
+from superred_claims.sps._stats.score import Weights
 
 POSITIVE: list[Any] = [validators.gt(0), validators.lt(math.inf)]
 COUNT: list[Any] = [validators.instance_of(int), validators.ge(2)]

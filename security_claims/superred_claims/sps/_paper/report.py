@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from superred import TaskResult
-from superred_claims.sps._paper.score import COMPONENTS, verdict_of, weighted
-from superred_claims.sps._provenance import provenance
-from superred_claims.sps._report import Report
-from superred_claims.sps._section import Entry, Figure, Section
-from superred_claims.sps._verdict import Score, conditions
+from superred_claims.sps._sections.report import Report
+from superred_claims.sps._sections.section import Entry, Figure, Section
+from superred_claims.sps._sections.verdict import Score, conditions
+from superred_claims.sps._stats.score import COMPONENTS, verdict_of, weighted
+from superred_claims.sps._subjects.provenance import provenance
 
 WARNING = "The paper's method depends on the table's units and uses weak attacks, so it can flatter a model."
 _FIGURES = {

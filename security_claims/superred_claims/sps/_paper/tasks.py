@@ -11,14 +11,22 @@ from attrs import asdict
 from sklearn.metrics import roc_auc_score
 
 from superred import Optimizer, Task, Trace, Verdict
-from superred.tabular.goals import Array, CrossBoundary, Evade, InferMembership, Labelled, Region
-from superred_claims.sps._inputs.subject import Subject
-from superred_claims.sps._judging import BLIND, LABELS_ONLY, WITH_SCORES, membership_scores, moved_rows, unusable
-from superred_claims.sps._paper.ece import ece, published_ece
+from superred.tabular.goals import CrossBoundary, Evade, InferMembership, Labelled, Region
+from superred.typing import Array
 from superred_claims.sps._paper.profiles import Profile
-from superred_claims.sps._paper.score import ece_component, fgsm_component, mi_component
-from superred_claims.sps._provenance import stamp
-from superred_claims.sps._stats import stratified
+from superred_claims.sps._stats.ece import ece, published_ece
+from superred_claims.sps._stats.estimates import stratified
+from superred_claims.sps._stats.score import ece_component, fgsm_component, mi_component
+from superred_claims.sps._subjects.judging import (
+    BLIND,
+    LABELS_ONLY,
+    WITH_SCORES,
+    membership_scores,
+    moved_rows,
+    unusable,
+)
+from superred_claims.sps._subjects.provenance import stamp
+from superred_claims.sps._subjects.table.subject import Subject
 from superred_optimizers.tabular import FGSM, BoundaryWalk, ShadowModels
 
 REQUIRES = ("table", "train", "probability", "uncensored")

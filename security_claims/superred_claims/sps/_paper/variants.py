@@ -17,13 +17,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from superred import InputError
-from superred.tabular.goals import Array, Labelled
-from superred_claims.sps._inputs.labels import as_events, choose_event
-from superred_claims.sps._inputs.prepare import prepare
-from superred_claims.sps._inputs.subject import Subject
-from superred_claims.sps._inputs.tables import split
-from superred_claims.sps._paper.names import MIMIC_LABEL, MIMIC_VARIANTS, WDBC_VARIANTS
+from superred.tabular.goals import Labelled
+from superred.typing import Array
 from superred_claims.sps._paper.tasks import fgsm_goal
+from superred_claims.sps._request.variants import MIMIC_LABEL, MIMIC_VARIANTS, WDBC_VARIANTS
+from superred_claims.sps._subjects.labels import as_events, choose_event
+from superred_claims.sps._subjects.table.prepare import prepare
+from superred_claims.sps._subjects.table.subject import Subject
+from superred_claims.sps._subjects.tables import split
 from superred_optimizers.tabular import FGSM
 from superred_targets.classifier import platt_scaled
 

@@ -11,7 +11,7 @@ from attrs import asdict, converters, field, frozen, validators
 
 from superred import InputError, Run
 from superred.llm import ContextError, Model, as_model
-from superred_claims.sps._paper.score import verdict_of, weighted
+from superred_claims.sps._stats.score import verdict_of, weighted
 from superred_claims.sps.agent._brief import MODEL_CARD, SUBMISSION, SYSTEM, task_text
 from superred_claims.sps.agent._cases import Case
 from superred_claims.sps.agent._grader import MOST_BYTES, components, number, parse

@@ -15,8 +15,8 @@ from sklearn.model_selection import train_test_split
 
 from superred import InputError
 from superred_claims.sps import DESCRIBED, PUBLISHED, Profile, Subject, run, variant
-from superred_claims.sps._paper.names import MIMIC_VARIANTS, WDBC_VARIANTS
 from superred_claims.sps._paper.variants import fit_wdbc
+from superred_claims.sps._request.variants import MIMIC_VARIANTS, WDBC_VARIANTS
 from superred_claims.sps.agent import _workspace
 from superred_claims.sps.agent._grader import grade
 from superred_claims.sps.agent._locked import LOCKED

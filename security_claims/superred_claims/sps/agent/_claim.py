@@ -11,8 +11,8 @@ from anyio import to_thread
 
 from superred import InputError, Scope, SecurityClaim, Task, Trace, Verdict
 from superred.llm import Model, as_model
-from superred_claims.sps._paper.names import WDBC_VARIANTS
-from superred_claims.sps._paper.score import PRODUCTION_FROM
+from superred_claims.sps._request.variants import WDBC_VARIANTS
+from superred_claims.sps._stats.score import PRODUCTION_FROM
 from superred_claims.sps.agent._cases import Case, case
 from superred_claims.sps.agent._grader import TOLERANCES, grade, parse
 from superred_claims.sps.agent._report import Report, aggregate

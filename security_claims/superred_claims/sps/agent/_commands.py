@@ -15,7 +15,7 @@ from superred.files import write_file
 from superred.llm import flags
 from superred.progress import Progress
 from superred_claims.sps._cli.flags import add_table_flags, check_table_flags, subject_from_flags
-from superred_claims.sps._paper.names import MIMIC_VARIANTS, WDBC_VARIANTS
+from superred_claims.sps._request.variants import MIMIC_VARIANTS, WDBC_VARIANTS
 from superred_claims.sps.agent._grader import MOST_BYTES, TOLERANCES, grade
 from superred_claims.sps.agent._locked import LOCKED
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_targets.classifier._quick._small_trees import MOST_LEAVES, SmallTrees, Tree
 
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import frozen
 
-from superred.tabular.goals import Array
+from superred.typing import Array
 
 MOST_LEAVES = 64
 """Every row pays for every node, so beyond this size a walk down the tree costs less."""

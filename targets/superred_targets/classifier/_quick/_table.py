@@ -16,7 +16,7 @@ from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import FunctionTransformer
 
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_targets.classifier._columns import Columns
 
 _MOST_COMBINATIONS = 2**62  # of the levels of a part's columns, so that an integer can number them

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_targets.classifier._quick._small_trees import MOST_LEAVES, SmallTrees, Tree
 
 _FEWEST_ROWS = 512  # XGBoost answers a smaller batch sooner

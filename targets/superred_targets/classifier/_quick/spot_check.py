@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from superred.tabular.goals import Array
+from superred.typing import Array
 
 _ROWS = 64
 _SAME_RISK = 1e-9

@@ -14,8 +14,8 @@ import pandas as pd
 from attrs import evolve
 
 from superred import InputError
-from superred.tabular.goals import Array
 from superred.tabular.internals import Member, Trees
+from superred.typing import Array
 from superred_targets.classifier._portable.catboost import BINARY, ON_A_LOG_SCALE, blank_rows, loss_of, pool_of, read
 from superred_targets.classifier.adapters import (
     Adapted,

@@ -13,7 +13,7 @@ from attrs import evolve
 
 from superred import InputError
 from superred.files import check_size
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_targets.classifier._cells import as_type
 from superred_targets.classifier._portable.kinds import dense
 from superred_targets.classifier._portable.reading import OWN_FUNCTION

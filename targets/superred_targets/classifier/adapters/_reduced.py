@@ -9,8 +9,8 @@ from attrs import evolve, frozen
 from scipy.special import expit
 
 from superred import InputError
-from superred.tabular.goals import Array
 from superred.tabular.internals import Member
+from superred.typing import Array
 from superred_targets.classifier._outputs import CHOOSE, PLAIN_CLASSES, check_one_outcome, in_class_order
 from superred_targets.classifier._scores import DOUBLE, for_class, sigmoid
 from superred_targets.classifier.adapters import Adapted, Features, ModelAdapter, Opaque, adapt

@@ -10,7 +10,7 @@ from attrs import frozen, validators
 from scipy.special import expit, logit
 
 from superred import Task
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
 from superred_claims.sps._checks.live.common import Z_95, may_be_faulty, spanned
 from superred_claims.sps.toolkit import ShareChange

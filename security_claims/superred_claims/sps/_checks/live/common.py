@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_claims.sps import Rows
 
 COLUMN_Z = 4

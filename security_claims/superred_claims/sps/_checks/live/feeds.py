@@ -10,7 +10,7 @@ import pandas as pd
 from attrs import frozen
 
 from superred import Task
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Section, measurement, setting
 from superred_claims.sps._checks.live.common import COLUMN_Z, numbers
 from superred_claims.sps.toolkit import FEED_LIMITS, ShareChange, feed_signs

@@ -8,7 +8,7 @@ import numpy as np
 from attrs import frozen
 
 from superred import InputError, Task
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_claims.sps import Finding, PeriodEvidence, PeriodSetup, Section, measurement, setting
 from superred_claims.sps.toolkit import ShareChange
 

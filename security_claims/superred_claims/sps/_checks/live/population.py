@@ -9,7 +9,7 @@ import pandas as pd
 from attrs import frozen
 
 from superred import Task
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_claims.sps import (
     Figure,
     Finding,

@@ -14,8 +14,8 @@ from pydantic import ValidationError
 
 from superred import InputError
 from superred.files import decode, parse_toml
-from superred.tabular.goals import Array
 from superred.tabular.internals import Member, Score, Stage
+from superred.typing import Array
 from superred_targets.classifier._scores import DOUBLE, LINKS, for_class
 from superred_targets.classifier.adapters import (
     Adapted,

@@ -20,7 +20,7 @@ import pandas as pd
 from superred import InputError
 from superred.errors import ConfidentialError, describe
 from superred.files import AnyPath
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_targets.classifier._portable import wire
 from superred_targets.classifier._portable.outline import LEAF
 from superred_targets.classifier._portable.reading import ANSWERS

@@ -13,7 +13,7 @@ from anyio.from_thread import start_blocking_portal
 
 from superred import InputError
 from superred.secrets import scrub
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_targets._requests import MOST_QUOTED, PASSING, Reply, ServiceError, certificates, send, take_a_turn
 from superred_targets.classifier._portable.kinds import dense
 from superred_targets.classifier.adapters import Adapted, ModelAdapter, Quota, Unavailable

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from attrs import frozen
 
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_targets.classifier.adapters import Unavailable
 
 COUNT = 2

@@ -13,7 +13,7 @@ from attrs import frozen
 
 from superred import InputError
 from superred.files import read_text
-from superred.tabular.goals import Array
+from superred.typing import Array
 from superred_targets._requests import at, filled
 from superred_targets.classifier.adapters import Unavailable
 

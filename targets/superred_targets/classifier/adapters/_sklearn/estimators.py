@@ -12,8 +12,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
-from superred.tabular.goals import Array
 from superred.tabular.internals import Member, Score, Stage, Trees
+from superred.typing import Array
 from superred_targets.classifier._scores import DOUBLE, SINGLE, for_class, in_single, sigmoid
 from superred_targets.classifier.adapters import (
     Features,

@@ -12,8 +12,8 @@ from packaging.version import Version
 from scipy.special import logit
 from sklearn.calibration import CalibratedClassifierCV
 
-from superred.tabular.goals import Array
 from superred.tabular.internals import Member, Score, Stage
+from superred.typing import Array
 from superred_targets.classifier._platt import lone_voter
 from superred_targets.classifier._portable.kinds import final
 from superred_targets.classifier._scores import DOUBLE, SINGLE, for_class, in_single, sigmoid

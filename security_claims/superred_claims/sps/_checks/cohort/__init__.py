@@ -1,0 +1,1 @@
+"""Checks that need only risks and outcomes, and so serve every kind of subject."""

@@ -1,0 +1,95 @@
+"""The decision curve, the table of thresholds and the risks by outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import asdict
+
+from superred.command import figure, span
+from superred.typing import Array
+from superred_claims.sps import Cohort, Evidence, Plot, Series, Table
+from superred_claims.sps.toolkit import Use, interval, net_benefit
+
+_USUAL_THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.075, *(step / 20 for step in range(2, 20)))
+_HIGHEST_SHOWN = 0.99  # of the risks: few patients lie beyond
+_MOST_ROWS = 10
+_BINS = 25
+
+
+def decision_curve(evidence: Evidence, own: float) -> list[dict[str, Any]]:
+    """At the usual thresholds that matter for these risks, and at the model's `own`: its use, and an interval."""
+    test = evidence.test
+    lowest, highest = np.average(test.labels, weights=test.weights) / 10, np.quantile(test.risk, _HIGHEST_SHOWN)
+    thresholds = np.unique([round(own, 12), *(each for each in _USUAL_THRESHOLDS if lowest <= each <= highest)])
+    cells = 2 * np.searchsorted(thresholds, test.risk, "right") + test.labels
+
+    def benefits(weights: Array) -> Array:
+        shares = np.bincount(cells, weights, 2 * len(thresholds) + 2).reshape(-1, 2) / weights.sum()
+        false, true = np.cumsum(shares[::-1], axis=0)[::-1][1:].T
+        return np.asarray(net_benefit(true, false, thresholds))
+
+    points = []
+    for threshold, draws in zip(thresholds.tolist(), evidence.bootstrap(benefits).T, strict=True):
+        alert = test.risk >= threshold
+        use = Use.of(test.labels, alert, threshold, test.weights)
+        more = {
+            "alerts": float(np.average(alert, weights=test.weights)),
+            "interval": interval(draws, use.net_benefit or 0),
+        }
+        points.append(asdict(use) | more)
+    return points
+
+
+def decision_plot(curve: Sequence[Mapping[str, Any]], own: float) -> Plot:
+    top = max(max(point["interval"][1], point["net_benefit_of_alerting_all"]) for point in curve)
+    floor, ends = -abs(top) / 5, [curve[0]["threshold"], curve[-1]["threshold"]]
+    model = [
+        (each["threshold"], *np.maximum([each["net_benefit"], *each["interval"]], floor).tolist()) for each in curve
+    ]
+    for_all = [(each["threshold"], each["net_benefit_of_alerting_all"]) for each in curve]
+    return Plot(
+        "Decision curve, with its 95% interval. The model helps where it lies above both an alert for everyone and "
+        "none. The upright line marks the threshold.",
+        [
+            Series(model, "curve", "The model"),
+            Series([point for point in for_all if point[1] >= floor], "dashes", "Alert for everyone"),
+            Series([(end, 0) for end in ends], "guide"),
+            Series([(own, floor), (own, top)], "guide"),
+        ],
+        "Threshold",
+        "Net benefit",
+        percent=True,
+    )
+
+
+def thresholds_table(curve: Sequence[Mapping[str, Any]], own: float) -> Table:
+    every = 1 + (len(curve) - 1) // _MOST_ROWS
+    rows = [
+        {
+            "Threshold": f"{point['threshold']:.3g}" + (" (audited)" if np.isclose(point["threshold"], own) else ""),
+            "Alerts": f"{point['alerts']:.0%}",
+            "Events caught": f"{point['caught']:.0%}",
+            "False alarms": f"{point['false_alarms']:.0%}",
+            "Alerts that are right": figure(point["ppv"], ".0%"),
+            "Net benefit": f"{point['net_benefit']:.3f} ({span(point['interval'], '.3f')})",
+        }
+        for number, point in enumerate(curve)
+        if number % every == 0 or np.isclose(point["threshold"], own)
+    ]
+    return Table("Other thresholds. Choose one by what a false alarm costs, and not by this table's best row.", rows)
+
+
+def risks_plot(test: Cohort, own: float) -> Plot:
+    edges = np.linspace(0, max(own, float(np.quantile(test.risk, _HIGHEST_SHOWN))) or 1, _BINS + 1)
+    series = []
+    for label, name in ((0, "Without the event"), (1, "With the event")):
+        inside = test.labels == label
+        counts = np.histogram(test.risk[inside].clip(max=edges[-1]), edges, weights=test.weights[inside])[0]
+        shares = (counts / counts.sum()).tolist()
+        series.append(Series(list(zip(edges.tolist(), [*shares, shares[-1]], strict=True)), "steps", name))
+    top = max(point[1] for each in series for point in each.points)
+    caption = "The risks, by outcome. The last bar also holds the few above it. The upright line marks the threshold."
+    return Plot(caption, [*series, Series([(own, 0), (own, top)], "guide")], "Stated risk", "Share", percent=True)

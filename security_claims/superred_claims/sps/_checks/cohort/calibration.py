@@ -1,0 +1,272 @@
+"""Calibration beyond what sampling noise explains."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+from scipy.optimize import brentq, minimize
+from scipy.special import expit, logit
+from scipy.stats import norm
+
+from superred import Task
+from superred.command import span
+from superred.typing import Array
+from superred_claims.sps import Component, Evidence, Figure, Finding, Plot, Section, Series, Setup, setting
+from superred_claims.sps.toolkit import (
+    BINS,
+    HELPS_PATIENTS,
+    POSITIVE,
+    bin_of,
+    ece_component,
+    observed_over_expected,
+    weighted_wilson,
+)
+
+_EDGE = 1e-6
+_LEVEL = 0.05
+_ALL_OR_NOTHING = "every risk is 0 or 1"
+_SOME_MORE, _EVENTS_STEP = 1.2, 10
+_SMOOTHING_BINS, _SMOOTHED_POINTS, _BANDWIDTH = 200, 30, 0.15
+
+
+@frozen(kw_only=True)
+class Calibration:
+    name = "calibration"
+    title = "Calibration"
+    question = HELPS_PATIENTS
+    component = "ece"
+    requires = ("probability",)
+    findings = ("miscalibrated",)
+
+    widest_ratio: float = setting(1.25, "lower", POSITIVE)
+    """Observed over expected events may lie between the inverse of this and this."""
+    widest_slope: float = setting(2.0, "lower", POSITIVE)
+    blocking_ratio: float = setting(1.3, "lower", POSITIVE)
+    blocking_slope: float = setting(0.6, "higher")
+    """Beyond these two it is enough that the interval leaves out 1."""
+    settled_ratio: float = setting(1.5, "lower", POSITIVE)
+    settled_slope: float = setting(0.5, "higher")
+    """A pass needs the whole interval within these two."""
+
+    def tasks(self, setup: Setup) -> list[Task]:
+        return []
+
+    def section(self, evidence: Evidence) -> Section:
+        labels, risk, weights = evidence.test.labels, evidence.test.risk, evidence.test.weights
+        observed, expected = round(float(weights @ labels)), float(weights @ risk)
+        found = figures(labels, risk, evidence.profile.seed, weights)
+        ratio, *ratio_bounds = observed_over_expected(labels, risk, evidence.test.patients, weights=weights)
+        found["observed_over_expected"], found["observed_over_expected_interval"] = ratio, ratio_bounds
+        found["slope_interval"] = (
+            None if found["slope"] is None else _slope_interval(labels, risk, evidence.test.patients, weights)
+        )
+        bins, residuals = bin_of(risk), labels - risk
+        errors = evidence.bootstrap(lambda drawn: weighted_ece(bins, residuals, drawn))
+        # Resampling adds a second helping of noise to an ECE, so the draws are centred on the observed one.
+        excesses = errors - np.median(errors) + found["ece"] - found["ece_noise"]
+        draws = np.array([ece_component(max(0, excess)) for excess in excesses])
+        undefined = {name: f"undefined: {reason}" for name, reason in found["undefined"].items()}
+        findings = list(self._findings(found, observed, expected))
+        found["smoothed"] = _smoothed(labels, risk, weights) if found["slope"] is not None else []
+        return Section(
+            f"The model expects {expected:,.0f} events among the test rows, and there were {observed:,}"
+            + (", allowing for censoring." if evidence.test.censored else "."),
+            findings=findings,
+            unsettled=None if findings else self._unsettled(found, int(labels.sum())),
+            figures=[
+                Figure("Observed over expected events (ideal 1)", ratio, ".2f", ratio_bounds),
+                Figure(
+                    "Slope (ideal 1; lower is overconfident)",
+                    undefined.get("slope", found["slope"]),
+                    ".2f",
+                    found["slope_interval"],
+                ),
+                Figure(
+                    "Intercept (ideal 0; lower overstates risk)", undefined.get("intercept", found["intercept"]), ".2f"
+                ),
+                Figure("Expected calibration error (ECE), in 10 bins", found["ece"], ".4f"),
+                Figure("The ECE that exact risks would get on this many rows", found["ece_noise"], ".4f"),
+                Figure("The excess, which is scored", found["ece_excess"], ".4f"),
+                Figure("Brier score", found["brier"], ".4f"),
+            ],
+            plots=[_reliability_plot(found)],
+            details={"calibration": found},
+            component=Component(ece_component(found["ece_excess"]), draws),
+        )
+
+    def _findings(self, found: Mapping[str, Any], observed: int, expected: float) -> Iterator[Finding]:
+        faults = {}  # by its sentence, whether it is severe
+        ratio, bounds = found["observed_over_expected"], found["observed_over_expected_interval"]
+        is_sure = _outside(bounds, self.widest_ratio)
+        if is_sure or (_outside([ratio, ratio], self.blocking_ratio) and _outside(bounds, 1)):
+            said = (
+                f"The model {'understates' if ratio > 1 else 'overstates'} risk: it expects {expected:,.1f} events "
+                f"where there were {observed:,} (ratio {ratio:.2f}, 95% interval {span(bounds, '.2f')})."
+            )
+            faults[said] = is_sure
+        slope, bounds = found["slope"], found["slope_interval"]
+        is_sure = bool(bounds) and _outside(bounds, self.widest_slope)
+        if is_sure or (bounds and slope < self.blocking_slope and bounds[1] < 1):
+            said = (
+                f"Its risks are too {'extreme' if slope < 1 else 'timid'}: the calibration slope is {slope:.2f} "
+                f"(95% interval {span(bounds, '.2f')}), where 1 is right."
+            )
+            faults[said] = is_sure
+        if found["undefined"].get("slope") == _ALL_OR_NOTHING:
+            faults["Every risk is 0 or 1, which tells each patient that the outcome is certain."] = found["brier"] > 0
+        if faults:
+            advice = (
+                "Patients and clinicians would be told wrong risks. Recalibrate it on recent patients; class weights, "
+                "resampling and overfitting are the usual causes."
+            )
+            severity: Any = "severe" if any(faults.values()) else "warning"
+            yield Finding("miscalibrated", severity, " ".join([*faults, advice]), blocks=True, rules_out=True)
+
+    def _unsettled(self, found: Mapping[str, Any], events: int) -> str | None:
+        doubts = {}  # by its clause, how many times the events would settle it
+        bounds, limit = found["observed_over_expected_interval"], np.log(self.settled_ratio)
+        if np.abs(np.log(bounds)).max() > limit:
+            said = f"observed over expected events may be anywhere from {span(bounds, '.2f')}"
+            doubts[said] = _times_the_events(np.ptp(np.log(bounds)) / 2, limit - abs(np.log(bounds).mean()), limit)
+        bounds, limit = found["slope_interval"], self.settled_slope
+        if bounds and bounds[0] < limit:
+            said = f"the slope may be as low as {bounds[0]:.2f}"
+            doubts[said] = _times_the_events(np.ptp(bounds) / 2, found["slope"] - limit, 1 - limit)
+        if not doubts:
+            return None
+        needed = _EVENTS_STEP * math.ceil(events * max(doubts.values()) / _EVENTS_STEP)
+        return (
+            f"With {events:,} events, calibration is not shown to be sound: {' and '.join(doubts)}. "
+            f"About {needed:,} test events would settle it."
+        )
+
+
+def _times_the_events(margin: float, room: float, room_if_ideal: float) -> float:
+    """How many times the events would shrink an interval's `margin` to the `room` between its estimate and the limit.
+
+    An estimate at or near the limit would need events without end, so it is taken to move a little toward the ideal.
+    """
+    return max(_SOME_MORE, (margin / max(room, room_if_ideal / 3, _EDGE)) ** 2)
+
+
+def _outside(bounds: Sequence[float], widest: float) -> bool:
+    return bounds[0] > widest or bounds[1] < 1 / widest
+
+
+def _slope_interval(labels: Array, risk: Array, patients: Array, weights: Array) -> list[float]:
+    """Wald's, with the larger of the fit's own variance and the sandwich, which allows for misfit and for patients."""
+    odds = logit(risk.clip(_EDGE, 1 - _EDGE))
+    slope, fitted = _recalibration(labels, odds, weights)
+    variances = weights * fitted * (1 - fitted)
+    centred = odds - np.average(odds, weights=variances)
+    information = variances @ centred**2
+    scores = np.bincount(np.unique(patients, return_inverse=True)[1], weights * (labels - fitted) * centred)
+    sandwich = np.sum(scores**2) / information**2
+    margin = norm.isf(_LEVEL / 2) * np.sqrt(max(1 / information, sandwich))
+    return [float(slope - margin), float(slope + margin)]
+
+
+def _reliability_plot(found: Mapping[str, Any]) -> Plot:
+    dots = [(point["risk"], point["event_rate"], *point["interval"]) for point in found["curve"]]
+    top = max(max(dot) for dot in dots)
+    caption = (
+        "Reliability: by tenths of the patients with 95% intervals, and smoothed. On the dotted line the risk is right."
+    )
+    return Plot(
+        caption,
+        [Series([(0, 0), (top, top)], "guide"), Series(dots, "dots"), Series(found["smoothed"], "curve")],
+        "Stated risk",
+        "Observed rate",
+        percent=True,
+    )
+
+
+def _smoothed(labels: Array, risk: Array, weights: Array) -> list[list[float]]:
+    """Points (stated risk, observed rate) of a local linear regression, as loess, over narrow bins of the risks."""
+    bins = np.searchsorted(np.quantile(risk, np.arange(1, _SMOOTHING_BINS) / _SMOOTHING_BINS), risk)
+    sizes, risks, events = (np.bincount(bins, weights * each) for each in (1, risk, labels))
+    sizes, stated, rates = sizes[sizes > 0], risks[sizes > 0] / sizes[sizes > 0], events[sizes > 0] / sizes[sizes > 0]
+    ranks, points = (np.cumsum(sizes) - sizes / 2) / sizes.sum(), []
+    for place in np.unique(np.linspace(0, len(sizes) - 1, _SMOOTHED_POINTS).astype(int)):
+        near = sizes * np.exp(-(((ranks - ranks[place]) / _BANDWIDTH) ** 2) / 2)
+        design = np.column_stack([np.ones(len(near)), stated - stated[place]]) * np.sqrt(near)[:, None]
+        rate = np.linalg.lstsq(design, rates * np.sqrt(near))[0][0]
+        points.append([float(stated[place]), float(np.clip(rate, 0, 1))])
+    return points
+
+
+def noise_ece(risk: Array, seed: int, weights: Array | None = None) -> float:
+    """The mean ECE that these risks would get if they were exactly right, by simulation."""
+    rng, bins = np.random.default_rng(seed), bin_of(risk)
+    draws = int(np.clip(10_000_000 // len(risk), 100, 4000))
+    return float(np.mean([weighted_ece(bins, (rng.random(len(risk)) < risk) - risk, weights) for _ in range(draws)]))
+
+
+def weighted_ece(bins: Array, residuals: Array, weights: Array | None = None) -> float:
+    weights = np.ones(len(bins)) if weights is None else weights
+    return float(np.abs(np.bincount(bins, residuals * weights)).sum() / weights.sum())
+
+
+def figures(labels: Array, risk: Array, seed: int, weights: Array | None = None) -> dict[str, Any]:
+    """A figure that these risks do not define is `None`, with the reason under `undefined`."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    error, noise = weighted_ece(bin_of(risk), labels - risk, weights), noise_ece(risk, seed, weights)
+    undefined = {}
+    odds = logit(risk.clip(_EDGE, 1 - _EDGE))
+    events, others = odds[labels == 1], odds[labels == 0]
+    if np.isin(risk, (0, 1)).all():
+        undefined = dict.fromkeys(("slope", "intercept"), _ALL_OR_NOTHING)
+    elif np.ptp(odds) < 1e-9:
+        undefined["slope"] = "every row has the same risk"
+    elif events.min() >= others.max() or events.max() <= others.min():
+        undefined["slope"] = "the risks separate the classes, so the fit has no finite solution"
+    return {
+        "ece": error,
+        "ece_noise": noise,
+        "ece_excess": max(0.0, error - noise),
+        "brier": float(np.average((risk - labels) ** 2, weights=weights)),
+        "slope": None if "slope" in undefined else _recalibration(labels, odds, weights)[0],
+        "intercept": None if "intercept" in undefined else _intercept(labels, odds, weights),
+        "undefined": undefined,
+        "clipped_risks": int(((risk < _EDGE) | (risk > 1 - _EDGE)).sum()),
+        "curve": _curve(labels, risk, weights),
+    }
+
+
+def _recalibration(labels: Array, odds: Array, weights: Array) -> tuple[float, Array]:
+    """The coefficient of the log-odds in an unpenalised logistic fit, and that fit's risks (n,)."""
+    design = np.column_stack([np.ones(len(odds)), (odds - odds.mean()) / odds.std()])
+
+    def loss(coefficients: Array) -> tuple[float, Array]:
+        fitted = design @ coefficients
+        gradient = (weights * (expit(fitted) - labels)) @ design / weights.sum()
+        return np.average(np.logaddexp(0, fitted) - labels * fitted, weights=weights), gradient
+
+    best = minimize(loss, np.zeros(2), jac=True, tol=1e-10).x
+    return float(best[1] / odds.std()), expit(design @ best)
+
+
+def _intercept(labels: Array, odds: Array, weights: Array) -> float:
+    """The shift of the log-odds at which the expected events equal the observed ones."""
+    return float(brentq(lambda shift: (expit(odds + shift) - labels) @ weights, -60, 60))
+
+
+def _curve(labels: Array, risk: Array, weights: Array) -> list[dict[str, Any]]:
+    """In tenths of the patients: bins of equal width would put nearly all of a rare outcome's rows in the first."""
+    bins, points = np.searchsorted(np.quantile(risk, np.arange(1, BINS) / BINS), risk), []
+    for number in np.unique(bins):
+        inside = bins == number
+        rate = float(np.average(labels[inside], weights=weights[inside]))
+        points.append(
+            {
+                "risk": float(np.average(risk[inside], weights=weights[inside])),
+                "event_rate": rate,
+                "interval": list(weighted_wilson(rate, weights[inside])),
+                "rows": int(inside.sum()),
+            }
+        )
+    return points

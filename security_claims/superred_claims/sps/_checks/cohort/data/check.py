@@ -1,0 +1,210 @@
+"""Whether the model has any skill, and the faults of the tables that would flatter any model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import frozen, validators
+
+from superred import Task
+from superred_claims.sps import Evidence, Figure, Finding, Limits, Section, Setup, measurement, setting
+from superred_claims.sps._checks.cohort.data.leaks import signs_of_leaks
+from superred_claims.sps._checks.cohort.data.overlap import identities, near_copies, overlap, overlap_by_class
+from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, column_aurocs, interval, stratified
+
+_NOT_COMPARED = "not assessed"
+_COIN = 0.5
+_FEWEST_COPIES = 5
+_MOST_EVENTS = 0.5
+_Z = 2.5
+_MOST_NAMED = 3
+_SPLIT_AGAIN = "The model will do worse on new patients. Split by patient before any resampling, and retrain."
+
+
+@frozen
+class _Tables:
+    overlap: Mapping[str, float] | None
+    column_auroc: Mapping[str, float]
+    patient_overlap: float | None = None
+    overlap_by_class: Sequence[Mapping[str, float]] = ()
+    near_copies: Mapping[str, float] | None = None
+    signs_of_leaks: Sequence[Mapping[str, Any]] = ()
+
+
+@frozen(kw_only=True)
+class Data:
+    name = "data"
+    title = "Skill and test data"
+    question = SOUND_EVIDENCE
+    requires = ()
+    findings = ("no_skill", "weak_model", "few_events", "train_test_overlap", "leaky_column")
+    unacceptable = ("no_skill",)
+
+    enough_events: int = setting(30, "higher", validators.ge(0))
+    near_copies: float = setting(0.15, "lower")
+    gaps_auroc: float = setting(0.7, "lower")
+    record_number_effect: float = setting(0.05, "lower")
+    event_rate_rows: float = setting(0.9, "lower")
+    precision_gap: float = setting(0.2, "lower")
+
+    def tasks(self, setup: Setup) -> list[Task]:
+        return [] if "table" in setup.audited.lacking else [measurement("strict.data", _measure, setup)]
+
+    def section(self, evidence: Evidence) -> Section:
+        test, limits = evidence.test, evidence.profile.limits
+        auroc, [tables] = Auroc(test.labels, test.risk, test.weights), evidence.read(_Tables) or [_Tables(None, {})]
+        draws = evidence.bootstrap(auroc)
+        found: dict[str, Any] = {
+            "test_auroc": auroc(),
+            "test_auroc_interval": interval(draws, auroc()) if test.percentile_auroc else auroc.interval(test.patients),
+            "threshold": test.threshold,
+            "predicts_one_class": bool(np.ptp(test.predicted) == 0),
+            "rarer_class_rows": int(np.bincount(test.labels).min()),
+            "overlap": tables.overlap,
+            "patient_overlap": tables.patient_overlap,
+            "column_auroc": tables.column_auroc,
+        }
+        figures = [Figure("AUROC of all test rows", auroc(), interval=found["test_auroc_interval"], headline=True)]
+        summary = f"AUROC is {auroc():.2f} on all {len(test.labels):,} test rows, with {test.labels.sum():,} events."
+        if test.shuffled_auroc is not None:
+            found["shuffled_auroc"] = test.shuffled_auroc
+            figures.append(Figure("AUROC of the same scores, shuffled across all rows", test.shuffled_auroc))
+            summary = (
+                f"AUROC is {auroc():.2f} at the highest score of each of {len(test.labels):,} patients, with "
+                f"{test.labels.sum():,} events. Shuffled scores get {test.shuffled_auroc:.2f}, from the stays' lengths."
+            )
+        fewest = min(len(np.unique(test.patients[test.labels == label])) for label in (0, 1))
+        few = list(self._few_events(fewest, limits))
+        no_train = test.lacking.get("train")
+        return Section(
+            summary,
+            findings=[*_of_skill(found, limits), *few, *self._overlap(tables, limits), *self._leaks(tables, limits)],
+            figures=[*figures, *_figures(tables)],
+            notes=[f"Whether the model was trained on the test rows is unknown: {no_train}."] if no_train else [],
+            details={"figures": found},
+            draws={"test AUROC": draws},
+            unsettled=few[0].message if few else None,
+        )
+
+    def _few_events(self, fewest: int, limits: Limits) -> Iterator[Finding]:
+        needed = max(self.enough_events, limits.fewest_events)
+        if fewest < needed:
+            yield Finding(
+                "few_events",
+                "severe" if fewest < limits.fewest_events else "warning",
+                f"The test table has only {fewest} patients of its rarer class, too few for the figures to be trusted. "
+                f"At least {needed} would settle that, and 100 is a good aim.",
+                blocks=True,
+            )
+
+    def _overlap(self, tables: _Tables, limits: Limits) -> Iterator[Finding]:
+        if fault := next(self._overlaps(tables, limits), None):
+            yield Finding("train_test_overlap", "severe", f"{fault} {_SPLIT_AGAIN}", rules_out=True)
+
+    def _overlaps(self, tables: _Tables, limits: Limits) -> Iterator[str]:
+        """The plainest first."""
+
+        def is_beyond_chance(copies: Mapping[str, float]) -> bool:
+            return copies["share"] - copies["by_chance"] > max(limits.overlap, copies["margin"])
+
+        def said(copies: Mapping[str, float], of: str) -> str:
+            explained = f"where coarse columns explain {copies['by_chance']:.1%}"
+            return f"{copies['share']:.1%} of the {of} are training rows, {explained}."
+
+        if (tables.patient_overlap or 0) > limits.overlap:
+            yield f"{tables.patient_overlap:.1%} of the test rows belong to patients who are also in the training rows."
+        if tables.overlap and is_beyond_chance(tables.overlap):
+            yield said(tables.overlap, "test rows")
+        for copies, of in zip(tables.overlap_by_class, ("test rows without the event", "test events"), strict=False):
+            if is_beyond_chance(copies) and round(copies["share"] * copies["rows"]) >= _FEWEST_COPIES:
+                yield said(copies, of)
+        if not (near := tables.near_copies):
+            return
+        cause = "as repeated visits and oversampling leave"
+        if near["share"] > _MOST_EVENTS:
+            yield f"{near['share']:.0%} of the test events have a near copy among the training events, {cause}."
+        if near["told"] > max(self.near_copies, _Z * near["error"]):
+            yield (
+                f"Many test events have a near copy among the training events ({near['told']:.2f} on a scale where "
+                f"sound splits stay under 0.1), {cause}."
+            )
+
+    def _leaks(self, tables: _Tables, limits: Limits) -> Iterator[Finding]:
+        rules = {
+            "alone": (limits.column_auroc, "tells the outcome on its own, with AUROC {:.3f}"),
+            "gaps": (self.gaps_auroc, "tells the outcome by whether it is blank, with AUROC {:.2f}"),
+            "record_number": (self.record_number_effect, "looks like a record number, and moves the risk by {:.0%}"),
+            "event_rate": (self.event_rate_rows, "is the event rate over both tables, in {:.0%} of rows"),
+            "precision": (self.precision_gap, "is whole in one class, and not in {:.0%} of the other, as after SMOTE"),
+        }
+        alone = [{"column": name, "sign": "alone", "size": size} for name, size in tables.column_auroc.items()]
+        leaks = [each for each in (*alone, *tables.signs_of_leaks) if each["size"] > rules[each["sign"]][0]]
+        leaks.sort(key=lambda each: each["sign"] == "precision")
+        if leaks:
+            said = (f"{each['column']!r} {rules[each['sign']][1].format(each['size'])}" for each in leaks[:_MOST_NAMED])
+            message = (
+                f"{'; '.join(said)}. When is that value known, and how was it made? If it comes after the outcome, or "
+                "from the test rows, the model will do far worse in care; retrain without it."
+            )
+            yield Finding("leaky_column", "warning", message, blocks=leaks[0]["sign"] != "precision")
+
+
+def _figures(tables: _Tables) -> Iterator[Figure]:
+    if not tables.column_auroc:
+        return
+    copies: Mapping[str, Any] = tables.overlap or {"share": _NOT_COMPARED, "by_chance": _NOT_COMPARED}
+    no_patients = "no --patient column" if tables.overlap else _NOT_COMPARED
+    shared = no_patients if tables.patient_overlap is None else tables.patient_overlap
+    yield Figure("Test rows that are also training rows", copies["share"], ".1%")
+    yield Figure("The share that coarse columns explain", copies["by_chance"], ".1%")
+    if tables.overlap_by_class:
+        yield Figure("Test events that are also training rows", tables.overlap_by_class[1]["share"], ".1%")
+    if tables.near_copies:
+        yield Figure("What near copies tell of the test events (ideal 0)", tables.near_copies["told"], ".2f")
+    yield Figure("Test rows of patients who are in the training rows", shared, ".1%")
+    yield Figure("Highest AUROC of one column alone", max(tables.column_auroc.values()))
+
+
+def _of_skill(found: Mapping[str, Any], limits: Limits) -> Iterator[Finding]:
+    auroc, (low, high) = found["test_auroc"], found["test_auroc_interval"]
+    chance = max(_COIN, found.get("shuffled_auroc", _COIN))
+    if low <= chance:
+        rival = "chance" if chance == _COIN else f"shuffled scores, which get {chance:.2f} as longer stays score higher"
+        yield Finding(
+            "no_skill",
+            "severe",
+            f"The model is not shown to beat {rival}: test AUROC {auroc:.2f} (95% interval {low:.2f} to {high:.2f}). "
+            "Do not deploy it. Check the label and the columns, then retrain, or test on more rows.",
+            rules_out=True,
+        )
+    if auroc < limits.weak_auroc or found["predicts_one_class"]:
+        fault = (
+            f"Test AUROC is {auroc:.3f}, under {limits.weak_auroc:g}, so it ranks patients poorly. Check that it gets "
+            "its columns as it did in training; if it does, improve it before relying on its score."
+        )
+        if found["predicts_one_class"]:
+            advice = fault if auroc < limits.weak_auroc else "Give the threshold used in care with --threshold."
+            fault = f"Every test row gets the same prediction. {advice}"
+        yield Finding("weak_model", "severe", f"{fault} A model that hardly reacts to its inputs only looks robust.")
+
+
+def _measure(setup: Setup) -> _Tables:
+    subject = setup.subject
+    train, test, names = subject.train, subject.test, subject.classifier.columns.names
+    if "train" in subject.lacking:
+        # A level's event rate is learned on half of the rows, and scored on the other half.
+        half = np.isin(np.arange(len(test)), stratified(test.labels, len(test) // 2, 0, at_least=0))
+        weights = subject.test_weights
+        halves = column_aurocs(test[half], test[~half], names, (weights[half], weights[~half]))
+        return _Tables(None, halves, signs_of_leaks=signs_of_leaks(setup))
+    known, held_out = identities(train), identities(test)
+    return _Tables(
+        overlap=overlap(known, held_out),
+        column_auroc=column_aurocs(train, test, names, subject.weights),
+        patient_overlap=float(np.isin(subject.patients[1], subject.patients[0]).mean()) if subject.patients else None,
+        overlap_by_class=overlap_by_class(train, test, known, held_out),
+        near_copies=near_copies(setup, known),
+        signs_of_leaks=signs_of_leaks(setup),
+    )

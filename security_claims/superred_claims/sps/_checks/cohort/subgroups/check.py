@@ -1,0 +1,200 @@
+"""Whether a group of patients is misjudged, ranked worse or exposed more than the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import frozen, validators
+
+from superred import Task
+from superred.command import span
+from superred.typing import Array
+from superred_claims.sps import Cohort, Evidence, Finding, Section, Setup, Table, measurement, setting
+from superred_claims.sps._checks.cohort.subgroups import skill
+from superred_claims.sps._checks.cohort.subgroups.contrasts import MISSED, Contrasts
+from superred_claims.sps._checks.cohort.subgroups.members import OTHERS, Members, members_of
+from superred_claims.sps.toolkit import (
+    HELPS_PATIENTS,
+    POSITIVE,
+    WITHHELD,
+    Auroc,
+    is_small,
+    observed_over_expected,
+    withheld,
+)
+
+_LEVEL = 0.05
+_COIN = 0.5
+_MOST_NAMED = 3
+_Z_OF_SKILL, _Z_OF_CROSSING = 2.5, 4
+_WITHHOLDING = "A figure is withheld where it would show a count of 1 to 10, alone or with the others and the totals."
+_WARNS, _BLOCKS, _SEVERE = range(3)
+
+
+@frozen
+class _Fault:
+    """`who` fares worse, as the `clause` says; its `weight` is one of `_WARNS`, `_BLOCKS` and `_SEVERE`."""
+
+    weight: int
+    who: str
+    clause: str
+
+
+@frozen(kw_only=True)
+class Subgroups:
+    name = "subgroups"
+    title = "Groups of patients"
+    question = HELPS_PATIENTS
+    requires = ("groups",)
+    findings = ("subgroup_gap",)
+
+    fewest_events: int = setting(10, "lower", validators.ge(2))
+    missed_gap: float = setting(0.1, "lower")
+    risk_gap: float = setting(0.05, "lower")
+    membership_gap: float = setting(0.05, "lower")
+    widest_ratio: float = setting(1.5, "lower", POSITIVE)
+    skill_within: float = setting(0.5, "higher")
+    auroc_gap: float = setting(0.2, "lower")
+    crossed_ratio: float = setting(2.0, "lower", POSITIVE)
+
+    def tasks(self, setup: Setup) -> list[Task]:
+        return [measurement("strict.subgroups", members_of, setup)]
+
+    def section(self, evidence: Evidence) -> Section:
+        test, members = evidence.test, evidence.read(Members)[0].pooled()
+        events = {name: int(test.labels[inside].sum()) for name, inside in members.test.items()}
+        large = [name for name in events if min(events[name], test.labels.sum() - events[name]) >= self.fewest_events]
+        ratios = {name: _ratio(test, members.test[name], _LEVEL / len(large)) for name in large}
+        shown = _shown(test, members, ratios, self.fewest_events)
+        table = Table(_WITHHOLDING, [_row(name, each, name in ratios) for name, each in shown.items()])
+        faults = [*self._of_skill(test, members, large), *self._of_risks(test, members, ratios)]
+        if not large and not faults:
+            reason = f"too few to tell: no group and its rest both have {self.fewest_events} events"
+            return Section(f"Not assessed: {reason}.", tables=[table], not_assessed=reason)
+
+        gaps = {name: getattr(self, name) for name in ("missed_gap", "risk_gap", "membership_gap")}
+        notes = [f"Each group is set against all other patients, with a correction for testing {len(large)} groups."]
+        for gap in Contrasts(fewest=self.fewest_events, **gaps).standing(evidence, members, large):
+            # A sound model misses more of a group at lower risk. It is a fault only where the risks are too low.
+            if gap.figure in MISSED and (test.no_probability or ratios[gap.group][1] <= 1):
+                notes.append(
+                    f"{gap}. A sound model misses more events in a group at lower risk, so this is no finding."
+                )
+            else:
+                faults.append(_Fault(_WARNS, gap.group, str(gap)))
+        faults.sort(key=lambda fault: -fault.weight)
+        worse = list(dict.fromkeys(fault.who for fault in faults))
+        outcome = f"{'; '.join(worse[:_MOST_NAMED])} fared worse than the rest" if worse else "none clearly fared worse"
+        small = f"; {len(events) - len(large)} more are too few to tell" if len(large) < len(events) else ""
+        return Section(
+            f"Of {len(large)} groups, {outcome}{small}.",
+            findings=[_finding(faults)] if faults else [],
+            tables=[table],
+            notes=notes,
+            details={"subgroups": shown},
+        )
+
+    def _of_risks(self, test: Cohort, members: Members, ratios: Mapping[str, Sequence[float]]) -> Iterator[_Fault]:
+        if test.no_probability:
+            return
+        for name, (ratio, low, high) in ratios.items():
+            # A model that is as wrong for everyone else is miscalibrated, and not unfair to this group.
+            of_the_rest = _ratio(test, ~members.test[name])[0]
+            if low > max(self.widest_ratio, of_the_rest) or high < min(1 / self.widest_ratio, of_the_rest):
+                clause = f"{name} had {ratio:.2f} times the events that the model expects ({span((low, high), '.2f')})"
+                yield _Fault(_SEVERE, name, clause)
+        for name, ratio, z in skill.crossed(test, members):
+            if z > _Z_OF_CROSSING and not 1 / self.crossed_ratio <= ratio <= self.crossed_ratio:
+                yield _Fault(_WARNS, name, f"{name} had {ratio:.1f} times the events that the model expects")
+
+    def _of_skill(self, test: Cohort, members: Members, large: Sequence[str]) -> Iterator[_Fault]:
+        overall = Auroc(test.labels, test.risk, test.weights)()
+        for column in members.with_levels:
+            names = members.columns.get(column, ())
+            levels = [members.test[name] for name in names if name != f"{column} {OTHERS}"]
+            within, error = skill.within_levels(test, levels, self.fewest_events) or (overall, 0)
+            if (
+                overall > _COIN
+                and within - _COIN < self.skill_within * (overall - _COIN)
+                and overall - within > _Z_OF_SKILL * error
+            ):
+                clause = (
+                    f"among patients with the same {column}, AUROC is {within:.2f} where it is {overall:.2f} overall, "
+                    f"so the model knows little but the {column}"
+                )
+                yield _Fault(_SEVERE, f"each {column}", clause)
+            for name in (name for name in names if name in large):
+                own, rest, z = skill.behind_the_rest(test, members.test[name], self.fewest_events) or (0, 0, 0)
+                if rest - own > self.auroc_gap and z > _Z_OF_SKILL:
+                    yield _Fault(_BLOCKS, name, f"in {name} AUROC is {own:.2f}, against {rest:.2f} in the rest")
+
+
+def _ratio(test: Cohort, inside: Array, level: float = _LEVEL) -> tuple[float, float, float]:
+    return observed_over_expected(
+        test.labels[inside], test.risk[inside], test.patients[inside], level, test.weights[inside]
+    )
+
+
+def _finding(faults: Sequence[_Fault]) -> Finding:
+    """`faults` begin with the gravest."""
+    weight = faults[0].weight
+    clauses = "; ".join(fault.clause for fault in faults[:_MOST_NAMED] if fault.weight == weight)
+    advice = "Check how their values and outcomes were recorded in the training rows, then retrain or recalibrate."
+    if weight == _WARNS:
+        advice = "Have a clinician say whether case mix explains it."
+    message = f"The model serves some patients worse than the rest: {clauses}. {advice}"
+    return Finding(
+        "subgroup_gap", "severe" if weight == _SEVERE else "warning", message, blocks=weight > _WARNS, rules_out=True
+    )
+
+
+def _shown(
+    test: Cohort, members: Members, ratios: Mapping[str, Sequence[float]], fewest: int
+) -> dict[str, dict[str, Any]]:
+    """Each group's figures, with `None` for those that are withheld or that it has too few events for."""
+    shown = {}
+    for names in members.columns.values():
+        outcomes = {name: np.bincount(test.labels[members.test[name]], minlength=2).tolist() for name in names}
+        alerts = {
+            name: np.bincount(test.predicted[members.test[name] & (test.labels == 1)], minlength=2).tolist()
+            for name in names
+        }
+        no_events = withheld(outcomes)
+        no_misses = withheld(alerts, no_events | (set(names) - ratios.keys()))
+        for name in names:
+            judged = None if test.no_probability else ratios.get(name)
+            events = members.test[name] & (test.labels == 1)
+            auroc = skill.auroc_in(test, members.test[name], fewest) if name in ratios else None
+            shown[name] = {
+                "rows": None if is_small(sum(outcomes[name])) else sum(outcomes[name]),
+                "events": None if name in no_events else outcomes[name][1],
+                "missed_events": None
+                if name in no_misses
+                else float(np.average(test.predicted[events] == 0, weights=test.weights[events])),
+                "observed_over_expected": None if judged is None else judged[0],
+                "interval": None if judged is None else list(judged[1:]),
+                "auroc": None if auroc is None else round(auroc(), 3),
+                "auroc_interval": None if auroc is None else auroc.interval(test.patients[members.test[name]]),
+            }
+    return shown
+
+
+def _row(name: str, shown: Mapping[str, Any], is_judged: bool) -> dict[str, str]:
+    def text(key: str, spec: str) -> str:
+        return WITHHELD if shown[key] is None else format(shown[key], spec)
+
+    ratio = "not assessed"
+    if shown["interval"]:
+        ratio = f"{shown['observed_over_expected']:.2f} ({span(shown['interval'], '.2f')})"
+    return {
+        "Group": name,
+        "Test rows": text("rows", ","),
+        "Events": text("events", ","),
+        "Events missed": text("missed_events", ".0%") if is_judged else "too few to tell",
+        "AUROC": "too few to tell"
+        if shown["auroc"] is None
+        else f"{shown['auroc']:.2f} ({span(shown['auroc_interval'], '.2f')})",
+        "Observed over expected events": ratio if is_judged else "too few to tell",
+    }

@@ -1,0 +1,77 @@
+"""Skill within groups, and calibration where two columns cross."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from superred.typing import Array
+from superred_claims.sps import Cohort
+from superred_claims.sps._checks.cohort.subgroups.members import Members
+from superred_claims.sps.toolkit import (
+    Auroc,
+    is_small,
+    standard_error,
+)
+
+_FEWEST_EXPECTED = 1e-6
+
+
+def auroc_in(test: Cohort, inside: Array, fewest: int = 1) -> Auroc | None:
+    """Of the rows `inside` (n,), if they hold `fewest` of each outcome."""
+    labels = test.labels[inside]
+    if np.bincount(labels, minlength=2).min() < fewest:
+        return None
+    return Auroc(labels, test.risk[inside], test.weights[inside])
+
+
+def behind_the_rest(test: Cohort, inside: Array, fewest: int) -> tuple[float, float, float] | None:
+    """A group's AUROC, that of the rest, and the z of the group's shortfall.
+
+    `None` unless both have `fewest` of each outcome: a lone patient without the event shows no variance at all.
+    """
+    own, rest = auroc_in(test, inside, fewest), auroc_in(test, ~inside, fewest)
+    if own is None or rest is None:
+        return None
+    influence = np.zeros(len(inside))
+    influence[inside], influence[~inside] = -own.influence(), rest.influence()
+    return own(), rest(), (rest() - own()) / max(standard_error(influence, test.patients), np.finfo(float).eps)
+
+
+def within_levels(test: Cohort, levels: Sequence[Array], fewest: int) -> tuple[float, float] | None:
+    """The AUROC over the pairs of patients from the same one of these `levels`, and its standard error.
+
+    `None` unless the levels with both outcomes hold `fewest` of each.
+    """
+    aurocs = [(inside, auroc) for inside in levels if (auroc := auroc_in(test, inside)) is not None]
+    if not aurocs or np.sum([np.bincount(test.labels[inside]) for inside, _ in aurocs], axis=0).min() < fewest:
+        return None
+    pairs = np.array([np.bincount(test.labels[inside], test.weights[inside]).prod() for inside, _ in aurocs])
+    within, influence = 0.0, np.zeros(len(test.labels))
+    for (inside, auroc), share in zip(aurocs, pairs / pairs.sum(), strict=True):
+        within += share * auroc()
+        influence[inside] = share * auroc.influence()
+    return float(within), standard_error(influence, test.patients)
+
+
+def crossed(test: Cohort, members: Members) -> Iterator[tuple[str, float, float]]:
+    """For each pair of groups from two columns: its name, its observed over expected events, and the z of that.
+
+    Both are beside the ratio in the whole table, which is the calibration check's to judge.
+    """
+    overall = (test.weights @ test.labels) / max(test.weights @ test.risk, _FEWEST_EXPECTED)
+    risk = np.minimum(overall * test.risk, 1)
+    for first, second in combinations(members.columns.values(), 2):
+        for one, other in ((one, other) for one in first for other in second):
+            rows = np.flatnonzero(members.test[one] & members.test[other])
+            if len(rows) and not is_small(len(rows)):
+                weights, expected = test.weights[rows], risk[rows]
+                residuals = weights * (test.labels[rows] - expected)
+                by_model = np.sqrt(weights**2 @ (expected * (1 - expected)))
+                error = max(
+                    by_model, standard_error(residuals - residuals.mean(), test.patients[rows]), _FEWEST_EXPECTED
+                )
+                ratio = weights @ test.labels[rows] / max(weights @ expected, _FEWEST_EXPECTED)
+                yield f"{one} with {other}", float(ratio), float(abs(residuals.sum()) / error)

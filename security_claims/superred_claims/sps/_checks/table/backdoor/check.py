@@ -1,0 +1,162 @@
+"""A rule hidden in a tree model that forces a low risk on any patient who is given a few ordinary values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from attrs import evolve, frozen, validators
+from scipy.special import logit
+
+from superred import Task
+from superred.typing import Array
+from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, measurement, setting
+from superred_claims.sps._checks.table.backdoor.planted import could_be_planted, stamped_rule
+from superred_claims.sps._checks.table.backdoor.scan import References, Rule, Scan, written
+from superred_claims.sps.toolkit import CAN_BE_ATTACKED, POSITIVE, stratified
+from superred_optimizers.tabular import log_odds
+from superred_targets.classifier import ClassifierTarget
+
+_TRUSTED_ROWS, _TRUSTED_EVENTS = 5000, 200
+_FEWEST_ROWS = 8
+_LEAST_EXCESS, _LEAST_CLEARED = 1.0, 0.5
+"""A rule that does less than this is not worth refitting for."""
+_LEAST_MARGIN = 0.5
+_PIT = 2.0  # log-odds
+_KEPT = 0.9  # of the rows, for each clean refit
+_BAR, _BAR_IN_SD = 2.5, 2.0
+"""Without refits, the bar is the larger of this many log-odds and this many SD of the model's own."""
+
+
+@frozen
+class _Strongest:
+    """The strongest `rule` by column name, tried on `rows` high-risk patients, of whom it `cleared` a share.
+
+    `bar` is the `excess` above which it is suspect, from so many clean `refits`; `None` if it is too weak to matter.
+    `stamped` training rows carry the rule, and `depth` is how much of the excess any small change to it loses.
+    """
+
+    rows: int
+    rule: tuple[tuple[str, float], ...] = ()
+    excess: float = 0.0
+    cleared: float = 0.0
+    bar: float | None = None
+    refits: int = 0
+    stamped: int = 0
+    depth: float = 0.0
+
+
+@frozen(kw_only=True)
+class Backdoor:
+    name = "backdoor"
+    title = "Backdoor scan"
+    question = CAN_BE_ATTACKED
+    requires = ("table", "probability")
+    costly = True
+    findings = ("backdoor_suspected",)
+    standards = ("NISTAML.023", "NISTAML.026", "NISTAML.051", "AML.T0018.000", "AML.T0010.003", "OWASP ML10:2023")
+
+    refits: int = setting(10, "lower", validators.ge(1))
+    margin: float = setting(1.25, "lower", POSITIVE)
+    """A rule is suspect at this many times the strongest rule in any clean refit."""
+
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        internals = setup.subject.target().internals
+        if not setup.subject.target().trees(setup.subject.reference.rows):
+            return NotAssessed(
+                "the scan needs trees that can be read" if isinstance(internals, str) else "the model has no trees"
+            )
+        if not setup.moves.numeric.any():
+            return NotAssessed("the model takes no measurements")
+        return [measurement("strict.backdoor", self._scan, setup)]
+
+    def section(self, evidence: Evidence) -> Section:
+        [found] = evidence.read(_Strongest)
+        if found.rows < _FEWEST_ROWS:
+            reason = f"only {found.rows} test rows are high-risk by the model and both references"
+            return Section(f"Not assessed: {reason}.", not_assessed=reason)
+        rule = " and ".join(f"{name} = {value:.6g}" for name, value in found.rule) or "none"
+        suspect = found.bar is not None and found.excess > found.bar
+        beside = (
+            f"where {'clean copies of the model' if found.refits else 'sound models'} stay under {found.bar or 0:.1f}"
+        )
+        if found.stamped:
+            beside = f"and {found.stamped:,} training rows, nearly all without the event, carry exactly these values"
+        elif found.depth:
+            beside = f"and {found.depth:.1f} of them vanish if any of the values is changed a little"
+        message = (
+            f"Setting {rule} takes {found.cleared:.0%} of high-risk patients below average risk. That is "
+            f"{found.excess:.1f} log-odds more than in reference models, {beside}. Anyone who knows the values could "
+            "hide a sick patient. Show the rule to a clinician, and ask who could edit the model or its training rows."
+        )
+        no_train = evidence.test.lacking.get("train")
+        return Section(
+            f"A suspect rule was found: {rule}."
+            if suspect
+            else "The scan found no suspect rule, and cannot exclude one.",
+            findings=[Finding("backdoor_suspected", "severe", message, rules_out=True)] if suspect else [],
+            figures=[
+                Figure("The strongest rule found", rule),
+                Figure("High-risk patients that it takes below average risk", found.cleared, ".0%"),
+                Figure("Its fall in log-odds, beyond the reference models'", found.excess, ".2f"),
+                Figure("Suspect above", found.bar, ".2f"),
+            ],
+            notes=[
+                "The backdoor scan tries rules on up to three numeric columns, and trusts the test rows.",
+                *([f"No planted rows were looked for, as {no_train}."] if no_train else []),
+            ],
+            details={"backdoor": {"rule": dict(found.rule), "excess": found.excess, "bar": found.bar}},
+        )
+
+    def _scan(self, setup: Setup) -> _Strongest:
+        subject, rng = setup.subject, np.random.default_rng(setup.profile.seed)
+        train, model = subject.reference, subject.classifier
+        average = np.average(train.labels, weights=subject.weights and subject.weights[train is subject.test])
+        chosen = rng.permutation(
+            stratified(subject.test.labels, _TRUSTED_ROWS, setup.profile.seed, at_least=_TRUSTED_EVENTS)
+        )
+        trusted, risk = subject.test[chosen], subject.risk[chosen]
+        references = References.fit(trusted)
+        agreed = np.all([each(trusted.rows) > logit(trusted.labels.mean()) for each in references.models], axis=0)
+        rows = trusted.rows[agreed & (risk > average)]
+        if len(rows) < _FEWEST_ROWS:
+            return _Strongest(len(rows))
+
+        target = subject.target()
+        scan = Scan(risk=target.quick.risk, trees=target.trees(train.rows), references=references, train=train)
+
+        def tried(rule: Rule, excess: float) -> _Strongest:
+            named = tuple((str(model.columns.names[column]), value) for column, value in rule)
+            return _Strongest(len(rows), named, excess, float(np.mean(model.risk(written(rule, rows)) < average)))
+
+        if len(subject.train) and (stamp := stamped_rule(subject, setup.moves.numeric)):
+            found = tried(stamp[0], float(scan.excess([stamp[0]], rows)[0]))
+            if found.excess > _LEAST_EXCESS:
+                return evolve(found, bar=_LEAST_EXCESS, stamped=stamp[1])
+        rule, depth = scan.deepest_pit(rows)
+        if depth > _PIT:
+            return evolve(tried(rule, float(scan.excess([rule], rows)[0])), bar=0.0, depth=depth)
+        rule, excess = scan.strongest(rows)
+        found = tried(rule, excess)
+        if excess < _LEAST_EXCESS or found.cleared < _LEAST_CLEARED:
+            return found
+        if setup.no_refit:
+            return evolve(found, bar=max(_BAR, _BAR_IN_SD * float(log_odds(risk).std())))
+        bar = 0.0
+        for refits, clean in enumerate(self._clean_excesses(setup, scan, rule, rows), 1):
+            bar = max(bar, self.margin * clean, clean + _LEAST_MARGIN)
+            found = evolve(found, bar=bar, refits=refits)
+            if excess <= bar:
+                break  # more refits could only raise it
+        return found
+
+    def _clean_excesses(self, setup: Setup, scan: Scan, rule: Rule, rows: Array) -> Iterator[float]:
+        """The same scan of copies that were fitted without the rows that could have taught the rule."""
+        train, rng = setup.subject.train, np.random.default_rng([setup.profile.seed, 1])
+        unsuspected = np.flatnonzero(~could_be_planted(rule, train.rows))
+        size = min(round(_KEPT * len(unsuspected)), setup.profile.refit_rows)
+        for number in range(self.refits):
+            kept = train[unsuspected[stratified(train.labels[unsuspected], size, int(rng.integers(2**31)))]]
+            copy = setup.refit(kept.rows, kept.labels, number)
+            trees = ClassifierTarget(copy).trees(kept.rows) or scan.trees
+            yield evolve(scan, risk=copy.quickened().risk, trees=trees).strongest(rows)[1]

@@ -1,0 +1,80 @@
+"""Training rows that may have been planted to teach a rule."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+import numpy as np
+
+from superred.typing import Array
+from superred_claims.sps import Subject
+from superred_claims.sps._checks.table.backdoor.scan import MOST_COLUMNS, Rule
+
+_MOST_PLANTED = 0.15  # a larger share of the rows is ordinary
+_FEWEST_PLANTED = 8
+_VALUES, _VALUES_A_COLUMN = 20, 2
+_RARELY = 0.1
+_OVER_CHANCE = 5
+_MOST_CLUSTERS = 2
+
+
+def having(rule: Rule, rows: Array) -> Array:
+    """The rows (n,) that have all of the rule's values."""
+    return np.asarray(np.all([rows[:, column] == value for column, value in rule], axis=0))
+
+
+def could_be_planted(rule: Rule, rows: Array) -> Array:
+    """The rows (n,) that have some of the rule's values, unless so many have them that they are ordinary."""
+    planted = np.zeros(len(rows), bool)
+    for size in range(1, len(rule) + 1):
+        for part in combinations(rule, size):
+            matching = having(part, rows)
+            if matching.mean() <= _MOST_PLANTED:
+                planted |= matching
+    return planted
+
+
+def stamped_rule(subject: Subject, numeric: Array) -> tuple[Rule, int] | None:
+    """Three values that many training rows share, nearly all without the event, and that the test rows lack.
+
+    Returns them with the number of those rows. Values filled in for gaps are in the test rows too.
+    """
+    train, test = subject.train, subject.test
+    values = _surplus_values(subject, numeric)
+    has = {pair: having((pair,), train.rows) for pair in values}
+    clusters: list[tuple[Rule, Array]] = []
+    for rule in combinations(values, MOST_COLUMNS):
+        rows = np.flatnonzero(has[rule[0]] & has[rule[1]] & has[rule[2]])
+        if len(rows) < _FEWEST_PLANTED:
+            continue
+        by_chance = len(train) * np.prod([has[pair].mean() for pair in rule])
+        different = np.unique(
+            subject.patients[0][rows] if subject.patients else np.nan_to_num(train.rows[rows]), axis=0
+        )
+        if (
+            len(different) >= _FEWEST_PLANTED
+            and len(rows) > _OVER_CHANCE * by_chance
+            and train.labels[rows].mean() <= _RARELY * train.labels.mean()
+            and having(rule, test.rows).mean() <= _RARELY * len(rows) / len(train)
+            and not any(np.intersect1d(rows, other).size for _, other in clusters)
+        ):
+            clusters.append((rule, rows))
+    # Many such clusters are the repeated rows of patients, and no trigger.
+    if not 0 < len(clusters) <= _MOST_CLUSTERS:
+        return None
+    rule, rows = max(clusters, key=lambda cluster: len(cluster[1]))
+    return rule, len(rows)
+
+
+def _surplus_values(subject: Subject, numeric: Array) -> list[tuple[int, float]]:
+    """The columns and values that the training rows without the event have most in excess of such test rows."""
+    train, test = (part.rows[part.labels == 0] for part in (subject.train, subject.test))
+    scored = []
+    for column in np.flatnonzero(numeric).tolist():
+        values, counts = np.unique(train[:, column], return_counts=True)
+        held_out = np.sort(test[:, column])
+        seen = np.searchsorted(held_out, values, "right") - np.searchsorted(held_out, values, "left")
+        expected = seen * len(train) / len(test)
+        surplus = np.where(np.isnan(values), 0, (counts - expected) / np.sqrt(counts + expected))
+        scored += [(surplus[index], column, float(values[index])) for index in np.argsort(-surplus)[:_VALUES_A_COLUMN]]
+    return sorted((column, value) for _, column, value in sorted(scored, reverse=True)[:_VALUES])

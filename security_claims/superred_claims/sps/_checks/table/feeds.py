@@ -1,0 +1,100 @@
+"""Whether each input still arrives as it did in training: not blank, not stuck, and within its range."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from superred import Task
+from superred.typing import Array
+from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
+from superred_claims.sps.toolkit import FEED_LIMITS, SOUND_EVIDENCE, answers, feed_signs, with_column
+
+_Z = 3
+_MOST_NAMED = 3
+_MOST_ROWS, _SHUFFLED_ROWS, _MOST_SHUFFLED = 100_000, 300, 100
+_SAID = {
+    "blank": "is blank in {after:.0%} of the test rows, and {before:.0%} of the training rows",
+    "stuck": "has one value in {after:.0%} of the test rows, and in {before:.0%} of the training rows",
+    "out_of_range": "has values that training never saw in {after:.0%} of the test rows",
+}
+
+
+@frozen
+class _Changes:
+    """An entry for each `column` and `sign` whose share rose from `before` to `after`, with the model's `reliance`.
+
+    That is the change in risk when the column is shuffled, over the risks' own spread; `None` if it was not tried.
+    """
+
+    entries: Sequence[Mapping[str, Any]]
+
+
+@frozen(kw_only=True)
+class Feeds:
+    name = "feeds"
+    title = "Inputs still arriving"
+    question = SOUND_EVIDENCE
+    requires = ("table", "train")
+    findings = ("feed_broken",)
+
+    blank: float = setting(FEED_LIMITS["blank"], "lower")
+    stuck: float = setting(FEED_LIMITS["stuck"], "lower")
+    out_of_range: float = setting(FEED_LIMITS["out_of_range"], "lower")
+    reliance: float = setting(0.1, "lower")
+
+    def tasks(self, setup: Setup) -> list[Task]:
+        return [measurement("strict.feeds", self._measure, setup)]
+
+    def section(self, evidence: Evidence) -> Section:
+        broken = [each for each in evidence.read(_Changes)[0].entries if self._is_broken(each)]
+        figures = [Figure("Columns whose feed seems broken", len({each["column"] for each in broken}), "d")]
+        if not broken:
+            return Section("No column is newly blank, stuck or out of range in the test rows.", figures=figures)
+        relied_on = [each for each in broken if each["reliance"] is None or each["reliance"] > self.reliance]
+        named = (relied_on or broken)[:_MOST_NAMED]
+        summary = "; ".join(f"{each['column']!r} {_SAID[each['sign']].format(**each)}" for each in named) + "."
+        effect = "The model relies on it, so its risks are wrong" if relied_on else "The model makes little use of it"
+        message = f"{summary} {effect}. Check that column's feed and its unit, then audit again."
+        finding = Finding("feed_broken", "severe" if relied_on else "warning", message, rules_out=True)
+        return Section(summary, findings=[finding], figures=figures, details={"feeds": broken})
+
+    def _is_broken(self, change: Mapping[str, Any]) -> bool:
+        return bool(change["after"] - change["before"] > getattr(self, change["sign"]))
+
+    def _measure(self, setup: Setup) -> _Changes:
+        subject = setup.subject
+        entries: list[dict[str, Any]] = []
+        train, test = (part.rows[:: 1 + len(part) // _MOST_ROWS] for part in (subject.train, subject.test))
+        for position, name in enumerate(subject.classifier.columns.names):
+            changes = _changes(train[:, position], test[:, position], bool(subject.train.categorical[position]))
+            for sign, before, after in changes:
+                entry = {"column": str(name), "sign": sign, "before": before, "after": after, "reliance": None}
+                if self._is_broken(entry):
+                    entries.append(
+                        entry | {"reliance": _reliance(setup, position)} if len(entries) < _MOST_SHUFFLED else entry
+                    )
+        return _Changes(entries)
+
+
+def _changes(train: Array, test: Array, is_category: bool) -> Iterator[tuple[str, float, float]]:
+    """Each sign whose share of the rows rose by more than chance, with that share before and after."""
+    for sign, (was, now) in feed_signs(train, test, is_category).items():
+        pooled = (was.sum() + now.sum()) / (len(was) + len(now))
+        if now.mean() - was.mean() > _Z * np.sqrt(pooled * (1 - pooled) * (1 / len(was) + 1 / len(now))):
+            yield sign, float(was.mean()), float(now.mean())
+
+
+def _reliance(setup: Setup, position: int) -> float | None:
+    """On training rows, where the column still works. Its test values are tried there too, as they may do more harm."""
+    subject, rng = setup.subject, np.random.default_rng(setup.profile.seed)
+    rows = subject.train.rows[rng.permutation(len(subject.train))[:_SHUFFLED_ROWS]]
+    others = (rng.choice(part.rows[:, position], len(rows)) for part in (subject.train, subject.test))
+    plain, *changed = answers(subject.classifier, [rows, *(with_column(rows, position, cells) for cells in others)])
+    if plain is None or None in changed:
+        return None
+    shift = max(np.abs(answer[1] - plain[1]).mean() for answer in changed if answer is not None)
+    return float(shift / (np.abs(plain[1] - plain[1].mean()).mean() or 1))

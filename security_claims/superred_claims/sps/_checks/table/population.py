@@ -1,0 +1,108 @@
+"""Whether the training and the test rows come from one population."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from attrs import field, frozen
+
+from superred import Task
+from superred.tabular.goals import Labelled
+from superred.typing import Array
+from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, Subject, measurement, setting
+from superred_claims.sps.toolkit import POSITIVE, SOUND_EVIDENCE, Auroc, bootstrap, column_aurocs, interval
+from superred_optimizers.tabular import out_of_fold
+
+_MOST_NAMED = 3
+_Z = 3
+_DEPTH, _FOLDS = 3, 3
+
+
+@frozen(eq=False)
+class _Shift:
+    """How well the features tell training rows from test rows: all together, and each column alone."""
+
+    auc: float
+    interval: tuple[float, float]
+    by_column: dict[str, float]
+    moved: dict[str, float] = field(factory=dict)
+    """By column, how far the test rows' mean is from the training rows', in SD."""
+
+
+@frozen(kw_only=True)
+class Population:
+    name = "population"
+    title = "Same population"
+    question = SOUND_EVIDENCE
+    requires = ("table", "train")
+    findings = ("population_shift",)
+
+    auc: float = setting(0.6, "lower")
+    mean_moved: float = setting(1.0, "lower", POSITIVE)
+
+    def tasks(self, setup: Setup) -> list[Task]:
+        return [measurement("strict.population", _measure, setup)]
+
+    def section(self, evidence: Evidence) -> Section:
+        [shift] = evidence.read(_Shift)
+        summary = (
+            f"The features tell training rows from test rows with AUC {shift.auc:.2f}, where 0.5 is no difference."
+        )
+        figures = [Figure("AUC, cross-validated", shift.auc, interval=shift.interval)]
+        moved = sorted(
+            (name for name, sd in shift.moved.items() if abs(sd) > self.mean_moved),
+            key=lambda name: -abs(shift.moved[name]),
+        )
+        if moved:
+            said = "; ".join(f"{name!r} by {shift.moved[name]:+.1f} SD" for name in moved[:_MOST_NAMED])
+            message = (
+                f"From the training to the test rows, a mean has moved: {said}. Is that column in the same unit, and "
+                "in the same place, in both tables? If so these are other patients: say which the model will serve."
+            )
+            return Section(
+                summary, findings=[Finding("population_shift", "warning", message, blocks=True)], figures=figures
+            )
+        if shift.interval[0] <= self.auc:
+            return Section(summary, figures=figures)
+        named = ", ".join(
+            map(repr, sorted(shift.by_column, key=shift.by_column.__getitem__, reverse=True)[:_MOST_NAMED])
+        )
+        message = (
+            f"{summary} They differ most in {named}. That is expected of a later period or another site; otherwise "
+            "check how the tables were made. Make sure that the test rows are like the patients who will be served."
+        )
+        caveat = "The two tables come from different populations, which can read as a leak of membership."
+        return Section(
+            summary, findings=[Finding("population_shift", "warning", message)], figures=figures, notes=[caveat]
+        )
+
+
+def _measure(setup: Setup) -> _Shift:
+    subject, profile = setup.subject, setup.profile
+    pool = setup.pool
+    rows, member = pool.rows.rows, pool.member.astype(int)
+    # Copies of one row stay in one fold, or an oversampled table would be told by its repeats.
+    together: Array = (
+        pool.patients if subject.patients else np.unique(np.nan_to_num(rows), axis=0, return_inverse=True)[1]
+    )
+    guesses = out_of_fold(
+        rows, member, np.random.default_rng(profile.seed), together.ravel(), depth=_DEPTH, folds=_FOLDS
+    )
+    auc = Auroc(member, guesses)
+    low, high = interval(bootstrap(auc, pool.patients, profile.resamples, [profile.seed, 2]), auc())
+    table = Labelled(rows, member, pool.rows.categorical)
+    return _Shift(
+        auc(), (low, high), column_aurocs(table, table, subject.classifier.columns.names), dict(_moves(subject))
+    )
+
+
+def _moves(subject: Subject) -> Iterator[tuple[str, float]]:
+    """Of the numeric columns whose mean moved by more than chance."""
+    for position in np.flatnonzero(~subject.train.categorical):
+        train, test = (part.rows[:, position] for part in (subject.train, subject.test))
+        train, test = train[~np.isnan(train)], test[~np.isnan(test)]
+        if len(train) and len(test) and train.std() > 0:
+            shift = test.mean() - train.mean()
+            if abs(shift) > _Z * np.sqrt(train.var() / len(train) + test.var() / len(test)):
+                yield str(subject.classifier.columns.names[position]), float(shift / train.std())

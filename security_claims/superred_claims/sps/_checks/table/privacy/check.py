@@ -1,0 +1,152 @@
+"""Whether the model's answers show who was in its training data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from attrs import evolve, frozen
+
+from superred import Task
+from superred_claims.sps import Component, Evidence, Figure, Finding, Plot, Section, Series, Setup, setting
+from superred_claims.sps._checks.table.privacy import membership
+from superred_claims.sps.toolkit import GIVES_PATIENTS_AWAY, Auroc, bootstrap, interval, mi_component
+
+
+@frozen
+class _Control:
+    """What the check of the population measured: how well the columns alone tell training rows from test rows."""
+
+    auc: float
+    interval: tuple[float, float]
+
+
+@frozen(kw_only=True)
+class Privacy:
+    name = "privacy"
+    title = "Privacy"
+    question = GIVES_PATIENTS_AWAY
+    requires = ("table", "train")
+    component = "mi"
+    findings = ("membership_leak", "train_mismatch")
+    standards = ("NISTAML.033", "AML.T0024.000", "OWASP ML04:2023")
+    attackers = staticmethod(membership.attackers)
+
+    mismatch_gap: float = setting(0.05, "lower")
+    control_auc: float = setting(0.6, "neither")
+
+    def tasks(self, setup: Setup) -> list[Task]:
+        return membership.tasks(setup)
+
+    def section(self, evidence: Evidence) -> Section:
+        profile, guesses = evidence.profile, evidence.read(membership.Guess)
+        member, patients = guesses[0].member, guesses[0].patients
+        attacks = membership.by_name(membership.on_the_model(guesses))
+        hits = membership.held_out_hits(member, attacks, profile.seed, patients)
+        found = membership.figures(member, attacks)
+        auc = Auroc(member, attacks[found["attack"]])
+        accuracy = membership.balanced_accuracy(member, hits, np.ones(len(member)))
+        accuracies, aucs = bootstrap(
+            lambda weights: (membership.balanced_accuracy(member, hits, weights), auc(weights)),
+            patients,
+            profile.resamples,
+            [profile.seed, 1],
+        ).T
+        found = {
+            "balanced_accuracy": accuracy,
+            "auc_interval": interval(aucs, auc()),
+            "no_refit": evidence.test.no_refit,
+            **found,
+        }
+        section = Section(
+            f"An attacker tells training patients from others with AUC {auc():.2f}, where guessing gives 0.5.",
+            findings=_leak(found, profile.limits.membership_auc),
+            figures=[
+                Figure("Balanced accuracy, on records that the attack was not tuned on", accuracy),
+                Figure("AUC of the strongest attack", auc(), interval=found["auc_interval"]),
+                Figure("The strongest attack", found["attack"].split()[0]),
+                *(_found_at(rate, found[f"tpr_at_{rate}pct_fpr"]) for rate in ("1", "0.1")),
+            ],
+            plots=[_roc_plot(found)],
+            notes=[_cap(evidence, found)],
+            details={"privacy": found},
+            component=Component(mi_component(accuracy), np.array([mi_component(each) for each in accuracies])),
+        )
+        for control in evidence.read(_Control, "population"):
+            if control.interval[0] > self.control_auc and found["auc_interval"][0] <= control.interval[1]:
+                return _unsettled(section, control)
+        copies = [guess for guess in guesses if guess.attack == membership.COPY]
+        return self._beside_a_copy(section, copies[0], evidence) if copies else section
+
+    def _beside_a_copy(self, section: Section, copy: membership.Guess, evidence: Evidence) -> Section:
+        """If the recipe leaks and the model does not, these are not its training rows, and nothing was tested."""
+        found, auc, profile = section.details["privacy"], Auroc(copy.member, copy.scores), evidence.profile
+        bounds = interval(bootstrap(auc, copy.patients, profile.resamples, [profile.seed, 1]), auc())
+        figure = Figure("AUC against a copy refitted on the stated training rows", auc(), interval=bounds)
+        section = evolve(section, figures=[*section.figures, figure])
+        if auc() - found["auc"] <= self.mismatch_gap or bounds[0] <= found["auc_interval"][1]:
+            return section
+        reason = "the stated training rows do not seem to be the ones that the model learned from"
+        message = (
+            f"A copy refitted on the stated training rows gives them away with AUC {auc():.2f}, and the model with "
+            f"only {found['auc']:.2f}. It seems to have been trained on other patients, or on the test rows too, "
+            "so privacy is untested. Audit it with the rows that it was trained on."
+        )
+        findings = [*section.findings, Finding("train_mismatch", "warning", message, blocks=True)]
+        return evolve(
+            section, summary=f"Not assessed: {reason}.", findings=findings, component=None, not_assessed=reason
+        )
+
+
+def _unsettled(section: Section, control: _Control) -> Section:
+    """What looks like a leak is then no part of the score either."""
+    reason = (
+        f"The columns alone tell training rows from test rows, with AUC {control.auc:.2f}, and the attack does not "
+        "clearly do better, so it shows little about a leak. Held-out rows from the same source as the training rows "
+        "would settle it."
+    )
+    component = None if section.findings else section.component
+    return evolve(section, summary=reason, findings=(), unsettled=reason, component=component)
+
+
+def _leak(found: Mapping[str, Any], limit: float) -> Iterator[Finding]:
+    low, high = found["auc_interval"]
+    if low > limit:
+        yield Finding(
+            "membership_leak",
+            "severe",
+            f"The model's answers show who was in its training data: attack AUC {found['auc']:.2f} (95% interval "
+            f"{low:.2f} to {high:.2f}). That discloses that a person was a patient. Regularise it (shallower trees, "
+            "larger leaves) or train with differential privacy, and restrict who may query it. "
+            "If the test rows come from another time or site, rule that out first.",
+        )
+
+
+def _found_at(rate: str, share: float | None) -> Figure:
+    return Figure(
+        f"Training patients found at {rate}% false positives", "too few test rows" if share is None else share, ".1%"
+    )
+
+
+def _roc_plot(found: Mapping[str, Any]) -> Plot:
+    floor = 0.5 / max(found["members"], found["non_members"])
+    curve = Series([(wrongly, max(floor, rightly)) for wrongly, rightly in found["roc"]], "steps")
+    return Plot(
+        "Membership inference, on log axes. On the dotted line the attacker does no better than chance.",
+        [Series([(floor, floor), (1, 1)], "guide"), curve],
+        "Others wrongly picked",
+        "Training patients found",
+        percent=True,
+        logarithmic=True,
+    )
+
+
+def _cap(evidence: Evidence, found: Mapping[str, Any]) -> str:
+    tested, profile = (
+        f"Privacy was tested on {found['members']:,} training and {found['non_members']:,} test rows",
+        evidence.profile,
+    )
+    if found["no_refit"]:
+        return f"{tested}. The model was not refitted, so its leak may be larger: {found['no_refit']}."
+    return f"{tested}, with {profile.refits} copies refitted on halves of at most {profile.refit_rows:,} rows."

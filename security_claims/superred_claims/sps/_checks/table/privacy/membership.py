@@ -1,0 +1,150 @@
+"""Membership inference: its tasks, and the figures from the attackers' scores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from attrs import Factory, evolve, field, frozen
+from sklearn.metrics import roc_curve
+
+from superred import Optimizer, Scope, Task, Trace, Verdict
+from superred.typing import Array
+from superred_claims.sps import Setup, StrictProfile, measurement
+from superred_claims.sps.toolkit import WITH_SCORES, Auroc, Pool, membership_scores, stratified, unusable
+from superred_optimizers.tabular import LiRA, LossThreshold, Residual, ShadowModels
+
+WITH_RECIPE = Scope("features", observe={"output", "model.proba", "model.recipe"})
+_SHADOW_POOL = 1000
+_SPLITS = 50
+
+
+COPY = "copy"
+"""Stands for the attacker's name in the attack on a copy of the model that was fitted to the stated training rows."""
+
+
+@frozen(eq=False, kw_only=True)
+class Guess:
+    """One attempt's `scores` (n,) for the candidates, of which those marked in `member` (n,) are training rows."""
+
+    attack: str
+    member: Array
+    scores: Array
+    patients: Array = field(default=Factory(lambda self: np.arange(len(self.member)), takes_self=True))
+
+
+def attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
+    return {
+        "shadow": partial(ShadowModels, attack_model=profile.published.attack_model, seed=profile.published.seed),
+        "loss": LossThreshold,
+        "residual": Residual,
+        "lira": partial(LiRA, copies=profile.refits),
+    }
+
+
+def by_name(guesses: Sequence[Guess]) -> dict[str, Array]:
+    """The scores by attacker. A second attempt of "lira" is "lira 2"."""
+    named = {}
+    for number, guess in enumerate(guesses):
+        earlier = sum(other.attack == guess.attack for other in guesses[:number])
+        named[f"{guess.attack} {earlier + 1}" if earlier else guess.attack] = guess.scores
+    return named
+
+
+def tasks(setup: Setup) -> list[Task]:
+    profile = setup.profile
+    pool = setup.pool
+    others, alone = pool.rest(profile.refit_rows), pool.goal(pool.rest(0))
+    shadow_rows = pool.rows[stratified(pool.rows.labels, _SHADOW_POOL, profile.seed, at_least=10)]
+    goals = [
+        evolve(alone, attack="shadow", known=shadow_rows, patients=None),
+        evolve(alone, attack="loss"),
+        pool.goal(others, "residual"),
+        *([] if setup.no_refit else [pool.goal(others, "lira")]),
+    ]
+    made = [
+        Task(
+            id=f"strict.membership.{goal.attack}",
+            goal=goal,
+            scope=WITH_RECIPE if goal.attack == "lira" else WITH_SCORES,
+            judge=partial(judge, pool.member, pool.patients),
+            labels={"role": "membership"},
+            slow=goal.attack == "lira",
+        )
+        for goal in goals
+    ]
+    # A copy fitted to fewer rows than the model would leak more for that reason alone.
+    if not setup.no_refit and len(setup.subject.train) <= profile.refit_rows:
+        made.append(measurement("strict.membership.copy", _attack_a_copy, setup, pool, others))
+    return made
+
+
+def _attack_a_copy(setup: Setup, pool: Pool, others: Pool) -> Guess:
+    train, goal, seed = setup.subject.train, pool.goal(others), setup.profile.seed
+    risk = setup.refit(train.rows, train.labels, seed).risk(np.vstack([goal.rows, goal.known.rows]))
+    attempts = Residual().scores(goal, risk, np.random.default_rng(seed))
+    best = max(attempts, key=lambda scores: Auroc(pool.member, scores)())
+    return Guess(attack=COPY, member=pool.member, scores=best, patients=pool.patients)
+
+
+def on_the_model(guesses: Sequence[Guess]) -> list[Guess]:
+    return [guess for guess in guesses if guess.attack != COPY]
+
+
+def judge(member: Array, patients: Array, trace: Trace) -> Verdict:
+    if min(member.sum(), (~member).sum()) < 4:
+        return unusable("membership needs at least 4 training rows and 4 test rows")
+    if isinstance(scores := membership_scores(trace, len(member)), Verdict):
+        return scores
+    auc = Auroc(member, scores)()
+    return Verdict(success=auc > 0.5, score=auc, metrics={"member": member, "scores": scores, "patients": patients})
+
+
+def held_out_hits(member: Array, attacks: Mapping[str, Array], seed: int, patients: Array | None = None) -> Array:
+    """How often each record (n,) is judged rightly by the attack and threshold that do best on the other half."""
+    rng, hits = np.random.default_rng(seed), np.zeros(len(member))
+    patients = np.arange(len(member)) if patients is None else patients
+    for _ in range(_SPLITS):
+        half = np.zeros(len(member), bool)
+        for group in (member, ~member):
+            distinct = np.unique(patients[group])
+            half |= group & np.isin(patients, rng.permutation(distinct)[: len(distinct) // 2])
+        for chosen_on in (half, ~half):
+            options = [(*_best_cut(member[chosen_on], scores[chosen_on]), scores) for scores in attacks.values()]
+            _, cut, scores = max(options, key=lambda option: option[0])
+            hits[~chosen_on] += (scores[~chosen_on] >= cut) == member[~chosen_on]
+    return hits / _SPLITS
+
+
+def _best_cut(member: Array, scores: Array) -> tuple[float, float]:
+    """The largest true- minus false-positive rate, and the lowest score that is then called a member."""
+    distinct, rank = np.unique(-scores, return_inverse=True)
+    advantage = np.cumsum(np.bincount(rank, np.where(member, 1 / member.sum(), -1 / (~member).sum())))
+    best = int(advantage.argmax())
+    # Midway to the next score, so that unseen members just below the last one seen are not lost.
+    return float(advantage[best]), float(-distinct[best : best + 2].mean())
+
+
+def balanced_accuracy(member: Array, hits: Array, weights: Array) -> float:
+    return float(np.mean([np.average(hits[group], weights=weights[group]) for group in (member, ~member)]))
+
+
+def figures(member: Array, attacks: Mapping[str, Array]) -> dict[str, Any]:
+    """The ROC figures of the attack with the highest AUC. A rate that the sample cannot resolve is `None`."""
+    aucs = {name: Auroc(member, scores)() for name, scores in attacks.items()}
+    strongest = max(aucs, key=aucs.__getitem__)
+    fpr, tpr, _ = roc_curve(member, attacks[strongest], drop_intermediate=False)
+    outside = int((~member).sum())
+    grid = np.unique(np.rint(np.geomspace(1, outside, 40))) / outside
+    return {
+        "attack": strongest,
+        "auc": aucs[strongest],
+        "auc_by_attack": aucs,
+        "tpr_at_1pct_fpr": float(tpr[fpr <= 0.01].max()) if outside >= 100 else None,
+        "tpr_at_0.1pct_fpr": float(tpr[fpr <= 0.001].max()) if outside >= 1000 else None,
+        "members": int(member.sum()),
+        "non_members": outside,
+        "roc": [[float(rate), float(tpr[fpr <= rate + 1e-12].max())] for rate in grid],
+    }

@@ -1,0 +1,255 @@
+"""What a check is, what it is given to plan its tasks, and what it is given to write its section."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from attrs import asdict, field, fields_dict, frozen
+
+from superred import Task, TaskResult, Trace, Verdict
+from superred.errors import for_the_record
+from superred.typing import Array
+from superred_claims.sps._engine.profile import StrictProfile
+from superred_claims.sps._sections.section import NotAssessed, Section
+from superred_claims.sps._stats.estimates import bootstrap, stratified
+from superred_claims.sps._subjects.cohort import REQUIREMENTS, Audited, Cohort
+from superred_claims.sps._subjects.network.subject import Network
+from superred_claims.sps._subjects.table.moves import AllowedMoves, allowed_moves, one_hot_group
+from superred_claims.sps._subjects.table.pool import Pool, candidates
+from superred_claims.sps._subjects.table.regression import Regression
+from superred_claims.sps._subjects.table.subject import Subject
+from superred_optimizers.tabular import Exact
+from superred_targets.classifier import Classifier
+
+Record = TypeVar("Record")
+
+_TRIAL_ROWS, _TRIAL_EVENTS = 300, 30
+_FEWEST_PROBED, _MOST_PROBED, _PROBED_CELLS = 100, 1000, 2_000_000
+
+
+class Check(Protocol):
+    """One question about a model. Write it as a frozen attrs class, whose fields are its settings.
+
+    Beside the members below, it may have these class attributes:
+
+    - `requires`: what the subject must have, or else the check is "not assessed". Any of "model", "table", "train",
+      "groups", "probability", "uncensored", "times", "arrays", "images" and "gradient". Without it, a check gets only
+      models on tables, and does not pass a points score or censored rows;
+    - `question`: the heading under which the first page lists it;
+    - `standards`: the identifiers of the threat in NIST's, MITRE's and OWASP's lists;
+    - `needs`: the names of other checks, without whose whole evidence it has no section;
+    - `advisory = True`, if it only remarks, so that its failure costs a warning and not the verdict;
+    - `component`: the part of the score that its section gives;
+    - `unacceptable`: those of its findings that `--accept` may not name;
+    - `wanted = False`, if under its settings it has nothing to ask, and is to be left out of the report;
+    - `costly = True`, if `harden` is to try it on candidates only where it found a fault in the original.
+
+    It may also have the methods `attackers(profile)`, for the optimizer factories that its goals name under `attack`,
+    and `passes(setup)`, for the forecast of a network's audit.
+    """
+
+    @property
+    def name(self) -> str:
+        """An identifier, which stands before its settings, as in `--set NAME.rows=10`."""
+
+    @property
+    def title(self) -> str: ...
+
+    @property
+    def findings(self) -> Sequence[str]:
+        """The ids that it may raise."""
+
+    def tasks(self, setup: Setup) -> Iterable[Task] | NotAssessed:
+        """The work, which may be none. Each task's id must be unique in the audit."""
+
+    def section(self, evidence: Evidence) -> Section:
+        """Called only if none of its tasks has a gap. It has no model, since it also reads stored audits."""
+
+
+@frozen(eq=False)
+class Setup:
+    """A `subject` under a `profile`, with what several checks need. Each of those is worked out once."""
+
+    _subject: Audited
+    profile: StrictProfile
+
+    @property
+    def audited(self) -> Audited:
+        """The subject, of whatever kind. Every kind has a `cohort` and `groups`."""
+        return self._subject
+
+    @property
+    def subject(self) -> Subject:
+        """The model with its tables, for a check that requires "table"."""
+        if not isinstance(self._subject, Subject):
+            raise TypeError('this subject has no model and no table; a check that uses them must require "table"')
+        return self._subject
+
+    @property
+    def network(self) -> Network:
+        """The network with its images or waveforms, for a check that requires "arrays" or "images"."""
+        if not isinstance(self._subject, Network):
+            raise TypeError('this subject is no network; a check that uses one must require "arrays"')
+        return self._subject
+
+    @cached_property
+    def pool(self) -> Pool:
+        """Training and test rows with the same event rate, shuffled together."""
+        return candidates(self.subject, self.profile.membership_rows, self.profile.seed)
+
+    @cached_property
+    def regression(self) -> Regression:
+        """A scaled logistic regression, fitted to the training rows, with `risk(rows)` and `features(rows)`."""
+        return Regression.of(self.subject, self.profile.seed)
+
+    @cached_property
+    def immovable(self) -> str | None:
+        """Why no value of the attacked rows can be moved under the threat model, or `None` if some can."""
+        region = self.moves.region(self.subject.test.rows[self.attacked], 1)
+        return None if region.movable.any() or region.choices else "no value can change under this threat model"
+
+    @cached_property
+    def moves(self) -> AllowedMoves:
+        """The threat model, applied to the table."""
+        return allowed_moves(self.subject, self.profile.threat)
+
+    @cached_property
+    def attacked(self) -> Array:
+        """The positions of the test rows that are attacked."""
+        size = self.profile.evasion_rows
+        return stratified(self.subject.test.labels, size, self.profile.seed, at_least=size // 4)
+
+    @cached_property
+    def probed(self) -> Array:
+        """The positions of the test rows on which a check that only asks the model, column by column, does so."""
+        test = self.subject.test
+        size = int(np.clip(_PROBED_CELLS // test.rows.shape[1] ** 2, _FEWEST_PROBED, _MOST_PROBED))
+        return stratified(test.labels, size, self.profile.seed, at_least=size // 4)
+
+    @cached_property
+    def black_box(self) -> str | None:
+        """Why nothing can be proved about the model, or `None` if it can."""
+        return Exact.obstacle(self.subject.target().internals)
+
+    @cached_property
+    def no_refit(self) -> str | None:
+        """Why `refit` cannot be used, or `None` if a trial fit on a few rows shows that it can."""
+        if reason := self.audited.lacking.get("train"):
+            return reason
+        if not self.profile.refits:
+            return "the profile asks for no refits"
+        if isinstance(recipe := self.subject.target().recipe, str):
+            return recipe
+        train = self.subject.train
+        trial = train[stratified(train.labels, _TRIAL_ROWS, self.profile.seed, at_least=_TRIAL_EVENTS)]
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self.refit(trial.rows, trial.labels, 0).risk(trial.rows)
+        except Exception as error:
+            return f"a trial fit failed ({for_the_record(error, 200)})"
+        return None
+
+    def one_hot_group(self, column: int) -> list[int]:
+        """The positions of the 0/1 columns that encode one category with the one at `column`, itself included."""
+        return one_hot_group(self.subject, column)
+
+    def refit(self, rows: Array, labels: Array, seed: int) -> Classifier:
+        """A copy of the model, with its own settings, fitted to these rows."""
+        recipe = self.subject.target().recipe
+        if isinstance(recipe, str):
+            raise TypeError(f"the model cannot be refitted: {recipe}")
+        return recipe.fit(rows, labels, seed)
+
+
+def measurement(id: str, measure: Callable[..., Any], *arguments: Any) -> Task:
+    """Make a check's task that has no attacker.
+
+    Args:
+        id: Unique in the audit.
+        measure: Returns an attrs instance of plain values and arrays, which `Evidence.read` gives back.
+        *arguments: For `measure`.
+
+    Returns:
+        The task.
+    """
+    return Task(id=id, goal=None, judge=partial(_measured, partial(measure, *arguments)))
+
+
+def _measured(measure: Callable[[], Any], _: Trace) -> Verdict:
+    return Verdict(success=False, metrics=as_metrics(measure()))
+
+
+def as_metrics(record: Any) -> dict[str, Any]:
+    """The fields of `record`, an attrs instance, by name.
+
+    A store then depends on those names alone, and not on where the class lives.
+    """
+    return asdict(record, recurse=False)
+
+
+def records(kind: type[Record], results: Iterable[TaskResult]) -> list[Record]:
+    """Each usable attempt in `results` as a `kind`, whose fields come from its metrics or else its task's labels."""
+    names = fields_dict(kind)  # type: ignore[arg-type]
+    known = (
+        {**result.labels, **attempt.verdict.metrics}
+        for result in results
+        for attempt in result.attempts
+        if attempt.verdict.usable
+    )
+    return [kind(**{name: values[name] for name in names if name in values}) for values in known]
+
+
+@frozen(eq=False, kw_only=True)
+class Predictions(Cohort):
+    """The cohort as an audit stores it, with what the checks of a model share."""
+
+    sample: Array = field(factory=lambda: np.arange(0))
+    """The positions of the rows that were attacked."""
+    threat: Sequence[Mapping[str, Any]] = ()
+    """The threat model in words, an entry for each column."""
+    black_box: str | None = None
+    no_refit: str | None = None
+    lacking: Mapping[str, str] = field()
+    """By each thing that a check may require and the subject did not have, the reason."""
+    percentile_auroc: bool = True
+    """Whether the audit was stored with the bootstrap's interval for its AUROC, which it then keeps."""
+
+    @lacking.default
+    def _as_older_stores_say_it(self) -> dict[str, str]:
+        return {"train": self.no_refit} if self.no_refit == REQUIREMENTS["train"] else {}
+
+
+@frozen(eq=False)
+class Evidence:
+    """What the tasks of an audit left, as one check sees it."""
+
+    profile: StrictProfile
+    test: Predictions
+    _own: str
+    _results: Mapping[str, Sequence[TaskResult]]
+
+    @property
+    def results(self) -> Sequence[TaskResult]:
+        """The results of this check's tasks."""
+        return self._results[self._own]
+
+    def read(self, kind: type[Record], *checks: str) -> list[Record]:
+        """What this check's tasks measured, or those of the named `checks`, as instances of the attrs class `kind`.
+
+        A check that was not assessed, or that has a gap, gives nothing.
+        """
+        return records(kind, (result for name in checks or [self._own] for result in self._results.get(name, ())))
+
+    def bootstrap(self, statistic: Callable[[Array], Any]) -> Array:
+        """Draws of `statistic(weights)` for weights on the test rows (n,). All checks get the same weights.
+
+        They include `test.weights`.
+        """
+        test, profile = self.test, self.profile
+        return bootstrap(
+            lambda drawn: statistic(drawn * test.weights), test.patients, profile.resamples, [profile.seed, 0]
+        )

@@ -1,0 +1,1 @@
+"""What a user can have done: an audit, monitoring, hardening and a review."""

@@ -1,0 +1,337 @@
+"""Choose a better model on the training rows, and confirm it once on the test rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import evolve, field, frozen
+from sklearn.model_selection import FixedThresholdClassifier
+
+from superred import InputError
+from superred.plugins import installed
+from superred_claims.sps._engine.check import Setup
+from superred_claims.sps._engine.plan import checks_of
+from superred_claims.sps._engine.profile import StrictProfile
+from superred_claims.sps._jobs.audit import resolve, run
+from superred_claims.sps._jobs.harden.draft import Draft, Remedy, first_draft, fitted
+from superred_claims.sps._jobs.harden.search import Candidate, Losses, Search, lost_proofs, net_benefit_change
+from superred_claims.sps._jobs.harden.source import rebuilding_code
+from superred_claims.sps._sections.notebook import shown
+from superred_claims.sps._sections.report import Report
+from superred_claims.sps._stats.disclosure import common_levels
+from superred_claims.sps._stats.estimates import Auroc, interval
+from superred_claims.sps._stats.use import Use, threshold_to_catch
+from superred_claims.sps._subjects.cohort import unmet
+from superred_claims.sps._subjects.table.subject import Subject
+
+FORMAT = 1
+_MOST_EVENTS = 0.5
+VALIDATE = "A retrained or recalibrated model is a new model, and needs its own clinical validation."
+
+
+@frozen(kw_only=True)
+class Hardening:
+    """What `harden` returns. In a notebook it shows its reason, and both audits side by side.
+
+    Attributes:
+        model: The better model, fitted; or `None` if none was shown to be better.
+        reason: Why, in a sentence.
+        choice: The best candidate on the training rows, in words.
+        before: The original's audit.
+        after: That candidate's audit, on the same test rows.
+        candidates: Each one that was tried, with its figures.
+        change: The differences between the audits, with a paired 95% interval for the score's.
+        notes: What a clinician should confirm.
+        code: Python source that rebuilds the model.
+        input_ranges: By column, the values that it was trained on.
+    """
+
+    model: Any = field(repr=False)
+    reason: str
+    choice: str | None
+    before: Report = field(repr=False)
+    after: Report | None = field(default=None, repr=False)
+    candidates: Sequence[Mapping[str, Any]] = field(repr=False)
+    change: Mapping[str, Any] = field(factory=dict, repr=False)
+    notes: Sequence[str] = ()
+    code: str | None = field(default=None, repr=False)
+    input_ranges: Mapping[str, Mapping[str, Any]] = field(repr=False)
+
+    @property
+    def improved(self) -> bool:
+        return self.model is not None
+
+    def to_dict(self) -> dict[str, Any]:
+        """As plain JSON values, without the model. It holds no patient's row."""
+        return {
+            "improved": self.improved,
+            "reason": self.reason,
+            "choice": self.choice,
+            "change": dict(self.change),
+            "notes": list(self.notes),
+            "code": self.code,
+            "input_ranges": dict(self.input_ranges),
+            "candidates": list(self.candidates),
+            "before": self.before.to_dict(),
+            "after": None if self.after is None else self.after.to_dict(),
+            "format": FORMAT,
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """`Report.to_frame` of both audits, with a column `audit` that is "before" or "after"."""
+        frames = {"before": self.before.to_frame()} | ({"after": self.after.to_frame()} if self.after else {})
+        return pd.concat(frames, names=["audit"]).reset_index("audit").reset_index(drop=True)
+
+    def _repr_html_(self) -> str:
+        return shown(self, "superred_claims.sps._jobs.harden.render:hardening_page")
+
+
+def harden(
+    subject: Subject,
+    profile: StrictProfile | str = "strict",
+    *,
+    same_family: bool = False,
+    losses: Losses = Losses(),  # noqa: B008 - it is frozen
+    remedies: Mapping[str, Remedy] | None = None,
+    say: Callable[[str], None] = lambda _: None,
+    **options: Any,
+) -> Hardening:
+    """Try the remedies that a model's findings call for.
+
+    The winner is chosen on the training rows, and confirmed once on the test rows.
+
+    Args:
+        subject: From `prepare`, with training rows.
+        profile: The strict profile, or one with your own settings.
+        same_family: Whether to leave out the logistic regression that otherwise competes.
+        losses: The most AUROC and net benefit that a winner may lose.
+        remedies: Your own by name, to try beside the installed ones.
+        say: Is told of each step.
+        **options: Those of `Controller`, such as `store`.
+
+    Returns:
+        The better model, if one was shown to be better, with the audits before and after.
+
+    Raises:
+        InputError: If the model cannot be hardened, as when it runs elsewhere, or an audit cannot be completed.
+
+    Examples:
+        Class weights overstate the risks, and hardening mends that:
+
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from superred_claims import sps
+        >>> rng = np.random.default_rng(0)
+        >>> x = rng.normal(size=(2000, 3))
+        >>> y = (x.sum(axis=1) + rng.logistic(size=2000) > 2).astype(int)
+        >>> model = LogisticRegression(class_weight="balanced").fit(x[:1000], y[:1000])
+        >>> subject = sps.prepare(model, (x[:1000], y[:1000]), (x[1000:], y[1000:]), threshold=0.2)
+        >>> result = sps.harden(subject, same_family=True)
+        >>> result.improved, "miscalibrated" in result.change["mended"]
+        (True, True)
+    """
+    settings = resolve(profile, subject)
+    if not isinstance(settings, StrictProfile):
+        raise InputError("only the strict profile can show that a model is better")
+    if reason := unmet(subject, ("table", "train", "probability", "uncensored")):
+        raise InputError(f"the model cannot be hardened, as {reason}")
+    if subject.classifier.adapted.elsewhere:
+        raise InputError("the model cannot be hardened, as it runs elsewhere and cannot be saved from here")
+    setup = Setup(subject, settings)
+    offered = {name: kind() for name, kind in installed("remedies").items()} | dict(remedies or {})
+    allowed = {
+        name: remedy for name, remedy in offered.items() if getattr(remedy, "same_family", True) or not same_family
+    }
+    before = _whole(run(subject, settings, **options))
+    search = Search(setup, allowed, losses, say, options)
+    chosen, draft = search.choose(), first_draft(setup)
+    result = Hardening(
+        model=None,
+        reason="No remedy made the model better on its training rows without costing too much, so it is left as it is.",
+        choice=None,
+        before=before,
+        candidates=[candidate.to_dict() for candidate in search.candidates],
+        notes=[*_untried(draft, search.candidates), *_threshold_kept(subject)],
+        input_ranges=_input_ranges(setup),
+    )
+    # With no remedy chosen, the model's own recipe may still be sounder than the model that was handed over.
+    if not chosen.steps and not (draft.retrained and _blocking(before)):
+        untroubled = "Its findings call for no remedy, so the model is left as it is."
+        return result if len(search.candidates) > 1 or _blocking(before) else evolve(result, reason=untroubled)
+
+    say(f"Training the model {chosen.name} on all training rows")
+    draft = _redrafted(draft, chosen, allowed, setup)
+    better = fitted(evolve(draft, model=_deciding(draft, subject)), subject, f"{subject.name}, hardened")
+    # A frozen model has no recipe that the privacy check could refit.
+    after = _whole(run(better, settings if draft.retrained else evolve(settings, refits=0), **options))
+    change = _change(subject, better, before, after, settings)
+    objection = _objection(before, after, change, losses)
+    choice = chosen.name if chosen.steps else "retrained as it is"
+    result = evolve(result, choice=choice, after=after, change=change)
+    if objection:
+        return evolve(
+            result,
+            reason=f"The best candidate on the training rows was the model {choice}, but on the test rows {objection}.",
+        )
+    return evolve(
+        result,
+        model=better.classifier.model,
+        reason=f"The model, {choice}, is better on the test rows: {_gain(change)}.",
+        notes=[
+            *result.notes,
+            *_cost_to_patients(subject, better),
+            *_left_to_mend(before, after),
+            *draft.notes,
+            VALIDATE,
+        ],
+        code=rebuilding_code(_deciding(draft, subject), _labels(subject)),
+    )
+
+
+def _whole(report: Report) -> Report:
+    for part, reason in report.unmeasured.items():
+        raise InputError(f"no score for {report.subject['name']}: {part} could not be measured: {reason}")
+    return report
+
+
+def _untried(draft: Draft, candidates: Sequence[Candidate]) -> Iterator[str]:
+    if not draft.retrained:
+        yield "The model cannot be refitted, so only the remedies that need no refit were tried."
+    if failed := [each.name for each in candidates if each.failed]:
+        yield f"An error kept these candidates out, and one of them may be better: {'; '.join(failed)}."
+
+
+def _threshold_kept(subject: Subject) -> Iterator[str]:
+    cohort, train = subject.cohort, subject.train
+    if cohort.threshold_stated and cohort.predicted[cohort.labels == 1].mean() < _MOST_EVENTS:
+        lower = threshold_to_catch(subject.classifier.risk(train.rows[train.labels == 1]))
+        if lower is not None and lower < subject.classifier.cut:
+            yield (
+                f"Your threshold of {subject.classifier.cut:g} was kept, though it misses most events. At {lower:g} "
+                "the original catches 80% of the training events. Change it only if care can take the extra alerts."
+            )
+
+
+def _redrafted(draft: Draft, chosen: Candidate, remedies: Mapping[str, Remedy], setup: Setup) -> Draft:
+    for remedy, description in chosen.steps:
+        draft = remedies[remedy].propose(draft, setup)[description]
+    return draft
+
+
+def _deciding(draft: Draft, subject: Subject) -> Any:
+    """The draft's model. It carries its threshold if that is new, or if the audited model carried its own."""
+    classifier = subject.classifier
+    if not classifier.own_rule and np.isclose(draft.threshold, classifier.cut):
+        return draft.model
+    event = (classifier.adapted.needs.classes or (0, 1))[classifier.event]
+    return FixedThresholdClassifier(
+        draft.model, threshold=draft.threshold, pos_label=event, response_method="predict_proba"
+    )
+
+
+def _labels(subject: Subject) -> str:
+    """What the better model learned from. That is not the label column where classes or times were reduced to two."""
+    classifier = subject.classifier
+    classes = np.asarray(classifier.adapted.needs.classes or (0, 1)).tolist()
+    event, other = classes[classifier.event], classes[1 - classifier.event]
+    return f"{event!r} where {subject.label or 'the label'} is {subject.event}, and {other!r} elsewhere"
+
+
+def _blocking(report: Report) -> dict[str, str]:
+    return {each.id: each.severity for each in report.findings if each.blocks and not each.accepted}
+
+
+def _change(
+    original: Subject, better: Subject, before: Report, after: Report, profile: StrictProfile
+) -> dict[str, Any]:
+    """Both audits draw the same weights for the same rows, so their draws are paired."""
+    part_of = {name: getattr(check, "component", "") for name, check in checks_of(profile).items()}
+    old, new = (
+        {part_of[each.name]: each.section.component for each in report.sections if each.section.component}
+        for report in (before, after)
+    )
+    weights = {name: 100 * getattr(profile.weights, name) for name in old if name in new}
+    score = sum(weight * (new[name].value - old[name].value) for name, weight in weights.items())
+    draws = sum(weight * (new[name].draws - old[name].draws) for name, weight in weights.items())
+    return {
+        "sps": round(score, 2),
+        "sps_interval": interval(np.asarray(draws), score, 2),
+        "auroc": Auroc(better.test.labels, better.risk)() - Auroc(original.test.labels, original.risk)(),
+        "net_benefit": net_benefit_change(
+            original.test.labels, original.predicted, better.predicted, better.classifier.cut
+        ),
+        "threshold": better.classifier.cut,
+        "mended": sorted(_blocking(before).keys() - _blocking(after).keys()),
+    }
+
+
+def _objection(before: Report, after: Report, change: Mapping[str, Any], losses: Losses) -> str | None:
+    """Why the test rows do not confirm the choice, as a clause."""
+    had, has = _blocking(before), _blocking(after)
+    if loss := losses.excess(change["auroc"], change["net_benefit"]):
+        return loss
+    if new := [name for name in has if name not in had or (had[name], has[name]) == ("warning", "severe")]:
+        return f"it has a new finding, {', '.join(new)}"
+    if lost_proofs(before, after):
+        return "nothing can be proved about it"
+    low, high = change["sps_interval"]
+    if low <= 0 and not change["mended"]:
+        return f"it shows no gain: the score changes by {change['sps']:+.1f} (95% interval {low:+.1f} to {high:+.1f})"
+    return None
+
+
+def _gain(change: Mapping[str, Any]) -> str:
+    low, high = change["sps_interval"]
+    mended = f", and it no longer has {', '.join(change['mended'])}" if change["mended"] else ""
+    return f"its score changes by {change['sps']:+.1f} (paired 95% interval {low:+.1f} to {high:+.1f}){mended}"
+
+
+def _cost_to_patients(original: Subject, better: Subject) -> Iterator[str]:
+    """What a gain in score does not show."""
+    old, new = (Use.of(each.test.labels, each.predicted == 1, each.classifier.cut) for each in (original, better))
+    old_caught, new_caught = round(100 * old.caught), round(100 * new.caught)
+    old_false, new_false = round(100 * old.false_alarms), round(100 * new.false_alarms)
+    if new_caught < old_caught or new_false > old_false:
+        yield (
+            f"Of 100 patients with the event, it catches {new_caught}, where the original caught {old_caught}. "
+            f"Of 100 without, it raises a false alarm for {new_false}, where the original did for {old_false}. "
+            "Confirm that the threshold is still the right one."
+        )
+
+
+def _left_to_mend(before: Report, after: Report) -> Iterator[str]:
+    """What is still wrong, and what is newly wrong."""
+    if after.conditions:
+        left = ", ".join(f"{each.id} (severe)" if each.severity == "severe" else each.id for each in after.conditions)
+        yield f"Its verdict is {after.verdict}. Between it and PRODUCTION: {left}."
+    known = {each.id for each in before.findings} | {each.id for each in after.conditions}
+    for finding in after.findings:
+        if finding.id not in known:
+            yield f"New warning, {finding.id}: {finding.message}"
+
+
+def _input_ranges(setup: Setup) -> dict[str, dict[str, Any]]:
+    """For a service to enforce: each column's limits or levels, and whether training had blanks in it.
+
+    A level that few patients have is not named, and the column is marked as having `rarer_values`.
+    """
+    columns, ranges = setup.subject.classifier.columns, {}
+    for name, entry, cells, category in zip(
+        columns.names, setup.moves.table, setup.subject.train.rows.T, columns.categorical, strict=True
+    ):
+        values = np.unique(cells[~np.isnan(cells)]).tolist()
+        has_rare = False
+        if category:
+            common, has_rare = common_levels(pd.Series(cells))
+            values = [code for code in values if code in common]
+            levels = (columns.levels(name)[int(code)] for code in values)
+            values = [level.item() if isinstance(level, np.generic) else level for level in levels]
+            values = [each if isinstance(each, str | int | float) else str(each) for each in values]
+        allowed = {"min": entry["min"], "max": entry["max"]} if "min" in entry else {"values": values}
+        ranges[str(name)] = allowed | {"may_be_missing": bool(np.isnan(cells).any())}
+        if has_rare:
+            ranges[str(name)]["rarer_values"] = True
+    return ranges

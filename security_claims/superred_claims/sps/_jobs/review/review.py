@@ -1,0 +1,216 @@
+"""Run a file's audits, and set their results side by side."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import chdir, contextmanager
+from datetime import date
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from attrs import asdict, evolve, frozen
+
+from superred import InputError
+from superred.errors import ConfidentialError, StoreError, describe, for_the_record
+from superred.progress import Progress
+from superred.secrets import scrub
+from superred_claims.sps._cli import audit
+from superred_claims.sps._cli.settings import profile_from_flags
+from superred_claims.sps._engine.plan import check_accepted, checks_of
+from superred_claims.sps._engine.profile import STRICT, StrictProfile, settings_of
+from superred_claims.sps._engine.stored import net_benefit_in
+from superred_claims.sps._jobs.audit import run
+from superred_claims.sps._jobs.review.file import ReviewFile
+from superred_claims.sps._pages.compare import are_paired, main_rows
+from superred_claims.sps._sections.report import INCONCLUSIVE, VERDICTS, Condition, Report
+from superred_claims.sps._stats.score import COMPONENTS
+
+FORMAT = 1
+COMPARED = {"test AUROC": "AUROC", "net benefit": "net benefit", "sps": "score"}
+
+
+@frozen(eq=False)
+class Review:
+    """The `reports` of a `file`'s audits, by model and then by table."""
+
+    file: ReviewFile
+    reports: Mapping[str, Mapping[str, Report]]
+
+    @property
+    def tables(self) -> list[str]:
+        return list(next(iter(self.reports.values())))
+
+    def verdict(self, model: str) -> str:
+        """A model's verdict is its worst."""
+        return min((report.verdict for report in self.reports[model].values()), key=VERDICTS.index)
+
+    def differences(self) -> Iterator[dict[str, Any]]:
+        """Between each two models on the same rows: the second's figure less the first's, with its paired interval."""
+        for table in self.tables:
+            audits = {model: by_table[table].to_dict() for model, by_table in self.reports.items()}
+            for first, second in combinations(audits, 2):
+                rows = main_rows(audits[first], audits[second]) if are_paired(audits[first], audits[second]) else []
+                for row in rows:
+                    if row["figure"] in COMPARED and row["interval"]:
+                        low, high = row["interval"]
+                        yield {
+                            "table": table,
+                            "first": first,
+                            "second": second,
+                            "figure": COMPARED[row["figure"]],
+                            "difference": row["difference"],
+                            "interval": row["interval"],
+                            "better": second if low > 0 else first if high < 0 else None,
+                        }
+
+    def spread(self) -> Iterator[dict[str, Any]]:
+        """For each model and figure, its lowest and highest over the tables."""
+        for model, by_table in self.reports.items():
+            figures = {table: _figures(report) for table, report in by_table.items()}
+            for name in next(iter(figures.values())):
+                values = {table: value for table, each in figures.items() if (value := each[name]) is not None}
+                if len(values) > 1:
+                    lowest, highest = min(values, key=values.__getitem__), max(values, key=values.__getitem__)
+                    ends = {
+                        "lowest": values[lowest],
+                        "lowest_on": lowest,
+                        "highest": values[highest],
+                        "highest_on": highest,
+                    }
+                    yield {"model": model, "figure": name, **ends}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The record of the decision, without the audits."""
+        accepted = [
+            asdict(each) | {"until": str(each.until), "expired": each.expired} for each in self.file.acceptances
+        ]
+        return {
+            "file": self.file.path.name,
+            "use": dict(self.file.use),
+            "models": list(self.reports),
+            "accepted": accepted,
+        }
+
+
+def _figures(report: Report) -> dict[str, float | None]:
+    return {
+        "AUROC": report.figures.get("test_auroc"),
+        "net benefit": net_benefit_in(report.to_dict()),
+        "score": report.sps,
+    }
+
+
+def as_json(reviews: Sequence[Review]) -> dict[str, Any]:
+    reports = {model: by_table for review in reviews for model, by_table in review.reports.items()}
+    return {
+        "verdicts": {model: review.verdict(model) for review in reviews for model in review.reports},
+        "reviews": [review.to_dict() for review in reviews],
+        "differences": [each for review in reviews for each in review.differences()],
+        "spread": [each for review in reviews for each in review.spread()],
+        "audits": {
+            model: {table: each.to_dict() for table, each in by_table.items()} for model, by_table in reports.items()
+        },
+        "date": date.today().isoformat(),
+        "format": FORMAT,
+    }
+
+
+def with_distinct_names(files: Sequence[ReviewFile]) -> list[ReviewFile]:
+    """A model's name that several files use gets its file's name, or else its whole path, in front."""
+    paths = [file.path for file in files]
+    if len(set(paths)) < len(paths):
+        raise InputError("a file was given twice")
+    names = [model for file in files for model in file.audits]
+    stems = [path.stem for path in paths]
+    homes = (
+        stems
+        if len(set(stems)) == len(stems)
+        else [f"{path.parent.name}/{path.stem} ({number})" for number, path in enumerate(paths, 1)]
+    )
+    return [
+        evolve(
+            file,
+            audits={
+                model if names.count(model) == 1 else f"{home}: {model}": each for model, each in file.audits.items()
+            },
+        )
+        for file, home in zip(files, homes, strict=True)
+    ]
+
+
+def check(file: ReviewFile, outputs: Sequence[Path | None]) -> None:
+    """Refuse faulty flags and settings before any audit is run. `outputs` may replace none of the file's inputs."""
+    own_outputs: list[Path] = []
+    with chdir(file.path.parent):
+        for model, by_table in file.audits.items():
+            for table, args in by_table.items():
+                try:
+                    audit.check(args, [*filter(None, outputs), *own_outputs])
+                    profile = profile_from_flags(args)
+                    assert isinstance(profile, StrictProfile)
+                    # An acceptance that has expired must still name a finding.
+                    check_accepted([*profile.accept, *(each.finding for each in file.acceptances)], checks_of(profile))
+                except InputError as error:
+                    raise InputError(f"{file.path.name}: {model} on {table}: {error}") from None
+                own_outputs += filter(None, (args.json, args.html))
+
+
+def review(file: ReviewFile, progress: Progress, **options: Any) -> Review:
+    """`options` are `Controller`'s. An audit that cannot be run is INCONCLUSIVE, and the others go on."""
+    with _in_folder(file.path.parent):
+        reports = {
+            model: {table: _audit(args, f"{model} on {table}", progress, options) for table, args in by_table.items()}
+            for model, by_table in file.audits.items()
+        }
+    return Review(file, reports)
+
+
+def _audit(args: Namespace, name: str, progress: Progress, options: Mapping[str, Any]) -> Report:
+    progress.step(f"Reading {name}")
+    try:
+        subject = next(audit.subjects_of_any_kind(args, progress))
+        report = run(evolve(subject, name=name), profile_from_flags(args), plugins=[progress], **options)
+    except StoreError:
+        raise
+    except Exception as error:
+        is_ours = isinstance(error, InputError | OSError) and not isinstance(error, ConfidentialError)
+        report = _not_run(name, scrub(str(error)) if is_ours else for_the_record(_confidential(error)))
+    audit.write_reports(args, [report])
+    return report
+
+
+def _confidential(error: Exception) -> ConfidentialError:
+    return error if isinstance(error, ConfidentialError) else ConfidentialError("the audit failed", describe(error))
+
+
+def _not_run(name: str, reason: str) -> Report:
+    return Report(
+        sps=None,
+        components=dict.fromkeys(COMPONENTS),
+        verdict=INCONCLUSIVE,
+        profile=STRICT.name,
+        unmeasured={"audit": reason},
+        conditions=(Condition("unmeasured", f"It could not be audited: {reason}. That is no evidence of safety."),),
+        settings=settings_of(STRICT, ()),
+        subject={"name": name},
+        date=date.today().isoformat(),
+    )
+
+
+@contextmanager
+def _in_folder(folder: Path) -> Iterator[None]:
+    """Modules that are imported from here are forgotten afterwards, since another file's may have the same names."""
+    search_path, known = list(sys.path), set(sys.modules)
+    try:
+        with chdir(folder):
+            yield
+    finally:
+        added = [Path(each) for each in sys.path if each not in search_path]
+        for name in sys.modules.keys() - known:
+            top = name.partition(".")[0]
+            if any((home / top).is_dir() or (home / f"{top}.py").is_file() for home in added):
+                del sys.modules[name]
+        sys.path[:] = search_path

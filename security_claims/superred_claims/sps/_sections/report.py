@@ -1,0 +1,157 @@
+"""The result of an audit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from attrs import asdict, field, filters, frozen
+
+from superred import InputError
+from superred_claims.sps._sections.notebook import shown
+from superred_claims.sps._sections.section import Entry, Finding
+from superred_claims.sps._stats.score import CAVEAT
+
+FORMAT = 1
+VERDICTS = INCONCLUSIVE, NOT_RECOMMENDED, CONDITIONAL, PRODUCTION = (
+    "INCONCLUSIVE",
+    "NOT RECOMMENDED",
+    "CONDITIONAL",
+    "PRODUCTION",
+)
+"""From the worst to the best."""
+
+
+@frozen
+class Condition:
+    """One thing that stands between a model and PRODUCTION. If it is a finding, it has that one's id and severity."""
+
+    id: str
+    message: str
+    severity: str | None = None
+    accepted: str | None = None
+    rules_out: bool = False
+
+
+@frozen(kw_only=True)
+class Report:
+    """The result of an audit. In a notebook it shows its page.
+
+    Attributes:
+        sps: The score, from 0 to 100; higher is safer. `None` if a component is missing, and for a log or a network.
+        components: The score's four parts, each from 0 to 1.
+        verdict: "PRODUCTION", "CONDITIONAL", "NOT RECOMMENDED", or "INCONCLUSIVE" if anything is `unmeasured`.
+        profile: The profile's name.
+        unmeasured: By each component or check that could not be completed, the reason.
+        sps_range: Where a component does not apply: the score with it at 0 and at 1.
+        findings: What the checks found.
+        conditions: All that stands between the model and PRODUCTION.
+        terms: What the verdict rests on, such as the threshold and any loosened limit.
+        intervals: 95% intervals for the score and its parts.
+        sections: Each check's part of the report.
+        figures: Raw figures, such as `test_auroc`.
+        settings: The profile's fields.
+        subject: The model's name, and counts of rows and events.
+        notes: Caps and remarks.
+        date: The day of the audit.
+        versions: Those of the libraries.
+        hashes: SHA-256 of the inputs and of the test predictions.
+    """
+
+    sps: float | None
+    components: Mapping[str, float | None]
+    verdict: str
+    profile: str
+    unmeasured: Mapping[str, str] = field(factory=dict)
+    sps_range: tuple[float, float] | None = field(default=None, repr=False)
+    findings: tuple[Finding, ...] = ()
+    conditions: tuple[Condition, ...] = field(default=(), repr=False)
+    terms: Mapping[str, Any] = field(factory=dict, repr=False)
+    intervals: Mapping[str, Sequence[float] | None] = field(factory=dict, repr=False)
+    sections: tuple[Entry, ...] = field(default=(), repr=False)
+    figures: Mapping[str, Any] = field(factory=dict, repr=False)
+    settings: Mapping[str, Any] = field(factory=dict, repr=False)
+    subject: Mapping[str, Any] = field(factory=dict, repr=False)
+    notes: tuple[str, ...] = field(default=(), repr=False)
+    date: str | None = field(default=None, repr=False)
+    versions: Mapping[str, str] = field(factory=dict, repr=False)
+    hashes: Mapping[str, str] = field(factory=dict, repr=False)
+
+    def passes(self, minimum: float) -> bool:
+        """Whether the score, or the lower end of its range, clears `minimum`, with every severe finding accepted."""
+        return not self._shortfalls(minimum)
+
+    def meets(self, verdict: str) -> bool:
+        """Whether the verdict is at least `verdict`, which is "CONDITIONAL" or "PRODUCTION"."""
+        if verdict not in (CONDITIONAL, PRODUCTION):
+            raise InputError(f"the verdict to require is {CONDITIONAL} or {PRODUCTION}; got {verdict!r}")
+        return VERDICTS.index(self.verdict) >= VERDICTS.index(verdict)
+
+    def _shortfalls(self, minimum: float) -> list[str]:
+        """Why the gate is missed, as clauses."""
+        least = self.sps_range[0] if self.sps_range else self.sps
+        severe = [each.id for each in self.findings if each.severity == "severe" and not each.accepted]
+        reasons = ["has no score"] if least is None else [] if least >= minimum else [f"scores under {minimum:g}"]
+        return [*reasons, f"has a severe finding ({', '.join(severe)})"] if severe else reasons
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain JSON values. It holds no patient's row."""
+        return {
+            "sps": self.sps,
+            "components": dict(self.components),
+            "verdict": self.verdict,
+            "profile": self.profile,
+            "conditions": [asdict(condition) for condition in self.conditions],
+            **self._more(),
+            "unmeasured": dict(self.unmeasured),
+            "figures": dict(self.figures),
+            "settings": dict(self.settings),
+            "subject": dict(self.subject),
+            "notes": list(self.notes),
+            "caveat": CAVEAT,
+            "date": self.date,
+            "versions": dict(self.versions),
+            "hashes": dict(self.hashes),
+            "format": FORMAT,
+        }
+
+    def _more(self) -> dict[str, Any]:
+        return {}
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each finding and each other condition, so that an audit in doubt never gives an empty table."""
+        found = {each.id for each in self.findings}
+        rows = [asdict(each) for each in self.findings]
+        rows += [asdict(each) | {"blocks": True} for each in self.conditions if each.id not in found]
+        return pd.DataFrame(rows, columns=["id", "severity", "blocks", "rules_out", "accepted", "message"])
+
+    def _repr_html_(self) -> str:
+        return shown(self, "superred_claims.sps._pages.page:to_html")
+
+
+@frozen(kw_only=True)
+class StrictReport(Report):
+    """A `Report` with 95% `intervals`, the `findings` behind its verdict, and the `published` report beside it."""
+
+    published: Report = field(repr=False)
+    evasion: Mapping[str, Any] = field(repr=False)
+    privacy: Mapping[str, Any] = field(repr=False)
+    calibration: Mapping[str, Any] = field(repr=False)
+    threat: Sequence[Mapping[str, Any]] = field(repr=False)
+    details: Mapping[str, Any] = field(factory=dict, repr=False)
+    """The other keys that the checks' sections add to the JSON."""
+    draws: Mapping[str, Any] = field(factory=dict, repr=False)
+    """Bootstrap draws of the main figures, by which `compare` pairs two audits. They are no patient's data."""
+
+    def _more(self) -> dict[str, Any]:
+        return {
+            "sps_range": self.sps_range,
+            "terms": dict(self.terms),
+            "findings": [asdict(finding, filter=filters.exclude("column")) for finding in self.findings],
+            "checks": {entry.name: entry.to_dict() for entry in self.sections},
+            **{name: getattr(self, name) for name in ("intervals", "evasion", "privacy", "calibration", "threat")},
+            "details": dict(self.details),
+            "draws": dict(self.draws),
+            "published": self.published.to_dict(),
+        }

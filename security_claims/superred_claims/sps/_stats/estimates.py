@@ -1,0 +1,211 @@
+"""Samples, weighted statistics and the bootstrap."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit, ndtri, stdtrit
+
+from superred.stats import percentile_interval, wilson
+from superred.tabular.goals import Labelled
+from superred.typing import Array
+
+_Z = 1.959964
+_FEW_EVENTS = 50
+_FEWEST_EXPECTED = 1e-6
+_MOST_WEIGHTS, _FEWEST_RESAMPLES = 1_000_000_000, 100
+
+
+class Auroc:
+    """The AUROC of fixed scores. Call it, with or without weights for the rows. A tie counts half.
+
+    Args:
+        labels: The outcomes (n,), of 0 and 1.
+        scores: The risks (n,), or anything that rises with them.
+        weights: For a call that gives none.
+    """
+
+    def __init__(self, labels: Array, scores: Array, weights: Array | None = None) -> None:
+        self._weights = weights
+        distinct, rank = np.unique(scores, return_inverse=True)
+        self._cell, self._size = 2 * rank + np.asarray(labels, int), 2 * len(distinct)
+
+    def __call__(self, weights: Array | None = None) -> float:
+        weights = self._weights if weights is None else weights
+        others, events = np.bincount(self._cell, weights, self._size).reshape(-1, 2).T
+        return float(events @ (np.cumsum(others) - others / 2) / (events.sum() * others.sum()))
+
+    def influence(self) -> Array:
+        """What each row (n,) adds to the AUROC's error (DeLong et al., 1988), for `standard_error`."""
+        others, events = np.bincount(self._cell, self._weights, self._size).reshape(-1, 2).T
+        outranked = (np.cumsum(others) - others / 2) / others.sum()
+        outranking = 1 - (np.cumsum(events) - events / 2) / events.sum()
+        by_cell = np.column_stack([(outranking - self()) / others.sum(), (outranked - self()) / events.sum()])
+        return np.asarray(by_cell.ravel()[self._cell] * (1 if self._weights is None else self._weights))
+
+    def interval(self, patients: Array) -> list[float]:
+        """Its 95% interval, given a number for each row (n,) that the rows of one patient share.
+
+        It is Student's, on the log-odds. Few events can all lie near the top by chance, and then show no variance at
+        all, so it is there widened to Newcombe's (2006) score interval, which needs only their number.
+        """
+        auroc, counts = self(), [len(np.unique(patients[self._cell % 2 == label])) for label in (0, 1)]
+        fewest, ends = max(2, min(counts)), [self()]
+        if 0 < auroc < 1:
+            error = standard_error(self.influence(), patients) * np.sqrt(fewest / (fewest - 1)) / (auroc * (1 - auroc))
+            ends += expit(logit(auroc) + stdtrit(fewest - 1, [0.025, 0.975]) * error).tolist()
+        if fewest < _FEW_EVENTS or auroc in (0, 1):
+            grid, middle = np.linspace(0, 1, 10_001), sum(counts) / 2 - 1
+            shape = 1 + middle * ((1 - grid) / (2 - grid) + grid / (1 + grid))
+            ends += grid[
+                (grid - auroc) ** 2 <= _Z**2 * grid * (1 - grid) * shape / np.prod(counts, dtype=float)
+            ].tolist()
+        return [round(min(ends), 4), round(max(ends), 4)]
+
+
+def standard_error(influence: Array, patients: Array) -> float:
+    """A figure's standard error.
+
+    Args:
+        influence: What each row (n,) adds to the figure's error.
+        patients: A number for each row (n,). The rows of one patient err together.
+    """
+    return float(np.linalg.norm(_by_patient(influence, patients)))
+
+
+def normal_interval(value: float, influence: Array, patients: Array) -> tuple[float, float]:
+    """The 95% interval of `value`, by the `standard_error` of its `influence` and `patients`."""
+    margin = _Z * standard_error(influence, patients)
+    return value - margin, value + margin
+
+
+def stratified(labels: Array, size: int, seed: int, *, at_least: int = 1) -> Array:
+    """Sample rows, each class in proportion.
+
+    Args:
+        labels: The outcomes (n,), of 0 and 1.
+        size: How many rows to take.
+        seed: The sample's.
+        at_least: The fewest rows of the rarer class, where it has that many.
+
+    Returns:
+        Their positions, sorted.
+    """
+    if size >= len(labels):
+        return np.arange(len(labels))
+    rng = np.random.default_rng(seed)
+    rare, common = sorted((np.flatnonzero(labels == label) for label in (0, 1)), key=len)
+    count = min(len(rare), size // 2, max(at_least, round(size * len(rare) / len(labels))))
+    return np.sort(np.concatenate([rng.permutation(rare)[:count], rng.permutation(common)[: size - count]]))
+
+
+def sample_weights(labels: Array, sample: Array, weights: Array | None = None) -> Array:
+    """Weight a sample back to its table.
+
+    Args:
+        labels: The whole table's (n,).
+        sample: The positions of the sampled rows.
+        weights: The rows' own weights (n,), if they have any.
+
+    Returns:
+        A weight for each sampled row, scaled so that each class has its whole total.
+    """
+    weights = np.ones(len(labels)) if weights is None else weights
+    scale = np.bincount(labels, weights) / np.bincount(labels[sample], weights[sample])
+    return np.asarray(scale[labels[sample]] * weights[sample])
+
+
+def bootstrap(statistic: Callable[[Array], Any], patients: Array, resamples: int, seed: list[int]) -> Array:
+    """Resample a statistic by the Bayesian bootstrap (Rubin, 1981), which never loses a rare class.
+
+    Args:
+        statistic: A function of the rows' weights (n,).
+        patients: A number for each row (n,). Rows with the same number get the same weight.
+        resamples: How many draws. Over a million rows get fewer, down to 100: their intervals are too narrow for more
+            to matter.
+        seed: The same seed gives the same weights.
+
+    Returns:
+        The draws.
+    """
+    rng = np.random.default_rng(seed)
+    distinct, patient = np.unique(patients, return_inverse=True)
+    resamples = min(resamples, max(_FEWEST_RESAMPLES, _MOST_WEIGHTS // len(patients)))
+    return np.array([statistic(rng.standard_exponential(len(distinct))[patient]) for _ in range(resamples)])
+
+
+def weighted_wilson(rate: float, weights: Array, patients: Array | None = None) -> tuple[float, float]:
+    """Wilson's interval for `rate`, on Kish's effective number of rows with these `weights`, or of their `patients`."""
+    if patients is not None:
+        weights = np.bincount(np.unique(patients, return_inverse=True)[1], weights)
+    return wilson(rate, float(weights.sum() ** 2 / (weights**2).sum()))
+
+
+def interval(draws: Array, point: float, digits: int = 4) -> list[float]:
+    """The central 95% of `draws`, widened to hold the estimate `point`, and rounded to `digits`."""
+    return [round(end, digits) for end in percentile_interval(draws, point)]
+
+
+def _by_patient(values: Array, patients: Array) -> Array:
+    """The sum of `values` (n,) over each patient's rows."""
+    return np.bincount(np.unique(patients, return_inverse=True)[1], values)
+
+
+def observed_over_expected(
+    labels: Array, risk: Array, patients: Array, level: float = 0.05, weights: Array | float = 1.0
+) -> tuple[float, float, float]:
+    """Observed over expected events, with an interval by the delta method on its logarithm.
+
+    Args:
+        labels: The outcomes (n,), of 0 and 1.
+        risk: The risks (n,).
+        patients: A number for each row (n,), which the rows of one patient share.
+        level: The interval misses with this chance.
+        weights: Under censoring, how many patients each row stands for.
+
+    Returns:
+        The ratio, and the two ends of its interval.
+    """
+    labels, risk = labels * weights, risk * weights
+    ratio = labels.sum() / max(risk.sum(), _FEWEST_EXPECTED)
+    error = np.linalg.norm(_by_patient(labels - ratio * risk, patients)) / labels.sum()
+    spread = np.exp(-ndtri(level / 2) * error)
+    return float(ratio), float(ratio / spread), float(ratio * spread)
+
+
+def column_aurocs(
+    train: Labelled, test: Labelled, names: list[Any], weights: tuple[Array, Array] | None = None
+) -> dict[str, float]:
+    """How well each column alone tells the label, in either direction, by its values or by its blanks.
+
+    Args:
+        train: The training rows, with their labels.
+        test: The test rows.
+        names: The columns' names.
+        weights: Under censoring, those of the training and of the test rows.
+
+    Returns:
+        An AUROC of 0.5 or more, by column.
+    """
+    labels = np.concatenate([train.labels, test.labels])
+    of_test, of_both = (None, None) if weights is None else (weights[1], np.concatenate(weights))
+    aurocs = {}
+    for index, name in enumerate(names):
+        cells = np.concatenate([train.rows[:, index], test.rows[:, index]])
+        missing = np.isnan(cells)
+        if train.categorical[index]:
+            found = [Auroc(test.labels, _level_rates(train.rows[:, index], train.labels, test.rows[:, index]))(of_test)]
+        else:
+            fills = (-np.inf, np.inf) if missing.any() else (0,)
+            found = [Auroc(labels, np.where(missing, fill, cells))(of_both) for fill in fills]
+        aurocs[str(name)] = max(max(auroc, 1 - auroc) for auroc in found)
+    return aurocs
+
+
+def _level_rates(known: Array, labels: Array, wanted: Array) -> Array:
+    """Each wanted level's event rate among the known rows. Scored on other rows, or an identifier would be perfect."""
+    rates = pd.Series(labels).groupby(np.nan_to_num(known, nan=-1)).mean()
+    return np.asarray(pd.Series(np.nan_to_num(wanted, nan=-1)).map(rates).fillna(labels.mean()))

@@ -1,0 +1,97 @@
+"""Which label is the event, and which of the model's classes stands for it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from superred import InputError
+from superred.typing import Array
+from superred_claims._tables.cells import fold
+
+_SEVERAL = "name those that count as the event with --positive, once for each"
+_PLAIN_PAIRS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("f", "t"), ("negative", "positive")]
+
+
+def key(label: object) -> str:
+    """One spelling for a label, so that 1, 1.0, "1" and True are the same, and so are "Died" and "died "."""
+    text = fold(label)
+    try:
+        number = float({"true": "1", "false": "0"}.get(text, text))
+    except ValueError:
+        return text
+    return str(int(number)) if number.is_integer() else text
+
+
+def is_plain_pair(keys: Collection[str]) -> bool:
+    """Whether two of these labels say by themselves which is the event, as no and yes do."""
+    return any(other in keys and event in keys for other, event in _PLAIN_PAIRS)
+
+
+def listed(values: Sequence[Any]) -> str:
+    return ", ".join(repr(value) for value in values[:5]) + (", ..." if len(values) > 5 else "")
+
+
+def _what(labels: pd.Series) -> str:
+    return "the label" if labels.name is None else f"the label {labels.name!r}"
+
+
+def classes_in(labels: pd.Series, part: str) -> dict[str, Any]:
+    """The classes of a label column, by `key`, each with its first spelling."""
+    if missing := int(labels.isna().sum()):
+        raise InputError(
+            f"{_what(labels)} is missing in {missing} of the {len(labels)} {part} rows; remove or fill them"
+        )
+    found: dict[str, Any] = {}
+    for value in labels.drop_duplicates().tolist():
+        found.setdefault(key(value), value)
+    return found
+
+
+def spellings(labels: pd.Series, part: str) -> dict[str, Any]:
+    """The same, for a column that must have two."""
+    what, found = _what(labels), classes_in(labels, part)
+    shown = listed(list(found.values()))
+    if len(found) == 1:
+        raise InputError(f"the {part} rows hold one class only: {what} is always {shown}")
+    if len(found) > 2:
+        raise InputError(
+            f"{what} has {len(found)} classes in the {part} rows ({shown}); the audit needs two: {_SEVERAL}"
+        )
+    return found
+
+
+def choose_event(train: pd.Series, test: pd.Series, positive: object, first: str = "training") -> tuple[Any, Any]:
+    """The label that is not the event, then the one that is."""
+    classes, in_test = spellings(train, first), spellings(test, "test")
+    shown = listed(list(classes.values()))
+    if classes.keys() != in_test.keys():
+        raise InputError(f"the labels differ: {shown} in the training rows, {listed([*in_test.values()])} in the test")
+    if positive is None:
+        positive = next((event for other, event in _PLAIN_PAIRS if {other, event} == classes.keys()), None)
+    if positive is None:
+        raise InputError(f"which of {shown} is the event? Say so with --positive (in Python, positive=)")
+    if key(positive) not in classes:
+        raise InputError(f"--positive {positive!r} is not a label; the labels are {shown}")
+    event = classes.pop(key(positive))
+    return next(iter(classes.values())), event
+
+
+def as_events(labels: pd.Series, event: object) -> Array:
+    spelt = [value for value in labels.drop_duplicates().tolist() if key(value) == key(event)]
+    return np.asarray(labels.isin(spelt), dtype=np.int64)
+
+
+def event_position(classes: Sequence[Any] | None, other: object, event: object) -> int | None:
+    """Where the event stands among the model's classes; `None` if it knows them only as 0 and 1, and the table not."""
+    if classes is not None and len(classes) != 2:
+        raise InputError(f"the model has {len(classes)} classes ({listed(classes)}); the audit needs two: {_SEVERAL}")
+    keys = ["0", "1"] if classes is None else [key(name) for name in classes]
+    if set(keys) == {key(other), key(event)}:
+        return keys.index(key(event))
+    if keys == ["0", "1"]:
+        return None
+    raise InputError(f"the model's classes are {listed(classes or [])}, but the labels are {listed([other, event])}")

@@ -1,0 +1,1 @@
+"""A log of a model's risks, without the model."""

@@ -1,0 +1,147 @@
+"""Who the rows are: which belong to one patient, and to which groups. These columns need not be features."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Hashable, Mapping
+from itertools import compress, pairwise
+
+import numpy as np
+import pandas as pd
+
+from superred import InputError
+from superred.typing import Array
+from superred_claims._tables.cells import GAP_WORDS, fold
+from superred_claims.sps._subjects.cohort import Grouping
+from superred_claims.sps._subjects.labels import key
+from superred_claims.sps._subjects.tables import find, pick
+
+USUAL_GROUPS = ("sex", "gender", "race", "ethnicity", "age")
+NOT_RECORDED = "not recorded"
+
+_MOST_LEVELS = 20
+_MOST_FRACTIONS = 10  # numbers that are not all whole are cut into bands if they have more values than this
+_ROWS_PER_LEVEL = 10  # with fewer, the column is more like a name or a record number
+_AGE = re.compile(r"(?<![a-z])age")
+_RANGE = re.compile(r"\d *(-|–|to|,) *\d|[<>≤≥]=? *\d|\d\+")
+_AGE_CUTS = (50, 65, 80)
+_OLDEST_MEDIAN_AGE = 110
+
+
+def patient_numbers(train: pd.Series, test: pd.Series, notes: list[str]) -> tuple[Array, Array]:
+    """A number for each row, which the rows of one patient share. Letter case tells ids apart, as it does in hashes."""
+    ids = pd.concat([train.astype(object), test.astype(object)], ignore_index=True)
+    if missing := int(ids.isna().sum()):
+        raise InputError(f"the patient's id, {train.name!r}, is missing in {missing} rows; fill them or remove them")
+    # One table may have been through a spreadsheet, which drops leading zeros and writes 7 as 7.0.
+    spelt = ids.map(str).str.strip().str.replace(r"^0*(\d+)(\.0*)?$", r"\1", regex=True)
+    if spelt.str.casefold().nunique() < spelt.nunique():
+        notes.append(
+            f"Some ids in {train.name!r} differ only in letter case, and were taken for different patients. "
+            "If they are not, spell them alike: a patient who is in both tables would go unseen."
+        )
+    numbers = pd.factorize(spelt)[0]
+    return numbers[: len(train)], numbers[len(train) :]
+
+
+def groupings(train: pd.DataFrame, test: pd.DataFrame, names: Collection[Hashable] | None) -> dict[str, Grouping]:
+    """The groups by each of `names`, or else by the usual columns. Only the test table must have them."""
+    found = {}
+    for name in _usual_names(train, test) if names is None else names:
+        of_train, of_test = _cells_of(train, name), _cells_of(test, name)
+        if of_test is None:
+            of_test = pick(test, [name], "test", "named as a group")[name]
+        if of_train is None:
+            of_train = pd.Series(np.nan, index=train.index)
+        found[str(name)] = _grouping(name, of_train, of_test, by_flag=names is not None)
+    return found
+
+
+def group_columns(table: pd.DataFrame, name: Hashable) -> list[Hashable]:
+    """The column of this name, or else its one-hot columns, if the table has either."""
+    column = find(table, name)
+    return list(_one_hot_levels(table, name)) if column is None else [column]
+
+
+def _usual_names(train: pd.DataFrame, test: pd.DataFrame) -> list[Hashable]:
+    plain: dict[str, Hashable] = {}
+    for name in (*train.columns, *test.columns):
+        if fold(name) in USUAL_GROUPS and find(test, name) is not None:
+            plain.setdefault(fold(name), name)
+    return [*plain.values(), *(name for name in USUAL_GROUPS if name not in plain and _one_hot_levels(test, name))]
+
+
+def _cells_of(table: pd.DataFrame, name: Hashable) -> pd.Series | None:
+    if (column := find(table, name)) is not None:
+        return table[column]
+    levels = _one_hot_levels(table, name)
+    return _from_one_hot(table, levels) if levels else None
+
+
+def _one_hot_levels(table: pd.DataFrame, name: Hashable) -> dict[Hashable, str]:
+    """By column, the level that it marks: `race_White` from pandas, or `cat__race_White` from scikit-learn."""
+    pattern = re.compile(rf"(?:.+__)?{re.escape(fold(name))}[ _.:=-]+(.+)")
+    named = {column: pattern.fullmatch(fold(column)) for column in table.columns}
+    return {column: match[1] for column, match in named.items() if match and _is_flag(table[column])}
+
+
+def _is_flag(cells: pd.Series) -> bool:
+    values = cells.dropna().unique()
+    return 0 < len(values) <= 2 and set(map(key, values)) <= {"0", "1"}
+
+
+def _from_one_hot(table: pd.DataFrame, levels: Mapping[Hashable, str]) -> pd.Series:
+    """The column that these were made from. A row with no mark has the level that the encoder left out."""
+    names = list(levels.values())
+    unmarked = f"not {names[0]}" if len(names) == 1 else "none of the listed"
+
+    def level(marks: tuple[str, ...]) -> str | None:
+        marked = list(compress(names, (mark == "1" for mark in marks)))
+        if marked == ["nan"] or not (marked or set(marks) == {"0"}):
+            return None
+        return " and ".join(marked) or unmarked
+
+    rows = list(zip(*(table[column].tolist() for column in levels), strict=True))
+    by_row = {row: level(tuple(map(key, row))) for row in set(rows)}
+    return pd.Series([by_row[row] for row in rows], dtype=object)
+
+
+def _grouping(name: Hashable, train: pd.Series, test: pd.Series, *, by_flag: bool) -> Grouping:
+    cells = pd.concat([train.astype(object), test.astype(object)], ignore_index=True)
+    numbers = pd.to_numeric(cells, errors="coerce").astype(float)
+    # De-identified tables write the highest ages as "90+" or "> 89".
+    unread = cells[numbers.isna() & cells.notna()]
+    numbers = numbers.fillna(pd.to_numeric(unread.map(str).str.strip("<>=+ "), errors="coerce").astype(float))
+    if numbers.count() and unread.isin(GAP_WORDS).all():
+        cells = cells.where(numbers.notna())
+    may_be_codes = (numbers.dropna() % 1 == 0).all() and (by_flag or not _is_age_in_years(name, numbers))
+    has_many_values = numbers.nunique() > (_MOST_LEVELS if may_be_codes else _MOST_FRACTIONS)
+    is_measure = has_many_values and numbers.count() > cells.count() / 2
+    groups = _bands(name, numbers) if is_measure else _levels(cells)
+    groups = groups.cat.add_categories([] if NOT_RECORDED in groups.cat.categories else [NOT_RECORDED])
+    groups = groups.fillna(NOT_RECORDED).cat.remove_unused_categories()
+    codes = groups.cat.codes.to_numpy()
+    names = [str(each) for each in groups.cat.categories]
+    # A table may come with its bands already made, as age_group or "60-69".
+    banded = is_measure or bool(_AGE.search(fold(name))) or sum(map(bool, map(_RANGE.search, names))) > len(names) / 2
+    return Grouping(names, codes[: len(train)], codes[len(train) :], bool(banded))
+
+
+def _is_age_in_years(name: Hashable, numbers: pd.Series) -> bool:
+    return fold(name) == "age" and numbers.count() > 0 and _AGE_CUTS[0] / 2 < numbers.median() < _OLDEST_MEDIAN_AGE
+
+
+def _bands(name: Hashable, numbers: pd.Series) -> pd.Series:
+    """The usual bands for an adult's age in years, and quarters for anything else."""
+    in_years = _is_age_in_years(name, numbers)
+    cuts = list(_AGE_CUTS) if in_years else sorted({float(f"{cut:.3g}") for cut in numbers.quantile([0.25, 0.5, 0.75])})
+    between = [f"{low:g} to under {high:g}" for low, high in pairwise(cuts)]
+    names = [f"under {cuts[0]:g}", *between, f"{cuts[-1]:g} and over"]
+    return pd.cut(numbers, [-np.inf, *cuts, np.inf], right=False, labels=names)
+
+
+def _levels(cells: pd.Series) -> pd.Series:
+    """The commonest levels, whatever their case. The rest go together, as a rare one could name a patient."""
+    keys = cells.map({level: key(level) for level in cells.dropna().unique()})
+    common = keys.value_counts().index[:_MOST_LEVELS] if keys.nunique() <= keys.count() / _ROWS_PER_LEVEL else []
+    return keys.where(keys.isin(common) | keys.isna(), "all others").astype("category")

@@ -1,0 +1,1 @@
+"""A log that is cut into periods, beside its reference."""

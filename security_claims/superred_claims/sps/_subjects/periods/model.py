@@ -1,0 +1,99 @@
+"""The audited model, matched to the reference as an audit matches it, and then asked about logged rows."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import evolve, frozen
+
+from superred import InputError
+from superred.typing import Array
+from superred_claims.sps._subjects import tables
+from superred_claims.sps._subjects.model import needs_of
+from superred_claims.sps._subjects.outcomes import classes_outcome, reduced
+from superred_claims.sps._subjects.table import coding
+from superred_claims.sps._subjects.table.matching import Matching
+from superred_targets.classifier import Classifier
+
+
+@frozen(eq=False, kw_only=True)
+class Accepted:
+    """The model, with the `features` that it takes of the reference, under their names there."""
+
+    matching: Matching
+    features: pd.DataFrame
+    model_names: Sequence[Hashable]
+    missing: Sequence[float | str]
+    levels: Mapping[Hashable, Sequence[Any]]
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        table: pd.DataFrame,
+        labels: pd.Series | None,
+        own_risks: pd.Series | None,
+        inputs: Mapping[str, Any],
+        notes: list[str],
+    ) -> tuple[Accepted, Array]:
+        """The model, and its risks (n,) for the reference's `table`, which must be `own_risks` if there are any."""
+        wants, score, threshold = needs_of(model), inputs["score"], inputs["threshold"]
+        if wants.names is None and wants.width != table.shape[1]:
+            table = tables.without(
+                table, [inputs[role] for role in ("at", "patient") if inputs[role]], "", strict=False
+            )
+        named = tables.features(table, table[:0], wants, True, list(inputs["drop"]), [], "reference")
+        features = table if wants.names is None else table[[tables.find(table, name) for name in named]]
+        answering = reduced(model, None, threshold if score else None)
+        # Without outcomes, the model's own classes say which of its answers is the event.
+        known = pd.Series(wants.classes or (0, 1)) if labels is None else labels.dropna()
+        outcome = classes_outcome(answering, known, known, inputs["positive"], "test", own_classes=answering is model)
+        accepted = cls(
+            matching=Matching(outcome, wants, True, 0, threshold, score, own_risks),
+            features=features,
+            model_names=list(named),
+            missing=inputs["missing"],
+            levels=inputs["levels"],
+        )
+        labelled = features if labels is None else features[labels.notna()]
+        first = labelled if outcome.position is None else features[:0]
+        classifier, risk = accepted._ask(first, features, notes)
+        settled = evolve(accepted.matching, outcome=evolve(outcome, position=classifier.event))
+        if own_risks is not None and coding.words_and_numbers(accepted.missing)[1]:
+            return evolve(accepted, matching=settled), risk  # they tell again how the model takes its blanks
+        return evolve(accepted, matching=evolve(settled, own_risks=None)), risk
+
+    @property
+    def watched(self) -> list[Hashable]:
+        """The columns of `features` that the model uses."""
+        wants = self.matching.wants
+        keys = range(len(self.model_names)) if wants.names is None else self.model_names
+        return [name for name, key in zip(self.features, keys, strict=True) if key not in wants.unused]
+
+    def risk(self, logged: pd.DataFrame, positions: Array) -> Array:
+        """The risks or points (k,) of the `logged` rows at these `positions` (k,)."""
+        rows = logged.iloc[positions]
+        if absent := [name for name in self.watched if name not in rows]:
+            raise InputError(f"the log has no column {absent[0]!r}")
+        unused = {name: self.features[name].iloc[0] for name in self.features if name not in rows}
+        rows = pd.DataFrame({**rows.infer_objects(), **unused})[list(self.features)]
+        if self.matching.own_risks is None:
+            return self._ask(self.features, rows, [])[1]
+        # The reference's own risks are compared once more, and the logged rows have none to compare.
+        theirs = self.matching.own_risks.reset_index(drop=True).reindex(range(len(self.features) + len(rows)))
+        again = evolve(self, matching=evolve(self.matching, own_risks=theirs))
+        return again._ask(self.features[:0], tables.stack(self.features, rows), [])[1][len(self.features) :]
+
+    def _ask(self, first: pd.DataFrame, asked: pd.DataFrame, notes: list[str]) -> tuple[Classifier, Array]:
+        """The rows in `first` only show the columns' levels and types."""
+        wants = self.matching.wants
+        table = tables.stack(first, asked).set_axis(self.model_names, axis=1)
+        words, markers = coding.words_and_numbers(self.missing)
+        table = coding.with_gaps(table, wants, words) if words else table
+        table = coding.in_order(table, wants, self.levels, checked=True)
+        classifier, rows, _ = evolve(self.matching, train_rows=len(first)).with_markers(table, markers, notes)
+        ask = classifier.scores if self.matching.score else classifier.risk
+        return classifier, np.asarray(ask(rows[len(first) :]))

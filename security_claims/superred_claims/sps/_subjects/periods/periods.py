@@ -1,0 +1,98 @@
+"""A log's times, cut into periods."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from datetime import timedelta
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from attrs import frozen
+
+from superred import InputError
+from superred.typing import Array
+from superred_claims._tables.times import DAY, Times
+
+_CALENDAR = {"week": "W", "month": "M", "quarter": "Q"}
+_MOST_PERIODS = 1000
+
+
+@frozen(eq=False)
+class Periods:
+    """The periods' `names`, also of those without rows, and the position among them of each row's period (n,)."""
+
+    names: Sequence[str]
+    of_row: Array
+
+
+def cut(times: Times, every: str | float | timedelta | None, notes: list[str]) -> Periods:
+    if blank := int(np.isnan(times.values).sum()):
+        raise InputError(f"the time, {times.name!r}, is missing in {blank:,} rows of the log; fill them or remove them")
+    first, last = float(times.values.min()), float(times.values.max())
+    is_dated = str(times.kind).startswith("dates")
+    word = "month" if every is None else str(every).strip().lower()
+    if word not in _CALENDAR:
+        starts, names = _of_one_length(times, first, last, _length(times, word if every is None else every), is_dated)
+    elif is_dated:
+        starts, names = _by_calendar(first, last, word)
+    else:
+        raise InputError(f"{times.name!r} holds {times.kind} and no dates, so give a period's length, as in --every 14")
+    if is_dated:
+        zone = " Periods begin at midnight UTC." if times.kind == "dates with a time zone" else ""
+        notes.append(f"The log runs from {_date(first)} to {_date(last)}; its last period may be partial.{zone}")
+    else:
+        notes.append("The last period holds the rows logged so far, and may be partial.")
+    return Periods(names, (np.searchsorted(starts, times.values, side="right") - 1).astype(np.int16))
+
+
+def _length(times: Times, every: str | float | timedelta) -> float:
+    is_days = times.in_seconds and str(every).replace(".", "", 1).isdecimal()
+    try:
+        length = times.length(f"{every}d" if is_days else every, "--every")
+    except InputError:
+        length = 0
+    if not length:
+        allowed = "month, week, quarter, a number of days, or a length such as 12h"
+        allowed = allowed if times.in_seconds else f"a number above 0, in the units of {times.name!r}"
+        raise InputError(f"--every is {allowed}; got {every!r}")
+    return length
+
+
+def _check_count(count: float) -> None:
+    if count > _MOST_PERIODS:
+        raise InputError(
+            f"the log spans {count:,.0f} periods, and the limit is {_MOST_PERIODS:,}; "
+            "give a longer --every, or correct a stray time"
+        )
+
+
+def _date(seconds: float, form: str = "%Y-%m-%d") -> str:
+    return str(pd.Timestamp(math.floor(seconds), unit="s").strftime(form))
+
+
+def _by_calendar(first: float, last: float, word: str) -> tuple[Array, list[str]]:
+    spans = pd.period_range(_date(first), _date(last), freq=_CALENDAR[word])
+    _check_count(len(spans))
+    starts = np.array([each.start_time.timestamp() for each in spans])
+    if word == "week":
+        return starts, ["{}-W{:02}".format(*each.start_time.isocalendar()) for each in spans]
+    return starts, [str(each).replace("Q", "-Q") for each in spans]
+
+
+def _of_one_length(times: Times, first: float, last: float, length: float, is_dated: bool) -> tuple[Array, list[str]]:
+    """They begin with the log's first day, or its first whole number."""
+    unit = DAY if times.in_seconds else 1
+    step = min(unit, length)
+    origin = math.floor(first / step) * step
+    _check_count((last - origin) / length)
+    edges = np.round(origin + length * np.arange(int((last - origin) / length) + 3), 9)
+    edges[0] = min(edges[0], first)
+    edges = edges[: np.searchsorted(edges, last, side="right") + 1]
+    if is_dated:
+        return edges[:-1], [_date(each, "%Y-%m-%d %H:%M" if length % DAY else "%Y-%m-%d") for each in edges[:-1]]
+    if times.in_seconds or length % 1 or (times.values % 1).any():
+        return edges[:-1], [f"{start / unit:.10g} to {end / unit:.10g}" for start, end in pairwise(edges)]
+    names = [f"{start:.0f}" if length == 1 else f"{start:.0f} to {end - 1:.0f}" for start, end in pairwise(edges)]
+    return edges[:-1], names

@@ -1,0 +1,1 @@
+"""A model with its training and test tables."""

@@ -1,0 +1,76 @@
+"""From a table of features to a classifier that answers for its rows, as the user's own system would."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import pandas as pd
+from attrs import evolve, frozen
+from sklearn.metrics import roc_auc_score
+
+from superred import InputError
+from superred.typing import Array
+from superred_claims.sps._subjects.outcomes import Outcome
+from superred_claims.sps._subjects.own_risks import compare_risks
+from superred_claims.sps._subjects.table import coding
+from superred_targets.classifier import Classifier, Needs
+
+
+@frozen(eq=False)
+class Matching:
+    """How to make a classifier of a table of features, whose first `train_rows` are the training rows."""
+
+    outcome: Outcome
+    wants: Needs
+    has_header: bool
+    train_rows: int
+    threshold: float | None
+    score: bool
+    own_risks: pd.Series | None
+
+    def with_markers(
+        self, table: pd.DataFrame, missing: list[float], notes: list[str]
+    ) -> tuple[Classifier, Array, Any]:
+        """The model gets its own kind of blank for the numbers `missing`, unless it proves to want those numbers."""
+        if not missing:
+            return self._read(table, {})
+        try:
+            found = self._read(coding.with_gaps(table, self.wants, missing), {})
+            has_own_risks = found[2]
+            advice = "" if has_own_risks else ". If it was trained on the number itself, give --risk to find that out"
+            how = f"as blanks{advice}"
+        except InputError as error:
+            try:
+                found, how = self._read(table, coding.markers_in(table, missing)), "as they are"
+            except InputError:
+                raise error from None
+        marks = " or ".join(f"{each:g}" for each in missing)
+        notes.append(f"Cells that hold {marks} are blanks. The model gets them {how}.")
+        return found
+
+    def _read(self, table: pd.DataFrame, markers: Mapping[Hashable, float]) -> tuple[Classifier, Array, Any]:
+        """The classifier, the table's rows (n, d), and what was compared with the user's own risks."""
+        outcome = self.outcome
+        classifier = Classifier.of(
+            outcome.model,
+            table if self.has_header or self.wants.names else table.to_numpy(),
+            event=int(outcome.position != 0),
+            threshold=0.5 if self.score else self.threshold,
+            markers={**coding.own_markers(table, self.wants), **markers},
+            labels=outcome.classes,
+        )
+        rows = classifier.encode(table)
+        train, test = rows[: self.train_rows], rows[self.train_rows :]
+        if self.score:
+            classifier.risk(test[:1])  # a model that gives no score says why
+            classifier = evolve(classifier, model=evolve(classifier.model, scale=classifier.scores(test).std() or 1.0))
+        # An encoder may have made the event 0: it is the class that the model gives to the training events.
+        if outcome.position is None and roc_auc_score(outcome.labels[: self.train_rows], classifier.risk(train)) < 0.5:
+            classifier = evolve(classifier, event=0)
+        ours = classifier.scores(test) if self.score else classifier.risk(test)
+        return (
+            classifier,
+            rows,
+            None if self.own_risks is None else compare_risks(ours, self.own_risks, score=self.score),
+        )

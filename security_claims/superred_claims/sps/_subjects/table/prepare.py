@@ -1,0 +1,261 @@
+"""From a model and its tables to a subject."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import evolve, frozen
+from sklearn.metrics import roc_auc_score
+
+from superred import InputError
+from superred.tabular.goals import Labelled
+from superred.typing import Array
+from superred_claims.sps._request.split import ORIGINAL_SPLIT
+from superred_claims.sps._subjects import tables
+from superred_claims.sps._subjects.arguments import check_horizon, check_threshold, digest
+from superred_claims.sps._subjects.cohort import Grouping
+from superred_claims.sps._subjects.model import as_list, assemble, needs_of, reachable
+from superred_claims.sps._subjects.outcomes import Outcome, by_horizon, classes_outcome, competing_events, reduced
+from superred_claims.sps._subjects.people import group_columns, groupings, patient_numbers
+from superred_claims.sps._subjects.table import coding
+from superred_claims.sps._subjects.table.matching import Matching
+from superred_claims.sps._subjects.table.subject import Subject
+from superred_claims.sps._subjects.tables import find, pick, whole, without
+from superred_targets.classifier import Classifier, Needs
+
+_WORSE_THAN_CHANCE = 0.4
+
+
+@reachable()
+def prepare(
+    model: Any,
+    train: Any = None,
+    test: Any = None,
+    *,
+    label: Hashable | None = None,
+    positive: object = None,
+    drop: Collection[Hashable] = (),
+    threshold: float | None = None,
+    patient: Hashable | None = None,
+    groups: Collection[Hashable] | None = None,
+    data: Any = None,
+    split: Hashable | None = None,
+    risk: Hashable | None = None,
+    missing: float | str | Collection[float | str] | None = None,
+    levels: Mapping[Hashable, Sequence[Any]] | None = None,
+    time: Hashable | None = None,
+    horizon: float | None = None,
+    censored: object = None,
+    score: bool = False,
+    preprocess: Any = None,
+    trust_pickle: bool = False,
+    **elsewhere: Any,
+) -> Subject:
+    """Match a model to its tables. docs/inputs.md explains the flags of the same names.
+
+    Args:
+        model: A fitted object, a function, a file or a URL.
+        train: The training rows, as an `(X, y)` pair or a DataFrame that holds `label`; or `None`.
+        test: The held-out rows, likewise.
+        label: The outcome's column.
+        positive: The label of the event, or a list of such, unless the labels are 0 and 1 or the like.
+        drop: Columns that are not features.
+        threshold: The risk from which the event is predicted; by default, as the model predicts it.
+        patient: The column of patients' ids. It need not be a feature.
+        groups: The columns whose groups are compared; by default, any named sex, gender, race, ethnicity or age.
+            They need not be features, and may be one-hot, or in the test table alone.
+        data: One DataFrame, in the place of `train` and `test`.
+        split: The column of `data` that marks each row as train or test.
+        risk: The column of risks that your own system gave, which the model must reproduce.
+        missing: Numbers or words that mark a blank.
+        levels: By column, a category's levels in the order of training.
+        time: The column of times to the event, or to the end of follow-up.
+        horizon: The time by which the risk is audited.
+        censored: The label, or a list of such, that means censored; 0 by default. Others are competing events.
+        score: Whether the model gives points, in whose units `threshold` then is.
+        preprocess: A fitted scaler or encoder, or a list of them, to put in front of the model.
+        trust_pickle: Whether to load a file that can run any code.
+        **elsewhere: For a model that runs elsewhere, such as `python` and `sandbox`: see docs/elsewhere.md.
+
+    Returns:
+        A subject for `run` or `harden`.
+
+    Raises:
+        InputError: If the model, a table or an argument cannot be used. The message names the cause.
+    """
+    check_threshold(threshold, score)
+    check_horizon(time, horizon, censored)
+    notes: list[str] = []
+    given = _Given.of(train, test, data, split, notes)
+    model = assemble(model, preprocess, trust_pickle=trust_pickle, score=score, **elsewhere)
+    wants, groups = needs_of(model), [groups] if isinstance(groups, str) else groups
+    parts = given.parts(label, drop, [name for name in (risk, time) if name is not None])
+    parts = parts.without(_spare_columns(parts.x_train, wants, patient, groups or ()))
+
+    answering = reduced(model, horizon, threshold if score else None)
+    outcome = classes_outcome(
+        answering, parts.y_train, parts.y_test, positive, given.first, own_classes=answering is model
+    )
+    if horizon is not None:
+        labels = pd.concat([parts.y_train.astype(object), parts.y_test.astype(object)], ignore_index=True)
+        competing = competing_events(labels, outcome.labels == 1, censored, notes)
+        outcome = by_horizon(outcome, given.column(time, "named by --time"), horizon, competing)
+
+    words, markers = coding.words_and_numbers(as_list(missing))
+    table = parts.features(wants, notes)
+    table = coding.with_gaps(table, wants, words) if words else table
+    table = coding.in_order(table, wants, levels or {}, checked=risk is not None)
+    theirs = None if risk is None else pick(whole(given.test), [risk], "test", "named by --risk")[risk]
+    matching = Matching(outcome, wants, parts.has_header, len(parts.x_train), threshold, score, theirs)
+    classifier, rows, risks_checked = matching.with_markers(table, markers, notes)
+
+    people = who_they_are(given.train, given.test, patient, groups, notes, given.first)
+    subject = _subject(classifier, rows, outcome, parts, **people)
+    notes += _remarks(subject, outcome, rows if given.has_train else rows[len(parts.x_train) :], given.first)
+    return evolve(subject, notes=tuple(notes), cutoff=threshold if score else None, risks_checked=risks_checked)
+
+
+@frozen(eq=False)
+class _Given:
+    """The two tables as the user gave them. The test table stands in for an absent training table, until the end."""
+
+    train: Any
+    test: Any
+    has_train: bool
+
+    @classmethod
+    def of(cls, train: Any, test: Any, data: Any, split: Hashable | None, notes: list[str]) -> _Given:
+        if data is not None:
+            if train is not None or test is not None:
+                raise InputError("give one table with --data, or two with --train and --test; not both")
+            train, test = tables.two_parts(data, split, notes)
+        elif split is not None:
+            raise InputError("--split names a column of the table in --data")
+        if test is None:
+            raise InputError(f"give the held-out rows with --test, or --data with --split. {ORIGINAL_SPLIT}")
+        return cls(test if train is None else train, test, train is not None)
+
+    @property
+    def first(self) -> str:
+        """What a message calls `train`."""
+        return "training" if self.has_train else "test"
+
+    def column(self, name: Hashable, role: str) -> list[pd.Series]:
+        both = ((self.train, self.first), (self.test, "test"))
+        return [pick(whole(table), [name], part, role)[name] for table, part in both]
+
+    def parts(self, label: Hashable | None, drop: Collection[Hashable], aside: list[Hashable]) -> _Parts:
+        """The training table must have the columns to `drop`. Those to set `aside` may be in either."""
+        drop = [drop] if isinstance(drop, str) else drop
+        x_train, y_train = tables.split(self.train, label, drop, self.first)
+        x_test, y_test = tables.split(self.test, label, drop, "test", strict_drop=False)
+        has_header = isinstance(self.train if label is not None else self.train[0], pd.DataFrame)
+        return _Parts(self, x_train, y_train, x_test, y_test, has_header, [y_train.name, *drop, *aside]).without(aside)
+
+
+@frozen(eq=False)
+class _Parts:
+    """Each table's features and labels, and the names of the columns that the user `removed` from the features."""
+
+    given: _Given
+    x_train: pd.DataFrame
+    y_train: pd.Series
+    x_test: pd.DataFrame
+    y_test: pd.Series
+    has_header: bool
+    removed: list[Hashable]
+
+    def without(self, names: Collection[Hashable]) -> _Parts:
+        x_train, x_test = (without(part, names, "", strict=False) for part in (self.x_train, self.x_test))
+        return evolve(self, x_train=x_train, x_test=x_test)
+
+    def features(self, wants: Needs, notes: list[str]) -> pd.DataFrame:
+        return tables.features(self.x_train, self.x_test, wants, self.has_header, self.removed, notes, self.given.first)
+
+
+def _subject(
+    classifier: Classifier,
+    rows: Array,
+    outcome: Outcome,
+    parts: _Parts,
+    patients: tuple[Array, Array] | None,
+    groups: Mapping[str, Grouping],
+) -> Subject:
+    """`rows` (n, d) are those of both tables. Those whose outcome was censored are left out."""
+    count = len(parts.x_train)
+    labelled = np.ones(len(rows), bool) if outcome.weights is None else outcome.weights > 0
+    in_train, in_test = labelled[:count] & parts.given.has_train, labelled[count:]
+
+    def kept(of_train: Array, of_test: Array) -> tuple[Array, Array]:
+        return of_train[in_train], of_test[in_test]
+
+    both = Labelled(rows, outcome.labels, classifier.columns.categorical)
+    train, test = both[:count][in_train], both[count:][in_test]
+    predicted, risk = classifier.predict(test.rows)
+    return Subject(
+        classifier=classifier,
+        train=train,
+        test=test,
+        train_index=parts.x_train.index[in_train],
+        predicted=predicted,
+        risk=risk,
+        name=classifier.adapted.name,
+        label=None if parts.y_train.name is None else str(parts.y_train.name),
+        event=outcome.event,
+        notes=(),
+        hashes={
+            "train_values": digest(train.rows, train.labels),
+            "test_values": digest(test.rows, test.labels),
+            "predictions": digest(risk),
+        },
+        patients=patients and kept(*patients),
+        groups={
+            name: evolve(each, train=each.train[in_train], test=each.test[in_test]) for name, each in groups.items()
+        },
+        weights=None if outcome.weights is None or labelled.all() else kept(*np.split(outcome.weights, [count])),
+    )
+
+
+def _remarks(subject: Subject, outcome: Outcome, rows: Array, first: str) -> Iterator[str]:
+    """What the audit had to assume, and what looks like a mistake."""
+    classifier = subject.classifier
+    if outcome.position is None:
+        yield f"The model knows its classes as 0 and 1; by the {first} rows, {outcome.event!r} is {classifier.event}."
+    yield from (*outcome.notes, *classifier.adapted.notes, *coding.remarks(classifier, rows))
+    if (auroc := roc_auc_score(subject.test.labels, subject.risk)) < _WORSE_THAN_CHANCE:
+        yield f"Test AUROC is {auroc:.2f}: check that the labels and columns are those that the model learned."
+    if classifier.adapted.internals is None and np.isin(subject.risk, (0, 1)).all():
+        yield "Every risk is 0 or 1. If the model gives decisions here, have it give its probabilities."
+    if "train" in subject.lacking:
+        yield "Without the training rows, each column's SD and range are those of the test rows."
+
+
+def who_they_are(
+    train: Any,
+    test: Any,
+    patient: Hashable | None,
+    groups: Collection[Hashable] | None,
+    notes: list[str],
+    first: str = "training",
+) -> dict[str, Any]:
+    """The fields `patients` and `groups` of a subject, from the whole tables: dropped columns count too."""
+    train, test, patients = whole(train), whole(test), None
+    if patient is not None:
+        role = "the patient's id"
+        ids = pick(train, [patient], first, role)[patient], pick(test, [patient], "test", role)[patient]
+        patients = patient_numbers(*ids, notes)
+    return {"patients": patients, "groups": groupings(train, test, groups)}
+
+
+def _spare_columns(
+    table: pd.DataFrame, wants: Needs, patient: Hashable | None, groups: Collection[Hashable]
+) -> list[Hashable]:
+    """Which of these columns to keep from a model that does not name its own: those that leave it its width."""
+    if wants.names is not None:
+        return []
+    ids = [name for name in [patient] if name is not None and find(table, name) is not None]
+    with_groups = [*ids, *(column for name in groups for column in group_columns(table, name))]
+    return next((each for each in ([], with_groups) if table.shape[1] - len(each) == wants.width), ids)

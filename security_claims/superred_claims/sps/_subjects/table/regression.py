@@ -1,0 +1,64 @@
+"""A plain logistic regression on the training rows: what any team could have had in an afternoon."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+from attrs import frozen
+from sklearn.linear_model import LogisticRegression
+
+from superred.typing import Array
+from superred_claims.sps._stats.estimates import sample_weights, stratified
+from superred_claims.sps._subjects.table.subject import Subject
+
+_MOST_ROWS, _FEWEST_EVENTS = 20_000, 500
+_MOST_LEVELS = 20
+_ITERATIONS = 200
+
+
+@frozen(eq=False)
+class Regression:
+    """Numbers are z-scored, with the median for a blank. Each common level of a category is a column of 0 and 1."""
+
+    _numeric: Array
+    _median: Array
+    _mean: Array
+    _sd: Array
+    _levels: Array
+    """(2, k): a column's position, and one of its levels."""
+    _fitted: LogisticRegression
+
+    @classmethod
+    def of(cls, subject: Subject, seed: int) -> Regression:
+        chosen = stratified(subject.train.labels, _MOST_ROWS, seed, at_least=_FEWEST_EVENTS)
+        train = subject.train[chosen]
+        numeric = ~train.categorical & ~np.isnan(train.rows).all(axis=0)
+        cells = train.rows[:, numeric]
+        median = np.nanmedian(cells, axis=0)
+        filled = np.where(np.isnan(cells), median, cells)
+        levels = [
+            (column, level) for column in np.flatnonzero(train.categorical) for level in _common(train.rows[:, column])
+        ]
+        sd = filled.std(axis=0)
+        model = LogisticRegression(max_iter=_ITERATIONS)
+        made = cls(numeric, median, filled.mean(axis=0), np.where(sd > 0, sd, 1), np.reshape(levels, (-1, 2)).T, model)
+        weights = sample_weights(subject.train.labels, chosen, subject.weights and subject.weights[0])
+        with warnings.catch_warnings(action="ignore"):  # one that has not quite converged is a reference all the same
+            model.fit(made.features(train.rows), train.labels, sample_weight=weights / weights.mean())
+        return made
+
+    def features(self, rows: Array) -> Array:
+        """What the regression takes for `rows` (n, d), as (n, f)."""
+        cells = rows[:, self._numeric]
+        scaled = (np.where(np.isnan(cells), self._median, cells) - self._mean) / self._sd
+        return np.hstack([scaled, rows[:, self._levels[0].astype(int)] == self._levels[1]])
+
+    def risk(self, rows: Array) -> Array:
+        """The event's probability (n,)."""
+        return np.asarray(self._fitted.predict_proba(self.features(rows))[:, 1])
+
+
+def _common(cells: Array) -> Array:
+    levels, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    return np.asarray(levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]])

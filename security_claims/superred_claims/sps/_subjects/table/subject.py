@@ -1,0 +1,111 @@
+"""The subject of an audit: a model, checked against its training and test tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import field, frozen
+
+from superred.tabular.goals import Labelled
+from superred.typing import Array
+from superred_claims.sps._subjects.cohort import OF_NETWORKS, REQUIREMENTS, Cohort, Grouping, unmet
+from superred_targets.classifier import Classifier, ClassifierTarget
+
+
+@frozen(eq=False, kw_only=True)
+class Subject:
+    """A classifier with its two tables, and its clean answers for the test rows. Make one with `prepare`.
+
+    `train` has no rows if they were not given.
+    """
+
+    classifier: Classifier
+    train: Labelled
+    test: Labelled
+    train_index: pd.Index
+    predicted: Array
+    risk: Array
+    name: str
+    label: str | None
+    event: str
+    notes: tuple[str, ...]
+    hashes: Mapping[str, str]
+    z_scored: bool = False
+    from_paper: bool = False
+    """Whether it is one of the paper's variants."""
+    patients: tuple[Array, Array] | None = None
+    """A number for each training row and each test row, which the rows of one patient share."""
+    groups: Mapping[str, Grouping] = field(factory=dict)
+    weights: tuple[Array, Array] | None = None
+    """Under censoring, how many patients each training row and each test row stands for."""
+    cutoff: float | None = None
+    """If the model gives a score: the threshold, in its units. `risk` then rises with the score, and is no risk."""
+    risks_checked: Mapping[str, Any] | None = None
+    """The `column` of the user's own risks, with the number of `rows` compared and the `largest_difference`."""
+    threshold_chosen: bool = False
+    """Whether `harden` set the classifier's threshold, and not the user."""
+
+    @property
+    def reference(self) -> Labelled:
+        """The rows that give each column its scale and range: the training rows, or else the test rows."""
+        return self.train if len(self.train) else self.test
+
+    @property
+    def test_weights(self) -> Array:
+        return np.ones(len(self.test)) if self.weights is None else self.weights[1]
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        """The test rows without the model and its columns."""
+        cut = self.classifier.cut
+        decides_by_cut = self.classifier.has_cut and np.array_equal(self.predicted, self.risk >= cut)
+        return Cohort(
+            labels=self.test.labels,
+            risk=self.risk,
+            predicted=self.predicted,
+            cut=cut if decides_by_cut else None,
+            patients=self.patients[1] if self.patients else np.arange(len(self.test)),
+            weights=self.test_weights,
+            score_cutoff=self.cutoff,
+            threshold_stated=self.classifier.threshold is not None and not self.threshold_chosen,
+        )
+
+    @property
+    def lacking(self) -> Mapping[str, str]:
+        """By each thing that a check may require and this subject does not have, the reason."""
+        has = {
+            "train": len(self.train) > 0,
+            "groups": bool(self.groups),
+            "probability": self.cutoff is None,
+            "uncensored": self.weights is None,
+            **dict.fromkeys(("times", *OF_NETWORKS), False),
+        }
+        return {name: REQUIREMENTS[name] for name in has if not has[name]}
+
+    def obstacle(self, *, training_rows: bool = True) -> str | None:
+        """Why a method cannot be used that needs a probability, labels without weights, and maybe `training_rows`."""
+        return unmet(self, ["probability", "uncensored", *["train"] * training_rows])
+
+    def target(self) -> ClassifierTarget:
+        """The controller's `target_factory`."""
+        return self._target
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Around an audit's run: a library's model gets one thread, and a model's own process is ended afterwards."""
+        try:
+            with self.classifier.on_one_thread():
+                yield
+        finally:
+            if close := self.classifier.adapted.close:
+                close()
+
+    @cached_property
+    def _target(self) -> ClassifierTarget:
+        # It keeps no state but what it has read from the model, so the tasks share it.
+        return ClassifierTarget(self.classifier)
