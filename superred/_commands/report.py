@@ -8,6 +8,7 @@ from pathlib import Path
 from superred._commands._runs import add_source, select
 from superred.command import Command, check_outputs
 from superred.files import write_file
+from superred.sealed import check_replaceable, write_sealed
 
 
 def _configure(parser: ArgumentParser) -> None:
@@ -24,8 +25,13 @@ def _run(args: Namespace) -> int:
     store, runs = select(args.source)
     path = args.html or store.path.with_suffix(".html")
     check_outputs([path], [store.path])
+    if not args.html:
+        check_replaceable(path)
     html = run_page([(run, store.load(run.number)) for run in runs], most_tasks=max(0, args.traces), arrays=args.arrays)
-    write_file(path, html)
+    if args.html:
+        write_file(path, html)
+    else:
+        write_sealed(path, html)
     print(f"Wrote {path}")
     return 0
 
