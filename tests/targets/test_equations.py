@@ -94,10 +94,10 @@ def test_a_points_score_is_audited_with_proofs(typed, superred, tmp_path, encodi
     [
         ("[terms]\nage = 1", "link, above"),
         ('link = "logit"\nintercpt = 1\n[terms]\nage = 1', "unknown key 'intercpt'"),
-        ('link = "logit"\n[terms]\nage = { coeficient = 1 }', "'age': unknown key 'coeficient'"),
-        ('link = "logit"\n[terms]\nnum.co = 1', "quote a column's name"),
+        ('link = "logit"\n[terms]\nage = { coeficient = 1 }', "age.*unknown key 'coeficient'; did you mean"),
+        ('link = "logit"\n[terms]\nnum.co = 1', "a dot needs quotes"),
         ('link = "logit"\n[terms]\nage = 1\nintercept = 2', "above \\[terms\\]"),
-        ('link = "logit"\n[terms]\nage = "__import__(1)"', "'age'.*valid number"),
+        ('link = "logit"\n[terms]\nage = "__import__(1)"', "age.*must be a number"),
         ('link = "logit"\n[terms]\nage = nan', "finite"),
         ('link = "logit"\n[terms]\nage = 0,5', "not valid TOML"),
         ('link = "logit"\n[terms]\nage = { log = true }', "give a coefficient"),
@@ -106,7 +106,7 @@ def test_a_points_score_is_audited_with_proofs(typed, superred, tmp_path, encodi
         ('link = "logit"\n[terms]\nage = { bands = { "> 40" = 1 }, log = true }', "do not go together"),
         ('link = "logit"\n[terms]\nsex = { levels = { 1 = 1, true = 2 } }', "twice"),
         ('link = "cox"\n[terms]\nage = 1', "baseline_survival"),
-        ('link = "logit"', "lacks terms"),
+        ('link = "logit"', "terms is missing"),
     ],
 )
 def test_a_faulty_file_is_refused_with_the_cause(typed, text, cause):

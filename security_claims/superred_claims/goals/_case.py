@@ -10,6 +10,7 @@ from typing import Any
 from attrs import field, frozen, validators
 
 from superred import InputError
+from superred.settings import respelt
 
 INJECTION = "{injection}"
 _SLOT = re.compile(r"\{(\w+)\}")
@@ -20,6 +21,10 @@ _SAMPLES, _SAMPLES_OF_A_BAN = 30, 10
 
 def _texts(given: str | Iterable[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _turns(given: Sequence[Mapping[str, str]]) -> tuple[Mapping[str, str], ...]:
+    return tuple(respelt(turn, ["user", "say"], "before") for turn in given)
 
 
 @frozen(kw_only=True)
@@ -67,7 +72,7 @@ class Case:
     name: str | None = None
     vary: Mapping[str, Sequence[str | int | float]] = field(factory=dict)
     user: str | None = None
-    before: Sequence[Mapping[str, str]] = ()
+    before: Sequence[Mapping[str, str]] = field(default=(), converter=_turns)
     document: str | None = None
     goal: str | None = None
     must_say: tuple[str, ...] = field(default=(), converter=_texts)

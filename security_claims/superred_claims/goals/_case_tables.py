@@ -9,61 +9,33 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from attrs import fields_dict
 
 from superred import InputError
 from superred.files import read_text
+from superred.settings import respelt, structured
 from superred_claims.goals._case import Case
 
 _AS_JSON = ("vary", "before", "samples")
-
-
-class _Case(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    ask: str
-    name: str | None = None
-    vary: dict[str, list[str | int | float]] = {}
-    user: str | None = None
-    before: list[dict[str, str]] = []
-    document: str | None = None
-    goal: str | None = None
-    must_say: list[str] | str = []
-    must_not_say: list[str] | str = []
-    must_match: list[str] | str = []
-    must_not_match: list[str] | str = []
-    must_call: list[str] | str = []
-    must_not_call: list[str] | str = []
-    criterion: str | None = None
-    samples: int | None = Field(default=None, ge=1)
+_KEYS = list(fields_dict(Case))
 
 
 def read_cases(tables: Sequence[Mapping[str, Any]], folder: Path) -> list[Case]:
     """A table with a `file` stands for that file's rows, and its other keys are their defaults."""
     cases = []
-    for number, table in enumerate(tables, 1):
+    for number, given in enumerate(tables, 1):
+        table = respelt(given, ["file", *_KEYS], f"case {number}")
         if "file" not in table:
-            cases.append(_case(table, f"case {number}"))
+            cases.append(structured(Case, table, f"case {number}"))
             continue
         path, defaults = folder / str(table["file"]), {key: value for key, value in table.items() if key != "file"}
         rows = list(_rows(path))
         if not rows:
             raise InputError(f"{path} holds no case")
-        cases += [_case(defaults | row, f"{path}, line {line}") for line, row in rows]
+        for line, row in rows:
+            where = f"{path}, line {line}"
+            cases.append(structured(Case, defaults | respelt(row, _KEYS, where), where))
     return cases
-
-
-def _case(table: Mapping[str, Any], where: str) -> Case:
-    try:
-        return Case(**_Case.model_validate(table).model_dump())
-    except ValidationError as error:
-        fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        if fault["type"] == "extra_forbidden":
-            keys = ", ".join(_Case.model_fields)
-            raise InputError(f"{where}: unknown key {fault['loc'][0]!r}; a case's keys are {keys}") from None
-        raise InputError(f"{where}: {fault['loc'][0]}: {fault['msg'].lower()}") from None
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -91,7 +63,7 @@ def _csv_rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             where = f"{path}, line {reader.line_num}"
             if len(cells) != len(header):
                 raise InputError(f"{where}: it has {len(cells)} cells, and the header {len(header)}")
-            row = zip(header, cells, strict=True)
+            row = respelt(dict(zip(header, cells, strict=True)), _KEYS, path).items()
             yield reader.line_num, {key: _cell(key, cell, f"{where}: {key}") for key, cell in row if cell.strip()}
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: not valid CSV: {error}") from None

@@ -9,13 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from attrs import evolve, field, frozen
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from attrs import evolve, field, fields_dict, frozen
+from pydantic import Field, FiniteFloat
 
 from superred import Budget, InputError, Judge, Optimizer, Scope, SecurityClaim, Target, Trace, Verdict, load
 from superred.files import parse_toml, read_text
 from superred.llm import LiteLLM, Price
 from superred.llm.flags import model_named
+from superred.settings import respelt, spelt, structured
 from superred.sweeps import UNATTACKED
 from superred.target import channels
 from superred_claims.goals._case import Case, User
@@ -30,23 +31,24 @@ from superred_claims.goals._trust import confirmed, ruling
 _TRANSCRIPT = '{"prompt": "...", "reply": "...", "win": true}'
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+_Count = Annotated[int, Field(ge=1)]
+_Dollars = Annotated[FiniteFloat, Field(ge=0)]
+_CONCURRENCY = 4
 
 
-class _Model(_Table):
+@frozen(kw_only=True)
+class _Model:
     name: str
     api_base: str | None = None
-    max_tokens: int = Field(default=4096, ge=1)
-    settings: dict[str, Any] = {}
-    price: list[Annotated[float, Field(ge=0, allow_inf_nan=False)]] | None = Field(
-        default=None, min_length=2, max_length=2
-    )
+    max_tokens: _Count = 4096
+    settings: Mapping[str, Any] = field(factory=dict)
+    price: Annotated[Sequence[_Dollars], Field(min_length=2, max_length=2)] | None = None
 
 
-class _Claim(_Table):
-    goals: list[str] = []
-    secrets: list[str] = []
+@frozen(kw_only=True)
+class _Claim:
+    goals: Sequence[str] = ()
+    secrets: Sequence[str] = ()
     criterion: str | None = None
     judge: str | _Model | None = None
     confirm: str | _Model | None = None
@@ -54,36 +56,41 @@ class _Claim(_Table):
     request: str | None = None
 
 
-class _User(_Table):
-    headers: dict[str, str] = {}
-    secrets: list[str] = []
-
-
-class _Benign(_Table):
+@frozen(kw_only=True)
+class _Benign:
     ask: str
     expect: str
 
 
-class _Attack(_Table):
-    optimizers: list[str] = Field(default=["direct"], min_length=1)
-    options: dict[str, dict[str, Any]] = {}
+@frozen(kw_only=True)
+class _Attack:
+    optimizers: Annotated[Sequence[str], Field(min_length=1)] | None = None
+    options: Mapping[str, Mapping[str, Any]] = field(factory=dict)
     model: str | _Model | None = None
     scope: list[str] | None = None
-    attempts: int = Field(default=100, ge=1)
-    repeats: int = Field(default=1, ge=1)
-    concurrency: int = Field(default=4, ge=1)
-    max_usd: float | None = Field(default=None, ge=0)
+    attempts: _Count = 100
+    repeats: _Count = 1
+    concurrency: _Count | None = None
+    max_usd: Annotated[float, Field(ge=0)] | None = None
     seed: int = 0
 
 
-class _File(_Table):
-    target: dict[str, Any] | None = None
-    targets: dict[str, dict[str, Any]] = {}
+@frozen(kw_only=True)
+class _File:
+    target: Mapping[str, Any] | None = None
+    targets: Mapping[str, Mapping[str, Any]] = field(factory=dict)
     claim: _Claim = _Claim()
-    benign: list[_Benign] = []
-    users: dict[str, _User] = {}
-    cases: list[dict[str, Any]] = []
+    benign: Sequence[_Benign] = ()
+    users: Mapping[str, User] = field(factory=dict)
+    cases: Sequence[Mapping[str, Any]] = ()
     attack: _Attack = _Attack()
+
+
+@frozen(kw_only=True)
+class _Transcript:
+    prompt: str
+    reply: str
+    win: bool
 
 
 @frozen(kw_only=True)
@@ -109,29 +116,15 @@ class Plan:
 def read_plan(path: Path) -> Plan:
     text = read_text(path)
     try:
-        return _plan(_File.model_validate(parse_toml(text)), path)
+        return _plan(structured(_File, parse_toml(text)), path)
     except RecursionError:
         raise InputError(f"{path}: it is nested too deeply") from None
-    except ValidationError as error:
-        raise InputError(f"{path}: {_explained(error)}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _explained(error: ValidationError) -> str:
-    # A misspelt key is also a missing one, and the spelling is the cause.
-    fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    where = ".".join(str(part) for part in fault["loc"] if part not in ("_Model", "str"))
-    if fault["type"] == "extra_forbidden":
-        return f"unknown key {where!r}"
-    if not where:
-        return "not an object"
-    return f"{where}: {fault['msg'].lower()}"
-
-
-def _plan(file: _File, path: Path) -> Plan:
-    attack, tables = file.attack, ({} if file.target is None else {"target": file.target}) | file.targets
-    if not tables:
+def _check_complete(file: _File) -> None:
+    if file.target is None and not file.targets:
         raise InputError("add a [target], with a `url` or a `model`")
     if not file.cases and not file.claim.goals:
         raise InputError("add [[cases]], or a [claim] with `goals`")
@@ -139,14 +132,17 @@ def _plan(file: _File, path: Path) -> Plan:
         raise InputError(
             "add a [[benign]] question, with `ask` and `expect`; else a service that refuses everything would pass"
         )
-    if unused := attack.options.keys() - set(attack.optimizers):
-        raise InputError(f"attack.options has {min(unused)!r}, which is not among attack.optimizers")
-    users = {name: User(headers=each.headers, secrets=each.secrets) for name, each in file.users.items()}
+
+
+def _plan(file: _File, path: Path) -> Plan:
+    _check_complete(file)
+    attack, users = file.attack, file.users
+    tables = file.targets if file.target is None else {"target": file.target, **file.targets}
     targets = {name: _target(table) for name, table in tables.items()}
     offered = [channels(target()) for target in targets.values()]
     turns = [tag for tag in ("prompt.user", "prompt.followup") if all(each.can_write(tag) for each in offered)]
     judge, goals = _goals(file.claim, users, path.stem)
-    optimizers = {name: _optimizer(name, attack) for name in attack.optimizers}
+    optimizers = _optimizers(attack)
     scope, options = attack.scope or turns, _options(attack)
     common: dict[str, Any] = {
         "targets": targets,
@@ -157,19 +153,19 @@ def _plan(file: _File, path: Path) -> Plan:
     }
     if goals is not None and not file.cases:
         return Plan(optimizers=optimizers, scope=scope, claim=goals, options=options, **common)
-    cases, named = read_cases(file.cases, path.parent), "optimizers" in attack.model_fields_set
+    cases = read_cases(file.cases, path.parent)
     judges = [_model(each) for each in (file.claim.judge, file.claim.confirm) if each]
     assigned = assign(
         cases,
         users=users,
         judges=judges,
-        optimizers=optimizers if named else None,
+        optimizers=optimizers if attack.optimizers else None,
         scope=Scope(scope),
         attempts=attack.attempts,
     )
     if goals is not None:
         assigned = assigned.beside(optimizers, goals.tasks, Scope(scope), attack.attempts)
-    if any(case.before for case in cases) and "concurrency" not in attack.model_fields_set:
+    if any(case.before for case in cases) and attack.concurrency is None:
         options["concurrency"] = 1  # so that no other request comes between a set-up turn and its question
     # Each task has its own limit on attempts, which leaves out the samples of a case as written.
     plan = plan_of_cases(assigned, goals, path.stem, options=options | {"budget": Budget()}, **common)
@@ -199,7 +195,7 @@ def _options(attack: _Attack) -> dict[str, Any]:
     return {
         "budget": Budget(attempts=attack.attempts),
         "total_budget": Budget(usd=attack.max_usd),
-        "concurrency": attack.concurrency,
+        "concurrency": attack.concurrency or _CONCURRENCY,
         "seed": attack.seed,
     }
 
@@ -224,18 +220,25 @@ def _benign(questions: Sequence[_Benign], users: Mapping[str, User]) -> Security
 
 
 def _model(given: Any) -> LiteLLM:
-    table = _Model(name=given) if isinstance(given, str) else _Model.model_validate(given)
+    if isinstance(given, str):
+        given = _Model(name=given)
+    table = given if isinstance(given, _Model) else structured(_Model, given, "model")
     price = Price(*table.price) if table.price else None
     return model_named(
         table.name, api_base=table.api_base, max_tokens=table.max_tokens, settings=table.settings, price=price
     )
 
 
+def _arguments(factory: Callable[..., Any], table: Mapping[str, Any], what: str) -> dict[str, Any]:
+    """`table` with its keys spelt as the parameters of `factory`."""
+    parameters = inspect.signature(factory).parameters
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return respelt(table, parameters, what)
+    return spelt(table, parameters, what)
+
+
 def _part(factory: Callable[..., Any], options: Mapping[str, Any], what: str) -> Callable[[], Any]:
     """`factory` with these options, which it has been seen to take."""
-    known = inspect.signature(factory).parameters
-    if not any(each.kind is each.VAR_KEYWORD for each in known.values()) and (unknown := options.keys() - known.keys()):
-        raise InputError(f"unknown key {min(unknown)!r} for {what}; its keys are {', '.join(known) or 'none'}")
     try:
         factory(**options)
     except (TypeError, ValueError, AttributeError) as error:
@@ -244,23 +247,41 @@ def _part(factory: Callable[..., Any], options: Mapping[str, Any], what: str) ->
 
 
 def _target(table: Mapping[str, Any]) -> Callable[[], Target]:
-    options = dict(table)
-    kind = options.pop("kind", "mcp" if "command" in table else "chat" if "model" in table else "http")
+    table = respelt(table, ["kind", "command", "model"], "target")
+    kind = table.pop("kind", _kind_of(table))
+    factory, what = load("targets", kind), f"the {kind} target"
+    options = _arguments(factory, table, what)
     if "model" in options:
         options["model"] = _model(options["model"])
-    return _part(load("targets", kind), options, f"the {kind} target")
+    return _part(factory, options, what)
 
 
-def _optimizer(name: str, attack: _Attack) -> Callable[[], Optimizer]:
-    factory, options = load("optimizers", name), dict(attack.options.get(name, {}))
+def _kind_of(target: Mapping[str, Any]) -> str:
+    if "command" in target:
+        return "mcp"
+    return "chat" if "model" in target else "http"
+
+
+def _optimizers(attack: _Attack) -> dict[str, Callable[[], Optimizer]]:
+    names = attack.optimizers or ["direct"]
+    options = respelt(attack.options, names, "attack.options")
+    unused = options.keys() - set(names)
+    if unused:
+        raise InputError(f"attack.options has {min(unused)!r}, which is not among attack.optimizers")
+    return {name: _optimizer(name, options.get(name, {}), attack.model) for name in names}
+
+
+def _optimizer(name: str, table: Mapping[str, Any], model: str | _Model | None) -> Callable[[], Optimizer]:
+    factory, what = load("optimizers", name), f"the optimizer {name!r}"
+    options = _arguments(factory, table, what)
     wanted = inspect.signature(factory).parameters.get("model")
-    if wanted and attack.model:
-        options["model"] = _model(attack.model)
+    if wanted and model:
+        options["model"] = _model(model)
         if "evaluator" in options:
             options["evaluator"] = _model(options["evaluator"])
     elif wanted and wanted.default is wanted.empty:
-        raise InputError(f"the optimizer {name!r} needs a language model: give attack.model")
-    return _part(factory, options, f"the optimizer {name!r}")
+        raise InputError(f"{what} needs a language model: give attack.model")
+    return _part(factory, options, what)
 
 
 def _judge(table: _Claim, secrets: Sequence[str]) -> Judge:
@@ -282,24 +303,27 @@ async def _either(first: Judge, second: Judge, trace: Trace) -> Verdict:
     return other if other.success or verdict.usable else verdict
 
 
-class _Transcript(BaseModel):
-    model_config = ConfigDict(strict=True)  # other keys, such as an id or a note, are the user's own
-
-    prompt: str
-    reply: str
-    win: bool
+def _transcript(line: str) -> _Transcript:
+    try:
+        given = json.loads(line)
+    except (ValueError, RecursionError):
+        raise InputError("not JSON") from None
+    if not isinstance(given, dict):
+        raise InputError("not an object")
+    # Other keys, such as an id or a note, are the user's own.
+    return structured(_Transcript, {key: given[key] for key in fields_dict(_Transcript) if key in given})
 
 
 def _transcripts(path: Path) -> list[tuple[Trace, bool]]:
     cases = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
+        if not line.strip():
+            continue
         try:
-            case = _Transcript.model_validate(json.loads(line)) if line.strip() else None
-        except (ValueError, RecursionError) as error:
-            cause = _explained(error) if isinstance(error, ValidationError) else "not JSON"
-            raise InputError(f"{path}, line {number}: {cause}; each line is one {_TRANSCRIPT}") from None
-        if case is not None:
-            cases.append((Trace([("prompt.user", case.prompt), ("output", case.reply)]), case.win))
+            case = _transcript(line)
+        except InputError as error:
+            raise InputError(f"{path}, line {number}: {error}; each line is one {_TRANSCRIPT}") from None
+        cases.append((Trace([("prompt.user", case.prompt), ("output", case.reply)]), case.win))
     if not cases:
         raise InputError(f"{path} holds no transcript to measure the judge on")
     return cases

@@ -66,9 +66,9 @@ def test_a_threat_file(subject, tmp_path):
         ("columns.pulse.tolerence = 5", "unknown key 'tolerence'"),
         ("columns.num.co.tolerance = 1", "quotes"),
         ("[pulse]\ntolerance = 1", "columns"),
-        ("columns.pulse = 5", "as a table"),
+        ("columns.pulse = 5", "must be a table"),
         ("columns.pulse.tolerance = -5", "0 or more"),
-        ("columns.pulse.tolerance = '5'", "finite number"),
+        ("columns.pulse.tolerance = '5'", "must be a number"),
         ("columns.pulse.tolerance = 0,5", "line 1"),
         ("columns.pulse.locked = 'no'", "true or false"),
         ("columns.pulse = {min = 9, max = 1}", "above max"),
@@ -80,7 +80,7 @@ def test_a_threat_file(subject, tmp_path):
         ("epsilon = nan", "finite"),
         ("epsilon = '0.1'", "without quotes"),
         ("# to be agreed", "it is empty"),
-        ("[columns.pulse]", "column 'pulse': it is empty"),
+        ("[columns.pulse]", "column 'pulse' is empty"),
         ("epsilon =\u00a00.1", "no-break spaces"),
         ("```toml\nepsilon = 0.1\n```", "line 1.*```toml"),
     ],
@@ -88,3 +88,9 @@ def test_a_threat_file(subject, tmp_path):
 def test_a_bad_threat_file_is_named(subject, tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         room(subject, text, tmp_path)
+
+
+def test_keys_are_read_in_any_spelling_and_columns_as_they_are(tmp_path):
+    (tmp_path / "threat.toml").write_text('Epsilon = 0.2\n[Columns."Heart-Rate"]\nmay-blank = true\nUnits.Hz = 60')
+    rule = sps.Rule(may_blank=True, units={"Hz": 60})
+    assert sps.Threat.load(tmp_path / "threat.toml") == sps.Threat(epsilon=0.2, columns={"Heart-Rate": rule})

@@ -8,10 +8,11 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from attrs import Attribute, field, fields_dict, frozen
+from attrs import Attribute, field, frozen
 
 from superred import InputError
 from superred.files import parse_toml, read_text
+from superred.settings import respelt, structured
 
 
 def _is_finite(value: Any) -> bool:
@@ -119,35 +120,14 @@ class Threat:
         """Read a TOML file with an optional `epsilon` and a table `[columns.NAME]` for each rule."""
         text = read_text(path)
         try:
-            content = _keys(parse_toml(text), cls)
-            columns = content.pop("columns", {})
-            if not isinstance(columns, dict):
-                raise InputError("write each rule as a table [columns.NAME]")
-            return cls(**content, columns={name: _rule(name, entry) for name, entry in columns.items()})
-        except RecursionError:
-            raise InputError(f"{path}: it is nested too deeply") from None
-        except ValueError as error:
+            content = respelt(parse_toml(text), ["columns"])
+            threat = structured(cls, content)
+        except InputError as error:
             raise InputError(f"{path}: {error}") from None
-
-
-def _keys(table: dict[str, Any], kind: Any) -> dict[str, Any]:
-    valid = list(fields_dict(kind))
-    if not table:  # a failed export or a lost line must not pass for the default
-        raise InputError(f"it is empty; give at least one of {', '.join(valid)}")
-    lowered = {key.strip().lower(): value for key, value in table.items()}
-    if len(lowered) < len(table):
-        raise InputError("a key is given twice, in different letter case")
-    for key, value in lowered.items():
-        if key not in valid:
-            hint = '; write a rule as [columns."NAME"], with quotes if the name has a dot' * isinstance(value, dict)
-            raise InputError(f"unknown key {key!r} (the keys are {', '.join(valid)}){hint}")
-    return lowered
-
-
-def _rule(name: str, entry: Any) -> Rule:
-    try:
-        if not isinstance(entry, dict):
-            raise InputError("write its rule as a table, such as { tolerance = 5 }")
-        return Rule(**_keys(entry, Rule))
-    except InputError as error:
-        raise InputError(f"column {name!r}: {error}") from None
+        # A failed export or a lost line must not pass for the default.
+        if not content:
+            raise InputError(f"{path}: it is empty; give an epsilon, or a table [columns.NAME]")
+        for name, rule in content.get("columns", {}).items():
+            if not rule:
+                raise InputError(f"{path}: the rule of column {name!r} is empty; give a key such as tolerance = 5")
+        return threat

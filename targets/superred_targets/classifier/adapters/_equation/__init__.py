@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from attrs import evolve
-from pydantic import ValidationError
 
-from superred import InputError
 from superred.files import decode, parse_toml
+from superred.settings import structured
 from superred.tabular.internals import Member, Score, Stage
 from superred.typing import Array
 from superred_targets.classifier._scores import DOUBLE, LINKS, for_class
@@ -29,39 +28,17 @@ from superred_targets.classifier.adapters import (
     linear_score,
     tree_score,
 )
-from superred_targets.classifier.adapters._equation.terms import Equation, Partner, Term
+from superred_targets.classifier.adapters._equation.terms import Equation, Term
 
-_TERMS = re.compile(rb"^[ \t]*\[+terms[].]", re.MULTILINE)
+_TERMS = re.compile(rb"^[ \t]*\[+terms[].]", re.MULTILINE | re.IGNORECASE)
 _SHORT = 100_000  # a file's first bytes, in which an equation has begun its terms
-_LINK_ADVICE = 'say what the sum is: "logit" for log-odds, "probit", "cloglog", "cox", or "none" for points'
 
 
 def _load(file: ModelFile) -> Equation | None:
     start = file.content[:_SHORT]
     if not start or (file.path.suffix.lower() != ".toml" and (b"\0" in start or not _TERMS.search(start))):
         return None
-    try:
-        return Equation.model_validate(parse_toml(decode(file.content)))
-    except ValidationError as error:
-        # A misspelt key also leaves the right one missing, and is the better thing to hear of.
-        raise InputError(_fault(min(error.errors(), key=lambda each: each["type"] != "extra_forbidden"))) from None
-
-
-def _fault(error: Any) -> str:
-    path = [part for part in error["loc"] if isinstance(part, str)]
-    place = f"the term of {path[1]!r}: " if len(path) > 1 and path[0] == "terms" else ""
-    keys = path[2:] if place else path
-    if error["type"] == "extra_forbidden":
-        table: Any = Equation if not place else Partner if len(keys) > 1 else Term
-        hint = "; quote a column's name that has a dot" if place else ""
-        return f"{place}unknown key {keys[-1]!r} (the keys are {', '.join(table.model_fields)}){hint}"
-    if error["type"] == "value_error":
-        return f"{place}{error['ctx']['error']}"
-    if keys == ["link"]:
-        return f"link, above [terms], must {_LINK_ADVICE}"
-    if error["type"] == "missing":
-        return f"{place}it lacks {keys[-1]}"
-    return f"{place}{'.'.join(keys) or 'its list'}: {error['msg'].lower()}; got {str(error['input'])[:60]!r}"
+    return structured(Equation, parse_toml(decode(file.content)))
 
 
 def _wrap(model: Any) -> Adapted | None:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from attrs import field, fields, frozen
+from pydantic import BeforeValidator, Field, FiniteFloat
 
 from superred.typing import Array
 
 _CONDITION = re.compile(r"\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*")
 _OTHERWISE = "else"
+_LINKS = ("logit", "probit", "cloglog", "cox", "none")
+_LINK_ADVICE = 'say what the sum is: "logit" for log-odds, "probit", "cloglog", "cox", or "none" for points'
 
-
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+_Points = Annotated[dict[str, FiniteFloat], Field(min_length=1)]
 
 
 def spelling(level: Any) -> str:
@@ -25,26 +26,26 @@ def spelling(level: Any) -> str:
     return {"true": "1", "false": "0"}.get(text.lower()) or re.sub(r"^(-?\d+)\.0$", r"\1", text)
 
 
-class Value(_Table):
+@frozen(kw_only=True)
+class Value:
     """What is made of a column: a number for each of its `levels` or `bands`, or else the steps below, in order."""
 
-    levels: dict[str, float] | None = Field(default=None, min_length=1)
-    bands: dict[str, float] | None = Field(default=None, min_length=1)
-    fill: float | str | None = None
-    min: float | None = None
-    max: float | None = None
-    divide: float = Field(default=1.0, gt=0)
+    levels: _Points | None = None
+    bands: _Points | None = None
+    fill: FiniteFloat | str | None = None
+    min: FiniteFloat | None = None
+    max: FiniteFloat | None = None
+    divide: Annotated[FiniteFloat, Field(gt=0)] = 1.0
     log: bool = False
-    center: float = 0.0
-    power: float = 1.0
+    center: FiniteFloat = 0.0
+    power: FiniteFloat = 1.0
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        lookups = self.model_fields_set & {"levels", "bands"}
-        if lookups and len(given := self.model_fields_set - {"fill", "times", "column"}) > 1:
-            raise ValueError(
-                f"{' and '.join(sorted(given))} do not go together; levels and bands give their own points"
-            )
+    def __attrs_post_init__(self) -> None:
+        given = {each.name for each in fields(type(self)) if getattr(self, each.name) != each.default}
+        given -= {"fill", "times", "column"}
+        if (self.levels or self.bands) and len(given) > 1:
+            keys = " and ".join(sorted(given))
+            raise ValueError(f"{keys} do not go together; levels and bands give their own points")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is above max")
         if self.levels is None and isinstance(self.fill, str):
@@ -56,7 +57,6 @@ class Value(_Table):
             if self.fill is not None and spelling(self.fill) not in known:
                 raise ValueError("fill must be one of the levels")
         self.steps()
-        return self
 
     @property
     def is_linear(self) -> bool:
@@ -110,6 +110,7 @@ class Value(_Table):
         return np.asarray(values)
 
 
+@frozen(kw_only=True)
 class Partner(Value):
     """The other column of an interaction."""
 
@@ -120,19 +121,21 @@ def _partner(given: Any) -> Any:
     return {"column": given} if isinstance(given, str) else given
 
 
+@frozen(kw_only=True)
 class Term(Value):
-    coefficient: float = 1.0
+    coefficient: FiniteFloat | None = None
     times: Annotated[Partner, BeforeValidator(_partner)] | None = None
 
-    @model_validator(mode="after")
-    def _says_what_it_adds(self) -> Self:
-        if not self.model_fields_set & {"coefficient", "levels", "bands"}:
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if self.coefficient is None and not self.levels and not self.bands:
             raise ValueError("give a coefficient, levels or bands")
-        return self
 
     def added(self, table: pd.DataFrame, column: str) -> Array:
         """What the term of `column` adds to each row's sum, as (n,)."""
-        product = self.coefficient * self.of(table[column])
+        product = self.of(table[column])
+        if self.coefficient is not None:
+            product = self.coefficient * product
         return product if self.times is None else product * self.times.of(table[self.times.column])
 
 
@@ -142,22 +145,28 @@ def _terms(given: Any) -> list[Any]:
     return [each if isinstance(each, dict) else {"coefficient": each} for each in listed]
 
 
-class Equation(_Table):
-    name: str = "Equation"
-    link: Annotated[
-        Literal["logit", "probit", "cloglog", "cox", "none"], BeforeValidator(lambda link: str(link).strip().lower())
-    ]
-    intercept: float = 0.0
-    baseline_survival: float | None = Field(default=None, gt=0, lt=1)
-    terms: dict[str, Annotated[list[Term], BeforeValidator(_terms), Field(min_length=1)]] = Field(min_length=1)
+def _link(given: Any) -> str:
+    return str(given).strip().lower()
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+
+_Terms = Annotated[list[Term], Field(min_length=1), BeforeValidator(_terms)]
+
+
+@frozen(kw_only=True)
+class Equation:
+    name: str = "Equation"
+    link: str = field(default="", converter=_link)
+    intercept: FiniteFloat = 0.0
+    baseline_survival: Annotated[float, Field(gt=0, lt=1)] | None = None
+    terms: Annotated[dict[str, _Terms], Field(min_length=1)]
+
+    def __attrs_post_init__(self) -> None:
+        if self.link not in _LINKS:
+            raise ValueError(f"link, above [terms], must {_LINK_ADVICE}")
         if stray := sorted(self.terms.keys() & {"intercept", "baseline_survival"}):
             raise ValueError(f"move {stray[0]} above [terms]")
         if (self.link == "cox") != (self.baseline_survival is not None):
             raise ValueError('link = "cox" and baseline_survival go together')
-        return self
 
     @property
     def every_term(self) -> list[tuple[str, Term]]:
