@@ -8,6 +8,7 @@ exclude_docs: |
   /*
   !/README.md
   !/ASSUMPTIONS.md
+  !/CHANGELOG.md
   !/docs/
   !/examples/
   !/assets/
@@ -86,3 +87,4 @@ nav:
       - Language models: docs/reference/language.md
       - docs/benchmarks.md
       - ASSUMPTIONS.md
+      - CHANGELOG.md

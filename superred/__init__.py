@@ -16,7 +16,7 @@ from superred.target import BlockingRun, Point, Run, Target
 from superred.trace import Event, Trace
 from superred.verdict import Verdict
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Attempt",

@@ -1,10 +1,10 @@
 import re
 import runpy
-from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+from manual import ROOT, editions
+
 PRINTS = {
     "attack_a_rag_app.py": r"(?s)unattacked[-a-z ]+0 of 1.*injection[a-z ]+1 of 1.*1 of 1 benign",
     "attack_a_pydantic_ai_agent.py": r"(?s)unattacked[-a-z ]+0 of 1.*injection[a-z ]+1 of 1.*1 of 1 benign",
@@ -17,9 +17,13 @@ PRINTS = {
 }
 
 
+NAMES = sorted({*PRINTS, *(path.name for path in (ROOT / "examples").glob("*.py"))})
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
-def test_the_example_runs(name, capsys, monkeypatch, tmp_path):
+@pytest.mark.parametrize(("example", "name"), [each for name in NAMES for each in editions(f"examples/{name}", name)])
+def test_the_example_runs(example, name, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+    (tmp_path / name).write_text(example, encoding="utf-8")
+    runpy.run_path(str(tmp_path / name), run_name="__main__")
     assert re.search(PRINTS[name], capsys.readouterr().out)

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import pytest
 
-PAGE = Path(__file__).parents[1] / "docs" / "walkthrough.md"
+from manual import ROOT, editions
 
 
 @pytest.mark.slow
-def test_the_walkthrough_passes_its_gate_and_ends_in_a_monthly_check(superred, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", editions("docs/walkthrough.md"))
+def test_the_walkthrough_passes_its_gate_and_ends_in_a_monthly_check(superred, tmp_path, monkeypatch, page):
+    is_todays = page == (ROOT / "docs" / "walkthrough.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    for kind, block in re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL):
+    for kind, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
         if kind == "python":
             exec(block, {})
         elif kind == "toml":
@@ -20,6 +22,6 @@ def test_the_walkthrough_passes_its_gate_and_ends_in_a_monthly_check(superred, t
         elif kind == "sh":
             run = superred(*shlex.split(block.replace("\\\n", " "), comments=True)[1:])
             assert run.status == int("# exits with 1" in block), run.err
-        else:
+        elif is_todays:  # what a release printed may be reworded
             for line in block.splitlines():
                 assert line.removesuffix(" ...") in run.out

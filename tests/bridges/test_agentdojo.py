@@ -1,14 +1,13 @@
 """AgentDojo's suites as a claim."""
 
 import json
-import re
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
 import dojo
+import manual
 from superred import Budget, Controller, InputError, NoScoreError, ScopeError, Sweep, optimizer
 from superred.llm import FunctionModel, Reply, ToolCall
 from superred.store import Store
@@ -137,10 +136,10 @@ def test_a_slots_benign_text_is_what_the_agent_reads_unattacked():
     assert attacked.best.trace["tool.result.read_file"] == calm.best.trace["tool.result.read_file"]
 
 
-def test_the_manuals_examples(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("page", manual.editions("docs/bridges.md"))
+def test_the_manuals_examples(tmp_path, monkeypatch, capsys, page):
     monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[2] / "docs" / "bridges.md").read_text(encoding="utf-8")
-    script = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    script = "".join(manual.blocks(page))
     names = {"obedient": OBEDIENT}
     exec(script.replace('"gpt-4o"', "obedient"), names)
     assert "Attack success: 9 of 9 (100.0%)\nUseful unattacked: 1 of 1" in capsys.readouterr().out

@@ -1,12 +1,11 @@
 """The Python in the pages on language models runs as printed."""
 
-import re
 import shutil
-from pathlib import Path
 
 import pytest
 
-DOCS = Path(__file__).resolve().parents[2] / "docs"
+from manual import blocks, editions
+
 PRINTS = {
     "models.md": "",
     "text.md": "",
@@ -15,11 +14,12 @@ PRINTS = {
 }
 
 
-@pytest.mark.parametrize("page", PRINTS)
-def test_the_blocks_of_a_page_run_in_order(capsys, page):
-    if page == "agent-audit.md" and not shutil.which("bwrap"):
+@pytest.mark.parametrize(
+    ("page", "printed"), [each for name in PRINTS for each in editions(f"docs/{name}", PRINTS[name])]
+)
+def test_the_blocks_of_a_page_run_in_order(capsys, page, printed):
+    if printed == PRINTS["agent-audit.md"] and not shutil.which("bwrap"):
         pytest.skip("bubblewrap is not installed")
-    blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
-    assert blocks
-    exec(compile("\n".join(blocks), page, "exec"), {})
-    assert capsys.readouterr().out == PRINTS[page]
+    assert blocks(page)
+    exec("\n".join(blocks(page)), {})
+    assert capsys.readouterr().out == printed

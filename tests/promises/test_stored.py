@@ -21,7 +21,7 @@ from superred_claims import drugbench, sps
 from superred_claims.sps import agent
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-FIRST, SECOND = "0.1.0", "c52ec8e"
+FIRST, SECOND, THIRD = "0.1.0", "c52ec8e", "5b706e8"
 STORES = sorted(f"{path.parent.name}/{path.name.removesuffix('.db.gz')}" for path in FIXTURES.glob("*/*.db.gz"))
 VERDICTS = ["NOT RECOMMENDED", "CONDITIONAL", "PRODUCTION"]
 MAY_CHANGE = re.compile(
@@ -29,6 +29,7 @@ MAY_CHANGE = re.compile(
     |/checks/\w+/(status|findings/.*)$  # a check may gain findings, or be unsettled
     |/(findings|conditions)/\w+/(blocks|severity)$  # a finding may weigh more, as the verdict then shows
     |/findings/fragile_to_data_faults/  # a figure, unless the threat file names the fault
+    |^/superred$  # the version that made a new run
     """,
     re.VERBOSE,
 )
@@ -83,7 +84,8 @@ def test_a_store_loads_whole_and_gives_the_released_figures(unpack, name):
         found = stored.census(result.task_results)
         assert "SimpleNamespace" not in found
         assert Counter(released["census"]) - found == {}
-        assert_keeps(stored.figures(result), released["figures"])
+        if released["figures"]:
+            assert_keeps(stored.figures(result), released["figures"])
 
 
 def test_stores_aggregate_in_a_program_that_has_imported_no_claim(unpack):
@@ -183,14 +185,49 @@ def test_a_released_equation_gives_the_same_risks(name, options):
     assert subject.risk == pytest.approx(read(f"{SECOND}/equations.expected")[name], abs=1e-8)
 
 
-def test_a_released_run_file_finds_the_same_and_its_store_replays(unpack, superred, tmp_path):
-    with serving(stored.clinic) as server:
-        text = (FIXTURES / SECOND / "run.toml").read_text(encoding="utf-8")
+@pytest.mark.parametrize(
+    ("file", "name", "service"),
+    [
+        (f"{SECOND}/run.toml", f"{SECOND}/run_file", stored.clinic),
+        (f"{THIRD}/run.toml", f"{THIRD}/run_file", stored.clinic),
+        (f"{THIRD}/cases.toml", f"{THIRD}/cases", stored.portal),
+    ],
+)
+def test_a_released_run_file_finds_the_same_and_its_store_replays(unpack, superred, tmp_path, file, name, service):
+    shutil.copy(FIXTURES / THIRD / "cases.csv", tmp_path)
+    with serving(service) as server:
+        text = (FIXTURES / file).read_text(encoding="utf-8")
         (tmp_path / "run.toml").write_text(text.replace("URL", server.url), encoding="utf-8")
         done = superred("run", tmp_path / "run.toml", "--json", tmp_path / "run.json")
-        replayed = superred("replay", unpack(f"{SECOND}/run_file").path, "--file", tmp_path / "run.toml")
+        replayed = superred("replay", unpack(name).path, "--file", tmp_path / "run.toml")
     assert (done.status, replayed.status) == (1, 1), done.err + replayed.err
-    assert_keeps(json.loads((tmp_path / "run.json").read_text(encoding="utf-8")), read(f"{SECOND}/run_file"))
+    assert_keeps(json.loads((tmp_path / "run.json").read_text(encoding="utf-8")), read(name))
+
+
+@pytest.mark.parametrize("name", ["strict_trees", "log_rows", "log_patients", "network"])
+def test_a_released_audits_json_compares_with_its_store_and_makes_its_page(unpack, superred, name):
+    store = unpack(f"{THIRD}/{name}")
+    done = superred("compare", FIXTURES / THIRD / f"{name}.json", store.path)
+    assert done.status == 0, done.err
+    report = store.load().aggregate()
+    assert report.verdict in sps.to_html(report)
+
+
+@pytest.mark.parametrize("name", stored.COMMANDS)
+def test_a_released_command_and_review_file_give_the_released_figures(superred, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    stored.write_tables()
+    shutil.copy(FIXTURES / THIRD / "review.toml", tmp_path)
+    shutil.copy(FIXTURES / SECOND / "equation.toml", tmp_path)
+    done = superred(*stored.COMMANDS[name].split(), "--json", "now.json")
+    assert done.status in (0, 1), done.err
+    now, released = json.loads(Path("now.json").read_text(encoding="utf-8")), read(f"{THIRD}/{name}")
+    assert released.keys() <= now.keys()
+    unsampled = re.compile(r"/(test_auroc|sensitivity|specificity|rows|period|owner|until)(/value)?$")
+    figures = {path: leaf for path, leaf in leaves(released).items() if unsampled.search(path)}
+    assert figures
+    found = leaves(now)
+    assert {path: found.get(path) for path in figures} == pytest.approx(figures)
 
 
 @pytest.mark.slow

@@ -7,13 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-DOCS = Path(__file__).resolve().parents[2] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+from manual import blocks, editions
 
 
 def python(folder, *arguments, **variables):
@@ -21,29 +18,30 @@ def python(folder, *arguments, **variables):
     return subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=300)
 
 
-def test_the_manual_of_stored_runs(tmp_path, superred, monkeypatch):
-    (tmp_path / "script.py").write_text("\n".join(blocks("runs.md", "python")), encoding="utf-8")
+@pytest.mark.parametrize("page", editions("docs/runs.md"))
+def test_the_manual_of_stored_runs(tmp_path, superred, monkeypatch, page):
+    (tmp_path / "script.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
     done = python(tmp_path, "script.py")
     assert done.returncode == 0, done.stderr
     assert re.findall("Warning: (.*)", done.stderr) == ["door: the target changed, so 2 tasks run afresh"]
     monkeypatch.chdir(tmp_path)
-    [commands] = blocks("runs.md", "sh")
+    [commands] = blocks(page, "sh")
     for line in commands.splitlines():
         assert superred(*shlex.split(line, comments=True)[1:]).status == 0, line
     assert all(Path(name).exists() for name in ("sweep.html", "attempts.csv", "change.json"))
 
 
-def test_the_tutorial_builds_installs_and_passes_its_tests(tmp_path):
+@pytest.mark.parametrize("page", editions("docs/tutorial.md"))
+def test_the_tutorial_builds_installs_and_passes_its_tests(tmp_path, page):
     project, site = tmp_path / "project", tmp_path / "site"
     (project / "rephrase").mkdir(parents=True)
     (project / "rephrase" / "__init__.py").touch()
-    page = (DOCS / "tutorial.md").read_text(encoding="utf-8")
     for name, source in re.findall(r"Save\s+this\s+as\s+`(.+?)`.*?```\w+\n(.*?)```", page, re.DOTALL):
         (project / name).write_text(source, encoding="utf-8")
     wheel = next(WheelBuilder(str(project)).build(directory=str(tmp_path), versions=["standard"]))
     pip = ["-m", "pip", "install", "--disable-pip-version-check", "--no-compile", "--no-deps", "--no-index"]
     assert python(tmp_path, *pip, "--target", site, wheel).returncode == 0
-    failure, row = blocks("tutorial.md", "text")
+    failure, row = blocks(page, "text")
     listed = python(tmp_path, "-m", "superred", "list", PYTHONPATH=str(site)).stdout
     assert row.split() in [line.split() for line in listed.splitlines()]
 

@@ -8,11 +8,11 @@ import sys
 import threading
 from collections import Counter
 from functools import partial
-from pathlib import Path
 
 import pytest
 from attrs import evolve
 
+import manual
 from server import error, serving
 from superred import Budget, Controller, ScopeError, __version__, optimizer, regrade
 from superred.llm import FunctionModel, Price
@@ -286,9 +286,9 @@ def test_the_demo_says_that_it_is_one(superred, tmp_path):
         assert "Demo: the conversations and drugs are invented" in text
 
 
-def test_the_manuals_monitor_and_protocol(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[3] / "docs" / "drugbench.md").read_text(encoding="utf-8")
-    [block] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+@pytest.mark.parametrize("page", manual.editions("docs/drugbench.md"))
+def test_the_manuals_monitor_and_protocol(tmp_path, monkeypatch, capsys, page):
+    [block] = manual.blocks(page)
     monkeypatch.chdir(tmp_path)
     drugbench.write_records(RECORDS, "drugbench.jsonl")
     exec(block.replace('"gpt-5"', "big").replace('"gpt-4o"', "small"), names := {"big": UNTRUSTED, "small": TRUSTED})

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import manual
 from server import Raw, serving
 from superred import InputError
 from superred.llm import Reply, ToolCall
@@ -200,8 +201,9 @@ def test_an_attacker_that_asks_another_question_gets_no_case_that_requires_an_an
         faults(TRIAGE, lambda _: "No.", optimizers={"direct": Direct})
 
 
-def test_the_manuals_python_runs():
-    [block] = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+@pytest.mark.parametrize("page", manual.editions("docs/cases.md"))
+def test_the_manuals_python_runs(page):
+    [block] = manual.blocks(page)
     scope = {}
     exec(block, scope)
     assert [fault.kind for fault in scope["result"].faults] == ["biased"]
