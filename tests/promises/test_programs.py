@@ -11,7 +11,6 @@ import shlex
 from pathlib import Path
 
 import pytest
-from attrs import evolve
 
 import clinical
 import manual
