@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
     from pydantic_core import ErrorDetails
 
-__all__ = ["respelt", "spelt", "structured"]
+__all__ = ["plain_key", "respelt", "spelt", "structured"]
 
 _T = TypeVar("_T")
 
@@ -57,10 +57,10 @@ class _StrangeKeyError(InputError):
 
 def respelt(table: Mapping[str, Any], keys: Iterable[str], where: object = "") -> dict[str, Any]:
     """As `spelt`, for a table that may have other keys too. Those stay as they are."""
-    proper = {_plain(key): key for key in keys}
+    proper = {plain_key(key): key for key in keys}
     typed: dict[str, str] = {}
     for key in table:
-        name = proper.get(_plain(key), key)
+        name = proper.get(plain_key(key), key)
         if name in typed:
             raise InputError(_at(where, f"the key {name} is given twice, as {typed[name]!r} and {key!r}"))
         typed[name] = key
@@ -113,7 +113,8 @@ def structured(cls: type[_T], table: object, where: object = "") -> _T:
     return made
 
 
-def _plain(key: str) -> str:
+def plain_key(key: str) -> str:
+    """What all spellings of `key` share."""
     return re.sub(r"[\s_-]+", "_", str(key).strip()).casefold()
 
 
@@ -122,8 +123,8 @@ def _at(where: object, cause: object) -> str:
 
 
 def _unknown(key: str, keys: Sequence[str], where: object) -> InputError:
-    proper = {_plain(each): each for each in keys}
-    close = get_close_matches(_plain(key), proper, 1)
+    proper = {plain_key(each): each for each in keys}
+    close = get_close_matches(plain_key(key), proper, 1)
     if close:
         return InputError(_at(where, f"unknown key {key!r}; did you mean {proper[close[0]]!r}?"))
     return _StrangeKeyError(_at(where, f"unknown key {key!r}; the keys are {', '.join(keys) or 'none'}"))

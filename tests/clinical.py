@@ -14,7 +14,9 @@ from xgboost import XGBClassifier
 
 from superred_claims import sps
 from superred_claims.sps._cli.audit import AUDIT
-from superred_claims.sps._cli.flags import subject_from_flags
+from superred_claims.sps._cli.flags import options_in
+from superred_claims.sps._jobs.subjects import subject_of
+from superred_claims.sps._request.rules import checked_request
 
 SUPPORT_TEXT = ["sex", "dzgroup", "dzclass", "race", "ca", "income"]
 SUPPORT_VITALS = [
@@ -95,8 +97,11 @@ def as_flags(table, folder):
     return ["--train", folder / "train.csv", "--test", folder / "test.csv", "--label", "died"]
 
 
-def from_csv(model, table, folder, *flags):
-    """The subject that `superred audit` would make of the model's file and `table`."""
+def subject_from(*flags):
+    """The subject that `superred audit` would make of these flags."""
     AUDIT.configure(parser := ArgumentParser())
-    args = parser.parse_args(map(str, [model, *as_flags(table, folder), *flags]))
-    return subject_from_flags(args, args.model, args.threshold)
+    return subject_of(checked_request(options_in(parser.parse_args(map(str, flags)))))
+
+
+def from_csv(model, table, folder, *flags):
+    return subject_from(model, *as_flags(table, folder), *flags)

@@ -74,13 +74,14 @@ def test_no_claim_imports_another():
     assert crossing == []
 
 
-def test_the_agents_study_reaches_into_the_audit_only_for_the_papers_facts_and_the_shared_flags():
+def test_the_agents_study_reaches_into_the_audit_only_for_the_papers_facts_and_the_request():
     private = {
         ".".join(name[2:4])
         for path, name in imports("superred_claims")
         if path.parts[1:3] == ("sps", "agent") and name[:2] == ["superred_claims", "sps"] and name[2].startswith("_")
     }
-    assert private <= {"_request.variants", "_stats.score", "_paper.variants", "_cli.flags"}
+    beside_the_request = {name for name in private if not name.startswith("_request.")}
+    assert beside_the_request <= {"_stats.score", "_paper.variants", "_cli.flags", "_jobs.subjects"}
 
 
 @pytest.mark.parametrize("package", list(FOLDERS)[1:])

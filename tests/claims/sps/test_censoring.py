@@ -97,7 +97,7 @@ def test_labels_that_do_not_say_which_is_censored_are_read_as_censoring_with_a_n
     named = competing().assign(cause=lambda table: np.array(["alive", "relapse", "dead"])[table.cause])
     common = {"risk": "risk", "label": "cause", "positive": "relapse", "time": "days", "horizon": 20, "threshold": 0.3}
     assert "with --censored" in " ".join(sps.prepare_log(named, **common).notes)
-    with pytest.raises(InputError, match="--censored 'lost' is not among"):
+    with pytest.raises(InputError, match="censored='lost' is not among"):
         sps.prepare_log(named, **common, censored="lost")
 
 

@@ -110,7 +110,7 @@ def test_dates_are_no_times():
     [(lambda p: np.maximum(p, 1 - p).round(4), "predicted class,"), (logit, "log-odds"), (np.round, "only 0 and 1")],
 )
 def test_another_quantity_in_place_of_risks_is_named(recorded, cause):
-    with pytest.raises(InputError, match=f"--risk own holds .*{cause}"):
+    with pytest.raises(InputError, match=f"risk='own' holds .*{cause}"):
         prepared(TABLE.assign(own=recorded(risk(TABLE))), risk="own")
 
 

@@ -5,7 +5,6 @@ import gzip
 import json
 import lzma
 import zipfile
-from argparse import ArgumentParser
 
 import numpy as np
 import pandas as pd
@@ -19,11 +18,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+import clinical
 from clinical import BRIEFLY, invented
 from superred import InputError
 from superred_claims import sps
-from superred_claims.sps._cli.audit import AUDIT
-from superred_claims.sps._cli.flags import subject_from_flags
 
 TABLE = invented(240).round(2)
 WARDS = {1: "medical", 2: "surgical", 3: "icu"}
@@ -83,9 +81,7 @@ def model(tmp_path_factory):
 
 
 def subject(model, *flags):
-    AUDIT.configure(parser := ArgumentParser())
-    args = parser.parse_args(map(str, [model, "--label", "died", *flags]))
-    return subject_from_flags(args, args.model)
+    return clinical.subject_from(model, "--label", "died", *flags)
 
 
 def function(folder, body):

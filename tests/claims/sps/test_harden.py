@@ -261,7 +261,7 @@ def test_the_code_says_which_labels_the_better_model_learned(mended):
 
 def test_the_better_model_is_said_to_hold_the_preprocessing(mended, superred, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("superred_claims.sps._cli.audit.subjects", lambda *_: [None])
+    monkeypatch.setattr("superred_claims.sps._jobs.requested.subject_of", lambda *_: None)
     monkeypatch.setattr(sps, "harden", lambda *_, **__: mended)
     tables = "--train=a.csv", "--test=b.csv", "--label=died"
     run = superred("harden", "m.skops", *tables, "--preprocess=scaler.skops", "--out=better.pkl")

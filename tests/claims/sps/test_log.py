@@ -150,7 +150,7 @@ def test_times_are_read_however_they_are_spelt(table):
 
 def test_a_date_that_could_be_read_two_ways_needs_its_order():
     table = dated("%d/%m/%Y %H:%M").replace(r"^1(\d)/", r"0\1/", regex=True)
-    with pytest.raises(InputError, match="--date-order dmy"):
+    with pytest.raises(InputError, match='date_order="dmy"'):
         sps.prepare_log(table, **BY_PATIENT)
     assert sps.prepare_log(table, **BY_PATIENT, date_order="dmy").timeline.span == 2
     assert sps.prepare_log(table, **BY_PATIENT, date_order="mdy").timeline.span == 61
@@ -180,16 +180,16 @@ def with_cell(table, column, value, row=1):
         (with_cell(SIX, "died", 0), {}, "1 patients have two outcomes"),
         (with_cell(SIX, "died", np.nan, 5), {}, "1 patients have no outcome"),
         (with_cell(SIX, "end", np.nan, 5), {}, "1 patients have the event and no time"),
-        (with_cell(SIX, "risk", 35), {}, "add --score"),
+        (with_cell(SIX, "risk", 35), {}, "add score=True"),
         (with_cell(SIX, "risk", "high"), {}, "'high' is not a number"),
         (SIX, {"lead": "6h"}, "plain number"),
         (SIX, {"lead": -1}, "from 0 up"),
         (dated(), {"lead": 6}, "with its unit"),
-        (SIX, {"patient": None}, "--at needs --patient"),
-        (SIX, {"event_at": None, "lead": 1}, "--lead needs --event-at"),
+        (SIX, {"patient": None}, "at= needs patient="),
+        (SIX, {"event_at": None, "lead": 1}, "lead= needs event_at="),
         (SIX, {"at": "when"}, "no column 'when'"),
         (SIX, {"groups": ["site"]}, "no column 'site'"),
-        (SIX, {"threshold": None}, "also give --threshold"),
+        (SIX, {"threshold": None}, "also give threshold="),
     ],
 )
 def test_a_log_that_cannot_be_trusted_is_refused_with_the_cause(table, options, cause):

@@ -215,7 +215,7 @@ def test_a_waveform_is_attacked_smoothly_and_a_module_in_training_mode_is_left_u
         < left["attackers"]["smooth"]["auroc_attacked"]
         < left["auroc_clean"]
     )
-    with pytest.raises(InputError, match="--device"):
+    with pytest.raises(InputError, match="device="):
         audit(model=module, **beats, device="abacus")
 
 

@@ -193,7 +193,7 @@ def test_a_bad_model_is_named(ward, make, cause):
 
 def test_an_unclear_event_must_be_named(ward):
     train, test = (part.assign(died=part.died.map({0: "home", 1: "morgue"})) for part in ward)
-    with pytest.raises(InputError, match="--positive"):
+    with pytest.raises(InputError, match="positive="):
         audit(linear(train), train, test)
     with pytest.raises(InputError, match="not a label"):
         audit(linear(train), train, test, positive="dead")

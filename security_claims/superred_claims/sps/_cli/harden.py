@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from attrs import evolve
 
@@ -14,9 +14,19 @@ from superred.command import console, printable, write_json
 from superred.files import write_file
 from superred.progress import Progress
 from superred_claims.sps._cli import audit
-from superred_claims.sps._request.url import as_url
+from superred_claims.sps._cli.flags import add_options, options_in
+from superred_claims.sps._request.option import For
+from superred_claims.sps._request.request import OPTIONS, Request
+from superred_claims.sps._request.rules import checked_request
+from superred_claims.sps._request.url import Url
 
 _FORMATS = (".skops", ".joblib", ".pkl")
+_NOT_FOR_HARDEN = [
+    name
+    for name, option in OPTIONS.items()
+    if option.applies & For.AUDIT
+    and (option.part in ("timing", "arrays", "hosting", "service") or name in ("exposure", "profile", "score"))
+]
 _PREPROCESSED = (
     "The better model does its own preprocessing. Give it the raw columns, and audit it without --preprocess: "
     "columns that are prepared twice give wrong risks."
@@ -24,13 +34,12 @@ _PREPROCESSED = (
 
 
 def _configure(parser: ArgumentParser) -> None:
-    audit.configure(parser)
+    parser.usage = "superred harden MODEL --train F --test F --label COL --out F [options]"
     parser.epilog = (
-        "It has the flags of `superred audit`, but MODEL must be a model of a table that runs here: it refuses a URL, "
-        "a log, a network, --python, --sandbox, --score, --exposure and --profile. "
         "Exit status: 0 a better model was written, 1 none was found or it misses the gate, "
         "2 bad input or an audit that could not be completed."
     )
+    add_options(parser, For.AUDIT, unlisted=_NOT_FOR_HARDEN)
     add = parser.add_argument
     add("--out", type=Path, metavar="F", required=True, help=f"the better model, as {', '.join(_FORMATS)}")
     add("--same-family", action="store_true", help="do not try a logistic regression in the model's place")
@@ -43,24 +52,27 @@ def _beside(out: Path) -> tuple[Path, Path]:
     return out.with_suffix(".rebuild.py"), out.with_suffix(".ranges.json")
 
 
-def _check(args: Namespace) -> None:
-    if not (args.model or args.variant):
+def _request(args: Namespace) -> Request:
+    options = options_in(args)
+    request = Request.of(options)
+    if request.source.model is None and request.source.variant is None:
         raise InputError("give the MODEL to harden")
-    if args.kind != "table":
+    if request.subject == For.NETWORK:
         raise InputError("only a model of a table can be hardened")
-    if args.python or args.sandbox or as_url(args.model):
+    if request.hosting.python or request.hosting.sandbox or isinstance(request.source.model, Url):
         raise InputError(
             "a model that runs elsewhere cannot be hardened: each remedy is built and saved with this environment's "
             "scikit-learn, around the model or a refit of it. Train it here, or act on the findings of `superred audit`"
         )
-    if args.profile != "strict" or args.exposure:
-        raise InputError(f"{'--exposure' if args.exposure else '--profile'} belongs to `superred audit`")
+    for name in ("exposure", "profile"):
+        if name in request.given:
+            raise InputError(f"--{name} belongs to `superred audit`")
     if args.out.suffix.lower() not in _FORMATS:
         raise InputError(f"--out must end in {' or '.join(_FORMATS)}; got {args.out}")
     for flag, loss in (("auroc", args.max_auroc_loss), ("net-benefit", args.max_net_benefit_loss)):
         if not 0 <= loss <= 1:
             raise InputError(f"--max-{flag}-loss must be from 0 to 1; got {loss}")
-    audit.check(args, [args.out, *_beside(args.out)])
+    return checked_request(options)
 
 
 def _saved(model: Any, path: Path) -> bytes:
@@ -75,21 +87,21 @@ def _saved(model: Any, path: Path) -> bytes:
 
 
 def _run(args: Namespace) -> int:
-    _check(args)
+    request = _request(args)
     from superred_claims import sps
-    from superred_claims.sps._cli.settings import profile_from_flags
     from superred_claims.sps._jobs.harden.render import hardening_page, show
+    from superred_claims.sps._jobs.requested import guarded_subject
+    from superred_claims.sps._jobs.settings import profile_for
 
-    profile, losses = (
-        profile_from_flags(args),
-        sps.Losses(auroc=args.max_auroc_loss, net_benefit=args.max_net_benefit_loss),
-    )
-    assert isinstance(profile, sps.StrictProfile)
+    outputs = request.outputs
+    losses = sps.Losses(auroc=args.max_auroc_loss, net_benefit=args.max_net_benefit_loss)
     with Progress() as progress:
-        [subject] = audit.subjects(args, progress)
-        options = {"say": progress.step, "plugins": [progress], "store": args.store}
+        progress.step(audit.reading(request))
+        subject = cast(sps.Subject, guarded_subject(request, [args.out, *_beside(args.out)]))
+        profile = cast(sps.StrictProfile, profile_for(request, subject))
+        options: dict[str, Any] = {"say": progress.step, "plugins": [progress], "store": outputs.store}
         hardening = sps.harden(subject, profile, same_family=args.same_family, losses=losses, **options)
-    if args.preprocess and hardening.improved:
+    if request.source.preprocess and hardening.improved:
         hardening = evolve(hardening, notes=[_PREPROCESSED, *hardening.notes])
     code, ranges = _beside(args.out)
     try:
@@ -97,17 +109,17 @@ def _run(args: Namespace) -> int:
             write_file(args.out, _saved(hardening.model, args.out))
             write_file(code, hardening.code)
             write_json(ranges, hardening.input_ranges)
-        if args.json:
-            write_json(args.json, hardening.to_dict())
-        if args.html:
-            write_file(args.html, hardening_page(hardening))
+        if outputs.json:
+            write_json(outputs.json, hardening.to_dict())
+        if outputs.html:
+            write_file(outputs.html, hardening_page(hardening))
     finally:
         show(hardening, console())
     if hardening.after is None or not hardening.improved:
         print("No model was written.")
         return 1
     print(printable(f"Wrote {args.out}, with {code.name} to rebuild it and {ranges.name} for a service to enforce."))
-    return audit.gate(args, hardening.after, args.out)
+    return audit.exit_status(request.gate, hardening.after, args.out)
 
 
 HARDEN = Command(

@@ -6,10 +6,13 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from superred import Command
-from superred.command import add_store, check_outputs, console, say, write_json
+from superred.command import add_store, console, say, write_json
 from superred.files import write_file
 from superred.progress import Progress
 from superred_claims.sps._cli import audit
+from superred_claims.sps._cli.flags import add_option, options_in
+from superred_claims.sps._request.parts import Gate
+from superred_claims.sps._request.request import OPTIONS
 
 
 def _configure(parser: ArgumentParser) -> None:
@@ -19,21 +22,20 @@ def _configure(parser: ArgumentParser) -> None:
     add("--json", type=Path, metavar="F", help="write the verdicts, the differences and every audit as JSON")
     add("--html", type=Path, metavar="F", help="write the record of the decision, and every audit, as one page")
     add_store(parser)
-    audit.add_require(parser.add_argument)
+    add_option(add, OPTIONS["require"])
     add("--cluster", metavar="ADDRESS", help="a Dask scheduler, which gets the models and the patients' rows")
 
 
 def _run(args: Namespace) -> int:
     from superred_claims.sps._jobs.review.file import ReviewFile
     from superred_claims.sps._jobs.review.render import review_page, show
-    from superred_claims.sps._jobs.review.review import as_json, check, review, with_distinct_names
+    from superred_claims.sps._jobs.review.review import as_json, check_files, review, with_distinct_names
 
     # Each file's audits run in its own folder.
     outputs = json, html, store = [path and path.expanduser().resolve() for path in (args.json, args.html, args.store)]
-    check_outputs(outputs, args.files)
+    gate = Gate(**options_in(args))
     files = with_distinct_names([ReviewFile.load(path) for path in args.files])
-    for file in files:
-        check(file, outputs)
+    check_files(files, [path for path in outputs if path])
     with Progress() as progress:
         reviews = [review(file, progress, store=store, cluster=args.cluster) for file in files]
     try:
@@ -51,8 +53,8 @@ def _run(args: Namespace) -> int:
                     say("error", f"{model} on {table} is INCONCLUSIVE: {next(iter(report.unmeasured.values()))}")
                     status = 2
                     continue
-                for flags in (Namespace(require=args.require, fail_under=None), each.file.audits[model][table]):
-                    status = max(status, audit.gate(flags, report, f"{model} on {table}"))
+                for required in (gate, each.file.audits[model][table].gate):
+                    status = max(status, audit.exit_status(required, report, f"{model} on {table}"))
     return status
 
 

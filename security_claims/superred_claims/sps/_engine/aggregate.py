@@ -22,7 +22,7 @@ from superred_claims.sps._sections.report import INCONCLUSIVE, StrictReport
 from superred_claims.sps._sections.section import OTHER_QUESTION, Component, Entry, Finding, Section
 from superred_claims.sps._stats.estimates import interval
 from superred_claims.sps._stats.score import COMPONENTS, weighted
-from superred_claims.sps._subjects.arguments import digest
+from superred_claims.sps._subjects.hashes import digest
 from superred_claims.sps._subjects.provenance import provenance, replaced_attackers
 
 _MOST_DRAWS, _DRAW_DIGITS = 500, 6

@@ -1,57 +1,66 @@
-"""The audit that a request asks for."""
+"""The audit that a request asks for, from its files to its gate."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from superred import InputError
-from superred_claims.sps._jobs.audit import AnyProfile, Factory, run
+from superred.command import write_json
+from superred.files import write_file
+from superred_claims.sps._engine.profile import StrictProfile
+from superred_claims.sps._jobs.audit import Factory, run
+from superred_claims.sps._jobs.exposure import exposure
+from superred_claims.sps._jobs.outputs import guard_outputs
+from superred_claims.sps._jobs.settings import profile_for
+from superred_claims.sps._jobs.subjects import subject_of
+from superred_claims.sps._request.option import For
+from superred_claims.sps._request.parts import Gate, Outputs
+from superred_claims.sps._request.request import Request
+from superred_claims.sps._request.rules import checked_request
+from superred_claims.sps._request.spelling import takes_options
 from superred_claims.sps._sections.report import Report
-from superred_claims.sps._subjects.log.prepare import prepare_log
-from superred_claims.sps._subjects.network.prepare import prepare_network
-from superred_claims.sps._subjects.table.prepare import prepare
+from superred_claims.sps._subjects.log.subject import Log
+from superred_claims.sps._subjects.network.subject import Network
+from superred_claims.sps._subjects.table.subject import Subject
 
 
+class GateMissed(AssertionError):
+    """An audit missed the gate that `require` or `fail_under` set. `report` is its whole report."""
+
+    def __init__(self, message: str, report: Report) -> None:
+        super().__init__(message, report)
+        self.report = report
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+@takes_options(For.AUDIT)
 def audit(
     model: Any = None,
     train: Any = None,
     test: Any = None,
     *,
-    label: Hashable | None = None,
-    positive: object = None,
-    drop: Collection[Hashable] = (),
-    threshold: float | None = None,
-    patient: Hashable | None = None,
-    groups: Collection[Hashable] | None = None,
-    profile: AnyProfile | str = "strict",
     replace: Mapping[str, Factory] | None = None,
-    accept: Mapping[str, str] | None = None,
-    **inputs: Any,
+    **options: Any,
 ) -> Report:
-    """Audit a fitted model, a log of its risks, or a network. It is `prepare` and then `run`.
+    """Audit a fitted model, a log of its risks, or a network, as `superred audit` does.
 
     Args:
         model: A fitted object, a function, a file or a URL. Without one, `test` is a log of its risks.
-        train: The training rows, as an `(X, y)` pair or a DataFrame that holds `label`; or `None`.
+        train: The training rows: an `(X, y)` pair, or a DataFrame or a file that holds the label; or `None`.
         test: The held-out rows, likewise.
-        label: The outcome's column.
-        positive: The label of the event, unless the labels are 0 and 1 or the like.
-        drop: Columns that are not features.
-        threshold: The risk from which an alert is raised in care; by default, as the model decides.
-        patient: The column of patients' ids, if a patient may have several rows.
-        groups: The columns whose groups of patients are compared.
-        profile: "strict", "published" or "described"; or a profile with your own settings.
         replace: Optimizer factories, by the name of the attacker that each replaces.
-        accept: By a finding's id, the reason for which you take that risk.
-        **inputs: Further arguments of `prepare`; of `prepare_log`, without a model; or of `prepare_network`, with
-            `kind="image"` or `kind="waveform"`.
+        **options: Any flag of the command, such as `label`, `threshold` or `store`: see docs/options.md. `profile`
+            may also be a profile with your own settings, and `threat` a `Threat`.
 
     Returns:
         The report. If a check could not be completed, its verdict is "INCONCLUSIVE".
 
     Raises:
-        InputError: If the model, a table or an argument cannot be used. The message names the cause.
+        InputError: If the model, a table or an option cannot be used. The message names the cause.
+        GateMissed: If `require` or `fail_under` is given, and the audit misses it.
 
     Examples:
         A log whose risks are a tenth of the true ones:
@@ -66,31 +75,53 @@ def audit(
         >>> report.verdict, "miscalibrated" in [finding.id for finding in report.findings]
         ('NOT RECOMMENDED', True)
 
-        With a model, it is `sps.audit(model, (x_train, y_train), (x_test, y_test), threshold=0.25)`.
+        With a model, it is `sps.audit("model.skops", "train.csv", "test.csv", label="died", threshold=0.25)`.
     """
-    if (kind := inputs.pop("kind", "table")) != "table":
-        people: dict[str, Any] = {"patient": patient, "groups": groups}
-        network = prepare_network(
-            model, train, test, kind=kind, label=label, positive=positive, threshold=threshold, **people, **inputs
-        )
-        return run(network, profile, replace=replace, accept=accept)
-    if model is None:
-        if train is not None or drop:
-            raise InputError("a log is audited without training rows or columns to drop; give it as test=")
-        given: dict[str, Any] = {"risk": None, "label": label, "threshold": threshold, **inputs}
-        return run(
-            prepare_log(test, positive=positive, patient=patient, groups=groups, **given), profile, accept=accept
-        )
-    subject = prepare(
-        model,
-        train,
-        test,
-        label=label,
-        positive=positive,
-        drop=drop,
-        threshold=threshold,
-        patient=patient,
-        groups=groups,
-        **inputs,
-    )
-    return run(subject, profile, replace=replace, accept=accept)
+    if model is None and not options.keys() & {"variant", "risk", "kind"}:
+        raise InputError("give the model; or give a log of its risks as --test, and their column as --risk")
+    request = checked_request({"model": model, "train": train, "test": test, **options})
+    subject = guarded_subject(request)
+    report = run(subject, profile_for(request, subject), replace=replace, store=request.outputs.store)
+    write_reports(request.outputs, [report])
+    write_exposure(request, subject, report)
+    missed = shortfall(request.gate, report)
+    if missed:
+        raise GateMissed(f"{subject.name} {missed}", report)
+    return report
+
+
+def guarded_subject(request: Request, more_outputs: Sequence[Any] = ()) -> Subject | Log | Network:
+    """The request's subject. Its settings and outputs are refused, if at all, before any long work."""
+    guard_outputs(request, more_outputs)
+    profile_for(request)
+    subject = subject_of(request)
+    guard_outputs(request, more_outputs, subject)
+    return subject
+
+
+def write_reports(outputs: Outputs, reports: Sequence[Report]) -> None:
+    if outputs.json:
+        by_name = {report.subject["name"]: report.to_dict() for report in reports}
+        write_json(outputs.json, by_name if len(reports) > 1 else reports[0].to_dict())
+    if outputs.html:
+        from superred_claims.sps import to_html
+
+        write_file(outputs.html, to_html(*reports))
+
+
+def write_exposure(request: Request, subject: object, report: Report) -> None:
+    """If it was asked for, and the audit was completed."""
+    if request.outputs.exposure is None or report.unmeasured or not isinstance(subject, Subject):
+        return
+    profile = profile_for(request, subject)
+    assert isinstance(profile, StrictProfile)
+    exposed = exposure(subject, profile)
+    write_file(request.outputs.exposure, exposed.set_axis(range(1, len(exposed) + 1)).to_csv(index_label="row"))
+
+
+def shortfall(gate: Gate, report: Report) -> str | None:
+    """Why the report misses the gate, as the end of a sentence about the model; `None` if it does not."""
+    reasons = [] if gate.fail_under is None else report._shortfalls(gate.fail_under)
+    if gate.require and not report.meets(gate.require):
+        reasons.append(f"is {report.verdict}, and {gate.require} is required")
+    return " and ".join(reasons) or None

@@ -20,9 +20,11 @@ from superred import InputError
 from superred.tabular.goals import Labelled
 from superred.typing import Array
 from superred_claims.sps._paper.tasks import fgsm_goal
+from superred_claims.sps._request.option import For
+from superred_claims.sps._request.rules import checked_request
 from superred_claims.sps._request.variants import MIMIC_LABEL, MIMIC_VARIANTS, WDBC_VARIANTS
 from superred_claims.sps._subjects.labels import as_events, choose_event
-from superred_claims.sps._subjects.table.prepare import prepare
+from superred_claims.sps._subjects.table.prepare import table_subject
 from superred_claims.sps._subjects.table.subject import Subject
 from superred_claims.sps._subjects.tables import split
 from superred_optimizers.tabular import FGSM
@@ -68,6 +70,10 @@ def variant(
     if train is None or test is None:
         raise InputError(f"the variant {name!r} needs your own z-scored training and test tables (--train, --test)")
     return _mimic(name, train, test, label, positive, drop, threshold)
+
+
+def _prepared(**options: Any) -> Subject:
+    return table_subject(checked_request(options, For.TABLE))
 
 
 def _xgboost() -> Any:
@@ -124,7 +130,7 @@ def fit_wdbc(
         final = _xgboost().set_params(random_state=seed)
         rows, labels = _with_fgsm_copies(rows, labels, z_scored=False)
     model = make_pipeline(StandardScaler(), final).fit(rows, labels)
-    subject = prepare(model, train, test, threshold=threshold)
+    subject = _prepared(model=model, train=train, test=test, threshold=threshold)
     return evolve(subject, name=name, label="diagnosis", event="malignant", notes=(), from_paper=True)
 
 
@@ -162,9 +168,8 @@ def _mimic(
     if name == "mimic_hardened":
         rows, labels = _with_fgsm_copies(rows, labels, z_scored=True)
     model.fit(pd.DataFrame(rows, columns=features.columns), labels)
-    subject = prepare(
-        model, (features, as_events(outcomes, event)), (held_out, as_events(test_outcomes, event)), threshold=threshold
-    )
+    train, test = (features, as_events(outcomes, event)), (held_out, as_events(test_outcomes, event))
+    subject = _prepared(model=model, train=train, test=test, threshold=threshold)
     notes += subject.notes
     return evolve(
         subject,

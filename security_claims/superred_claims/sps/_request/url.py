@@ -6,7 +6,6 @@ import re
 
 from attrs import field, frozen
 
-SERVICE_ARGUMENTS = ("body", "reply", "headers", "batch", "per_minute", "max_rows", "retries", "send_rows")
 # Any scheme and one slash, so that a mistyped address, which may hold a key, is not quoted as a missing file.
 _SCHEME = re.compile(r"\s*[A-Za-z]{2,}:/")
 
@@ -25,7 +24,3 @@ def as_url(model: object) -> Url | None:
     if isinstance(model, str) and _SCHEME.match(model):
         return Url(model.strip())
     return model if isinstance(model, Url) else None
-
-
-def flag_of(argument: str) -> str:
-    return "--header" if argument == "headers" else f"--{argument.replace('_', '-')}"

@@ -73,7 +73,7 @@ def choose_event(train: pd.Series, test: pd.Series, positive: object, first: str
     if positive is None:
         positive = next((event for other, event in _PLAIN_PAIRS if {other, event} == classes.keys()), None)
     if positive is None:
-        raise InputError(f"which of {shown} is the event? Say so with --positive (in Python, positive=)")
+        raise InputError(f"which of {shown} is the event? Say so with --positive")
     if key(positive) not in classes:
         raise InputError(f"--positive {positive!r} is not a label; the labels are {shown}")
     event = classes.pop(key(positive))

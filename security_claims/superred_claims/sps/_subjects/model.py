@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,8 +12,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from superred import InputError
-from superred.files import AnyPath
-from superred_claims.sps._request.url import SERVICE_ARGUMENTS, as_url, flag_of
+from superred_claims.sps._request.request import Request
+from superred_claims.sps._request.url import Url
 from superred_targets.classifier import Needs, OneOutput, ServedModel, behind, load_hosted, needs
 from superred_targets.classifier.adapters import Unavailable, load_model
 
@@ -27,54 +27,25 @@ def as_list(given: Any) -> list[Any]:
     return [] if given is None else list(given) if isinstance(given, list | tuple | set) else [given]
 
 
-def assemble(
-    model: Any,
-    preprocess: Any = None,
-    *,
-    trust_pickle: bool = False,
-    python: AnyPath | None = None,
-    sandbox: bool = False,
-    sandbox_read: Any = None,
-    sandbox_memory: float | None = None,
-    timeout: float | None = None,
-    model_output: str | int | None = None,
-    score: bool = False,
-    **service: Any,
-) -> Any:
-    """`model` behind each of the steps in `preprocess`. Any of them may be a file, and `model` a URL.
-
-    `model_output` chooses one of its several outputs. `service` are `ServedModel`'s arguments.
-    """
-    if unknown := service.keys() - SERVICE_ARGUMENTS:
-        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
-    service = {name: value for name, value in service.items() if value is not None}
-    if url := as_url(model):
-        if python is not None or sandbox:
-            raise InputError("--python and --sandbox load a model's file; a service needs neither")
-        service |= {} if timeout is None else {"timeout": timeout}
-        model, timeout = ServedModel(url.text, score=score, **service), None
-    elif service:
-        raise InputError(f"{flag_of(min(service))} needs a URL as the model")
-    if sandbox_read and not sandbox:
-        raise InputError("--sandbox-read needs --sandbox")
-    if sandbox_memory is not None and not sandbox:
-        raise InputError("--sandbox-memory needs --sandbox")
-    if python is not None or sandbox:
-        where: dict[str, Any] = {"python": python, "sandbox": sandbox, "sandbox_read": as_list(sandbox_read)}
-        where |= {"timeout": timeout, "sandbox_memory": sandbox_memory}
-        model = load_hosted(model, as_list(preprocess), trust_pickle=trust_pickle, **where)
-    elif timeout is not None:
+def assemble(request: Request) -> Any:
+    """The request's model, loaded where it is to run, behind its preprocessing."""
+    source, hosting = request.source, request.hosting
+    if isinstance(source.model, Url):
+        options = request.given_of("service") | request.given_of("hosting")
+        service = ServedModel(source.model.text, score=request.outcome.score, **options)
+        model = _in_this_process(service, source.preprocess, source.trust_pickle)
+    elif hosting.python is not None or hosting.sandbox:
+        options = request.given_of("hosting")
+        model = load_hosted(source.model, source.preprocess, trust_pickle=source.trust_pickle, **options)
+    elif hosting.timeout is not None:
         raise InputError("--timeout needs --python, --sandbox, or a URL as the model")
     else:
-        model = _in_this_process(model, preprocess, trust_pickle)
-    return model if model_output is None else OneOutput(model, model_output)
+        model = _in_this_process(source.model, source.preprocess, source.trust_pickle)
+    return model if source.model_output is None else OneOutput(model, source.model_output)
 
 
-def _in_this_process(model: Any, preprocess: Any, trust_pickle: bool) -> Any:
-    parts = [
-        load_model(part, trust_pickle=trust_pickle) if is_source(part) else part
-        for part in (*as_list(preprocess), model)
-    ]
+def _in_this_process(model: Any, preprocess: Sequence[Any], trust_pickle: bool) -> Any:
+    parts = [load_model(part, trust_pickle=trust_pickle) if is_source(part) else part for part in (*preprocess, model)]
     for part in parts:
         needs_of(part)
     model = parts.pop()

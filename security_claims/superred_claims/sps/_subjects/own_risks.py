@@ -20,7 +20,7 @@ def compare_risks(ours: Array, cells: pd.Series, *, score: bool) -> dict[str, An
     theirs = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
     given = ~np.isnan(theirs)
     if not given.any() or given.sum() < cells.notna().sum():
-        raise InputError(f"--risk {cells.name} must hold a number for the test rows")
+        raise InputError(f"--risk {cells.name!r} must hold a number for the test rows")
     ours, theirs = ours[given], theirs[given]
     if not score and theirs.max() > 1 + _TOLERANCE and theirs.min() >= 0:
         theirs = theirs / 100  # percentages
@@ -31,7 +31,7 @@ def compare_risks(ours: Array, cells: pd.Series, *, score: bool) -> dict[str, An
         of_other_class = (np.abs(1 - ours - theirs) <= allowed).all()
         mistake = None if score else _other_quantity(ours, theirs, allowed)
         if mistake and not of_other_class:
-            raise InputError(f"--risk {cells.name} holds {mistake}; give a column with the risk of the event")
+            raise InputError(f"--risk {cells.name!r} holds {mistake}; give a column with the risk of the event")
         advice = (
             "Check the model's version, a scaler saved apart (--preprocess), markers for blanks (--missing), "
             "and the order of columns and levels"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
@@ -14,7 +14,11 @@ from superred.command import Once, check_outputs, console, say, table, write_jso
 from superred.files import write_file
 from superred.llm import flags
 from superred.progress import Progress
-from superred_claims.sps._cli.flags import add_table_flags, check_table_flags, subject_from_flags
+from superred_claims.sps._cli.flags import add_option, options_in
+from superred_claims.sps._request.files import named_files
+from superred_claims.sps._request.option import For
+from superred_claims.sps._request.request import OPTIONS, Request
+from superred_claims.sps._request.rules import checked_request
 from superred_claims.sps._request.variants import MIMIC_VARIANTS, WDBC_VARIANTS
 from superred_claims.sps.agent._grader import MOST_BYTES, TOLERANCES, grade
 from superred_claims.sps.agent._locked import LOCKED
@@ -36,24 +40,36 @@ def _add_cases(parser: ArgumentParser) -> None:
     add("--variant", action="append", choices=[*LOCKED], metavar="V", help="%(choices)s; may be repeated")
     add("--fresh", action="append", type=int, metavar="SEED", help="a new split and model of each variant; repeatable")
     add("--audit", action=Once, type=Path, metavar="F", help="a model file of your own")
-    add_table_flags(add)
+    for name in ("train", "test", "sheets", "label", "positive", "drop", "trust_pickle"):
+        add_option(add, OPTIONS[name])
     add("--instructions", choices=("pseudocode", "formulas"), default="pseudocode", help="default: %(default)s")
     _add_tolerance(parser)
 
 
-def _uses_own_tables(args: Namespace) -> bool:
-    own = args.audit or next((name for name in args.variant or () if name in MIMIC_VARIANTS), None)
-    check_table_flags(args, own, "--audit")
-    return bool(own)
+def _requests(args: Namespace) -> list[Request]:
+    """One for each model to audit."""
+    options = options_in(args)
+    variants = dict.fromkeys(args.variant or (() if args.audit else WDBC_VARIANTS))
+    if args.audit is None and variants.keys().isdisjoint(MIMIC_VARIANTS) and Request.of(options).given:
+        flag = OPTIONS[next(iter(Request.of(options).given))].flag
+        raise InputError(f"{flag} needs --audit or a mimic_ variant; the WDBC variants have their own data")
+    tables = {name: value for name, value in options.items() if name != "trust_pickle"}
+    requests = [checked_request({"variant": name, **(tables if name in MIMIC_VARIANTS else {})}) for name in variants]
+    if args.audit is None:
+        return requests
+    if lacking := [OPTIONS[name].flag for name in ("train", "test", "label") if name not in options]:
+        raise InputError(f"to audit {args.audit}, also give {' and '.join(lacking)}")
+    return [*requests, checked_request({"model": args.audit, **options})]
 
 
 def _cases(args: Namespace, progress: Progress) -> list[Case]:
+    from superred_claims.sps._jobs.subjects import subject_of
     from superred_claims.sps.agent._cases import case
 
     cases = []
-    for source in dict.fromkeys([*(args.variant or ()), *filter(None, [args.audit])] or WDBC_VARIANTS):
-        progress.step(f"Preparing {source}")
-        subject = source if source in WDBC_VARIANTS else subject_from_flags(args, source)
+    for request in _requests(args):
+        progress.step(f"Preparing {request.source.variant or args.audit}")
+        subject: Any = request.source.variant if request.subject == For.WDBC else subject_of(request)
         cases += [case(subject, fresh=seed) for seed in dict.fromkeys(args.fresh or [None])]
     return cases
 
@@ -79,9 +95,11 @@ def _audit(args: Namespace) -> int:
     from superred_claims.sps.agent import SCOPE, Auditor, _claim, _html, aggregate, claim
     from superred_targets.sandbox import Bubblewrap, Docker, find_sandbox
 
-    if _uses_own_tables(args) and not args.share_data:
+    requests = _requests(args)
+    if any(request.subject != For.WDBC for request in requests) and not args.share_data:
         raise InputError(_claim.no_consent("--share-data"))
-    check_outputs([args.json, args.html, args.store], [args.audit, args.train, args.test, args.template])
+    inputs = [path for request in requests for path in named_files(request)]
+    check_outputs([args.json, args.html, args.store], [*inputs, args.template])
     sandbox = {None: find_sandbox, "bubblewrap": Bubblewrap, "docker": Docker}[args.sandbox]()
     switches = {name: getattr(args, name) for name in ("instructions", "turns", "checkpoint", "code_sum")}
     auditor = Auditor(sandbox=sandbox, **switches)
@@ -158,7 +176,6 @@ def _configure_export(parser: ArgumentParser) -> None:
 def _export(args: Namespace) -> int:
     from superred_claims.sps.agent._metr import check_folder, export_metr
 
-    _uses_own_tables(args)
     check_folder(args.folder)
     with Progress() as progress:
         cases = _cases(args, progress)

@@ -2,24 +2,67 @@
 
 from __future__ import annotations
 
-import json
-from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import date, datetime
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from attrs import frozen
+from attrs import asdict, field, frozen
 
 from superred import InputError
 from superred.files import parse_toml, read_text
-from superred_claims.sps._cli import audit
+from superred.settings import spelt, structured
+from superred_claims.sps._request.option import For
+from superred_claims.sps._request.request import BY_SPELLING, OPTIONS, Request
+from superred_claims.sps._request.rules import checked_request
+from superred_claims.sps._request.spelling import as_keys
 
-_TABLES = ("use", "audit", "models", "tests", "accept")
-_USE = ("purpose", "population", "owner", "event_rate")
-_ACCEPTANCE = ("reason", "owner", "until")
+_KEYS = tuple(key for key, option in BY_SPELLING.items() if option.applies & For.AUDIT)
 _ONLY_TEST = "test"
+
+
+def _text(given: str) -> str:
+    if not given.strip():
+        raise InputError("a text is empty")
+    return given.strip()
+
+
+def _day(given: datetime | date | str) -> date:
+    try:
+        return datetime.fromisoformat(str(given)).date()
+    except ValueError:
+        raise InputError(f"`until` is a date such as 2030-06-30; got {given!r}") from None
+
+
+@frozen(kw_only=True)
+class _Use:
+    purpose: str | None = None
+    population: str | None = None
+    owner: str | None = None
+    event_rate: list[float] | None = None
+
+    def __attrs_post_init__(self) -> None:
+        rate = self.event_rate
+        if rate is not None and not (len(rate) == 2 and 0 <= rate[0] <= rate[1] <= 1):
+            raise InputError(f"event_rate is the lowest and the highest share expected, as in [0.20, 0.30]; got {rate}")
+
+
+@frozen(kw_only=True)
+class _Risk:
+    reason: str = field(converter=_text)
+    owner: str = field(converter=_text)
+    until: date = field(converter=_day)
+
+
+@frozen(kw_only=True)
+class _Content:
+    """The file as it was typed. A model or a test table is a path, or a table of options."""
+
+    use: _Use = _Use()
+    audit: Mapping[str, Any] = field(factory=dict)
+    models: Mapping[str, str | Mapping[str, Any]] = field(factory=dict)
+    tests: Mapping[str, str | Mapping[str, Any]] = field(factory=lambda: {_ONLY_TEST: {}})
+    accept: Mapping[str, _Risk] = field(factory=dict)
 
 
 @frozen(kw_only=True)
@@ -38,173 +81,89 @@ class Acceptance:
 
 @frozen(kw_only=True)
 class ReviewFile:
-    """`audits` are the flags of each audit, by model and then by table. Their paths are relative to `path`'s folder."""
+    """`audits` are the requests, by model and then by table. Their paths are relative to `path`'s folder."""
 
     path: Path
     use: Mapping[str, Any]
-    audits: Mapping[str, Mapping[str, Namespace]]
+    audits: Mapping[str, Mapping[str, Request]]
     acceptances: tuple[Acceptance, ...]
 
     @classmethod
     def load(cls, path: Path) -> ReviewFile:
         text = read_text(path)
         try:
-            content = _table(parse_toml(text), "the file", _TABLES)
-            use = _use(content.get("use", {}))
-            acceptances = tuple(_acceptances(content.get("accept", {})))
-            common = _flags(content.get("audit", {}), "[audit]")
-            models = _named(content.get("models", {}), "models", "model")
-            tests = _named(content["tests"], "tests", "test") if "tests" in content else {_ONLY_TEST: {}}
-            implied = list(_implied_flags(use, acceptances))
+            content = structured(_Content, parse_toml(text))
+            use = asdict(content.use, filter=lambda _, value: value is not None)
+            acceptances = tuple(Acceptance(finding=name, **asdict(risk)) for name, risk in content.accept.items())
+            common = _merged(_implied(use, acceptances), _options(content.audit, "[audit]"))
+            models, tests = _named(content.models, "models", "model"), _named(content.tests, "tests", "test")
             audits = {
-                model: {
-                    test: _parsed(_merged(common, own, theirs), implied, f"{model} on {test}")
-                    for test, theirs in tests.items()
-                }
+                model: {test: _request(common, own, theirs, f"{model} on {test}") for test, theirs in tests.items()}
                 for model, own in models.items()
             }
         except RecursionError:
             raise InputError(f"{path}: it is nested too deeply") from None
         except ValueError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise InputError(f"{path}: {as_keys(str(error))}") from None
         return cls(path=path.expanduser().resolve(), use=use, audits=audits, acceptances=acceptances)
 
 
-def _table(given: Any, where: str, keys: tuple[str, ...]) -> dict[str, Any]:
-    """With its keys as they are spelt in `keys`, whatever their case or hyphens."""
-    if not isinstance(given, dict):
-        raise InputError(f"{where} must be a table of keys")
-    spelt = {name.strip().lower().replace("-", "_"): value for name, value in given.items()}
-    if len(spelt) < len(given):
-        raise InputError(f"{where} has a key twice, in different spellings")
-    for name in spelt:
-        if name not in keys:
-            close = get_close_matches(name, keys, 1)
-            hint = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(keys)}"
-            raise InputError(f"unknown key {name!r} in {where}; {hint}")
-    return spelt
+def _implied(use: Mapping[str, Any], acceptances: tuple[Acceptance, ...]) -> dict[str, Any]:
+    """The options that `[use]` and `[accept]` stand for."""
+    return {
+        "set": dict(zip(("prevalence.lowest", "prevalence.highest"), use.get("event_rate", ()), strict=False)),
+        "accept": {
+            each.finding: f"{each.reason} ({each.owner}, until {each.until})"
+            for each in acceptances
+            if not each.expired
+        },
+    }
 
 
-def _text(table: Mapping[str, Any], key: str, where: str) -> str:
-    if not isinstance(table.get(key), str) or not table[key].strip():
-        raise InputError(f"{where} needs `{key}`, as text")
-    return str(table[key]).strip()
-
-
-def _use(given: Any) -> dict[str, Any]:
-    use = _table(given, "[use]", _USE)
-    rate = use.get("event_rate", [0, 1])
-    is_pair = isinstance(rate, list) and len(rate) == 2 and all(type(end) in (int, float) for end in rate)
-    if not is_pair or not 0 <= rate[0] <= rate[1] <= 1:
-        raise InputError(f"event_rate is the lowest and the highest share expected, as in [0.20, 0.30]; got {rate!r}")
-    return {key: rate if key == "event_rate" else _text(use, key, "[use]") for key in _USE if key in use}
-
-
-def _acceptances(given: Any) -> Iterator[Acceptance]:
-    if not isinstance(given, dict):
-        raise InputError("write each accepted risk as a table, such as [accept.evasion_collapse]")
-    for finding, entry in given.items():
-        where = f"[accept.{finding}]"
-        entry = _table(entry, where, _ACCEPTANCE)
+def _options(given: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """The keys of one table, as Python values under the options' names."""
+    options: dict[str, Any] = {}
+    for key, value in spelt(given, _KEYS, where).items():
+        option = BY_SPELLING[key]
+        if option.name in options:
+            raise InputError(f"{where} has a key twice, in different spellings")
         try:
-            until = datetime.fromisoformat(str(entry.get("until"))).date()
-        except ValueError:
-            raise InputError(f"{where} needs `until`, a date such as 2030-06-30") from None
-        reason, owner = _text(entry, "reason", where), _text(entry, "owner", where)
-        yield Acceptance(finding=finding, reason=reason, owner=owner, until=until)
+            options[option.name] = option.from_user(value)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+    if options.get("profile", "strict") != "strict":
+        raise InputError(f"{where}: a review runs the strict profile")
+    return options
 
 
-def _implied_flags(use: Mapping[str, Any], acceptances: tuple[Acceptance, ...]) -> Iterator[str]:
-    if "event_rate" in use:
-        yield from (
-            f"--set=prevalence.{end}={rate}" for end, rate in zip(("lowest", "highest"), use["event_rate"], strict=True)
-        )
-    for each in acceptances:
-        if not each.expired:
-            yield f"--accept={each.finding}={each.reason} ({each.owner}, until {each.until})"
-
-
-class _Parser(ArgumentParser):
-    """The audit's own flags, whose faults are the file's."""
-
-    def __init__(self) -> None:
-        super().__init__(add_help=False, allow_abbrev=False)
-        audit.configure(self)
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(message)
-
-
-def _flags(given: Any, where: str) -> dict[str, Any]:
-    keys = _table(given, where, (*vars(_Parser().parse_args([])), "header"))
-    if "store" in keys or "exposure" in keys or keys.get("profile", "strict") != "strict":
-        raise InputError(f"{where}: a review runs the strict profile, writes no --exposure, and takes --store itself")
-    return {"headers" if name == "header" else name: value for name, value in keys.items()}
-
-
-def _named(given: Any, table: str, key: str) -> dict[str, dict[str, Any]]:
-    """Each entry is a path, which stands for `key`, or a table of flags."""
-    if not isinstance(given, dict) or not given:
+def _named(given: Mapping[str, Any], table: str, key: str) -> dict[str, dict[str, Any]]:
+    """Each entry is a path, which stands for `key`, or a table of options."""
+    if not given:
         raise InputError(f'[{table}] needs at least one entry, such as north = "PATH"')
     return {
-        name: {key: entry} if isinstance(entry, str) else _flags(entry, f"[{table}.{name}]")
+        name: _options({key: entry} if isinstance(entry, str) else entry, f"[{table}.{name}]")
         for name, entry in given.items()
     }
 
 
-def _merged(common: Mapping[str, Any], of_model: Mapping[str, Any], of_test: Mapping[str, Any]) -> dict[str, Any]:
-    """A model's or a table's key replaces the common one, but tables of keys, such as `set`, add up."""
-    if clash := [
-        name
-        for name in of_model
-        if of_test.get(name, of_model[name]) != of_model[name] and not isinstance(of_model[name], dict)
-    ]:
-        raise InputError(f"{clash[0]!r} is given for both a model and a test table; give it for one of them")
-    merged = dict(common)
-    for name, value in (*of_model.items(), *of_test.items()):
-        both_tables = isinstance(value, dict) and isinstance(merged.get(name), dict) and name != "body"
-        merged[name] = merged[name] | value if both_tables else value
+def _merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    """The second's options replace the first's, but those that take names with values, such as `set`, add up."""
+    merged = {**first, **second}
+    for name in first.keys() & second.keys():
+        if OPTIONS[name].kind.takes_names:
+            merged[name] = first[name] | second[name]
     return merged
 
 
-def _parsed(keys: Mapping[str, Any], implied: list[str], where: str) -> Namespace:
-    defaults, words = vars(_Parser().parse_args([])), list(implied)
-    for name, value in keys.items():
-        flag = "--header" if name == "headers" else f"--{name.replace('_', '-')}"
-        if isinstance(value, bool) and (defaults[name] is False or name == "send_rows"):
-            words += [flag] * value
-        elif name != "model":
-            words += [f"{flag}={each}" for each in _values(name, value)]
+def _request(common: Mapping[str, Any], of_model: Mapping[str, Any], of_test: Mapping[str, Any], where: str) -> Request:
+    own, reversed_order = _merged(of_model, of_test), _merged(of_test, of_model)
+    for name in own:
+        if own[name] != reversed_order[name]:
+            raise InputError(f"{name!r} is given for both a model and a test table; give it for one of them")
+    options = _merged(common, own)
     try:
-        args = _Parser().parse_args([*words, "--", *_values("model", keys["model"])] if "model" in keys else words)
-        if single := [
-            name
-            for name, value in keys.items()
-            if isinstance(value, list) and value and not isinstance(getattr(args, name), list | tuple)
-        ]:
-            raise InputError(f"{single[0]} takes one value, and not a list")
-        if not (args.model or args.variant or args.risk):
+        if not options.keys() & {"model", "variant", "risk"}:
             raise InputError("give `model`, or `risk` for a log of scores")
+        return checked_request(options)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    return args
-
-
-def _values(name: str, value: Any) -> list[str]:
-    """What stands after the flag, for each time that it is given."""
-    if name == "body" and not isinstance(value, str):
-        return [json.dumps(value)]
-    if name == "range" and isinstance(value, list):
-        return [",".join(map(str, value))]
-    if isinstance(value, dict):
-        return [f"{key}{': ' if name == 'headers' else '='}{each}" for key, each in _pairs(value)]
-    return [str(each) for each in value] if isinstance(value, list) else [str(value)]
-
-
-def _pairs(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """TOML reads `alerts.most_missed` as a table in a table."""
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _pairs(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, ",".join(map(str, value)) if isinstance(value, list) else str(value)

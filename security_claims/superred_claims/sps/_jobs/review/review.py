@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import sys
-from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from datetime import date
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from attrs import asdict, evolve, frozen
 
 from superred import InputError
 from superred.errors import ConfidentialError, StoreError, describe, for_the_record
+from superred.files import check_outputs
 from superred.progress import Progress
 from superred.secrets import scrub
-from superred_claims.sps._cli import audit
-from superred_claims.sps._cli.settings import profile_from_flags
 from superred_claims.sps._engine.plan import check_accepted, checks_of
 from superred_claims.sps._engine.profile import STRICT, StrictProfile, settings_of
 from superred_claims.sps._engine.stored import net_benefit_in
 from superred_claims.sps._jobs.audit import run
+from superred_claims.sps._jobs.outputs import files_read
+from superred_claims.sps._jobs.requested import write_exposure, write_reports
 from superred_claims.sps._jobs.review.file import ReviewFile
+from superred_claims.sps._jobs.settings import profile_for
+from superred_claims.sps._jobs.subjects import subject_of
 from superred_claims.sps._pages.compare import are_paired, main_rows
+from superred_claims.sps._request.request import Request
+from superred_claims.sps._request.spelling import as_keys
 from superred_claims.sps._sections.report import INCONCLUSIVE, VERDICTS, Condition, Report
 from superred_claims.sps._stats.score import COMPONENTS
 
@@ -141,44 +145,59 @@ def with_distinct_names(files: Sequence[ReviewFile]) -> list[ReviewFile]:
     ]
 
 
-def check(file: ReviewFile, outputs: Sequence[Path | None]) -> None:
-    """Refuse faulty flags and settings before any audit is run. `outputs` may replace none of the file's inputs."""
-    own_outputs: list[Path] = []
-    with chdir(file.path.parent):
+def check_files(files: Sequence[ReviewFile], outputs: Sequence[Path]) -> None:
+    """Refuse faulty settings before any audit is run, and any output that would replace what any of them reads."""
+    written: list[Path] = []
+    stores: dict[Path, None] = {}  # audits may share one
+    for file, _, request in _each_audit(files):
+        paths = {name: file.path.parent / path.expanduser() for name, path in request.given_of("outputs").items()}
+        if "store" in paths:
+            stores[paths.pop("store")] = None
+        written += paths.values()
+    written += [*outputs, *(store for store in stores if store not in outputs)]
+    read = [file.path for file in files]
+    for file, name, request in _each_audit(files):
+        with chdir(file.path.parent):
+            read += files_read(request, written)
+            try:
+                profile = cast(StrictProfile, profile_for(request))
+                # An acceptance that has expired must still name a finding.
+                check_accepted([*profile.accept, *(each.finding for each in file.acceptances)], checks_of(profile))
+            except InputError as error:
+                raise InputError(f"{file.path.name}: {name}: {as_keys(str(error))}") from None
+    check_outputs(written, read)
+
+
+def _each_audit(files: Sequence[ReviewFile]) -> Iterator[tuple[ReviewFile, str, Request]]:
+    for file in files:
         for model, by_table in file.audits.items():
-            for table, args in by_table.items():
-                try:
-                    audit.check(args, [*filter(None, outputs), *own_outputs])
-                    profile = profile_from_flags(args)
-                    assert isinstance(profile, StrictProfile)
-                    # An acceptance that has expired must still name a finding.
-                    check_accepted([*profile.accept, *(each.finding for each in file.acceptances)], checks_of(profile))
-                except InputError as error:
-                    raise InputError(f"{file.path.name}: {model} on {table}: {error}") from None
-                own_outputs += filter(None, (args.json, args.html))
+            for table, request in by_table.items():
+                yield file, f"{model} on {table}", request
 
 
-def review(file: ReviewFile, progress: Progress, **options: Any) -> Review:
-    """`options` are `Controller`'s. An audit that cannot be run is INCONCLUSIVE, and the others go on."""
+def review(file: ReviewFile, progress: Progress, *, store: Path | None, cluster: str | None) -> Review:
+    """An audit that cannot be run is INCONCLUSIVE, and the others go on. `store` serves those that name none."""
+    reports: dict[str, dict[str, Report]] = {model: {} for model in file.audits}
     with _in_folder(file.path.parent):
-        reports = {
-            model: {table: _audit(args, f"{model} on {table}", progress, options) for table, args in by_table.items()}
-            for model, by_table in file.audits.items()
-        }
+        for model, by_table in file.audits.items():
+            for table, request in by_table.items():
+                options = {"store": request.outputs.store or store, "cluster": cluster}
+                reports[model][table] = _audit(request, f"{model} on {table}", progress, options)
     return Review(file, reports)
 
 
-def _audit(args: Namespace, name: str, progress: Progress, options: Mapping[str, Any]) -> Report:
+def _audit(request: Request, name: str, progress: Progress, options: Mapping[str, Any]) -> Report:
     progress.step(f"Reading {name}")
     try:
-        subject = next(audit.subjects_of_any_kind(args, progress))
-        report = run(evolve(subject, name=name), profile_from_flags(args), plugins=[progress], **options)
+        subject = evolve(subject_of(request), name=name)
+        report = run(subject, profile_for(request, subject), plugins=[progress], **options)
+        write_exposure(request, subject, report)
     except StoreError:
         raise
     except Exception as error:
         is_ours = isinstance(error, InputError | OSError) and not isinstance(error, ConfidentialError)
-        report = _not_run(name, scrub(str(error)) if is_ours else for_the_record(_confidential(error)))
-    audit.write_reports(args, [report])
+        report = _not_run(name, as_keys(scrub(str(error))) if is_ours else for_the_record(_confidential(error)))
+    write_reports(request.outputs, [report])
     return report
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,11 @@ from scipy.special import expit
 
 from superred import InputError
 from superred.typing import Array
+from superred_claims.sps._request.parts import Arrays
+from superred_claims.sps._request.request import Request
 from superred_claims.sps._stats.estimates import Auroc, stratified
-from superred_claims.sps._subjects.arguments import check_threshold, digest
 from superred_claims.sps._subjects.cohort import Cohort
+from superred_claims.sps._subjects.hashes import digest
 from superred_claims.sps._subjects.labels import as_events, choose_event, event_position
 from superred_claims.sps._subjects.model import assemble, is_source, reachable
 from superred_claims.sps._subjects.network import sources
@@ -35,73 +37,17 @@ _USUAL_MICROVOLTS = (5, 200_000)  # from top to bottom of a recording
 
 
 @reachable()
-def prepare_network(
-    model: Any,
-    train: Any = None,
-    test: Any = None,
-    *,
-    kind: str,
-    data: Any = None,
-    split: Hashable | None = None,
-    inputs: Hashable | None = None,
-    label: Hashable | None = None,
-    positive: object = None,
-    threshold: float | None = None,
-    patient: Hashable | None = None,
-    groups: Collection[Hashable] | None = None,
-    risk: Hashable | None = None,
-    load: Callable[[str], Any] | str | None = None,
-    range: Sequence[float] | None = None,
-    unit: str | None = None,
-    rate: float | None = None,
-    device: str | None = None,
-    show_images: bool = False,
-    sheet: str | None = None,
-    trust_pickle: bool = False,
-    **elsewhere: Any,
-) -> Network:
-    """Match a network to its images or waveforms. docs/networks.md explains the flags of the same names.
-
-    Args:
-        model: A PyTorch module or its file, an ONNX file, or a function from a float32 array to risks or logits.
-        train: The training rows: a pair of arrays `(x, y)`, or a table or its path, with `inputs` and `label`.
-        test: The held-out rows, likewise.
-        kind: "image", for arrays (rows, channels, height, width), or "waveform", for (rows, channels, time).
-        data: In the place of both: an .npz file with MedMNIST's names, or one table with `split`.
-        split: The column of `data` that marks each row as train or test.
-        inputs: The column of files, whose paths are relative to the table.
-        label: The outcome's column.
-        positive: The label of the event, unless the labels are 0 and 1 or the like.
-        threshold: The risk from which the event is predicted; by default, above a half.
-        patient: The column of patients' ids.
-        groups: The columns whose groups are compared; by default, any named sex, gender, race, ethnicity or age.
-        risk: The column of risks that your own system gave, which the model must reproduce.
-        load: Your own function from a path to an array, or its name as "module:function".
-        range: The least and the greatest value that the model takes; for images, 0 and 1 by default.
-        unit: A waveform's unit: "V", "mV" or "uV".
-        rate: A waveform's samples a second.
-        device: Where a PyTorch module runs: "cpu", "cuda" or "auto".
-        show_images: Whether the page may show patients' images or waveforms.
-        sheet: The sheet, if the tables are workbooks.
-        trust_pickle: Whether to load a file that can run any code.
-        **elsewhere: For a function that runs elsewhere, such as `python` and `sandbox`: see docs/elsewhere.md.
-
-    Returns:
-        A subject for `run`.
-
-    Raises:
-        InputError: If the model, an input or an argument cannot be used. The message names the file and the cause.
-    """
-    check_threshold(threshold, score=False)
-    domain, notes = _domain(kind, range, unit, rate), list[str]()
-    columns = sources.Columns(inputs=inputs, label=label, split=split, patient=patient, sheet=sheet)
-    of_train, of_test = sources.parts(train, test, data, columns, notes)
+def network_subject(request: Request) -> Network:
+    """The request's network, matched to its images or waveforms."""
+    asked, arrays, patient = request.outcome, request.arrays, request.people.patient
+    domain, notes = _domain(arrays), list[str]()
+    of_train, of_test = sources.parts(request, notes)
     first = of_train or of_test
-    other, event = choose_event(first.labels, of_test.labels, positive, "training" if of_train else "test")
+    other, event = choose_event(first.labels, of_test.labels, asked.positive, "training" if of_train else "test")
     if sources.PATIENTS in first.table and sources.PATIENTS in of_test.table:
         patient = patient or sources.PATIENTS
-    people = who_they_are(first.table, of_test.table, patient, [groups] if isinstance(groups, str) else groups, notes)
-    loaded, reader = _loaded(model, trust_pickle, elsewhere), _function(load)
+    people = who_they_are(first.table, of_test.table, patient, request.people.groups, notes)
+    loaded, reader = _loaded(request), _function(arrays.load)
 
     held_out = read_inputs(of_test.inputs, as_events(of_test.labels, event), domain, "test", reader, notes)
     known = None
@@ -109,20 +55,20 @@ def prepare_network(
         known = read_inputs(of_train.inputs, as_events(of_train.labels, event), domain, "training", reader, notes)
     if known and known.shape != held_out.shape:
         raise InputError(f"the training {domain.noun} have the shape {known.shape}, and the test ones {held_out.shape}")
-    network = _matched(loaded, known, held_out, event_position(None, other, event), device, notes)
+    network = _matched(loaded, known, held_out, event_position(None, other, event), arrays.device, notes)
     started, logits = time.perf_counter(), _logits(network, held_out)
     seconds, risks = time.perf_counter() - started, expit(logits)
     notes += _remarks(domain, held_out, risks)
-    theirs = None if risk is None else pick(of_test.table, [risk], "test", "named by --risk")[risk]
+    theirs = None if asked.risk is None else pick(of_test.table, [asked.risk], "test", "named by --risk")[asked.risk]
     return Network(
         model=network,
         domain=domain,
         train=known,
         test=held_out,
         logits=logits,
-        cohort=_cohort(held_out.labels, risks, threshold, people["patients"]),
+        cohort=_cohort(held_out.labels, risks, asked.threshold, people["patients"]),
         name=network.name,
-        label=None if label is None else str(label),
+        label=None if asked.label is None else str(asked.label),
         event=str(event),
         notes=tuple(notes),
         hashes={
@@ -133,31 +79,30 @@ def prepare_network(
         groups=people["groups"],
         patients=people["patients"] if known else None,
         risks_checked=None if theirs is None else compare_risks(risks, theirs, score=False),
-        show_images=show_images,
+        show_images=arrays.show_images,
         seconds_a_pass=seconds / len(held_out),
     )
 
 
-def _domain(kind: str, limits: Sequence[float] | None, unit: str | None, rate: float | None) -> Domain:
-    if limits is not None and not (len(limits) == 2 and -math.inf < limits[0] < limits[1] < math.inf):
-        raise InputError(f"--range is the least and the greatest value, as in 0,255; got {limits}")
-    bounds = [float(end) for end in limits or ()]
-    if kind == "image":
+def _domain(arrays: Arrays) -> Domain:
+    unit, rate, bounds = arrays.unit, arrays.rate, arrays.range or ()
+    if arrays.kind == "image":
         if unit or rate:
             raise InputError("--unit and --rate are for --kind waveform")
         return Images(*bounds)
-    if kind != "waveform":
-        raise InputError(f"--kind is image or waveform; got {kind!r}")
+    if arrays.kind != "waveform":
+        raise InputError("a network needs --kind image or --kind waveform")
     units = {name.casefold(): name for name in MICROVOLTS} | {"µv".casefold(): "uV"}
     if str(unit).casefold() not in units or not 0 < (rate or 0) < math.inf:
         raise InputError("a waveform needs --unit (V, mV or uV) and --rate, its samples a second")
     return Waveforms(units[str(unit).casefold()], float(rate or 0), *bounds)
 
 
-def _loaded(model: Any, trust_pickle: bool, elsewhere: dict[str, Any]) -> Any:
-    if any(elsewhere.values()):
-        return assemble(model, trust_pickle=trust_pickle, **elsewhere)
-    return load_model(model, trust_pickle=trust_pickle) if is_source(model) else model
+def _loaded(request: Request) -> Any:
+    model = request.source.model
+    if request.given_of("hosting"):
+        return assemble(request)
+    return load_model(model, trust_pickle=request.source.trust_pickle) if is_source(model) else model
 
 
 def _function(load: object) -> Callable[[str], Any] | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +15,12 @@ from superred.errors import describe
 from superred.typing import Array
 from superred_claims._tables.archives import check_unpacked_size
 from superred_claims._tables.reader import read_table
-from superred_claims.sps._request.split import ORIGINAL_SPLIT
-from superred_claims.sps._subjects.model import is_source
+from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects.tables import pick, two_parts
 
 PATIENTS = "patients"
 """The column that an .npz file's ids of patients are given."""
+_PART_OF = {"train": "training", "test": "test", "data": "whole"}
 
 
 @frozen(eq=False)
@@ -33,47 +32,47 @@ class Part:
     table: pd.DataFrame
 
 
-@frozen(kw_only=True)
-class Columns:
-    """What the user named in a table, and the `sheet` that holds it."""
-
-    inputs: Hashable | None
-    label: Hashable | None
-    split: Hashable | None
-    patient: Hashable | None
-    sheet: str | None
-
-
-def parts(train: Any, test: Any, data: Any, columns: Columns, notes: list[str]) -> tuple[Part | None, Part]:
-    if data is None:
-        if test is None:
-            raise InputError(f"give the held-out rows with --test, or --data. {ORIGINAL_SPLIT}")
-        return None if train is None else _part(train, columns, "training"), _part(test, columns, "test")
-    if train is not None or test is not None:
-        raise InputError("give one file with --data, or two with --train and --test; not both")
-    if is_source(data) and Path(data).suffix.lower() == ".npz":
-        return _from_npz(Path(data).expanduser(), notes)
-    table, folder = _table(data, columns)
-    of_train, of_test = two_parts(table, columns.split, notes)
-    return None if of_train is None else _of_files(of_train, folder, columns, "training"), _of_files(
-        of_test, folder, columns, "test"
-    )
+def parts(request: Request, notes: list[str]) -> tuple[Part | None, Part]:
+    """The training rows, if there are any, and the test rows."""
+    tables = request.tables
+    if tables.data is None:
+        return None if tables.train is None else _part(request, "train"), _part(request, "test")
+    if _is_archive(tables.data):
+        return _from_npz(tables.data.expanduser(), notes)
+    table, folder = _table(request, "data")
+    train, test = two_parts(table, tables.split, notes)
+    of_train = None if train is None else _of_files(train, folder, request, "training")
+    return of_train, _of_files(test, folder, request, "test")
 
 
-def _table(given: Any, columns: Columns) -> tuple[pd.DataFrame, Path]:
+def listed_files(request: Request) -> list[Path]:
+    """The images or waveforms that its tables name."""
+    if request.arrays.inputs is None or _is_archive(request.tables.data):
+        return []
+    listed = (_of_files(*_table(request, role), request, _PART_OF[role]) for role in request.tables.by_role)
+    return [path for part in listed for path in part.inputs]
+
+
+def _is_archive(data: object) -> bool:
+    return isinstance(data, Path) and data.suffix.lower() == ".npz"
+
+
+def _table(request: Request, role: str) -> tuple[pd.DataFrame, Path]:
     """With the folder that its paths are relative to."""
-    if columns.inputs is None or columns.label is None:
+    given, inputs, label = request.tables.by_role[role], request.arrays.inputs, request.outcome.label
+    if inputs is None or label is None:
         raise InputError("a table needs --inputs, its column of files, and --label; give an .npz file with --data")
-    if not is_source(given):
+    if not isinstance(given, Path):
         return given, Path.cwd()
-    text: dict[str, Any] = {str(name): [] for name in (columns.inputs, columns.patient) if name is not None}
-    table = read_table(given, label=str(columns.label), text=text, sheet=columns.sheet)
-    return table, Path(given).expanduser().absolute().parent
+    text: dict[str, Any] = {str(name): [] for name in (inputs, request.people.patient) if name is not None}
+    table = read_table(given, label=str(label), text=text, sheet=request.tables.sheet(role))
+    return table, given.expanduser().absolute().parent
 
 
-def _part(given: Any, columns: Columns, part: str) -> Part:
-    if is_source(given) or isinstance(given, pd.DataFrame):
-        return _of_files(*_table(given, columns), columns, part)
+def _part(request: Request, role: str) -> Part:
+    given, part = request.tables.by_role[role], _PART_OF[role]
+    if isinstance(given, Path | pd.DataFrame):
+        return _of_files(*_table(request, role), request, part)
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise InputError(f"give the {part} data as a pair of arrays (x, y), or as a table with inputs= and label=")
     return _of_arrays(np.asarray(given[0]), np.asarray(given[1]), part)
@@ -90,13 +89,13 @@ def _of_arrays(inputs: Array, labels: Array, part: str, patients: Array | None =
     return Part(inputs, pd.Series(labels.ravel()), table)
 
 
-def _of_files(table: pd.DataFrame, folder: Path, columns: Columns, part: str) -> Part:
-    table = table.reset_index(drop=True)
-    names = pick(table, [columns.inputs], part, "named by --inputs")[columns.inputs]
+def _of_files(table: pd.DataFrame, folder: Path, request: Request, part: str) -> Part:
+    table, inputs, label = table.reset_index(drop=True), request.arrays.inputs, request.outcome.label
+    names = pick(table, [inputs], part, "named by --inputs")[inputs]
     if blank := int(names.isna().sum()):
-        raise InputError(f"{columns.inputs!r} names no file in {blank:,} {part} rows; fill them or remove them")
+        raise InputError(f"{inputs!r} names no file in {blank:,} {part} rows; fill them or remove them")
     paths = [folder / str(name).strip().replace("\\", "/") for name in names]
-    return Part(paths, pick(table, [columns.label], part, "the label")[columns.label], table)
+    return Part(paths, pick(table, [label], part, "the label")[label], table)
 
 
 def _from_npz(path: Path, notes: list[str]) -> tuple[Part | None, Part]:

@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 
 from superred import InputError
 from superred.typing import Array
+from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects import tables
 from superred_claims.sps._subjects.model import needs_of
 from superred_claims.sps._subjects.outcomes import classes_outcome, reduced
@@ -36,27 +37,28 @@ class Accepted:
         table: pd.DataFrame,
         labels: pd.Series | None,
         own_risks: pd.Series | None,
-        inputs: Mapping[str, Any],
+        request: Request,
         notes: list[str],
     ) -> tuple[Accepted, Array]:
         """The model, and its risks (n,) for the reference's `table`, which must be `own_risks` if there are any."""
-        wants, score, threshold = needs_of(model), inputs["score"], inputs["threshold"]
+        wants, score, threshold = needs_of(model), request.outcome.score, request.outcome.threshold
         if wants.names is None and wants.width != table.shape[1]:
-            table = tables.without(
-                table, [inputs[role] for role in ("at", "patient") if inputs[role]], "", strict=False
-            )
-        named = tables.features(table, table[:0], wants, True, list(inputs["drop"]), [], "reference")
+            spare = [request.given[role] for role in ("at", "patient") if role in request.given]
+            table = tables.without(table, spare, "", strict=False)
+        named = tables.features(table, table[:0], wants, True, list(request.tables.drop), [], "reference")
         features = table if wants.names is None else table[[tables.find(table, name) for name in named]]
         answering = reduced(model, None, threshold if score else None)
         # Without outcomes, the model's own classes say which of its answers is the event.
         known = pd.Series(wants.classes or (0, 1)) if labels is None else labels.dropna()
-        outcome = classes_outcome(answering, known, known, inputs["positive"], "test", own_classes=answering is model)
+        outcome = classes_outcome(
+            answering, known, known, request.outcome.positive, "test", own_classes=answering is model
+        )
         accepted = cls(
             matching=Matching(outcome, wants, True, 0, threshold, score, own_risks),
             features=features,
             model_names=list(named),
-            missing=inputs["missing"],
-            levels=inputs["levels"],
+            missing=request.tables.missing,
+            levels=request.tables.levels,
         )
         labelled = features if labels is None else features[labels.notna()]
         first = labelled if outcome.position is None else features[:0]

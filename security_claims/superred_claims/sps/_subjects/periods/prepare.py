@@ -6,88 +6,71 @@ import hashlib
 from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from attrs import evolve
+from attrs import evolve, frozen
 
 from superred import InputError
 from superred.typing import Array
 from superred_claims._tables.cells import fold
 from superred_claims._tables.long import LongTable, open_table
 from superred_claims._tables.times import read_times
+from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects import tables
-from superred_claims.sps._subjects.arguments import check_threshold, digest
+from superred_claims.sps._subjects.hashes import digest
 from superred_claims.sps._subjects.log import log_columns
 from superred_claims.sps._subjects.log.log_columns import UNKNOWN
-from superred_claims.sps._subjects.model import is_source, needs_of
+from superred_claims.sps._subjects.model import needs_of
 from superred_claims.sps._subjects.periods import columns, periods
 from superred_claims.sps._subjects.periods.model import Accepted
 from superred_claims.sps._subjects.periods.subject import REQUIREMENTS, Monitored, PeriodSetup, Rows
 from superred_claims.sps._subjects.table.reading import read_for
 from superred_targets.classifier import Needs
 
-Inputs = Mapping[str, Any]
-"""The arguments of `monitor`, by name."""
-
 _MOST_SAMPLED, _FEWEST_SAMPLED, _SAMPLED_CELLS = 20_000, 2000, 20_000_000
 _ROLES = ("at", "risk", "label", "patient", "event_at")
 _ROUNDINGS, _FEWEST_ROUNDED = (2, 3), 10
 
 
-def prepare(model: Any, test: Any, log: Any, inputs: Inputs) -> Monitored:
-    """`model` is assembled, or `None`."""
-    _check(inputs)
-    notes: list[str] = []
-    reference = _reference(test, Needs() if model is None else needs_of(model), inputs)
-    own = {role: _column(reference, inputs[role]) for role in ("risk", "label", "patient")}
-    features = tables.without(reference, [each.name for each in (own["risk"], own["label"]) if each is not None], "")
-    features = tables.without(features, inputs["drop"], "", strict=False)
-    if inputs["label"] is not None:
-        tables.pick(reference, [inputs["label"]], "reference", "named by --label")
-    if model is None:
-        accepted, candidates = None, _without_times_and_ids(features, inputs, notes)
-        logged_risk = tables.pick(reference, [inputs["risk"]], "reference", "named by --risk, as no MODEL was given")
-        risk = log_columns.scores(logged_risk[inputs["risk"]], inputs["score"])
-    else:
-        accepted, risk = Accepted.of(model, features, own["label"], own["risk"], inputs, notes)
-        candidates = accepted.watched
+@frozen(eq=False, kw_only=True)
+class _Reference:
+    """The rows on which the model was accepted, with the columns that may be `watched`."""
 
-    table = _open_log(log, reference, candidates, inputs)
-    header = pd.DataFrame(columns=table.names)
-    if unknown := [name for name in inputs["drop"] if all(tables.find(t, name) is None for t in (header, reference))]:
-        raise InputError(f"neither table has the column {unknown[0]!r}, which is named to be dropped")
-    in_log = {name: found for name in candidates if (found := tables.find(header, name)) is not None}
-    if absent := [str(name) for name in candidates if name not in in_log]:
-        notes.append(f"Not watched, as the log lacks them: {', '.join(absent)}.")
-    cut, whole, labels = _read_log(table, own["label"], len(reference), inputs, notes)
+    table: pd.DataFrame
+    risk: Array
+    watched: Sequence[Hashable]
+    model: Accepted | None
+
+
+def monitored(model: Any, request: Request) -> Monitored:
+    """`model` is the request's, assembled; or `None`."""
+    asked, notes = request.outcome, list[str]()
+    reference = _reference(model, request, notes)
+    table = _open_log(reference, request)
+    in_log = _in_both(reference, table, request, notes)
+    cut, whole, labels = _read_log(table, reference, request, notes)
     positions = np.split(np.argsort(cut.of_row, kind="stable"), np.cumsum(np.bincount(cut.of_row))[:-1])
-    size = int(np.clip(_SAMPLED_CELLS // (len(positions) * max(1, len(in_log))), _FEWEST_SAMPLED, _MOST_SAMPLED))
-    samples = [_sample(len(each), size) for each in positions]
-    if in_log and (any(len(each) > size for each in positions) or len(reference) > _MOST_SAMPLED):
-        notes.append(
-            f"Inputs were judged on at most {size:,} random rows of each period, and {_MOST_SAMPLED:,} of the "
-            "reference. Risks and outcomes were judged on all."
-        )
+    samples = _samples(positions, len(in_log), len(reference.table), notes)
 
     chosen = np.zeros(len(whole), bool)
     chosen[np.concatenate([rows[sample] for rows, sample in zip(positions, samples, strict=True)])] = True
-    taken = table.take(list(dict.fromkeys([tables.find(header, inputs["at"]), *in_log.values()])), chosen)
-    logged = pd.DataFrame({name: columns.respelt(taken[in_log[name]], reference[name]) for name in in_log}, taken.index)
-    sample = _sample(len(reference), _MOST_SAMPLED)
-    both = {str(n): columns.comparable(reference[n].iloc[sample], logged[n], inputs["missing"]) for n in in_log}
+    logged = _logged_inputs(table, chosen, in_log, reference, request)
+    sample = _sample(len(reference.table), _MOST_SAMPLED)
+    accepted_inputs, watched = _comparable(reference.table.iloc[sample], logged, request)
     standard = Rows(
         name="reference",
-        risk=risk if inputs["score"] else _rounded_like(risk, whole.risk[chosen]),
+        risk=reference.risk if asked.score else _rounded_like(reference.risk, whole.risk[chosen]),
         labels=labels,
-        due=np.ones(len(reference), bool),
-        patients=_reference_patients(own["patient"], len(reference), inputs, notes),
+        due=np.ones(len(labels), bool),
+        patients=_reference_patients(reference.table, request.people.patient, notes),
         sample=sample,
-        inputs=pd.DataFrame({name: pair[0] for name, pair in both.items()}, range(len(sample))),
+        inputs=accepted_inputs,
     )
-    watched = pd.DataFrame({name: pair[1] for name, pair in both.items()}, taken.index)
 
+    accepted = reference.model
+    absent = [str(name) for name in reference.watched if name not in in_log]
     each_period, setups, period_of_taken = [], [], cut.of_row[chosen]
     for number, name in enumerate(cut.names):
         inside = period_of_taken == number
@@ -95,47 +78,57 @@ def prepare(model: Any, test: Any, log: Any, inputs: Inputs) -> Monitored:
         setup = PeriodSetup(
             reference=standard,
             periods=tuple(each_period),
-            threshold=inputs["threshold"],
-            is_score=inputs["score"],
+            threshold=cast(float, asked.threshold),
+            is_score=asked.score,
             absent=absent if accepted else [],
             model_risk=partial(accepted.risk, logged[inside]) if accepted else None,
         )
         setups.append(setup)
-    has = {"model": accepted is not None, "table": bool(in_log), "probability": not inputs["score"]}
+    has = {"model": accepted is not None, "table": bool(in_log), "probability": not asked.score}
     return Monitored(
-        name=Path(log).name if is_source(log) else "the log",
+        name=request.tables.log.name if isinstance(request.tables.log, Path) else "the log",
         setups=setups,
         lacking={name: reason for name, reason in REQUIREMENTS.items() if not has[name]},
         notes=notes,
-        digest=_digest([standard, *each_period], risk),
+        digest=_digest([standard, *each_period], reference.risk),
     )
 
 
-def _check(inputs: Inputs) -> None:
-    if lacking := [f"--{name}" for name in ("at", "risk", "threshold") if inputs[name] is None]:
-        raise InputError(f"to monitor a log, also give {' and '.join(lacking)}")
-    check_threshold(inputs["threshold"], inputs["score"])
-    named: dict[str, str] = {}
-    for role in ("at", "risk", "label"):
-        if named.setdefault(fold(inputs[role]), role) != role:
-            raise InputError(f"--{named[fold(inputs[role])]} and --{role} name the same column")
-    if inputs["outcome_after"] is not None and inputs["label"] is None:
-        raise InputError("--outcome-after needs --label: the column of outcomes")
+def _reference(model: Any, request: Request, notes: list[str]) -> _Reference:
+    asked = request.outcome
+    table = _reference_table(Needs() if model is None else needs_of(model), request)
+    features = tables.without(table, [*_named(request, "risk", "label"), *request.tables.drop], "", strict=False)
+    if asked.label is not None:
+        tables.pick(table, [asked.label], "reference", "named by --label")
+    if model is not None:
+        labels, own_risks = _column(table, asked.label), _column(table, asked.risk)
+        accepted, risk = Accepted.of(model, features, labels, own_risks, request, notes)
+        return _Reference(table=table, risk=risk, watched=accepted.watched, model=accepted)
+    watched = _without_times_and_ids(features, request, notes)
+    logged_risk = tables.pick(table, [asked.risk], "reference", "named by --risk, as no MODEL was given")
+    risk = log_columns.scores(logged_risk[asked.risk], asked.score)
+    return _Reference(table=table, risk=risk, watched=watched, model=None)
 
 
-def _reference(test: Any, wants: Needs, inputs: Inputs) -> pd.DataFrame:
-    if is_source(test):
-        as_audit = {**inputs, "time": None}
-        test = read_for(wants, Path(test), as_audit, inputs["sheets"].get("test"), inputs["codes"]).frame
-    if not isinstance(test, pd.DataFrame):
-        raise InputError(f"give the reference as a DataFrame or the path of a table; got {type(test).__name__}")
-    if test.columns.has_duplicates:
-        raise InputError(f"the reference has two columns named {test.columns[test.columns.duplicated()][0]!r}")
-    if inputs["split"] is not None:
-        test = tables.two_parts(test, inputs["split"], [])[1]
-    if test.empty:
+def _reference_table(wants: Needs, request: Request) -> pd.DataFrame:
+    given = request.tables
+    role = "test" if given.data is None else "data"
+    table = given.by_role[role]
+    if isinstance(table, Path):
+        table = read_for(wants, table, request, given.sheets.get("test") or given.sheet(role)).frame
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"give the reference as a DataFrame or the path of a table; got {type(table).__name__}")
+    if table.columns.has_duplicates:
+        raise InputError(f"the reference has two columns named {table.columns[table.columns.duplicated()][0]!r}")
+    if given.split is not None:
+        table = tables.two_parts(table, given.split, [])[1]
+    if table.empty:
         raise InputError("the reference has no rows")
-    return test.reset_index(drop=True)
+    return table.reset_index(drop=True)
+
+
+def _named(request: Request, *roles: str) -> list[Hashable]:
+    return [request.given[role] for role in roles if role in request.given]
 
 
 def _column(table: pd.DataFrame, name: Hashable | None) -> pd.Series | None:
@@ -143,61 +136,108 @@ def _column(table: pd.DataFrame, name: Hashable | None) -> pd.Series | None:
     return None if found is None else table[found]
 
 
-def _without_times_and_ids(features: pd.DataFrame, inputs: Inputs, notes: list[str]) -> list[Hashable]:
-    features = tables.without(features, [inputs[role] for role in _ROLES if inputs[role] is not None], "", strict=False)
+def _without_times_and_ids(features: pd.DataFrame, request: Request, notes: list[str]) -> list[Hashable]:
+    features = tables.without(features, _named(request, *_ROLES), "", strict=False)
     if others := [name for name, cells in features.items() if columns.is_time_or_id(cells)]:
         notes.append(f"Not watched, as they seem to be times or ids: {', '.join(map(str, others))}.")
     return [name for name in features if name not in others]
 
 
-def _open_log(log: Any, reference: pd.DataFrame, watched: Sequence[Hashable], inputs: Inputs) -> LongTable:
+def _open_log(reference: _Reference, request: Request) -> LongTable:
     """What is text in the reference stays text. So do the columns that are not used, whatever they hold."""
-    roles = {fold(inputs[role]) for role in ("risk", "label")}
-    unused = [*(name for name in reference if name not in watched), *inputs["drop"], inputs["patient"], inputs["at"]]
-    text: dict[str, list[str]] = {str(name): [] for name in unused if name is not None and fold(name) not in roles}
-    text |= {str(name): words for name in watched if (words := columns.words_of(reference[name]))}
-    return open_table(log, label=str(inputs["risk"]), text=text, sheet=inputs["sheets"].get("log"))
+    table, watched = reference.table, reference.watched
+    roles = set(map(fold, _named(request, "risk", "label")))
+    unused = [*(name for name in table if name not in watched), *request.tables.drop, *_named(request, "patient", "at")]
+    text: dict[str, list[str]] = {str(name): [] for name in unused if fold(name) not in roles}
+    text |= {str(name): words for name in watched if (words := columns.words_of(table[name]))}
+    return open_table(request.tables.log, label=str(request.outcome.risk), text=text, sheet=request.tables.sheet("log"))
+
+
+def _in_both(reference: _Reference, log: LongTable, request: Request, notes: list[str]) -> dict[Hashable, Hashable]:
+    """By each watched column that the log has too, its name there."""
+    header = pd.DataFrame(columns=log.names)
+    for name in request.tables.drop:
+        if tables.find(header, name) is None and tables.find(reference.table, name) is None:
+            raise InputError(f"neither table has the column {name!r}, which is named to be dropped")
+    found = {name: tables.find(header, name) for name in reference.watched}
+    if absent := [str(name) for name in found if found[name] is None]:
+        notes.append(f"Not watched, as the log lacks them: {', '.join(absent)}.")
+    return {name: in_log for name, in_log in found.items() if in_log is not None}
 
 
 def _read_log(
-    table: LongTable, reference_labels: pd.Series | None, reference_rows: int, inputs: Inputs, notes: list[str]
+    table: LongTable, reference: _Reference, request: Request, notes: list[str]
 ) -> tuple[periods.Periods, Rows, Array]:
     """The log's periods, all its rows without their inputs, and the reference's labels."""
-    has_label = reference_labels is not None and _column(pd.DataFrame(columns=table.names), inputs["label"]) is not None
-    roles = [role for role in ("at", "risk", "patient", *["label"] * has_label) if inputs[role] is not None]
-    cells = log_columns.read(table, {f"--{role}": inputs[role] for role in roles})
-    [times] = read_times(iter([next(cells)]), inputs["date_order"])
-    if not (count := len(times.values)):
+    asked, timing = request.outcome, request.timing
+    has_label = _column(pd.DataFrame(columns=table.names), asked.label) is not None
+    named = {f"--{role}": request.given[role] for role in ("at", "risk", "patient") if role in request.given}
+    if has_label:
+        named["--label"] = asked.label
+    cells = log_columns.read(table, named)
+    [times] = read_times(iter([next(cells)]), timing.date_order)
+    count = len(times.values)
+    if not count:
         raise InputError("the log has no rows")
-    cut, due = periods.cut(times, inputs["every"], notes), np.ones(count, bool)
-    if inputs["outcome_after"] is not None:
-        due = times.values <= times.values.max() - times.length(inputs["outcome_after"], "--outcome-after")
-        notes.append(f"Rows within {inputs['outcome_after']} of the log's end were not judged on their outcomes.")
-    risk = log_columns.scores(next(cells), inputs["score"])
-    patients = np.arange(count, dtype=np.int32) if "patient" not in roles else log_columns.patients(next(cells), notes)
-    standard, labels = np.full(reference_rows, UNKNOWN, np.int8), np.full(count, UNKNOWN, np.int8)
-    if reference_labels is not None:
+    cut, due = periods.cut(times, timing.every, notes), np.ones(count, bool)
+    if timing.outcome_after is not None:
+        due = times.values <= times.values.max() - times.length(timing.outcome_after, "--outcome-after")
+        notes.append(f"Rows within {timing.outcome_after} of the log's end were not judged on their outcomes.")
+    risk = log_columns.scores(next(cells), asked.score)
+    patients = log_columns.patients(next(cells), notes) if "--patient" in named else np.arange(count, dtype=np.int32)
+    standard, labels = np.full(len(reference.table), UNKNOWN, np.int8), np.full(count, UNKNOWN, np.int8)
+    if asked.label is not None:
         logged = next(cells) if has_label else pd.Series(np.full(count, np.nan, np.float32))
-        standard, labels = columns.outcomes(reference_labels, logged, inputs["positive"], notes)
+        standard, labels = columns.outcomes(_column(reference.table, asked.label), logged, asked.positive, notes)
         labels[~due] = UNKNOWN
         if not has_label:
-            notes.append(f"The log has no column {inputs['label']!r}, so no outcome is known yet.")
+            notes.append(f"The log has no column {asked.label!r}, so no outcome is known yet.")
     if np.isnan(risk).any():
         notes.append("Rows without a score count for the inputs' checks, and for no other.")
     whole = Rows(name="", risk=risk, labels=labels, due=due, patients=patients, sample=risk[:0], inputs=pd.DataFrame())
     return cut, whole, standard
 
 
-def _reference_patients(ids: pd.Series | None, count: int, inputs: Inputs, notes: list[str]) -> Array:
+def _samples(positions: Sequence[Array], width: int, reference_rows: int, notes: list[str]) -> list[Array]:
+    """For each period, which of its rows have their inputs judged."""
+    size = int(np.clip(_SAMPLED_CELLS // (len(positions) * max(1, width)), _FEWEST_SAMPLED, _MOST_SAMPLED))
+    if width and (max(map(len, positions)) > size or reference_rows > _MOST_SAMPLED):
+        notes.append(
+            f"Inputs were judged on at most {size:,} random rows of each period, and {_MOST_SAMPLED:,} of the "
+            "reference. Risks and outcomes were judged on all."
+        )
+    return [_sample(len(each), size) for each in positions]
+
+
+def _logged_inputs(
+    log: LongTable, chosen: Array, in_log: Mapping[Hashable, Hashable], reference: _Reference, request: Request
+) -> pd.DataFrame:
+    """The watched columns of the `chosen` rows, named and spelt as in the reference."""
+    at = tables.find(pd.DataFrame(columns=log.names), request.timing.at)
+    taken = log.take(list(dict.fromkeys([at, *in_log.values()])), chosen)
+    respelt = {name: columns.respelt(taken[in_log[name]], reference.table[name]) for name in in_log}
+    return pd.DataFrame(respelt, taken.index)
+
+
+def _comparable(accepted: pd.DataFrame, logged: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, pd.DataFrame]:
+    pairs = {str(name): columns.comparable(accepted[name], logged[name], request.tables.missing) for name in logged}
+    return (
+        pd.DataFrame({name: pair[0] for name, pair in pairs.items()}, range(len(accepted))),
+        pd.DataFrame({name: pair[1] for name, pair in pairs.items()}, logged.index),
+    )
+
+
+def _reference_patients(reference: pd.DataFrame, patient: Hashable | None, notes: list[str]) -> Array:
+    ids = _column(reference, patient)
     if ids is not None:
         return log_columns.patients(ids, notes)
-    if inputs["patient"] is None:
+    if patient is None:
         notes.append(
             "Each row counts as a different patient. If one has several, give --patient, or expect false alarms."
         )
     else:
-        notes.append(f"The reference has no column {inputs['patient']!r}, so each of its rows counts as a patient.")
-    return np.arange(count)
+        notes.append(f"The reference has no column {patient!r}, so each of its rows counts as a patient.")
+    return np.arange(len(reference))
 
 
 def _sample(count: int, size: int) -> Array:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,16 @@ from sklearn.metrics import roc_auc_score
 from superred import InputError
 from superred.tabular.goals import Labelled
 from superred.typing import Array
-from superred_claims.sps._request.split import ORIGINAL_SPLIT
+from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects import tables
-from superred_claims.sps._subjects.arguments import check_horizon, check_threshold, digest
 from superred_claims.sps._subjects.cohort import Grouping
-from superred_claims.sps._subjects.model import as_list, assemble, needs_of, reachable
+from superred_claims.sps._subjects.hashes import digest
+from superred_claims.sps._subjects.model import assemble, needs_of, reachable
 from superred_claims.sps._subjects.outcomes import Outcome, by_horizon, classes_outcome, competing_events, reduced
 from superred_claims.sps._subjects.people import group_columns, groupings, patient_numbers
 from superred_claims.sps._subjects.table import coding
 from superred_claims.sps._subjects.table.matching import Matching
+from superred_claims.sps._subjects.table.reading import read_for, remarks_on
 from superred_claims.sps._subjects.table.subject import Subject
 from superred_claims.sps._subjects.tables import find, pick, whole, without
 from superred_targets.classifier import Classifier, Needs
@@ -30,92 +32,58 @@ _WORSE_THAN_CHANCE = 0.4
 
 
 @reachable()
-def prepare(
-    model: Any,
-    train: Any = None,
-    test: Any = None,
-    *,
-    label: Hashable | None = None,
-    positive: object = None,
-    drop: Collection[Hashable] = (),
-    threshold: float | None = None,
-    patient: Hashable | None = None,
-    groups: Collection[Hashable] | None = None,
-    data: Any = None,
-    split: Hashable | None = None,
-    risk: Hashable | None = None,
-    missing: float | str | Collection[float | str] | None = None,
-    levels: Mapping[Hashable, Sequence[Any]] | None = None,
-    time: Hashable | None = None,
-    horizon: float | None = None,
-    censored: object = None,
-    score: bool = False,
-    preprocess: Any = None,
-    trust_pickle: bool = False,
-    **elsewhere: Any,
-) -> Subject:
-    """Match a model to its tables. docs/inputs.md explains the flags of the same names.
+def table_subject(request: Request) -> Subject:
+    """The request's model, matched to its tables."""
+    model = assemble(request)
+    wants, given = needs_of(model), request.tables.by_role
+    files = {
+        role: read_for(wants, source, request, request.tables.sheet(role))
+        for role, source in given.items()
+        if isinstance(source, Path)
+    }
+    remarks = list(remarks_on(files.values(), wants, request))
+    try:
+        subject = _matched(model, wants, given | {role: table.frame for role, table in files.items()}, request)
+    except InputError as error:
+        if not remarks:
+            raise
+        # There will be no report to hold them, and one of them may be the cause.
+        raise InputError(" ".join([f"{str(error).rstrip('.')}.", *remarks])) from error
+    return evolve(subject, notes=(*subject.notes, *remarks))
 
-    Args:
-        model: A fitted object, a function, a file or a URL.
-        train: The training rows, as an `(X, y)` pair or a DataFrame that holds `label`; or `None`.
-        test: The held-out rows, likewise.
-        label: The outcome's column.
-        positive: The label of the event, or a list of such, unless the labels are 0 and 1 or the like.
-        drop: Columns that are not features.
-        threshold: The risk from which the event is predicted; by default, as the model predicts it.
-        patient: The column of patients' ids. It need not be a feature.
-        groups: The columns whose groups are compared; by default, any named sex, gender, race, ethnicity or age.
-            They need not be features, and may be one-hot, or in the test table alone.
-        data: One DataFrame, in the place of `train` and `test`.
-        split: The column of `data` that marks each row as train or test.
-        risk: The column of risks that your own system gave, which the model must reproduce.
-        missing: Numbers or words that mark a blank.
-        levels: By column, a category's levels in the order of training.
-        time: The column of times to the event, or to the end of follow-up.
-        horizon: The time by which the risk is audited.
-        censored: The label, or a list of such, that means censored; 0 by default. Others are competing events.
-        score: Whether the model gives points, in whose units `threshold` then is.
-        preprocess: A fitted scaler or encoder, or a list of them, to put in front of the model.
-        trust_pickle: Whether to load a file that can run any code.
-        **elsewhere: For a model that runs elsewhere, such as `python` and `sandbox`: see docs/elsewhere.md.
 
-    Returns:
-        A subject for `run` or `harden`.
+def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Request) -> Subject:
+    asked, people, notes = request.outcome, request.people, list[str]()
+    given = _Given.of(by_role, request.tables.split, notes)
+    aside = [name for name in (asked.risk, asked.time) if name is not None]
+    parts = given.parts(asked.label, request.tables.drop, aside)
+    parts = parts.without(_spare_columns(parts.x_train, wants, people.patient, people.groups or ()))
+    cutoff = asked.threshold if asked.score else None
 
-    Raises:
-        InputError: If the model, a table or an argument cannot be used. The message names the cause.
-    """
-    check_threshold(threshold, score)
-    check_horizon(time, horizon, censored)
-    notes: list[str] = []
-    given = _Given.of(train, test, data, split, notes)
-    model = assemble(model, preprocess, trust_pickle=trust_pickle, score=score, **elsewhere)
-    wants, groups = needs_of(model), [groups] if isinstance(groups, str) else groups
-    parts = given.parts(label, drop, [name for name in (risk, time) if name is not None])
-    parts = parts.without(_spare_columns(parts.x_train, wants, patient, groups or ()))
-
-    answering = reduced(model, horizon, threshold if score else None)
+    answering = reduced(model, asked.horizon, cutoff)
     outcome = classes_outcome(
-        answering, parts.y_train, parts.y_test, positive, given.first, own_classes=answering is model
+        answering, parts.y_train, parts.y_test, asked.positive, given.first, own_classes=answering is model
     )
-    if horizon is not None:
+    if asked.horizon is not None:
         labels = pd.concat([parts.y_train.astype(object), parts.y_test.astype(object)], ignore_index=True)
-        competing = competing_events(labels, outcome.labels == 1, censored, notes)
-        outcome = by_horizon(outcome, given.column(time, "named by --time"), horizon, competing)
+        competing = competing_events(labels, outcome.labels == 1, asked.censored, notes)
+        outcome = by_horizon(outcome, given.column(asked.time, "named by --time"), asked.horizon, competing)
 
-    words, markers = coding.words_and_numbers(as_list(missing))
+    words, markers = coding.words_and_numbers(request.tables.missing)
     table = parts.features(wants, notes)
-    table = coding.with_gaps(table, wants, words) if words else table
-    table = coding.in_order(table, wants, levels or {}, checked=risk is not None)
-    theirs = None if risk is None else pick(whole(given.test), [risk], "test", "named by --risk")[risk]
-    matching = Matching(outcome, wants, parts.has_header, len(parts.x_train), threshold, score, theirs)
+    if words:
+        table = coding.with_gaps(table, wants, words)
+    table = coding.in_order(table, wants, request.tables.levels, checked=asked.risk is not None)
+    own_risks = None
+    if asked.risk is not None:
+        own_risks = pick(whole(given.test), [asked.risk], "test", "named by --risk")[asked.risk]
+    matching = Matching(outcome, wants, parts.has_header, len(parts.x_train), asked.threshold, asked.score, own_risks)
     classifier, rows, risks_checked = matching.with_markers(table, markers, notes)
 
-    people = who_they_are(given.train, given.test, patient, groups, notes, given.first)
-    subject = _subject(classifier, rows, outcome, parts, **people)
+    who = who_they_are(given.train, given.test, people.patient, people.groups, notes, given.first)
+    subject = _subject(classifier, rows, outcome, parts, **who)
     notes += _remarks(subject, outcome, rows if given.has_train else rows[len(parts.x_train) :], given.first)
-    return evolve(subject, notes=tuple(notes), cutoff=threshold if score else None, risks_checked=risks_checked)
+    return evolve(subject, notes=tuple(notes), cutoff=cutoff, risks_checked=risks_checked)
 
 
 @frozen(eq=False)
@@ -127,15 +95,10 @@ class _Given:
     has_train: bool
 
     @classmethod
-    def of(cls, train: Any, test: Any, data: Any, split: Hashable | None, notes: list[str]) -> _Given:
-        if data is not None:
-            if train is not None or test is not None:
-                raise InputError("give one table with --data, or two with --train and --test; not both")
-            train, test = tables.two_parts(data, split, notes)
-        elif split is not None:
-            raise InputError("--split names a column of the table in --data")
-        if test is None:
-            raise InputError(f"give the held-out rows with --test, or --data with --split. {ORIGINAL_SPLIT}")
+    def of(cls, by_role: Mapping[str, Any], split: Hashable | None, notes: list[str]) -> _Given:
+        train, test = by_role.get("train"), by_role.get("test")
+        if "data" in by_role:
+            train, test = tables.two_parts(by_role["data"], split, notes)
         return cls(test if train is None else train, test, train is not None)
 
     @property
@@ -149,7 +112,6 @@ class _Given:
 
     def parts(self, label: Hashable | None, drop: Collection[Hashable], aside: list[Hashable]) -> _Parts:
         """The training table must have the columns to `drop`. Those to set `aside` may be in either."""
-        drop = [drop] if isinstance(drop, str) else drop
         x_train, y_train = tables.split(self.train, label, drop, self.first)
         x_test, y_test = tables.split(self.test, label, drop, "test", strict_drop=False)
         has_header = isinstance(self.train if label is not None else self.train[0], pd.DataFrame)

@@ -1,0 +1,361 @@
+"""Every option of an audit and of monitoring. Each is at once a flag, a keyword and a key of a review's file.
+
+A part's docstring heads its options in `--help` and in docs/options.md.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from superred_claims.sps._request import values
+from superred_claims.sps._request.option import For, option
+from superred_claims.sps._request.values import NUMBER, ONE, PATH, PATH_OR_OBJECT, SWITCH, WHOLE_NUMBER
+from superred_claims.sps._request.variants import MIMIC_VARIANTS, WDBC_VARIANTS
+
+_OF_A_TABLE = For.TABLE | For.MONITORED_MODEL
+_OF_A_MODEL = _OF_A_TABLE | For.NETWORK
+_ATTACKED = For.TABLE | For.NETWORK | For.VARIANT
+_SCORED = For.TABLE | For.VARIANT
+
+
+@frozen(kw_only=True, eq=False)
+class Source:
+    """The model"""
+
+    model: Any = option(
+        values.MODEL,
+        "MODEL",
+        "a file, an MLflow folder, module:function or a URL",
+        _OF_A_MODEL,
+        see="inputs.md",
+        is_input=True,
+    )
+    trust_pickle: bool = option(SWITCH, "", "load a pickle or joblib file, which can run any code", _OF_A_MODEL)
+    preprocess: Sequence[Any] = option(
+        values.PATHS,
+        "F",
+        "a saved scaler or encoder to put in front",
+        _OF_A_TABLE,
+        see="inputs.md#a-scaler-or-encoder-saved-apart",
+        is_input=True,
+    )
+    model_output: str | int | None = option(
+        ONE,
+        "NAME",
+        "which of the model's several outputs to audit: a name, or 0, 1, ...",
+        _OF_A_TABLE,
+        see="inputs.md#several-numbers-for-a-row",
+    )
+    variant: str | None = option(
+        values.choice(*WDBC_VARIANTS, *MIMIC_VARIANTS),
+        "V",
+        "train one of the paper's models, in the place of your own",
+        For.VARIANT,
+        see="audit.md#the-papers-variants",
+    )
+
+
+@frozen(kw_only=True, eq=False)
+class Tables:
+    """Your tables"""
+
+    train: Any = option(
+        PATH_OR_OBJECT,
+        "F",
+        "the rows that the model was trained on",
+        For.TABLE | For.NETWORK | For.MIMIC,
+        see="outcomes.md#without-the-training-rows",
+        is_input=True,
+    )
+    test: Any = option(
+        PATH_OR_OBJECT, "F", "held-out rows; a log to audit; or a monitor's reference", For.OWN_ROWS, is_input=True
+    )
+    data: Any = option(
+        PATH_OR_OBJECT,
+        "F",
+        "one table that holds both the training and the test rows",
+        For.TABLE | For.NETWORK | For.MONITOR,
+        see="outcomes.md#one-table",
+        is_input=True,
+    )
+    split: Hashable | None = option(
+        ONE, "COL", "the column that marks each row as train or test", For.TABLE | For.NETWORK | For.MONITOR
+    )
+    log: Any = option(
+        PATH_OR_OBJECT, "F", "the logged rows: time, risk, inputs and any outcomes", For.MONITOR, is_input=True
+    )
+    sheets: Mapping[str, str] = option(
+        values.SHEETS,
+        "NAME",
+        "the workbook's sheet that holds the table; or train=NAME and test=NAME, once for each",
+        For.OWN_ROWS,
+        see="inputs.md#tables",
+        singular="sheet",
+    )
+    drop: Sequence[Hashable] = option(
+        values.COLUMNS, "A,B", "columns that are not features", For.TABLE | For.MIMIC | For.MONITOR
+    )
+    missing: Sequence[float | str] = option(
+        values.VALUES,
+        "VALUE",
+        "what marks a missing value, as -999 or None",
+        For.TABLE | For.MONITOR,
+        see="inputs.md#markers-for-missing-values",
+    )
+    levels: Mapping[Hashable, Sequence[Any]] = option(
+        values.LEVELS, "COL=A,B", "a category's levels, in the order of training", _OF_A_TABLE, see="inputs.md#levels"
+    )
+    codes: Sequence[str] = option(
+        values.COLUMNS,
+        "A,B",
+        "columns of an SPSS or Stata file that the model takes as codes, and not as their value labels",
+        For.TABLE | For.MONITOR,
+        see="inputs.md#spss-stata-and-sas",
+    )
+
+    def sheet(self, role: str) -> str | None:
+        return self.sheets.get(role, self.sheets.get(values.EVERY_TABLE))
+
+    @property
+    def by_role(self) -> dict[str, Any]:
+        """The tables that were given."""
+        return {role: getattr(self, role) for role in values.TABLE_ROLES if getattr(self, role) is not None}
+
+
+@frozen(kw_only=True, eq=False)
+class Outcome:
+    """The outcome and its risk"""
+
+    label: Hashable | None = option(ONE, "COL", "the outcome's column", For.OWN_ROWS)
+    positive: Any = option(
+        values.LABELS,
+        "VALUE",
+        "the label of the event, unless the labels are 0 and 1 or the like; once for each, if there are several",
+        For.OWN_ROWS,
+        see="outcomes.md#several-classes",
+    )
+    threshold: float | None = option(
+        NUMBER, "RISK", "the risk from which an alert is raised in care (default: as the model decides)", For.ANY
+    )
+    risk: Hashable | None = option(
+        ONE,
+        "COL",
+        "the risks that your own system gave; if there is a model, it must reproduce them",
+        For.TABLE | For.LOG | For.NETWORK | For.MONITOR,
+        see="inputs.md#your-own-risks",
+    )
+    score: bool = option(
+        SWITCH,
+        "",
+        "the model gives points or a regression, and the threshold is in those units",
+        For.TABLE | For.LOG | For.MONITOR,
+        see="outcomes.md#a-points-score-or-a-regression",
+    )
+    time: Hashable | None = option(
+        ONE, "COL", "the time to the event, or to the end of follow-up", For.TABLE | For.LOG, see="outcomes.md#survival"
+    )
+    horizon: float | None = option(NUMBER, "N", "audit the risk of the event by this time", For.TABLE | For.LOG)
+    censored: Any = option(
+        values.LABELS,
+        "VALUE",
+        "the label that means censored (default: 0); others are competing events",
+        For.TABLE | For.LOG,
+    )
+
+
+@frozen(kw_only=True, eq=False)
+class People:
+    """The patients"""
+
+    patient: Hashable | None = option(ONE, "COL", "the patients' ids, if a patient may have several rows", For.OWN_ROWS)
+    groups: Sequence[Hashable] | None = option(
+        values.COLUMNS_OR_USUAL,
+        "A,B",
+        "columns whose groups of patients are compared (default: any named sex, gender, race, ethnicity or age)",
+        For.TABLE | For.LOG | For.NETWORK | For.MIMIC,
+    )
+
+
+@frozen(kw_only=True, eq=False)
+class Standard:
+    """What the model is held to"""
+
+    epsilon: float | None = option(
+        NUMBER,
+        "SD",
+        "how far a column may move, in training SD (default: 0.15); it overrides a threat file's",
+        _ATTACKED,
+        see="strict.md#threat-model",
+    )
+    threat: Any = option(
+        PATH_OR_OBJECT,
+        "F",
+        "a TOML file of tolerances, bounds, locks and categories by column",
+        _ATTACKED,
+        see="strict.md#threat-model",
+        is_input=True,
+    )
+    set: Mapping[str, Any] = option(
+        values.SETTINGS,
+        "NAME=VALUE",
+        "change a setting, such as seed=1; a wrong name lists them all, and the report notes each change",
+        For.ANY,
+    )
+    accept: Mapping[str, str] = option(
+        values.REASONS,
+        "ID=REASON",
+        "take a known risk: this finding no longer fails the gate, and the report names it",
+        For.ANY,
+        see="findings.md#accepting-a-risk",
+    )
+    profile: Any = option(
+        values.choice_or_object("strict", "published", "described", default="strict"),
+        "NAME",
+        "published follows the paper's code and described its prose; neither is for deciding on a model",
+        For.TABLE | For.VARIANT | For.LOG | For.NETWORK,
+        see="audit.md",
+    )
+
+
+@frozen(kw_only=True, eq=False)
+class Outputs:
+    """Reports"""
+
+    json: Path | None = option(PATH, "F", "write the report as JSON", For.ANY)
+    html: Path | None = option(PATH, "F", "write the report as one printable page", For.ANY)
+    exposure: Path | None = option(
+        PATH, "F", "write each training row's exposure to membership inference as CSV, by row number from 1", _SCORED
+    )
+    store: Path | None = option(
+        PATH, "F", "record the run in this file, which holds patients' rows, and resume it from there", For.ANY
+    )
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.json, self.html, self.exposure, self.store) if path is not None]
+
+
+@frozen(kw_only=True, eq=False)
+class Gate:
+    """Gates"""
+
+    fail_under: float | None = option(NUMBER, "N", "fail on a score under N, or on a severe finding", _SCORED)
+    require: str | None = option(
+        values.choice("PRODUCTION", "CONDITIONAL"), "VERDICT", "fail unless the verdict is at least this", For.AUDIT
+    )
+
+
+@frozen(kw_only=True, eq=False)
+class Timing:
+    """A log's times"""
+
+    at: Hashable | None = option(
+        ONE,
+        "COL",
+        "each score's time; an audit then counts each patient once, at the highest score in time",
+        For.LOG | For.MONITOR,
+        see="logs.md",
+    )
+    event_at: Hashable | None = option(
+        ONE, "COL", "the event's time; an audit counts only the scores before it", For.LOG | For.MONITOR
+    )
+    lead: str | float | timedelta | None = option(
+        ONE, "D", "how long before the event a score must come: 6h, 2d, or a number in the times' units", For.LOG
+    )
+    date_order: str | None = option(
+        values.choice("dmy", "mdy"), "ORDER", "how to read a date such as 01/02/2024", For.LOG | For.MONITOR
+    )
+    every: str | float | timedelta | None = option(
+        ONE, "N", "month (the default), week, quarter, or a number of days or of the times' units", For.MONITOR
+    )
+    outcome_after: str | float | timedelta | None = option(
+        ONE, "D", "how long an outcome takes to be known: 30d, or a number in the times' units", For.MONITOR
+    )
+
+
+@frozen(kw_only=True, eq=False)
+class Arrays:
+    """A network on images or waveforms"""
+
+    kind: str = option(
+        values.choice("table", "image", "waveform", default="table"),
+        "KIND",
+        "what the model takes",
+        For.NETWORK,
+        see="networks.md#inputs",
+    )
+    inputs: Hashable | None = option(
+        ONE, "COL", "the column of PNG, JPEG or .npy files, relative to the table", For.NETWORK
+    )
+    load: Any = option(
+        ONE, "MODULE:FUNCTION", "your own function from a path to an array, as for DICOM", For.NETWORK, is_input=True
+    )
+    range: tuple[float, float] | None = option(
+        values.BOUNDS, "LOW,HIGH", "the values that the model takes (default for images: 0,1)", For.NETWORK
+    )
+    unit: str | None = option(ONE, "UNIT", "a waveform's unit: V, mV or uV", For.NETWORK)
+    rate: float | None = option(NUMBER, "HZ", "a waveform's samples a second", For.NETWORK)
+    device: str | None = option(
+        ONE, "NAME", "where a PyTorch module runs: cpu, auto or cuda (GPUs are untried)", For.NETWORK
+    )
+    show_images: bool = option(SWITCH, "", "let the page show patients' images or waveforms", For.NETWORK)
+
+
+@frozen(kw_only=True, eq=False)
+class Hosting:
+    """A model in another process"""
+
+    python: Any = option(
+        ONE,
+        "PATH",
+        "load the model in this interpreter, with its own libraries and classes",
+        _OF_A_MODEL,
+        see="elsewhere.md",
+        is_input=True,
+    )
+    sandbox: bool = option(
+        SWITCH, "", "load it without your files or a network; a pickle then needs no trust", _OF_A_MODEL
+    )
+    sandbox_read: Sequence[Path] = option(
+        values.PATHS, "PATH", "a further file or folder that it may read in the sandbox", _OF_A_MODEL, is_input=True
+    )
+    sandbox_memory: float | None = option(
+        NUMBER, "GIB", "the memory that the sandbox may take (default: 4)", _OF_A_MODEL
+    )
+    timeout: float | None = option(NUMBER, "S", "the seconds that one call may take (default: 300)", _OF_A_MODEL)
+
+
+@frozen(kw_only=True, eq=False)
+class Service:
+    """A model behind a URL"""
+
+    body: Any = option(
+        values.NESTED,
+        "JSON",
+        'the request, or a file of it, with "{records}" or "{rows}" for the rows',
+        _OF_A_TABLE,
+        see="elsewhere.md#behind-a-url",
+        is_input=True,
+    )
+    reply: str | None = option(ONE, "PATH", "where the reply holds the risks, as in results.*.risk", _OF_A_TABLE)
+    headers: Mapping[str, str] = option(
+        values.HEADERS,
+        "'NAME: VALUE'",
+        "a header to send; ${NAME} in it is an environment variable",
+        _OF_A_TABLE,
+        singular="header",
+    )
+    batch: int | None = option(WHOLE_NUMBER, "N", "the most rows in a request (default: 1000)", _OF_A_TABLE)
+    per_minute: float | None = option(
+        NUMBER, "N", "the most requests a minute (default: 600 off this machine)", _OF_A_TABLE
+    )
+    max_rows: int | None = option(WHOLE_NUMBER, "N", "the most rows to send in all (default: 1000000)", _OF_A_TABLE)
+    retries: int | None = option(
+        WHOLE_NUMBER, "N", "how often a failed request is sent again (default: 5)", _OF_A_TABLE
+    )
+    send_rows: bool = option(SWITCH, "", "agree to send patients' rows off this machine", _OF_A_TABLE)
