@@ -43,7 +43,7 @@ def check_replaceable(path: Path, beside: Iterable[Path] = ()) -> None:
     if last != _seal(path, digests):
         digests = []
     for each, content in {path: b"".join(lines), **{other: _content(other) for other in beside}}.items():
-        if os.path.lexists(each) and _digest(content) not in digests:
+        if os.path.lexists(each.expanduser()) and _digest(content) not in digests:
             raise InputError(f"{each} would be replaced, and may hold your own work; move it, or name another output")
 
 
@@ -52,7 +52,7 @@ def _seal(path: Path, digests: Iterable[str]) -> bytes:
 
 
 def _content(path: Path) -> bytes:
-    return path.read_bytes() if path.is_file() else b""
+    return path.expanduser().read_bytes() if path.expanduser().is_file() else b""
 
 
 def _digest(content: bytes) -> str:

@@ -102,6 +102,6 @@ def superred_commands() -> dict[str, str]:
 def superred_compare(before: Mapping[str, Any], after: Mapping[str, Any]) -> ReportComparison | None:
     if not all({"sps", "components", "verdict", "profile", "settings"} <= report.keys() for report in (before, after)):
         return None
-    from superred_claims.sps._pages.compare import compare_audits
+    from superred_claims.sps._jobs.compare import compare_audits
 
     return compare_audits(before, after)

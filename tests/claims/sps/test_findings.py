@@ -28,7 +28,7 @@ from superred import InputError
 from superred_claims import sps
 from superred_claims.sps._checks.table.backdoor.check import Backdoor
 from superred_claims.sps._checks.table.backdoor.planted import stamped_rule
-from superred_claims.sps._pages import words
+from superred_claims.sps._sections import words
 
 BRIEF = evolve(
     clinical.QUICK, evasion_rows=60, search_queries=80, boundary_queries=40, solver_steps=500, refits=0, resamples=100

@@ -26,7 +26,7 @@ from superred import InputError
 from superred_claims import sps
 from superred_claims.sps._jobs.harden import hardening, remedies
 from superred_claims.sps._jobs.harden.draft import first_draft, fitted
-from superred_claims.sps._jobs.harden.render import hardening_page
+from superred_claims.sps._jobs.harden.report import hardening_page
 from superred_claims.sps._jobs.harden.search import Search
 from superred_claims.sps._jobs.harden.source import rebuilding_code
 
@@ -220,7 +220,7 @@ def test_a_better_model_comes_with_what_it_costs(mended):
     assert "Between it and PRODUCTION: miscalibrated (severe)" in left
     assert warning == "New warning, odd: It is odd."
     banners = {
-        verdict: hardening_page(evolve(mended, after=evolve(mended.after, verdict=verdict)))
+        verdict: hardening_page(evolve(mended, after=evolve(mended.after, verdict=verdict))).html()
         for verdict in ("PRODUCTION", "CONDITIONAL")
     }
     assert [verdict for verdict, html in banners.items() if "banner good" in html] == ["PRODUCTION"]

@@ -16,7 +16,7 @@ from superred import InputError
 from superred_claims import sps
 from superred_claims.sps._engine.check import Predictions
 from superred_claims.sps._engine.plan import checks_of, without_checks
-from superred_claims.sps._pages.compare import compare_audits
+from superred_claims.sps._jobs.compare import compare_audits
 from superred_claims.sps._sections import verdict as _verdict
 from superred_claims.sps.toolkit import Auroc, normal_interval
 

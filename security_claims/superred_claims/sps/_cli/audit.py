@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from superred import Command, InputError
-from superred.command import console, say
+from superred.command import say
 from superred.progress import Progress
 from superred_claims.sps._cli.flags import add_options, options_in
 from superred_claims.sps._request.option import For
@@ -32,7 +32,7 @@ def _configure(parser: ArgumentParser) -> None:
 def _run(args: Namespace) -> int:
     request = checked_request(options_in(args))
     from superred_claims.sps._jobs.requested import write_exposure, write_reports
-    from superred_claims.sps._pages.terminal import show
+    from superred_claims.sps._sections.layout import audits_page
 
     requests = [request]
     if request.subject == For.WDBC and request.source.variant is None:
@@ -46,7 +46,8 @@ def _run(args: Namespace) -> int:
                 progress.step("Measuring each training row's exposure")
                 write_exposure(request, subjects[0], reports[0])
     finally:
-        show(reports, console())  # last, since a closed pipe ends the command; and even if a file could not be written
+        # Last, since a closed pipe ends the command; and even if a file could not be written.
+        audits_page(reports).show()
     for report in reports:
         for component, reason in report.unmeasured.items():
             raise InputError(f"no score for {report.subject['name']}: {component} could not be measured: {reason}")

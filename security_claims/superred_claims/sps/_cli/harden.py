@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any, cast
@@ -10,9 +11,10 @@ from typing import Any, cast
 from attrs import evolve
 
 from superred import Command, InputError
-from superred.command import console, printable, write_json
+from superred.command import printable, write_json
 from superred.files import write_file
 from superred.progress import Progress
+from superred.sealed import check_replaceable, write_sealed
 from superred_claims.sps._cli import audit
 from superred_claims.sps._cli.flags import add_options, options_in
 from superred_claims.sps._request.option import For
@@ -45,11 +47,6 @@ def _configure(parser: ArgumentParser) -> None:
     add("--same-family", action="store_true", help="do not try a logistic regression in the model's place")
     add("--max-auroc-loss", type=float, default=0.01, metavar="X", help="default: %(default)s")
     add("--max-net-benefit-loss", type=float, default=0.005, metavar="X", help="default: %(default)s")
-
-
-def _beside(out: Path) -> tuple[Path, Path]:
-    """Where the code that rebuilds the model goes, and its input ranges."""
-    return out.with_suffix(".rebuild.py"), out.with_suffix(".ranges.json")
 
 
 def _request(args: Namespace) -> Request:
@@ -89,32 +86,34 @@ def _saved(model: Any, path: Path) -> bytes:
 def _run(args: Namespace) -> int:
     request = _request(args)
     from superred_claims import sps
-    from superred_claims.sps._jobs.harden.render import hardening_page, show
+    from superred_claims.sps._jobs.harden.report import hardening_page
     from superred_claims.sps._jobs.requested import guarded_subject
     from superred_claims.sps._jobs.settings import profile_for
 
     outputs = request.outputs
+    code, ranges = args.out.with_suffix(".rebuild.py"), args.out.with_suffix(".ranges.json")
     losses = sps.Losses(auroc=args.max_auroc_loss, net_benefit=args.max_net_benefit_loss)
     with Progress() as progress:
         progress.step(audit.reading(request))
-        subject = cast(sps.Subject, guarded_subject(request, [args.out, *_beside(args.out)]))
+        subject = cast(sps.Subject, guarded_subject(request, [args.out, code, ranges]))
+        check_replaceable(code, [ranges])
         profile = cast(sps.StrictProfile, profile_for(request, subject))
         options: dict[str, Any] = {"say": progress.step, "plugins": [progress], "store": outputs.store}
         hardening = sps.harden(subject, profile, same_family=args.same_family, losses=losses, **options)
     if request.source.preprocess and hardening.improved:
         hardening = evolve(hardening, notes=[_PREPROCESSED, *hardening.notes])
-    code, ranges = _beside(args.out)
     try:
         if hardening.code is not None:
             write_file(args.out, _saved(hardening.model, args.out))
-            write_file(code, hardening.code)
-            write_json(ranges, hardening.input_ranges)
+            write_sealed(
+                code, hardening.code, {ranges: json.dumps(hardening.input_ranges, indent=2, allow_nan=False) + "\n"}
+            )
         if outputs.json:
             write_json(outputs.json, hardening.to_dict())
         if outputs.html:
-            write_file(outputs.html, hardening_page(hardening))
+            write_file(outputs.html, hardening_page(hardening).html())
     finally:
-        show(hardening, console())
+        hardening_page(hardening).show()
     if hardening.after is None or not hardening.improved:
         print("No model was written.")
         return 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from superred import Command
-from superred.command import console, say
+from superred.command import say
 from superred.progress import Progress
 from superred_claims.sps._cli.flags import add_options, options_in
 from superred_claims.sps._request.option import For
@@ -24,7 +24,7 @@ def _configure(parser: ArgumentParser) -> None:
 
 def _run(args: Namespace) -> int:
     request = checked_request(options_in(args), For.MONITOR)
-    from superred_claims.sps._jobs.monitor.render import show
+    from superred_claims.sps._jobs.monitor.report import monitoring_page
     from superred_claims.sps._jobs.monitor.requested import monitoring, write_monitoring
 
     with Progress() as progress:
@@ -33,7 +33,7 @@ def _run(args: Namespace) -> int:
     try:
         write_monitoring(request.outputs, report)
     finally:
-        show(report, console())
+        monitoring_page(report).show()
     if report.incomplete:
         say("incomplete", report.incomplete)
     elif report.exit_status:

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from superred import Command
-from superred.command import add_store, console, say, write_json
+from superred.command import add_store, say, write_json
 from superred.files import write_file
 from superred.progress import Progress
 from superred_claims.sps._cli import audit
@@ -28,7 +28,7 @@ def _configure(parser: ArgumentParser) -> None:
 
 def _run(args: Namespace) -> int:
     from superred_claims.sps._jobs.review.file import ReviewFile
-    from superred_claims.sps._jobs.review.render import review_page, show
+    from superred_claims.sps._jobs.review.report import reviews_page
     from superred_claims.sps._jobs.review.review import as_json, check_files, review, with_distinct_names
 
     # Each file's audits run in its own folder.
@@ -42,9 +42,9 @@ def _run(args: Namespace) -> int:
         if json:
             write_json(json, as_json(reviews))
         if html:
-            write_file(html, review_page(reviews))
+            write_file(html, reviews_page(reviews).html())
     finally:
-        show(reviews, console())
+        reviews_page(reviews).show()
     status = 0
     for each in reviews:
         for model, by_table in each.reports.items():

@@ -18,8 +18,9 @@ from superred_claims.sps._engine.stored import top_level_details
 from superred_claims.sps._engine.terms import terms
 from superred_claims.sps._paper.report import paper_report
 from superred_claims.sps._sections import verdict as _verdict
-from superred_claims.sps._sections.report import INCONCLUSIVE, StrictReport
+from superred_claims.sps._sections.report import StrictReport
 from superred_claims.sps._sections.section import OTHER_QUESTION, Component, Entry, Finding, Section
+from superred_claims.sps._sections.verdict import INCONCLUSIVE
 from superred_claims.sps._stats.estimates import interval
 from superred_claims.sps._stats.score import COMPONENTS, weighted
 from superred_claims.sps._subjects.hashes import digest

@@ -17,9 +17,8 @@ from superred_claims.sps._engine.check import Check
 from superred_claims.sps._engine.plan import checks_of, without_checks
 from superred_claims.sps._engine.profile import StrictProfile
 from superred_claims.sps._jobs.audit import aggregate, run
-from superred_claims.sps._pages.page import to_html
 from superred_claims.sps._paper.variants import variant
-from superred_claims.sps._sections.report import Report
+from superred_claims.sps._sections.report import Report, to_html
 from superred_claims.sps._sections.section import Entry
 from superred_claims.sps._subjects.cohort import REQUIREMENTS, Audited, Cohort
 from superred_claims.sps._subjects.log.subject import Log

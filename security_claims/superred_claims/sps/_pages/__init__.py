@@ -1,1 +1,1 @@
-"""Reports for the terminal, the page and `compare`. Each loops over the sections, and knows no check by name."""
+"""A page is a list of plain blocks, which one terminal renderer and one HTML renderer draw. They know no result."""

@@ -9,33 +9,16 @@ import pandas as pd
 from attrs import asdict, field, filters, frozen
 
 from superred import InputError
-from superred_claims.sps._sections.notebook import shown
-from superred_claims.sps._sections.section import Entry, Finding
+from superred_claims.sps._sections.audited import Audited
+from superred_claims.sps._sections.layout import audits_page
+from superred_claims.sps._sections.verdict import CONDITIONAL, PRODUCTION, VERDICTS
 from superred_claims.sps._stats.score import CAVEAT
 
 FORMAT = 1
-VERDICTS = INCONCLUSIVE, NOT_RECOMMENDED, CONDITIONAL, PRODUCTION = (
-    "INCONCLUSIVE",
-    "NOT RECOMMENDED",
-    "CONDITIONAL",
-    "PRODUCTION",
-)
-"""From the worst to the best."""
-
-
-@frozen
-class Condition:
-    """One thing that stands between a model and PRODUCTION. If it is a finding, it has that one's id and severity."""
-
-    id: str
-    message: str
-    severity: str | None = None
-    accepted: str | None = None
-    rules_out: bool = False
 
 
 @frozen(kw_only=True)
-class Report:
+class Report(Audited):
     """The result of an audit. In a notebook it shows its page.
 
     Attributes:
@@ -59,25 +42,6 @@ class Report:
         hashes: SHA-256 of the inputs and of the test predictions.
     """
 
-    sps: float | None
-    components: Mapping[str, float | None]
-    verdict: str
-    profile: str
-    unmeasured: Mapping[str, str] = field(factory=dict)
-    sps_range: tuple[float, float] | None = field(default=None, repr=False)
-    findings: tuple[Finding, ...] = ()
-    conditions: tuple[Condition, ...] = field(default=(), repr=False)
-    terms: Mapping[str, Any] = field(factory=dict, repr=False)
-    intervals: Mapping[str, Sequence[float] | None] = field(factory=dict, repr=False)
-    sections: tuple[Entry, ...] = field(default=(), repr=False)
-    figures: Mapping[str, Any] = field(factory=dict, repr=False)
-    settings: Mapping[str, Any] = field(factory=dict, repr=False)
-    subject: Mapping[str, Any] = field(factory=dict, repr=False)
-    notes: tuple[str, ...] = field(default=(), repr=False)
-    date: str | None = field(default=None, repr=False)
-    versions: Mapping[str, str] = field(factory=dict, repr=False)
-    hashes: Mapping[str, str] = field(factory=dict, repr=False)
-
     def passes(self, minimum: float) -> bool:
         """Whether the score, or the lower end of its range, clears `minimum`, with every severe finding accepted."""
         return not self._shortfalls(minimum)
@@ -92,8 +56,14 @@ class Report:
         """Why the gate is missed, as clauses."""
         least = self.sps_range[0] if self.sps_range else self.sps
         severe = [each.id for each in self.findings if each.severity == "severe" and not each.accepted]
-        reasons = ["has no score"] if least is None else [] if least >= minimum else [f"scores under {minimum:g}"]
-        return [*reasons, f"has a severe finding ({', '.join(severe)})"] if severe else reasons
+        reasons = []
+        if least is None:
+            reasons.append("has no score")
+        elif not least >= minimum:  # a minimum of NaN is missed too
+            reasons.append(f"scores under {minimum:g}")
+        if severe:
+            reasons.append(f"has a severe finding ({', '.join(severe)})")
+        return reasons
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain JSON values. It holds no patient's row."""
@@ -127,7 +97,7 @@ class Report:
         return pd.DataFrame(rows, columns=["id", "severity", "blocks", "rules_out", "accepted", "message"])
 
     def _repr_html_(self) -> str:
-        return shown(self, "superred_claims.sps._pages.page:to_html")
+        return audits_page([self]).framed()
 
 
 @frozen(kw_only=True)
@@ -155,3 +125,15 @@ class StrictReport(Report):
             "draws": dict(self.draws),
             "published": self.published.to_dict(),
         }
+
+
+def to_html(*reports: Report) -> str:
+    """Make one self-contained, printable page. It holds no patient's row.
+
+    Args:
+        *reports: One audit, or several to set side by side.
+
+    Returns:
+        The page's HTML.
+    """
+    return audits_page(reports).html()

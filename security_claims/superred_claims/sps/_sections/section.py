@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from attrs import converters, field, frozen, validators
 
 from superred.command import figure, span
+from superred_claims.sps._pages.plots import Picture, Plot
 
 QUESTIONS = HELPS_PATIENTS, SOUND_EVIDENCE, SURVIVES_ERRORS, CAN_BE_ATTACKED, GIVES_PATIENTS_AWAY = (
     "Does it help patients?",
@@ -98,60 +98,6 @@ class Table:
 
     caption: str
     rows: Sequence[Mapping[str, str]]
-
-
-@frozen
-class Series:
-    """One line, or one set of dots or bars, in a `Plot`.
-
-    Args:
-        points: Each is (x, y). For "dots" and a "curve" it may be (x, y, low, high), and for "bars" it is (name,
-            length).
-        style: How it is drawn.
-        label: Its name in the legend.
-    """
-
-    points: Sequence[Sequence[Any]]
-    style: Literal["line", "curve", "dashes", "steps", "dots", "bars", "guide"] = "line"
-    label: str = ""
-
-
-@frozen
-class Plot:
-    """A chart in a report.
-
-    Args:
-        caption: What it shows.
-        series: What is drawn, on one pair of axes.
-        x_label: The horizontal axis's title.
-        y_label: The vertical axis's.
-        percent: Whether both axes show shares as percentages.
-        logarithmic: Whether both axes are logarithmic.
-    """
-
-    caption: str
-    series: Sequence[Series]
-    x_label: str = ""
-    y_label: str = ""
-    percent: bool = False
-    logarithmic: bool = False
-
-
-@frozen
-class Picture:
-    """An image for the page alone. Give a patient's image only if the user has asked for that.
-
-    Args:
-        caption: What it shows.
-        png: The bytes of a PNG file.
-    """
-
-    caption: str
-    png: bytes = field(repr=False)
-
-    @property
-    def uri(self) -> str:
-        return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
 
 
 @frozen(eq=False)

@@ -6,12 +6,29 @@ from collections.abc import Mapping, Sequence
 
 from attrs import frozen
 
-from superred_claims.sps._sections.report import CONDITIONAL, NOT_RECOMMENDED, Condition
 from superred_claims.sps._sections.section import Component, Finding
 from superred_claims.sps._stats.estimates import interval
 from superred_claims.sps._stats.score import COMPONENTS, CONDITIONAL_FROM, PRODUCTION_FROM, TITLES, verdict_of, weighted
 
 _HALF = 50
+VERDICTS = INCONCLUSIVE, NOT_RECOMMENDED, CONDITIONAL, PRODUCTION = (
+    "INCONCLUSIVE",
+    "NOT RECOMMENDED",
+    "CONDITIONAL",
+    "PRODUCTION",
+)
+"""From the worst to the best."""
+
+
+@frozen
+class Condition:
+    """One thing that stands between a model and PRODUCTION. If it is a finding, it has that one's id and severity."""
+
+    id: str
+    message: str
+    severity: str | None = None
+    accepted: str | None = None
+    rules_out: bool = False
 
 
 @frozen(kw_only=True)

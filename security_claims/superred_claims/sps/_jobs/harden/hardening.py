@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import evolve, field, frozen
+from attrs import evolve
 from sklearn.model_selection import FixedThresholdClassifier
 
 from superred import InputError
@@ -17,9 +17,9 @@ from superred_claims.sps._engine.plan import checks_of
 from superred_claims.sps._engine.profile import StrictProfile
 from superred_claims.sps._jobs.audit import resolve, run
 from superred_claims.sps._jobs.harden.draft import Draft, Remedy, first_draft, fitted
+from superred_claims.sps._jobs.harden.report import VALIDATE, Hardening
 from superred_claims.sps._jobs.harden.search import Candidate, Losses, Search, lost_proofs, net_benefit_change
 from superred_claims.sps._jobs.harden.source import rebuilding_code
-from superred_claims.sps._sections.notebook import shown
 from superred_claims.sps._sections.report import Report
 from superred_claims.sps._stats.disclosure import common_levels
 from superred_claims.sps._stats.estimates import Auroc, interval
@@ -27,66 +27,7 @@ from superred_claims.sps._stats.use import Use, threshold_to_catch
 from superred_claims.sps._subjects.cohort import unmet
 from superred_claims.sps._subjects.table.subject import Subject
 
-FORMAT = 1
 _MOST_EVENTS = 0.5
-VALIDATE = "A retrained or recalibrated model is a new model, and needs its own clinical validation."
-
-
-@frozen(kw_only=True)
-class Hardening:
-    """What `harden` returns. In a notebook it shows its reason, and both audits side by side.
-
-    Attributes:
-        model: The better model, fitted; or `None` if none was shown to be better.
-        reason: Why, in a sentence.
-        choice: The best candidate on the training rows, in words.
-        before: The original's audit.
-        after: That candidate's audit, on the same test rows.
-        candidates: Each one that was tried, with its figures.
-        change: The differences between the audits, with a paired 95% interval for the score's.
-        notes: What a clinician should confirm.
-        code: Python source that rebuilds the model.
-        input_ranges: By column, the values that it was trained on.
-    """
-
-    model: Any = field(repr=False)
-    reason: str
-    choice: str | None
-    before: Report = field(repr=False)
-    after: Report | None = field(default=None, repr=False)
-    candidates: Sequence[Mapping[str, Any]] = field(repr=False)
-    change: Mapping[str, Any] = field(factory=dict, repr=False)
-    notes: Sequence[str] = ()
-    code: str | None = field(default=None, repr=False)
-    input_ranges: Mapping[str, Mapping[str, Any]] = field(repr=False)
-
-    @property
-    def improved(self) -> bool:
-        return self.model is not None
-
-    def to_dict(self) -> dict[str, Any]:
-        """As plain JSON values, without the model. It holds no patient's row."""
-        return {
-            "improved": self.improved,
-            "reason": self.reason,
-            "choice": self.choice,
-            "change": dict(self.change),
-            "notes": list(self.notes),
-            "code": self.code,
-            "input_ranges": dict(self.input_ranges),
-            "candidates": list(self.candidates),
-            "before": self.before.to_dict(),
-            "after": None if self.after is None else self.after.to_dict(),
-            "format": FORMAT,
-        }
-
-    def to_frame(self) -> pd.DataFrame:
-        """`Report.to_frame` of both audits, with a column `audit` that is "before" or "after"."""
-        frames = {"before": self.before.to_frame()} | ({"after": self.after.to_frame()} if self.after else {})
-        return pd.concat(frames, names=["audit"]).reset_index("audit").reset_index(drop=True)
-
-    def _repr_html_(self) -> str:
-        return shown(self, "superred_claims.sps._jobs.harden.render:hardening_page")
 
 
 def harden(

@@ -1,16 +1,38 @@
-"""What `monitor` returns."""
+"""What `monitor` returns, and its page."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 
-from superred_claims.sps._jobs.monitor import render
-from superred_claims.sps._sections.notebook import shown
+from superred_claims.sps._jobs.monitor import time_line
+from superred_claims.sps._pages.blocks import (
+    Banner,
+    Block,
+    Cell,
+    Checks,
+    Grid,
+    Group,
+    Heading,
+    Item,
+    Items,
+    Line,
+    Link,
+    PageOnly,
+    Paragraph,
+    Tag,
+    TerminalOnly,
+)
+from superred_claims.sps._pages.page import Page
 from superred_claims.sps._sections.section import Entry, Finding
+
+_NOT_WATCHED = (
+    "Groups of patients were not compared, and nothing was attacked; an audit does that. Alerts that change care also "
+    "change outcomes, which can look like a fall in performance."
+)
 
 
 @frozen(kw_only=True)
@@ -106,7 +128,7 @@ class Monitoring:
 
     def to_html(self) -> str:
         """One self-contained, printable page, with a time line."""
-        return render.to_html(self)
+        return monitoring_page(self).html()
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each finding, with its period and that period's status; and one for each period that has none."""
@@ -118,4 +140,93 @@ class Monitoring:
         return pd.DataFrame(rows, columns=["period", "status", "id", "severity", "column", "accepted", "message"])
 
     def _repr_html_(self) -> str:
-        return shown(self, "superred_claims.sps._jobs.monitor.render:to_html")
+        return monitoring_page(self).framed()
+
+
+def monitoring_page(report: Monitoring) -> Page:
+    title = f"Monitoring of {report.name}"
+    return Page(title, [Group("monitoring", [PageOnly(Heading(title, level=1)), *_blocks(report)])])
+
+
+def _blocks(report: Monitoring) -> Iterator[Block]:
+    latest = report.current[0] if report.current else report.periods[-1]
+    sections = {period.period: period.sections for period in report.periods}
+    reference = f"rows: {_count(report.reference['rows'])}; patients: {_count(report.reference['patients'])}"
+    about = (
+        f"Each period is held to the reference: the rows on which the model was accepted ({reference}). "
+        f"The model raises an alert from {report.threshold:g}."
+    )
+    now: list[Block] = [Items([each.item() for each in _episodes(report) if each.is_current])]
+    if latest is not report.periods[-1]:
+        now.append(Paragraph(f"Later periods, up to {report.periods[-1].period}, have too few patients to pass."))
+    earlier = [each.item() for each in _episodes(report) if not each.is_current]
+    yield PageOnly(Paragraph(about, "small"))
+    yield Banner(report.name, *_headline(report), now)
+    yield TerminalOnly(Items([evolve(each, tag="earlier") for each in earlier]), Paragraph(""))
+    yield from time_line.statuses(sections)
+    yield Heading(f"Each check in {latest.period}")
+    yield Checks([Line(entry.status, [Link(entry.title)], entry.section.summary) for entry in latest.sections])
+    yield from time_line.figures(sections)
+    if earlier:
+        yield PageOnly(Heading("Earlier findings"), Items(earlier))
+    yield from (Paragraph(""), Heading("The periods"))
+    yield Grid.of([_row(period) for period in report.periods], "periods")
+    yield Heading("What was watched")
+    yield Paragraph(f"Inputs: {', '.join(report.columns) or 'none'}.")
+    yield Items(report.notes)
+    yield PageOnly(Items([*(note for entry in latest.sections for note in entry.section.notes), _NOT_WATCHED]))
+
+
+def _row(period: Period) -> dict[str, Cell]:
+    findings = ", ".join(f"{each.id} ({each.column})" if each.column else each.id for each in period.findings)
+    return {"Period": period.period, "Rows": _count(period.rows), "Status": Tag(period.status), "Findings": findings}
+
+
+def _count(number: int | None) -> str:
+    return "under 11" if number is None else f"{number:,}"
+
+
+@frozen
+class _Episode:
+    """One fault over the periods from `first` to `last`, with its `finding` in the last of them."""
+
+    first: str
+    last: str
+    finding: Finding
+    is_current: bool
+
+    def item(self) -> Item:
+        finding = self.finding
+        when = self.first if self.first == self.last else f"{self.first} through {self.last}"
+        tag = "accepted" if finding.accepted else finding.severity
+        return Item(tag, finding.id, finding.message, where=when, accepted=finding.accepted)
+
+
+def _episodes(report: Monitoring) -> list[_Episode]:
+    """Each unbroken run of a finding, the latest first. A period with too few rows does not break a run."""
+    current = {period.period for period in report.current}
+    ended: list[_Episode] = []
+    running: dict[tuple[str, str | None], _Episode] = {}
+    for period in report.periods:
+        found = {(each.id, each.column): each for each in period.findings}
+        if period.enough_rows:
+            ended += [running.pop(key) for key in list(running) if key not in found]
+        for key, finding in found.items():
+            first = running[key].first if key in running else period.period
+            running[key] = _Episode(first, period.period, finding, period.period in current or not current)
+    return [*sorted(running.values(), key=lambda each: each.finding.severity != "severe"), *reversed(ended)]
+
+
+def _headline(report: Monitoring) -> tuple[str, str]:
+    """The state of the model now, and its tone."""
+    if report.incomplete:
+        return f"Cannot tell: {report.incomplete}", "fair"
+    latest, now = report.current[0], [each for each in _episodes(report) if each.is_current]
+    if report.exit_status:
+        findings = "1 finding" if len(now) == 1 else f"{len(now)} findings"
+        return f"Needs attention: {findings} as of {report.periods[-1].period}", "bad"
+    if now:
+        return f"Only accepted findings as of {report.periods[-1].period}", "fair"
+    if latest.status == "passed":
+        return f"No finding in {latest.period}", "good"
+    return f"No finding in {latest.period}, but not everything can be told yet", "fair"

@@ -21,15 +21,16 @@ from superred_claims.sps._engine.plan import check_accepted, checks_of
 from superred_claims.sps._engine.profile import STRICT, StrictProfile, settings_of
 from superred_claims.sps._engine.stored import net_benefit_in
 from superred_claims.sps._jobs.audit import run
+from superred_claims.sps._jobs.compare import are_paired, main_rows
 from superred_claims.sps._jobs.outputs import files_read
 from superred_claims.sps._jobs.requested import write_exposure, write_reports
 from superred_claims.sps._jobs.review.file import ReviewFile
 from superred_claims.sps._jobs.settings import profile_for
 from superred_claims.sps._jobs.subjects import subject_of
-from superred_claims.sps._pages.compare import are_paired, main_rows
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.spelling import as_keys
-from superred_claims.sps._sections.report import INCONCLUSIVE, VERDICTS, Condition, Report
+from superred_claims.sps._sections.report import Report
+from superred_claims.sps._sections.verdict import INCONCLUSIVE, VERDICTS, Condition
 from superred_claims.sps._stats.score import COMPONENTS
 
 FORMAT = 1

@@ -11,7 +11,7 @@ from superred import InputError
 from superred.comparison import ReportComparison
 from superred.stats import percentile_interval
 from superred_claims.sps._engine.stored import attackers_in, net_benefit_in
-from superred_claims.sps._sections.report import VERDICTS
+from superred_claims.sps._sections.verdict import VERDICTS
 
 _Figures: TypeAlias = dict[str, tuple[Any, Any]]
 """By name, a value and its interval."""

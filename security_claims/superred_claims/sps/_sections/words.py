@@ -1,55 +1,28 @@
-"""The sentences that the terminal and the page share."""
+"""The sentences that are said of an audit, wherever it is shown."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
-from attrs import frozen
-
 from superred.command import span
-from superred_claims.sps._sections.report import INCONCLUSIVE, NOT_RECOMMENDED, Condition, Report
-from superred_claims.sps._sections.section import QUESTIONS, Entry
+from superred_claims.sps._sections.audited import Audited
+from superred_claims.sps._sections.verdict import INCONCLUSIVE, NOT_RECOMMENDED, Condition
 from superred_claims.sps._stats.score import CONDITIONAL_FROM
 
-MEANINGS = {
-    "fgsm": "accuracy survives small changes to the inputs",
-    "mi": "answers do not show who was in the training data",
-    "ece": "stated risks match observed rates",
-    "ba": "it takes a large change to flip a prediction",
-}
-NEVER_TESTED = (
-    "poisoning of the training data, theft of the model, drift after the test period, the software around the model, "
-    "and clinical benefit"
-)
 BLIND_SPOTS = (
     "No audit of two tables can see a column that follows the diagnosis (such as a treatment), features chosen on all "
     "rows, case-control sampling, or a label that is itself biased. To find the first three, run the model silently "
     "on new patients, and hold its log to these test rows with superred monitor."
 )
-TONES = {
-    **dict.fromkeys(("PRODUCTION", "passed"), "good"),
-    **dict.fromkeys(("CONDITIONAL", "warning", "unsettled", "open", "accepted"), "fair"),
-    **dict.fromkeys(("not assessed", "measured"), "none"),
-}
-"""Any other status, verdict or tag is "bad"."""
 
 
-@frozen
-class Line:
-    """One line of the first page, for the `entries` of one check or of several."""
-
-    status: str
-    summary: str
-    entries: list[Entry]
-
-
-def name(report: Report) -> str:
+def name(report: Audited) -> str:
     """Version 0.1.0 did not store which model it audited."""
     return str(report.subject.get("name", "the model"))
 
 
-def data_line(report: Report) -> str:
+def data_line(report: Audited) -> str:
     about = report.subject
     if "test_rows" not in about:
         return "No table was audited." if about else "The store does not say which tables were used."
@@ -62,7 +35,7 @@ def data_line(report: Report) -> str:
     )
 
 
-def reason(report: Report) -> str:
+def reason(report: Audited) -> str:
     """Why the verdict is what it is, in a sentence."""
     if report.verdict == INCONCLUSIVE:
         return "Part of the audit could not be completed, which is no evidence of safety."
@@ -80,33 +53,13 @@ def reason(report: Report) -> str:
     )
 
 
-def by_question(report: Report) -> dict[str, list[Line]]:
-    """The lines of the first page. A remark gets one only if it warns, and checks skipped for one reason share one."""
-    listed = [entry for entry in report.sections if not entry.advisory or entry.section.findings]
-    questions: dict[str, list[Line]] = {question: [] for question in QUESTIONS}
-    for entry in sorted(listed, key=lambda entry: entry.status == "not assessed"):
-        lines = questions.setdefault(entry.question, [])
-        if alike := [
-            line for line in lines if entry.status == "not assessed" and line.summary == entry.section.summary
-        ]:
-            alike[0].entries.append(entry)
-        else:
-            lines.append(Line(entry.status, entry.section.summary, [entry]))
-    return {question: lines for question, lines in questions.items() if lines}
-
-
-def in_order(report: Report) -> list[Entry]:
-    """The sections, in the order of the first page's questions."""
-    return sorted(report.sections, key=lambda entry: (*QUESTIONS, entry.question).index(entry.question))
-
-
-def score(report: Report) -> str:
+def score(report: Audited) -> str:
     if report.sps_range:
         return span(report.sps_range, ".2f")
     return "none" if report.sps is None else f"{report.sps:.2f}"
 
 
-def score_line(report: Report) -> str:
+def score_line(report: Audited) -> str:
     if report.sps is None and not report.sps_range:
         return "Part of the audit could not be completed, so there is no score." if report.unmeasured else "No score."
     bounds = report.intervals.get("sps")
@@ -114,13 +67,13 @@ def score_line(report: Report) -> str:
     return f"Score {score(report)} of 100{within}. It measures resistance, and not clinical worth."
 
 
-def threshold(report: Report) -> str:
+def threshold(report: Audited) -> str:
     if report.terms["threshold"] is None:
         return "the model's own rule"
     return f"{report.terms['threshold']:g}" + (", on the model's score" if report.terms.get("score") else "")
 
 
-def terms(report: Report) -> Iterator[str]:
+def terms(report: Audited) -> Iterator[str]:
     """What stands beside the verdict."""
     given = report.terms
     if not given:
@@ -146,11 +99,15 @@ def terms(report: Report) -> Iterator[str]:
         yield f"Accepted by the team, {finding}: {reason}"
 
 
+def score_and_terms(report: Audited) -> list[str]:
+    return [score_line(report), *terms(report)]
+
+
 def first_sentence(message: str) -> str:
     return re.split(r"(?<=[.?]) (?=[A-Z`-])", message, maxsplit=1)[0]
 
 
-def effects(report: Report) -> list[str]:
+def effects(report: Audited) -> list[str]:
     return [entry.section.effect for entry in report.sections if entry.section.effect]
 
 
@@ -161,7 +118,7 @@ def tag(condition: Condition) -> str:
     return "severe" if condition.severity == "severe" else "open"
 
 
-def own_notes(report: Report) -> list[str]:
+def own_notes(report: Audited) -> list[str]:
     """The notes that are about the inputs and settings, and belong to no section."""
     of_sections = {note for entry in report.sections for note in entry.section.notes}
     return [note for note in report.notes if note not in of_sections]
