@@ -298,6 +298,14 @@ def test_bad_flags_are_refused_before_the_work(superred, flags, cause, tmp_path,
     assert (run.status, cause in run.err) == (2, True)
 
 
+@pytest.mark.parametrize("name", ["m.ranges.json", "m.rebuild.py"])
+def test_a_users_file_beside_the_output_is_kept(superred, name, tmp_path, monkeypatch):
+    monkeypatch.setattr(sps, "harden", lambda *_, **__: pytest.fail("the work began"))
+    (tmp_path / name).write_text("{}")
+    run = superred("harden", "--variant=baseline", "--out", tmp_path / "m.skops")
+    assert (run.status, f"{name} would be replaced" in run.err, (tmp_path / name).read_text()) == (2, True, "{}")
+
+
 def test_too_few_events_to_cross_validate():
     train = pd.concat([TRAIN[TRAIN.died == 0], TRAIN[TRAIN.died == 1][:5]])
     subject = sps.prepare(LogisticRegression().fit(train[NUMBERS], train.died), train, TEST, label="died")

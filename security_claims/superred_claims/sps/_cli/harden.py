@@ -105,9 +105,8 @@ def _run(args: Namespace) -> int:
     try:
         if hardening.code is not None:
             write_file(args.out, _saved(hardening.model, args.out))
-            write_sealed(
-                code, hardening.code, {ranges: json.dumps(hardening.input_ranges, indent=2, allow_nan=False) + "\n"}
-            )
+            limits = json.dumps(hardening.input_ranges, indent=2, allow_nan=False) + "\n"
+            write_sealed(code, hardening.code, {ranges: limits})
         if outputs.json:
             write_json(outputs.json, hardening.to_dict())
         if outputs.html:
