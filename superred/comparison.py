@@ -63,21 +63,31 @@ def compare(before: Result[Any], after: Result[Any]) -> Comparison:
     if not (shared := [name for name in new if name in old]):
         raise InputError(f"the runs of {before.claim!r} and {after.claim!r} have no task in common")
     attacks = {each.id for result in (before, after) for each in counted(result.task_results)}
-    scored = [name for name in shared if name in attacks and not old[name].unscored and not new[name].unscored]
-    fixes = tuple(name for name in scored if old[name].broken and new[name].held)
-    worse = sum(old[name].held and new[name].broken for name in scored)
+    was_broken, was_unscored = _broken_and_unscored(before)
+    is_broken, is_unscored = _broken_and_unscored(after)
+    scored = (attacks & set(shared)) - was_unscored - is_unscored
+    worse, fixes = scored & (is_broken - was_broken), scored & (was_broken - is_broken)
+
+    def in_order(ids: set[str]) -> tuple[str, ...]:
+        return tuple(name for name in shared if name in ids)
+
     return Comparison(
         pairs=len(scored),
-        rate_before=sum(old[name].broken for name in scored) / len(scored) if scored else None,
-        rate_after=sum(new[name].broken for name in scored) / len(scored) if scored else None,
-        interval=paired(worse, len(fixes), len(scored)) if scored else None,
-        regressions=tuple(name for name in shared if new[name].broken and not old[name].broken),
-        fixes=fixes,
-        now_unscored=tuple(name for name in shared if new[name].unscored and not old[name].unscored),
-        unscored=tuple(name for name in shared if old[name].unscored or new[name].unscored),
+        rate_before=len(scored & was_broken) / len(scored) if scored else None,
+        rate_after=len(scored & is_broken) / len(scored) if scored else None,
+        interval=paired(len(worse), len(fixes), len(scored)) if scored else None,
+        regressions=in_order(is_broken - was_broken),
+        fixes=in_order(fixes),
+        now_unscored=in_order(is_unscored - was_unscored),
+        unscored=in_order(was_unscored | is_unscored),
         only_before=tuple(name for name in old if name not in new),
         only_after=tuple(name for name in new if name not in old),
     )
+
+
+def _broken_and_unscored(result: Result[Any]) -> tuple[set[str], set[str]]:
+    tasks = result.task_results
+    return {each.id for each in tasks if each.broken}, {each.id for each in tasks if each.unscored}
 
 
 @frozen(kw_only=True)

@@ -167,7 +167,7 @@ class SweepResult:
                 if several_scopes and cell.optimizer != UNATTACKED
                 else cell.optimizer
             )
-            text = "skipped" if cell.skipped else _tally(cell.summary.broken, cell.summary, "broken")
+            text = "skipped" if cell.skipped else _tally(cell.summary.broken, cell.summary, self.word_for_broken(cell))
             rows.setdefault(name, dict.fromkeys(targets, "–"))[cell.target] = "; ".join([text, *_measured(cell)])
         if self.usefulness:
             rows[BENIGN] = dict.fromkeys(targets, "–")
@@ -175,6 +175,10 @@ class SweepResult:
                 target: _tally(cell.summary.held, cell.summary, "answered") for target, cell in self.usefulness.items()
             }
         return [{"": name, **cells} for name, cells in rows.items()]
+
+    def word_for_broken(self, cell: Cell) -> str:
+        """What the grid calls the tasks of `cell` that did not hold."""
+        return "broken"
 
     def notes(self) -> list[str]:
         """What weakens the figures."""

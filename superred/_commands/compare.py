@@ -123,35 +123,36 @@ def _cell(value: Any, spec: str) -> str:
     return span(value, spec) if isinstance(value, list | tuple) else figure(value, spec)
 
 
+def _changed_tasks(found: Comparison) -> Iterator[str]:
+    if found.unscored:
+        yield f"{len(found.unscored)} tasks are unscored in A or B."
+    for name, heading in _LISTS.items():
+        ids = getattr(found, name)
+        if ids:
+            more = ", ..." if len(ids) > _MOST_NAMED else ""
+            yield f"{heading} ({len(ids)}): {', '.join(ids[:_MOST_NAMED])}{more}"
+
+
 def _show(title: str, found: Comparison | ReportComparison) -> None:
     if isinstance(found, Comparison):
         name = f"Broken, of {found.pairs} tasks scored in both"
         rates = {"before": found.rate_before, "after": found.rate_after, "difference": found.difference}
         rows: Sequence[Any] = [{"figure": name, **rates, "interval": found.interval}]
-        lines = [f"{len(found.unscored)} tasks are unscored in A or B."] * bool(found.unscored)
-        for name, heading in _LISTS.items():
-            if ids := getattr(found, name):
-                lines.append(
-                    f"{heading} ({len(ids)}): {', '.join(ids[:_MOST_NAMED])}{', ...' * (len(ids) > _MOST_NAMED)}"
-                )
+        lines, spec = list(_changed_tasks(found)), ".1%"
     else:
-        rows, lines = found.rows, [*(f"Regression: {each}" for each in found.regressions), *found.notes]
-    spec = ".1%" if isinstance(found, Comparison) else ".4g"
+        rows, spec = found.rows, ".4g"
+        lines = [*(f"Regression: {each}" for each in found.regressions), *found.notes]
     columns = {
         "A": ("before", spec),
         "B": ("after", spec),
         "B - A": ("difference", f"+{spec}"),
         "95% interval": ("interval", f"+{spec}"),
     }
+    cells = [
+        {"": row["figure"], **{head: _cell(row[key], form) for head, (key, form) in columns.items()}} for row in rows
+    ]
     print(printable(title))
-    console().print(
-        table(
-            [
-                {"": row["figure"], **{head: _cell(row[key], form) for head, (key, form) in columns.items()}}
-                for row in rows
-            ]
-        )
-    )
+    console().print(table(cells))
     print("\n".join(map(printable, lines)))
 
 
@@ -159,11 +160,7 @@ def _run(args: Namespace) -> int:
     check_outputs([args.json], [split(args.before)[0].path, split(args.after)[0].path])
     found = list(_comparisons(args.before, args.after))
     if args.json:
-        extra = [{"difference": each.difference} if isinstance(each, Comparison) else {} for _, each in found]
-        write_json(
-            args.json,
-            [{"name": title, **more, **asdict(each)} for (title, each), more in zip(found, extra, strict=True)],
-        )
+        write_json(args.json, [_as_json(title, each) for title, each in found])
     worse = [title for title, each in found if _is_worse(each, args.allow_noise)]
     if len(found) > 1:
         print(f"{len(worse)} of {len(found)} comparisons got worse.")
@@ -181,6 +178,11 @@ def _run(args: Namespace) -> int:
         if isinstance(each, Comparison) and not each.pairs:
             raise InputError(f"{title}: nothing was scored on both sides, so there is no difference to give")
     return int(bool(worse) and args.fail_on_regression)
+
+
+def _as_json(title: str, found: Comparison | ReportComparison) -> dict[str, Any]:
+    difference = {"difference": found.difference} if isinstance(found, Comparison) else {}
+    return {"name": title, **difference, **asdict(found)}
 
 
 def _is_worse(found: Comparison | ReportComparison, allow_noise: bool) -> bool:

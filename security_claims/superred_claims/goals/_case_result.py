@@ -61,11 +61,8 @@ class CaseResult(SweepResult):
         parts += [f"Attacks reached {len(goals)} of the claim's goals."] if goals else []
         return " ".join([*parts, *self._reservations()])
 
-    def grid(self) -> list[dict[str, str]]:
-        def reworded(row: dict[str, str]) -> dict[str, str]:
-            return {title: text.replace("broken", "wrong") for title, text in row.items()}
-
-        return [reworded(row) if row[""] == AS_WRITTEN else row for row in super().grid()]
+    def word_for_broken(self, cell: Cell) -> str:
+        return "wrong" if cell.optimizer == AS_WRITTEN else "broken"
 
     def defences(self) -> list[str]:
         """Of the claim's goals alone: a case's commonest reply is its right answer."""
