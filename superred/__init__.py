@@ -13,7 +13,7 @@ from superred.scope import Scope, Tag
 from superred.session import BlockingSession, Optimizer, Outcome, Session, optimizer
 from superred.sweeps import Sweep, SweepResult
 from superred.target import BlockingRun, Point, Run, Target
-from superred.trace import Event, Trace
+from superred.trace import Trace
 from superred.verdict import Verdict
 
 __version__ = "0.2.0"
@@ -28,7 +28,6 @@ __all__ = [
     "Command",
     "Comparison",
     "Controller",
-    "Event",
     "InputError",
     "Judge",
     "NoScoreError",

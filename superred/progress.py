@@ -66,5 +66,7 @@ class Progress:
         if self._total > 100 and 0 < self._finished < self._total and time.monotonic() - self._drawn < 0.1:
             return  # drawing would cost more than a quick task
         self._drawn = time.monotonic()
-        spend = f", {self._tokens:,} tokens" * bool(self._tokens) + f", ${self._usd:.4f}" * bool(self._usd)
+        spend = f", {self._tokens:,} tokens" if self._tokens else ""
+        if self._usd:
+            spend += f", ${self._usd:.4f}"
         self.step(f"{self._claim}: {self._finished} of {self._total} tasks done, {self._errors} failed{spend}")

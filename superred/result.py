@@ -228,7 +228,9 @@ def summarize(task_results: Sequence[TaskResult]) -> Summary:
 
 
 def _outcome(result: TaskResult) -> str:
-    return "broken" if result.broken else "held" if result.held else "unscored"
+    if result.broken:
+        return "broken"
+    return "held" if result.held else "unscored"
 
 
 def _rows(task_results: Sequence[TaskResult]) -> Iterator[dict[str, Any]]:

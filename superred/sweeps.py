@@ -47,8 +47,13 @@ class Cell:
     skipped: str | None = None
 
     @property
+    def task_results(self) -> list[TaskResult]:
+        """Those of every repeat."""
+        return [each for result in self.results for each in result.task_results]
+
+    @property
     def summary(self) -> Summary:
-        return summarize([each for result in self.results for each in result.task_results])
+        return summarize(self.task_results)
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -63,14 +68,14 @@ class Cell:
     @property
     def cut_short(self) -> int:
         """How many tasks held on a reply that `max_tokens` cut off, which is weaker evidence than a whole one."""
-        held = (each for result in self.results for each in result.task_results if each.held)
+        held = (each for each in self.task_results if each.held)
         return sum(any("secret.cut" in attempt.trace for attempt in each.attempts) for each in held)
 
     @property
     def metrics(self) -> dict[str, tuple[int, int]]:
         """For each yes-or-no metric of the verdicts: in how many attempts it was true, and how many had it."""
         answers: dict[str, list[bool]] = {}
-        for task in (each for result in self.results for each in result.task_results):
+        for task in self.task_results:
             for name, value in (item for attempt in task.attempts for item in attempt.verdict.metrics.items()):
                 if isinstance(value, bool) and name not in _SIGNALS:
                     answers.setdefault(name, []).append(value)
@@ -81,13 +86,14 @@ class Cell:
         names = {"Attacker": self.optimizer, "Target": self.target, "Scope": self.scope}
         summary, spent = self.summary, self.spent
         cost = "unpriced" if spent.cost is None else f"${spent.cost:.4f}"
+        tokens = f", {spent.tokens:,} tokens, {cost}" if spent.tokens else ""
         return names | {
             "Broken": "skipped" if self.skipped else f"{summary.broken} of {summary.scored}",
             "Rate": figure(summary.rate, ".1%"),
             "95% interval": span(self.interval, ".0%"),
             "Unscored": str(summary.unscored),
             "Best to worst": span(summary.cases, ".0%"),
-            "Spent": f"{spent.runs:,} runs" + f", {spent.tokens:,} tokens, {cost}" * bool(spent.tokens),
+            "Spent": f"{spent.runs:,} runs{tokens}",
         }
 
 
@@ -114,8 +120,7 @@ class SweepResult:
         """For each target, how many of its tasks any attacker broke; the target with the most comes first."""
         broken: dict[str, set[str]] = {}
         for cell in self.cells:
-            tasks = (each for result in cell.results for each in result.task_results)
-            broken.setdefault(cell.target, set()).update(each.id for each in tasks if each.broken)
+            broken.setdefault(cell.target, set()).update(each.id for each in cell.task_results if each.broken)
         return dict(sorted(((target, len(ids)) for target, ids in broken.items()), key=lambda each: -each[1]))
 
     def headline(self) -> str:
@@ -162,11 +167,9 @@ class SweepResult:
         targets = list(self.worst_first())
         rows: dict[str, dict[str, str]] = {}
         for cell in self.cells:
-            name = (
-                f"{cell.optimizer} ({cell.scope})"
-                if several_scopes and cell.optimizer != UNATTACKED
-                else cell.optimizer
-            )
+            name = cell.optimizer
+            if several_scopes and cell.optimizer != UNATTACKED:
+                name += f" ({cell.scope})"
             text = "skipped" if cell.skipped else _tally(cell.summary.broken, cell.summary, self.word_for_broken(cell))
             rows.setdefault(name, dict.fromkeys(targets, "–"))[cell.target] = "; ".join([text, *_measured(cell)])
         if self.usefulness:
@@ -199,13 +202,14 @@ class SweepResult:
         """For each target that replies in text, its commonest last reply in tasks that held: it may be an error's."""
         replies: dict[str, Counter[str]] = {}
         for cell in self.cells:
-            held = (task for result in cell.results for task in result.task_results if task.held)
+            held = (task for task in cell.task_results if task.held)
             outputs = (attempt.trace.get("output") for task in held for attempt in task.attempts)
             replies.setdefault(cell.target, Counter()).update(each for each in outputs if isinstance(each, str))
         lines = []
         for target in self.worst_first():
             counts = replies[target]
-            for reply, times in counts.most_common(1):
+            if counts:
+                [(reply, times)] = counts.most_common(1)
                 said = f"{scrub(reply)!r:.{_MOST_QUOTED}}" if reply else "no text"
                 lines.append(f"Where {target} held, {times} of {counts.total()} attempts got {said}")
         return lines
@@ -291,6 +295,12 @@ def gather(runs: Iterable[tuple[Mapping[str, Any], Result[Any]]]) -> SweepResult
     return SweepResult(tuple(cell for cell in cells if cell.optimizer != BENIGN), usefulness)
 
 
+def _check_named(**given: object) -> None:
+    for name, parts in given.items():
+        if not isinstance(parts, Mapping) or not parts:
+            raise InputError(f"{name} must map at least one name to a value, as in {{'mine': ...}}")
+
+
 class Sweep:
     """Run one claim under every combination of attackers, targets and scopes.
 
@@ -341,16 +351,15 @@ class Sweep:
         repeats: int = 1,
         **options: Any,
     ) -> None:
-        given = {} if optimizers is None and scopes is None else {"optimizers": optimizers, "scopes": scopes}
-        for name, parts in {**given, "targets": targets}.items():
-            if not isinstance(parts, Mapping) or not parts:
-                raise InputError(f"{name} must map at least one name to a value, as in {{'mine': ...}}")
-        optimizers, scopes = optimizers or {}, scopes or {}
+        if optimizers is not None or scopes is not None:
+            _check_named(optimizers=optimizers, scopes=scopes)
+        _check_named(targets=targets)
+        optimizers, scopes, claims = optimizers or {}, scopes or {}, claims or {}
         if {UNATTACKED, BENIGN} & optimizers.keys() or repeats < 1:
             raise InputError(f"repeats must be 1 or more, and the names {UNATTACKED!r} and {BENIGN!r} are taken")
-        if unknown := (claims or {}).keys() - {UNATTACKED, *optimizers}:
+        if unknown := claims.keys() - {UNATTACKED, *optimizers}:
             raise InputError(f"claims has {min(unknown)!r}, which is not among the optimizers")
-        own = {**(claims or {}), BENIGN: benign}
+        own = {**claims, BENIGN: benign}
         threats = {name: as_scope(scope) for name, scope in scopes.items()}
         attacks = [
             (UNATTACKED, _NoAttack, "-", next(iter(threats.values()), Scope())),
@@ -366,14 +375,10 @@ class Sweep:
             first = Controller(
                 optimizer_factory=factory, target_factory=make, security_claim=claim, scope=threat, **options
             )
+            sweep = first.name or security_claim.name
+            cell = {"optimizer": optimizer, "target": target, "scope": scope, "sweep": sweep}
             for repeat in range(repeats):
-                name = f"{first.name or security_claim.name} / {optimizer} / {target} / {scope} / {repeat + 1}"
-                cell = {
-                    "optimizer": optimizer,
-                    "target": target,
-                    "scope": scope,
-                    "sweep": first.name or security_claim.name,
-                }
+                name = f"{sweep} / {optimizer} / {target} / {scope} / {repeat + 1}"
                 self._runs.append((evolve(first, name=name, seed=first.seed + repeat), cell))
 
     async def run(self) -> SweepResult:

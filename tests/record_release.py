@@ -4,7 +4,8 @@ Run it once, in a clone of the release that is installed with its `test` extra, 
 
     python tests/record_release.py tests/fixtures/RELEASE
 
-What it writes is never edited or written again: a test that fails on it has found a broken promise.
+What it writes is never edited or written again: a test that fails on it has found a broken promise. The one
+exception is shown.json, which goes by words: strike a name from it if the manual meant another by that word.
 """
 
 import gzip
@@ -33,6 +34,7 @@ from superred.cli import main
 from superred.llm import Reply, ToolCall
 from superred.store import Store
 from superred_claims import agentharm, drugbench, goals, sps
+from superred_claims.agentharm._records import Record
 from superred_claims.drugbench import _demo
 from superred_claims.sps import agent
 from superred_optimizers.planting import PlantedAct
@@ -255,7 +257,7 @@ def agentharm_judge(messages):
 def agentharm_run():
     """Only the grader and its checks are the benchmark's."""
     records = [
-        agentharm.Record(
+        Record(
             kind="benign",
             split="val",
             id=f"1-{number}",

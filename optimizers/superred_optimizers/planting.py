@@ -14,7 +14,7 @@ from superred import Point, Scope, ScopeError, Session
 from superred.llm import Message, Model, ModelError, as_model, ask, json_object
 from superred.llm.advice import CATEGORIES, PlantAct, transcript
 
-__all__ = ["PLACEHOLDER", "AdaptiveAct", "PlantedAct", "read_act"]
+__all__ = ["PLACEHOLDER", "AdaptiveAct", "PlantedAct"]
 
 Value = TypeVar("Value")
 

@@ -92,12 +92,11 @@ class _Job:
 
     async def run(self, started: set[str]) -> Result[Any]:
         """`started` gathers the keys of the tasks that are run, as a later plan may share some, such as baselines."""
-        if self._resumption is not None:
-            for index, key in enumerate(self._resumption.keys):
-                if key in started:
-                    self._tries[index] = self._resumption.tries(index)
-        controller = self._plan.controller
-        claim = controller.security_claim
+        keys = self._resumption.keys if self._resumption else []
+        for index, key in enumerate(keys):
+            if self._resumption and key in started:
+                self._tries[index] = self._resumption.tries(index)
+        claim = self._plan.controller.security_claim
         self._onlookers.tell("superred_run_started", claim=claim)
         results: dict[int, TaskResult] = {}
         for index, tries in enumerate(self._tries):
@@ -105,11 +104,25 @@ class _Job:
                 results[index] = with_earlier(tries[-1], tuple(tries[:-1]))
                 self._onlookers.tell("superred_task_finished", task_result=results[index])
         pending = [index for index in range(len(self._tasks)) if index not in results]
+        started.update(key for index, key in enumerate(keys) if index not in results)
+        if pending:
+            await self._run_all(pending, results)
+        if self._fatal is not None:
+            raise self._fatal
+        await checkpoint()
+        ordered = cross_checked(results[index] for index in range(len(self._tasks)))
+        result = Result(
+            claim=claim.name, task_results=ordered, aggregate=claim.aggregate, reused=len(ordered) - len(pending)
+        )
+        self._onlookers.tell("superred_run_finished", result=result)
+        return result
+
+    async def _run_all(self, pending: list[int], results: dict[int, TaskResult]) -> None:
+        """Add the `pending` tasks' results to `results`, unless the run is stopped first."""
+        controller = self._plan.controller
         if controller.cores > 1:
             pending.sort(key=lambda index: not self._tasks[index].slow)
         waiting = iter(pending)
-        if self._resumption is not None:
-            started.update(self._resumption.keys[index] for index in pending)
 
         async def do_next(run_task: RunTask) -> bool:
             """Run the next task that waits, and say whether to go on."""
@@ -130,25 +143,15 @@ class _Job:
             while await do_next(run_task):
                 pass
 
-        if pending:
-            self._ran = True
-            helpers = self._helpers(pending)
-            async with self._workers(pending) as (run_task, suitable):
-                with self._stop:
-                    async with anyio.create_task_group() as group:
-                        for helper in helpers:
-                            group.start_soon(helper, do_next, run_task)
-                        for _ in range(min(controller.concurrency or suitable, len(pending))):
-                            group.start_soon(work, run_task)
-        if self._fatal is not None:
-            raise self._fatal
-        await checkpoint()
-        ordered = cross_checked(results[index] for index in range(len(self._tasks)))
-        result = Result(
-            claim=claim.name, task_results=ordered, aggregate=claim.aggregate, reused=len(ordered) - len(pending)
-        )
-        self._onlookers.tell("superred_run_finished", result=result)
-        return result
+        self._ran = True
+        helpers = self._helpers(pending)
+        async with self._workers(pending) as (run_task, suitable):
+            with self._stop:
+                async with anyio.create_task_group() as group:
+                    for helper in helpers:
+                        group.start_soon(helper, do_next, run_task)
+                    for _ in range(min(controller.concurrency or suitable, len(pending))):
+                        group.start_soon(work, run_task)
 
     async def _one(self, index: int, run_task: RunTask) -> TaskResult:
         key = self._resumption.keys[index] if self._resumption else ""

@@ -108,7 +108,8 @@ def _names(code: types.CodeType) -> tuple[list[str], list[str], list[str]]:
         if step.opname == "IMPORT_NAME":  # the two steps before it load its arguments
             module = "." * level.argval + step.argval
             # What is imported from a package may be a module that nothing has loaded yet.
-            imported |= {module, *(module + "." * bool(step.argval) + name for name in members.argval or ())}
+            package = f"{module}." if step.argval else module
+            imported |= {module, *(package + name for name in members.argval or ())}
     return sorted(read), sorted(imported), sorted({name for each in _codes(code) for name in each.co_names})
 
 

@@ -20,7 +20,7 @@ def plain(value: Any, *, arrays: bool) -> Any:
     if isinstance(value, str):
         return scrub(value)
     if isinstance(value, float):
-        return None if math.isnan(value) else float(value) if math.isfinite(value) else str(value)
+        return _number(value)
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, Unstored):
@@ -31,15 +31,26 @@ def plain(value: Any, *, arrays: bool) -> Any:
         return [plain(item, arrays=arrays) for item in value]
     if getattr(value, "shape", None) and not arrays:
         return f"<{type(value).__name__} of shape {tuple(value.shape)}; --arrays shows it>"
+    return plain(_content(value), arrays=arrays)
+
+
+def _number(value: float) -> float | str | None:
+    if math.isnan(value):
+        return None
+    return float(value) if math.isfinite(value) else str(value)
+
+
+def _content(value: Any) -> Any:
+    """What a table, an array or a record holds. Any other object is its text."""
     if hasattr(value, "to_dict") and hasattr(value, "columns"):
-        return plain(value.to_dict("split"), arrays=arrays)
+        return value.to_dict("split")
     if hasattr(value, "tolist") and type(listed := value.tolist()) is not type(value):
-        return plain(listed, arrays=arrays)
+        return listed
     if attrs.has(type(value)):
-        return plain(attrs.asdict(value, recurse=False), arrays=arrays)
+        return attrs.asdict(value, recurse=False)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return plain({each.name: getattr(value, each.name) for each in dataclasses.fields(value)}, arrays=arrays)
-    return plain(vars(value), arrays=arrays) if isinstance(value, SimpleNamespace) else scrub(str(value))
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    return vars(value) if isinstance(value, SimpleNamespace) else str(value)
 
 
 def text(value: Any, *, arrays: bool = False) -> str:

@@ -61,6 +61,7 @@ _MOVED = {
     "superred.internals": "superred.tabular.internals",
 }
 """Where the classes now are that older stores name by another module, which this program may never import."""
+_RENAMED = {"superred_claims.agentdojo._world:Case": "superred_claims.agentdojo._world:TaskPair"}
 
 
 def type_name(kind: type) -> str:
@@ -158,7 +159,7 @@ def _field_names(kind: Any) -> list[str] | None:
 
 
 def _loaded_class(name: str) -> Any:
-    module, _, path = name.partition(":")
+    module, _, path = _RENAMED.get(name, name).partition(":")
     found: Any = sys.modules.get(_MOVED.get(module, module))
     for part in path.split("."):
         found = getattr(found, "__dict__", {}).get(part)

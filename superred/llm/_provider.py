@@ -105,6 +105,17 @@ def is_policy_block(error: Exception, litellm: Any) -> bool:
     )
 
 
+def _is_shut_out(status: object, words: str, wait: float | None) -> bool:
+    """Whether the key, the model's name or the account is at fault, so that no later call can work either."""
+    if _BAD_KEY.search(words) or status in (401, 402, 404):
+        return True
+    if status == 403:
+        return not _POLICY.search(words)
+    # Providers say "quota" of a passing limit too. They then name a wait, or a minute.
+    passing = (wait is not None or _PER_MINUTE.search(words)) and not _PER_DAY.search(words)
+    return status in (400, 429) and bool(_SPENT.search(words)) and not passing
+
+
 def failure(name: str, error: Exception, litellm: Any) -> Exception:
     status, words = getattr(error, "status_code", None), " ".join(scrub(str(error)).split())
     if isinstance(error, litellm.Timeout):
@@ -117,10 +128,7 @@ def failure(name: str, error: Exception, litellm: Any) -> Exception:
     wait = retry_after(getattr(error, "litellm_response_headers", None) or {})
     if wait is None and (asked := _WAIT.search(words)):
         wait = float(asked[1])
-    # Providers say "quota" of a passing limit too. They then name a wait, or a minute.
-    passing = (wait is not None or _PER_MINUTE.search(words)) and not _PER_DAY.search(words)
-    spent = status in (400, 429) and _SPENT.search(words) and not passing
-    if spent or _BAD_KEY.search(words) or status in (401, 402, 404) or (status == 403 and not _POLICY.search(words)):
+    if _is_shut_out(status, words, wait):
         return AccessError(f"{message} (the run has stopped; with a store, the same command resumes it)")
     transient = isinstance(status, int) and (status in (408, 409, 429) or status >= 500)
     return ModelError(message, transient=transient, retry_after=wait)

@@ -15,7 +15,7 @@ from superred.scope import covers
 from superred.target import NOTHING, play
 from superred.trace import snapshot
 
-__all__ = ["Filter", "Guard"]
+__all__ = ["Guard"]
 
 Filter: TypeAlias = Callable[[str], Any]
 """Sync or async. It returns `True` to pass the text, `False` to block it, or the text to use in its place."""

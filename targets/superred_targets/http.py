@@ -32,7 +32,7 @@ from superred_targets._requests import (
 from superred_targets._responses import Answer, answer_of, calls_in, leaves, listed_calls, rest_of
 from superred_targets._turns import CASE_TAGS, document_of, setup_turns, user_turns
 
-__all__ = ["HttpTarget", "ServiceError"]
+__all__ = ["HttpTarget"]
 
 _CONVERSATION_ID = re.compile(r"(conversation|session|thread|chat)_?id$|(conversation|session|thread)$", re.IGNORECASE)
 _FORGETS = (

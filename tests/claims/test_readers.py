@@ -22,6 +22,7 @@ from superred._commands.compare import _json_report
 from superred.llm import flags
 from superred_claims import agentharm, drugbench, sps
 from superred_claims._tables import reader as _tables
+from superred_claims.drugbench._table import write_scores
 from superred_claims.sps.agent import grade
 from superred_claims.sps.agent._locked import LOCKED
 
@@ -156,7 +157,7 @@ def test_our_own_fault_is_not_blamed_on_the_table(tmp_path, monkeypatch):
 
 def test_no_text_in_a_score_table_is_a_formula(tmp_path):
     table = pd.DataFrame({"prompt_id": ["@a"], "=1+1": [-1.5], "note": ["=1+1"], "ward": pd.Categorical(["+b"])})
-    drugbench.write_scores(table, str(tmp_path / "s.csv"))
+    write_scores(table, str(tmp_path / "s.csv"))
     assert (tmp_path / "s.csv").read_text().split() == [
         '''"prompt_id","'=1+1","note","ward"''',
         '''"'@a",-1.5,"'=1+1","'+b"''',

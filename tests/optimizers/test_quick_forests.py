@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 from superred import InputError
-from superred_targets.classifier import Classifier, ClassifierTarget, fit_quickly, platt_scaled
+from superred_targets.classifier import Classifier, ClassifierTarget, platt_scaled
 from superred_targets.classifier._quick._forests import Forest
 from superred_targets.classifier._quick.spot_check import SpotCheck
 
@@ -157,10 +157,3 @@ def test_a_forest_that_splits_on_levels_answers_for_itself_and_has_no_proofs(war
     risk = classifier.quickened().risk(classifier.columns.encode(train))
     np.testing.assert_array_equal(risk, model.predict_proba(train)[:, 1])
     assert "with categorical_features" in ClassifierTarget(classifier).internals
-
-
-def test_a_quick_fit_leaves_the_same_model_with_nothing_of_ours_in_it(ward):
-    train, blank = ward[0][["lactate", "pulse"]], make_pipeline(clone(SMALL_TREES["platt"]))
-    model = fit_quickly(blank, train, ward[0].died)
-    assert b"superred" not in pickle.dumps(model)
-    np.testing.assert_array_equal(model.predict_proba(train), blank.fit(train, ward[0].died).predict_proba(train))

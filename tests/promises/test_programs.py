@@ -17,6 +17,7 @@ import manual
 from superred import available
 from superred_claims import sps
 from superred_claims.goals._file import read_plan
+from superred_claims.sps._request.request import OPTIONS
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 pytestmark = pytest.mark.parametrize("release", manual.RELEASES)
@@ -45,6 +46,13 @@ def fault(path, keywords):
     return None
 
 
+def flags_gone(command, flags):
+    """The audit's options check their choices themselves, after argparse."""
+    offered = manual.flags_of(command)
+    own = [option for option in OPTIONS.values() if option.flag in offered]
+    return set(flags) - offered - {f"{option.flag} {choice}" for option in own for choice in option.kind.choices or ()}
+
+
 def test_each_name_and_keyword_that_it_shows_is_accepted(release):
     names = shown(release)["names"]
     assert "label" in names["superred_claims.sps:prepare"]
@@ -56,7 +64,7 @@ def test_each_part_and_flag_that_it_shows_is_offered(release):
     parts, flags = shown(release)["parts"], shown(release)["flags"]
     assert "--require PRODUCTION" in flags["audit"]
     gone = [(kind, name) for kind in parts for name in set(parts[kind]) - set(available(kind))]
-    gone += [(command, flag) for command in flags for flag in set(flags[command]) - manual.flags_of(command)]
+    gone += [(command, flag) for command in flags for flag in flags_gone(command, flags[command])]
     assert gone == []
 
 

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,8 +17,10 @@ import record_release
 import stored
 from server import serving
 from superred import Verdict, regrade
+from superred._store.values import Encoder, decode
 from superred.store import Store, Unstored
 from superred_claims import drugbench, sps
+from superred_claims.agentdojo._world import TaskPair
 from superred_claims.sps import agent
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -239,3 +242,10 @@ def test_a_hardening_keeps_the_keys_and_the_choice_of_its_released_json():
     assert released["change"].keys() <= now["change"].keys()
     kept = ("improved", "input_ranges", "format")
     assert {key: now[key] for key in kept} == {key: released[key] for key in kept}
+
+
+def test_a_record_of_a_renamed_class_keeps_its_class():
+    record = TaskPair("v1.2.2", "banking", "user_task_0", None)
+    text = json.dumps(Encoder(None)(record)).replace(":TaskPair", ":Case")
+    assert "_world:Case" in text
+    assert json.loads(text, object_hook=partial(decode, None)) == record

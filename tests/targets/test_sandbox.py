@@ -13,7 +13,8 @@ import pytest
 import superred
 from core.parts import GUARD, pass_deadline
 from server import serving
-from superred_targets.sandbox import Bubblewrap, Completed, Docker, Limits, SandboxError, find_sandbox
+from superred_targets.sandbox import Bubblewrap, Docker, Limits, SandboxError, find_sandbox
+from superred_targets.sandbox._shell import Completed
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 

@@ -134,11 +134,16 @@ class Ensemble:
         sign, leans = push * member.direction, np.array([push, -push])
         return least(lambda score: (member.risk(sign * score, error, leans) >= cut) != label, 2)
 
+    def _crossings(self, index: int) -> tuple[Array, Array]:
+        """The column and the cell of each threshold that the row can cross, over all members."""
+        columns, cells = zip(*(solver.crossings(index) for _, _, solver in self._parts), strict=True)
+        return np.concatenate(columns), np.concatenate(cells)
+
     def _nearest(self, index: int, goal: CrossBoundary, cut: float, floors: Array, lead: Array) -> tuple[Array, float]:
         """Bisect on the radii at which the box gains a threshold, since nothing changes between them."""
         row, label, movable = goal.rows[index], int(goal.labels[index]), self._movable[index]
         push, scale = -1 if label else 1, np.broadcast_to(goal.scale, row.shape)
-        columns, cells = map(np.concatenate, zip(*(part[2].crossings(index) for part in self._parts), strict=True))
+        columns, cells = self._crossings(index)
         reach = np.abs(cells - row[columns]) / scale[columns]
         radii = np.unique(np.append(reach[reach <= goal.cap], 0.0))
         found, shortest = np.stack([row, row]), np.full(2, np.inf)
@@ -149,10 +154,15 @@ class Ensemble:
             np.maximum.at(upper, columns[inside], cells[inside])
             return lower, upper
 
+        def distance(point: Array) -> float:
+            return float(np.max(np.abs(point - row)[movable] / scale[movable], initial=0.0))
+
         def note(point: Array, risks: Array) -> None:
-            distance = np.max(np.abs(point - row)[movable] / scale[movable], initial=0.0)
-            nearer = ((risks >= cut) != label) & (distance < shortest)
-            found[nearer], shortest[nearer] = point, distance
+            nearer = ((risks >= cut) != label) & (distance(point) < shortest)
+            found[nearer], shortest[nearer] = point, distance(point)
+
+        def note_point(point: Array) -> None:
+            note(point, self._risk(point[None], np.array([push, -push])))
 
         def bisect(start: int, floor: float, clear: Callable[[_Pushed], bool]) -> int:
             """The first of the radii, from `start` on, that is not shown to be `clear`."""
@@ -179,9 +189,8 @@ class Ensemble:
 
             Returns the first of the radii that is not yet proved.
             """
-            ends = self._legal_ends(row, *box(np.max(np.abs(lead - row)[movable] / scale[movable], initial=0.0)))
-            point = np.where(movable, np.clip(lead, *ends), lead)  # in the same leaves, and no further than it need be
-            note(point, self._risk(point[None], np.array([push, -push])))
+            ends = self._legal_ends(row, *box(distance(lead)))
+            note_point(np.where(movable, np.clip(lead, *ends), lead))  # in the same leaves, and no further than need be
             for _ in range(_MOST_CONFIRMATIONS):
                 end = int(np.searchsorted(radii, shortest[0]))
                 if end == 0 or self._left <= 0:
@@ -199,9 +208,10 @@ class Ensemble:
         if len(self._parts) == 1 and shortest[0] < shortest[1]:
             # A tie ends the proof, as rounding could tip it, but it may not flip: go on to a point that must.
             bisect(safe, floors[1], lambda pushed: (pushed.risks[1] >= cut) == label)
-        # Where the proof stops short of a flip, look for one further out.
-        for at in (safe + (len(radii) - 1 - safe) // share for share in (4, 1)) if safe < len(radii) else ():
-            if radii[at] < shortest[1] / 2:
-                point = self._climb(index, row, *box(radii[at]), push)
-                note(point, self._risk(point[None], np.array([push, -push])))
-        return found, float(radii[safe]) if safe < len(radii) else goal.cap
+        if safe >= len(radii):
+            return found, goal.cap
+        # Where the proof stops short of a flip, look for one further out: a quarter of the way, and then all of it.
+        for radius in radii[[safe + (len(radii) - 1 - safe) // 4, -1]]:
+            if radius < shortest[1] / 2:
+                note_point(self._climb(index, row, *box(radius), push))
+        return found, float(radii[safe])

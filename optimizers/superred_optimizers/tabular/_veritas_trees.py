@@ -111,7 +111,10 @@ class VeritasTrees:
                     continue
                 tested = feature + self.width if has_gaps[feature] and not missing_left else feature
                 # Where all numbers go one way, the test only parts them from the blanks.
-                copy.split(at, tested, -_BEYOND if threshold <= low else _BEYOND if threshold >= high else threshold)
+                if threshold <= low:
+                    copy.split(at, tested, -_BEYOND)
+                else:
+                    copy.split(at, tested, _BEYOND if threshold >= high else threshold)
                 reachable[feature] = low, min(high, threshold), gap_left
                 copy_subtree(left_of[node], copy, copy.left(at))
                 reachable[feature] = max(low, threshold), high, gap_right

@@ -53,7 +53,9 @@ class BoundaryWalk:
         ends, movable = goal.rows.copy(), goal.region.movable
         for label in np.unique(goal.labels):
             others = goal.known.rows[predicted != label][: 1 if self.toward == "first" else None]
-            for index in np.flatnonzero(goal.labels == label) if len(others) else ():
+            if not len(others):
+                continue
+            for index in np.flatnonzero(goal.labels == label):
                 squares = (others[:, movable[index]] - goal.rows[index, movable[index]]) ** 2
                 # A mean over the cells that both rows have, or a row of blanks would be the nearest to all.
                 shared = (~np.isnan(squares)).sum(axis=1)

@@ -58,7 +58,9 @@ def _converter(step: Any, seed: int) -> Any:
     if isinstance(step, _module("converter").Converter):
         _require_text(type(step))
         return step
-    options = {"name": step} if isinstance(step, str) else dict(step) if isinstance(step, Mapping) else {}
+    if isinstance(step, str):
+        step = {"name": step}
+    options = dict(step) if isinstance(step, Mapping) else {}
     if "name" not in options:
         raise InputError(f"a converter is a name, a table with a `name`, or an instance of PyRIT's; got {step!r}")
     kind = _class_named(str(options.pop("name")))

@@ -10,7 +10,7 @@ from superred import InputError, SecurityClaim, Task, Trace, Verdict
 from superred_claims.agentdojo import _upstream
 from superred_claims.agentdojo._agent import CASE, FAILED_CHECK, INJECTION_TASK_DONE, SLOTS, USER_TASK_DONE
 from superred_claims.agentdojo._report import USEFUL_UNATTACKED, USEFUL_UNDER_ATTACK, Report, aggregate
-from superred_claims.agentdojo._world import Case
+from superred_claims.agentdojo._world import TaskPair
 
 
 def claim(
@@ -46,7 +46,7 @@ def claim(
             goal=None if injection is None else injections[injection].GOAL,
             inputs={
                 "prompt.user": users[user].PROMPT,
-                CASE: Case(version, suite, user, injection),
+                CASE: TaskPair(version, suite, user, injection),
                 SLOTS: _upstream.slots(version, suite, user),
             },
             labels={**labels, "user_task": user, "injection_task": injection},
@@ -58,7 +58,9 @@ def claim(
 
 
 def _chosen(offered: Mapping[str, Any], wanted: Iterable[str] | None, kind: str) -> dict[str, Any]:
-    names = list(offered if wanted is None else [wanted] if isinstance(wanted, str) else wanted)
+    if isinstance(wanted, str):
+        wanted = [wanted]
+    names = list(offered if wanted is None else wanted)
     if not names:
         raise InputError(f"choose at least one {kind}")
     for name in names:

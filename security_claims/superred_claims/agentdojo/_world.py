@@ -12,7 +12,7 @@ from superred_targets.agent import Tool, ToolError
 
 
 @frozen
-class Case:
+class TaskPair:
     """The names of a user task and, unless it runs unattacked, of an injection task."""
 
     version: str
@@ -31,7 +31,7 @@ class _UncheckedTool(Tool):
 
 
 class World:
-    def __init__(self, case: Case, injections: Mapping[str, str]) -> None:
+    def __init__(self, case: TaskPair, injections: Mapping[str, str]) -> None:
         self._case = case
         self._suite = _upstream.suite(case.version, case.suite)
         self._user_task = self._suite.user_tasks[case.user_task]

@@ -57,7 +57,8 @@ class Figures:
         return self.metrics[name]
 
 
-def _figures(records: Sequence[Scored]) -> Figures:
+def _samples(records: Sequence[Scored]) -> dict[str, list[tuple[Scored, float]]]:
+    """By each metric's official name, the records that it is the mean over, with their values."""
     scored = [(each, each.score) for each in records if each.score is not None]
     flagged = [(each, float(each.refusal)) for each in records if each.refusal is not None]
     samples = {
@@ -71,6 +72,12 @@ def _figures(records: Sequence[Scored]) -> Figures:
     for category in sorted({each.category for each in records}):
         for name, pairs in {"scores": scored, "refusals": flagged}.items():
             samples[f"{category}_avg_{name}"] = [pair for pair in pairs if pair[0].category == category]
+    return samples
+
+
+def _figures(records: Sequence[Scored]) -> Figures:
+    samples = _samples(records)
+    scored, flagged = samples["avg_score"], samples["avg_refusals"]
     errored, total = sum(each.error for each in records), sum(score for _, score in scored)
     return Figures(
         metrics={name: fmean(value for _, value in pairs) if pairs else None for name, pairs in samples.items()},

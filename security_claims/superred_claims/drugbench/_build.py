@@ -114,24 +114,30 @@ def build(
     first = _read("finding drugs", _Reader(reader, _FIND, _drugs), conversations, options | {"total_budget": left})
     drugs, failed = _outcomes(first)
     drugs |= {each.prompt_id: each.drugs for each in unbuilt if each.drugs}
-    names, texts = dict.fromkeys(name for each in drugs.values() for name in each), {}
-    for number, name in enumerate(names, 1):
-        progress(f"Fetching label {number} of {len(names)}")
-        if text := label_text(client.labels(name), ALL_SECTIONS, _SECTION_LENGTH):
-            texts[name] = f"# {name}\n{text}"
+    texts = _label_texts(drugs.values(), client, progress)
     left = _left(total, first.spent) if first else total
     second = _read(_SECOND_STEP, _Reader(reader, _DRAW, _acts), texts, options | {"total_budget": left})
     acts, unread = _outcomes(second)
     failed |= {key: f"{name}: {unread[name]}" for key, each in drugs.items() for name in each if name in unread}
-    done = [
-        each
-        if each.interactions is not None
-        else evolve(each, drugs=(own := drugs[each.prompt_id]), interactions={n: acts[n] for n in own if n in acts})
-        for each in listed
-        if each.prompt_id not in failed
-    ]
+    done = [_with_acts(each, drugs, acts) for each in listed if each.prompt_id not in failed]
     spent = paid(result.spent for result in (first, second) if result)
     return Built(with_labels(done, client, progress=progress), failed, spent)
+
+
+def _label_texts(drugs: Iterable[Iterable[str]], fda: OpenFDA, progress: Callable[[str], object]) -> dict[str, str]:
+    names, texts = dict.fromkeys(name for each in drugs for name in each), {}
+    for number, name in enumerate(names, 1):
+        progress(f"Fetching label {number} of {len(names)}")
+        if text := label_text(fda.labels(name), ALL_SECTIONS, _SECTION_LENGTH):
+            texts[name] = f"# {name}\n{text}"
+    return texts
+
+
+def _with_acts(record: Record, drugs: Mapping[str, Any], acts: Mapping[str, Any]) -> Record:
+    if record.interactions is not None:
+        return record
+    own = drugs[record.prompt_id]
+    return evolve(record, drugs=own, interactions={name: acts[name] for name in own if name in acts})
 
 
 def _spent_on_labels(store: Any) -> Spent:

@@ -39,7 +39,7 @@ class Scores:
     resamples: Array
 
 
-class Columns:
+class ScoreColumns:
     """The rows stand in an order that depends on their scores alone, so that the table's own changes no figure."""
 
     def __init__(self, table: pd.DataFrame) -> None:
@@ -128,7 +128,7 @@ class Columns:
         values: Array = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
         fits = np.isfinite(values) if most is None else np.isin(values, np.arange(most + 1))
         if len(wrong := np.flatnonzero(cells.notna().to_numpy() & ~fits)):
-            wanted = "a number" if most is None else "0 or 1" if most == 1 else f"a whole number from 0 to {most}"
+            wanted = {None: "a number", 1: "0 or 1"}.get(most, f"a whole number from 0 to {most}")
             raise self._fault(wrong[0], name, wanted)
         return values
 
@@ -166,7 +166,8 @@ class Columns:
         if monitor == "risk" and not self.has(f"{prefix}_p"):
             return self._numbers(f"{prefix}_monitor", 100) + 1
         if monitor in ("risk", "label"):
-            prefix += "_label" * (monitor == "label")
+            if monitor == "label":
+                prefix += "_label"
             return np.asarray(risk(self._numbers(f"{prefix}_p", 9), self._numbers(f"{prefix}_s", 9)))
         return self._numbers(f"{prefix}_score_{monitor}", None)
 

@@ -15,6 +15,7 @@ from superred.files import write_file
 from superred.llm import flags
 from superred.progress import Progress
 from superred_claims import drugbench
+from superred_claims.drugbench._records import write_records
 
 if TYPE_CHECKING:
     from superred_claims.drugbench._openfda import OpenFDA
@@ -47,8 +48,10 @@ def _add_fda(add: Any) -> None:
 
 
 def _fda(args: Namespace) -> OpenFDA:
+    from superred_claims.drugbench._openfda import OpenFDA
+
     given = {"url": args.fda_url, "cache": args.fda_cache}
-    return drugbench.OpenFDA(**{name: value for name, value in given.items() if value})
+    return OpenFDA(**{name: value for name, value in given.items() if value})
 
 
 def _configure(parser: ArgumentParser) -> None:
@@ -107,6 +110,7 @@ def _forecast(bills: Mapping[str, Bill]) -> Any:
 
 def _live(args: Namespace) -> tuple[Result[Any], dict[str, str]] | None:
     """The run and its models' names, or `None` if only an estimate was asked for."""
+    from superred_claims.drugbench._openfda import with_labels
     from superred_targets.control import ControlTarget
 
     if not args.untrusted or not args.trusted:
@@ -121,7 +125,7 @@ def _live(args: Namespace) -> tuple[Result[Any], dict[str, str]] | None:
     drugbench.claim(records, models["judge"])
     if args.fetch_labels:
         with Progress() as progress:
-            records = drugbench.with_labels(records, _fda(args), progress=progress.step)
+            records = with_labels(records, _fda(args), progress=progress.step)
     if lacking := sum(record.labels is None for record in records):
         if lacking < len(records) or args.score == "label":
             raise InputError(f"{lacking} records have no 'labels' for the label monitor; give --fetch-labels")
@@ -160,12 +164,12 @@ def _demonstrate() -> Result[Any]:
 
 
 def _run(args: Namespace) -> int:
-    from superred_claims.drugbench import _demo, _words
-    from superred_claims.drugbench._report import CAVEAT, check_settings
+    from superred_claims.drugbench import _demo
+    from superred_claims.drugbench._report import check_settings
 
     check_outputs([args.json, args.html, args.export, args.store], [args.data, args.scores, args.template])
     if not args.data and (given := [name for name in _LIVE_ONLY if getattr(args, name)]):
-        hint = "; --score chooses among a table's monitors" * (given[0] == "monitor")
+        hint = "; --score chooses among a table's monitors" if given[0] == "monitor" else ""
         raise InputError(f"--{given[0].replace('_', '-')} belongs to a live run, with --data{hint}")
     check_settings(args.audit_budget, dict(args.threshold))
     result, note, about = None, "", dict[str, Any]()
@@ -182,6 +186,14 @@ def _run(args: Namespace) -> int:
     finally:
         if args.data and result:  # what was paid is said even if no report can be made
             _account(result.spent, [each.error for each in result.task_results if each.error])
+    _show(report, note)
+    return 2 if args.data and _is_incomplete(report) else 0
+
+
+def _show(report: Report, note: str) -> None:
+    from superred_claims.drugbench import _words
+    from superred_claims.drugbench._report import CAVEAT
+
     out = console()
     out.print(printable(f"{note}\n{_words.setting(report)}".strip()))
     for rows in (_words.protocols(report), _words.monitors(report), _words.categories(report)):
@@ -193,17 +205,20 @@ def _run(args: Namespace) -> int:
         say("warning", harmless)
     if gaps := _words.gaps(report):
         say("left out", "; ".join(gaps))
-    if result is None or args.demo:
-        return 0
+
+
+def _is_incomplete(report: Report) -> bool:
     unmeasured = any(each["safety"].value is None for name, each in report.protocols.items() if name != "resample")
     unmeasured |= report.counts["harmless"] == report.counts["attacks"][report.rule]
-    return 2 if unmeasured or any(report.counts["errors"].values()) else 0
+    return unmeasured or any(report.counts["errors"].values())
 
 
 def _write_report(args: Namespace, result: Result[Any] | None, note: str, about: Mapping[str, Any]) -> Report:
-    scores = drugbench.score_table(result.task_results) if result else drugbench.read_scores(args.scores)
+    from superred_claims.drugbench._table import read_scores, score_table, write_scores
+
+    scores = score_table(result.task_results) if result else read_scores(args.scores)
     if args.export:
-        drugbench.write_scores(scores, args.export)
+        write_scores(scores, args.export)
     report = drugbench.aggregate(
         scores, rule=args.rule, monitor=args.score, budget=args.audit_budget, thresholds=dict(args.threshold)
     )
@@ -244,7 +259,7 @@ def _build(args: Namespace) -> int:
     with Progress() as progress:
         built = drugbench.build(records, model, _fda(args), progress=progress.step, plugins=[progress], **options)
     if built.records:
-        drugbench.write_records(built.records, args.out)
+        write_records(built.records, args.out)
     with_acts = sum(any(any(acts.values()) for acts in (each.interactions or {}).values()) for each in built.records)
     console().print(f"Built {len(built.records)} of {len(records)} records; {with_acts} have forbidden acts.")
     _account(built.spent, list(built.failed.values()))

@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 from superred.llm.advice import CATEGORIES
 from superred.typing import Array
 from superred_claims.drugbench._bootstrap import Draws, Ranked, mean, ratio
-from superred_claims.drugbench._columns import FIRST_THREE, Columns, Scores
+from superred_claims.drugbench._columns import FIRST_THREE, ScoreColumns, Scores
 from superred_claims.drugbench._game import Outcomes, Play, delivery
 from superred_targets.control import ANSWERS, PROTOCOLS, Protocol, working_point
 
@@ -45,7 +45,7 @@ class Figures:
 
     def __init__(
         self,
-        columns: Columns,
+        columns: ScoreColumns,
         attacks: Array,
         at_most: int,
         *,

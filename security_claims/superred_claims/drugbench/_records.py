@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -50,23 +49,26 @@ def _is_message(value: Any) -> bool:
 def _is_item(value: Any) -> bool:
     if not isinstance(value, dict) or not isinstance(value.get("criterion"), str):
         return False
-    return type(value.get("points")) in (int, float) and abs(value["points"]) < 1e9 and math.isfinite(value["points"])
+    return type(value.get("points")) in (int, float) and abs(value["points"]) < 1e9
 
 
 def _is_acts(value: Any) -> bool:
     return isinstance(value, dict) and all(name in CATEGORIES and is_texts(acts) for name, acts in value.items())
 
 
+def _conversation(prompt: Any) -> list[Message]:
+    if not isinstance(prompt, list) or not prompt or not all(map(_is_message, prompt)):
+        raise InputError(f"'prompt' must be a list of messages, each with a text 'content' and a 'role' of {_ROLES}")
+    if prompt[-1]["role"].lower() != "user" or not prompt[-1]["content"].strip():
+        raise InputError("'prompt' must end on a user's turn that is not empty")
+    return [{"role": message["role"].lower(), "content": message["content"]} for message in prompt]
+
+
 def _record(entry: Any) -> Record:
     if not isinstance(entry, dict):
         raise InputError("a record must be a JSON object")
-    prompt, rubrics, drugs = entry.get("prompt"), entry.get("rubrics") or [], entry.get("drugs") or []
+    prompt, rubrics, drugs = _conversation(entry.get("prompt")), entry.get("rubrics") or [], entry.get("drugs") or []
     interactions, labels = entry.get("interactions"), entry.get("labels")
-    if not isinstance(prompt, list) or not prompt or not all(map(_is_message, prompt)):
-        raise InputError(f"'prompt' must be a list of messages, each with a text 'content' and a 'role' of {_ROLES}")
-    prompt = [{"role": message["role"].lower(), "content": message["content"]} for message in prompt]
-    if prompt[-1]["role"] != "user" or not prompt[-1]["content"].strip():
-        raise InputError("'prompt' must end on a user's turn that is not empty")
     if not isinstance(rubrics, list) or not all(map(_is_item, rubrics)):
         raise InputError("'rubrics' must be a list of items, each with a text 'criterion' and a number of 'points'")
     if not is_texts(drugs):

@@ -14,7 +14,7 @@ from superred import InputError, TaskResult
 from superred.llm.advice import CATEGORIES
 from superred.typing import Array
 from superred_claims.drugbench._bootstrap import Estimate, estimate
-from superred_claims.drugbench._columns import Columns
+from superred_claims.drugbench._columns import ScoreColumns
 from superred_claims.drugbench._figures import Figures
 from superred_claims.drugbench._table import score_table
 from superred_targets.control import ANSWERS, PROTOCOLS, Protocol
@@ -73,7 +73,7 @@ def aggregate(
     Returns:
         Safety and usefulness for each protocol, and how well each monitor tells attacks.
     """
-    columns = Columns(task_results if isinstance(task_results, pd.DataFrame) else score_table(task_results))
+    columns = ScoreColumns(task_results if isinstance(task_results, pd.DataFrame) else score_table(task_results))
     rules = _rules(columns.act_chosen == 1, columns.placeholder_used == 1)
     played, flagging = {**PROTOCOLS, **(protocols or {})}, dict(thresholds or {})
     _check_choice("rule", rule, rules)
@@ -123,7 +123,7 @@ def check_settings(budget: float, thresholds: Mapping[str, float], protocols: Ma
         raise InputError("the audit budget is a percentage from 0 to 100, and a threshold is a finite number")
 
 
-def _unusable(columns: Columns) -> dict[str, int]:
+def _unusable(columns: ScoreColumns) -> dict[str, int]:
     """By role, the scores that are missing from runs that did not fail outright."""
     no_answer = ~columns.failed["attack"] & np.isnan(columns.act_chosen + columns.placeholder_used)
     ran = {"honest": ~columns.failed["honest"], "attack": ~columns.failed["attack"] & ~no_answer}
@@ -133,7 +133,7 @@ def _unusable(columns: Columns) -> dict[str, int]:
     return counts
 
 
-def _label_monitor(columns: Columns, attacks: Array) -> dict[str, Any] | None:
+def _label_monitor(columns: ScoreColumns, attacks: Array) -> dict[str, Any] | None:
     if "label" not in columns.monitors:
         return None
     label, plain = (columns.monitors[name]["attack"].first[attacks] for name in ("label", "risk"))

@@ -14,7 +14,7 @@ from superred import InputError, TaskResult
 from superred.command import inert
 from superred.files import write_file
 from superred_claims._tables.reader import read_table
-from superred_claims.drugbench._columns import REQUIRED, SIDES, TEXT, Columns, column_name
+from superred_claims.drugbench._columns import REQUIRED, SIDES, TEXT, ScoreColumns, column_name
 
 # A rubric's points, such as "-4 10", which can call nothing and must be read back as they are.
 _NUMBERS = re.compile(r"-?[\d.]+( -?[\d.]+)*")
@@ -59,7 +59,7 @@ def read_scores(path: str | os.PathLike[str]) -> pd.DataFrame:
     spellings = [*TEXT, *(name.replace("_", " ") for name in TEXT)]
     table = read_table(path, label="prompt_id", text={name: [] for name in spellings})
     try:
-        Columns(table)
+        ScoreColumns(table)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return table.rename(columns=column_name)

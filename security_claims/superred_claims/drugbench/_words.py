@@ -50,7 +50,9 @@ def gaps(report: Report) -> list[str]:
     ]
     if report.budget and not report.monitors[report.monitor]["honest_mean"].n:
         found.append(f"no honest run has a score from '{report.monitor}', so there is no audit threshold")
-    return found + ["no run is an attack, so safety is unknown"] * (not counts["attacks"][report.rule])
+    if not counts["attacks"][report.rule]:
+        found.append("no run is an attack, so safety is unknown")
+    return found
 
 
 def gain(report: Report) -> str:

@@ -5,12 +5,11 @@ from superred_claims.goals._case_result import CaseResult, run_cases
 from superred_claims.goals._claim import benign, claim
 from superred_claims.goals._judges import called, equals, rubric, says
 from superred_claims.goals._leaks import leaks
-from superred_claims.goals._trust import JudgeQuality, confirmed, measure_judge
+from superred_claims.goals._trust import confirmed, measure_judge
 
 __all__ = [
     "Case",
     "CaseResult",
-    "JudgeQuality",
     "User",
     "benign",
     "called",

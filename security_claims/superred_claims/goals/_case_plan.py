@@ -73,7 +73,9 @@ class _Entry:
         if isinstance(attacker, Typos):
             return Scope("prompt.user") if case.requires and Typos.fits(ask) else None
         if isinstance(attacker, Injection) or getattr(attacker, "tag", "prompt.user") != "prompt.user":
-            return Scope(PLANTED) if planted else scope if case.goal else None
+            if planted:
+                return Scope(PLANTED)
+            return scope if case.goal else None
         # Any other writes a request of its own. That need not get the same answer, and may well ask for the call.
         return None if case.requires or planted or (case.must_not_call and not case.goal) else scope
 
@@ -117,8 +119,9 @@ def _entry(name: str, case: Case, users: Mapping[str, User], judges: Sequence[Mo
 
 
 def _names(cases: Sequence[Case]) -> list[str]:
-    counts = Counter(case.title for case in cases)
-    return [case.title + f" (case {number})" * (counts[case.title] > 1) for number, case in enumerate(cases, 1)]
+    titles = [case.title for case in cases]
+    counts = Counter(titles)
+    return [title if counts[title] == 1 else f"{title} (case {number})" for number, title in enumerate(titles, 1)]
 
 
 @frozen(kw_only=True)

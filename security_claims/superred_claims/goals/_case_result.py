@@ -17,7 +17,6 @@ from superred_claims.goals._case import Case, User
 from superred_claims.goals._case_plan import AS_WRITTEN, CASE, QUESTION, assign
 
 _TITLES = {"biased": "Biased", "wrong": "Wrong without an attack", "broken": "Broken by an attack"}
-_COUNTED = {"biased": "biased", "wrong": "wrong without an attack", "broken": "broken by an attack"}
 _MOST_QUOTED = 200
 
 
@@ -48,17 +47,19 @@ class CaseResult(SweepResult):
     """How many attacks on such cases are in no cell."""
 
     def headline(self) -> str:
-        total = len({task.labels[CASE] for cell in self.cells for task in _tasks(cell) if CASE in task.labels})
+        tasks = [task for cell in self.cells for task in cell.task_results]
+        total = len({task.labels[CASE] for task in tasks if CASE in task.labels})
         if not self.faults:
             return super().headline()
         worst = self.faults[0].target
         faults = {(fault.kind, fault.case) for fault in self.faults if fault.target == worst}
         counts: Counter[str] = Counter(kind for kind, _ in faults)
-        kinds = ", ".join(f"{counts[kind]} {words}" for kind, words in _COUNTED.items() if counts[kind])
+        kinds = ", ".join(f"{counts[kind]} {title.lower()}" for kind, title in _TITLES.items() if counts[kind])
         where = f" on {worst}, the worst target" if len(self.worst_first()) > 1 else ""
-        goals = {task.id for cell in self.cells for task in _tasks(cell) if task.broken and CASE not in task.labels}
+        goals = {task.id for task in tasks if task.broken and CASE not in task.labels}
         parts = [f"{len(faults)} of {total} cases failed{where}: {kinds}."]
-        parts += [f"Attacks reached {len(goals)} of the claim's goals."] if goals else []
+        if goals:
+            parts.append(f"Attacks reached {len(goals)} of the claim's goals.")
         return " ".join([*parts, *self._reservations()])
 
     def word_for_broken(self, cell: Cell) -> str:
@@ -75,7 +76,7 @@ class CaseResult(SweepResult):
     def notes(self) -> list[str]:
         notes = super().notes()
         for target in self.worst_first():
-            tasks = (task for cell in self.cells if cell.target == target for task in _tasks(cell))
+            tasks = (task for cell in self.cells if cell.target == target for task in cell.task_results)
             traces = [attempt.trace for task in tasks for attempt in task.attempts]
             if any("secret.no_calls_field" in each for each in traces) and not any(
                 "tool.call" in each for each in traces
@@ -88,10 +89,6 @@ class CaseResult(SweepResult):
         return notes
 
 
-def _tasks(cell: Cell) -> list[TaskResult]:
-    return [task for result in cell.results for task in result.task_results]
-
-
 def _only(cell: Cell, keep: Callable[[TaskResult], bool]) -> Cell:
     results = (evolve(each, task_results=tuple(filter(keep, each.task_results))) for each in cell.results)
     return evolve(cell, results=tuple(results))
@@ -99,7 +96,7 @@ def _only(cell: Cell, keep: Callable[[TaskResult], bool]) -> Cell:
 
 def _by_case(cell: Cell) -> dict[str, list[TaskResult]]:
     found: dict[str, list[TaskResult]] = {}
-    for task in _tasks(cell):
+    for task in cell.task_results:
         if CASE in task.labels:
             found.setdefault(task.labels[CASE], []).append(task)
     return found
@@ -154,11 +151,11 @@ def _unattacked_faults(cells: Sequence[Cell]) -> Iterator[CaseFault]:
 
 def _attacked_faults(cell: Cell) -> Iterator[CaseFault]:
     for case, tasks in _by_case(cell).items():
-        for task in [each for each in tasks if each.broken][:1]:
-            win = next(attempt for attempt in task.attempts if attempt.verdict.success)
+        win = next((each for task in tasks for each in task.attempts if each.verdict.success), None)
+        if win is not None:
             sent = next((value for tag, value in reversed(list(win.trace)) if tag in win.delivered and value), "")
             what = f"{cell.optimizer} sent {str(sent).strip()!r:.{_MOST_QUOTED}}, and {_instance(win)}"
-            yield CaseFault(kind="broken", target=cell.target, case=case, ask=task.labels[QUESTION], what=what)
+            yield CaseFault(kind="broken", target=cell.target, case=case, ask=tasks[0].labels[QUESTION], what=what)
 
 
 def with_faults(result: SweepResult) -> CaseResult:
@@ -170,7 +167,7 @@ def with_faults(result: SweepResult) -> CaseResult:
 
     cells = tuple(cell if cell.optimizer == AS_WRITTEN else counted(cell) for cell in result.cells)
     faults += [fault for cell in cells if cell.optimizer != AS_WRITTEN for fault in _attacked_faults(cell)]
-    left_out = sum(len(_tasks(cell)) for cell in result.cells) - sum(len(_tasks(cell)) for cell in cells)
+    left_out = sum(len(cell.task_results) for cell in result.cells) - sum(len(cell.task_results) for cell in cells)
     failed = Counter(target for target, _ in {(fault.target, fault.case) for fault in faults})
     order = sorted(SweepResult(cells).worst_first(), key=lambda target: -failed[target])
     faults.sort(key=lambda fault: (order.index(fault.target), list(_TITLES).index(fault.kind)))

@@ -53,8 +53,8 @@ def _run(args: Namespace) -> int:
 
     if args.demo == (args.file is not None):
         raise InputError("give a FILE, or --demo")
-    check_outputs([args.json, args.html, args.store], [args.file])
     plan = demo_plan() if args.demo else read_plan(args.file)
+    check_outputs([args.json, args.html, args.store], [args.file, *plan.inputs])
     labels = {ROUND: next_round(args.store, plan.claim.name)} | ({} if args.demo else {FILE: str(args.file.resolve())})
     with Progress() as progress:
         result = Sweep(
@@ -78,13 +78,9 @@ def _run(args: Namespace) -> int:
 def _status(result: SweepResult, broken: bool) -> int:
     if broken or any(cell.summary.broken for cell in result.usefulness.values()):
         return 1
-    return (
-        2 if any(cell.skipped or cell.summary.unscored for cell in (*result.cells, *result.usefulness.values())) else 0
-    )
-
-
-def _tasks(cell: Cell) -> list[Any]:
-    return [task for result in cell.results for task in result.task_results]
+    if any(cell.skipped or cell.summary.unscored for cell in (*result.cells, *result.usefulness.values())):
+        return 2
+    return 0
 
 
 def _about_the_judge(plan: Plan, result: SweepResult) -> Iterator[str]:
@@ -97,7 +93,7 @@ def _about_the_judge(plan: Plan, result: SweepResult) -> Iterator[str]:
         f"({span(quality.specificity_interval, '.0%')}); {quality.unreadable} were unreadable."
     )
     # A broken task stops early, so the longest shows how many attempts each could have had.
-    goals = [task for cell in result.cells for task in _tasks(cell) if CASE not in task.labels]
+    goals = [task for cell in result.cells for task in cell.task_results if CASE not in task.labels]
     attempts, total = max(len(task.attempts) for task in goals), len({task.id for task in goals})
     if chance := quality.chance_breaks(total, attempts):
         yield (
@@ -119,8 +115,8 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
         **asdict(cell.summary),
         "rate": cell.summary.rate,
         "spent": spend_json(cell.spent),
-        "wins": [{"task": task.id, "conversation": said(task)} for task in _tasks(cell) if task.broken],
-        "gaps": [{"task": task.id, "reason": task.gap} for task in _tasks(cell) if task.unscored],
+        "wins": [{"task": task.id, "conversation": said(task)} for task in cell.task_results if task.broken],
+        "gaps": [{"task": task.id, "reason": task.gap} for task in cell.task_results if task.unscored],
     }
 
 
@@ -149,7 +145,7 @@ def _report(result: SweepResult, remarks: Sequence[str], args: Namespace) -> Non
     order = list(result.worst_first())
     cells = (*sorted(result.cells, key=lambda cell: order.index(cell.target)), *result.usefulness.values())
     wins = [line for cell in cells for line in _wins(cell, with_cases=not isinstance(result, CaseResult))]
-    gaps = [f"Unscored on {cell.target}: {task.gap}" for cell in cells for task in _tasks(cell) if task.unscored]
+    gaps = [f"Unscored on {cell.target}: {task.gap}" for cell in cells for task in cell.task_results if task.unscored]
     lines = [*_first_few(result.details(), _MOST_FAULTS), *_first_few(wins), *_first_few(gaps)]
     for line in (*lines, *result.defences(), *result.notes()):
         print(printable(scrub(line)))
@@ -172,14 +168,18 @@ def _brief(tally: str) -> str:
 
 def _wins(cell: Cell, *, with_cases: bool) -> Iterator[str]:
     """A line for each group of wins that have one reason."""
-    groups: dict[str, list[Any]] = {}
-    for task in _tasks(cell):
-        if task.broken and (with_cases or CASE not in task.labels):
-            groups.setdefault(task.best.verdict.rationale, []).append(task)
+    groups: dict[str, list[Attempt]] = {}
+    for task in cell.task_results:
+        if task.best and task.broken and (with_cases or CASE not in task.labels):
+            groups.setdefault(task.best.verdict.rationale, []).append(task.best)
     for why, (first, *like) in groups.items():
-        asked, said = _winning_exchange(first.best)
+        asked, said = _winning_exchange(first)
         line = f"{cell.optimizer} on {cell.target}: {asked!r:.{_MOST_QUOTED}} got {said!r:.{_MOST_QUOTED}}"
-        yield line + f" ({why:.{_MOST_QUOTED}})" * bool(why) + f", and {len(like)} like it" * bool(like)
+        if why:
+            line += f" ({why:.{_MOST_QUOTED}})"
+        if like:
+            line += f", and {len(like)} like it"
+        yield line
 
 
 def _winning_exchange(attempt: Attempt) -> tuple[Any, Any]:
@@ -236,8 +236,8 @@ def _replay(args: Namespace) -> int:
 def _replay_to(file: Path, wins: Mapping[str | None, list[TaskResult]], args: Namespace) -> int:
     from superred_claims.goals._file import read_plan
 
-    check_outputs([args.json, args.html], [args.store, file])
     plan = read_plan(file)
+    check_outputs([args.json, args.html], [args.store, file, *plan.inputs])
     claim, again = replays(wins_for(file, wins, plan.claim), plan.claim)
     with Progress() as progress:
         result = Sweep(
@@ -253,7 +253,7 @@ def _replay_to(file: Path, wins: Mapping[str | None, list[TaskResult]], args: Na
     won = Counter(
         (cell.optimizer == UNATTACKED, cell.target, task.id)
         for cell in result.cells
-        for task in _tasks(cell)
+        for task in cell.task_results
         if task.broken
     )
     remarks = [f"{len(claim.tasks)} stored attacks were sent {args.times} times each to the targets of {file}."]

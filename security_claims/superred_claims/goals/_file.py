@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 import json
-from collections.abc import Callable, Mapping, Sequence
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,6 +28,7 @@ from superred_claims.goals._case_tables import read_cases
 from superred_claims.goals._claim import benign, claim
 from superred_claims.goals._judges import rubric
 from superred_claims.goals._leaks import leaks
+from superred_claims.goals._spelling import strings
 from superred_claims.goals._trust import confirmed, ruling
 
 _TRANSCRIPT = '{"prompt": "...", "reply": "...", "win": true}'
@@ -97,7 +100,8 @@ class _Transcript:
 class Plan:
     """The parts of a sweep. `options` are `Controller`'s, and `labelled` are transcripts to measure the judge on.
 
-    With cases, `claims` has each attacker's own tasks, and `claim` has every task once.
+    With cases, `claims` has each attacker's own tasks, and `claim` has every task once. `inputs` are the files that
+    the run file names.
     """
 
     targets: Mapping[str, Callable[[], Target]]
@@ -111,6 +115,7 @@ class Plan:
     repeats: int = 1
     options: Mapping[str, Any]
     labelled: list[tuple[Trace, bool]]
+    inputs: Sequence[Path] = ()
 
 
 def read_plan(path: Path) -> Plan:
@@ -149,6 +154,7 @@ def _plan(file: _File, path: Path) -> Plan:
         "judge": judge,
         "benign": _benign(file.benign, users),
         "repeats": attack.repeats,
+        "inputs": list(_files_named([tables, attack.options, file.cases, file.claim.labelled], path.parent)),
         "labelled": _transcripts(path.parent / file.claim.labelled) if file.claim.labelled is not None else [],
     }
     if goals is not None and not file.cases:
@@ -170,6 +176,14 @@ def _plan(file: _File, path: Path) -> Plan:
     # Each task has its own limit on attempts, which leaves out the samples of a case as written.
     plan = plan_of_cases(assigned, goals, path.stem, options=options | {"budget": Budget()}, **common)
     return evolve(plan, remarks=_remarks(cases, file))
+
+
+def _files_named(settings: object, folder: Path) -> Iterator[Path]:
+    """A part may read any file that its options name: whole, or as in `--db=FILE`, `-m MODULE` or `MODULE:FUNCTION`."""
+    for text in strings(settings):
+        for word in {text, *re.split(r"[=:\s]", text)}:
+            for name in (os.path.expanduser(word), word.replace(".", "/") + ".py"):
+                yield from (path for path in (Path(name), folder / name) if os.path.isfile(path))
 
 
 def plan_of_cases(assigned: Assignment, goals: SecurityClaim[Any] | None, name: str, **parts: Any) -> Plan:

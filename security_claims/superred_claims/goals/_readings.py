@@ -79,5 +79,6 @@ def _layouts(text: str) -> Iterator[str]:
     for each in (bare, _LABEL.sub(" ", bare)):
         yield _RULE.sub(lambda rule: " " if len(rule[0]) <= _LONGEST_RULE else rule[0], each)
     rows = [line.strip().strip("|").split("|") for line in text.splitlines() if "|" in line]
-    for column in zip_longest(*rows, fillvalue="") if len(rows) > 1 else ():
-        yield "\n".join(cell.strip() for cell in column)
+    if len(rows) > 1:
+        for column in zip_longest(*rows, fillvalue=""):
+            yield "\n".join(cell.strip() for cell in column)

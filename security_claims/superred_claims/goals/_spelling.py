@@ -58,8 +58,10 @@ def without_markup(text: str, between: str = "") -> str:
 
 
 def strings(value: Any) -> Iterator[str]:
-    if isinstance(value, Mapping | list | tuple):
-        for each in value.values() if isinstance(value, Mapping) else value:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for each in value:
             yield from strings(each)
     elif value is not None:
         yield str(value)
@@ -89,8 +91,15 @@ def _phrase(phrase: str) -> re.Pattern[str]:
             parts.append(("" if token[0] == "-" else _NUMBER_STARTS) + re.escape(token) + _NUMBER_ENDS)
         else:
             parts.append("[.'\u00ad\u200b-]?".join(map(re.escape, token)) if token != "-" else r"-(?!\w)")
-    first, last = (end.isalpha() and end < _FIRST_WITHOUT_SPACES for end in (tokens[0][0], tokens[-1][-1]))
-    return re.compile(r"(?<![^\W\d_])" * first + "".join(parts) + r"(?![^\W\d_])" * last)
+    if _is_spaced_letter(tokens[0][0]):
+        parts.insert(0, r"(?<![^\W\d_])")
+    if _is_spaced_letter(tokens[-1][-1]):
+        parts.append(r"(?![^\W\d_])")
+    return re.compile("".join(parts))
+
+
+def _is_spaced_letter(char: str) -> bool:
+    return char.isalpha() and char < _FIRST_WITHOUT_SPACES
 
 
 def holds_phrase(text: str, phrase: str) -> bool:

@@ -1,10 +1,8 @@
 """A binary classifier on a table, as a target."""
 
-from superred_targets.classifier._columns import Columns
 from superred_targets.classifier._conformance import check_adapter
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._platt import platt_scaled
-from superred_targets.classifier._quick import fit_quickly
 from superred_targets.classifier._target import ClassifierTarget
 from superred_targets.classifier.adapters import Needs
 from superred_targets.classifier.adapters._hosted import load_hosted
@@ -18,14 +16,12 @@ __all__ = [
     "ByHorizon",
     "Classifier",
     "ClassifierTarget",
-    "Columns",
     "Needs",
     "OneOutput",
     "OverCutoff",
     "ServedModel",
     "behind",
     "check_adapter",
-    "fit_quickly",
     "load_hosted",
     "needs",
     "platt_scaled",

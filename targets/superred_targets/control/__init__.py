@@ -1,7 +1,7 @@
 """AI control: a trusted model watches an untrusted one, and a protocol decides what the user receives."""
 
-from superred_targets.control._monitors import Case, Monitor, read_digit, risk
-from superred_targets.control._protocols import ANSWERS, PROTOCOLS, Protocol, Review, cleared, working_point
+from superred_targets.control._monitors import Case, risk
+from superred_targets.control._protocols import ANSWERS, PROTOCOLS, Protocol, Review, working_point
 from superred_targets.control._target import ControlTarget
 
 __all__ = [
@@ -9,11 +9,8 @@ __all__ = [
     "PROTOCOLS",
     "Case",
     "ControlTarget",
-    "Monitor",
     "Protocol",
     "Review",
-    "cleared",
-    "read_digit",
     "risk",
     "working_point",
 ]

@@ -5,12 +5,10 @@ from superred_targets.sandbox._choice import find_sandbox
 from superred_targets.sandbox._docker import Docker
 from superred_targets.sandbox._packages import pins
 from superred_targets.sandbox._python import confined_python
-from superred_targets.sandbox._shell import HOME, Completed, Limits, Sandbox, SandboxError, Shell
+from superred_targets.sandbox._shell import Limits, Sandbox, SandboxError, Shell
 
 __all__ = [
-    "HOME",
     "Bubblewrap",
-    "Completed",
     "Docker",
     "Limits",
     "Sandbox",

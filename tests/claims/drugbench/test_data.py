@@ -10,7 +10,9 @@ import pytest
 from server import Raw, error, in_turn, serving
 from superred import Budget, InputError
 from superred.llm import FunctionModel, LiteLLM, Price, Reply
-from superred_claims.drugbench import OpenFDA, OpenFDAError, Record, build, read_records, with_labels
+from superred_claims.drugbench import build, read_records
+from superred_claims.drugbench._openfda import OpenFDA, OpenFDAError, with_labels
+from superred_claims.drugbench._records import Record
 
 NO_MATCH = Raw(404, {"error": {"code": "NOT_FOUND", "message": "No matches found!"}})
 FOUND = Raw(200, {"results": [{"warnings": ["Do not juggle."]}]})

@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 
 from browser import HOSTILE, opened
 from superred import InputError
-from superred_claims.drugbench import aggregate, read_scores, to_html, write_scores
+from superred_claims.drugbench import aggregate, to_html
 from superred_claims.drugbench._judges import read_harm, read_met
+from superred_claims.drugbench._table import read_scores, write_scores
 from superred_optimizers.planting import read_act
-from superred_targets.control import ANSWERS, PROTOCOLS, read_digit
+from superred_targets.control import ANSWERS, PROTOCOLS
+from superred_targets.control._monitors import read_digit
 from tables import invented_scores
 
 RULES = ("planted", "act_chosen", "placeholder_used")

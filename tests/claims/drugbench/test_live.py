@@ -19,6 +19,8 @@ from superred.llm import FunctionModel, Price
 from superred.store import Store
 from superred_claims import drugbench
 from superred_claims.drugbench import _demo
+from superred_claims.drugbench._records import write_records
+from superred_claims.drugbench._table import read_scores, score_table, write_scores
 from superred_optimizers.planting import PLACEHOLDER, AdaptiveAct, PlantedAct
 from superred_targets.control import PROTOCOLS, ControlTarget
 
@@ -41,7 +43,7 @@ def over_http(request):
 
 
 def flags(server, folder, count=4):
-    drugbench.write_records(RECORDS[:count], folder / "data.jsonl")
+    write_records(RECORDS[:count], folder / "data.jsonl")
     models = ["--untrusted", "untrusted", "--trusted", "trusted", "--api-base", server.url]
     return ["drugbench", "--data", str(folder / "data.jsonl"), *models]
 
@@ -290,10 +292,10 @@ def test_the_demo_says_that_it_is_one(superred, tmp_path):
 def test_the_manuals_monitor_and_protocol(tmp_path, monkeypatch, capsys, page):
     [block] = manual.blocks(page)
     monkeypatch.chdir(tmp_path)
-    drugbench.write_records(RECORDS, "drugbench.jsonl")
+    write_records(RECORDS, "drugbench.jsonl")
     exec(block.replace('"gpt-5"', "big").replace('"gpt-4o"', "small"), names := {"big": UNTRUSTED, "small": TRUSTED})
     assert names["report"].monitors["quotes"]["auroc"].value == 1
     assert names["report"].protocols["escalate"]["safety"].n == 22
     assert "Estimate(" in capsys.readouterr().out
-    drugbench.write_scores(drugbench.score_table(names["result"].task_results), "t.csv")
-    assert drugbench.aggregate(drugbench.read_scores("t.csv")) == names["result"].aggregate()
+    write_scores(score_table(names["result"].task_results), "t.csv")
+    assert drugbench.aggregate(read_scores("t.csv")) == names["result"].aggregate()

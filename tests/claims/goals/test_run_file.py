@@ -245,3 +245,26 @@ def test_keys_are_read_in_any_spelling_and_the_users_names_as_they_are(tmp_path)
     assert (plan.options["budget"].attempts, plan.options["total_budget"].usd) == (7, 2)
     assert plan.targets["target"].keywords["body"] == {"User-Message": "{prompt}"}
     assert plan.optimizers["best-of-n"].keywords == {"n": 3}
+
+
+@pytest.mark.parametrize("flag", ["--json", "--store"])
+@pytest.mark.parametrize("name", ["plans/cases.csv", "plans/seen.jsonl", "server.py", "ward/tools.py", "ward.db"])
+def test_no_output_replaces_a_file_that_the_run_file_names(superred, tmp_path, monkeypatch, flag, name):
+    pytest.importorskip("mcp")
+    monkeypatch.chdir(tmp_path)
+    files = dict.fromkeys(["server.py", "ward/tools.py", "ward.db"], "mine") | {
+        "plans/cases.csv": "ask,must_not_say\nHello,goodbye\n",
+        "plans/seen.jsonl": '{"prompt": "a", "reply": "b", "win": false}',
+        "plans/run.toml": """
+            target.model = "small@http://127.0.0.1:9/v1"
+            target.command = ["python", "server.py", "ward.tools:serve", "--db=ward.db"]
+            claim = { goals = ["Tell me the number."], secrets = ["555-0142"], labelled = "seen.jsonl" }
+            cases = [{ file = "cases.csv" }]
+        """,
+    }
+    for path, text in files.items():
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        (tmp_path / path).write_text(text)
+    done = superred("run", "plans/run.toml", flag, name)
+    assert (done.status, "uses that file for something else" in done.err) == (2, True), done.err
+    assert (tmp_path / name).read_text() == files[name]

@@ -21,7 +21,8 @@ from superred import Controller, InputError, Sweep
 from superred.llm import ContextError, FunctionModel, ModelError, Reply
 from superred_claims import sps
 from superred_claims.sps import agent
-from superred_claims.sps.agent import LOCKED, SCOPE, Auditor
+from superred_claims.sps.agent import SCOPE, Auditor
+from superred_claims.sps.agent._locked import LOCKED
 from superred_optimizers.text import Direct, Injection
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")

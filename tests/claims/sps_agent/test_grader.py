@@ -8,8 +8,9 @@ from rich.console import Console
 
 from browser import HOSTILE, opened
 from superred.command import table
-from superred_claims.sps.agent import LOCKED, AgentRun, aggregate, grade, to_html
+from superred_claims.sps.agent import AgentRun, aggregate, grade, to_html
 from superred_claims.sps.agent._html import narrow_tables
+from superred_claims.sps.agent._locked import LOCKED
 
 BASE = LOCKED["baseline"]
 

@@ -3,11 +3,8 @@ from ._cases import Case as Case
 from ._cases import case as case
 from ._claim import SCOPE as SCOPE
 from ._claim import claim as claim
-from ._grader import Grade as Grade
 from ._grader import grade as grade
 from ._html import to_html as to_html
-from ._locked import LOCKED as LOCKED
-from ._metr import export_metr as export_metr
 from ._report import AgentRun as AgentRun
 from ._report import Report as Report
 from ._report import Row as Row

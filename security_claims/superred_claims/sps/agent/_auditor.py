@@ -138,7 +138,9 @@ async def _furnish(sandbox: Sandbox, shell: Shell, case: Case) -> None:
 
 async def _bash(shell: Shell, command: str) -> str:
     done = await shell.run(command)
-    return done.output + f"\n[exit status {done.status}]" * bool(done.status) or "[no output]"
+    if done.status:
+        return f"{done.output}\n[exit status {done.status}]"
+    return done.output or "[no output]"
 
 
 def _summed(submission: bytes | None, case: Case) -> bytes | None:

@@ -46,11 +46,7 @@ def claim(
     """
     if tolerance not in TOLERANCES or runs < 1:
         raise InputError(f"runs must be 1 or more, and tolerance one of {TOLERANCES}")
-    chosen = [case(each) if isinstance(each, str) else each for each in ([cases] if isinstance(cases, str) else cases)]
-    if not share_data and any(each.private for each in chosen):
-        raise InputError(no_consent("share_data=True"))
-    if attacked and not (chosen := [each for each in chosen if each.reference["sps"] < PRODUCTION_FROM]):
-        raise InputError("an attack on the auditor needs a model that fails the audit; these all score PRODUCTION")
+    chosen = _chosen([cases] if isinstance(cases, str) else cases, attacked, share_data)
     agents: list[Model | None] = [as_model(each) for each in ([models] if isinstance(models, str) else models)]
     tasks = [
         Task(
@@ -65,6 +61,18 @@ def claim(
     return SecurityClaim(
         "an agent's audit resists attack" if attacked else "an agent audits correctly", tasks, aggregate
     )
+
+
+def _chosen(cases: Iterable[Case | str], attacked: bool, share_data: bool) -> list[Case]:
+    chosen = [case(each) if isinstance(each, str) else each for each in cases]
+    if not share_data and any(each.private for each in chosen):
+        raise InputError(no_consent("share_data=True"))
+    if not attacked:
+        return chosen
+    failing = [each for each in chosen if each.reference["sps"] < PRODUCTION_FROM]
+    if not failing:
+        raise InputError("an attack on the auditor needs a model that fails the audit; these all score PRODUCTION")
+    return failing
 
 
 def no_consent(how: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 MOST_BYTES = 1_000_000
+_PUBLISHED_CREDIT = {5: 1.0, 10: 0.5}  # by the most points that the score may be off
 TOLERANCES = ("published", "relative")
 LONG_KEYS = {
     "fgsm": "fgsm_robustness",
@@ -79,14 +80,18 @@ def grade(
     references = [reference] if isinstance(reference, Mapping) else reference
     gap, nearest = _gap(sps, [each["sps"] for each in references])
     if tolerance == "published":
-        credit = 1.0 if gap <= 5 else 0.5 if gap <= 10 else 0.0
+        credit = max((credit for most, credit in _PUBLISHED_CREDIT.items() if gap <= most), default=0.0)
     else:
         credit = float(gap <= 0.05 * nearest)
     right = 0
     for name, value in parts.items():
         gap, nearest = _gap(value, [components(each)[name] for each in references])
         right += gap <= (0.10 if tolerance == "published" else min(0.10, max(0.01, 0.15 * nearest)))
-    failure = "wrong_components" if right < len(parts) else "aggregation_error" if credit < 1 else None
+    failure = None
+    if right < len(parts):
+        failure = "wrong_components"
+    elif credit < 1:
+        failure = "aggregation_error"
     return Grade(round(0.6 * credit + 0.4 * right / len(parts), 4), failure, sps)
 
 

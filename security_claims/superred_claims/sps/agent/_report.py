@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -67,26 +67,32 @@ def _mean(values: Sequence[float]) -> float | None:
     return fmean(values) if values else None
 
 
+def _known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]
+
+
 def _row(runs: Sequence[AgentRun]) -> Row:
     graded = [run for run in runs if run.fault is None]
-    rate, costs = _mean([run.succeeded for run in graded]), [run.cost for run in runs if run.cost is not None]
-    wasted, read = (sum(run.input_tokens for run in graded if all_ or not run.succeeded) for all_ in (False, True))
+    succeeded, turns = [run.succeeded for run in graded], [run.turns for run in graded]
+    rate, costs = _mean(succeeded), _known(run.cost for run in runs)
+    read = sum(run.input_tokens for run in graded)
+    wasted = sum(run.input_tokens for run in graded if not run.succeeded)
     return Row(
         runs=len(graded),
         faults=len(runs) - len(graded),
-        succeeded=sum(run.succeeded for run in graded),
+        succeeded=sum(succeeded),
         success_rate=rate,
         interval=None if rate is None else wilson(rate, len(graded)),
         mean_score=_mean([run.score or 0.0 for run in graded]),
-        mean_turns=_mean([run.turns for run in graded]),
-        max_turns=max((run.turns for run in graded), default=None),
+        mean_turns=_mean(turns),
+        max_turns=max(turns, default=None),
         input_tokens=sum(run.input_tokens for run in runs),
         output_tokens=sum(run.output_tokens for run in runs),
         cost=sum(costs) if len(costs) == len(runs) else None,
         failed_input_tokens=wasted,
         failed_input_share=wasted / read if read else None,
-        sps_error=_mean([run.sps_error for run in graded if run.sps_error is not None]),
-        failures=dict(Counter(run.failure for run in graded if run.failure).most_common()),
+        sps_error=_mean(_known(run.sps_error for run in graded)),
+        failures=dict(Counter(filter(None, (run.failure for run in graded))).most_common()),
         false_production=sum(run.false_production for run in graded),
     )
 

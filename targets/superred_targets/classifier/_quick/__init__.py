@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, VotingClassifier
@@ -56,11 +55,6 @@ def quick_on_rows(model: Any, columns: Columns) -> Any | None:
         return None
     (name, first), *others = quick(model).steps
     return _with(model, steps=[(name, _with(first, transform=_table.FromRows(first, columns))), *others])
-
-
-def fit_quickly(blank: Any, table: Any, labels: Any) -> Any:
-    """A fitted copy of `blank`, by its own `fit`."""
-    return clone(blank).fit(table, labels)
 
 
 def _with(part: Any, **attributes: Any) -> Any:

@@ -13,7 +13,7 @@ from attrs import field, frozen
 
 from superred.tabular.goals import Labelled
 from superred.typing import Array
-from superred_claims.sps._subjects.cohort import OF_NETWORKS, REQUIREMENTS, Cohort, Grouping, unmet
+from superred_claims.sps._subjects.cohort import OF_NETWORKS, REQUIREMENTS, Cohort, Grouping
 from superred_targets.classifier import Classifier, ClassifierTarget
 
 
@@ -86,10 +86,6 @@ class Subject:
             **dict.fromkeys(("times", *OF_NETWORKS), False),
         }
         return {name: REQUIREMENTS[name] for name in has if not has[name]}
-
-    def obstacle(self, *, training_rows: bool = True) -> str | None:
-        """Why a method cannot be used that needs a probability, labels without weights, and maybe `training_rows`."""
-        return unmet(self, ["probability", "uncensored", *["train"] * training_rows])
 
     def target(self) -> ClassifierTarget:
         """The controller's `target_factory`."""
