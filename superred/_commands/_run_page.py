@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from superred._commands._runs import verdict_of
 from superred._findings_page import findings, shown
 from superred.command import printable
 from superred.pages import COLOURS, chart, page
@@ -37,6 +38,7 @@ def run_page(runs: Sequence[tuple[StoredRun, Result[Any]]], *, most_tasks: int, 
         sections.append(
             {
                 "name": name,
+                "verdict": verdict_of(members[0][1]) if len(members) == 1 else None,
                 "found": findings(sweep, most_wins=share, arrays=arrays),
                 "rows": [cell.row() for cell in cells],
                 "charts": [chart(partial(_against_budget, cells, unit), size=(8, 3.4)) for unit in units],

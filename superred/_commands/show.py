@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from typing import Any
 
-from superred._commands._runs import add_source, split
+from superred._commands._runs import add_source, split, verdict_of
 from superred._store.plain import text
 from superred.command import Command, console, printable, table
 from superred.errors import InputError
-from superred.result import Attempt, TaskResult, _outcome
+from superred.result import Attempt, Result, TaskResult, _outcome
+from superred.store import StoredRun
 from superred.sweeps import Cell
 
 
@@ -22,13 +24,14 @@ def trace_lines(attempt: Attempt, *, arrays: bool = False) -> Iterator[str]:
     """An attempt's events and verdict. A value's own lines are indented, so that it cannot pass for another event."""
     verdict = attempt.verdict
     ruling = {"success": verdict.success, "score": verdict.score, "rationale": verdict.rationale, **verdict.metrics}
-    unread = [("never read", attempt.undelivered)] * bool(attempt.undelivered)
+    unread = [("never read", attempt.undelivered)] if attempt.undelivered else []
     for tag, value in (*attempt.trace, *unread, ("verdict", ruling)):
         yield "  " + printable(f"{tag}: {text(value, arrays=arrays)}").replace("\n", "\n      | ")
 
 
 def _task_lines(result: TaskResult, arrays: bool) -> Iterator[str]:
-    yield printable(f"{result.id}: {_outcome(result)}, status {result.status}" + f"; {result.gap}" * bool(result.gap))
+    gap = f"; {result.gap}" if result.gap else ""
+    yield printable(f"{result.id}: {_outcome(result)}, status {result.status}{gap}")
     for number, attempt in enumerate(result.attempts, 1):
         yield f"attempt {number}"
         yield from trace_lines(attempt, arrays=arrays)
@@ -38,14 +41,26 @@ def _task_lines(result: TaskResult, arrays: bool) -> Iterator[str]:
         yield printable(f"an earlier try made {len(each.attempts)} attempts, and ended: {each.error}")
 
 
-def _print_runs(rows: list[dict[str, object]]) -> None:
-    out = console()
-    if out.measure(listing := table(rows), options=out.options.update_width(10_000)).maximum <= out.width:
+def _row(run: StoredRun, result: Result[Any]) -> dict[str, object]:
+    figures = Cell(optimizer="", target="", scope="", results=(result,)).row()
+    about = {"Run": run.number, "Name": run.name, "Started (UTC)": run.started[:16].replace("T", " ")}
+    verdict = verdict_of(result)
+    if verdict:
+        return {**about, "Verdict": verdict, "Unscored": figures["Unscored"], "Spent": figures["Spent"]}
+    return about | {title: value for title, value in figures.items() if title not in ("Attacker", "Target", "Scope")}
+
+
+def _print_runs(rows: list[dict[str, object]], outcome: str) -> None:
+    """`outcome` is the format in which a narrow terminal gets a row's figures."""
+    if not rows:
+        return
+    out, listing = console(), table(rows)
+    if out.measure(listing, options=out.options.update_width(10_000)).maximum <= out.width:
         out.print(listing)
         return
     for row in rows:  # a narrow table would cut the names into pieces
         print(printable("{Run}  {Name}  (started {Started (UTC)} UTC)".format_map(row)))
-        print("    {Broken} broken, {Rate} ({95% interval}); {Unscored} unscored; {Spent}".format_map(row))
+        print(printable(f"    {outcome.format_map(row)}; {row['Unscored']} unscored; {row['Spent']}"))
 
 
 def _run(args: Namespace) -> int:
@@ -56,16 +71,9 @@ def _run(args: Namespace) -> int:
             raise InputError(f"that run has no task {args.task!r}; its tasks begin {list(results)[:5]}")
         print("\n".join(_task_lines(results[args.task], args.arrays)))
     elif number is None:
-        rows = []
-        for run in sorted(store.runs(), key=lambda run: run.number):
-            cell = Cell(optimizer="", target="", scope="", results=(store.load(run.number),))
-            figures = {
-                title: value for title, value in cell.row().items() if title not in ("Attacker", "Target", "Scope")
-            }
-            rows.append(
-                {"Run": run.number, "Name": run.name, "Started (UTC)": run.started[:16].replace("T", " "), **figures}
-            )
-        _print_runs(rows)
+        rows = [_row(run, store.load(run.number)) for run in sorted(store.runs(), key=lambda run: run.number)]
+        _print_runs([row for row in rows if "Verdict" not in row], "{Broken} broken, {Rate} ({95% interval})")
+        _print_runs([row for row in rows if "Verdict" in row], "{Verdict}")
     else:
         for each in store.load(number).task_results:
             cells = each.id, _outcome(each), each.status, f"{len(each.attempts)} attempts", each.gap or ""

@@ -1,13 +1,14 @@
 from ._checks.table.attacks.worst_case import WorstCase as WorstCase
 from ._engine.check import Check as Check
 from ._engine.check import Evidence as Evidence
+from ._engine.check import PeriodEvidence as PeriodEvidence
 from ._engine.check import Setup as Setup
 from ._engine.check import measurement as measurement
+from ._engine.plan import SCOPE as SCOPE
 from ._engine.profile import STRICT as STRICT
 from ._engine.profile import Limits as Limits
 from ._engine.profile import StrictProfile as StrictProfile
 from ._engine.profile import setting as setting
-from ._jobs.audit import SCOPE as SCOPE
 from ._jobs.audit import aggregate as aggregate
 from ._jobs.audit import attackers as attackers
 from ._jobs.audit import claim as claim
@@ -50,7 +51,6 @@ from ._stats.score import Weights as Weights
 from ._subjects.cohort import Cohort as Cohort
 from ._subjects.log.subject import Log as Log
 from ._subjects.network.subject import Network as Network
-from ._subjects.periods.subject import PeriodEvidence as PeriodEvidence
 from ._subjects.periods.subject import PeriodSetup as PeriodSetup
 from ._subjects.periods.subject import Rows as Rows
 from ._subjects.table.subject import Subject as Subject

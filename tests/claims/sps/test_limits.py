@@ -58,7 +58,7 @@ def evidence(name, test, **measured):
 
 
 def section(name, *own, test=ORDINARY, **others):
-    return installed_checks()[name]().section(evidence(name, test, **{name: own}, **others))
+    return installed_checks()[name].section(evidence(name, test, **{name: own}, **others))
 
 
 def raised(section):
@@ -119,7 +119,7 @@ def test_the_gate_takes_the_lower_end_of_a_range_and_its_own_minimum():
 
 def test_the_terms_name_what_was_loosened_and_not_what_was_tightened():
     def loosened(alerts, **changes):
-        checks = [installed_checks()["alerts"](most_missed=alerts)]
+        checks = [evolve(installed_checks()["alerts"], most_missed=alerts)]
         return terms(evolve(sps.STRICT, **changes), checks, None, [], [], [])["loosened"]
 
     assert loosened(0.4, limits=sps.Limits(overlap=0.001), evasion_rows=400, threat=sps.Threat(epsilon=0.2)) == []

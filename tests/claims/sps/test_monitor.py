@@ -18,6 +18,7 @@ from sklearn.preprocessing import OneHotEncoder
 from browser import HOSTILE, clipped_on_a_phone, opened
 from clinical import BRIEF, scaled_logistic
 from superred import InputError
+from superred.store import Store
 from superred_claims import sps
 from superred_claims._tables import long as _long_tables
 
@@ -153,6 +154,13 @@ def test_an_unknown_outcome_is_no_survival(log):
     assert not any(found(report))
     assert {each.status for each in report.periods} == {"unsettled"}
     assert (check(report, "performance")["figures"], check(report, "feeds")["status"]) == ({}, "passed")
+
+
+@pytest.mark.parametrize(("unknown", "judged"), [(100, True), (101, False), (250, False)])
+def test_a_period_is_judged_only_if_at_most_a_tenth_of_its_outcomes_are_unknown(unknown, judged):
+    month = LOG[:1000]
+    report = monitor(month.assign(died=month.died.mask(month.index < unknown)))
+    assert bool(check(report, "performance")["figures"]) == judged
 
 
 def test_young_rows_are_not_judged_and_an_older_fall_still_stands():
@@ -338,6 +346,32 @@ def test_a_users_check_gates_and_its_failure_is_no_pass():
     assert found(monitor(LOG[:2500], checks=[Volume()])) == [set(), set(), {("fewer_rows", None)}]
     broken = monitor(checks=[Volume(fewest="many")])
     assert (broken.exit_status, broken.periods[-1].status) == (2, "unsettled")
+
+
+@frozen
+class Vital(Volume):
+    unacceptable = ("fewer_rows",)
+
+
+def test_a_finding_that_its_check_calls_unacceptable_cannot_be_accepted():
+    accept = {"fewer_rows": "a ward closed"}
+    assert monitor(LOG[:2500], checks=[Volume()], accept=accept).exit_status == 0
+    with pytest.raises(InputError, match="fewer_rows cannot be accepted"):
+        monitor(LOG[:2500], checks=[Vital()], accept=accept)
+
+
+def test_a_stored_run_gives_its_report_and_is_shown_by_its_verdict(superred, tmp_path):
+    store, page = tmp_path / "runs.db", tmp_path / "page.html"
+    report = monitor(spoilt(pulse=np.nan), store=store)
+    assert (report.exit_status, report.to_dict()["format"]) == (1, 1)
+    assert Store(store).load().aggregate().to_dict() == report.to_dict()
+    shown = superred("show", store).out
+    assert "gate missed" in shown
+    assert "broken" not in shown.lower()
+    assert superred("report", store, "--html", page).status == 0
+    assert "gate missed" in page.read_text()
+    assert "Every task held" not in page.read_text()
+    assert superred("export", store, tmp_path / "tasks.csv").status == 0
 
 
 @pytest.mark.slow

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from attrs import asdict, evolve, fields_dict
+from attrs import asdict, evolve
 
-from superred import InputError, TaskResult
-from superred.errors import describe
-from superred_claims.sps._engine.check import Check, Evidence, Predictions, records
-from superred_claims.sps._engine.plan import CLEAN, Planned, installed_checks, read_plan
+from superred import TaskResult
+from superred_claims.sps._engine.audit_tasks import CLEAN
+from superred_claims.sps._engine.check import Check, Evidence, Options, Predictions, records
+from superred_claims.sps._engine.plan import (
+    FinishedPlan,
+    Planned,
+    broken_off,
+    checks_as_run,
+    gap_in,
+    installed_checks,
+    with_acceptances,
+)
 from superred_claims.sps._engine.profile import StrictProfile, profile_of
-from superred_claims.sps._engine.stored import top_level_details
+from superred_claims.sps._engine.stored import stored_plan, top_level_details, unstored_predictions
 from superred_claims.sps._engine.terms import terms
 from superred_claims.sps._paper.report import paper_report
 from superred_claims.sps._sections import verdict as _verdict
 from superred_claims.sps._sections.report import StrictReport
-from superred_claims.sps._sections.section import OTHER_QUESTION, Component, Entry, Finding, Section
+from superred_claims.sps._sections.section import Component, Entry, Finding, Section
 from superred_claims.sps._sections.verdict import INCONCLUSIVE
 from superred_claims.sps._stats.estimates import interval
 from superred_claims.sps._stats.score import COMPONENTS, weighted
@@ -27,54 +35,30 @@ from superred_claims.sps._subjects.hashes import digest
 from superred_claims.sps._subjects.provenance import provenance, replaced_attackers
 
 _MOST_DRAWS, _DRAW_DIGITS = 500, 6
-_UNKNOWN_CHECK = "the check is not installed; install it, or pass it to aggregate() under checks="
 
 
 def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> StrictReport:
     labels = next(
         each.labels for each in results if each.labels.get("profile") == "strict" and "settings" in each.labels
     )
-    settings, plan = labels["settings"], read_plan(labels, results)
-    profile, checks = profile_of(settings), _checks(plan, settings, given)
-    by_id = {result.id: result for result in results}
-    clean_gap = _gap(Planned(tasks=[CLEAN]), by_id)
-    test = None if clean_gap else records(Predictions, [by_id[CLEAN]])[0]
-    entries = [_entry(name, checks.get(name), plan, by_id, profile, test or clean_gap) for name in plan]
-    entries = [_with_acceptances(entry, profile.accept) for entry in [*entries, *_unclaimed(plan, results)]]
+    settings = labels["settings"]
+    profile = profile_of(settings)
+    at_hand = checks_as_run(settings.get("checks", {}), given)
+    plan = {name: Planned(**each) for name, each in stored_plan(labels, results, installed_checks()).items()}
+    checks = {name: at_hand[name] for name in plan if name in at_hand}
+    test, entries = _collected(FinishedPlan(plan, checks, {result.id: result for result in results}), profile)
 
-    part_of = {name: check.component for name, check in checks.items() if hasattr(check, "component")}
+    part_of = components_of(checks)
     no_score = _no_score(test) if test else None
-    has_score = test is not None and not no_score
-    unmeasured = {part: "no check measures it" for part in COMPONENTS if has_score and part not in part_of.values()}
-    for entry in entries:
-        if entry.gap and entry.name in part_of:
-            unmeasured[part_of[entry.name]] = entry.gap
-    for entry in entries:
-        # One cause is given once, though it may stop several checks.
-        if entry.gap and not entry.advisory and entry.gap not in unmeasured.values():
-            unmeasured[entry.name] = entry.gap
-    parts = {part_of[e.name]: e.section.component for e in entries if e.name in part_of and e.section.component}
+    unmeasured = _unmeasured(entries, part_of, has_score=test is not None and not no_score)
+    parts = _parts(entries, part_of)
     score = None if unmeasured or no_score else _verdict.score(parts, settings["weights"])
     findings = [finding for entry in entries for finding in entry.section.findings] + _verdict.uncertainty(score)
     findings.sort(key=lambda finding: (not finding.rules_out, finding.severity != "severe", not finding.blocks))
-
     unsettled = [entry.section.unsettled for entry in entries if entry.section.unsettled]
-    conditions = _verdict.conditions(score, findings, unmeasured, no_score, unsettled)
-
-    details = _merged(entries)
-    known = provenance(results)
-    known["notes"] += tuple(note for entry in entries for note in entry.section.notes)
-    whole = score if score and score.whole else None
     return StrictReport(
-        sps=whole.value if whole else None,
-        sps_range=None if score is None or whole else score.range,
-        components={name: round(parts[name].value, 4) if name in parts else None for name in COMPONENTS},
-        intervals={
-            "sps": whole.interval if whole else None,
-            **{name: interval(parts[name].draws, parts[name].value) if name in parts else None for name in COMPONENTS},
-        },
         verdict=INCONCLUSIVE if unmeasured else _verdict.verdict(score, findings, unsettled),
-        conditions=conditions,
+        conditions=_verdict.conditions(score, findings, unmeasured, no_score, unsettled),
         terms=terms(profile, checks.values(), test, entries, results, replaced_attackers(results)),
         findings=tuple(findings),
         sections=tuple(entries),
@@ -83,16 +67,93 @@ def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> Stri
         settings=settings,
         published=paper_report([result for result in results if "component" in result.labels], settings["published"]),
         threat=test.threat if test else (),
-        **{name: details.pop(name) for name in top_level_details()},
-        details=details,
         draws=_draws(test, profile, entries, parts) if test else {},
-        **known,
+        **_score_fields(score, parts),
+        **_detail_fields(entries),
+        **_provenance_fields(results, entries),
     )
+
+
+def _collected(finished: FinishedPlan, profile: StrictProfile) -> tuple[Predictions | None, list[Entry]]:
+    """The test rows' predictions, unless the clean task has a gap; and the report's entries."""
+    clean_gap = gap_in(Planned(tasks=[CLEAN]), finished.by_id)
+    if clean_gap:
+        test, entries = None, finished.halted(clean_gap)
+    else:
+        clean = finished.by_id[CLEAN]
+        test = evolve(records(Predictions, [clean])[0], **unstored_predictions(clean))
+        entries = finished.entries(partial(Evidence, profile, test))
+    entries += _unclaimed(finished)
+    return test, [with_acceptances(_warning_if_advisory(entry), profile.accept) for entry in entries]
+
+
+def _unclaimed(finished: FinishedPlan) -> Iterator[Entry]:
+    claimed = {CLEAN, *(task for planned in finished.plan.values() for task in planned.tasks)}
+    strays = [task for task in finished.by_id if task not in claimed]
+    if strays:
+        entry = Entry(name="unclaimed", title="Other tasks", section=Section(""))
+        yield broken_off(entry, f"no check claims the task {strays[0]}, so nothing says what its result means")
+
+
+def _warning_if_advisory(entry: Entry) -> Entry:
+    """A gap in a check that only remarks costs a warning, and not the verdict."""
+    if not (entry.gap and entry.advisory):
+        return entry
+    message = f"{entry.title} could not be completed: {entry.gap}. Mend the cause and audit again."
+    return evolve(entry, section=evolve(entry.section, findings=[Finding("check_incomplete", "warning", message)]))
+
+
+def components_of(checks: Mapping[str, Check]) -> dict[str, str]:
+    """By the name of each check that gives a part of the score, that part."""
+    options = {name: Options.of(check) for name, check in checks.items()}
+    return {name: each.component for name, each in options.items() if each.component}
+
+
+def _parts(entries: Sequence[Entry], part_of: Mapping[str, str]) -> dict[str, Component]:
+    return {
+        part_of[each.name]: each.section.component
+        for each in entries
+        if each.name in part_of and each.section.component
+    }
+
+
+def _unmeasured(entries: Sequence[Entry], part_of: Mapping[str, str], *, has_score: bool) -> dict[str, str]:
+    """By each part of the score and each other check that could not be completed, the reason."""
+    unmeasured = {part: "no check measures it" for part in COMPONENTS if has_score and part not in part_of.values()}
+    for entry in entries:
+        if entry.gap and entry.name in part_of:
+            unmeasured[part_of[entry.name]] = entry.gap
+    for entry in entries:
+        # One cause is given once, though it may stop several checks.
+        if entry.gap and not entry.advisory and entry.gap not in unmeasured.values():
+            unmeasured[entry.name] = entry.gap
+    return unmeasured
+
+
+def _score_fields(score: _verdict.Score | None, parts: Mapping[str, Component]) -> dict[str, Any]:
+    components: dict[str, float | None] = dict.fromkeys(COMPONENTS)
+    intervals: dict[str, Sequence[float] | None] = dict.fromkeys(("sps", *COMPONENTS))
+    for name in parts.keys() & COMPONENTS:
+        components[name] = round(parts[name].value, 4)
+        intervals[name] = interval(parts[name].draws, parts[name].value)
+    sps = sps_range = None
+    if score and score.whole:
+        sps, intervals["sps"] = score.value, score.interval
+    elif score:
+        sps_range = score.range
+    return {"sps": sps, "sps_range": sps_range, "components": components, "intervals": intervals}
+
+
+def _provenance_fields(results: Sequence[TaskResult], entries: Sequence[Entry]) -> dict[str, Any]:
+    known = provenance(results)
+    known["notes"] += tuple(note for entry in entries for note in entry.section.notes)
+    return known
 
 
 def _no_score(test: Predictions) -> str | None:
     """Why this kind of subject has no score, and what was therefore not tested."""
-    if reason := test.lacking.get("model"):
+    reason = test.lacking.get("model")
+    if reason:
         return f"There is no score, as {reason}. Audit the model itself to test its security and privacy."
     if "table" in test.lacking:
         return (
@@ -100,79 +161,6 @@ def _no_score(test: Predictions) -> str | None:
             "Test it on another site's patients, and restrict who may query it."
         )
     return None
-
-
-def _checks(plan: Mapping[str, Planned], settings: Mapping[str, Any], given: Iterable[Check]) -> dict[str, Check]:
-    """The planned checks that are at hand, with the settings that they ran under."""
-    checks = {check.name: check for check in given}
-    for name, kind in installed_checks().items():
-        stored = settings.get("checks", {}).get(name, {})
-        checks.setdefault(name, kind(**{key: stored[key] for key in stored if key in fields_dict(kind)}))  # type: ignore[arg-type]
-    return {name: checks[name] for name in plan if name in checks}
-
-
-def _gap(planned: Planned, by_id: Mapping[str, TaskResult]) -> str | None:
-    """Why the tasks give no figure. One failed attacker is enough: it might have been the strongest."""
-    for task in planned.tasks:
-        if gap := by_id[task].gap if task in by_id else "a task did not run":
-            return f"{gap} (task {task})"
-    return planned.error
-
-
-def _entry(
-    name: str,
-    check: Check | None,
-    plan: Mapping[str, Planned],
-    by_id: Mapping[str, TaskResult],
-    profile: StrictProfile,
-    test: Predictions | str | None,
-) -> Entry:
-    """The section of one check, or the gap in its place. `test` is a string if the clean task has a gap."""
-    entry = Entry(
-        name=name,
-        title=getattr(check, "title", name),
-        advisory=getattr(check, "advisory", False),
-        standards=getattr(check, "standards", ()),
-        question=getattr(check, "question", OTHER_QUESTION),
-        section=Section(""),
-    )
-    if reason := plan[name].not_assessed:
-        return evolve(entry, section=Section(f"Not assessed: {reason}.", not_assessed=reason))
-    if not isinstance(test, Predictions):
-        return _broken_off(entry, str(test))
-    if check is None:
-        return _broken_off(entry, _UNKNOWN_CHECK)
-    for needed in (name, *getattr(check, "needs", ())):
-        if gap := _gap(plan[needed], by_id) if needed in plan else f"it needs the check {needed!r}":
-            return _broken_off(entry, gap)
-    whole = {each: planned for each, planned in plan.items() if not _gap(planned, by_id)}
-    results = {each: [by_id[task] for task in planned.tasks] for each, planned in whole.items()}
-    try:
-        entry = evolve(entry, section=check.section(Evidence(profile, test, name, results)))
-        json.dumps([entry.to_dict(), entry.section.details], allow_nan=False)  # no comparison with NaN is true
-    except Exception as error:
-        return _broken_off(entry, str(error) if isinstance(error, InputError) else describe(error))
-    if (doubt := plan[name].doubt) and not entry.section.findings:
-        return evolve(entry, section=evolve(entry.section, not_assessed=entry.section.not_assessed or doubt))
-    return entry
-
-
-def _broken_off(entry: Entry, gap: str) -> Entry:
-    message = f"{entry.title} could not be completed: {gap}. Mend the cause and audit again."
-    findings = [Finding("check_incomplete", "warning", message)] if entry.advisory else []
-    return evolve(entry, gap=gap, section=Section(f"Could not be completed: {gap}.", findings=findings))
-
-
-def _unclaimed(plan: Mapping[str, Planned], results: Sequence[TaskResult]) -> Iterator[Entry]:
-    claimed = {CLEAN, *(task for planned in plan.values() for task in planned.tasks)}
-    if strays := [result.id for result in results if result.id not in claimed]:
-        entry = Entry(name="unclaimed", title="Other tasks", section=Section(""))
-        yield _broken_off(entry, f"no check claims the task {strays[0]}, so nothing says what its result means")
-
-
-def _with_acceptances(entry: Entry, accept: Mapping[str, str]) -> Entry:
-    findings = [evolve(finding, accepted=accept.get(finding.id)) for finding in entry.section.findings]
-    return evolve(entry, section=evolve(entry.section, findings=findings))
 
 
 def _draws(
@@ -188,11 +176,12 @@ def _draws(
     return {"pairing": pairing, "figures": kept}
 
 
-def _merged(entries: Sequence[Entry]) -> dict[str, Any]:
+def _detail_fields(entries: Sequence[Entry]) -> dict[str, Any]:
     """The sections' details. Two may add to one mapping."""
     merged = top_level_details()
     for entry in entries:
         for key, value in entry.section.details.items():
             both_mappings = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
             merged[key] = {**merged[key], **value} if both_mappings else value
-    return merged
+    at_the_top = {name: merged.pop(name) for name in top_level_details()}
+    return {**at_the_top, "details": merged}

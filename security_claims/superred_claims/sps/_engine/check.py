@@ -10,13 +10,13 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from attrs import asdict, field, fields_dict, frozen
 
-from superred import Task, TaskResult, Trace, Verdict
+from superred import Optimizer, Task, TaskResult, Trace, Verdict
 from superred.errors import for_the_record
 from superred.typing import Array
 from superred_claims.sps._engine.profile import StrictProfile
-from superred_claims.sps._sections.section import NotAssessed, Section
+from superred_claims.sps._sections.section import OTHER_QUESTION, NotAssessed, Section
 from superred_claims.sps._stats.estimates import bootstrap, stratified
-from superred_claims.sps._subjects.cohort import REQUIREMENTS, Audited, Cohort
+from superred_claims.sps._subjects.cohort import Audited, Cohort
 from superred_claims.sps._subjects.network.subject import Network
 from superred_claims.sps._subjects.table.moves import AllowedMoves, allowed_moves, one_hot_group
 from superred_claims.sps._subjects.table.pool import Pool, candidates
@@ -68,6 +68,39 @@ class Check(Protocol):
 
     def section(self, evidence: Evidence) -> Section:
         """Called only if none of its tasks has a gap. It has no model, since it also reads stored audits."""
+
+
+def _names(given: str | Iterable[str] | None) -> tuple[str, ...] | None:
+    if given is None:
+        return None
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+@frozen(kw_only=True)
+class Options:
+    """What a check says of itself, with a default for whatever it leaves out. `Check` explains each."""
+
+    title: str
+    requires: tuple[str, ...] | None = field(default=None, converter=_names)
+    question: str = OTHER_QUESTION
+    standards: Sequence[str] = ()
+    needs: Sequence[str] = ()
+    advisory: bool = False
+    component: str | None = None
+    unacceptable: Sequence[str] = ()
+    wanted: bool = True
+    costly: bool = False
+    attackers: Callable[[StrictProfile], Mapping[str, Callable[[], Optimizer]]] = lambda profile: {}
+    passes: Callable[[Setup], int] = lambda setup: 0
+
+    @classmethod
+    def of(cls, check: Check) -> Options:
+        return cls(**{name: getattr(check, name) for name in fields_dict(cls) if hasattr(check, name)})
+
+    @property
+    def of_subject(self) -> tuple[str, ...]:
+        """What an audit's subject must have. A check that does not say gets only models on tables."""
+        return ("table",) if self.requires is None else self.requires
 
 
 @frozen(eq=False)
@@ -138,11 +171,12 @@ class Setup:
     @cached_property
     def no_refit(self) -> str | None:
         """Why `refit` cannot be used, or `None` if a trial fit on a few rows shows that it can."""
-        if reason := self.audited.lacking.get("train"):
-            return reason
+        if "train" in self.audited.lacking:
+            return self.audited.lacking["train"]
         if not self.profile.refits:
             return "the profile asks for no refits"
-        if isinstance(recipe := self.subject.target().recipe, str):
+        recipe = self.subject.target().recipe
+        if isinstance(recipe, str):
             return recipe
         train = self.subject.train
         trial = train[stratified(train.labels, _TRIAL_ROWS, self.profile.seed, at_least=_TRIAL_EVENTS)]
@@ -213,14 +247,10 @@ class Predictions(Cohort):
     """The threat model in words, an entry for each column."""
     black_box: str | None = None
     no_refit: str | None = None
-    lacking: Mapping[str, str] = field()
+    lacking: Mapping[str, str] = field(factory=dict)
     """By each thing that a check may require and the subject did not have, the reason."""
-    percentile_auroc: bool = True
+    percentile_auroc: bool = False
     """Whether the audit was stored with the bootstrap's interval for its AUROC, which it then keeps."""
-
-    @lacking.default
-    def _as_older_stores_say_it(self) -> dict[str, str]:
-        return {"train": self.no_refit} if self.no_refit == REQUIREMENTS["train"] else {}
 
 
 @frozen(eq=False)
@@ -253,3 +283,14 @@ class Evidence:
         return bootstrap(
             lambda drawn: statistic(drawn * test.weights), test.patients, profile.resamples, [profile.seed, 0]
         )
+
+
+@frozen(eq=False)
+class PeriodEvidence:
+    """The `results` of one check's tasks in one period, as its `section` gets them."""
+
+    results: Sequence[TaskResult]
+
+    def read(self, kind: type[Record]) -> list[Record]:
+        """What the tasks measured, as instances of the attrs class `kind`."""
+        return records(kind, self.results)

@@ -1,59 +1,61 @@
-"""The checks of a strict audit, and the tasks that they ask for.
+"""From checks to their tasks, and from the tasks' results to the checks' entries in a report.
 
-Every task is labelled with the whole plan, so that its results alone say what is missing, and make the whole report.
+An audit has one plan, and monitoring has one for each period. It is stored in the tasks' labels, so that their results
+alone say what is missing, and make the whole report.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
-from typing import Any
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal
 
-import numpy as np
-from attrs import asdict, evolve, frozen
+from attrs import evolve, fields_dict, frozen
 
-from superred import InputError, Optimizer, Task, TaskResult, Trace, Verdict
-from superred.errors import for_the_record
+from superred import InputError, Optimizer, Scope, Session, Task, TaskResult
+from superred.errors import describe, for_the_record
 from superred.plugins import installed
-from superred.typing import Array
-from superred_claims.sps._engine.check import Check, Evidence, Predictions, Setup, as_metrics
-from superred_claims.sps._engine.profile import StrictProfile, settings_of
-from superred_claims.sps._engine.stored import first_plan
-from superred_claims.sps._sections.section import NotAssessed, Section
-from superred_claims.sps._subjects.cohort import OF_ONE_KIND, Audited, unmet
-from superred_claims.sps._subjects.judging import unusable
-from superred_claims.sps._subjects.network.subject import Network
-from superred_claims.sps._subjects.provenance import stamp
-from superred_claims.sps._subjects.table.probing import risks
-from superred_targets.classifier import Classifier
+from superred_claims.sps._engine.check import Check, Evidence, Options, Setup
+from superred_claims.sps._engine.profile import StrictProfile
+from superred_claims.sps._sections.section import Entry, NotAssessed, Section
 
-CLEAN = "strict.clean"
-"""The id of the task that asks the model about the test rows, on which all checks depend."""
+SCOPE = Scope("features", observe={"output", "model"})
+Kind = Literal["checks", "monitors"]
+"""The two kinds of check that a plugin offers: an audit's, and those of monitoring."""
 
-_SAME_RISK = 1e-4
-_SMALL_BATCH = 8
+_UNKNOWN_CHECK = "the check is not installed; install it, or pass it to aggregate() under checks="
+
+ResultsByCheck = Mapping[str, Sequence[TaskResult]]
 
 
-@frozen(kw_only=True)
-class Planned:
-    """One check's part of the plan: the ids of its `tasks`, or why it was `not_assessed`, or its `error`."""
+@frozen
+class ByGoal:
+    """The attacker that hands each task to the one that its goal names."""
 
-    tasks: Sequence[str] = ()
-    not_assessed: str | None = None
-    error: str | None = None
-    doubt: str | None = None
-    """Why the check cannot pass this subject, though it may find a fault."""
+    factories: Mapping[str, Callable[[], Optimizer]]
 
-
-def installed_checks() -> dict[str, Callable[..., Check]]:
-    """The classes of the installed checks by name, the built-in ones first."""
-    offered = installed("checks").items()
-    return dict(sorted(offered, key=lambda offer: not offer[1].__module__.startswith("superred_claims.")))
+    async def attack(self, session: Session) -> None:
+        await session.delegate(self.factories[session.goal.attack]())
 
 
-def checks_of(profile: StrictProfile) -> dict[str, Check]:
+def installed_checks(kind: Kind = "checks") -> dict[str, Check]:
+    """The installed checks by name, with their usual settings, the built-in ones first."""
+    offered = sorted(installed(kind).items(), key=lambda offer: not offer[1].__module__.startswith("superred_claims."))
+    return {name: make() for name, make in offered}
+
+
+def checks_of(profile: StrictProfile, kind: Kind = "checks") -> dict[str, Check]:
     """The installed checks, with those of the profile beside them or in their place."""
-    return {name: kind() for name, kind in installed_checks().items()} | {check.name: check for check in profile.checks}
+    return installed_checks(kind) | {check.name: check for check in profile.checks}
+
+
+def checks_as_run(settings: Mapping[str, Any], given: Iterable[Check], kind: Kind = "checks") -> dict[str, Check]:
+    """The `given` checks, and the installed ones with the `settings` that a run stored by their names."""
+    checks = {}
+    for name, usual in installed_checks(kind).items():
+        known = fields_dict(type(usual))  # type: ignore[arg-type]
+        checks[name] = type(usual)(**{key: value for key, value in settings.get(name, {}).items() if key in known})
+    return checks | {check.name: check for check in given}
 
 
 @frozen
@@ -79,72 +81,9 @@ def without_checks(profile: StrictProfile, names: Collection[str]) -> StrictProf
     )
 
 
-def default_attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
-    offers = (check.attackers(profile) for check in checks_of(profile).values() if hasattr(check, "attackers"))
-    return {name: factory for offer in offers for name, factory in offer.items()}
-
-
-def passes(setup: Setup) -> int:
-    """About the most passes through a network that its checks ask for."""
-    checks = [each for each in checks_of(setup.profile).values() if not unmet(setup.audited, _requirements(each))]
-    return sum(check.passes(setup) for check in checks if hasattr(check, "passes"))
-
-
-def tasks(setup: Setup) -> list[Task]:
-    profile, checks = setup.profile, checks_of(setup.profile)
-    check_accepted(profile.accept, checks)
-    checks = {name: check for name, check in checks.items() if _is_meant_for(check, setup.audited)}
-    made, plan = [_clean_task(setup)], {}
-    for name, check in checks.items():
-        own, plan[name] = _ask(check, setup)
-        made += [evolve(task, labels={"role": name, **task.labels}) for task in own]
-    common = {
-        "profile": profile.name,
-        "settings": settings_of(profile, checks.values()),
-        "plan": {name: asdict(planned) for name, planned in plan.items()},
-    }
-    return [
-        evolve(task, labels={**common, "attack": getattr(task.goal, "attack", None), **task.labels}) for task in made
-    ]
-
-
-def _requirements(check: Check) -> Collection[str]:
-    requires: Collection[str] = getattr(check, "requires", ("table",))
-    return [requires] if isinstance(requires, str) else requires
-
-
-def _is_meant_for(check: Check, subject: Audited) -> bool:
-    """A log stands for a model of a table, so it lists those checks as not assessed. A network has its own."""
-    telling = OF_ONE_KIND if "arrays" in subject.lacking else (*OF_ONE_KIND, "table")
-    of_one_kind = [name for name in _requirements(check) if name in telling]
-    return getattr(check, "wanted", True) and not unmet(subject, of_one_kind)
-
-
-def _doubt(check: Check, subject: Audited) -> str | None:
-    """A check that declares nothing may ignore the weights, or take a score for a probability."""
-    if hasattr(check, "requires") or not unmet(subject, ("probability", "uncensored")):
-        return None
-    return "the check does not declare, under `requires`, whether it allows for points scores and censored rows"
-
-
-def _ask(check: Check, setup: Setup) -> tuple[list[Task], Planned]:
-    if reason := unmet(setup.audited, _requirements(check)):
-        return [], Planned(not_assessed=reason)
-    try:
-        answer = check.tasks(setup)
-        if isinstance(answer, NotAssessed):
-            return [], Planned(not_assessed=answer.reason)
-        own = list(answer)
-        return own, Planned(tasks=[task.id for task in own], doubt=_doubt(check, setup.audited))
-    except InputError:
-        raise
-    except Exception as error:
-        return [], Planned(error=for_the_record(error))
-
-
 def check_accepted(accepted: Collection[str], checks: Mapping[str, Check]) -> None:
     known = sorted({finding for check in checks.values() for finding in check.findings})
-    unacceptable = {finding for check in checks.values() for finding in getattr(check, "unacceptable", ())}
+    unacceptable = {finding for check in checks.values() for finding in Options.of(check).unacceptable}
     for finding in accepted:
         if finding in unacceptable:
             raise InputError(f"{finding} cannot be accepted: no control makes up for it")
@@ -152,54 +91,140 @@ def check_accepted(accepted: Collection[str], checks: Mapping[str, Check]) -> No
             raise InputError(f"cannot accept {finding!r}: no check raises it; the findings are {', '.join(known)}")
 
 
-def _clean_task(setup: Setup) -> Task:
-    known = Predictions(**as_metrics(setup.audited.cohort), lacking=dict(setup.audited.lacking), percentile_auroc=False)
-    if "model" in known.lacking:
-        return Task(id=CLEAN, goal=None, judge=partial(_recorded, known), labels={"role": "clean"})
-    if "arrays" not in known.lacking:
-        network = setup.network
-        rule = network.domain.in_words(network.tolerance(setup.profile.threat))
-        threat = [{"column": "every value", "kind": network.domain.noun, "moves": True, "rule": rule}]
-        known = evolve(known, threat=threat, black_box=known.lacking.get("gradient"))
-        return Task(id=CLEAN, goal=None, judge=partial(_judge_network, known, network), labels={"role": "clean"})
-    subject, classifier = setup.subject, setup.subject.classifier
-    expected = evolve(
-        known, sample=setup.attacked, threat=setup.moves.table, black_box=setup.black_box, no_refit=setup.no_refit
-    )
-    judge = partial(_judge_clean, expected, classifier, subject.test.rows)
-    return Task(id=CLEAN, goal=None, inputs={"features": subject.test.rows}, judge=judge, labels={"role": "clean"})
+@frozen(kw_only=True)
+class Planned:
+    """One check's part of the plan: the ids of its `tasks`, or why it was `not_assessed`, or its `error`."""
+
+    tasks: Sequence[str] = ()
+    not_assessed: str | None = None
+    error: str | None = None
+    doubt: str | None = None
+    """Why the check cannot pass this subject, though it may find a fault."""
 
 
-def _judge_clean(expected: Predictions, classifier: Classifier, rows: Array, trace: Trace) -> Verdict:
-    if np.abs(trace["model.proba"] - expected.risk).max() > _SAME_RISK:
-        return unusable("the model gave other answers when asked again about the same rows; make it deterministic")
-    if (shift := _shift_with_batch(classifier, rows, expected.risk)) > _SAME_RISK:
-        return unusable(
-            f"a row's risk moves by {shift:.2g} with the other rows that the model is asked about; make it independent "
-            "of its batch, by scaling with the training statistics, or by calling eval() on a network"
+def make_plan(
+    checks: Mapping[str, Check],
+    setup: Any,
+    *,
+    excused: Callable[[Options], Planned | None],
+    marked: Callable[[str, Task], Task],
+    fatal: tuple[type[Exception], ...] = (),
+) -> tuple[list[Task], dict[str, Planned]]:
+    """Ask each check for its tasks.
+
+    Args:
+        checks: By name.
+        setup: What their `tasks` get.
+        excused: The part of a check that is not to be asked; `None` for one that is.
+        marked: From a check's name and one of its tasks, the task as it is to run.
+        fatal: The errors that end the job. Any other leaves a gap in its check.
+
+    Returns:
+        The tasks, and each check's part of the plan.
+    """
+    tasks, plan = [], {}
+    for name, check in checks.items():
+        planned = excused(Options.of(check))
+        if planned is not None:
+            plan[name] = planned
+            continue
+        try:
+            answer = check.tasks(setup)
+            if isinstance(answer, NotAssessed):
+                plan[name] = Planned(not_assessed=answer.reason)
+                continue
+            own = [marked(name, task) for task in answer]
+        except fatal:
+            raise
+        except Exception as error:
+            plan[name] = Planned(error=for_the_record(error))
+        else:
+            plan[name] = Planned(tasks=[task.id for task in own])
+            tasks += own
+    return tasks, plan
+
+
+def gap_in(planned: Planned, by_id: Mapping[str, TaskResult]) -> str | None:
+    """Why the tasks give no figure. One failed attacker is enough: it might have been the strongest."""
+    for task in planned.tasks:
+        gap = by_id[task].gap if task in by_id else "a task did not run"
+        if gap:
+            return f"{gap} (task {task})"
+    return planned.error
+
+
+def broken_off(entry: Entry, gap: str) -> Entry:
+    return evolve(entry, gap=gap, section=Section(f"Could not be completed: {gap}."))
+
+
+def with_acceptances(entry: Entry, accept: Mapping[str, str]) -> Entry:
+    findings = [evolve(finding, accepted=accept.get(finding.id)) for finding in entry.section.findings]
+    return evolve(entry, section=evolve(entry.section, findings=findings))
+
+
+@frozen
+class FinishedPlan:
+    """A `plan` that has run, with those of its `checks` that are at hand, and the tasks' results `by_id`."""
+
+    plan: Mapping[str, Planned]
+    checks: Mapping[str, Check]
+    by_id: Mapping[str, TaskResult]
+
+    def entries(self, evidence_for: Callable[[str, ResultsByCheck], Any]) -> list[Entry]:
+        """Each check's section, or the gap in its place.
+
+        `evidence_for` makes what `section` gets, from the check's name and the results of all checks that have no gap.
+        """
+        whole = {
+            name: [self.by_id[task] for task in planned.tasks]
+            for name, planned in self.plan.items()
+            if not gap_in(planned, self.by_id)
+        }
+        return [self._entry(name, evidence_for(name, whole)) for name in self.plan]
+
+    def halted(self, gap: str) -> list[Entry]:
+        """The entries, where one `gap` stops every check that applies."""
+        blanks = map(self._blank, self.plan)
+        return [entry if entry.section.not_assessed else broken_off(entry, gap) for entry in blanks]
+
+    def _blank(self, name: str) -> Entry:
+        """A check's entry as far as the plan tells it."""
+        options = Options.of(self.checks[name]) if name in self.checks else Options(title=name)
+        reason = self.plan[name].not_assessed
+        return Entry(
+            name=name,
+            title=options.title,
+            advisory=options.advisory,
+            standards=options.standards,
+            question=options.question,
+            section=Section(f"Not assessed: {reason}.", not_assessed=reason) if reason else Section(""),
         )
-    return _recorded(evolve(expected, risk=trace["model.proba"], predicted=trace["output"]), trace)
 
+    def _gap(self, name: str) -> str | None:
+        if name not in self.checks:
+            return _UNKNOWN_CHECK
+        for needed in (name, *Options.of(self.checks[name]).needs):
+            if needed not in self.plan:
+                return f"it needs the check {needed!r}"
+            gap = gap_in(self.plan[needed], self.by_id)
+            if gap:
+                return gap
+        return None
 
-def _judge_network(known: Predictions, network: Network, trace: Trace) -> Verdict:
-    fault = network.unrepeatable()
-    return unusable(fault) if fault else _recorded(known, trace)
-
-
-def _recorded(seen: Predictions, _: Trace) -> Verdict:
-    return Verdict(success=False, metrics=as_metrics(seen) | stamp())
-
-
-def _shift_with_batch(classifier: Classifier, rows: Array, risk: Array) -> float:
-    """The most that a risk changes when its row comes alone, or with only the rows of lowest or of highest risk."""
-    order = np.argsort(risk, kind="stable")
-    batches = (order[:_SMALL_BATCH], order[-_SMALL_BATCH:], order[[len(order) // 2]])
-    return max(float(np.abs(risks(classifier, [rows[batch]], risk[batch]) - risk[batch]).max()) for batch in batches)
-
-
-def read_plan(labels: Mapping[str, Any], results: Sequence[TaskResult]) -> dict[str, Planned]:
-    """The plan that a strict task's `labels` hold, by check."""
-    if "plan" in labels:
-        return {name: Planned(**planned) for name, planned in labels["plan"].items()}
-    plan = dict.fromkeys(installed_checks(), Planned(not_assessed="this audit was stored before the check existed"))
-    return plan | {name: Planned(**planned) for name, planned in first_plan(labels, results).items()}
+    def _entry(self, name: str, evidence: Any) -> Entry:
+        entry = self._blank(name)
+        if entry.section.not_assessed:
+            return entry
+        gap = self._gap(name)
+        if gap:
+            return broken_off(entry, gap)
+        try:
+            section = self.checks[name].section(evidence)
+            entry = evolve(entry, section=section)
+            json.dumps([entry.to_dict(), section.details], allow_nan=False)  # no comparison with NaN is true
+        except Exception as error:
+            return broken_off(entry, str(error) if isinstance(error, InputError) else describe(error))
+        doubt = self.plan[name].doubt
+        if doubt and not section.findings:
+            return evolve(entry, section=evolve(section, not_assessed=section.not_assessed or doubt))
+        return entry

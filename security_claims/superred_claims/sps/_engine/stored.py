@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from superred import TaskResult
@@ -16,6 +16,8 @@ _CHECK_OF_ROLE = {
     "membership": "privacy",
     "recheck": "published",
 }
+_NEWER_CHECK = "this audit was stored before the check existed"
+_NO_TRAINING_ROWS = "the training rows were not given"
 
 
 def top_level_details() -> dict[str, Any]:
@@ -24,9 +26,12 @@ def top_level_details() -> dict[str, Any]:
     return {"figures": {}, "evasion": unattacked, "privacy": {}, "calibration": {}}
 
 
-def first_plan(labels: Mapping[str, Any], results: Sequence[TaskResult]) -> dict[str, dict[str, Any]]:
-    """The plan of an audit that version 0.1.0 stored."""
-    plan: dict[str, dict[str, Any]] = {"calibration": {}}
+def stored_plan(labels: Mapping[str, Any], results: Sequence[TaskResult], installed: Iterable[str]) -> dict[str, Any]:
+    """By check, the fields of its part of an audit's plan. `installed` are the names of today's checks."""
+    if "plan" in labels:
+        return dict(labels["plan"])
+    plan: dict[str, Any] = {name: {"not_assessed": _NEWER_CHECK} for name in installed}
+    plan["calibration"] = {}
     for role, name in _CHECK_OF_ROLE.items():
         ids = [result.id for result in results if result.labels.get("role") == role]
         missing = len(ids) < labels["tasks_by_role"].get(role, 0)
@@ -34,6 +39,14 @@ def first_plan(labels: Mapping[str, Any], results: Sequence[TaskResult]) -> dict
             ids += [result.id for result in results if "component" in result.labels]
         plan[name] = {"tasks": ids, "error": "a task did not run" if missing else None}
     return plan
+
+
+def unstored_predictions(clean: TaskResult) -> dict[str, Any]:
+    """The fields of `Predictions` that an older store's clean task lacks, as that audit had them."""
+    metrics = clean.attempts[0].verdict.metrics
+    lacking = {"train": _NO_TRAINING_ROWS} if metrics.get("no_refit") == _NO_TRAINING_ROWS else {}
+    older = {"lacking": lacking, "percentile_auroc": True}
+    return {name: value for name, value in older.items() if name not in metrics}
 
 
 def attackers_in(report: Mapping[str, Any]) -> set[str]:

@@ -9,13 +9,16 @@ from functools import partial, update_wrapper
 from typing import Any, TypeAlias, cast
 
 import joblib
-from attrs import asdict, evolve, frozen
+from attrs import asdict, evolve
 
-from superred import Controller, InputError, Optimizer, Scope, SecurityClaim, Session, TaskResult
-from superred_claims.sps._engine import plan as _plan
+from superred import Controller, InputError, Optimizer, SecurityClaim, TaskResult
 from superred_claims.sps._engine.aggregate import strict_report
+from superred_claims.sps._engine.audit_tasks import audit_tasks, default_attackers, forecast_passes
 from superred_claims.sps._engine.check import Check, Setup
+from superred_claims.sps._engine.plan import SCOPE, ByGoal, installed_checks
 from superred_claims.sps._engine.profile import STRICT, StrictProfile
+from superred_claims.sps._jobs.monitor import run as monitoring
+from superred_claims.sps._jobs.monitor.report import Monitoring
 from superred_claims.sps._jobs.served import SERVED, rows_forecast, smaller_attack
 from superred_claims.sps._paper import tasks as paper
 from superred_claims.sps._paper.profiles import DESCRIBED, PUBLISHED, Profile
@@ -29,7 +32,6 @@ from superred_claims.sps._subjects.table.subject import Subject
 Factory: TypeAlias = Callable[[], Optimizer]
 AnyProfile: TypeAlias = Profile | StrictProfile
 
-SCOPE = Scope("features", observe={"output", "model"})
 PROFILES: dict[str, AnyProfile] = {"strict": STRICT, "published": PUBLISHED, "described": DESCRIBED}
 
 _MOST_CORES = 4  # the longest task is about a quarter of an audit, so more would only take memory
@@ -61,17 +63,17 @@ def claim(subject: Audited, profile: AnyProfile | str = "strict") -> SecurityCla
 
 
 def _claim(subject: Audited, profile: AnyProfile, replaced: Collection[str]) -> SecurityClaim[Report]:
-    report: Callable[[Sequence[TaskResult]], Report] = aggregate
+    checks: Sequence[Check] = ()
     if isinstance(profile, StrictProfile):
-        tasks = _plan.tasks(Setup(subject, profile))
-        # Under its own name, by which a store finds it again.
-        report = update_wrapper(partial(aggregate, checks=profile.checks), aggregate)
+        tasks, checks = audit_tasks(Setup(subject, profile)), profile.checks
     elif reason := unmet(subject, paper.REQUIRES):
         raise InputError(f"the {profile.name} profile cannot be used, as {reason}; use the strict profile")
     else:
         tasks = paper.tasks(cast(Subject, subject), profile)
     label = about(subject, [*_changes(subject, profile), *smaller_attack(subject, profile)], replaced)
     labelled = [evolve(task, labels={**task.labels, **label}) for task in tasks]
+    # Under the public function's name, by which a store finds it again.
+    report = update_wrapper(partial(_audit_report, checks=checks), aggregate)
     return SecurityClaim(f"{profile.name} audit of {subject.name}", labelled, report)
 
 
@@ -87,14 +89,14 @@ def _changes(subject: Audited, profile: AnyProfile) -> list[str]:
     return [f"These settings differ from the {profile.name} profile: {', '.join(changed)}."] if changed else []
 
 
-def aggregate(task_results: Sequence[TaskResult], *, checks: Iterable[Check] = ()) -> Report:
-    """Turn an audit's task results into its report.
+def aggregate(task_results: Sequence[TaskResult], *, checks: Iterable[Check] = ()) -> Report | Monitoring:
+    """Turn the task results of an audit, or of monitoring, into its report.
 
     A task that erred, timed out, went unjudged or belongs to no check leaves no score.
 
     Args:
-        task_results: Those of a run of `claim`, maybe from a store.
-        checks: Those that the audit ran and that are not installed.
+        task_results: Those of a run of `claim` or of `monitor`, maybe from a store.
+        checks: Those that ran and that are not installed.
 
     Returns:
         The report.
@@ -102,20 +104,18 @@ def aggregate(task_results: Sequence[TaskResult], *, checks: Iterable[Check] = (
     Raises:
         InputError: If the results are of another claim.
     """
+    if any(result.id == monitoring.PLANS for result in task_results):
+        return monitoring.aggregate(task_results, checks=checks)
+    return _audit_report(task_results, checks=checks)
+
+
+def _audit_report(task_results: Sequence[TaskResult], *, checks: Iterable[Check]) -> Report:
     labelled = [result.labels for result in task_results if {"profile", "settings"} <= result.labels.keys()]
     if any(labels["profile"] == STRICT.name for labels in labelled):
         return strict_report(task_results, checks)
     if not labelled:
         raise InputError("aggregate() needs the task results of an SPS claim")
     return paper_report(task_results, labelled[0]["settings"])
-
-
-@frozen
-class _ByGoal:
-    factories: Mapping[str, Factory]
-
-    async def attack(self, session: Session) -> None:
-        await session.delegate(self.factories[session.goal.attack]())
 
 
 def attackers(subject: Audited, profile: AnyProfile | str = "strict", **replacements: Factory) -> Factory:
@@ -134,11 +134,11 @@ def attackers(subject: Audited, profile: AnyProfile | str = "strict", **replacem
     """
     settings = resolve(profile, subject)
     factories = (
-        _plan.default_attackers(settings) if isinstance(settings, StrictProfile) else paper.default_attackers(settings)
+        default_attackers(settings) if isinstance(settings, StrictProfile) else paper.default_attackers(settings)
     )
     if unknown := replacements.keys() - factories.keys():
         raise InputError(f"this profile has no attacker {min(unknown)!r}; it has {list(factories)}")
-    return partial(_ByGoal, {**factories, **replacements})
+    return partial(ByGoal, {**factories, **replacements})
 
 
 def forecast(subject: Audited, profile: AnyProfile | str = "strict") -> int:
@@ -151,11 +151,12 @@ def forecast(subject: Audited, profile: AnyProfile | str = "strict") -> int:
     Returns:
         About the most rows that the model will be asked to score; for a network, passes.
     """
-    if isinstance(subject, Network) and isinstance(settings := resolve(profile, subject), StrictProfile):
-        return int(float(f"{_plan.passes(Setup(subject, settings)):.2g}"))
+    settings = resolve(profile, subject)
+    if isinstance(subject, Network) and isinstance(settings, StrictProfile):
+        return int(float(f"{forecast_passes(Setup(subject, settings)):.2g}"))
     if not isinstance(subject, Subject):
         return 0
-    rows, quota = rows_forecast(subject, resolve(profile, subject)), subject.classifier.adapted.quota
+    rows, quota = rows_forecast(subject, settings), subject.classifier.adapted.quota
     if quota and rows > quota.rows:
         warnings.warn(
             f"the audit may need {rows:,} rows, and --max-rows allows {quota.rows:,}; if they run out, it has no score",
@@ -214,7 +215,7 @@ def run(
 
 def _cores(subject: Audited, profile: AnyProfile, replace: Mapping[str, Factory] | None) -> int:
     """How many cores an audit uses unless told. A user's own code stays in this process, since it may keep state."""
-    installed = _plan.installed_checks().values()
+    installed = [type(check) for check in installed_checks().values()]
     own_checks = isinstance(profile, StrictProfile) and any(type(check) not in installed for check in profile.checks)
     if replace or own_checks or not (isinstance(subject, Subject) and subject.classifier.from_library):
         return 1

@@ -13,7 +13,7 @@ from attrs import evolve
 
 from superred.store import Store
 from superred.typing import Array
-from superred_claims.sps._engine.check import Check
+from superred_claims.sps._engine.check import Check, Options
 from superred_claims.sps._engine.plan import checks_of, without_checks
 from superred_claims.sps._engine.profile import StrictProfile
 from superred_claims.sps._jobs.audit import aggregate, run
@@ -70,14 +70,16 @@ def check_check(check: Check, subject: Audited | None = None) -> Report:
             raise AssertionError(f"the check {check.name!r} is unsound: {message}")
     to_html(report)
     if isinstance(subject, Subject):
-        for kind, fault in _faults_on_other_kinds(check, subject, profile):
+        first = next(_faults_on_other_kinds(check, subject, profile), None)
+        if first is not None:
+            kind, fault = first
             raise AssertionError(f"the check {check.name!r} is unsound on {kind}: {fault}")
     return report
 
 
 def _faults_on_other_kinds(check: Check, subject: Subject, profile: StrictProfile) -> Iterator[tuple[str, str]]:
     """Only the check and those that it needs are run."""
-    needed = {check.name, *getattr(check, "needs", ())}
+    needed = {check.name, *Options.of(check).needs}
     alone = without_checks(profile, checks_of(profile).keys() - needed)
     for kind, (other, requirement) in _other_kinds(subject).items():
         entry = next((each for each in run(other, alone).sections if each.name == check.name), None)
@@ -87,7 +89,7 @@ def _faults_on_other_kinds(check: Check, subject: Subject, profile: StrictProfil
             yield kind, f"it did not finish ({entry.gap}); mend that, or add {requirement!r} to its `requires`"
         if unlisted := {finding.id for finding in entry.section.findings} - set(check.findings):
             yield kind, f"it raised {sorted(unlisted)}, which its `findings` do not list"
-    if "table" not in getattr(check, "requires", ("table",)):
+    if "table" not in Options.of(check).of_subject:
         yield from _misreadings(check, subject.cohort, alone)
 
 

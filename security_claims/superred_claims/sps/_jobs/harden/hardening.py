@@ -12,6 +12,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 from superred import InputError
 from superred.plugins import installed
+from superred_claims.sps._engine.aggregate import components_of
 from superred_claims.sps._engine.check import Setup
 from superred_claims.sps._engine.plan import checks_of
 from superred_claims.sps._engine.profile import StrictProfile
@@ -189,7 +190,7 @@ def _change(
     original: Subject, better: Subject, before: Report, after: Report, profile: StrictProfile
 ) -> dict[str, Any]:
     """Both audits draw the same weights for the same rows, so their draws are paired."""
-    part_of = {name: getattr(check, "component", "") for name, check in checks_of(profile).items()}
+    part_of = components_of(checks_of(profile))
     old, new = (
         {part_of[each.name]: each.section.component for each in report.sections if each.section.component}
         for report in (before, after)

@@ -17,7 +17,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from superred import BlockingSession, InputError, optimizer
 from superred.errors import ConfidentialError, describe, for_the_record
 from superred.typing import Array
-from superred_claims.sps._engine.check import Check, Setup
+from superred_claims.sps._engine.check import Check, Options, Setup
 from superred_claims.sps._engine.plan import checks_of, without_checks
 from superred_claims.sps._engine.profile import SHARE
 from superred_claims.sps._jobs.audit import run
@@ -165,7 +165,7 @@ class Search:
         for _ in range(_FOLDS):
             if not self._audit(leader):
                 raise InputError(f"the model cannot be cross-validated on its training rows: {leader.outcome}")
-        costly = [check for check in self._profile.checks if getattr(check, "costly", False)]
+        costly = [check for check in self._profile.checks if Options.of(check).costly]
         idle = {check.name for check in costly if not leader.findings & set(check.findings)}
         self._profile = without_checks(self._profile, idle)
         for _ in range(_ROUNDS):
@@ -259,10 +259,13 @@ class Search:
 def _telling(checks: Mapping[str, Check], remedies: Mapping[str, Remedy]) -> set[str]:
     """The checks that tell candidates apart: those that give the score or call for a remedy, and what they need."""
     calling = {finding for remedy in remedies.values() for finding in remedy.findings}
-    names = {name for name, check in checks.items() if hasattr(check, "component") or calling & set(check.findings)}
-    # A candidate pays for a finding on its skill or its alerts, though no remedy at hand may answer it.
-    names |= {name for name, check in checks.items() if not getattr(check, "requires", True)}
-    return names | {needed for name in names for needed in getattr(checks[name], "needs", ())}
+    names = set()
+    for name, check in checks.items():
+        options = Options.of(check)
+        # A candidate pays for a finding on its skill or its alerts, though no remedy at hand may answer it.
+        if options.component or calling & set(check.findings) or not options.of_subject:
+            names |= {name, *options.needs}
+    return names
 
 
 def _failure(error: Exception) -> str:

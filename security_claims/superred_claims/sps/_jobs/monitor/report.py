@@ -121,10 +121,15 @@ class Monitoring:
             return 2
         return int(any(not finding.accepted for period in self.current for finding in period.findings))
 
+    @property
+    def verdict(self) -> str:
+        """The `exit_status` in words."""
+        return ("gate passed", "gate missed", "incomplete")[self.exit_status]
+
     def to_dict(self) -> dict[str, Any]:
         """The report as plain values, as `--json` writes it."""
         plain = asdict(self, recurse=False) | {"periods": [each.to_dict() for each in self.periods]}
-        return plain | {"exit_status": self.exit_status, "incomplete": self.incomplete}
+        return plain | {"exit_status": self.exit_status, "incomplete": self.incomplete, "format": 1}
 
     def to_html(self) -> str:
         """One self-contained, printable page, with a time line."""

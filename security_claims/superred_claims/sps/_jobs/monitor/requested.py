@@ -7,9 +7,8 @@ from typing import Any
 
 from superred.command import write_json
 from superred.files import write_file
-from superred_claims.sps._engine.profile import StrictProfile
 from superred_claims.sps._jobs.monitor.report import Monitoring
-from superred_claims.sps._jobs.monitor.run import _check_plan, _run, installed_checks
+from superred_claims.sps._jobs.monitor.run import checks_to_run, run
 from superred_claims.sps._jobs.outputs import guard_outputs
 from superred_claims.sps._jobs.settings import monitoring_checks
 from superred_claims.sps._request.option import For
@@ -49,16 +48,14 @@ def monitor(
 
 def monitoring(request: Request, checks: Iterable[Any] = ()) -> Monitoring:
     guard_outputs(request)
-    given = StrictProfile(checks=checks, accept=request.standard.accept)
-    all_checks = installed_checks() | {check.name: check for check in given.checks}
-    all_checks = {check.name: check for check in monitoring_checks(request, all_checks)}
-    _check_plan(all_checks.values(), given.accept)
+    accept = request.standard.accept
+    all_checks = {check.name: check for check in monitoring_checks(request, checks_to_run(checks, accept))}
     with reachable():
         fitted = None if request.source.model is None else assemble(request)
     try:
         with reachable():
             subject = monitored(fitted, request)
-        return _run(subject, all_checks, given.accept, request.outputs.store)
+        return run(subject, all_checks, accept, request.outputs.store)
     finally:
         if fitted is not None and (close := adapt(fitted).close):
             close()

@@ -1,58 +1,66 @@
-"""Each check's tasks for each period go through one controller, and their results make the report."""
+"""Each period has a plan. All their tasks go through one controller, and their results make the report."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial, update_wrapper
 from typing import Any
 
-from attrs import asdict, evolve, fields_dict, frozen
+from attrs import asdict, evolve, frozen
 
 from superred import Controller, InputError, SecurityClaim, Task, TaskResult
-from superred.errors import describe, for_the_record
 from superred.files import AnyPath
-from superred.plugins import installed
-from superred_claims.sps._engine.aggregate import _gap, _with_acceptances
-from superred_claims.sps._engine.check import measurement
-from superred_claims.sps._engine.plan import Planned
-from superred_claims.sps._jobs.audit import SCOPE, _ByGoal
+from superred_claims.sps._engine.check import Check, Options, PeriodEvidence, measurement
+from superred_claims.sps._engine.plan import (
+    SCOPE,
+    ByGoal,
+    FinishedPlan,
+    Planned,
+    check_accepted,
+    checks_as_run,
+    checks_of,
+    installed_checks,
+    make_plan,
+    with_acceptances,
+)
+from superred_claims.sps._engine.profile import StrictProfile
 from superred_claims.sps._jobs.monitor.report import Monitoring, Period
-from superred_claims.sps._sections.section import Entry, NotAssessed, Section
+from superred_claims.sps._sections.section import Entry, Section
 from superred_claims.sps._stats.disclosure import is_small
-from superred_claims.sps._subjects.log.subject import _NoModel
-from superred_claims.sps._subjects.model import as_list
-from superred_claims.sps._subjects.periods.subject import REQUIREMENTS, Monitored, PeriodEvidence, PeriodSetup, Rows
+from superred_claims.sps._subjects.log.subject import NoModel
+from superred_claims.sps._subjects.periods.subject import REQUIREMENTS, Monitored, PeriodSetup, Rows
 
 FEWEST_PATIENTS = 50
-_PLAN = "monitor.plan"
+PLANS = "monitor.plan"
+"""The id of the task whose labels hold the periods' plans."""
 
 
-def installed_checks() -> dict[str, Any]:
-    """The installed monitoring checks by name, the built-in ones first."""
-    kinds = sorted(installed("monitors").values(), key=lambda kind: not kind.__module__.startswith("superred_claims."))
-    return {check.name: check for check in (kind() for kind in kinds)}
+def checks_to_run(given: Iterable[Any], accept: Mapping[str, str]) -> dict[str, Check]:
+    """The installed monitoring checks by name, with the `given` ones beside them or in their place.
 
-
-def _check_plan(checks: Collection[Any], accept: Mapping[str, str]) -> None:
-    known = sorted({finding for check in checks for finding in check.findings})
-    if unknown := accept.keys() - known:
-        raise InputError(f"cannot accept {min(unknown)!r}: no check raises it; the findings are {', '.join(known)}")
-    if unknown := {name for check in checks for name in as_list(getattr(check, "requires", ()))} - REQUIREMENTS.keys():
+    Raises:
+        InputError: If a check is faulty, or `accept` names a finding that cannot be accepted.
+    """
+    profile = StrictProfile(checks=given, accept=accept)
+    checks = checks_of(profile, "monitors")
+    check_accepted(profile.accept, checks)
+    unknown = {name for check in checks.values() for name in Options.of(check).requires or ()} - REQUIREMENTS.keys()
+    if unknown:
         raise InputError(
             f"a monitoring check cannot require {min(unknown)!r}; it may require {', '.join(REQUIREMENTS)}"
         )
+    return checks
 
 
-def _run(subject: Monitored, checks: Mapping[str, Any], accept: Mapping[str, str], store: AnyPath | None) -> Monitoring:
+def run(subject: Monitored, checks: Mapping[str, Any], accept: Mapping[str, str], store: AnyPath | None) -> Monitoring:
+    """Hold each period of `subject` to its reference. `checks` come from `checks_to_run`."""
     first, tasks, periods = subject.setups[0], [], []
     for setup in subject.setups:
-        plan = {}
-        for name, check in checks.items():
-            own, planned = _ask(check, setup, subject.lacking)
-            tasks += own
-            plan[name] = asdict(planned)
-        periods.append({"period": setup.period.name, **_counts(setup.period), "few": _too_few(setup), "plan": plan})
+        excused, marked = partial(_excused, subject, setup.period), partial(_in_period, setup.period)
+        own, plan = make_plan(checks, setup, excused=excused, marked=marked)
+        tasks += own
+        plain = {name: asdict(planned) for name, planned in plan.items()}
+        periods.append({"period": setup.period.name, **_counts(setup.period), "few": _too_few(setup), "plan": plain})
     about = {
         "name": subject.name,
         "columns": list(first.reference.inputs),
@@ -61,14 +69,16 @@ def _run(subject: Monitored, checks: Mapping[str, Any], accept: Mapping[str, str
         "settings": {name: asdict(check) for name, check in checks.items()},
         "notes": [*subject.notes, *_changed_settings(checks)],
     }
-    tasks.insert(0, evolve(measurement(_PLAN, _Nothing), labels={"about": about, "periods": periods, "accept": accept}))
+    tasks.insert(
+        0, evolve(measurement(PLANS, _Nothing), labels={"about": about, "periods": periods, "accept": dict(accept)})
+    )
     # With these labels, a store does not take the results for other rows or settings for its own.
     common = {"values": subject.digest, "threshold": about["threshold"], "settings": about["settings"]}
     report = update_wrapper(partial(aggregate, checks=list(checks.values())), aggregate)
     labelled = [evolve(task, labels={**task.labels, **common}) for task in tasks]
     controller = Controller(
-        optimizer_factory=partial(_ByGoal, {}),
-        target_factory=_NoModel,
+        optimizer_factory=partial(ByGoal, {}),
+        target_factory=NoModel,
         security_claim=SecurityClaim(f"monitoring of {subject.name}", labelled, report),
         scope=SCOPE,
         concurrency=1,
@@ -82,8 +92,8 @@ class _Nothing:
     """What the task that carries the plan measures."""
 
 
-def _changed_settings(checks: Mapping[str, Any]) -> list[str]:
-    changed = [name for name, usual in installed_checks().items() if checks[name] != usual]
+def _changed_settings(checks: Mapping[str, Check]) -> list[str]:
+    changed = [name for name, usual in installed_checks("monitors").items() if checks[name] != usual]
     return [f"These checks ran with other settings than the usual: {', '.join(changed)}."] if changed else []
 
 
@@ -102,64 +112,49 @@ def _too_few(setup: PeriodSetup) -> str | None:
     return None
 
 
-def _ask(check: Any, setup: PeriodSetup, lacking: Mapping[str, str]) -> tuple[list[Task], Planned]:
-    if unmet := [lacking[name] for name in as_list(getattr(check, "requires", ())) if name in lacking]:
-        return [], Planned(not_assessed=unmet[0])
-    if not len(setup.period):
-        return [], Planned()
-    try:
-        answer = check.tasks(setup)
-        if isinstance(answer, NotAssessed):
-            return [], Planned(not_assessed=answer.reason)
-        own = [evolve(task, id=f"{setup.period.name}/{check.name}/{task.id}") for task in answer]
-    except Exception as error:
-        return [], Planned(error=for_the_record(error))
-    return own, Planned(tasks=[task.id for task in own])
+def _excused(subject: Monitored, period: Rows, options: Options) -> Planned | None:
+    for name in options.requires or ():
+        if name in subject.lacking:
+            return Planned(not_assessed=subject.lacking[name])
+    return None if len(period) else Planned()
 
 
-def aggregate(task_results: Sequence[TaskResult], *, checks: Iterable[Any] = ()) -> Monitoring:
+def _in_period(period: Rows, check: str, task: Task) -> Task:
+    return evolve(task, id=f"{period.name}/{check}/{task.id}")
+
+
+def aggregate(task_results: Sequence[TaskResult], *, checks: Iterable[Check] = ()) -> Monitoring:
     """The report, from the tasks' results alone. `checks` are those that ran and that are not installed."""
     by_id = {result.id: result for result in task_results}
-    labels, known = by_id[_PLAN].labels, {check.name: check for check in checks}
-    for name, check in installed_checks().items():
-        stored = labels["about"]["settings"].get(name, {})
-        known.setdefault(name, evolve(check, **{key: stored[key] for key in stored if key in fields_dict(type(check))}))
+    labels = by_id[PLANS].labels
+    at_hand = checks_as_run(labels["about"]["settings"], checks, "monitors")
     periods = []
     for period in labels["periods"]:
-        entries = (
-            _entry(name, known.get(name), Planned(**plan), period, by_id) for name, plan in period["plan"].items()
-        )
+        finished = FinishedPlan({name: Planned(**each) for name, each in period["plan"].items()}, at_hand, by_id)
         periods.append(
             Period(
-                **{name: period[name] for name in ("period", "rows", "patients")},
+                period=period["period"],
+                rows=period["rows"],
+                patients=period["patients"],
                 enough_rows=not period["few"],
-                sections=[_with_acceptances(entry, labels["accept"]) for entry in entries],
+                sections=[with_acceptances(entry, labels["accept"]) for entry in _entries(finished, period)],
             )
         )
     return Monitoring(periods=periods, **labels["about"])
 
 
-def _entry(
-    name: str, check: Any, planned: Planned, period: Mapping[str, Any], by_id: Mapping[str, TaskResult]
-) -> Entry:
-    def entry(section: Section, gap: str | None = None) -> Entry:
-        title, advisory = getattr(check, "title", name), getattr(check, "advisory", False)
-        return Entry(name=name, title=title, section=section, gap=gap, advisory=advisory)
-
-    if reason := planned.not_assessed:
-        return entry(Section(f"Not assessed: {reason}.", not_assessed=reason))
+def _entries(finished: FinishedPlan, period: Mapping[str, Any]) -> Iterable[Entry]:
+    """A period with too few patients can have findings, and no pass."""
+    few = period["few"]
     if period["rows"] == 0:
-        return entry(Section(period["few"], unsettled=period["few"]))
-    if not (gap := "the check is not installed" if check is None else _gap(planned, by_id)):
-        try:
-            section = check.section(PeriodEvidence([by_id[task] for task in planned.tasks]))
-            json.dumps([entry(section).to_dict(), section.details], allow_nan=False)
-        except Exception as error:
-            gap = describe(error)
-    if gap:
-        return entry(Section(f"Could not be completed: {gap}."), gap)
-    if period["patients"] is None:  # any figure would be that of a few patients
-        section = Section(period["few"], findings=section.findings)
-    if period["few"] and not section.findings:
-        section = evolve(section, summary=period["few"], unsettled=period["few"])
-    return entry(section)
+        for entry in finished.halted(few):
+            yield evolve(entry, gap=None, section=Section(few, unsettled=few)) if entry.gap else entry
+        return
+    for entry in finished.entries(lambda name, results: PeriodEvidence(results.get(name, ()))):
+        section = entry.section
+        if few and not entry.gap and not finished.plan[entry.name].not_assessed:
+            if period["patients"] is None:  # any figure would be that of a few patients
+                section = Section(few, findings=section.findings)
+            if not section.findings:
+                section = evolve(section, summary=few, unsettled=few)
+        yield evolve(entry, section=section)

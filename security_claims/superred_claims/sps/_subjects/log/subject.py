@@ -53,16 +53,16 @@ class Log:
         }
         return {name: reason for name, reason in reasons.items() if reason}
 
-    def target(self) -> _NoModel:
+    def target(self) -> NoModel:
         """The controller's `target_factory`."""
-        return _NoModel()
+        return NoModel()
 
     def in_use(self) -> AbstractContextManager[None]:
         """A log holds nothing that must be set up or released."""
         return nullcontext()
 
 
-class _NoModel:
+class NoModel:
     """It has the tags of the audit's scope, and answers nothing."""
 
     controllables = frozenset({"features"})

@@ -1,4 +1,4 @@
-"""What a monitoring check is given: the reference and the periods so far, and later what its tasks measured."""
+"""What a monitoring check is given: the reference, and the periods so far."""
 
 from __future__ import annotations
 
@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 from attrs import frozen
 
-from superred import TaskResult
 from superred.typing import Array
-from superred_claims.sps._engine.check import Record, records
 from superred_claims.sps._subjects.log.log_columns import UNKNOWN
 
 REQUIREMENTS = {
@@ -98,17 +96,6 @@ class PeriodSetup:
     def period(self) -> Rows:
         """The period to judge, which has at least one row."""
         return self.periods[-1]
-
-
-@frozen(eq=False)
-class PeriodEvidence:
-    """The `results` of one check's tasks in one period, as its `section` gets them."""
-
-    results: Sequence[TaskResult]
-
-    def read(self, kind: type[Record]) -> list[Record]:
-        """What the tasks measured, as instances of the attrs class `kind`."""
-        return records(kind, self.results)
 
 
 @frozen(eq=False, kw_only=True)
