@@ -249,3 +249,9 @@ def test_a_record_of_a_renamed_class_keeps_its_class():
     text = json.dumps(Encoder(None)(record)).replace(":TaskPair", ":Case")
     assert "_world:Case" in text
     assert json.loads(text, object_hook=partial(decode, None)) == record
+
+
+def test_a_stored_monitoring_run_gives_the_periods_of_its_json(unpack):
+    now, released = unpack(f"{THIRD}/monitoring").load().aggregate().to_dict(), read(f"{THIRD}/monitoring")
+    assert "feed_broken" in [finding["id"] for finding in released["periods"][-1]["findings"]]
+    assert_keeps(json.loads(json.dumps(now["periods"])), released["periods"])
