@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import logging
 import os
 import re
 import stat
@@ -22,14 +21,12 @@ AnyPath = str | os.PathLike[str]
 _LIMIT_VARIABLE = "SUPERRED_MAX_INPUT_MB"
 _DEFAULT_LIMIT_MB = 1000
 _MB = 10**6
-_ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "windows-1252")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+NOT_TEXT = "this is damaged, or is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8, uncompressed"
 # Names of open descriptors, which are streams even where the shell has sent them to a file.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 # tomllib's time and memory grow with the square of a dotted key's length.
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*[\w"'-]+[ \t]*){200}""")
-
-# The decoder logs what it cannot read, and `decode` says so already.
-logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 def check_size(size: int) -> None:
@@ -91,17 +88,21 @@ def read_bytes(path: AnyPath) -> bytes:
         raise InputError(f"cannot be read: {error.strerror}") from error
 
 
-def decode(data: bytes) -> str:
-    """The text in `data`: UTF-16 if a byte-order mark says so, else UTF-8 if it is valid, else Windows-1252."""
-    from bs4 import UnicodeDammit
+def encoding_of(data: bytes) -> str:
+    """The encoding of `data`: UTF-16 if a byte-order mark says so, else UTF-8 if it is valid, else Windows-1252."""
+    import chardet
 
-    found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    text = found.unicode_markup
-    if text is None or "\0" in text or found.original_encoding not in _ENCODINGS:
-        raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8, uncompressed")
-    if text and found.contains_replacement_characters:
-        raise InputError("this text is damaged, or is in another encoding; save it as UTF-8")
-    return text
+    # Without a line end, a last letter such as é would pass for UTF-8 that was cut short.
+    return chardet.detect(data + b"\n", include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"] or "utf-8"
+
+
+def decode(data: bytes) -> str:
+    """The text in `data`, in the encoding that `encoding_of` finds."""
+    with suppress(UnicodeError):
+        text = data.decode(encoding_of(data))
+        if "\0" not in text:
+            return text
+    raise InputError(NOT_TEXT)
 
 
 def read_text(path: AnyPath) -> str:

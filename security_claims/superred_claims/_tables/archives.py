@@ -7,39 +7,67 @@ import lzma
 import re
 import zipfile
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from typing import IO, Any
 
 from superred import InputError
-from superred.files import check_archive, check_size, check_stream, expand, open_archive
+from superred.errors import describe
+from superred.files import check_archive, check_size, check_stream
 
 ZIP = b"PK\x03\x04"
 _WORKBOOK_PART = re.compile(r"xl/.+|\[Content_Types\]\.xml|mimetype")
 _MOST_NAMED = 5
+_DECOMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ": lzma.open}
+_MARK_BYTES = 10
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
-def unpacked(data: bytes) -> bytes:
-    """The file inside a zip, gzip, bzip2 or xz file. Anything else, and a workbook, is given back as it is."""
-    if data.startswith(ZIP):
-        data = _only_file(data)
-    if data.startswith(b"\x1f\x8b"):
-        return expand(gzip.GzipFile(fileobj=io.BytesIO(data)))
-    if re.match(rb"BZh\d1AY&SY", data):
-        return expand(bz2.BZ2File(io.BytesIO(data)))
-    return expand(lzma.LZMAFile(io.BytesIO(data))) if data.startswith(b"\xfd7zXZ") else data
+@contextmanager
+def parsing(kind: str | None = None, faults: tuple[type[Exception], ...] = (Exception,)) -> Iterator[None]:
+    """Around a library's reader, and none of our own work. The readers share no exception type for a damaged file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except faults as error:
+        what = "" if kind is None else f" as {kind}"
+        raise InputError(f"cannot be read{what} ({describe(error)}); save the table again as CSV UTF-8") from error
 
 
-def _only_file(data: bytes) -> bytes:
-    with zipfile.ZipFile(io.BytesIO(data)) as listing:
-        files = [part.filename for part in listing.infolist() if not part.is_dir()]
+@contextmanager
+def unpacked(source: Path | bytes) -> Iterator[IO[bytes]]:
+    """The file inside a zip, gzip, bzip2 or xz file. Anything else, and a workbook, is given as it is."""
+    with parsing(faults=_DAMAGE), ExitStack() as stack:
+        stream: IO[bytes] = stack.enter_context(source.open("rb") if isinstance(source, Path) else io.BytesIO(source))
+        if _start(stream).startswith(ZIP):
+            with parsing("a compressed file or workbook"):
+                stream = stack.enter_context(_only_file(stream))
+        start = _start(stream)
+        for mark, decompressor in _DECOMPRESSORS.items():
+            if re.match(mark, start):
+                stream = stack.enter_context(decompressor(stream))
+        yield stream
+
+
+def _start(stream: IO[bytes]) -> bytes:
+    stream.seek(0)
+    start = stream.read(_MARK_BYTES)
+    stream.seek(0)
+    return start
+
+
+def _only_file(stream: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(stream)
+    files = [part.filename for part in archive.infolist() if not part.is_dir()]
     if any(map(_WORKBOOK_PART.fullmatch, files)):
-        return data
+        return stream
     # macOS adds hidden files of its own.
     files = [name for name in files if not PurePosixPath(name).name.startswith(".")]
     if len(files) != 1:
         raise InputError(f"the zip file holds {len(files)} files, {files[:_MOST_NAMED]}; unpack it, and give the table")
-    with open_archive(data) as archive:
-        return archive.read(files[0])
+    return archive.open(files[0])
 
 
 def check_unpacked_size(path: Path) -> None:
@@ -47,7 +75,7 @@ def check_unpacked_size(path: Path) -> None:
     if not path.is_file():  # a pipe can be read only once
         return
     try:
-        with suppress(OSError, EOFError, zlib.error, zipfile.BadZipFile):
+        with suppress(*_DAMAGE):
             check_size(path.stat().st_size)
             if zipfile.is_zipfile(path):
                 with zipfile.ZipFile(path) as archive:

@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,12 @@ import pyarrow.compute as pc
 from attrs import define
 
 from superred import InputError
+from superred.typing import Array
+
+# The text categories, by folded column name.
+Levels = Mapping[str, Sequence[str]]
+TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+"""Text stays in Arrow's memory, where it takes a third of the room."""
 
 # What pandas reads as missing in any column.
 MISSING = (
@@ -25,8 +32,8 @@ GAP_WORDS = ("None", "NA", "N/A", "n/a", "NULL", "null")
 AS_LEVELS = "If the model takes the cells as they are written, list them with --levels"
 ANY_LEVEL = "\0"
 """Among a column's levels, says that every cell which is not empty is a level as it stands."""
-# Missing only among numbers or booleans: in a text column, "-" or "?" can be a category.
-GAP = r"n\.?a\.?|n/a|nan|null|missing|\\n|[?.–—]|-+"
+# Missing only among numbers, booleans or times: in a text column, "-" or "?" can be a category.
+GAP = r"n\.?a\.?|n/a|nan|nat|null|missing|\\n|[?.–—]|-+"
 
 PLAIN = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)"
 SPACERS = " '\u2019\u00a0\u202f"
@@ -36,6 +43,7 @@ NUMBER = {
     ",": rf"[+-]?((\d+(,\d+)?|,\d+)(e[+-]?\d+)?|inf(inity)?|[1-9]\d{{0,2}}([.{SPACERS}]\d{{3}})+(,\d+)?)",
 }
 ANY_NUMBER = "|".join(NUMBER.values())
+_MOST_CODES = 20
 
 
 def fold(name: object) -> str:
@@ -54,170 +62,239 @@ def is_renamed(column: object, name: object) -> bool:
     return re.fullmatch(f"_?{pattern}", fold(name)) is not None
 
 
+def as_levels(text: Mapping[str, Sequence[object]]) -> Levels:
+    """Of the columns in `text`, those whose known levels are words, or that have none."""
+    return {
+        fold(name): [level for level in known if isinstance(level, str)]
+        for name, known in text.items()
+        if any(isinstance(level, str) for level in known) or all(map(pd.isna, known))
+    }
+
+
+def levels_of(name: str, levels: Levels) -> Sequence[str] | None:
+    """`None` unless the column is to be read as text, under its name or the one that a model has for it."""
+    spellings = (fold(name), fold(name).replace(" ", "_"), plain_name(name), "_" + plain_name(name))
+    # A name of letters, digits and underscores is covered by those spellings.
+    renamed = (each for each in (levels if re.search(r"\W", name) else ()) if "_" in each and is_renamed(name, each))
+    return next((levels[each] for each in chain(spellings, renamed) if each in levels), None)
+
+
 def is_number(cell: str) -> bool:
     return re.fullmatch(ANY_NUMBER, cell.strip(), re.IGNORECASE) is not None
 
 
-def matches(cells: pa.Array, pattern: str) -> pa.Array:
+def matches(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
     """Whether each cell is `pattern` from end to end, in any case; null where the cell is null."""
     return pc.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True)
 
 
-def all_match(cells: pa.Array, pattern: str) -> bool:
+def all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
     # The first cells settle most columns, which spares a scan of the rest.
     return all(pc.all(matches(part, pattern), min_count=0).as_py() for part in (cells[:100], cells))
 
 
-def categories(cells: pa.Array, levels: Sequence[str], missing: Sequence[str] = MISSING) -> pd.Series:
+def without_empty_text(column: pd.Series, levels: Sequence[str] | None) -> pd.Series:
+    """A typed column, with a blank for each empty text, unless that is one of its `levels`."""
+    may_hold_text = pd.api.types.is_string_dtype(column.dtype) or column.dtype == "category"
+    if not may_hold_text or "" in (levels or ()):
+        return column
+    is_empty = column.isin(["", " "])
+    return column.mask(is_empty) if is_empty.any() else column
+
+
+def categories(cells: pa.ChunkedArray, levels: Sequence[str], missing: Sequence[str] = MISSING) -> pd.Series:
     """The cells as strings, spelt as in `levels` where exactly one level fits. A level is never missing."""
-    exact = set(levels)
-    if ANY_LEVEL in exact:
-        exact = set(pc.drop_null(cells).unique().to_pylist()) - {""}
+    if not levels:  # as for ids and times, of which there may be millions
+        return pd.Series(pd.array(_present(cells, missing), TEXT))
+    written = cells.unique().drop_null()
+    exact = set(written.to_pylist()) - {""} if ANY_LEVEL in levels else set(levels)
     counts = Counter(map(fold, exact))
     spelling = {fold(level): level for level in exact if counts[fold(level)] == 1}
 
-    def read(cell: str) -> str | float:
+    def read(cell: str) -> str | None:
         bare = cell.strip()
         if cell in exact or bare in exact:
             return cell if cell in exact else bare
-        return spelling.get(fold(cell), np.nan if bare in missing else bare)
+        return spelling.get(fold(cell), None if bare in missing else bare)
 
-    coded = pc.dictionary_encode(cells)
-    values = np.array([*map(read, coded.dictionary.to_pylist()), np.nan], dtype=object)
-    return pd.Series(values[coded.indices.fill_null(-1).to_numpy()])
+    spelt = pa.array(map(read, written.to_pylist()), pa.string())
+    return pd.Series(pd.array(pc.take(spelt, pc.index_in(cells, written)), TEXT))
+
+
+def read_alone(column: pd.Series) -> pd.Series:
+    """A typed table's column of text, as a CSV file with no other column would give it."""
+    cells = pa.table({str(column.name): pa.array(column.astype(TEXT))})
+    return Cells(lambda: [cells], {}).read(str(column.name), cells[0], range(1, len(column) + 1))
+
+
+class _CellError(Exception):
+    """Its arguments are whether each cell is wrong, and the problem."""
 
 
 @define
 class Cells:
-    """The columns of a table as text. They are read together, since one column can show how another writes numbers."""
+    """How one table's text is read. One column can show how another writes its numbers and blanks."""
 
-    columns: Mapping[str, pa.Array]
-    # Where each row is in the file, and the word for such a place.
-    places: Sequence[int]
-    unit: str
-    separator: str | None = None
+    # Gives all the table's text, which is looked at only when a column leaves a doubt.
+    pieces: Callable[[], Iterable[pa.Table]]
+    levels: Levels
     # The outcome's folded name. A missing outcome must not pass for one more class.
     label: str | None = None
+    separator: str | None = None
 
-    def read(self, name: str) -> pd.Series:
-        """One column as numbers, else as booleans, else as text."""
-        cells = _present(self.columns[name])
+    def read(self, name: str, cells: pa.ChunkedArray, places: Array | range) -> pd.Series:
+        """One column as its levels, else as numbers, booleans or text. `places` say where its rows are in the file."""
+        if (known := levels_of(name, self.levels)) is not None:
+            return categories(cells, known)
+        try:
+            return self._read(name, cells)
+        except _CellError as error:
+            wrong, problem = error.args
+            row = pc.index(wrong, True).as_py()
+            place = f"{'line' if self.separator else 'row'} {places[row]}"
+            raise InputError(f"{place}, column {name!r}: {cells[row].as_py().strip()[:60]!r} {problem}") from None
+
+    def _read(self, name: str, written: pa.ChunkedArray) -> pd.Series:
+        cells = _present(written)
         points_may_group = all_match(cells, NUMBER[","]) and pc.any(pc.match_substring(cells, ".")).as_py()
         if not points_may_group:
             with suppress(pa.ArrowInvalid):
                 return _numbers(cells)
-        cells = _without_gaps(cells)
+        cells = without_gaps(cells)
         if cells.null_count < len(cells):
             if all_match(cells, "true|false"):
-                flags = pd.Series(matches(cells, "true").to_numpy(zero_copy_only=False))
+                flags = pd.Series(matches(cells, "true").to_numpy())
                 return flags.where(flags.notna(), np.nan)
-            if mark := self._decimal_mark(name, cells):
+            if mark := self._decimal_mark(cells):
                 bare = pc.replace_substring_regex(cells, f"[{SPACERS}{'.,'.replace(mark, '')}]", "")
                 return _numbers(pc.replace_substring(bare, ",", "."))
-            self._refuse_strays(name, cells)
-        if not len(_present(self.columns[name]).drop_null()):
-            return _numbers(cells)
-        written = set(self.columns[name].unique().to_pylist())
-        is_in_doubt = any(cell.strip() in GAP_WORDS for cell in written if cell)
-        return categories(self.columns[name], (), self._missing_among_words(name) if is_in_doubt else MISSING)
-
-    def _missing_among_words(self, name: str) -> Sequence[str]:
-        """A word is a level, unless the file writes its blanks so, as R does with NA. `None` always is one."""
-        gaps = GAP_WORDS if fold(name) == self.label else self._gaps_among_numbers
-        return [each for each in MISSING if each not in GAP_WORDS or (each in gaps and each != "None")]
+            if fold(name) == self.label or not _are_codes(name, cells):
+                _refuse_strays(cells)
+        # A word is a level, unless the file writes its blanks so, as R does with NA. `None` always is one.
+        words = _found_in(written, GAP_WORDS) - {"None"}
+        if words:
+            words = set() if fold(name) == self.label else words - self._habits[1]
+        return categories(written, (), [each for each in MISSING if each not in {*words, "None"}])
 
     @cached_property
-    def _gaps_among_numbers(self) -> set[str]:
-        found: set[str] = set()
-        for cells in self.columns.values():
-            words = _found_in(cells, GAP_WORDS) - found
-            if words and len(rest := _without_gaps(_present(cells)).drop_null()) and all_match(rest, ANY_NUMBER):
-                found |= words
-        return found
+    def _habits(self) -> tuple[set[str], set[str]]:
+        """The decimal marks that some column uses beyond doubt, and the words for a blank in columns of numbers."""
+        marks: dict[str, set[str]] = {}
+        words: dict[str, set[str]] = {}
+        filled = set()
+        for piece in self.pieces():
+            for name in piece.column_names:
+                if levels_of(name, self.levels) is None and marks.setdefault(name, set(NUMBER)):
+                    written = pa.chunked_array([piece[name].unique()])
+                    cells = without_gaps(written).drop_null()
+                    marks[name] &= set(_marks(cells))
+                    words[name] = words.get(name, set()) | _found_in(written, GAP_WORDS)
+                    if len(cells):
+                        filled.add(name)
+        shown = {min(each) for each in marks.values() if len(each) == 1}
+        return shown, {word for name in filled if marks[name] for word in words[name]}
 
-    def _decimal_mark(self, name: str, cells: pa.Array) -> str | None:
+    def _decimal_mark(self, cells: pa.ChunkedArray) -> str | None:
         """The mark under which every cell is a number, if there is one."""
         marks = _marks(cells)
         doubtful = pc.match_substring_regex(cells, "[.,]")
         if len(marks) < 2 or not pc.any(doubtful).as_py():
             return marks[0] if marks else None
         # Every mark has three digits after it, as in 1.234, so this column cannot tell.
-        if all_match(cells, PLAIN) and "," not in self._shown and (self.separator != ";" or self._shown):
+        shown = self._habits[0]
+        if all_match(cells, PLAIN) and "," not in shown and (self.separator != ";" or shown):
             return "."
         # A workbook's typed numbers arrive with a point, whatever mark its text cells use.
-        if len(self._shown) == 1 and (self.separator or "," in self._shown):
-            return next(iter(self._shown))
-        raise self._error(
-            name,
-            cells,
+        if len(shown) == 1 and (self.separator or "," in shown):
+            return min(shown)
+        raise _CellError(
             doubtful,
             "could have decimals or thousands; save numbers without thousands separators, "
             "with a decimal point, in a comma-separated file",
         )
 
-    @cached_property
-    def _shown(self) -> set[str]:
-        """The decimal marks that some column uses beyond doubt."""
-        fits = (_marks(_without_gaps(_present(cells))) for cells in self.columns.values())
-        return {marks[0] for marks in fits if len(marks) == 1}
-
-    def _refuse_strays(self, name: str, cells: pa.Array) -> None:
-        numeric = matches(cells, ANY_NUMBER)
-        if pc.all(numeric).as_py():
-            odd = min((pc.invert(matches(cells, form)) for form in NUMBER.values()), key=lambda m: pc.sum(m).as_py())
-            raise self._error(name, cells, odd, "has another decimal mark than the rest; use one mark throughout")
-        # A laboratory column can lie mostly under its detection limit.
-        censored = pc.any(numeric).as_py() and all_match(cells, rf"([<>≤≥]=? *)?({ANY_NUMBER})")
-        if censored or pc.mean(numeric).as_py() >= 0.5:
-            raise self._error(
-                name, cells, pc.invert(numeric), "is text among numbers; replace it with a number or an empty cell"
+    def remark_on(self, name: str, cells: pa.ChunkedArray, read: pd.Series) -> str | None:
+        """How these cells were `read`, where whoever trained the model may have read them otherwise."""
+        lost = set(pc.utf8_trim_whitespace(cells.filter(read.isna().to_numpy())).drop_null().unique().to_pylist())
+        if levels_of(name, self.levels) is not None:
+            return "'None' was read as a blank, since the model knows no such level" if "None" in lost else None
+        is_text = pd.api.types.infer_dtype(read) == "string"
+        if not is_text and not lost:
+            has_zeros = read.dtype.kind in "iu" and pc.any(matches(cells, r"\s*0\d+\s*")).as_py()
+            return f"codes such as 01 were read as numbers. {AS_LEVELS}" if has_zeros else None
+        if kept := sorted(_found_in(cells, GAP_WORDS) - lost):
+            flags = " ".join(f"--missing {word}" for word in kept)
+            return (
+                f"{_either(kept)} was read as a level. If it was a blank in training, as pandas makes it, give {flags}"
             )
+        # Among numbers, the usual markers can mean nothing else.
+        if doubted := sorted(
+            word for word in lost if word not in MISSING or word in (GAP_WORDS if is_text else ["None"])
+        ):
+            return (
+                f"{_either(doubted)} was read as a blank{'' if is_text else ', and the rest as numbers'}. {AS_LEVELS}"
+            )
+        if is_text and _are_codes(name, without_gaps(cells)):
+            return (
+                "numbers and words were read as the levels of a category. If the words mark blanks, empty those cells"
+            )
+        return None
 
-    def _error(self, name: str, cells: pa.Array, wrong: pa.Array, problem: str) -> InputError:
-        row = pc.index(wrong, True).as_py()
-        return InputError(f"{self.unit} {self.places[row]}, column {name!r}: {cells[row].as_py()[:60]!r} {problem}")
+
+def _are_codes(name: str, cells: pa.ChunkedArray) -> bool:
+    """Whether a few whole numbers and words recur, as wards 1, 2, 3 and ICU do. A lone word may be a slip."""
+    numeric = matches(cells, ANY_NUMBER)
+    numbers, words = cells.filter(numeric), cells.filter(pc.invert(numeric))
+    if not 0 < len(numbers.unique()) <= _MOST_CODES or len(words) == len(words.unique()):
+        return False
+    repeats_header = fold(name) in map(fold, words.unique().to_pylist())
+    return all_match(numbers, r"\d+") and all_match(words, r"\d*\pL.*|\d+(\+|[ -]\pL.*)") and not repeats_header
 
 
-def remark_on(cells: pa.Array, read: pd.Series) -> str | None:
-    """How these cells were `read`, where whoever trained the model may have read them otherwise."""
-    is_text = pd.api.types.infer_dtype(read) == "string"
-    if not is_text and not read.hasnans:
-        has_zeros = read.dtype.kind in "iu" and pc.any(matches(cells, r"\s*0\d+\s*")).as_py()
-        return f"codes such as 01 were read as numbers. {AS_LEVELS}" if has_zeros else None
-    gaps = cells.filter(pa.array(read.isna().to_numpy()))
-    lost = set(pc.utf8_trim_whitespace(gaps).drop_null().unique().to_pylist())
-    if kept := sorted(_found_in(cells, GAP_WORDS) - lost):
-        flags = " ".join(f"--missing {word}" for word in kept)
-        return f"{_either(kept)} was read as a level. If it was a blank in training, as pandas makes it, give {flags}"
-    # Among numbers, the usual markers can mean nothing else.
-    if doubted := sorted(word for word in lost if word not in MISSING or word in (GAP_WORDS if is_text else ["None"])):
-        return f"{_either(doubted)} was read as a blank{'' if is_text else ', and the rest as numbers'}. {AS_LEVELS}"
-    return None
+def _refuse_strays(cells: pa.ChunkedArray) -> None:
+    numeric = matches(cells, ANY_NUMBER)
+    if pc.all(numeric).as_py():
+        odd = min((pc.invert(matches(cells, form)) for form in NUMBER.values()), key=lambda m: pc.sum(m).as_py())
+        raise _CellError(odd, "has another decimal mark than the rest; use one mark throughout")
+    # A laboratory column can lie mostly under its detection limit.
+    censored = pc.any(numeric).as_py() and all_match(cells, rf"([<>≤≥]=? *)?({ANY_NUMBER})")
+    if censored or pc.mean(numeric).as_py() >= 0.5:
+        advice = "replace it with a number or an empty cell, or list a category's levels with --levels"
+        raise _CellError(pc.invert(numeric), f"is text among numbers; {advice}")
 
 
 def _either(words: Sequence[str]) -> str:
     return " or ".join(map(repr, words))
 
 
-def _found_in(cells: pa.Array, words: Sequence[str]) -> set[str]:
+def _found_in(cells: pa.ChunkedArray, words: Sequence[str]) -> set[str]:
     cells = pc.utf8_trim_whitespace(cells)
     return set(cells.filter(pc.is_in(cells, pa.array(words))).unique().to_pylist())
 
 
-def _present(cells: pa.Array) -> pa.Array:
-    cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
+def _present(cells: pa.ChunkedArray, missing: Sequence[str] = MISSING) -> pa.ChunkedArray:
+    """Trimmed, with a null for each of `missing`. To spare memory, only the chunks that change are copied."""
+    blanks, chunks = pa.array(missing, cells.type), []
+    for chunk in cells.chunks:
+        trimmed = pc.utf8_trim_whitespace(chunk)
+        is_blank = pc.is_in(trimmed, blanks)
+        if is_blank.true_count:
+            trimmed = pc.if_else(is_blank, None, trimmed)
+        chunks.append(chunk if trimmed.equals(chunk) else trimmed)
+    return pa.chunked_array(chunks, cells.type)
 
 
-def _without_gaps(cells: pa.Array) -> pa.Array:
+def without_gaps(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells that should be numbers, booleans or times, with a null for every way to write a blank."""
+    cells = _present(cells)
     return pc.if_else(matches(cells, GAP), None, pc.replace_substring(cells, "−", "-"))
 
 
-def _marks(cells: pa.Array) -> list[str]:
+def _marks(cells: pa.ChunkedArray) -> list[str]:
     return [mark for mark, form in NUMBER.items() if all_match(cells, form)]
 
 
-def _numbers(cells: pa.Array) -> pd.Series:
+def _numbers(cells: pa.ChunkedArray) -> pd.Series:
     """Plainly written numbers, rounded correctly; `ArrowInvalid` if any cell is something else."""
     if not cells.null_count and all_match(cells, r"[+-]?\d+"):
         for kind in (pa.int64(), pa.uint64()):

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 from attrs import frozen
 
@@ -11,6 +12,14 @@ from superred.files import check_size
 from superred_claims._tables.workbooks import CELL_BYTES
 
 ValueLabels = Mapping[object, str]
+
+# The display formats of dates, of which pyreadstat knows only the commonest widths.
+_SAS_MOMENT = re.compile(r"DATETIME|DATEAMPM|[BE]8601D[TNZ]|NLDATM")
+_SAS_DATE = re.compile(r"(DATE|(DDMMYY|MMDDYY|YYMMDD)[BCDNPS]?|MONYY|WEEKDAT[EX]|WORDDAT[EX]|[BE]8601DA)[\d.]*$")
+_STATA_DATE = re.compile(r"%-?(?:t([cCdwmqhy])|d)")
+_STATA_EPOCH = 1960
+_MONTHS_IN = {"m": 1, "q": 3, "h": 6}
+_STATA_WEEKS = 52
 
 
 @frozen
@@ -28,11 +37,35 @@ class Format:
         reader = getattr(pyreadstat, self.reader)
         _, about = reader(io.BytesIO(data), metadataonly=True)
         check_size((about.number_rows or 0) * about.number_columns * CELL_BYTES)
-        frame, about = reader(io.BytesIO(data))
+        shown = {name: form or "" for name, form in about.original_variable_types.items()}
+        frame, about = reader(
+            io.BytesIO(data),
+            disable_datetime_conversion=self.reader == "read_dta",
+            extra_datetime_formats=list(filter(_SAS_MOMENT.match, shown.values())),
+            extra_date_formats=list(filter(_SAS_DATE.match, shown.values())),
+        )
         for name, kind in about.readstat_variable_types.items():
-            if kind == "float":  # Stata's default, in which 1.2 would come out as 1.2000000477
+            if dated := _STATA_DATE.match(shown[name]):
+                frame[name] = _stata_dates(frame[name].astype(float), dated[1] or "d")
+            elif kind == "float":  # Stata's default, in which 1.2 would come out as 1.2000000477
                 frame[name] = frame[name].to_numpy("float32").astype(str).astype(float)
         return frame, about.variable_value_labels
+
+
+def _stata_dates(counts: pd.Series, unit: str) -> pd.Series:
+    """Stata counts milliseconds, days, weeks, months, quarters or half-years from 1960. A year is itself."""
+    whole, epoch = np.floor(counts.fillna(0)).to_numpy(np.int64), np.datetime64(str(_STATA_EPOCH))
+    if unit in "cC":
+        return pd.Series(epoch + whole.astype("m8[ms]")).where(counts.notna())
+    if unit == "d":
+        dates = epoch + whole.astype("m8[D]")
+    elif unit == "w":
+        dates = epoch + (whole // _STATA_WEEKS).astype("m8[Y]") + (whole % _STATA_WEEKS * 7).astype("m8[D]")
+    elif unit == "y":
+        dates = epoch + (whole - _STATA_EPOCH).astype("m8[Y]")
+    else:
+        dates = epoch + (whole * _MONTHS_IN[unit]).astype("m8[M]")
+    return pd.Series(dates.astype("M8[D]").astype(str)).where(counts.notna())
 
 
 _FORMATS = (

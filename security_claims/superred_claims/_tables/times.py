@@ -11,11 +11,12 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from attrs import frozen
 
 from superred import InputError
 from superred.typing import Array
-from superred_claims._tables.cells import is_number
+from superred_claims._tables.cells import TEXT, is_number, without_gaps
 
 DAY = 86_400
 DATE_ORDERS = ("dmy", "mdy")
@@ -23,7 +24,7 @@ DATE_ORDERS = ("dmy", "mdy")
 _PIECE = 500_000
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+) *(s(ec(ond)?s?)?|m(in(ute)?s?)?|h((ou)?rs?)?|d(ays?)?|w(eeks?)?)")
-_GAPS = ("", "na", "n/a", "nan", "nat", "null", "none", "\\n")
+_SPAN = r"-?\d+ days?\b|-?P\d+D"  # as pandas and Python write a duration, or as ISO 8601 does
 _ZONE = r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 _ISO = r"\d{4}-\d\d-\d\d"
 _YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d")
@@ -41,6 +42,7 @@ _MONTH_NAMED = (
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p")
 _TIMES = ("", *map("".join, product((" ", "T", ":", ", "), _CLOCKS, ("", "%z", " %z", " UTC", " GMT"))))
 _EARLIEST_DIGITS, _LATEST_DIGITS = 19000101, 21001231
+_STRAY_SHARE, _STRAY_DAYS, _STRAY_GAPS, _FEWEST_FOR_STRAYS = 0.01, 31, 3, 20
 
 
 @frozen(eq=False)
@@ -58,6 +60,17 @@ class Times:
     @property
     def in_seconds(self) -> bool:
         return self.kind != "numbers"
+
+    def strays(self) -> Array:
+        """Which dates (n,) lie far from all but a few others, as one with a wrong year does."""
+        if not str(self.kind).startswith("dates") or len(self.values) < _FEWEST_FOR_STRAYS:
+            return np.zeros(len(self.values), bool)
+        ordered, few = np.sort(self.values), math.ceil(len(self.values) * _STRAY_SHARE)
+        gaps = np.diff(ordered)
+        wide = np.flatnonzero(gaps > max(_STRAY_DAYS * DAY, _STRAY_GAPS * gaps[few:-few].max()))
+        first = ordered[wide[wide < few].max(initial=-1) + 1]
+        last = ordered[wide[wide >= few].min(initial=len(gaps))]
+        return np.asarray((self.values < first) | (self.values > last))
 
     def length(self, given: str | float | timedelta, flag: str) -> float:
         """A length of time, such as "6h" or a plain number, in the units of `values`."""
@@ -101,11 +114,15 @@ def _readings(cells: pd.Series, orders: Sequence[str]) -> dict[str, Times]:
     name = str(cells.name)
     if pd.api.types.is_any_real_numeric_dtype(cells.dtype):
         return dict.fromkeys(orders, _numbers(name, cells.to_numpy(float, na_value=np.nan)))
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.start_time
     if cells.dtype.kind in "mM":
         return dict.fromkeys(orders, _typed(cells))
-    first = _text(cells.dropna()[:_PIECE]).dropna()
+    first = _text(cells.iloc[np.flatnonzero(cells.notna())[:_PIECE]]).dropna()
     if first.empty or is_number(first.iloc[0]):
         return dict.fromkeys(orders, _numbers(name, _written_numbers(cells)))
+    if first.str.match(_SPAN).any():
+        return dict.fromkeys(orders, _written_durations(cells))
     readings, faults = {}, []
     for order in orders:
         try:
@@ -130,8 +147,17 @@ class _UnreadableError(InputError):
 
 
 def _text(cells: pd.Series) -> pd.Series:
-    text = cells.astype(pd.StringDtype("pyarrow")).str.strip()
-    return text.mask(text.str.lower().isin(_GAPS))
+    text = without_gaps(pa.table({"text": pa.array(cells.astype(TEXT))})[0])
+    return pd.Series(pd.array(text, TEXT), cells.index)
+
+
+def _written_durations(cells: pd.Series) -> Times:
+    codes, distinct = pd.factorize(_text(cells))
+    # pandas would take a bare number for nanoseconds.
+    spans = pd.to_timedelta(distinct.where(distinct.str.contains("day|:|P")), errors="coerce")
+    if spans.hasnans:
+        raise _UnreadableError(cells, int((codes == spans.isna().argmax()).argmax()))
+    return Times(str(cells.name), np.append(spans.total_seconds(), np.nan)[codes], "durations")
 
 
 def _written_numbers(cells: pd.Series) -> Array:
@@ -159,6 +185,8 @@ def _numbers(name: str, values: Array) -> Times:
 
 
 def _typed(cells: pd.Series) -> Times:
+    if isinstance(cells.dtype, pd.ArrowDtype):
+        cells = pa.array(cells).to_pandas(date_as_object=False).rename(cells.name)
     if cells.dtype.kind == "m":
         return Times(str(cells.name), cells.dt.total_seconds().to_numpy(float, na_value=np.nan), "durations")
     return Times(str(cells.name), _seconds(cells), _kind(cells.dt.tz is not None) if cells.notna().any() else None)
@@ -177,7 +205,14 @@ def _dates(cells: pd.Series, order: str) -> tuple[Times, bool]:
     """The dates, and whether any of them was read by `order`."""
     values, zones, depends_on_order = np.full(len(cells), np.nan), set(), False
     for start in range(0, len(cells), _PIECE):
-        codes, distinct = pd.factorize(_text(cells.iloc[start : start + _PIECE]))
+        text = cells.iloc[start : start + _PIECE].astype(TEXT)
+        with suppress(pa.ArrowInvalid):  # Arrow is many times quicker, but takes only ISO 8601 without a time zone
+            dates = pa.array(text).cast(pa.timestamp("us")).to_pandas()
+            values[start : start + _PIECE] = _seconds(dates)
+            if dates.count():
+                zones.add(False)
+            continue
+        codes, distinct = pd.factorize(_text(text))
         unread = pd.Series(distinct)
         zones |= set(unread.str.contains(_ZONE).unique())
         seconds = np.full(len(distinct) + 1, np.nan)  # the last is for the blanks

@@ -13,7 +13,7 @@ from clinical import BRIEF, BRIEFLY
 from superred import InputError
 from superred.store import Store
 from superred_claims import sps
-from superred_claims._tables import long as _long_tables
+from superred_claims._tables import delimited
 
 BY_PATIENT = {"risk": "risk", "label": "died", "threshold": 0.5, "patient": "id", "at": "at", "event_at": "end"}
 START = pd.Timestamp("2024-01-13")
@@ -181,7 +181,7 @@ def with_cell(table, column, value, row=1):
         (with_cell(SIX, "died", np.nan, 5), {}, "1 patients have no outcome"),
         (with_cell(SIX, "end", np.nan, 5), {}, "1 patients have the event and no time"),
         (with_cell(SIX, "risk", 35), {}, "add score=True"),
-        (with_cell(SIX, "risk", "high"), {}, "'high' is not a number"),
+        (with_cell(SIX, "risk", "high"), {}, "'high' is text among numbers"),
         (SIX, {"lead": "6h"}, "plain number"),
         (SIX, {"lead": -1}, "from 0 up"),
         (dated(), {"lead": 6}, "with its unit"),
@@ -216,8 +216,7 @@ def test_every_kind_of_file_gives_the_same_patients(tmp_path, monkeypatch, name)
     table = ward().assign(id=lambda table: "p" + table.id.astype(str), risk=lambda table: table.risk.round(4))
     table = table.assign(**{each: START + pd.to_timedelta(table[each], "h") for each in ("at", "end")})
     if name.startswith("long"):
-        monkeypatch.setattr(_long_tables, "_LONG_TEXT_BYTES", 0)
-        monkeypatch.setattr(_long_tables, "_PIECE_BYTES", 10_000)
+        monkeypatch.setattr(delimited, "_BLOCK", 10_000)
     if name.endswith("parquet"):
         table.to_parquet(tmp_path / name)
     elif "european" in name:

@@ -20,7 +20,7 @@ from clinical import BRIEF, scaled_logistic
 from superred import InputError
 from superred.store import Store
 from superred_claims import sps
-from superred_claims._tables import long as _long_tables
+from superred_claims._tables import delimited
 
 INPUTS = ["lactate", "pulse", "dose", "ward"]
 FLAGS = ["--at=month", "--every=1", "--risk=risk", "--label=died", "--threshold=0.3"]
@@ -294,8 +294,7 @@ def test_the_json_names_the_column_and_hides_small_counts(command):
 
 @pytest.mark.parametrize("suffix", [".parquet", ".csv"])
 def test_a_long_file_gives_what_its_table_gives(suffix, tmp_path, monkeypatch):
-    monkeypatch.setattr(_long_tables, "_LONG_TEXT_BYTES", 0)
-    monkeypatch.setattr(_long_tables, "_PIECE_BYTES", 50_000)
+    monkeypatch.setattr(delimited, "_BLOCK", 50_000)
     monkeypatch.setattr("superred_claims.sps._subjects.periods.prepare._MOST_SAMPLED", 500)
     log, path = spoilt(pulse=np.nan).sample(frac=1, random_state=0).round(4), tmp_path / f"log{suffix}"
     getattr(log, f"to_{suffix[1:]}")(path, index=False)

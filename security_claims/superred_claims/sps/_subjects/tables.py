@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -157,13 +157,7 @@ def features(
 ) -> pd.DataFrame:
     """The training rows followed by the test rows, in the columns that the model takes. `first` names `train`."""
     if wants.names is not None and has_header:
-        names = [name for name in wants.names if name not in wants.unused or find(train, name) is not None]
-        gone = set(map(fold, removed))
-        if clash := [name for name in names if fold(name) in gone and find(train, name) is None]:
-            raise InputError(f"the model takes {clash[0]!r} as a feature, so it cannot be the label or be dropped")
-        used = {find(train, name) for name in names}
-        if ignored := [str(column) for column in train.columns if column not in used]:
-            notes.append(f"Columns that the model does not take were left out: {', '.join(ignored)}.")
+        names = _taken_by_name(train, wants.names, wants.unused, removed, notes)
         role = "a feature of the model"
         return stack(pick(train, names, first, role), pick(test, names, "test", role))
     if wants.width is not None and train.shape[1] != wants.width:
@@ -180,6 +174,19 @@ def features(
     return table if wants.names is None else table.set_axis(wants.names, axis=1)
 
 
+def _taken_by_name(
+    train: pd.DataFrame, known: Iterable[Any], unused: Collection[Any], removed: list[Any], notes: list[str]
+) -> list[Any]:
+    names = [name for name in known if name not in unused or find(train, name) is not None]
+    gone = set(map(fold, removed))
+    if clash := [name for name in names if fold(name) in gone and find(train, name) is None]:
+        raise InputError(f"the model takes {clash[0]!r} as a feature, so it cannot be the label or be dropped")
+    used = {find(train, name) for name in names}
+    if ignored := [str(column) for column in train.columns if column not in used]:
+        notes.append(f"Columns that the model does not take were left out: {', '.join(ignored)}.")
+    return names
+
+
 def stack(train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
     """Two tables of the same columns as one, with the dtypes of the first where they hold both."""
     table = pd.concat([train, test], ignore_index=True)
@@ -193,5 +200,14 @@ def stack(train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
         elif test[name].isna().all() and not numeric(table[name].dtype) and dtype.kind != "b":
             table[name] = table[name].astype(float if numeric(dtype) else dtype)
         elif numeric(dtype) != numeric(test[name].dtype) and train[name].notna().any() and test[name].notna().any():
-            raise InputError(f"column {name!r} holds numbers in one table and text in the other")
+            table[name] = _codes_as_text(table[name], *((train, test) if numeric(dtype) else (test, train)))
     return table
+
+
+def _codes_as_text(both: pd.Series, with_numbers: pd.DataFrame, with_text: pd.DataFrame) -> pd.Series:
+    """A category of 1, 2, 3 and ICU is read as numbers from a table that has nobody in the ICU."""
+    codes = set(map(key, with_numbers[both.name].dropna().unique()))
+    levels = set(with_text[both.name].dropna().unique())
+    if not codes <= levels or all(str(level).isdecimal() for level in levels):
+        raise InputError(f"column {both.name!r} holds numbers in one table and text in the other")
+    return both.map(lambda cell: cell if isinstance(cell, str) else key(cell), na_action="ignore")

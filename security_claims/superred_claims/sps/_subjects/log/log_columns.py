@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from superred import InputError
 from superred.typing import Array
+from superred_claims._tables.cells import MISSING, read_alone
 from superred_claims._tables.long import LongTable
 from superred_claims.sps._subjects.labels import choose_event, classes_in, key, listed
 from superred_claims.sps._subjects.model import as_list
@@ -28,13 +30,15 @@ def read(table: LongTable, by_flag: Mapping[str, Hashable]) -> Iterator[pd.Serie
     return table.read([find(header, name) for name in by_flag.values()])
 
 
-def scores(cells: pd.Series, is_score: bool) -> Array:
-    """The logged risks or points (n,), with NaN for a blank."""
+def scores(cells: pd.Series, is_score: bool, threshold: float | None = None) -> Array:
+    """The logged risks or points (n,), with NaN for a blank. One that equals `threshold` in its own type is that."""
     if cells.dtype.kind in "mM":
         raise InputError(f"--risk {cells.name} holds times, and no risks")
-    values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
-    if cells.dtype == np.float32:  # 0.35 in single precision is under a threshold of 0.35
-        values = np.round(values, 7)
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        cells = pd.Series(np.asarray(cells), name=cells.name)
+    if cells.dtype.kind not in "biuf":  # decimals and text, which give the nearest float only by way of their digits
+        cells = read_alone(cells).rename(cells.name)
+    values = _as_typed(pd.to_numeric(cells, errors="coerce"), threshold)
     if (unread := ~np.isfinite(values) & cells.notna().to_numpy()).any():
         row = int(unread.argmax())
         raise InputError(f"row {row + 1:,}, column {cells.name!r}: {str(cells.iloc[row])[:40]!r} is not a number")
@@ -48,10 +52,37 @@ def scores(cells: pd.Series, is_score: bool) -> Array:
     return np.asarray(values)
 
 
-def outcomes(cells: pd.Series, positive: Any) -> tuple[Array, str]:
-    """The labels (n,), which are 1, 0 or `UNKNOWN`, and the event in words."""
+def _as_typed(numbers: pd.Series, threshold: float | None) -> Array:
+    """In single precision 0.35 is under 0.35, so each number becomes the shortest decimal that gives it."""
+    values = numbers.to_numpy(float, na_value=np.nan)
+    is_narrow = numbers.dtype.kind == "f" and numbers.dtype.itemsize < values.itemsize
+    with np.errstate(over="ignore"):
+        narrow = values.astype(f"f{numbers.dtype.itemsize}" if is_narrow else np.float32)
+    # A database may have widened them.
+    if numbers.dtype.kind != "f" or not np.array_equal(narrow, values, equal_nan=True):
+        return np.asarray(values)
+    if narrow.dtype == np.float16:  # Arrow would write all its digits
+        distinct, codes = np.unique(narrow, return_inverse=True)
+        values = distinct.astype(str).astype(float)[codes]
+    elif is_narrow:
+        values = pa.array(narrow).cast(pa.string()).cast(pa.float64()).to_numpy()
+    if threshold is None:
+        return np.asarray(values)
+    return np.where(narrow == narrow.dtype.type(threshold), threshold, values)
+
+
+def _distinct(cells: pd.Series, blanks: Collection[str]) -> tuple[Array, pd.Series]:
+    """The position (n,) of each cell among the distinct values, or -1 for a blank; and those values."""
     codes, values = pd.factorize(cells)
     distinct = pd.Series(np.asarray(values, object), name=cells.name)
+    is_filled = ~distinct.map(lambda each: str(each).strip()).isin(blanks).to_numpy()
+    positions = np.append(np.where(is_filled, np.cumsum(is_filled) - 1, -1), -1).astype(np.int32)
+    return positions[codes], distinct[is_filled].reset_index(drop=True)
+
+
+def outcomes(cells: pd.Series, positive: Any) -> tuple[Array, str]:
+    """The labels (n,), which are 1, 0 or `UNKNOWN`, and the event in words."""
+    codes, distinct = _distinct(cells, set(MISSING) - {"None"})
     if distinct.empty:
         raise InputError(f"the label {cells.name!r} is blank in every row")
     found = classes_in(distinct, "logged")
@@ -71,8 +102,7 @@ def require_filled(labels: Array, name: Hashable) -> None:
 
 def patients(cells: pd.Series, notes: list[str]) -> Array:
     """A number from 0 up for each row (n,), which the rows of one patient share."""
-    codes, ids = pd.factorize(cells)
-    distinct = pd.Series(np.asarray(ids, object), name=cells.name)
-    if blank := int(np.append(distinct.map(str).str.strip() == "", True)[codes].sum()):
+    codes, distinct = _distinct(cells, MISSING)
+    if blank := int((codes < 0).sum()):
         raise InputError(f"the patient's id, {cells.name!r}, is missing in {blank:,} rows; fill them or remove them")
     return np.asarray(patient_numbers(distinct[:0], distinct, notes)[1].astype(np.int32)[codes])

@@ -27,6 +27,8 @@ class Stays:
     scores: Array
     patients: Array
     at: Times
+    strays: Array
+    """Whether a row's time is far from the others."""
     in_time: Array
     labels: Array
     event_at: Array
@@ -54,7 +56,15 @@ class Stays:
         ahead = event_at[patients] - at.values
         too_late = (ahead <= 0) | (ahead < at.length(lead or 0, "--lead") - _ROUNDING)
         in_time = ~too_late & ~np.isnan(scores)
-        stays = cls(scores=scores, patients=patients, at=at, in_time=in_time, labels=outcomes, event_at=event_at)
+        stays = cls(
+            scores=scores,
+            patients=patients,
+            at=at,
+            strays=at.strays(),
+            in_time=in_time,
+            labels=outcomes,
+            event_at=event_at,
+        )
         notes += stays._counts(too_late, lead)
         return stays
 
@@ -66,6 +76,11 @@ class Stays:
         yield f"The log's {len(self.scores):,} rows are of {len(event):,} patients, each at the highest score in time."
         if count := np.isnan(self.scores).sum():
             yield f"{count:,} rows have no score."
+        if count := self.strays.sum():
+            yield (
+                f"{count:,} rows have a time far from all the others, first row {self.strays.argmax() + 1:,}. They are "
+                "left out of the log's span. Check their year."
+            )
         if count := too_late.sum():
             when = f"after the event or less than {lead} before it" if lead else "at or after the event"
             yield f"{count:,} scores came {when}, and do not count."
@@ -111,7 +126,7 @@ class Stays:
         unit, size = f"units of {self.at.name}", 1
         if self.at.in_seconds:
             unit, size = ("hours", DAY // 24) if len(leads) and np.median(leads) < _HOURS_UP_TO else ("days", DAY)
-        span = float(np.ptp(self.at.values))
+        span = float(np.ptp(self.at.values[~self.strays]))
         return Timeline(
             rows=len(alert),
             alerts=int(alert.sum()),

@@ -192,6 +192,8 @@ def _sixteen_bits(image: Image.Image, domain: Images, said: set[str]) -> Array:
     if not image.mode.startswith("I"):
         raise InputError(f"it is a 16-bit PNG in colour; {_USE_LOAD}")
     levels = np.asarray(image)
+    if "transparency" in image.info and (levels == image.info["transparency"]).any():
+        raise InputError(f"part of it is transparent; {_USE_LOAD}")
     if 0 < levels.max() <= _TWELVE_BITS:
         raise InputError(f"it is a 16-bit PNG that uses 12 bits or fewer, so its white is not known; {_USE_LOAD}")
     said.add(f"16-bit values were scaled from 0 to 65,535 into the range {domain.low:g} to {domain.high:g}.")

@@ -76,7 +76,9 @@ def comparable(reference: pd.Series, logged: pd.Series, missing: Collection[floa
         both = pd.Categorical(np.array([*spelt, None], object)[codes])
         return both[: len(reference)], both[len(reference) :]
     # 0.7 in single precision is under 0.7, and would be out of range.
-    is_single = any(str(cells.dtype).lower() == "float32" for cells in (reference, logged))
+    is_single = any(
+        cells.dtype.kind == "f" and cells.dtype.itemsize <= np.float32().itemsize for cells in (reference, logged)
+    )
     markers = pd.to_numeric(pd.Series([*gaps], dtype=object), errors="coerce").dropna().to_numpy(float)
 
     def floats(cells: pd.Series) -> Array:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,12 @@ class Periods:
 def cut(times: Times, every: str | float | timedelta | None, notes: list[str]) -> Periods:
     if blank := int(np.isnan(times.values).sum()):
         raise InputError(f"the time, {times.name!r}, is missing in {blank:,} rows of the log; fill them or remove them")
+    strays = np.flatnonzero(times.strays())
+    if len(strays):
+        raise InputError(
+            f"{len(strays):,} rows of the log have a time far from all the others, first row {strays[0] + 1:,}, where "
+            f"{times.name!r} is {_date(times.values[strays[0]])}; correct their year or remove them"
+        )
     first, last = float(times.values.min()), float(times.values.max())
     is_dated = str(times.kind).startswith("dates")
     word = "month" if every is None else str(every).strip().lower()
@@ -68,12 +75,12 @@ def _check_count(count: float) -> None:
         )
 
 
-def _date(seconds: float, form: str = "%Y-%m-%d") -> str:
-    return str(pd.Timestamp(math.floor(seconds), unit="s").strftime(form))
+def _date(seconds: float, unit: Literal["D", "m"] = "D") -> str:
+    return str(np.datetime_as_string(np.datetime64(math.floor(seconds), "s"), unit)).replace("T", " ")
 
 
 def _by_calendar(first: float, last: float, word: str) -> tuple[Array, list[str]]:
-    spans = pd.period_range(_date(first), _date(last), freq=_CALENDAR[word])
+    spans = pd.period_range(*(datetime.fromisoformat(_date(each)) for each in (first, last)), freq=_CALENDAR[word])
     _check_count(len(spans))
     starts = np.array([each.start_time.timestamp() for each in spans])
     if word == "week":
@@ -91,7 +98,7 @@ def _of_one_length(times: Times, first: float, last: float, length: float, is_da
     edges[0] = min(edges[0], first)
     edges = edges[: np.searchsorted(edges, last, side="right") + 1]
     if is_dated:
-        return edges[:-1], [_date(each, "%Y-%m-%d %H:%M" if length % DAY else "%Y-%m-%d") for each in edges[:-1]]
+        return edges[:-1], [_date(each, "m" if length % DAY else "D") for each in edges[:-1]]
     if times.in_seconds or length % 1 or (times.values % 1).any():
         return edges[:-1], [f"{start / unit:.10g} to {end / unit:.10g}" for start, end in pairwise(edges)]
     names = [f"{start:.0f}" if length == 1 else f"{start:.0f} to {end - 1:.0f}" for start, end in pairwise(edges)]

@@ -150,7 +150,7 @@ def test_a_stray_space_in_a_far_cell_changes_nothing(tmp_path, far):
 
 def test_our_own_fault_is_not_blamed_on_the_table(tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_text("x,y\n1,2\n")
-    monkeypatch.setattr(_tables, "_frame", None)
+    monkeypatch.setattr(_tables, "_from_text", None)
     with pytest.raises(TypeError):
         sps.read_table(tmp_path / "t.csv")
 

@@ -11,7 +11,8 @@ from openpyxl import Workbook
 from pandas.testing import assert_frame_equal
 
 from superred import InputError
-from superred_claims._tables.reader import fold, read_table
+from superred_claims._tables.cells import fold
+from superred_claims._tables.reader import read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:The 'float_precision' argument")
 

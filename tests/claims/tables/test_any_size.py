@@ -1,0 +1,117 @@
+"""A file gives the same table however many blocks it is parsed in, and whether it is read whole or as a log."""
+
+import bz2
+import gzip
+import io
+import random
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from superred import InputError
+from superred_claims._tables import delimited, grid
+from superred_claims._tables.long import open_table
+from superred_claims._tables.reader import read_table
+
+pytestmark = pytest.mark.offline
+NOTES = ["a", "b, c; d", 'say "x", "y"', "two\nlines", "three\n\nlines", '5" tall']
+
+
+@pytest.fixture
+def in_blocks(monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK", 300)
+    monkeypatch.setattr(delimited, "_LONGEST_ROW", 2000)
+
+
+def as_log(path):
+    table = open_table(path, label="died")
+    return pd.DataFrame({name: next(table.read([name])) for name in table.names})
+
+
+def zipped(content):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("log.csv", content)
+    return file.getvalue()
+
+
+def saved(seed):
+    """A table, and its bytes as someone might save it. What settles a reading comes only in its last row."""
+    rng, count = random.Random(seed), 150
+    table = pd.DataFrame(
+        {
+            "stay": [f"S{i // 3}" for i in range(count)],
+            "dose": [rng.choice([1.125, 2.375, np.nan]) for _ in range(count)],
+            "pulse": [*(rng.randint(50, 99) for _ in range(count - 1)), 70.5],
+            "ward": [*(rng.choice(["icu", None]) for _ in range(count - 1)), "Médical"],
+            "note": [rng.choice(NOTES) for _ in range(count)],
+            "died": [rng.randint(0, 1) for _ in range(count)],
+        }
+    )
+    separator, end = rng.choice(",;\t|"), rng.choice(["\n", "\r\n", "\r"])
+    style = {"sep": separator, "decimal": rng.choice(".,"), "na_rep": rng.choice(["", "NA", "#N/A", "NULL"])}
+    header, rows = (
+        separator.join(table),
+        [table[i : i + 1].to_csv(index=False, header=False, **style) for i in range(count)],
+    )
+    if rng.random() < 0.3:
+        rows = [f"{i}{separator}{row}" for i, row in enumerate(rows, 1)]
+    for blank in rng.sample(["\n", "  \n", separator * 5 + "\n", separator.join(["---"] * 6) + "\n"], 2):
+        rows.insert(rng.randrange(count), blank)
+    text = (
+        rng.choice(["", "Ward 3\n\n"]) + header + "\n" + "".join(rows) + rng.choice(["", "\n(150 rows)\nSource: EHR"])
+    )
+    content = text.replace("\n", end).encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+    return table, rng.choice([bytes, bytes, gzip.compress, bz2.compress, zipped])(content)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_short_and_a_long_file_agree(tmp_path, monkeypatch, seed):
+    table, content = saved(seed)
+    (path := tmp_path / "log").write_bytes(content)
+    readings = [read_table(path, label="died")]
+    monkeypatch.setattr(delimited, "_BLOCK", random.Random(seed).randint(300, 900))
+    for read in *readings, read_table(path, label="died"), as_log(path):
+        assert_frame_equal(read.fillna({"ward": "blank"}), table.fillna({"ward": "blank"}), check_dtype=False)
+
+
+@pytest.mark.parametrize("read", [read_table, as_log])
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ('1,"open,0', "line 402 has a stray or unclosed quote"),
+        ('1,"a"b,0', "line 402 has a stray or unclosed quote"),
+        ("1,a", "line 402 has 2 fields where 3"),
+        ("Source: EHR", "line 402 has 1 fields where 3"),
+        ("<1,a,0", "line 402, column 'x': '<1'"),
+        ("1,\0,0", "save it as UTF-8"),
+    ],
+)
+@pytest.mark.parametrize("below", ['1,"two\nlines",0\n', "1,a,0\n"])
+def test_a_fault_far_down_is_refused_with_its_line(tmp_path, in_blocks, read, row, cause, below):
+    (path := tmp_path / "log.csv").write_text("x,note,died\n" + '1,"two\nlines",0\n' * 200 + f"{row}\n" + below * 500)
+    with pytest.raises(InputError, match=cause):
+        read(path)
+
+
+def test_a_value_past_the_header_is_refused_however_late(tmp_path, in_blocks):
+    (path := tmp_path / "log.csv").write_text("x,died\n" + "1.5,0,\n" * 500 + "1,5,0\n")
+    with pytest.raises(InputError, match="2 names but the rows have 3"):
+        as_log(path)
+
+
+def test_chosen_rows_keep_their_place_among_blank_cells(tmp_path, in_blocks):
+    (path := tmp_path / "log.csv").write_text("x,died\n" + "".join(f"{i if i % 2 else ''},0\n,\n" for i in range(300)))
+    taken = open_table(path, label="died").take(["x"], np.arange(300) % 149 == 0)
+    np.testing.assert_array_equal(taken.x, [np.nan, 149, np.nan])
+
+
+def test_a_log_is_limited_by_its_rows_and_not_its_bytes(tmp_path, monkeypatch):
+    (path := tmp_path / "log.csv").write_text("note,died\n" + f"{'n' * 5000},0\n" * 300)
+    monkeypatch.setenv("SUPERRED_MAX_INPUT_MB", "1")
+    assert len(as_log(path)) == 300
+    monkeypatch.setattr(grid, "MOST_ROWS", 200)
+    with pytest.raises(InputError, match="over 200 rows"):
+        as_log(path)
