@@ -1,4 +1,9 @@
-"""The time and memory of a log's audit as it grows. Usage: python benchmarks/logs.py [--by-row] [--csv]"""
+"""The time and memory of a log's audit as it grows.
+
+Usage: python benchmarks/logs.py [--by-row] [--csv] [--beside PYTHON]
+
+`--beside` also runs the largest log with another environment's Python, such as the last release's.
+"""
 
 import os
 import subprocess
@@ -44,15 +49,20 @@ def write(path, rows):
             writer.write_table(piece(first_stay))
 
 
-def audit(path):
+def audit(path, python):
     """CPU seconds and the peak of memory in MiB, of the whole command."""
     flags = ["--risk=risk", "--label=died", "--threshold=0.1", "--patient=stay"]
     flags += [] if "--by-row" in sys.argv else ["--at=scored", "--event-at=died_at", "--lead=6h"]
-    command = [sys.executable, "-m", "superred", "audit", "--test", path, *flags]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    command = [python, "-m", "superred", "audit", "--test", path, *flags]
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=path.parent).pid, 0)
     if status:
         sys.exit("the audit failed")
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def report(path, rows, python, remark=""):
+    seconds, peak = audit(path, python)
+    print(f"| {rows:,}{remark} | {rows // ROWS_A_STAY:,} | {seconds:.1f} | {seconds / rows * 1e6:.1f} | {peak:.0f} |")
 
 
 if __name__ == "__main__":
@@ -60,5 +70,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for rows in SIZES:
             write(path := Path(folder) / ("log.csv" if "--csv" in sys.argv else "log.parquet"), rows)
-            seconds, peak = audit(path)
-            print(f"| {rows:,} | {rows // ROWS_A_STAY:,} | {seconds:.1f} | {seconds / rows * 1e6:.1f} | {peak:.0f} |")
+            report(path, rows, sys.executable)
+        if "--beside" in sys.argv:
+            report(path, rows, os.path.abspath(sys.argv[sys.argv.index("--beside") + 1]), ", beside")

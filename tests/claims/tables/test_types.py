@@ -49,6 +49,16 @@ def test_a_score_that_equals_the_threshold_alerts(tmp_path, kind, name):
     assert sps.prepare_log(log, **LOG).cohort.predicted.tolist() == STAYS.died.tolist()
 
 
+@pytest.mark.parametrize("kind", ["float32", "float64"])
+@pytest.mark.parametrize(("score", "threshold"), [(0.35, 0.35), (0.3, float(np.float32(0.3)))])
+def test_it_alerts_also_if_the_score_or_the_threshold_was_widened(kind, score, threshold):
+    log = STAYS.assign(risk=np.float32([0.1, 0.2, score, 0.6] * 50).astype(kind))
+    options = LOG | {"threshold": threshold}
+    assert sps.prepare_log(log, **options).cohort.predicted.tolist() == STAYS.died.tolist()
+    report = sps.monitor(None, log, log, at="at", every="1000d", **options).to_dict()
+    assert 0.5 in [each["value"] for each in report["periods"][0]["checks"]["alerts"]["figures"].values()]
+
+
 @pytest.mark.parametrize("name", ["frame", "log.parquet", "log.csv"])
 @pytest.mark.parametrize("blank", ["", "N/A"])
 @pytest.mark.parametrize("column", ["stay", "died"])

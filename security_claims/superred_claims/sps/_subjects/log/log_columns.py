@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,15 +22,15 @@ UNKNOWN = -1
 """The label of a row whose outcome is blank."""
 
 
-def read(table: LongTable, by_flag: Mapping[str, Hashable]) -> Iterator[pd.Series]:
-    """The columns that the flags name, in their order."""
+def read(table: LongTable, by_flag: Mapping[str, Hashable], others: Sequence[Hashable] = ()) -> Iterator[pd.Series]:
+    """The columns that the flags name, in their order, and then the `others`. A file is parsed once for them all."""
     header = pd.DataFrame(columns=table.names)
     for flag, name in by_flag.items():
         pick(header, [name], "log's", f"named by {flag}")
-    return table.read([find(header, name) for name in by_flag.values()])
+    return table.read([*(find(header, name) for name in by_flag.values()), *others])
 
 
-def scores(cells: pd.Series, is_score: bool, threshold: float | None = None) -> Array:
+def scores(cells: pd.Series, is_score: bool, threshold: float | None) -> Array:
     """The logged risks or points (n,), with NaN for a blank. One that equals `threshold` in its own type is that."""
     if cells.dtype.kind in "mM":
         raise InputError(f"--risk {cells.name} holds times, and no risks")

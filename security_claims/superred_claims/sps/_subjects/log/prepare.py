@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Hashable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -33,9 +34,11 @@ def log_subject(request: Request) -> Log:
     roles = [role for role in ("risk", "label", "patient", "time", "at", "event_at") if role in request.given]
     as_text = [str(request.given[role]) for role in roles if role in ("patient", "at", "event_at")]
     table = open_table(source, label=str(asked.label), text=as_text, sheet=request.tables.sheet("test"))
-    columns = log_columns.read(table, {OPTIONS[role].flag: request.given[role] for role in roles})
+    groups = request.people.groups
+    group_columns = list(_group_columns(table, USUAL_GROUPS if groups is None else groups))
+    columns = log_columns.read(table, {OPTIONS[role].flag: request.given[role] for role in roles}, group_columns)
     threshold = cast(float, asked.threshold)
-    scores = log_columns.scores(next(columns), asked.score)
+    scores = log_columns.scores(next(columns), asked.score, threshold)
     outcomes = next(columns)
     labels, event = log_columns.outcomes(outcomes, asked.positive)
     patients = log_columns.patients(next(columns), notes) if "patient" in roles else np.arange(len(scores))
@@ -52,7 +55,8 @@ def log_subject(request: Request) -> Log:
             labels[rows], scores[rows], threshold, asked.score, patients=patients[rows], weights=weights[rows]
         )
     else:
-        stays = Stays.of(scores, labels, patients, read_times(columns, timing.date_order), timing.lead, notes)
+        times = read_times(islice(columns, 1 if timing.event_at is None else 2), timing.date_order)
+        stays = Stays.of(scores, labels, patients, times, timing.lead, notes)
         rows, timeline = stays.first_rows, stays.timeline(threshold)
         highest = stays.highest(scores)
         cohort = _cohort(stays.labels, highest, threshold, asked.score, shuffled_auroc=stays.shuffled_auroc())
@@ -66,7 +70,7 @@ def log_subject(request: Request) -> Log:
         event=event,
         notes=tuple(notes),
         hashes={"test_values": digest(cohort.labels, cohort.patients), "predictions": digest(cohort.risk)},
-        groups=_groups(table, request.people.groups, rows),
+        groups=_groups(table, columns, groups, rows),
         timeline=timeline,
     )
 
@@ -98,11 +102,12 @@ def _cohort(labels: Array, scores: Array, threshold: float, is_score: bool, **mo
     )
 
 
-def _groups(table: LongTable, names: Collection[Hashable] | None, rows: Array) -> dict[str, Grouping]:
+def _groups(
+    table: LongTable, columns: Iterator[pd.Series], names: Collection[Hashable] | None, rows: Array
+) -> dict[str, Grouping]:
     """Of the cases that these `rows` stand for."""
-    wanted = list(_group_columns(table, USUAL_GROUPS if names is None else names))
-    cells = pd.DataFrame({each.name: each.iloc[rows].reset_index(drop=True) for each in table.read(wanted)})
-    if names and not wanted:
+    cells = pd.DataFrame({each.name: each.iloc[rows].reset_index(drop=True) for each in columns})
+    if names and cells.columns.empty:
         cells = pd.DataFrame(columns=table.names)  # for the message, which lists the log's columns
     return groupings(cells[:0], cells, names)
 

@@ -106,7 +106,7 @@ def _reference(model: Any, request: Request, notes: list[str]) -> _Reference:
         return _Reference(table=table, risk=risk, watched=accepted.watched, model=accepted)
     watched = _without_times_and_ids(features, request, notes)
     logged_risk = tables.pick(table, [asked.risk], "reference", "named by --risk, as no MODEL was given")
-    risk = log_columns.scores(logged_risk[asked.risk], asked.score)
+    risk = log_columns.scores(logged_risk[asked.risk], asked.score, asked.threshold)
     return _Reference(table=table, risk=risk, watched=watched, model=None)
 
 
@@ -183,7 +183,7 @@ def _read_log(
     if timing.outcome_after is not None:
         due = times.values <= times.values.max() - times.length(timing.outcome_after, "--outcome-after")
         notes.append(f"Rows within {timing.outcome_after} of the log's end were not judged on their outcomes.")
-    risk = log_columns.scores(next(cells), asked.score)
+    risk = log_columns.scores(next(cells), asked.score, asked.threshold)
     patients = log_columns.patients(next(cells), notes) if "--patient" in named else np.arange(count, dtype=np.int32)
     standard, labels = np.full(len(reference.table), UNKNOWN, np.int8), np.full(count, UNKNOWN, np.int8)
     if asked.label is not None:
