@@ -1,6 +1,7 @@
 """Imports go one way, and the built-in parts use only the API that users get."""
 
 import ast
+import re
 import subprocess
 import sys
 from graphlib import CycleError, TopologicalSorter
@@ -16,6 +17,8 @@ FOLDERS = {
     "superred_optimizers": ROOT / "optimizers",
     "superred_claims": ROOT / "security_claims",
 }
+LAYERS = "_request _stats _pages _sections _subjects _paper _engine toolkit _checks _jobs _cli".split()  # noqa: SIM905
+"""Those of the audit, from the bottom."""
 FORBIDDEN = {
     "superred": {"superred_targets", "superred_optimizers", "superred_claims"},
     "superred_targets": {"superred_optimizers", "superred_claims"},
@@ -116,3 +119,55 @@ def test_built_in_checks_import_only_what_a_users_check_may():
         and tuple(name[:4]) != path.parts[:4]
     }
     assert {importer for importer, _ in private} == {"published"}
+
+
+def test_the_audits_layers_import_only_downward():
+    """The agent's study stands beside them, and uses the audit as a user would."""
+    home = FOLDERS["superred_claims"] / "superred_claims" / "sps"
+    modules = {path.stem for path in home.glob("*.py")} | {path.parent.name for path in home.glob("*/__init__.py")}
+    assert modules == {*LAYERS, "agent", "__init__"}
+    assert len([path for path in home.iterdir() if path.is_file()]) <= 8
+    face = ast.parse((home / "__init__.pyi").read_text(encoding="utf-8")).body
+    layer_of = {alias.name: node.module.partition(".")[0] for node in face for alias in node.names}
+    upward = []
+    for path, name in imports("superred_claims"):
+        layer = Path(path.parts[2]).stem if path.parts[1] == "sps" else None
+        if layer in LAYERS[:-1] and name[:2] == ["superred_claims", "sps"]:
+            # A public name counts as its layer's. The package as a whole has every layer, so it is for the top one.
+            imported = layer_of.get(name[2], name[2]) if name[2:] else LAYERS[-1]
+            if imported not in LAYERS[: LAYERS.index(layer) + 1]:
+                upward.append(f"{path.as_posix()} imports {'.'.join(name)}")
+    assert not upward, "\n".join(upward)
+
+
+def hides_an_import(node):
+    """Whether this passes on a module of ours by its name, or gives `Any` the name of a class."""
+    if isinstance(node, ast.Assign | ast.AnnAssign):
+        return node.value is not None and ast.unparse(node.value) in ("Any", "typing.Any")
+    if not isinstance(node, ast.Call):
+        return False
+    texts = [each.value for each in node.args if isinstance(each, ast.Constant) and isinstance(each.value, str)]
+    if any(re.fullmatch(r"superred\w*(\.\w+)*:[\w.]+", text) for text in texts):  # as resolve_name takes it
+        return True
+    is_import = ast.unparse(node.func).endswith(("import_module", "resolve_name"))
+    return is_import and bool(re.match(r"f?['\"](superred|\.)", ast.unparse(node.args[0])))
+
+
+@pytest.mark.parametrize("package", FOLDERS)
+def test_no_import_hides_in_a_string_or_behind_any(package):
+    """A plugin.py names its parts in strings, so that they load only when used."""
+    hidden = [
+        (file.name, ast.unparse(node))
+        for file in (FOLDERS[package] / package).rglob("*.py")
+        if file.name != "plugin.py"
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+        if hides_an_import(node)
+    ]
+    assert hidden == []
+
+
+@pytest.mark.parametrize(
+    "line", ["Report = Any", "shown(self, 'superred.pages:page')", "import_module(f'superred.{x}')"]
+)
+def test_a_hidden_import_would_be_seen(line):
+    assert any(map(hides_an_import, ast.walk(ast.parse(line))))
