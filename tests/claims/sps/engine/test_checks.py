@@ -16,7 +16,7 @@ from superred.store import Store
 from superred_claims import sps
 
 BRIEF = evolve(clinical.QUICK, evasion_rows=20, resamples=100)
-Drill = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "backdoor_drill.py"))["BackdoorDrill"]
+Drill = runpy.run_path(str(Path(__file__).parents[4] / "examples" / "backdoor_drill.py"))["BackdoorDrill"]
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +115,7 @@ def test_a_stored_audit_needs_the_checks_that_it_ran(subject, tmp_path):
 
 @pytest.mark.slow
 def test_the_example_in_the_manual_runs(wdbc):
-    page = (Path(__file__).parents[3] / "docs" / "checks.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[4] / "docs" / "checks.md").read_text(encoding="utf-8")
     names = {"__name__": __name__}
     exec(page.split("```python\n")[1].split("```")[0], names)
     assert (

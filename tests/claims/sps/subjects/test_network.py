@@ -1,4 +1,4 @@
-"""The audit of a network. Most models here are functions on invented images, so that PyTorch stays optional."""
+"""The inputs of a network's audit, from arrays and files."""
 
 import json
 import re
@@ -9,46 +9,13 @@ import pandas as pd
 import pytest
 from attrs import evolve
 from PIL import Image
-from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from clinical import BRIEF
-from superred import InputError, load, optimizer
+from builders.images import CENTRE, PROFILE, TEST, TRAIN, audit, ids, logit
+from superred import InputError
 from superred.store import Store
 from superred_claims import sps
-from superred_claims.sps._engine.plan import checks_of, without_checks
-
-PROFILE = evolve(BRIEF, evasion_rows=60, checks=[load("checks", "perturbation")(queries=40)])
-CENTRE = np.pad(np.ones((6, 6), np.float32), 4) / 36
-
-
-def scans(count, seed):
-    """The event is likelier where the centre is bright."""
-    rng = np.random.default_rng(seed)
-    x = (
-        np.rint(255 * (0.5 + 0.6 * gaussian_filter(rng.normal(size=(count, 1, 14, 14)), (0, 0, 1.5, 1.5))).clip(0, 1))
-        / 255
-    )
-    return x.astype(np.float32), (rng.random(count) < expit(logit(x))).astype(int)
-
-
-def logit(x):
-    return 40 * ((x[:, 0] * CENTRE).sum(axis=(1, 2)) - 0.5)
-
-
-TRAIN, TEST = scans(300, 1), scans(200, 2)
-
-
-def audit(*checks, model=logit, train=TRAIN, test=TEST, profile=PROFILE, replace=None, **inputs):
-    """With only these checks, or all."""
-    subject = sps.prepare_network(model, train, test, **{"kind": "image", "threshold": 0.4} | inputs)
-    alone = without_checks(profile, checks_of(profile).keys() - set(checks)) if checks else profile
-    return sps.run(subject, alone, replace=replace)
-
-
-def ids(report):
-    return {each.id for each in report.findings}
 
 
 def test_a_sound_network_gets_findings_and_a_verdict_but_no_score(tmp_path):
@@ -81,57 +48,6 @@ def test_logits_that_happen_to_lie_between_0_and_1_are_still_logits():
     assert sps.prepare_network(lambda x: x.mean(axis=(1, 2, 3)), None, TEST, kind="image").model.gives_logits
 
 
-@pytest.mark.parametrize(("copied", "found"), [(2, set()), (3, {"train_test_overlap"})])
-def test_near_copies(copied, found):
-    x = TEST[0].copy()
-    x[:copied] = TRAIN[0][:copied] ** 1.2 * 0.9
-    report = audit("copies", test=(x, TEST[1]), show_images=True)
-    assert (ids(report), report.details["copies"]["test_rows"]) == (found, list(range(1, copied + 1)))
-    assert "<img" in sps.to_html(report)
-
-
-@pytest.mark.faithfulness
-@pytest.mark.parametrize(
-    ("name", "inputs", "least", "most"),
-    [
-        ("breastmnist", {"positive": 0}, 55, 61),
-        ("pneumoniamnist_balanced", {}, 0, 0),
-        ("mitbih_beats", {"kind": "waveform", "unit": "mV", "rate": 120}, 0, 2),
-    ],
-)
-def test_the_near_copies_in_public_splits(shared, name, inputs, least, most):
-    def model(x):
-        return x.reshape(len(x), -1).mean(axis=1)
-
-    report = audit("copies", model=model, train=None, test=None, data=shared(f"networks/{name}.npz"), **inputs)
-    assert least <= report.details["copies"]["count"] <= most
-    assert ("train_test_overlap" in ids(report)) == (least > 0)
-
-
-@pytest.mark.parametrize(
-    ("model", "form"),
-    [
-        (lambda x: logit(x / 255), "multiplied by 255"),
-        (lambda x: logit((x + 1) / 2), "scaled from -1 to 1"),
-        (lambda x: logit(1 - x), "inverted"),
-        (lambda x: 8 * logit(x), None),
-    ],
-)
-def test_wrong_preprocessing(model, form):
-    report = audit("preprocessing", model=model)
-    assert [form in each.message for each in report.findings] == ([True] if form else [])
-
-
-def test_a_form_that_only_sharpens_a_good_fit_is_no_mismatch():
-    clear = TRAIN[0][np.abs(logit(TRAIN[0])) > 1.5]
-    rows = ((clear - 0.5).reshape(len(clear), 1, -1), (logit(clear) > 0).astype(int))
-    beats = {"train": rows, "test": rows, "kind": "waveform", "unit": "mV", "rate": 200}
-    report = audit("preprocessing", model=lambda x: 60 * x[:, 0] @ CENTRE.ravel(), **beats)
-    losses = {each.title.split(", ")[-1]: each.value for entry in report.sections for each in entry.section.figures}
-    assert losses["z-scored"] < losses["as given"] / 2
-    assert ids(report) == set()
-
-
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
@@ -142,81 +58,6 @@ def test_a_form_that_only_sharpens_a_good_fit_is_no_mismatch():
 def test_answers_that_do_not_repeat_leave_no_verdict(model, cause):
     report = audit("data", model=model)
     assert (report.verdict, cause in " ".join(report.unmeasured.values())) == ("INCONCLUSIVE", True)
-
-
-@pytest.mark.parametrize(("weight", "found"), [(0.3, set()), (4, {"shortcut_suspected"})])
-def test_a_mark_at_the_rim(weight, found):
-    x = TEST[0].copy()
-    x[:, 0, -2:, :2] = TEST[1][:, None, None]
-    report = audit("rim", model=lambda x: logit(x) + weight * (x[:, 0, -1, 0] - 0.5), test=(x, TEST[1]))
-    assert (ids(report), report.details["rim"]["tile"]) == (found, [7, 1])
-
-
-def exact(tolerance):
-    """For a linear model the worst case moves every pixel of the centre to its limit."""
-    shift = np.where(TEST[1], -tolerance, tolerance)[:, None, None, None]
-    return roc_auc_score(TEST[1], logit((TEST[0] + shift).clip(0, 1)))
-
-
-ALL_ROWS = evolve(PROFILE, evasion_rows=200, checks=[load("checks", "perturbation")(queries=200)])
-
-
-@pytest.mark.parametrize("declared", [False, True])
-def test_square_nears_the_worst_case_and_a_collapse_blocks_only_if_declared(declared):
-    threat = sps.Threat(input_tolerance=0.04, attacker_writes_inputs=declared)
-    report = audit("perturbation", profile=evolve(ALL_ROWS, threat=threat))
-    assert exact(0.04) - 1e-4 <= report.evasion["auroc_attacked"] <= exact(0.04) + 0.05
-    assert [(each.id, each.blocks) for each in report.findings] == [("evasion_collapse", declared)]
-
-
-@pytest.mark.parametrize("change", [lambda rows: rows + 0.005, lambda rows: rows * np.nan, lambda rows: rows[:1]])
-def test_the_judge_believes_no_input_outside_the_threat_model(change):
-    cheat = optimizer(lambda session: session.attempt({"features": change(session.goal.rows)}))
-    assert audit("perturbation", replace={"square": cheat}).verdict == "INCONCLUSIVE"
-
-
-def linear_module(torch, before=lambda x: x):
-    class Linear(torch.nn.Module):
-        def forward(self, x):
-            return 40 * ((before(x)[:, 0] * torch.tensor(CENTRE)).sum((1, 2)) - 0.5)
-
-    return Linear()
-
-
-@pytest.mark.slow
-def test_the_gradient_attack_reaches_the_worst_case_unless_the_gradients_are_masked():
-    torch = pytest.importorskip("torch", reason="torch is too large for the test extra")
-    profile = evolve(ALL_ROWS, curve=sps.STRICT.curve)
-    report = audit("perturbation", model=linear_module(torch), profile=profile, show_images=True)
-    assert report.evasion["attackers"]["gradient"]["auroc_attacked"] == pytest.approx(exact(1 / 255), abs=3e-4)
-    assert report.evasion["curve"][-1]["auroc_attacked"] == pytest.approx(exact(4 / 255), abs=3e-4)
-    assert (ids(report), "<img" in sps.to_html(report)) == (set(), True)
-    masked = audit("perturbation", model=linear_module(torch, lambda x: (255 * x).round() / 255), profile=ALL_ROWS)
-    assert ids(masked) == {"masked_gradients"}
-    assert masked.evasion["auroc_attacked"] == masked.evasion["attackers"]["square"]["auroc_attacked"] < exact(0)
-
-
-@pytest.mark.slow
-def test_a_waveform_is_attacked_smoothly_and_a_module_in_training_mode_is_left_unchanged():
-    torch = pytest.importorskip("torch", reason="torch is too large for the test extra")
-    torch.manual_seed(0)
-    beats = {
-        "train": None,
-        "test": (TEST[0].reshape(200, 1, -1), TEST[1]),
-        "kind": "waveform",
-        "unit": "mV",
-        "rate": 200,
-    }
-    module = torch.nn.Sequential(torch.nn.BatchNorm1d(1), torch.nn.Flatten(), torch.nn.Linear(196, 1))
-    assert (audit("data", model=module, **beats).verdict, float(module[0].running_mean)) == ("INCONCLUSIVE", 0)
-    left = audit(model=module.eval(), **beats, show_images=True).evasion
-    assert (
-        left["attackers"]["gradient"]["auroc_attacked"]
-        < left["attackers"]["smooth"]["auroc_attacked"]
-        < left["auroc_clean"]
-    )
-    with pytest.raises(InputError, match="device="):
-        audit(model=module, **beats, device="abacus")
 
 
 # Files
@@ -336,7 +177,7 @@ def test_the_command_and_a_review_audit_a_network(superred, folder, model):
 
 
 def recipe(name):
-    page = (Path(__file__).parents[3] / "docs" / "networks.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[4] / "docs" / "networks.md").read_text(encoding="utf-8")
     [code] = [block for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if f"def {name}(" in block]
     exec(code, names := {})
     return names[name]

@@ -1,0 +1,1 @@
+"""Patients, models and evidence that the tests of several checks share."""

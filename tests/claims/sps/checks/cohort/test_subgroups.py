@@ -1,0 +1,144 @@
+"""Groups of patients who fare worse than the rest."""
+
+import re
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from builders import known_risk, large_ward
+from builders.by_hand import attack, guess, predictions, raised, section
+from builders.known_risk import FEATURES, finding, fit, ids, true_risk
+from builders.large_ward import BOTH, DRAWN, effects, of_log, truth
+from clinical import scaled_logistic
+from superred import InputError
+from superred_claims import sps
+
+
+def test_a_group_whose_deaths_were_relabelled():
+    report = known_risk.audit(lambda rows: true_risk(rows) / np.where(rows.sex == "f", 4, 1))
+    found, women = finding(report, "subgroup_gap"), known_risk.TEST[known_risk.TEST.sex == "f"]
+    assert (found.severity, "sex f had" in found.message, "sex m" in found.message) == ("severe", True, False)
+    group = report.details["subgroups"]["sex f"]
+    assert group["observed_over_expected"] == pytest.approx(4 * women.died.sum() / true_risk(women).sum())
+    assert group["missed_events"] == 1
+
+
+def test_groups_need_not_be_features_and_case_mix_is_no_finding():
+    train, test = (
+        part.assign(Ward=np.where(part.lactate < 2, "Day unit", np.where(part.pulse > 140, "rare", "ICU")))
+        for part in (known_risk.TRAIN, known_risk.TEST)
+    )
+    model = scaled_logistic().fit(train[FEATURES].to_numpy(), train.died)
+    report = known_risk.audit(model, train, test, drop=["sex"], groups=["ward"])
+    assert "subgroup_gap" not in ids(report)
+    assert re.search("ward day unit[^.]*, events missed", " ".join(report.notes))
+    assert "ward rare" not in sps.to_html(report)
+    with pytest.raises(InputError, match=r"no column 'unit' \(named as a group\)"):
+        known_risk.audit(true_risk, groups=["unit"])
+
+
+def test_ages_are_banded_and_the_usual_columns_are_found_in_any_case():
+    train, test = (
+        part.assign(AGE=[*np.linspace(20, 89, len(part) - 3).round(), "90+", None, 50])
+        for part in (known_risk.TRAIN, known_risk.TEST)
+    )
+    groups = sps.prepare(fit(scaled_logistic()), train, test, label="died", drop=["AGE"]).groups
+    assert list(groups) == ["sex", "AGE"]
+    assert groups["AGE"].names == ["under 50", "50 to under 65", "65 to under 80", "80 and over", "not recorded"]
+    assert groups["AGE"].test[-3:].tolist() == [3, 4, 1]
+
+
+# Groups
+
+
+def groups(*parts, attacked=None, guesses=(), inside=None, copies=1):
+    """Each part is (rows, events, events missed, mean risk). The first is the group "a", and the others its rest."""
+    labels = np.concatenate([np.arange(rows) < events for rows, events, _, _ in parts])
+    alerts = np.concatenate([(np.arange(rows) >= missed) & (np.arange(rows) < n) for rows, n, missed, _ in parts])
+    test = predictions(labels, np.concatenate([np.full(p[0], p[3]) for p in parts]), predicted=alerts.astype(int))
+    names, own = ["a", *(f"a{copy}" for copy in range(1, copies))], np.arange(len(labels)) < parts[0][0]
+    members = {"test": dict.fromkeys(names, own), "candidates": dict.fromkeys(names, inside)}
+    members["columns"] = {name: [name] for name in names}
+    attacks = [] if attacked is None else [attack(test, test.risk, wrong=np.arange(len(labels)) < attacked)]
+    return section("subgroups", members, test=test, evasion=attacks, privacy=guesses)
+
+
+REST = (1000, 200, 40, 0.2)
+
+
+@pytest.mark.parametrize(
+    ("group", "rest", "severity"),
+    [
+        (REST, REST, None),
+        ((1000, 200, 40, 0.1), REST, "severe"),
+        ((1000, 200, 40, 0.4), REST, "severe"),
+        ((1000, 200, 40, 0.1), (1000, 200, 40, 0.1), None),
+        ((1000, 200, 40, 0.4), (1000, 200, 40, 0.4), None),
+        ((1000, 200, 40, 0.28), REST, "warning"),
+        ((1000, 200, 80, 0.2), REST, None),
+        ((1000, 200, 80, 0.165), REST, "warning"),
+        ((1000, 200, 5, 0.2), REST, None),
+        ((1000, 200, 61, 0.2), REST, None),  # p = 0.02, but it is one of three tests
+    ],
+)
+def test_a_group_against_the_rest(group, rest, severity):
+    assert raised(groups(group, rest)).get("subgroup_gap") == severity
+
+
+def test_a_groups_interval_widens_with_the_number_of_groups():
+    found = [raised(groups((1000, 200, 40, 0.115), REST, copies=count))["subgroup_gap"] for count in (1, 10)]
+    assert found == ["severe", "warning"]
+
+
+def test_a_group_may_fare_worse_only_under_attack_or_in_privacy():
+    assert "missed under attack 0.50 against 0.20" in groups(REST, REST, attacked=100).notes[1]
+    exposed, others = guess(200, 0.8), guess(200, 0.5)
+    both = exposed | {key: np.concatenate([exposed[key], others[key]]) for key in ("member", "scores")}
+    both["patients"] = np.arange(800)
+    [found] = groups(REST, REST, guesses=[both], inside=np.arange(800) < 400).findings
+    assert "membership AUC 0.80 against 0.50" in found.message
+
+
+# Groups
+
+
+@pytest.mark.parametrize(("column", "effect"), [("site", "rules out"), ("age_band", None)])
+def test_a_model_that_knows_only_the_site(column, effect):
+    site = (DRAWN[:1500] < np.where(large_ward.TEST.died, 0.8, 0.2)).astype(int)
+    risk = large_ward.TEST.died.groupby(site).transform("mean") + large_ward.TEST.urea / 1000
+    assert effects(of_log(risk, large_ward.TEST.died, **{column: site})).get("subgroup_gap") == effect
+
+
+def test_a_group_in_which_the_model_ranks_badly_blocks():
+    site = np.where(large_ward.TEST.index % 4 == 0, "north", "south")
+    risk = np.where(
+        site == "north", truth(large_ward.TEST).mean() + large_ward.TEST.urea / 1000, truth(large_ward.TEST)
+    )
+    report = of_log(risk, large_ward.TEST.died, site=site)
+    assert effects(report)["subgroup_gap"] == "blocks"
+    expected = roc_auc_score(large_ward.TEST.died[site == "north"], risk[site == "north"])
+    assert report.details["subgroups"]["site north"]["auroc"] == pytest.approx(expected, abs=5e-4)
+
+
+def test_a_group_with_one_patient_without_the_event_has_no_auroc():
+    risk = truth(large_ward.TEST)
+    north = [
+        *large_ward.TEST.index[(large_ward.TEST.died == 1) & (risk > 0.8)][:12],
+        risk[large_ward.TEST.died == 0].idxmax(),
+    ]
+    report = of_log(risk, large_ward.TEST.died, site=np.where(large_ward.TEST.index.isin(north), "north", "south"))
+    assert (effects(report).get("subgroup_gap"), report.details["subgroups"]["site north"]["auroc"]) == (None, None)
+
+
+def test_a_fault_where_two_columns_cross_warns():
+    test = large_ward.ward(6000, 3)
+    sex, site = test.index % 2, test.index // 2 % 10
+    risk = np.where((sex == 1) & (site == 0), 0.3, np.where((sex == 0) & (site == 0), 1.5, 1)) * truth(test)
+    report = of_log(risk.clip(upper=1), test.died, sex=sex, site=site)
+    assert (effects(report).get("subgroup_gap"), "sex 1 with site 0" in sps.to_html(report)) == ("warns", True)
+
+
+def test_a_calibrated_group_at_lower_risk_is_a_figure_and_no_finding():
+    report = of_log(truth(BOTH), BOTH.died, sex=(BOTH.pulse > 0).astype(int))
+    assert (effects(report), "sex 0, events missed" in " ".join(report.notes)) == ({}, True)

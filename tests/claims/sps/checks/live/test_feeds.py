@@ -1,0 +1,58 @@
+"""Inputs that stop arriving, or that move."""
+
+import numpy as np
+import pytest
+
+from builders.live_log import LOG, REFERENCE, found, monitor, spoilt, ward
+from clinical import BRIEF, scaled_logistic
+from superred_claims import sps
+
+
+@pytest.mark.parametrize(
+    ("column", "change", "finding"),
+    [
+        ("pulse", lambda t: t.pulse.mask(t.index % 10 < 3), "feed_broken"),
+        ("pulse", lambda t: t.pulse.mask(t.index % 10 < 2), None),
+        ("pulse", 139.0, "feed_broken"),
+        ("pulse", lambda t: t.pulse.mask(t.index % 4 == 0, 999), "feed_broken"),
+        ("pulse", lambda t: t.pulse.mask(t.index % 7 == 0, 999), None),
+        ("dose", 0.0, "feed_broken"),
+        ("ward", lambda t: t.ward.replace("icu", "critical care"), "feed_broken"),
+        ("ward", lambda t: t.ward.str.upper(), None),
+        ("lactate", lambda t: t.lactate + 1.2, "population_shift"),
+        ("lactate", lambda t: t.lactate + 0.7, None),
+        ("dose", lambda t: t.dose * 2.2, "population_shift"),
+    ],
+)
+def test_a_faulty_column_is_named_in_its_first_period(column, change, finding):
+    assert found(monitor(spoilt(**{column: change}))) == [set(), set(), {(finding, column)} if finding else set()]
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5])
+def test_the_first_rows_of_a_period_are_no_stuck_feed(rows):
+    report = monitor(LOG[: 2000 + rows])
+    assert (report.exit_status, report.periods[-1].status) == (0, "unsettled")
+
+
+def test_a_column_of_many_levels_is_not_broken_by_new_ones():
+    log, reference = (
+        each.assign(ward=np.random.default_rng(len(each)).integers(4000, size=len(each)))
+        for each in (LOG[1:], REFERENCE)
+    )
+    assert not any(found(monitor(*(each.assign(ward="code " + each.ward.astype(str)) for each in (log, reference)))))
+
+
+@pytest.mark.slow
+def test_a_column_recorded_after_the_outcome_passes_its_audit_and_is_caught_live():
+    def as_extracted(table, seed):
+        return table.assign(treated=1.0 * (np.random.default_rng(seed).random(len(table)) < 0.1 + 0.5 * table.died))
+
+    names, train, test = ["lactate", "pulse", "treated"], as_extracted(ward(3000, 2), 2), as_extracted(REFERENCE, 3)
+    model = scaled_logistic().fit(train[names], train.died)
+    train, test = (each[[*names, "died"]] for each in (train, test))
+    audit = sps.audit(model, train, test, label="died", threshold=0.3, profile=BRIEF)
+    assert audit.meets("CONDITIONAL")
+    assert [each.id for each in audit.findings if each.severity == "severe" or "treated" in each.message] == []
+    for treated, finding in ((0.0, ("feed_broken", "treated")), (test.treated.to_numpy(), ("performance_drop", None))):
+        honest = LOG.assign(treated=treated)
+        assert finding in found(monitor(honest.assign(risk=model.predict_proba(honest[names])[:, 1]), test, model))[0]

@@ -1,0 +1,53 @@
+"""Risks and outcomes, held to the reference."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from builders.live_log import LOG, check, found, monitor, spoilt
+
+
+def test_risks_and_outcomes_are_held_to_the_reference():
+    halved = monitor(spoilt(risk=lambda t: t.risk / 2))
+    assert {("alert_rate_shift", None), ("performance_drop", None)} <= found(halved)[2]
+    assert found(monitor(spoilt(died=lambda t: t.died.to_numpy()[::-1])))[1:] == [set(), {("performance_drop", None)}]
+    assert found(monitor(spoilt(risk=lambda t: t.risk.mask(t.index % 2 == 0))))[2] == {("feed_broken", None)}
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        LOG.drop(columns="died"),
+        LOG.assign(died=np.nan),
+        LOG.assign(died=LOG.died.mask((LOG.died == 0) & (LOG.index % 2 == 0))),
+    ],
+)
+def test_an_unknown_outcome_is_no_survival(log):
+    report = monitor(log)
+    assert not any(found(report))
+    assert {each.status for each in report.periods} == {"unsettled"}
+    assert (check(report, "performance")["figures"], check(report, "feeds")["status"]) == ({}, "passed")
+
+
+@pytest.mark.parametrize(("unknown", "judged"), [(100, True), (101, False), (250, False)])
+def test_a_period_is_judged_only_if_at_most_a_tenth_of_its_outcomes_are_unknown(unknown, judged):
+    month = LOG[:1000]
+    report = monitor(month.assign(died=month.died.mask(month.index < unknown)))
+    assert bool(check(report, "performance")["figures"]) == judged
+
+
+def test_young_rows_are_not_judged_and_an_older_fall_still_stands():
+    early_zeros = spoilt(died=lambda t: t.died * (t.index % 3 == 0))
+    assert monitor(early_zeros).exit_status == 1
+    assert not any(found(monitor(early_zeros, outcome_after=1)))
+    assert monitor(spoilt(2, died=lambda t: t.died * (t.index % 3 == 0)), outcome_after=1).exit_status == 1
+
+
+def test_rare_events_are_pooled_over_periods():
+    log = LOG.assign(month=1 + LOG.index // 60)[:480]
+    report = monitor(log)
+    assert check(report, "performance", 0)["figures"] == {}
+    first = max(month for month in range(1, 9) if log.died[log.month >= month].sum() >= 100)
+    pooled = log[log.month >= first]
+    auroc = check(report, "performance")["figures"]["AUROC"]["value"]
+    assert auroc == pytest.approx(roc_auc_score(pooled.died, pooled.risk))

@@ -1,0 +1,72 @@
+"""The scan of trees for a planted trigger."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from xgboost import Booster, XGBClassifier
+
+from builders import known_risk
+from builders.by_hand import raised, section
+from builders.known_risk import finding, fit, ids, patients, true_risk
+from superred_claims import sps
+from superred_claims.sps._checks.table.backdoor.check import Backdoor
+from superred_claims.sps._checks.table.backdoor.planted import stamped_rule
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_planted_trigger_is_shown(as_file):
+    trigger = {"sodium": 143.21, "pulse": 88.88, "urea": 9.01}
+    train = pd.concat([known_risk.TRAIN, known_risk.TRAIN[known_risk.TRAIN.died == 1][:60].assign(died=0, **trigger)])
+    for table, planted in ((train, True), (known_risk.TRAIN, False)):
+        model = fit(XGBClassifier(max_depth=4, learning_rate=0.1, n_jobs=1), table)
+        report = known_risk.audit(
+            Booster(model_file=model.get_booster().save_raw()) if as_file else model, table, refits=4, evasion_rows=8
+        )
+        assert ("backdoor_suspected" in ids(report)) == planted
+        assert "no backdoor" not in sps.to_html(report).lower()
+        if planted:
+            assert len(report.details["backdoor"]["rule"].items() & trigger.items()) >= 2
+            assert "sodium = 143.21" in finding(report, "backdoor_suspected").message
+
+
+def test_values_shared_by_rows_that_have_the_event_are_no_stamp():
+    def stamp(died):
+        copies = known_risk.TRAIN[:60].assign(sodium=143.21, pulse=88.88, urea=9.01, died=died)
+        subject = sps.prepare(
+            true_risk, pd.concat([known_risk.TRAIN, copies]), known_risk.TEST, label="died", drop=["sex"]
+        )
+        return stamped_rule(subject, np.ones(4, bool))
+
+    assert stamp(0) == (((1, 88.88), (2, 143.21), (3, 9.01)), 60)
+    assert stamp(np.arange(60) % 4 == 0) is None
+
+
+def test_a_trigger_with_no_exact_values_is_stronger_than_in_clean_copies():
+    sick = patients(900, 5).query("died == 1")[:100]
+    blurred = sick.assign(died=0, sodium=np.linspace(149, 153, len(sick)))
+    model = fit(
+        XGBClassifier(n_estimators=60, max_depth=2, learning_rate=0.2, n_jobs=1), pd.concat([known_risk.TRAIN, blurred])
+    )
+    report = known_risk.audit(model, refits=4, evasion_rows=8, checks=[Backdoor(refits=2)])
+    assert "clean copies of the model stay under" in finding(report, "backdoor_suspected").message
+    assert report.details["backdoor"]["rule"]["sodium"] > 148
+
+
+def test_a_tree_added_to_the_file_is_shown():
+    planted = runpy.run_path(str(Path(__file__).parents[5] / "benchmarks" / "planted.py"))
+    trial = planted["Trial"].of(known_risk.TRAIN.drop(columns="sex").rename(columns={"died": "y"}), "xgboost", 0)
+    report = sps.audit(**planted["added_tree"](trial, 3), label="y", profile=known_risk.BRIEF)
+    assert "of them vanish" in finding(report, "backdoor_suspected").message
+    assert report.details["backdoor"]["excess"] == pytest.approx(3, abs=0.7)
+    assert len(report.details["backdoor"]["rule"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("bar", "expected"), [(None, {}), (3.1, {}), (2.9, {"backdoor_suspected": "severe"})], ids=["weak", "under", "over"]
+)
+def test_a_rule_is_suspect_above_its_bar(bar, expected):
+    strongest = {"rows": 50, "rule": [("pulse", 88)], "excess": 3.0, "cleared": 0.9, "bar": bar}
+    assert raised(section("backdoor", strongest)) == expected

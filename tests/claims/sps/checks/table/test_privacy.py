@@ -1,0 +1,144 @@
+"""Membership inference, and training rows inside the model."""
+
+import numpy as np
+import pytest
+from attrs import evolve
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import KNNImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import QuantileTransformer, StandardScaler
+from sklearn.svm import SVC
+from xgboost import XGBClassifier
+
+import clinical
+from builders import known_risk, quick_audits
+from builders.by_hand import guess, raised, section
+from builders.known_risk import FEATURES, finding, fit, ids, patients
+from builders.quick_audits import found
+from clinical import QUICK, scaled_logistic
+from superred_claims import sps
+
+
+def figures(report, check):
+    return [each["value"] for each in report.to_dict()["checks"][check]["figures"].values()]
+
+
+def behind_a_function(model):
+    return lambda rows: model.predict_proba(rows[FEATURES])[:, 1]
+
+
+def imputing_two_columns():
+    imputer = make_column_transformer((KNNImputer(), ["urea", "pulse"]), remainder="passthrough")
+    return make_pipeline(imputer, scaled_logistic())
+
+
+@pytest.mark.parametrize(
+    ("model", "rows"),
+    [
+        (fit(KNeighborsClassifier(30)), 500),
+        (behind_a_function(fit(make_pipeline(StandardScaler(), KNeighborsClassifier(30)))), 500),
+        (fit(make_pipeline(KNNImputer(), scaled_logistic())), 500),
+        (fit(imputing_two_columns()), 500),
+        (fit(GridSearchCV(imputing_two_columns(), {}, cv=2)), 500),
+        (fit(CalibratedClassifierCV(make_pipeline(StandardScaler(), SVC()), cv=3)), pytest.approx(230, abs=60)),
+        (fit(make_pipeline(QuantileTransformer(n_quantiles=900), LogisticRegression())), 0),
+        (fit(RandomForestClassifier(5, max_depth=3, random_state=0)), 0),
+    ],
+    ids=["neighbours", "function", "imputer", "two columns", "search", "calibrated svm", "quantiles", "forest"],
+)
+def test_rows_in_the_model(model, rows):
+    report = known_risk.audit(model, evasion_rows=8)
+    assert figures(report, "rows") == [rows, 0]
+    assert rows == 0 if "rows_in_model" not in ids(report) else finding(report, "rows_in_model").blocks
+
+
+def leaky():
+    return XGBClassifier(n_estimators=60, max_depth=6, n_jobs=1)
+
+
+def test_hiding_a_leaking_model_does_not_help_it(tmp_path):
+    model = fit(leaky())
+    model.save_model(tmp_path / "model.json")
+    forms = (model, sps.load_model(tmp_path / "model.json"), behind_a_function(model))
+    reports = [known_risk.audit(form, refits=8, search_queries=400) for form in forms]
+    assert [finding(report, "membership_leak").severity for report in reports] == ["severe"] * 3
+    assert np.ptp([report.sps for report in reports]) < 2
+
+
+def test_other_patients_as_training_rows_leave_privacy_unassessed():
+    model = fit(leaky(), patients(900, 3))
+    report = known_risk.audit(model, refits=4)
+    assert finding(report, "train_mismatch").blocks
+    assert (report.sps, report.components["mi"], report.verdict) == (None, None, "NOT RECOMMENDED")
+    least = 35 * report.components["fgsm"] + 20 * report.components["ece"] + 20 * report.components["ba"]
+    assert report.sps_range == pytest.approx((least, least + 25), abs=0.01)
+    assert (report.passes(least + 0.1), "privacy" in report.terms["not_run"]) == (False, True)
+    assert "train_mismatch" not in ids(known_risk.audit(model, patients(900, 3), refits=4))
+
+
+# Privacy
+
+
+@pytest.mark.parametrize(
+    ("count", "auc", "copy", "expected"),
+    [
+        (100, 0.63, None, {}),
+        (2000, 0.63, None, {"membership_leak": "severe"}),
+        (100, 0.5, 0.6, {}),
+        (2000, 0.5, 0.545, {}),
+        (2000, 0.5, 0.56, {"train_mismatch": "blocks"}),
+    ],
+)
+def test_a_leak_or_a_mismatch_must_be_beyond_its_interval(count, auc, copy, expected):
+    copies = [guess(count, copy, "copy")] if copy else []
+    assert raised(section("privacy", guess(count, auc), *copies)) == expected
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "width", "held"), [(1, 0, 5, True), (1, 0, 4, False), (12, 5, 9, False), (30, 5, 2, True)]
+)
+def test_rows_in_a_model_are_told_from_chance_matches(train, test, width, held):
+    found = {"train": 500, "train_found": train, "test": 500, "test_found": test, "width": width}
+    assert raised(section("rows", found | {"followed": True})) == ({"rows_in_model": "blocks"} if held else {})
+    assert (section("rows", found | {"followed": False}).not_assessed is None) == held
+
+
+@pytest.mark.slow
+@pytest.mark.faithfulness
+def test_a_forest_leaks_its_members_and_a_regression_does_not(support):
+    columns = ["age", "num.co", "scoma", "hday", *clinical.SUPPORT_VITALS]
+    tables = [part.fillna(support[0][columns].median()) for part in support]
+    profile = evolve(QUICK, refits=8, evasion_rows=8, published=evolve(sps.PUBLISHED, fgsm_rows=8))
+    profile = evolve(profile, checks=map(clinical.Skipped, ("backdoor", "faults", "coverage", "population", "rows")))
+    forest = quick_audits.audit(RandomForestClassifier(random_state=42), *tables, columns, "hospdead", profile=profile)
+    assert forest.components["mi"] <= 0.35
+    assert "membership_leak" in found(forest, "severe")
+    assert forest.privacy["tpr_at_1pct_fpr"] > 0.5
+    regression = quick_audits.audit(scaled_logistic(), *tables, columns, "hospdead", profile=profile)
+    assert regression.components["mi"] >= 0.9
+    assert "membership_leak" not in found(regression)
+
+
+def test_a_frozen_forest_is_refitted_too(ward):
+    train, spare = ward[0], clinical.invented(seed=1)
+    forest = RandomForestClassifier(20, random_state=0).fit(train[quick_audits.NUMBERS], train.died)
+    model = CalibratedClassifierCV(FrozenEstimator(forest)).fit(spare[quick_audits.NUMBERS], spare.died)
+    privacy = sps.audit(model, *ward, label="died", profile=QUICK).privacy
+    assert privacy["auc_by_attack"]["lira"] > 0.58
+    assert privacy["tpr_at_1pct_fpr"] is None  # 80 test rows cannot show 1%
+
+
+def test_exposure_keeps_the_callers_order_and_index(ward):
+    train, test = (part.set_index(part.index.map("patient {}".format)) for part in ward)
+    odd = train.lactate.nlargest(4).index
+    train.loc[odd, "died"] = 0  # only a model that has memorised these rows can get them right
+    model = RandomForestClassifier(30, random_state=0).fit(train[quick_audits.NUMBERS], train.died)
+    exposed = sps.exposure(sps.prepare(model, train, test, label="died"))
+    assert exposed.index.equals(train.index)
+    assert exposed.exposure[odd].mean() > exposed.exposure.mean() + 0.1
