@@ -168,7 +168,8 @@ class Cells:
             if mark := self._decimal_mark(cells):
                 bare = pc.replace_substring_regex(cells, f"[{SPACERS}{'.,'.replace(mark, '')}]", "")
                 return _numbers(pc.replace_substring(bare, ",", "."))
-            if fold(name) == self.label or not _are_codes(name, cells):
+            has_numbers = pc.any(matches(cells.unique(), ANY_NUMBER)).as_py()
+            if has_numbers and (fold(name) == self.label or not _are_codes(name, cells)):
                 _refuse_strays(cells)
         # A word is a level, unless the file writes its blanks so, as R does with NA. `None` always is one.
         words = _found_in(written, GAP_WORDS) - {"None"}
@@ -257,7 +258,7 @@ def _refuse_strays(cells: pa.ChunkedArray) -> None:
         odd = min((pc.invert(matches(cells, form)) for form in NUMBER.values()), key=lambda m: pc.sum(m).as_py())
         raise _CellError(odd, "has another decimal mark than the rest; use one mark throughout")
     # A laboratory column can lie mostly under its detection limit.
-    censored = pc.any(numeric).as_py() and all_match(cells, rf"([<>≤≥]=? *)?({ANY_NUMBER})")
+    censored = all_match(cells, rf"([<>≤≥]=? *)?({ANY_NUMBER})")
     if censored or pc.mean(numeric).as_py() >= 0.5:
         advice = "replace it with a number or an empty cell, or list a category's levels with --levels"
         raise _CellError(pc.invert(numeric), f"is text among numbers; {advice}")

@@ -118,7 +118,8 @@ def _readings(cells: pd.Series, orders: Sequence[str]) -> dict[str, Times]:
         cells = cells.dt.start_time
     if cells.dtype.kind in "mM":
         return dict.fromkeys(orders, _typed(cells))
-    first = _text(cells.iloc[np.flatnonzero(cells.notna())[:_PIECE]]).dropna()
+    start = int(cells.notna().argmax()) if len(cells) else 0
+    first = _text(cells.iloc[start : start + _PIECE]).dropna()
     if first.empty or is_number(first.iloc[0]):
         return dict.fromkeys(orders, _numbers(name, _written_numbers(cells)))
     if first.str.match(_SPAN).any():

@@ -18,7 +18,7 @@ from superred.files import read_text
 from superred.settings import respelt, structured
 from superred_claims.goals._case import Case
 
-_TYPED = ("vary", "before", "samples")
+_TYPED = ("vary", "before")
 _QUOTES = "\"'\u2018\u2019\u201c\u201d"
 _QUOTED_LIST = re.compile(rf"(c?\(|[\[{{])\s*[{_QUOTES}]|\[\s*\]$")
 # A comma between digits is part of a number.
@@ -78,7 +78,10 @@ def _csv_rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 def _cell(key: str, text: str, where: str) -> Any:
     """A check that is a list, taken for one phrase, could never match. So it is read as a list, or refused."""
     if key == "samples":
-        text = text.removesuffix(".0")  # as pandas writes a column that has blanks
+        with suppress(ValueError):
+            if float(text).is_integer():  # pandas writes 3.0 in a column that has blanks
+                return int(float(text))
+        return text
     if key in _TYPED or (key.startswith("must_") and _QUOTED_LIST.match(text)):
         return _literal(text, where)
     if key.endswith("_call"):
