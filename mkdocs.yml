@@ -81,6 +81,7 @@ nav:
       - docs/plugins.md
       - docs/architecture.md
   - Reference:
+      - docs/options.md
       - The audit: docs/reference/audit.md
       - Checks and adapters: docs/reference/checks.md
       - The controller: docs/reference/controller.md

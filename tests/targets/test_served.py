@@ -139,7 +139,7 @@ def test_no_row_leaves_this_machine_without_consent(host, monkeypatch):
     monkeypatch.setenv("WARD", "ward.invalid")
     monkeypatch.setattr(socket, "getaddrinfo", forbidden)
     monkeypatch.setattr(socket.socket, "connect", forbidden)
-    with pytest.raises(InputError, match=r"Nothing was sent.*--send-rows"):
+    with pytest.raises(InputError, match=r"Nothing was sent.*send_rows=True"):
         sps.prepare(f"https://{host}/invocations", TRAIN, TEST, label="died")
     assert ServedModel(f"https://{host}/invocations", send_rows=True).quota.per_minute == 600
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 from superred.command import Once
 from superred_claims.sps._request.option import For, Option
 from superred_claims.sps._request.request import OPTIONS, PARTS
-from superred_claims.sps._request.values import SWITCH
+from superred_claims.sps._request.values import SWITCH, as_chosen
 
 # A command may have a --json or a --timeout of its own, which is not the request's.
 _PREFIX = "request."
@@ -36,6 +37,9 @@ def add_option(add: Callable[..., object], option: Option, help: str | None = No
         add(option.flag, dest=dest, action="store_true", help=help)
     elif option.kind.repeats:
         add(option.flag, dest=dest, action="append", metavar=option.metavar, help=help)
+    elif option.kind.choices:
+        spelt = partial(as_chosen, option.kind.choices)
+        add(option.flag, dest=dest, type=spelt, choices=option.kind.choices, metavar=option.metavar, help=help)
     else:
         is_read = option.is_input or option.name == "store"
         add(option.flag, dest=dest, action=Once if is_read else "store", metavar=option.metavar, help=help)

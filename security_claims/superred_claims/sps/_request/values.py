@@ -141,11 +141,16 @@ def _model(given: Any) -> Any:
     return as_url(given) or _path_or_object(given)
 
 
+def as_chosen(choices: Sequence[str], text: str) -> str:
+    """The one of the `choices` that `text` spells, or else `text`."""
+    return next((choice for choice in choices if plain_key(choice) == plain_key(text)), text)
+
+
 def _choice(choices: Sequence[str], given: Any) -> str:
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    if str(given).strip().lower() not in by_lower_case:
+    chosen = as_chosen(choices, str(given))
+    if chosen not in choices:
         raise ValueError(f"is one of {', '.join(choices)}; got {given!r}")
-    return by_lower_case[str(given).strip().lower()]
+    return chosen
 
 
 def choice(*choices: str, default: str | None = None) -> Kind:
