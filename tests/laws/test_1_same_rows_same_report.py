@@ -126,7 +126,7 @@ def test_a_threat_file_stays(container, folder, superred):
     assert superred("threat", "--train", name, *flags).out == plain
 
 
-@pytest.mark.parametrize("container", [".european.csv", ".xlsx"])
+@pytest.mark.parametrize("container", [".csv", ".european.csv"])
 def test_a_run_of_cases_keeps_its_verdicts(container, folder, superred):
     name = saved(pd.read_csv("cases.csv").iloc[::-1, ::-1], "again", container)
     Path("again.toml").write_text(Path("run.toml").read_text().replace("cases.csv", name))

@@ -47,6 +47,7 @@ def checked_request(options: Mapping[str, Any], among: For = For.AUDIT) -> Reque
     _check_applicable(request)
     _check_complete(request)
     _check_tables(request)
+    _check_sheets(request)
     _check_outcome(request)
     _check_place(request)
     _check_standard(request)
@@ -118,6 +119,10 @@ def _check_tables(request: Request) -> None:
         raise InputError("--data and --split go together: one table, and its column that marks the test rows")
     if request.subject & For.AUDIT and tables.data is None and tables.split is not None:
         raise InputError("--split names a column of the table in --data")
+
+
+def _check_sheets(request: Request) -> None:
+    tables = request.tables
     roles = [*tables.by_role, "test"] if request.subject & For.MONITOR else list(tables.by_role)
     for role in tables.sheets:
         if role != EVERY_TABLE and role not in roles:
