@@ -17,6 +17,7 @@ from superred.progress import Progress
 from superred.sealed import check_replaceable, write_sealed
 from superred_claims.sps._cli import audit
 from superred_claims.sps._cli.flags import add_options, options_in
+from superred_claims.sps._request.files import check_sizes
 from superred_claims.sps._request.option import For
 from superred_claims.sps._request.request import OPTIONS, Request
 from superred_claims.sps._request.rules import checked_request
@@ -85,6 +86,7 @@ def _saved(model: Any, path: Path) -> bytes:
 
 def _run(args: Namespace) -> int:
     request = _request(args)
+    check_sizes(request)
     from superred_claims import sps
     from superred_claims.sps._jobs.harden.report import hardening_page
     from superred_claims.sps._jobs.requested import guarded_subject

@@ -9,7 +9,6 @@ from typing import Any, TypeVar, cast
 import pandas as pd
 from attrs import evolve
 
-from superred_claims._tables.archives import check_unpacked_size
 from superred_claims._tables.reader import read_table as read_table
 from superred_claims.sps._paper.variants import variant
 from superred_claims.sps._request.option import For
@@ -92,8 +91,6 @@ def subject_of(request: Request) -> Subject | Log | Network:
         return _with_its_files(log_subject(request), request)
     if request.subject == For.WDBC:
         return variant(str(request.source.variant), threshold=request.outcome.threshold)
-    for path in _files(request).values():
-        check_unpacked_size(path)
     if request.subject == For.NETWORK:
         return _with_its_files(network_subject(request), request)
     if request.subject == For.MIMIC:

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from superred_claims._tables.archives import check_unpacked_size
+from superred_claims.sps._request.option import For
 from superred_claims.sps._request.request import OPTIONS, Request
 
 
@@ -23,6 +25,14 @@ def named_files(request: Request) -> list[Path]:
                 if name == "model" and os.path.isdir(path):
                     files += path.rglob("*")
     return [path for path in files if os.path.isfile(path)]
+
+
+def check_sizes(request: Request) -> None:
+    """Refuse an oversized model or table at once. Its reader would too, but only after seconds of imports."""
+    if request.subject != For.LOG:  # a log is read in pieces
+        for source in (request.source.model, *request.tables.by_role.values()):
+            if isinstance(source, Path):
+                check_unpacked_size(source)
 
 
 def _modules(reference: str) -> Iterator[Path]:
