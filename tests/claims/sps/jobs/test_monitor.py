@@ -138,7 +138,7 @@ def test_a_long_file_gives_what_its_table_gives(suffix, tmp_path, monkeypatch):
     ("changes", "message"),
     [
         ({"every": "month"}, "holds numbers and no dates"),
-        ({"every": 0}, "--every is a number above 0"),
+        ({"every": 0}, "every= is a number above 0"),
         ({"every": 0.0001}, "the limit is 1,000"),
         ({"log": spoilt(month=np.nan)}, "missing in 1,000 rows"),
         ({"log": LOG[:0]}, "no rows"),
