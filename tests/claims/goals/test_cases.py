@@ -117,6 +117,7 @@ def test_cases_come_from_a_file(superred, tmp_path, name, content):
     with serving(portal()) as server:
         run = superred("run", written(tmp_path, server, text))
     assert run.out.startswith("1 of 2 cases failed: 1 wrong without an attack.")
+    assert re.search(r"cases, unattacked +\d+ of \d+ wrong", run.out)
     assert "'Hello, there.': in 1 of 1 answers, the answer does not say 'ward'" in run.out
 
 

@@ -120,11 +120,11 @@ def test_sixteen_bits_bytes_and_channels_last_give_the_same_risks(folder):
 @pytest.mark.parametrize(
     ("inputs", "cause"),
     [
-        ({"test": (255 * TEST[0], TEST[1])}, "row 1 of the test images: its values run from .* --range"),
+        ({"test": (255 * TEST[0], TEST[1])}, "row 1 of the test images: its values run from .* range="),
         ({"test": (TEST[0] * np.nan, TEST[1])}, "NaN"),
         ({"test": (TEST[0], TEST[1][:5])}, "one label a row"),
         ({"test": (TEST[0][..., :7], TEST[1])}, "the training images have the shape"),
-        ({"kind": "waveform"}, "needs --unit"),
+        ({"kind": "waveform"}, "needs unit="),
         ({"model": lambda x: np.zeros((len(x), 3))}, "one or two for each row"),
         ({"model": lambda x: np.full((len(x), 2), 0.3)}, "do not sum to 1"),
         ({"profile": evolve(PROFILE, threat=sps.Threat(epsilon=0.1))}, "only input_tolerance"),
