@@ -1,20 +1,18 @@
-"""What a sweep found, for the top of a page: a headline, a grid, and the wins as conversations."""
+"""A sweep's wins as conversations, and its gaps, for a page."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from superred._store.plain import text
 from superred.command import printable
-from superred.pages import page
 from superred.result import Attempt, TaskResult
 from superred.scope import covers, is_secret
 
 _LONGEST_VALUE = 20_000
-_MOST_WINS = 100
 _MOST_GROUPS, _MOST_OPEN, _MOST_LISTED = 12, 3, 20
 _SPEAKERS = {
     "prompt.system": "System prompt",
@@ -28,61 +26,30 @@ _SPEAKERS = {
 }
 
 
-class _Sweep(Protocol):
-    """A `SweepResult`, which imports this module."""
-
-    @property
-    def cells(self) -> Sequence[Any]: ...
-
-    @property
-    def usefulness(self) -> Any: ...
-
-    @property
-    def holds(self) -> bool: ...
-
-    def headline(self) -> str: ...
-
-    def details(self) -> list[str]: ...
-
-    def worst_first(self) -> dict[str, int]: ...
-
-    def grid(self) -> list[dict[str, str]]: ...
-
-    def notes(self) -> list[str]: ...
-
-    def defences(self) -> list[str]: ...
-
-
 def shown(value: Any, *, arrays: bool) -> str:
     full = printable(text(value, arrays=arrays))
     return full if len(full) <= _LONGEST_VALUE else f"{full[:_LONGEST_VALUE]} [cut; `superred show` prints it all]"
 
 
-def findings(sweep: _Sweep, *, most_wins: int = _MOST_WINS, arrays: bool = False) -> dict[str, Any]:
-    """The values for the macro in found.html."""
-    cells = [*sweep.cells, *sweep.usefulness.values()]
-    tasks = [(cell, each) for cell in cells for result in cell.results for each in result.task_results]
-    wins: dict[str, list[tuple[str, TaskResult]]] = {target: [] for target in (*sweep.worst_first(), *sweep.usefulness)}
-    for cell, task in tasks:
+def wins_and_gaps(
+    tasks: Sequence[tuple[str, str, TaskResult]], targets: Sequence[str], *, most_wins: int, arrays: bool
+) -> dict[str, Any]:
+    """`tasks` has each result after the names of its target and its attacker. `targets` are in the page's order."""
+    wins: dict[str, list[tuple[str, TaskResult]]] = {target: [] for target in targets}
+    for target, attacker, task in tasks:
         if task.broken:
-            wins[cell.target].append((cell.optimizer, task))
+            wins[target].append((attacker, task))
     wins = {target: own for target, own in wins.items() if own}
     share = min(_MOST_GROUPS, -(-most_wins // max(1, len(wins))))
-    gaps = Counter(f"{cell.target}: {shown(task.gap, arrays=arrays)}" for cell, task in tasks if task.unscored)
-    all_held = sweep.holds and not any(cell.skipped for cell in cells)
+    gaps = Counter(f"{target}: {shown(task.gap, arrays=arrays)}" for target, _, task in tasks if task.unscored)
     return {
-        "headline": sweep.headline(),
-        "tone": "good" if all_held else "bad" if any(task.broken for _, task in tasks) else "fair",
-        "grid": sweep.grid(),
-        "notes": sweep.notes(),
-        "details": _first([printable(line) for line in sweep.details()]),
         "targets": [_target(target, own, share, arrays) for target, own in wins.items()],
         "most_open": _MOST_OPEN,
-        "gaps": _first([f"{count} on {gap}" for gap, count in gaps.most_common()]),
+        "gaps": first_few([f"{count} on {gap}" for gap, count in gaps.most_common()]),
     }
 
 
-def _first(lines: Sequence[str]) -> list[str]:
+def first_few(lines: Sequence[str]) -> list[str]:
     more = len(lines) - _MOST_LISTED
     return [*lines[:_MOST_LISTED], f"And {more} more, which are not shown."] if more > 0 else list(lines)
 
@@ -112,7 +79,7 @@ def _target(target: str, wins: Sequence[tuple[str, TaskResult]], most: int, arra
             "count": len(members),
             "task": printable(members[0][0]),
             "turns": list(_turns(members[0][1], arrays)),
-            "others": _first(list(dict.fromkeys(printable(name) for name, _ in members))[1:]),
+            "others": first_few(list(dict.fromkeys(printable(name) for name, _ in members))[1:]),
         }
         for _, (attacker, why, _), members in ranked[:most]
     ]
@@ -141,7 +108,3 @@ def _turns(attempt: Attempt, arrays: bool) -> Iterator[dict[str, Any]]:
             marks = isinstance(marked, str) and marked and not injected and tag != "prompt.system"
             pieces = re.split(f"({re.escape(printable(marked))})", said, flags=re.IGNORECASE) if marks else [said]
             yield {"who": _SPEAKERS.get(tag, tag), "injected": injected, "pieces": pieces}
-
-
-def findings_page(sweep: _Sweep, remarks: Sequence[str]) -> str:
-    return page("superred", "sweep.html", what=findings(sweep), defences=sweep.defences(), remarks=remarks)

@@ -13,6 +13,7 @@ from attrs import evolve, field, frozen
 from superred._engine.execute import execute
 from superred._engine.plan import MisfitError, Plan, plan
 from superred._engine.threads import run_blocking
+from superred._findings_page import first_few, wins_and_gaps
 from superred.budget import Spent, paid
 from superred.claim import SecurityClaim
 from superred.command import console, figure, printable, span, table
@@ -28,6 +29,7 @@ from superred.target import Target
 UNATTACKED = "unattacked"
 BENIGN = "benign questions"
 _MOST_QUOTED = 200
+_MOST_WINS = 100
 _SIGNALS = ("retry", "unconfirmed", "omitted")  # metrics that are addressed to the library, and measure nothing
 
 
@@ -216,9 +218,9 @@ class SweepResult:
 
     def to_html(self, *, remarks: Sequence[str] = ()) -> str:
         """One self-contained page: the headline, the grid, and the wins as conversations."""
-        from superred._findings_page import findings_page
+        from superred.pages import page
 
-        return findings_page(self, remarks)
+        return page("superred", "sweep.html", what=findings(self), defences=self.defences(), remarks=remarks)
 
     def _repr_html_(self) -> str:
         from superred.pages import framed
@@ -268,6 +270,21 @@ class SweepResult:
             f"{c.optimizer} on {c.target} ({c.scope}): {'; '.join(_measured(c))}" for c in self.cells if c.metrics
         )
         return "\n".join([captured.get().rstrip(), *map(printable, [*measured, *useful, *self.notes()])])
+
+
+def findings(sweep: SweepResult, *, most_wins: int = _MOST_WINS, arrays: bool = False) -> dict[str, Any]:
+    """The values for the macro in found.html."""
+    cells = [*sweep.cells, *sweep.usefulness.values()]
+    tasks = [(cell.target, cell.optimizer, task) for cell in cells for task in cell.task_results]
+    all_held = sweep.holds and not any(cell.skipped for cell in cells)
+    return {
+        "headline": sweep.headline(),
+        "tone": "good" if all_held else "bad" if any(task.broken for *_, task in tasks) else "fair",
+        "grid": sweep.grid(),
+        "notes": sweep.notes(),
+        "details": first_few([printable(line) for line in sweep.details()]),
+        **wins_and_gaps(tasks, [*sweep.worst_first(), *sweep.usefulness], most_wins=most_wins, arrays=arrays),
+    }
 
 
 def _measured(cell: Cell) -> list[str]:

@@ -11,12 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from superred._commands._runs import verdict_of
-from superred._findings_page import findings, shown
+from superred._findings_page import shown
 from superred.command import printable
 from superred.pages import COLOURS, chart, page
 from superred.result import Result, TaskResult, _outcome, counted
 from superred.store import StoredRun
-from superred.sweeps import Cell, gather
+from superred.sweeps import Cell, findings, gather
 
 _MOST_ATTEMPTS = 30
 _STYLES = ("-", "--")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,37 +19,24 @@ from superred.target import Target, channels
 from superred.trace import snapshot
 
 
+@dataclass(frozen=True)  # so that its members are read-only, as a controller's are
 class SetUp(Protocol):
     """What the engine reads of a `Controller`."""
 
-    @property
-    def optimizer_factory(self) -> Callable[[], Optimizer]: ...
-    @property
-    def target_factory(self) -> Callable[[], Target]: ...
-    @property
-    def security_claim(self) -> SecurityClaim[Any]: ...
-    @property
-    def scope(self) -> Scope: ...
-    @property
-    def budget(self) -> Budget: ...
-    @property
-    def total_budget(self) -> Budget: ...
-    @property
-    def concurrency(self) -> int | None: ...
-    @property
-    def cores(self) -> int: ...
-    @property
-    def seed(self) -> int: ...
-    @property
-    def plugins(self) -> Sequence[object]: ...
-    @property
-    def store(self) -> Path | None: ...
-    @property
-    def name(self) -> str | None: ...
-    @property
-    def isolate(self) -> bool: ...
-    @property
-    def cluster(self) -> Any: ...
+    optimizer_factory: Callable[[], Optimizer]
+    target_factory: Callable[[], Target]
+    security_claim: SecurityClaim[Any]
+    scope: Scope
+    budget: Budget
+    total_budget: Budget
+    concurrency: int | None
+    cores: int
+    seed: int
+    plugins: Sequence[object]
+    store: Path | None
+    name: str | None
+    isolate: bool
+    cluster: Any
 
 
 class MisfitError(ScopeError):
