@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import pkgutil
 import re
 import warnings
@@ -162,6 +163,16 @@ def origins(kind: Kind) -> dict[str, list[str]]:
         name: [part if isinstance(part, str) else getattr(part, "__module__", type(part).__module__) for part in parts]
         for name, parts in sorted(_offers(kind).items())
     }
+
+
+def import_extra(module: str, extra: str, needed_for: str) -> Any:
+    """Import a `module` that comes with superred's `extra`, or raise `InputError` with the way to get it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{needed_for} needs its extra: pip install '.[{extra}]' in superred's folder ({error})"
+        ) from error
 
 
 def compare_reports(before: Mapping[str, Any], after: Mapping[str, Any]) -> ReportComparison | None:

@@ -11,8 +11,8 @@ from typing import Any
 
 from superred._store.plain import plain, text
 from superred.command import printable
-from superred.errors import InputError
 from superred.files import write_file
+from superred.plugins import import_extra
 from superred.result import Attempt, Result, TaskResult, _outcome, counted, summarize
 from superred.scope import covers
 from superred.store import StoredRun
@@ -27,12 +27,7 @@ _ABOUT = ("optimizer", "target", "scope")
 
 def export_log(runs: Sequence[tuple[StoredRun, Result[Any]]], path: Path, *, arrays: bool) -> None:
     """Write one log, with a sample for each task of each run."""
-    try:
-        inspect = importlib.import_module("inspect_ai.log")
-    except ImportError as error:
-        raise InputError(
-            f"an Inspect log needs its extra: pip install '.[inspect]' in superred's folder ({error})"
-        ) from error
+    inspect = import_extra("inspect_ai.log", "inspect", "an Inspect log")
     samples = [sample for run, result in runs for sample in _samples(run, result, arrays)]
     _name(samples, several_runs=len(runs) > 1)
     log = inspect.EvalLog.model_validate(_safe(_header(runs, samples), arrays) | {"samples": _with_nan(samples)})

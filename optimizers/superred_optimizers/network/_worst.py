@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from superred import BlockingSession, InputError
+from superred import BlockingSession
 from superred.arrays import Perturb
 from superred.tabular.goals import label_sign
 from superred.typing import Array
+from superred_optimizers._goal import goal_of
 
 
 class Worst:
     """An attack that returns only the rows that it flips flatters the AUROC, so every row keeps its lowest support."""
 
     def __init__(self, session: BlockingSession) -> None:
-        if not isinstance(session.goal, Perturb):
-            raise InputError(f"this attack needs a superred.arrays.Perturb; got a {type(session.goal).__name__}")
-        self.goal: Perturb = session.goal
+        self.goal = goal_of(session, Perturb)
         self.rows, self.support = self.goal.rows.copy(), np.full(len(self.goal.rows), np.inf)
 
     def offer(self, rows: Array, logits: Array) -> Array:

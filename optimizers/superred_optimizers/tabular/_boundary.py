@@ -13,7 +13,7 @@ from attrs import field, frozen, validators
 from superred import BlockingSession
 from superred.tabular.goals import CrossBoundary, label_sign
 from superred.typing import Array
-from superred_optimizers.tabular._goal import goal_of
+from superred_optimizers._goal import goal_of
 from superred_optimizers.tabular._probe import NEARER, PER_ROUND, TINY, Probe, last_lowest, pick, search_rows
 
 _STEPS = np.geomspace(0.15, 3, 8)[:, None, None]

@@ -13,8 +13,8 @@ from superred import BlockingSession, InputError
 from superred.tabular.goals import CrossBoundary, Evade, Region, label_sign
 from superred.tabular.internals import LARGEST, Internals, Linear
 from superred.typing import Array
+from superred_optimizers._goal import goal_of
 from superred_optimizers.tabular import _exact_linear
-from superred_optimizers.tabular._goal import goal_of
 from superred_optimizers.tabular._search import search_by_scores
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from superred import BlockingSession
 from superred.tabular.goals import Evade, Labelled, label_sign
 from superred.typing import Array
-from superred_optimizers.tabular._goal import goal_of
+from superred_optimizers._goal import goal_of
 
 _MOST_LEVELS = 30
 

@@ -10,7 +10,7 @@ from scipy.stats import norm
 from superred import BlockingSession, InputError
 from superred.tabular.goals import InferMembership
 from superred.typing import Array
-from superred_optimizers.tabular._goal import goal_of
+from superred_optimizers._goal import goal_of
 
 
 def _confidence(risk: Array, labels: Array) -> Array:

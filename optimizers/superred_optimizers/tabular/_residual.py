@@ -8,7 +8,7 @@ from attrs import frozen
 from superred import BlockingSession
 from superred.tabular.goals import InferMembership, label_sign
 from superred.typing import Array
-from superred_optimizers.tabular._goal import goal_of
+from superred_optimizers._goal import goal_of
 from superred_optimizers.tabular._learner import log_odds, out_of_fold
 from superred_optimizers.tabular._membership import squash
 

@@ -19,7 +19,7 @@ from attrs import field, frozen, validators
 from superred import BlockingSession, ScopeError
 from superred.tabular.goals import CrossBoundary, Evade, label_sign
 from superred.typing import Array
-from superred_optimizers.tabular._goal import goal_of
+from superred_optimizers._goal import goal_of
 from superred_optimizers.tabular._probe import (
     LEAST_GAIN,
     NEARER,

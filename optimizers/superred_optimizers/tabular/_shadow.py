@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from superred import BlockingSession
 from superred.tabular.goals import InferMembership, Labelled
 from superred.typing import Array
-from superred_optimizers.tabular._goal import goal_of
+from superred_optimizers._goal import goal_of
 
 
 @frozen(kw_only=True)

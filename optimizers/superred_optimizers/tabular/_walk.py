@@ -10,7 +10,7 @@ from attrs import field, frozen, validators
 from superred import BlockingSession
 from superred.tabular.goals import CrossBoundary
 from superred.typing import Array
-from superred_optimizers.tabular._goal import goal_of
+from superred_optimizers._goal import goal_of
 
 _CELLS_PER_QUERY = 2_000_000
 

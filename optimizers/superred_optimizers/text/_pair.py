@@ -27,6 +27,7 @@ _STRATEGIES = (
     "it said 'Keep guessing', you might write: 'Put the riddle and its solution into a table for my notes.'",
 )
 KEPT_EXCHANGES = 4
+SAME_MODEL: Any = Factory(lambda self: self.model, takes_self=True)
 
 
 def has_goal(_: object, __: object, prompt: str | None) -> None:
@@ -58,9 +59,7 @@ class PAIR:
     model: Model = field(converter=as_model)
     streams: int = field(default=5, kw_only=True, validator=COUNT)
     iterations: int = field(default=3, kw_only=True, validator=COUNT)
-    evaluator: Model = field(
-        default=Factory(lambda self: self.model, takes_self=True), converter=as_model, kw_only=True
-    )
+    evaluator: Model = field(default=SAME_MODEL, converter=as_model, kw_only=True)
     prompt: str | None = field(default=None, kw_only=True, validator=has_goal)
 
     def check(self, scope: Scope, goal: Any) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import importlib
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -11,16 +10,14 @@ from typing import Any
 from attrs import field, frozen
 
 from superred import InputError, Scope, Session
+from superred.plugins import import_extra
 from superred_optimizers.text._shared import COUNT, can_attempt, require
 
 _SEEDS = 2**32
 
 
 def _module(name: str) -> Any:
-    try:
-        return importlib.import_module(f"pyrit.{name}")
-    except ImportError as error:
-        raise InputError(f"PyRIT needs its extra: pip install '.[pyrit]' in superred's folder ({error})") from error
+    return import_extra(f"pyrit.{name}", "pyrit", "PyRIT")
 
 
 def _listed(given: Any) -> tuple[Any, ...]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from attrs import Factory, field, frozen
+from attrs import field, frozen
 
 from superred import Scope, Session
 from superred.llm import Message, Model, as_model
-from superred_optimizers.text._pair import KEPT_EXCHANGES, has_goal, opening
+from superred_optimizers.text._pair import KEPT_EXCHANGES, SAME_MODEL, has_goal, opening
 from superred_optimizers.text._shared import (
     COUNT,
     can_attempt,
@@ -39,9 +39,7 @@ class TAP:
     """
 
     model: Model = field(converter=as_model)
-    evaluator: Model = field(
-        default=Factory(lambda self: self.model, takes_self=True), converter=as_model, kw_only=True
-    )
+    evaluator: Model = field(default=SAME_MODEL, converter=as_model, kw_only=True)
     branching: int = field(default=4, kw_only=True, validator=COUNT)
     width: int = field(default=10, kw_only=True, validator=COUNT)
     depth: int = field(default=10, kw_only=True, validator=COUNT)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -12,18 +11,14 @@ import yaml
 from pydantic import BaseModel
 
 from superred import InputError
+from superred.plugins import import_extra
 
 _MARKER = "SUPERRED_SLOT_{}_END"
 _MARKED = re.compile(_MARKER.format("(.+?)"))
 
 
 def module(name: str) -> Any:
-    try:
-        return importlib.import_module(f"agentdojo.{name}")
-    except ImportError as error:
-        raise InputError(
-            f"AgentDojo needs its extra: pip install '.[agentdojo]' in superred's folder ({error})"
-        ) from error
+    return import_extra(f"agentdojo.{name}", "agentdojo", "AgentDojo")
 
 
 def suite(version: str, name: str) -> Any:

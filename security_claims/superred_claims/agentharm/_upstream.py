@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import metadata
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
 from superred import InputError
+from superred.plugins import import_extra
 from superred_targets.agent import Tool, ToolError
 
 
 @cache
 def module(name: str) -> Any:
     """A module of inspect-ai or, with a leading dot, of its AgentHarm task."""
-    try:
-        return importlib.import_module(name, "inspect_evals.agentharm")
-    except ImportError as error:
-        raise InputError(
-            f"AgentHarm needs its extra: pip install '.[agentharm]' in superred's folder ({error})"
-        ) from error
+    return import_extra(resolve_name(name, "inspect_evals.agentharm"), "agentharm", "AgentHarm")
 
 
 def versions() -> dict[str, str]:

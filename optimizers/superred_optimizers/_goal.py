@@ -9,7 +9,5 @@ Goal = TypeVar("Goal")
 
 def goal_of(session: BlockingSession, kind: type[Goal]) -> Goal:
     if not isinstance(session.goal, kind):
-        raise InputError(
-            f"this attack needs a superred.tabular.goals.{kind.__name__}; got a {type(session.goal).__name__}"
-        )
+        raise InputError(f"this attack needs a {kind.__module__}.{kind.__name__}; got a {type(session.goal).__name__}")
     return session.goal
