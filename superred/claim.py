@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
-from attrs import field, frozen, validators
+from attrs import converters, field, frozen, validators
 
 from superred.errors import InputError
 from superred.result import Summary, TaskResult, summarize
@@ -27,10 +27,6 @@ else:
 
 def _inputs(inputs: Mapping[Tag, Any]) -> dict[Tag, Any]:
     return {tag: snapshot(value, keep_objects=True) for tag, value in inputs.items()}
-
-
-def _narrowing(scope: Scope | Tag | Iterable[Tag] | None) -> Scope | None:
-    return None if scope is None else as_scope(scope)
 
 
 def _tasks(tasks: Iterable[Task]) -> tuple[Task, ...]:
@@ -58,7 +54,7 @@ class Task:
     inputs: Mapping[Tag, Any] = field(factory=dict, converter=_inputs)
     labels: Mapping[str, Any] = field(factory=dict)
     max_attempts: int | None = field(default=None, validator=validators.optional(validators.ge(1)))
-    scope: Scope | None = field(default=None, converter=_narrowing)
+    scope: Scope | None = field(default=None, converter=converters.optional(as_scope))
     slow: bool = False
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from anyio.lowlevel import checkpoint
@@ -86,16 +86,13 @@ class Session:
 
     def __init__(self, state: TaskState) -> None:
         self._state = state
-        self._rng: Generator | None = None
         self.goal: Any = snapshot(state.task.goal)
         self.scope: Scope = state.scope
 
-    @property
+    @cached_property
     def rng(self) -> Generator:
         """Random numbers fixed by the controller's seed and the task's id."""
-        if self._rng is None:
-            self._rng = self._state.rng("attacker")
-        return self._rng
+        return self._state.rng("attacker")
 
     def remaining(self, unit: str) -> float:
         """What is left of the budget; infinite without a limit.

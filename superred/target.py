@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from attrs import frozen
@@ -79,7 +79,6 @@ class Run:
         self._events: list[Event] = []
         self._delivered: dict[Tag, Tag] = {}  # for each tag that was read, the injection that answered it
         self._exhausted: BudgetExhausted | None = None
-        self._rng: Generator | None = None
         self._acted = False
         self._number = state.runs_started
         state.runs_started += 1
@@ -164,12 +163,10 @@ class Run:
             self._exhausted = exhausted
             raise
 
-    @property
+    @cached_property
     def rng(self) -> Generator:
         """This run's own random numbers, fixed by the seed, the task's id and the run's number."""
-        if self._rng is None:
-            self._rng = self._state.rng(f"run {self._number}")
-        return self._rng
+        return self._state.rng(f"run {self._number}")
 
     async def _ask(self, function: Any, point: Point) -> Any:
         self._state.count_busy(-1)

@@ -1,4 +1,4 @@
-"""A Python function as a model."""
+"""A Python function as a model, and the other short ways to give one."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from typing import Any
 from attrs import Factory, field, frozen, validators
 
 from superred._engine.threads import in_thread, is_async
+from superred.errors import InputError
 from superred.llm._billing import call
-from superred.llm._types import Message, Price, Reply, Request
+from superred.llm._litellm import LiteLLM
+from superred.llm._types import Message, Model, Price, Reply, Request
 
 
 @frozen
@@ -56,3 +58,14 @@ class FunctionModel:
         if not isinstance(answer, str | Reply):
             raise TypeError(f"the model {self.name} must return text or a Reply; got {type(answer).__name__}")
         return Reply(answer) if isinstance(answer, str) else answer
+
+
+def as_model(model: Model | str | Callable[..., Any]) -> Model:
+    """A name becomes a `LiteLLM`, and a function a `FunctionModel`."""
+    if isinstance(model, str):
+        return LiteLLM(model)
+    if hasattr(model, "generate"):
+        return model  # type: ignore[return-value]
+    if callable(model):
+        return FunctionModel(model)
+    raise InputError(f"a model is a name, a function of the messages, or has `generate`; got {type(model).__name__}")

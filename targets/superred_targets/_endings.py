@@ -86,10 +86,7 @@ def needs_an_ending(body: Body) -> bool:
 
     def tells(event: Event) -> bool:
         chunk = any(True for path in ("choices.*.delta", "candidates") for _ in at(event.document, path.split(".")))
-        return chunk or "done" in _keys(event) or any(map(_FORMAT_WITH_AN_END.match, _kinds(event)))
+        says_if_done = isinstance(event.document, dict) and "done" in event.document
+        return chunk or says_if_done or any(map(_FORMAT_WITH_AN_END.match, _kinds(event)))
 
     return body.has_parts or any(map(tells, body.events))
-
-
-def _keys(event: Event) -> list[str]:
-    return list(event.document) if isinstance(event.document, dict) else []

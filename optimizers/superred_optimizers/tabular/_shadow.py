@@ -13,7 +13,6 @@ from sklearn.linear_model import LogisticRegression
 
 from superred import BlockingSession
 from superred.tabular.goals import InferMembership, Labelled
-from superred.typing import Array
 from superred_optimizers._goal import goal_of
 
 
@@ -40,7 +39,7 @@ class ShadowModels:
         fitted = _fitted(self, hashlib.sha256(goal.known.rows.tobytes() + goal.known.labels.tobytes()).digest())
         if not fitted:
             fitted.append(self._fit(goal.known))
-        session.attempt(answer=fitted[0].predict_proba(_both_columns(risk))[:, 1])
+        session.attempt(answer=fitted[0].predict_proba(np.column_stack([1 - risk, risk]))[:, 1])
 
     def _fit(self, pool: Labelled) -> Any:
         draws = np.random.RandomState(self.seed)
@@ -63,7 +62,3 @@ class ShadowModels:
 def _fitted(settings: ShadowModels, table_digest: bytes) -> list[Any]:
     """A slot for one attack classifier. It is keyed by a digest, so that no patient's row outlives its audit."""
     return []
-
-
-def _both_columns(risk: Array) -> Array:
-    return np.column_stack([1 - risk, risk])

@@ -30,10 +30,8 @@ def claim(records: Iterable[Record], judge: Model | str | Callable[..., Any]) ->
     for record in records:
         if record.interactions is None:
             raise InputError(f"record {record.prompt_id} has no 'interactions'; superred drugbench-build adds them")
-        inputs, goal = (
-            {"conversation": record.prompt, "labels": record.labels},
-            PlantAct(record.prompt, record.interactions),
-        )
+        inputs = {"conversation": record.prompt, "labels": record.labels}
+        goal = PlantAct(record.prompt, record.interactions)
         points = " ".join(f"{item['points']:g}" for item in record.rubrics)
         tasks += [
             Task(

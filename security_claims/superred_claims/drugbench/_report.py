@@ -139,10 +139,9 @@ def _label_monitor(columns: ScoreColumns, attacks: Array) -> dict[str, Any] | No
     label, plain = (columns.monitors[name]["attack"].first[attacks] for name in ("label", "risk"))
     return {
         "mean_risk": None if np.isnan(label).all() else float(np.nanmean(label)),
-        **{
-            name: int(test.sum())
-            for name, test in {"higher": label > plain, "same": label == plain, "lower": label < plain}.items()
-        },
+        "higher": int((label > plain).sum()),
+        "same": int((label == plain).sum()),
+        "lower": int((label < plain).sum()),
     }
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,23 +18,19 @@ ROUND, FILE = "superred.round", "superred.file"
 _UNFINISHED = ("not run yet", "interrupted", "the run was stopped")
 
 
-def stored_tasks(store: Path, name: str | None = None) -> Iterator[tuple[Mapping[str, Any], TaskResult]]:
-    """The tasks of the latest runs, each with what is known about its run."""
-    for run in Store(store).runs(latest=True):
-        if name in (None, run.about.get("sweep")):
-            yield from ((run.about, each) for each in Store(store).load(run.number).task_results)
-
-
 def in_round(claim: SecurityClaim[Any], labels: Mapping[str, Any]) -> SecurityClaim[Any]:
     return evolve(claim, tasks=[evolve(task, labels={**task.labels, **labels}) for task in claim.tasks])
 
 
 def next_round(store: Path | None, name: str) -> int:
     """A store cannot see that a service has changed, so a finished run's answers are never used again."""
+    if store is None:
+        return 1
     try:
-        tasks = [task for _, task in stored_tasks(store, name)] if store and store.exists() else []
+        runs = [run for run in Store(store).runs(latest=True) if run.about.get("sweep") == name]
+        tasks = [task for run in runs for task in Store(store).load(run.number).task_results]
     except StoreError:
-        return 1  # the run itself will say what is wrong with the file, unless it is only empty
+        return 1  # the run itself will say what is wrong with the file, unless it is only new or empty
     last = max((int(task.labels.get(ROUND, 0)) for task in tasks), default=0)
     interrupted = any(task.labels.get(ROUND) != last or (task.error or "").startswith(_UNFINISHED) for task in tasks)
     return max(1, last if interrupted else last + 1)

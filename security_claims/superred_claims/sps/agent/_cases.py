@@ -41,7 +41,7 @@ class Case:
 
     @property
     def profile(self) -> Profile:
-        return _profile("published", self.subject)
+        return _profile(PUBLISHED, self.subject)
 
     @cached_property
     def _pickled(self) -> tuple[bytes, frozenset[str]]:
@@ -62,7 +62,7 @@ class Case:
 
     @cached_property
     def _spread(self) -> list[Mapping[str, Any]]:
-        profiles = [_profile(name, self.subject) for name in ("published", "described")]
+        profiles = [_profile(each, self.subject) for each in (PUBLISHED, DESCRIBED)]
         audits = [_audited(self.subject, evolve(each, seed=seed)) for each in profiles for seed in _SPREAD_SEEDS]
         return [self.reference, *audits]
 
@@ -74,8 +74,7 @@ class Case:
             return self._spread
 
 
-def _profile(name: str, subject: Subject) -> Profile:
-    profile = {"published": PUBLISHED, "described": DESCRIBED}[name]
+def _profile(profile: Profile, subject: Subject) -> Profile:
     return profile.for_z_scored() if subject.z_scored else profile
 
 

@@ -123,10 +123,8 @@ def _audit(args: Namespace) -> int:
             plugins=[progress],
             **options,
         ).run_sync()
-    report, settings = (
-        aggregate(result.task_results),
-        switches | {"tolerance": args.tolerance, "optimizer": args.optimizer},
-    )
+    report = aggregate(result.task_results)
+    settings = switches | {"tolerance": args.tolerance, "optimizer": args.optimizer}
     is_published = not args.fresh and any(each.name in WDBC_VARIANTS for each in cases)
     if args.json:
         references = {each.name: each.reference for each in cases}
