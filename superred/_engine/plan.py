@@ -2,41 +2,64 @@
 
 from __future__ import annotations
 
+import operator
+import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Generic, TypeVar
 
-from attrs import asdict, frozen
+from attrs import Attribute, asdict, converters, field, frozen, validators
 
 from superred._engine.runner import Runner
 from superred.budget import Budget
 from superred.claim import SecurityClaim
 from superred.errors import InputError, ScopeError
-from superred.scope import ALWAYS_OFFERED, Scope, check_offered
+from superred.scope import ALWAYS_OFFERED, Scope, as_scope, check_offered
 from superred.session import Optimizer
 from superred.target import Target, channels
 from superred.trace import snapshot
 
+Report = TypeVar("Report")
 
-@dataclass(frozen=True)  # so that its members are read-only, as a controller's are
-class SetUp(Protocol):
-    """What the engine reads of a `Controller`."""
 
-    optimizer_factory: Callable[[], Optimizer]
-    target_factory: Callable[[], Target]
-    security_claim: SecurityClaim[Any]
-    scope: Scope
-    budget: Budget
-    total_budget: Budget
-    concurrency: int | None
-    cores: int
-    seed: int
-    plugins: Sequence[object]
-    store: Path | None
-    name: str | None
-    isolate: bool
-    cluster: Any
+def _is_factory(_: object, attribute: Attribute[Any], value: object) -> None:
+    if not callable(value):
+        raise InputError(
+            f"{attribute.name} must be a callable without arguments, such as a class or a lambda, "
+            f"so that each task gets a new one; got an instance of {type(value).__name__}"
+        )
+
+
+def _path(path: str | os.PathLike[str] | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()
+
+
+@frozen(kw_only=True, eq=False)
+class SetUp(Generic[Report]):
+    """The fields of a `Controller`, which documents them and adds the ways to run."""
+
+    optimizer_factory: Callable[[], Optimizer] = field(validator=_is_factory)
+    target_factory: Callable[[], Target] = field(validator=_is_factory)
+    security_claim: SecurityClaim[Report] = field(validator=validators.instance_of(SecurityClaim))
+    scope: Scope = field(converter=as_scope)
+    budget: Budget = field(factory=Budget, validator=validators.instance_of(Budget))
+    total_budget: Budget = field(factory=Budget, validator=validators.instance_of(Budget))
+    concurrency: int | None = field(
+        default=None, converter=converters.optional(operator.index), validator=validators.optional(validators.ge(1))
+    )
+    seed: int = field(default=0, converter=operator.index)
+    plugins: Sequence[object] = ()
+    store: Path | None = field(default=None, converter=_path)
+    name: str | None = None
+    isolate: bool = False
+    cluster: Any = None
+    cores: int = field(default=1, converter=operator.index, validator=validators.ge(1))
+
+    def __attrs_post_init__(self) -> None:
+        if self.isolate and self.cluster is not None:
+            raise InputError("choose isolate=True or a cluster, not both")
+        if self.cores > 1 and (self.isolate or self.cluster is not None):
+            raise InputError("with isolate=True or a cluster, set `concurrency` instead of `cores`")
 
 
 class MisfitError(ScopeError):
@@ -47,7 +70,7 @@ class MisfitError(ScopeError):
 class Plan:
     """`scopes` has the final scope for each of the tasks' own; `target` and `attacker` are samples, never opened."""
 
-    controller: SetUp
+    controller: SetUp[Any]
     scopes: dict[Scope | None, Scope]
     target: Target
     attacker: Optimizer | None
@@ -95,7 +118,7 @@ class Plan:
         }
 
 
-def plan(controller: SetUp, **cell: Any) -> Plan:
+def plan(controller: SetUp[Any], **cell: Any) -> Plan:
     """Refuse a set-up that cannot work. `cell` says where the run stands in a sweep."""
     tasks, target = controller.security_claim.tasks, controller.target_factory()
     offered = channels(target)
@@ -122,7 +145,7 @@ def plan(controller: SetUp, **cell: Any) -> Plan:
     return Plan(controller=controller, scopes=scopes, target=target, attacker=attacker, cell=cell)
 
 
-def _attacker(controller: SetUp) -> Optimizer:
+def _attacker(controller: SetUp[Any]) -> Optimizer:
     advice = "optimizer_factory must return an object with `attack(session)`; put @optimizer on a function"
     try:
         attacker = controller.optimizer_factory()
