@@ -2,6 +2,7 @@
 
 from superred_targets.classifier._conformance import check_adapter
 from superred_targets.classifier._model import Classifier
+from superred_targets.classifier._own_code import own_code, reachable
 from superred_targets.classifier._platt import platt_scaled
 from superred_targets.classifier._target import ClassifierTarget
 from superred_targets.classifier.adapters import Needs
@@ -24,5 +25,7 @@ __all__ = [
     "check_adapter",
     "load_hosted",
     "needs",
+    "own_code",
     "platt_scaled",
+    "reachable",
 ]

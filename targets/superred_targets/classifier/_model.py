@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from superred.typing import Array
 from superred_targets.classifier._columns import Columns
 from superred_targets.classifier._levels import with_categories
 from superred_targets.classifier._outputs import CHOOSE, PLAIN_CLASSES, check_one_outcome, in_class_order
+from superred_targets.classifier._own_code import has_own_code, own_code
 from superred_targets.classifier._portable.stored_rows import Found
 from superred_targets.classifier._quick import quick, quick_on_rows
 from superred_targets.classifier._quick.spot_check import SpotCheck
@@ -146,6 +147,15 @@ class Classifier:
         """Whether the model is scikit-learn's, XGBoost's or LightGBM's, so that a copy elsewhere does just the same."""
         return is_from_library(self.model) and not self.adapted.elsewhere
 
+    @cached_property
+    def has_own_code(self) -> bool:
+        """Whether any part of the model, such as a step in a pipeline, is a class or function of the user's."""
+        return has_own_code(self.model)
+
+    def fitting(self) -> AbstractContextManager[None]:
+        """Around the fit of a copy. A library's may take longer than one call of the user's own code may."""
+        return own_code() if self.has_own_code else nullcontext()
+
     def on_one_thread(self) -> AbstractContextManager[Any]:
         """Within this, the numerical libraries use one thread if the model is `from_library`."""
         return one_thread(self.model)
@@ -252,7 +262,7 @@ class Classifier:
         for start in range(0, len(rows), size):
             table = self.table(rows[start : start + size])
             try:
-                with self._lock.held, one_thread(self.model, "openmp"):
+                with self._lock.held, one_thread(self.model, "openmp"), own_code():
                     answer = np.atleast_1d(np.asarray(method(table)))
             except Unavailable:
                 raise

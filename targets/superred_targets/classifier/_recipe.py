@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 from superred.errors import ConfidentialError, describe
 from superred.typing import Array
 from superred_targets.classifier._model import Classifier
+from superred_targets.classifier._own_code import Unavailable, own_code
 from superred_targets.classifier._portable.reading import seeded
 from superred_targets.classifier._threads import one_thread
 
@@ -28,10 +29,12 @@ class Recipe:
     def fit(self, rows: Array, labels: Array, seed: int) -> Classifier:
         """The new copy itself."""
         blank = self._blank
-        model = seeded(blank.model, seed)
         try:
-            with one_thread(blank.model, "openmp"):
+            with one_thread(blank.model, "openmp"), blank.fitting():
+                model = seeded(blank.model, seed)
                 model.fit(blank.table(rows), np.asarray(self._classes)[labels if blank.event == 1 else 1 - labels])
+        except Unavailable:
+            raise
         except Exception as error:
             raise ConfidentialError("the model cannot be fitted to these rows", describe(error, 400)) from error
         return evolve(blank, model=model)
@@ -46,7 +49,8 @@ def read_recipe(classifier: Classifier) -> Recipe | str:
     if adapted.unfitted is None:
         return "it does not carry its training settings, as a scikit-learn estimator does"
     try:
-        blank = adapted.unfitted()
+        with own_code():
+            blank = adapted.unfitted()
     except Exception as error:
         return f"it cannot be cloned ({describe(error, 200)})"
     return Recipe(evolve(classifier, model=blank), tuple(adapted.needs.classes or (0, 1)))

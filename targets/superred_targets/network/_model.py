@@ -14,6 +14,7 @@ from attrs import evolve, frozen
 from superred import InputError
 from superred.errors import ConfidentialError, describe
 from superred.typing import Array
+from superred_targets.classifier import own_code
 from superred_targets.classifier.adapters import Unavailable, adapt, libraries
 from superred_targets.classifier.adapters._onnx import OnnxModel
 from superred_targets.network._torch import TorchNetwork
@@ -149,7 +150,7 @@ def _are_probabilities(outputs: Array) -> bool:
 @contextmanager
 def _asking() -> Iterator[None]:
     try:
-        with _ONE_AT_A_TIME:
+        with _ONE_AT_A_TIME, own_code():
             yield
     except Unavailable:
         raise

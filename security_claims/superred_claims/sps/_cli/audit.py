@@ -10,6 +10,7 @@ from superred import Command, InputError
 from superred.command import say
 from superred.progress import Progress
 from superred_claims.sps._cli.flags import add_options, options_in
+from superred_claims.sps._jobs.watched import command_status
 from superred_claims.sps._request.files import check_sizes
 from superred_claims.sps._request.option import For
 from superred_claims.sps._request.request import Request
@@ -31,7 +32,10 @@ def _configure(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> int:
-    request = checked_request(options_in(args))
+    return command_status(checked_request(options_in(args)), _audited)
+
+
+def _audited(request: Request) -> int:
     check_sizes(request)
     from superred_claims.sps._jobs.requested import write_exposure, write_reports
     from superred_claims.sps._sections.layout import audits_page

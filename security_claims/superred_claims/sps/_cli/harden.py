@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,6 +18,7 @@ from superred.progress import Progress
 from superred.sealed import check_replaceable, write_sealed
 from superred_claims.sps._cli import audit
 from superred_claims.sps._cli.flags import add_options, options_in
+from superred_claims.sps._jobs.watched import command_status
 from superred_claims.sps._request.files import check_sizes
 from superred_claims.sps._request.option import For
 from superred_claims.sps._request.request import OPTIONS, Request
@@ -28,6 +30,7 @@ _NOT_FOR_HARDEN = [
     name
     for name, option in OPTIONS.items()
     if option.applies & For.AUDIT
+    and name != "timeout"
     and (option.part in ("timing", "arrays", "hosting", "service") or name in ("exposure", "profile", "score"))
 ]
 _PREPROCESSED = (
@@ -85,7 +88,10 @@ def _saved(model: Any, path: Path) -> bytes:
 
 
 def _run(args: Namespace) -> int:
-    request = _request(args)
+    return command_status(_request(args), partial(_hardened, args))
+
+
+def _hardened(args: Namespace, request: Request) -> int:
     check_sizes(request)
     from superred_claims import sps
     from superred_claims.sps._jobs.harden.report import hardening_page

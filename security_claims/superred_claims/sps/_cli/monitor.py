@@ -8,7 +8,9 @@ from superred import Command
 from superred.command import say
 from superred.progress import Progress
 from superred_claims.sps._cli.flags import add_options, options_in
+from superred_claims.sps._jobs.watched import command_status
 from superred_claims.sps._request.option import For
+from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.rules import CENSORING, UNUSED_BY_MONITOR, checked_request
 
 
@@ -23,7 +25,10 @@ def _configure(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> int:
-    request = checked_request(options_in(args), For.MONITOR)
+    return command_status(checked_request(options_in(args), For.MONITOR), _monitored)
+
+
+def _monitored(request: Request) -> int:
     from superred_claims.sps._jobs.monitor.report import monitoring_page
     from superred_claims.sps._jobs.monitor.requested import monitoring, write_monitoring
 

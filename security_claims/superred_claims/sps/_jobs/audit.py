@@ -28,6 +28,7 @@ from superred_claims.sps._subjects.cohort import Audited, unmet
 from superred_claims.sps._subjects.network.subject import Network
 from superred_claims.sps._subjects.provenance import about
 from superred_claims.sps._subjects.table.subject import Subject
+from superred_targets.classifier import reachable
 
 Factory: TypeAlias = Callable[[], Optimizer]
 AnyProfile: TypeAlias = Profile | StrictProfile
@@ -165,6 +166,7 @@ def forecast(subject: Audited, profile: AnyProfile | str = "strict") -> int:
     return rows
 
 
+@reachable()
 def run(
     subject: Audited,
     profile: AnyProfile | str = "strict",
@@ -219,5 +221,8 @@ def _cores(subject: Audited, profile: AnyProfile, replace: Mapping[str, Factory]
     own_checks = isinstance(profile, StrictProfile) and any(type(check) not in installed for check in profile.checks)
     if replace or own_checks or not (isinstance(subject, Subject) and subject.classifier.from_library):
         return 1
+    cores = min(_MOST_CORES, int(joblib.cpu_count()))
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(_MOST_CORES, int(joblib.cpu_count()), int(limit) if limit.isdecimal() and int(limit) else _MOST_CORES)
+    if limit.isdecimal() and int(limit):
+        cores = min(cores, int(limit))
+    return 1 if subject.classifier.has_own_code else cores

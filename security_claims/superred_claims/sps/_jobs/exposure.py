@@ -13,8 +13,10 @@ from superred_claims.sps._engine.check import Setup
 from superred_claims.sps._engine.profile import STRICT, StrictProfile
 from superred_claims.sps._subjects.table.pool import Pool
 from superred_claims.sps._subjects.table.subject import Subject
+from superred_targets.classifier import reachable
 
 
+@reachable()
 def exposure(subject: Subject, profile: StrictProfile = STRICT) -> pd.DataFrame:
     """Measure how easily each training record is picked out as one.
 

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from attrs import frozen
@@ -24,7 +23,7 @@ EVERY_TABLE = "every table"
 """The key of a sheet that was named without its table."""
 TABLE_ROLES = ("train", "test", "data", "log")
 
-_NOTHING: Mapping[Any, Any] = MappingProxyType({})
+_NOTHING: Mapping[Any, Any] = {}
 
 
 def _unchanged(value: Any) -> Any:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from sklearn.exceptions import NotFittedError
@@ -12,10 +11,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from superred import InputError
+from superred.apart import is_apart
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.url import Url
-from superred_targets.classifier import Needs, OneOutput, ServedModel, behind, load_hosted, needs
-from superred_targets.classifier.adapters import Unavailable, load_model
+from superred_targets.classifier import Needs, OneOutput, ServedModel, behind, load_hosted, needs, own_code
+from superred_targets.classifier.adapters import load_model
 
 
 def is_source(model: Any) -> bool:
@@ -37,8 +37,8 @@ def assemble(request: Request) -> Any:
     elif hosting.python is not None or hosting.sandbox:
         options = request.given_of("hosting")
         model = load_hosted(source.model, source.preprocess, trust_pickle=source.trust_pickle, **options)
-    elif hosting.timeout is not None:
-        raise InputError("--timeout needs --python, --sandbox, or a URL as the model")
+    elif hosting.timeout is not None and not is_apart():
+        raise InputError("--timeout needs --python, --sandbox, or a URL as the model, unless the command is run")
     else:
         model = _in_this_process(source.model, source.preprocess, source.trust_pickle)
     return model if source.model_output is None else OneOutput(model, source.model_output)
@@ -54,15 +54,7 @@ def _in_this_process(model: Any, preprocess: Sequence[Any], trust_pickle: bool) 
     return model
 
 
-@contextmanager
-def reachable() -> Iterator[None]:
-    """Before an audit there is no report to leave a gap in, so a model that does not answer is bad input."""
-    try:
-        yield
-    except Unavailable as error:
-        raise InputError(str(error)) from None
-
-
+@own_code()
 def needs_of(model: Any) -> Needs:
     last = model
     while isinstance(last, Pipeline):

@@ -4,6 +4,7 @@ They are plugins (`superred_adapters`). The built-in ones, a file or folder each
 """
 
 from superred_targets.classifier._features import Features, Opaque, kind_of
+from superred_targets.classifier._own_code import Unavailable
 from superred_targets.classifier._scores import linear_score, logistic
 from superred_targets.classifier._splits import Tree, TreeRules, tree_score
 from superred_targets.classifier.adapters._files import load_model
@@ -13,7 +14,6 @@ from superred_targets.classifier.adapters._interface import (
     ModelFile,
     Needs,
     Quota,
-    Unavailable,
     libraries,
     require,
 )

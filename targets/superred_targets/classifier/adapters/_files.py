@@ -15,6 +15,7 @@ from joblib.compressor import BinaryZlibFile
 from superred import InputError
 from superred.errors import describe
 from superred.files import AnyPath, decode, expand, open_archive, read_bytes
+from superred_targets.classifier._own_code import Unavailable, own_code
 from superred_targets.classifier.adapters._imported import imported, is_reference
 from superred_targets.classifier.adapters._interface import ModelFile
 from superred_targets.classifier.adapters._lookup import adapters
@@ -74,11 +75,13 @@ def load_model(path: AnyPath, *, trust_pickle: bool = False) -> object:
         warnings.simplefilter("always")
         try:
             if is_reference(path):
-                model = imported(path)
+                with own_code():
+                    model = imported(path)
             else:
                 data = _content(path)
-                model = _load(ModelFile(path=path, content=data, trust_pickle=trust_pickle))
-        except InputError as error:
+                with own_code():
+                    model = _load(ModelFile(path=path, content=data, trust_pickle=trust_pickle))
+        except (InputError, Unavailable) as error:
             raise InputError(f"{path}: {error}") from None
         except Exception as error:
             # Unpickling runs the file's code, so it can raise anything.

@@ -18,10 +18,6 @@ from superred_targets.classifier._portable.reading import Reading, Refused, Want
 from superred_targets.classifier._portable.stored_rows import Found, finder
 
 
-class Unavailable(Exception):
-    """The model crashed, hung or could not be reached. Unlike a refusal of some rows, this always leaves a gap."""
-
-
 @frozen(kw_only=True)
 class Needs:
     """The table that a model expects. A column is known by its name if there are `names`, and else by its position."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from superred import available, load
 from superred.errors import describe
+from superred_targets.classifier._own_code import own_code
 from superred_targets.classifier._portable.reading import Reading
 from superred_targets.classifier.adapters._interface import Adapted, ModelAdapter, Needs, as_reading
 
@@ -30,10 +31,12 @@ def adapters() -> dict[str, ModelAdapter]:
 
 def adapt(model: Any) -> Adapted:
     """`model` as the first adapter that knows it sees it."""
-    for adapter in adapters().values():
-        if (adapted := adapter.wrap(model)) is not None:
-            return adapted
-    return Adapted.of(model)
+    with own_code():  # its attributes may be properties
+        for adapter in adapters().values():
+            adapted = adapter.wrap(model)
+            if adapted is not None:
+                return adapted
+        return Adapted.of(model)
 
 
 def read_part(model: Any) -> Reading:

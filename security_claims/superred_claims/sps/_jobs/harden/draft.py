@@ -91,7 +91,7 @@ def fitted(draft: Draft, subject: Subject, name: str) -> Subject:
     """`subject`, with the draft in the place of its model, fitted to its training rows."""
     model = subject.classifier.model
     if draft.model is not None:
-        with warnings.catch_warnings(action="ignore"):  # a poor fit shows in the audit
+        with warnings.catch_warnings(action="ignore"), subject.classifier.fitting():  # a poor fit shows in the audit
             model = clone(draft.model).fit(*training_data(subject))
     classifier = evolve(subject.classifier, model=model, threshold=draft.threshold, own_rule=False)
     predicted, risk = classifier.predict(subject.test.rows)

@@ -27,10 +27,12 @@ from superred_claims.sps._stats.estimates import Auroc, interval
 from superred_claims.sps._stats.use import Use, threshold_to_catch
 from superred_claims.sps._subjects.cohort import unmet
 from superred_claims.sps._subjects.table.subject import Subject
+from superred_targets.classifier import reachable
 
 _MOST_EVENTS = 0.5
 
 
+@reachable()
 def harden(
     subject: Subject,
     profile: StrictProfile | str = "strict",

@@ -16,8 +16,9 @@ from superred_claims.sps._request.parts import Outputs
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.rules import checked_request
 from superred_claims.sps._request.spelling import takes_options
-from superred_claims.sps._subjects.model import assemble, reachable
+from superred_claims.sps._subjects.model import assemble
 from superred_claims.sps._subjects.periods.prepare import monitored
+from superred_targets.classifier import reachable
 from superred_targets.classifier.adapters import adapt
 
 
@@ -46,15 +47,14 @@ def monitor(
     return report
 
 
+@reachable()
 def monitoring(request: Request, checks: Iterable[Any] = ()) -> Monitoring:
     guard_outputs(request)
     accept = request.standard.accept
     all_checks = {check.name: check for check in monitoring_checks(request, checks_to_run(checks, accept))}
-    with reachable():
-        fitted = None if request.source.model is None else assemble(request)
+    fitted = None if request.source.model is None else assemble(request)
     try:
-        with reachable():
-            subject = monitored(fitted, request)
+        subject = monitored(fitted, request)
         return run(subject, all_checks, accept, request.outputs.store)
     finally:
         if fitted is not None and (close := adapt(fitted).close):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import chdir
 from datetime import date
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any, cast
@@ -27,6 +27,7 @@ from superred_claims.sps._jobs.requested import write_exposure, write_reports
 from superred_claims.sps._jobs.review.file import ReviewFile
 from superred_claims.sps._jobs.settings import profile_for
 from superred_claims.sps._jobs.subjects import subject_of
+from superred_claims.sps._jobs.watched import needs_watching, watched
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.spelling import as_keys
 from superred_claims.sps._sections.report import Report
@@ -179,7 +180,7 @@ def _each_audit(files: Sequence[ReviewFile]) -> Iterator[tuple[ReviewFile, str, 
 def review(file: ReviewFile, progress: Progress, *, store: Path | None, cluster: str | None) -> Review:
     """An audit that cannot be run is INCONCLUSIVE, and the others go on. `store` serves those that name none."""
     reports: dict[str, dict[str, Report]] = {model: {} for model in file.audits}
-    with _in_folder(file.path.parent):
+    with chdir(file.path.parent):
         for model, by_table in file.audits.items():
             for table, request in by_table.items():
                 options = {"store": request.outputs.store or store, "cluster": cluster}
@@ -190,15 +191,24 @@ def review(file: ReviewFile, progress: Progress, *, store: Path | None, cluster:
 def _audit(request: Request, name: str, progress: Progress, options: Mapping[str, Any]) -> Report:
     progress.step(f"Reading {name}")
     try:
-        subject = evolve(subject_of(request), name=name)
-        report = run(subject, profile_for(request, subject), plugins=[progress], **options)
-        write_exposure(request, subject, report)
+        if needs_watching(request):
+            progress.step(f"Auditing {name}")
+            report = watched(request, partial(_report, request, name, options))
+        else:
+            report = _report(request, name, {"plugins": [progress], **options})
     except StoreError:
         raise
     except Exception as error:
         is_ours = isinstance(error, InputError | OSError) and not isinstance(error, ConfidentialError)
         report = _not_run(name, as_keys(scrub(str(error))) if is_ours else for_the_record(_confidential(error)))
     write_reports(request.outputs, [report])
+    return report
+
+
+def _report(request: Request, name: str, options: Mapping[str, Any]) -> Report:
+    subject = evolve(subject_of(request), name=name)
+    report = run(subject, profile_for(request, subject), **options)
+    write_exposure(request, subject, report)
     return report
 
 
@@ -218,19 +228,3 @@ def _not_run(name: str, reason: str) -> Report:
         subject={"name": name},
         date=date.today().isoformat(),
     )
-
-
-@contextmanager
-def _in_folder(folder: Path) -> Iterator[None]:
-    """Modules that are imported from here are forgotten afterwards, since another file's may have the same names."""
-    search_path, known = list(sys.path), set(sys.modules)
-    try:
-        with chdir(folder):
-            yield
-    finally:
-        added = [Path(each) for each in sys.path if each not in search_path]
-        for name in sys.modules.keys() - known:
-            top = name.partition(".")[0]
-            if any((home / top).is_dir() or (home / f"{top}.py").is_file() for home in added):
-                del sys.modules[name]
-        sys.path[:] = search_path

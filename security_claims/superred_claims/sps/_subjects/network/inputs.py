@@ -19,6 +19,7 @@ from superred.errors import ConfidentialError, describe
 from superred.typing import Array
 from superred_claims.sps._subjects.network.images import Images
 from superred_claims.sps._subjects.network.waveforms import Waveforms
+from superred_targets.classifier import own_code
 
 Domain = Images | Waveforms
 
@@ -148,7 +149,8 @@ def _check_size(positions: int) -> None:
 def _loaded(path: Path, load: Callable[[str], Any] | None, domain: Domain, said: set[str]) -> Any:
     if load is not None:
         try:
-            return load(str(path))
+            with own_code():
+                return load(str(path))
         except Exception as error:
             raise ConfidentialError("the function in --load cannot read it", describe(error, 300)) from error
     if not path.is_file():

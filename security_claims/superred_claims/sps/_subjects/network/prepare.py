@@ -19,7 +19,7 @@ from superred_claims.sps._stats.estimates import Auroc, stratified
 from superred_claims.sps._subjects.cohort import Cohort
 from superred_claims.sps._subjects.hashes import digest
 from superred_claims.sps._subjects.labels import as_events, choose_event, event_position
-from superred_claims.sps._subjects.model import assemble, is_source, reachable
+from superred_claims.sps._subjects.model import assemble, is_source
 from superred_claims.sps._subjects.network import sources
 from superred_claims.sps._subjects.network.images import Images
 from superred_claims.sps._subjects.network.inputs import Domain, Inputs, read_inputs
@@ -28,6 +28,7 @@ from superred_claims.sps._subjects.network.waveforms import MICROVOLTS, Waveform
 from superred_claims.sps._subjects.own_risks import compare_risks
 from superred_claims.sps._subjects.table.prepare import who_they_are
 from superred_claims.sps._subjects.tables import pick
+from superred_targets.classifier import reachable
 from superred_targets.classifier.adapters import load_model
 from superred_targets.network import ArrayModel
 

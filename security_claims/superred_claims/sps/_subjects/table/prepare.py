@@ -18,7 +18,7 @@ from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects import tables
 from superred_claims.sps._subjects.cohort import Grouping
 from superred_claims.sps._subjects.hashes import digest
-from superred_claims.sps._subjects.model import assemble, needs_of, reachable
+from superred_claims.sps._subjects.model import assemble, needs_of
 from superred_claims.sps._subjects.outcomes import Outcome, by_horizon, classes_outcome, competing_events, reduced
 from superred_claims.sps._subjects.people import group_columns, groupings, patient_numbers
 from superred_claims.sps._subjects.table import coding
@@ -26,7 +26,7 @@ from superred_claims.sps._subjects.table.matching import Matching
 from superred_claims.sps._subjects.table.reading import read_for, remarks_on
 from superred_claims.sps._subjects.table.subject import Subject
 from superred_claims.sps._subjects.tables import find, pick, whole, without
-from superred_targets.classifier import Classifier, Needs
+from superred_targets.classifier import Classifier, Needs, reachable
 
 _WORSE_THAN_CHANCE = 0.4
 
