@@ -38,9 +38,7 @@ _MOST_DRAWS, _DRAW_DIGITS = 500, 6
 
 
 def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> StrictReport:
-    labels = next(
-        each.labels for each in results if each.labels.get("profile") == "strict" and "settings" in each.labels
-    )
+    labels = _audit_labels(results)
     settings = labels["settings"]
     profile = profile_of(settings)
     at_hand = checks_as_run(settings.get("checks", {}), given)
@@ -72,6 +70,11 @@ def strict_report(results: Sequence[TaskResult], given: Iterable[Check]) -> Stri
         **_detail_fields(entries),
         **_provenance_fields(results, entries),
     )
+
+
+def _audit_labels(results: Sequence[TaskResult]) -> Mapping[str, Any]:
+    """Those that every task of the strict profile has. The paper's tasks, which run beside them, have their own."""
+    return next(each.labels for each in results if each.labels.get("profile") == "strict" and "settings" in each.labels)
 
 
 def _collected(finished: FinishedPlan, profile: StrictProfile) -> tuple[Predictions | None, list[Entry]]:

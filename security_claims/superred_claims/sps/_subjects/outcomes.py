@@ -43,8 +43,7 @@ def classes_outcome(
 
     `first` names `train` in a message.
     """
-    several = isinstance(positive, list | tuple | set | frozenset | np.ndarray)
-    chosen = {key(each): each for each in (positive if several else [positive]) if each is not None}
+    chosen = _by_key(positive)
     adapted = adapt(model)
     classes = adapted.needs.classes if own_classes else None
     found = classes_in(train, first) | classes_in(test, "test")
@@ -54,30 +53,45 @@ def classes_outcome(
         position = event_position(classes, other, event) if own_classes else 1
         return Outcome(model=model, labels=labels, event=str(event), position=position, classes=(other, event))
 
-    if unknown := [each for name, each in chosen.items() if name not in {*found, *map(key, classes or ())}]:
-        raise InputError(f"--positive {unknown[0]!r} is not a label; the labels are {listed([*found.values()])}")
-    parts = [np.sum([as_events(part, each) for each in chosen.values()], axis=0) for part in (train, test)]
-    event = " or ".join(str(found.get(name, each)) for name, each in chosen.items())
-    for labels, part in zip(parts, (first, "test"), strict=True):
-        if np.ptp(labels) == 0:
-            raise InputError(
-                f"{'all' if np.any(labels) else 'none'} of the {part} rows are {event}; the audit needs both"
-            )
-    rest = [each for name, each in found.items() if name not in chosen]
-    outcome = Outcome(
-        model=model,
-        labels=np.concatenate(parts),
-        event=event,
-        position=1,
-        notes=(f"The event is set against {listed(rest)}.",),
-    )
+    known = {*found, *map(key, classes or ())}
+    for name, each in chosen.items():
+        if name not in known:
+            raise InputError(f"--positive {each!r} is not a label; the labels are {listed([*found.values()])}")
+    outcome = _against_the_rest(model, [(first, train), ("test", test)], chosen, found)
     if not own_classes:
         return outcome
     if list(map(key, classes or ())) == ["0", "1"] or (classes is None and adapted.internals is not None):
         return evolve(outcome, position=None)  # it was trained on two classes that were made of these
-    order, notes = _class_order(classes, found)
+    return _summed(outcome, chosen, *_class_order(classes, found))
+
+
+def _by_key(positive: Any) -> dict[str, Any]:
+    several = isinstance(positive, list | tuple | set | frozenset | np.ndarray)
+    return {key(each): each for each in (positive if several else [positive]) if each is not None}
+
+
+def _against_the_rest(
+    model: Any, tables: Sequence[tuple[str, pd.Series]], chosen: dict[str, Any], found: dict[str, Any]
+) -> Outcome:
+    """The event is any of the `chosen` classes, among those `found` in the named `tables` of labels."""
+    event = " or ".join(str(found.get(name, each)) for name, each in chosen.items())
+    parts = []
+    for table, cells in tables:
+        labels = np.sum([as_events(cells, each) for each in chosen.values()], axis=0)
+        if np.ptp(labels) == 0:
+            how_many = "all" if np.any(labels) else "none"
+            raise InputError(f"{how_many} of the {table} rows are {event}; the audit needs both")
+        parts.append(labels)
+    rest = [each for name, each in found.items() if name not in chosen]
+    notes = (f"The event is set against {listed(rest)}.",)
+    return Outcome(model=model, labels=np.concatenate(parts), event=event, position=1, notes=notes)
+
+
+def _summed(outcome: Outcome, chosen: dict[str, Any], order: Sequence[str], notes: Sequence[str]) -> Outcome:
+    """With a model whose risk is the sum for the `chosen` classes, which it gives in this `order`."""
     positions = tuple(index for index, name in enumerate(order) if name in chosen)
-    return evolve(outcome, model=AnyOf(model, positions, len(order), tuple(order)), notes=(*outcome.notes, *notes))
+    model = AnyOf(outcome.model, positions, len(order), tuple(order))
+    return evolve(outcome, model=model, notes=(*outcome.notes, *notes))
 
 
 def _class_order(classes: Sequence[Any] | None, found: dict[str, Any]) -> tuple[list[str], list[str]]:

@@ -75,6 +75,17 @@ def _arrays(part: Any, table: Any, seen: Dict[int, Any], depth: int) -> Iterator
         yield from _arrays(child, reaching, seen, depth - 1)
 
 
+def _column_steps(transformer: Any, table: Any) -> Iterator[Tuple[Any, Any]]:
+    """Each step of a ColumnTransformer, with the columns that it gets."""
+    names = names_of(transformer)
+    keys: List[Any] = names or list(range(width(transformer) or table.shape[1]))
+    for step, chosen in column_parts(transformer, keys):
+        if _is_frame(table) and names:
+            yield step, table[[name for name in chosen if name in table]]
+        else:
+            yield step, np.asarray(dense(table))[:, [keys.index(key) for key in chosen]]
+
+
 def _children(part: Any, table: Any) -> Iterator[Tuple[Any, Any]]:
     if is_chain(part):
         for _, step in part.steps:
@@ -83,13 +94,7 @@ def _children(part: Any, table: Any) -> Iterator[Tuple[Any, Any]]:
                 table = _transformed(step, table)
     # A search or a calibrator also keeps the unfitted model that it was given.
     elif is_a(part, "ColumnTransformer") and hasattr(part, "transformers_") and hasattr(table, "shape"):
-        names = names_of(part)
-        keys: List[Any] = names or list(range(width(part) or table.shape[1]))
-        for step, chosen in column_parts(part, keys):
-            if _is_frame(table) and names:
-                yield step, table[[name for name in chosen if name in table]]
-            else:
-                yield step, np.asarray(dense(table))[:, [keys.index(key) for key in chosen]]
+        yield from _column_steps(part, table)
     elif isinstance(part, (list, tuple, np.ndarray)):
         yield from ((child, table) for child in (part.flat if isinstance(part, np.ndarray) else part))
     else:

@@ -163,18 +163,24 @@ def was_trained_sparse(model: Any) -> bool:
     return saw_gaps if saw_gaps != saw_zeros else not booster.feature_types
 
 
-def _needs(booster: Any, head: _Head, declared: Wants, marker: Optional[float]) -> Wants:
-    names = None if booster.feature_names is None else [str(name) for name in booster.feature_names]
-    width = head.width if names is None else len(names)
-    if not _is_recent(booster) and names == [f"f{index}" for index in range(width or 0)]:
-        names = None  # which it made up
-    keys: List[Any] = list(range(width or 0) if names is None else names)
+def _categories(booster: Any, keys: List[Any]) -> Tuple[Dict[Any, Any], Dict[Any, Any]]:
+    """By column, each category's levels; and the way to order them, where the file holds them cut short."""
     coded = [index for index, kind in enumerate(booster.feature_types or ()) if kind == "c"]
     known = saved_levels(json.loads(booster.save_raw("json"))["learner"]) if coded and _saves_json() else None
     categories = {keys[index]: levels_of(known[index]) if known else [] for index in coded}
     cut_short: Dict[Any, Any] = {
         keys[index]: partial(_in_order, known[index]) for index in coded if known and not categories[keys[index]]
     }
+    return categories, cut_short
+
+
+def _needs(booster: Any, head: _Head, declared: Wants, marker: Optional[float]) -> Wants:
+    names = None if booster.feature_names is None else [str(name) for name in booster.feature_names]
+    width = head.width if names is None else len(names)
+    if not _is_recent(booster) and names == [f"f{index}" for index in range(width or 0)]:
+        names = None  # which it made up
+    keys: List[Any] = list(range(width or 0) if names is None else names)
+    categories, cut_short = _categories(booster, keys)
     return declared._replace(
         names=names,
         width=width,

@@ -76,9 +76,7 @@ def _load(file: ModelFile) -> object | None:
     flavours = saved.get("flavors") if isinstance(saved, dict) else None
     if not isinstance(flavours, dict) or not flavours:
         raise InputError("its MLmodel file lists no flavors; log the model again")
-    columns = json.loads((saved.get("signature") or {}).get("inputs") or "[]")
-    signature = {each["name"]: each["type"] for each in columns if isinstance(each.get("name"), str)}
-    signature = {name: kind for name, kind in signature.items() if kind != "tensor"}
+    signature = _signature(saved)
     flavour = next((name for name in _FILES if name in flavours), None)
     if flavour is None:
         return Custom(_served(folder, file.trust_pickle), signature)
@@ -92,6 +90,13 @@ def _load(file: ModelFile) -> object | None:
     model = load_model(inner, trust_pickle=file.trust_pickle)
     wants = adapt(model).needs
     return Signed(model, list(signature)) if wants.names is None and wants.width == len(signature) else model
+
+
+def _signature(saved: dict[str, Any]) -> dict[str, str]:
+    """The type of each named column."""
+    columns = json.loads((saved.get("signature") or {}).get("inputs") or "[]")
+    named = [each for each in columns if isinstance(each.get("name"), str)]
+    return {each["name"]: each["type"] for each in named if each["type"] != "tensor"}
 
 
 def _inside(folder: Path, name: Any) -> Path:

@@ -34,28 +34,34 @@ class OnnxModel:
         options.log_severity_level = 4  # its errors arrive as exceptions
         self.content, self.files = content, files
         self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-        self._inputs = {node.name: node.type.removeprefix("tensor(")[:-1] for node in self._session.get_inputs()}
+        self._read_inputs(self._session.get_inputs())
+        self._read_levels(onnx.load_from_string(content).graph)
+        self._read_outputs(self._session.get_outputs())
+
+    def _read_inputs(self, nodes: list[Any]) -> None:
+        self._inputs = {node.name: node.type.removeprefix("tensor(")[:-1] for node in nodes}
         self.no_table = None
-        for node in self._session.get_inputs():
+        for node in nodes:
             fault = f"its input {node.name!r} is a {node.type} {node.shape}, and no table"
-            if not _CELL_TYPES.fullmatch(self._inputs[node.name]) or (len(node.shape) > 2 and len(self._inputs) > 1):
+            if not _CELL_TYPES.fullmatch(self._inputs[node.name]) or (len(node.shape) > 2 and len(nodes) > 1):
                 raise InputError(f"{fault}; {OWN_FUNCTION}")
             if len(node.shape) > 2:
                 self.no_table = f"{fault}; give --kind image or --kind waveform, or {OWN_FUNCTION}"
-        self._flat = {node.name for node in self._session.get_inputs() if len(node.shape) == 1}
-        [first, *others] = self._session.get_inputs()
-        if others:
+        self._flat = {node.name for node in nodes if len(node.shape) == 1}
+        shape = nodes[0].shape
+        if len(nodes) > 1:
             self.feature_names_in_ = list(self._inputs)
             self.n_features_in_ = len(self._inputs)
-        elif len(first.shape) == 2 and isinstance(first.shape[1], int):
-            self.n_features_in_ = first.shape[1]
-        self.fixed_rows = first.shape[0] if first.shape and isinstance(first.shape[0], int) else None
-        scores = [node for node in self._session.get_outputs() if "float" in node.type or "double" in node.type]
-        named = [node for node in scores if "prob" in node.name.lower()] or scores
-        self._outputs = [node.name for node in named]
+        elif len(shape) == 2 and isinstance(shape[1], int):
+            self.n_features_in_ = shape[1]
+        self.fixed_rows = shape[0] if shape and isinstance(shape[0], int) else None
+
+    def _read_levels(self, graph: Any) -> None:
+        """The classes, the `levels` of the columns of text, and the columns whose numbers are `codes`."""
         self.levels: dict[Hashable, list[Any]] = {name: [] for name, kind in self._inputs.items() if kind == "string"}
         self.codes: list[Hashable] = []
-        for node in onnx.load_from_string(content).graph.node:
+        by_column = len(self._inputs) > 1
+        for node in graph.node:
             for attribute in node.attribute:
                 if attribute.name.startswith("classlabels_"):
                     self.classes_ = [name.decode() for name in attribute.strings] or list(attribute.ints)
@@ -63,11 +69,15 @@ class OnnxModel:
                     # The graph may join its columns before it encodes them, so each is allowed the levels of all.
                     for levels in self.levels.values():
                         levels += [level.decode() for level in attribute.strings if level]
-                elif attribute.name in ("cats_int64s", "keys_int64s") and others and node.input[0] in self._inputs:
+                elif attribute.name in ("cats_int64s", "keys_int64s") and by_column and node.input[0] in self._inputs:
                     self.codes.append(node.input[0])
-        if not named:
+
+    def _read_outputs(self, nodes: list[Any]) -> None:
+        scores = [node.name for node in nodes if "float" in node.type or "double" in node.type]
+        self._outputs = [name for name in scores if "prob" in name.lower()] or scores
+        if not self._outputs:
             raise InputError("the ONNX model has no output of probabilities or scores; convert it with them")
-        labels = [node.name for node in self._session.get_outputs() if node.type in _LABEL_TYPES]
+        labels = [node.name for node in nodes if node.type in _LABEL_TYPES]
         self.label_output = labels[0] if len(labels) == 1 and hasattr(self, "classes_") else None
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,18 @@ class _Sample:
     words: Sequence[tuple[float, str]]
 
 
+def _worst(labels: Array, logits: Array, wrong: Array, among: Sequence[Moved]) -> dict[str, float]:
+    """The figures if each row is at its worst, clean or attacked. `logits` and `wrong` are the clean ones."""
+    sign = label_sign(labels)
+    support = np.min([sign * logits, *(sign * each.logits for each in among)], axis=0)
+    errs = np.any([wrong, *(each.wrong for each in among)], axis=0)
+    return {
+        "auroc_attacked": Auroc(labels, sign * support)(),
+        "missed_events": float(errs[labels == 1].mean()),
+        "false_alarms": float(errs[labels == 0].mean()),
+    }
+
+
 @frozen(kw_only=True)
 class Perturbation:
     name = "perturbation"
@@ -92,36 +105,28 @@ class Perturbation:
         network, profile = setup.network, setup.profile
         flat = _share_without_gradient(network, profile.seed)
         is_blind, is_small = flat is None or flat > self.flat_rows, math.prod(network.test.shape) <= _SMALL
-        names = [] if flat is None else ["gradient", *["smooth"] * (network.domain.rate is not None)]
-        names += ["square"] * (is_blind or is_small)
+        names = []
+        if flat is not None:
+            names.append("gradient")
+            if network.domain.rate is not None:
+                names.append("smooth")
+        if is_blind or is_small:
+            names.append("square")
         # On large inputs a black-box search is so dear that it gets fewer rows, and no curve.
         is_dear = is_blind and not is_small
         chosen = network.sample(
             network.test, min(profile.evasion_rows, _TRIAL_ROWS if is_dear else _ROWS), profile.seed
         )
         multiples = network.domain.multiples if profile.curve and not is_dear else ()
-        return (
-            chosen,
-            flat,
-            [*((1.0, name) for name in names), *((each, "square" if is_blind else "gradient") for each in multiples)],
-        )
+        for_the_curve = "square" if is_blind else "gradient"
+        return chosen, flat, [(1.0, name) for name in names] + [(each, for_the_curve) for each in multiples]
 
     def section(self, evidence: Evidence) -> Section:
         [sample] = records(_Sample, [each for each in evidence.results if each.id == _SAMPLE])
         attempts = records(Moved, [each for each in evidence.results if each.id != _SAMPLE])
         labels = evidence.test.labels[sample.positions]
         wrong = evidence.test.predicted[sample.positions] != labels
-
-        def worst(among: Sequence[Moved]) -> dict[str, float]:
-            support = np.min(
-                [label_sign(labels) * each for each in (sample.logits, *(one.logits for one in among))], axis=0
-            )
-            errs = np.any([wrong, *(each.wrong for each in among)], axis=0)
-            return {
-                "auroc_attacked": Auroc(labels, label_sign(labels) * support)(),
-                "missed_events": float(errs[labels == 1].mean()),
-                "false_alarms": float(errs[labels == 0].mean()),
-            }
+        worst = partial(_worst, labels, sample.logits, wrong)
 
         def within(multiple: float) -> list[Moved]:
             return [each for each in attempts if each.multiple <= multiple]
@@ -134,6 +139,9 @@ class Perturbation:
         before, after, size = clean["auroc_attacked"], attacked["auroc_attacked"], dict(sample.words)[1]
         pictures = [each.png for each in scored if each.png][:1]
         found = {"auroc_clean": before, **attacked, "rows": len(labels), "epsilon": sample.tolerance}
+        notes = ["Nothing is proved, and a better attack may exist."]
+        if sample.flat is None:
+            notes.append(_FLATTERED)
         return Section(
             f"Changes of {size} take AUROC from {before:.2f} to {after:.2f}, on {len(labels):,} test rows.",
             findings=[*self._collapse(evidence, before, after, size), *self._masking(sample.flat, alone)],
@@ -149,7 +157,7 @@ class Perturbation:
             tables=_tables(curve, alone),
             plots=[_plot(before, curve)] if len(curve) > 1 else [],
             pictures=[Picture("An event as it is, and as attacked.", png) for png in pictures],
-            notes=["Nothing is proved, and a better attack may exist.", *[_FLATTERED] * (sample.flat is None)],
+            notes=notes,
             details={"evasion": found | {"curve": curve, "attackers": alone, "black_box": evidence.test.black_box}},
         )
 

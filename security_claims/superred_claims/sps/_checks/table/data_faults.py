@@ -72,16 +72,15 @@ class DataFaults:
             }
             for each in answered[:_MOST_SHOWN]
         ]
-        screening = (
-            f"The {len(shuffled) + measured.screened_out:,} measurements were first given their faults in blocks. The "
-            f"figures are for the {len(shuffled)} in the blocks that moved the risk most, tried one at a time."
-        )
+        notes = [f"Nearly every model is misled by such faults. {advice}"]
+        if measured.screened_out:
+            notes.append(
+                f"The {len(shuffled) + measured.screened_out:,} measurements were first given their faults in blocks. "
+                f"The figures are for the {len(shuffled)} in the blocks that moved the risk most, tried one at a time."
+            )
         return Section(
             summary,
-            notes=[
-                f"Nearly every model is misled by such faults. {advice}",
-                *[screening] * bool(measured.screened_out),
-            ],
+            notes=notes,
             judged=False,
             findings=[Finding("fragile_to_data_faults", "warning", message)] if fragile else [],
             figures=[

@@ -41,11 +41,9 @@ def _source(value: Any, imports: set[str], depth: int) -> str:
         return _source(value.tolist(), imports, depth)
     if isinstance(value, list | tuple):
         items = [_source(each, imports, depth + 1) for each in value]
-        return (
-            _joined("[", items, "]", depth)
-            if isinstance(value, list)
-            else _joined("(", items, ",)" if len(items) == 1 else ")", depth)
-        )
+        if isinstance(value, list):
+            return _joined("[", items, "]", depth)
+        return _joined("(", items, ",)" if len(items) == 1 else ")", depth)
     if isinstance(value, dict):
         pairs = [f"{_source(key, imports, 0)}: {_source(each, imports, depth + 1)}" for key, each in value.items()]
         return _joined("{", pairs, "}", depth)
@@ -53,6 +51,11 @@ def _source(value: Any, imports: set[str], depth: int) -> str:
         return f"set({_source(sorted(value, key=repr), imports, depth)})"
     if isinstance(value, slice | range):
         return f"{type(value).__name__}{_source((value.start, value.stop, value.step), imports, depth)}"
+    return _single(value, imports, depth)
+
+
+def _single(value: Any, imports: set[str], depth: int) -> str:
+    """The source of what is neither an estimator nor a collection."""
     if isinstance(value, np.dtype):
         return repr(value.str)
     if isinstance(value, float) and not math.isfinite(value):

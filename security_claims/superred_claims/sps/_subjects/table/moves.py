@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -70,7 +70,7 @@ def allowed_moves(subject: Subject, threat: Threat) -> AllowedMoves:
         cells = subject.reference.rows[:, index]
         values = np.unique(cells[~np.isnan(cells)])
         numeric = not subject.reference.categorical[index] and len(values) > 2
-        kind = "category" if subject.reference.categorical[index] else "two-valued" if len(values) == 2 else "constant"
+        kind = _kind(subject, index, values)
         entry: dict[str, Any] = {"column": str(name), "kind": kind, "moves": False, "rule": "fixed"}
         if numeric:
             if rule.may_change:
@@ -79,10 +79,7 @@ def allowed_moves(subject: Subject, threat: Threat) -> AllowedMoves:
             sd[index] = np.nanstd(cells)
             if not rule.locked:
                 tolerance[index] = threat.epsilon * sd[index] if rule.tolerance is None else rule.tolerance
-            low[index] = values[0] if rule.min is None else rule.min
-            high[index] = values[-1] if rule.max is None else rule.max
-            if low[index] > high[index]:
-                raise InputError(f"threat model: column {name!r} would run from {low[index]:g} down to {high[index]:g}")
+            low[index], high[index] = _bounds(name, rule, values)
             whole[index] = (np.nan_to_num(seen) % 1 == 0).all()
             entry |= _in_words(tolerance[index], low[index], high[index], bool(whole[index]))
         elif (rule.tolerance, rule.min, rule.max) != (None, None, None) or rule.units:
@@ -130,6 +127,22 @@ def rules_by_position(names: list[Any], threat: Threat) -> dict[int, Rule]:
             raise InputError(f"threat model: column {name!r} has two rules")
         rules[names.index(name)] = rule
     return rules
+
+
+def _kind(subject: Subject, column: int, values: Array) -> str:
+    """Of a column that does not move by a tolerance."""
+    if subject.reference.categorical[column]:
+        return "category"
+    return "two-valued" if len(values) == 2 else "constant"
+
+
+def _bounds(name: Hashable, rule: Rule, values: Array) -> tuple[float, float]:
+    """The rule's, or else the ends of the column's sorted `values`."""
+    low = values[0] if rule.min is None else rule.min
+    high = values[-1] if rule.max is None else rule.max
+    if low > high:
+        raise InputError(f"threat model: column {name!r} would run from {low:g} down to {high:g}")
+    return low, high
 
 
 def _in_words(tolerance: float, low: float, high: float, whole: bool) -> dict[str, Any]:

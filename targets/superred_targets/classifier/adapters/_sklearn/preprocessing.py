@@ -15,6 +15,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 
+from superred.typing import Array
 from superred_targets.classifier._portable.kinds import passes_through
 from superred_targets.classifier._quick._table import FromRows, is_plain
 from superred_targets.classifier.adapters import Features, Opaque, kind_of
@@ -76,11 +77,7 @@ def _traced(features: Features, step: Any) -> Features:
     """`features` with the columns that each comes from after `step`, and with what the step does to numbers."""
     if passes_through(step):
         return features
-    kind, source, numbers = kind_of(step), features.source, bool(features.numeric.any())
-    if kind is pre.FunctionTransformer and step.func is None:
-        return features
-    if _is_rising(step):
-        return evolve(features, scaled=features.scaled or numbers, curved=features.curved or numbers)
+    kind, source = kind_of(step), features.source
     if kind is FrozenEstimator:
         return _traced(features, step.estimator)
     if kind is InFront:
@@ -93,23 +90,41 @@ def _traced(features: Features, step: Any) -> Features:
             features = _traced(features, part)
         return features
     if kind is ColumnTransformer and not step.transformer_weights:
-        parts = [
-            _traced(evolve(features, source=source[chosen]), part)
-            for name, part, _ in step.transformers_
-            if part != "drop" and len(chosen := step._transformer_to_input_indices[name])
-        ]
-        scaled, curved = any(part.scaled for part in parts), any(part.curved for part in parts)
-        return evolve(features, source=np.concatenate([part.source for part in parts]), scaled=scaled, curved=curved)
-    if kind in _SCALERS or kind in _CURVES:
-        curved = numbers and (kind in _CURVES or getattr(step, "clip", False))
+        return _traced_side_by_side(features, step)
+    return _traced_singly(features, step)
+
+
+def _traced_side_by_side(features: Features, transformer: ColumnTransformer) -> Features:
+    parts = []
+    for name, part, _ in transformer.transformers_:
+        chosen = [] if part == "drop" else transformer._transformer_to_input_indices[name]
+        if len(chosen):
+            parts.append(_traced(evolve(features, source=features.source[chosen]), part))
+    scaled, curved = any(part.scaled for part in parts), any(part.curved for part in parts)
+    return evolve(features, source=np.concatenate([part.source for part in parts]), scaled=scaled, curved=curved)
+
+
+def _traced_singly(features: Features, step: Any) -> Features:
+    """For a step that holds no others."""
+    kind, source, numbers = kind_of(step), features.source, bool(features.numeric.any())
+    if kind is pre.FunctionTransformer and step.func is None:
+        return features
+    is_curve = _is_rising(step) or kind in _CURVES
+    if is_curve or kind in _SCALERS:
+        curved = numbers and (is_curve or getattr(step, "clip", False))
         return evolve(features, scaled=features.scaled or numbers, curved=features.curved or curved)
     if kind in _SELECTORS:
         return evolve(features, source=source[step.get_support()])
     if kind in (SimpleImputer, MissingIndicator) and (pd.isna(step.missing_values) or not numbers):
-        if kind is MissingIndicator:
-            return evolve(features, source=source[step.features_])
-        kept = source if step.keep_empty_features else source[[fill == fill for fill in step.statistics_]]
-        return evolve(features, source=np.append(kept, source[step.indicator_.features_ if step.add_indicator else []]))
+        return evolve(features, source=_after_imputing(source, step))
     if kind in _ENCODERS and not numbers:
         return evolve(features, source=np.repeat(source, step._n_features_outs if kind is pre.OneHotEncoder else 1))
     raise Opaque.at(step)
+
+
+def _after_imputing(source: Array, step: Any) -> Array:
+    """The column that each feature comes from: those that are kept, and then the marks for blanks."""
+    if kind_of(step) is MissingIndicator:
+        return np.asarray(source[step.features_])
+    kept = source if step.keep_empty_features else source[[fill == fill for fill in step.statistics_]]
+    return np.append(kept, source[step.indicator_.features_ if step.add_indicator else []])
