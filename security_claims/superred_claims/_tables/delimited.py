@@ -39,7 +39,7 @@ def csv_grid(opener: Opener, label: str | None) -> Grid:
         separator = _separator(list(islice(filter(str.strip, lines), HEAD)), label)
     with text() as lines:
         head = list(islice(_rows(lines, separator), HEAD))
-    return Grid(head, partial(_pieces, text, separator), separator)
+    return Grid(head, partial(_pieces, text, separator, set()), separator)
 
 
 @contextmanager
@@ -88,23 +88,31 @@ def _stray_quote(line: int) -> InputError:
 
 
 def _pieces(
-    text: Callable[[], AbstractContextManager[IO[str]]], separator: str, line: int, width: int
+    text: Callable[[], AbstractContextManager[IO[str]]], separator: str, tidy: set[int], line: int, width: int
 ) -> Iterator[Piece]:
-    """The rows from `line` on. pyarrow lets an open quote swallow the rows after it, so it gets only sound rows."""
-    mark = re.escape(separator)
-    cell = rf' *(?:{_QUOTED}|[^" {mark}\n][^{mark}\n]*)?'
-    sound_row, rest = rf"{cell}(?:{mark}{cell})*\n", b""
+    """The rows from `line` on. pyarrow lets an open quote swallow the rows after it, so it gets only sound rows.
+
+    `tidy` gathers the first lines of the blocks that it can take as they are, which a later pass need not check.
+    """
+    mark, rest = re.escape(separator), b""
     with text() as stream:
         for _ in islice(stream, line - 1):
             pass
         while more := stream.read(_BLOCK) + stream.readline(_LONGEST_ROW):
             if "\0" in more:
                 raise InputError(NOT_TEXT)
-            block = rest + more.encode() + (b"" if more.endswith("\n") else b"\n")
-            rest = _replaced(block, rf"\A(?:{sound_row})*", "") if b'"' in block else b""
-            if block := block[: len(block) - len(rest)]:
+            is_whole = not rest
+            block, rest = rest + more.encode() + (b"" if more.endswith("\n") else b"\n"), b""
+            if line not in tidy and b'"' in block and _replaced(block, rf"\A(?:{_sound_row(mark, '')})*", ""):
+                rest = _replaced(block, rf"\A(?:{_sound_row(mark, ' *')})*", "")
+                block = block[: len(block) - len(rest)]
+                if b' "' in block:  # to pyarrow, a quote after a space is a letter
+                    block = _replaced(block, rf"(?m)(^|{mark}) *({_QUOTED})", r"\1\2")
+            elif is_whole:
+                tidy.add(line)
+            if block:
                 lines = range(line, line + np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-                yield _parsed(block, separator, width, lines, sound_row)
+                yield _parsed(block, separator, width, lines)
                 line = lines.stop
                 check_rows(line)
             if len(rest) > _LONGEST_ROW:
@@ -113,14 +121,18 @@ def _pieces(
         raise _stray_quote(line)
 
 
+def _sound_row(mark: str, padding: str) -> str:
+    """The pattern of a row whose cells are each quoted whole, after `padding`, or do not start with a quote."""
+    cell = rf'(?:{padding}{_QUOTED}| *(?:[^" {mark}\n][^{mark}\n]*)?)'
+    return rf"{cell}(?:{mark}{cell})*\n"
+
+
 def _replaced(block: bytes, pattern: str, replacement: str) -> bytes:
     """By Arrow's regular expressions, which are many times quicker than Python's."""
     return bytes(pc.replace_substring_regex(pa.array([block], pa.binary()), pattern, replacement)[0].as_py())
 
 
-def _parsed(block: bytes, separator: str, width: int, lines: range, sound_row: str) -> Piece:
-    if b'"' in block and b' "' in block:  # to pyarrow, a quote after a space is a letter
-        block = _replaced(block, rf"(?m)(^|{re.escape(separator)}) *({_QUOTED})", r"\1\2")
+def _parsed(block: bytes, separator: str, width: int, lines: range) -> Piece:
     names, ragged = [str(position) for position in range(width)], {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -137,7 +149,9 @@ def _parsed(block: bytes, separator: str, width: int, lines: range, sound_row: s
     )
     places = np.arange(lines.start, lines.stop, dtype=np.int32)
     if len(cells) + len(ragged) < len(lines):  # a cell has a line break
-        heights = np.array([row.count(b"\n") for row in re.findall(sound_row.encode(), block)])
+        heights = np.array(
+            [row.count(b"\n") for row in re.findall(_sound_row(re.escape(separator), "").encode(), block)]
+        )
         places = places[np.cumsum(heights) - heights]
     others = [(int(places[at]), row) for at, text in ragged.items() for _, row in _rows([text], separator)]
     return Piece(np.delete(places, list(ragged)), cells, others)
