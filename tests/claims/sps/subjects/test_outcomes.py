@@ -88,7 +88,7 @@ def test_several_classes_are_audited_against_the_rest(tmp_path, kind):
     subject = from_csv(path, X.assign(died=stage), tmp_path, "--positive", "severe", "--positive", "dead")
     np.testing.assert_allclose(subject.risk, model.predict_proba(X)[200:, [0, 2]].sum(axis=1), atol=1e-6)
     np.testing.assert_array_equal(subject.test.labels, stage[200:].isin(["severe", "dead"]))
-    with pytest.raises(InputError, match="positive="):
+    with pytest.raises(InputError, match="--positive"):
         from_csv(path, X.assign(died=stage), tmp_path)
 
 
