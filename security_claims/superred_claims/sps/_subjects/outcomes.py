@@ -112,7 +112,7 @@ def by_horizon(outcome: Outcome, times: Sequence[pd.Series], horizon: float, com
     `competing` (n,) marks the rows whose follow-up ended in a competing event.
     """
     if len(set(map(_holds_durations, times))) > 1:
-        raise InputError(f"--time {times[1].name} holds durations in one table only; write it in days in both")
+        raise InputError(f"--time {times[1].name!r} holds durations in one table only; write it in days in both")
     in_train, in_test = np.split(endings(outcome.labels, competing), [len(times[0])])
     notes = list(outcome.notes)
     train, test = at_horizon(times[0], in_train, horizon, []), at_horizon(times[1], in_test, horizon, notes)
@@ -159,10 +159,10 @@ def at_horizon(cells: pd.Series, ended: Array, horizon: float, notes: list[str])
             f"Column {cells.name!r} holds durations, which were read in days: the horizon is {horizon:g} days."
         )
     if pd.api.types.infer_dtype(cells.astype(object)) in ("date", "datetime", "datetime64"):
-        raise InputError(f"--time {cells.name} holds dates; give the time from the start of follow-up, as in days")
+        raise InputError(f"--time {cells.name!r} holds dates; give the time from the start of follow-up, as in days")
     time = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
     if not (time >= 0).all():
-        raise InputError(f"--time {cells.name} must hold a number from 0 up in every row")
+        raise InputError(f"--time {cells.name!r} must hold a number from 0 up in every row")
     labels = ((ended == _EVENT) & (time <= horizon)).astype(np.int64)
     weights = censoring_weights(time, ended != _CENSORED, horizon)
     if len(np.unique(labels[weights > 0])) < 2:

@@ -33,7 +33,7 @@ def read(table: LongTable, by_flag: Mapping[str, Hashable], others: Sequence[Has
 def scores(cells: pd.Series, is_score: bool, threshold: float | None) -> Array:
     """The logged risks or points (n,), with NaN for a blank. One that equals `threshold` in its own type is that."""
     if cells.dtype.kind in "mM":
-        raise InputError(f"--risk {cells.name} holds times, and no risks")
+        raise InputError(f"--risk {cells.name!r} holds times, and no risks")
     if isinstance(cells.dtype, pd.CategoricalDtype):
         cells = pd.Series(np.asarray(cells), name=cells.name)
     if cells.dtype.kind not in "biuf":  # decimals and text, which give the nearest float only by way of their digits
@@ -43,10 +43,10 @@ def scores(cells: pd.Series, is_score: bool, threshold: float | None) -> Array:
         row = int(unread.argmax())
         raise InputError(f"row {row + 1:,}, column {cells.name!r}: {str(cells.iloc[row])[:40]!r} is not a number")
     if np.isnan(values).all():
-        raise InputError(f"--risk {cells.name} holds no score")
+        raise InputError(f"--risk {cells.name!r} holds no score")
     if not is_score and not 0 <= np.nanmin(values) <= np.nanmax(values) <= 1:
         raise InputError(
-            f"--risk {cells.name} runs from {np.nanmin(values):g} to {np.nanmax(values):g}, and a risk from 0 to 1. "
+            f"--risk {cells.name!r} runs from {np.nanmin(values):g} to {np.nanmax(values):g}, and a risk from 0 to 1. "
             "For points, add --score; divide percentages by 100; and leave a missing score blank"
         )
     return np.asarray(values)

@@ -116,7 +116,7 @@ def _one(
     if row.min() < domain.low - slack or row.max() > domain.high + slack:
         raise InputError(
             f"its values run from {row.min():g} to {row.max():g}, outside the range {domain.low:g} to {domain.high:g}; "
-            "state the range that the model takes with --range LOW,HIGH"
+            "give the least and the greatest value that the model takes as --range"
         )
     return np.asarray(row.clip(domain.low, domain.high))
 
