@@ -40,6 +40,13 @@ def test_a_file_with_nothing_to_vouch_for_it_is_kept(tmp_path):
         check_replaceable(tmp_path / "m.py", [tmp_path / "m.json"])
 
 
+def test_a_link_to_nowhere_is_not_written_through(tmp_path):
+    (tmp_path / "m.py").symlink_to(tmp_path / "elsewhere.py")
+    with pytest.raises(InputError, match=r"m\.py would be replaced"):
+        write_sealed(tmp_path / "m.py", "x = 0")
+    assert not (tmp_path / "elsewhere.py").exists()
+
+
 def test_report_keeps_a_page_that_was_not_named(tmp_path):
     store = str(shutil.copy(Path(__file__).parents[1] / "fixtures" / "store_v1.db", tmp_path / "clinic.db"))
     page = tmp_path / "clinic.html"

@@ -107,6 +107,13 @@ def test_the_gate_looks_at_the_latest_period_with_enough_rows_and_after(command)
     assert monitor(reference=REFERENCE[:40]).exit_status == 2
 
 
+@pytest.mark.parametrize(("patients", "enough"), [(49, False), (50, True)])
+def test_a_pass_needs_fifty_patients_however_many_rows_they_have(patients, enough):
+    log = LOG[:200].assign(stay=np.arange(200) % patients)
+    report = monitor(log, REFERENCE.assign(stay=REFERENCE.index), patient="stay")
+    assert (report.periods[0].enough_rows, report.exit_status != 2) == (enough, enough)
+
+
 def test_the_json_names_the_column_and_hides_small_counts(command):
     log = spoilt(2, pulse=np.nan)[:2007]
     done = command(log.assign(risk=log.risk.mask((log.month == 2) & (log.index > 1006), 0.01)))
@@ -175,6 +182,16 @@ def test_a_users_check_gates_and_its_failure_is_no_pass():
     assert found(monitor(LOG[:2500], checks=[Volume()])) == [set(), set(), {("fewer_rows", None)}]
     broken = monitor(checks=[Volume(fewest="many")])
     assert (broken.exit_status, broken.periods[-1].status) == (2, "unsettled")
+
+
+@frozen
+class Remark(Volume):
+    advisory = True
+
+
+def test_the_failure_of_a_check_that_only_remarks_leaves_the_gate_open_and_the_period_unsettled():
+    report = monitor(LOG[:1000], checks=[Remark(fewest="many")])
+    assert (report.exit_status, report.periods[-1].status) == (0, "unsettled")
 
 
 @frozen
