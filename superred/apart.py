@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import io
 import math
+import multiprocessing
 import os
-import socket
 import subprocess
 import sys
 import threading
@@ -17,10 +17,19 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
+import psutil
+
 from superred.errors import InputError, describe
+
+# The ends of a `multiprocessing.Pipe` are handles on Windows, and descriptors elsewhere.
+if sys.platform == "win32":
+    from multiprocessing.connection import PipeConnection as Connection
+    from os import set_handle_inheritable as set_inheritable
+else:
+    from multiprocessing.connection import Connection
+    from os import set_inheritable
 
 __all__ = ["apart", "is_apart", "timed"]
 
@@ -46,43 +55,67 @@ def apart(job: Callable[[], Answer], seconds: float = math.inf) -> Answer:
     Raises:
         InputError: If the process ended without an answer, or a call took too long.
     """
-    ours, theirs = socket.socketpair()
-    with theirs, Connection(ours.detach()) as connection:
-        theirs.set_inheritable(True)
-        child = subprocess.Popen([sys.executable, "-c", _START, str(theirs.fileno()), *sys.path], close_fds=False)
+    ours, theirs = multiprocessing.Pipe()
+    with ours:
+        with theirs:
+            set_inheritable(theirs.fileno(), True)
+            # Not by multiprocessing, which would run the user's script again.
+            start = [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, sys.path)]
+            child = subprocess.Popen(start, close_fds=False)
         try:
-            connection.send(job)
-            answer: Answer = _answer(child, connection, seconds)
+            with suppress(ConnectionError):  # it has ended already, and `_answer` says how
+                ours.send(job)
+            answer: Answer = _answer(child, ours, seconds)
             return answer
         finally:
             with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
                 child.wait(_SECONDS_TO_END)
-            child.kill()
-            child.wait()
+            _kill(child)
 
 
 def _answer(child: subprocess.Popen[bytes], connection: Connection, seconds: float) -> Any:
-    """This process keeps both ends of the connection open, so it is the child itself that is watched."""
     deadlines: dict[int, float] = {}
-    while child.poll() is None or connection.poll():
-        if connection.poll(_POLL_SECONDS):
-            match connection.recv():
-                case "began", call:
-                    deadlines[call] = time.monotonic() + seconds
-                case "ended", call:
-                    del deadlines[call]
-                case "warning", text:
-                    warnings.warn(text, stacklevel=1)
-                case "error", error:
-                    raise error
-                case "answer", answer:
-                    return answer
+    for message in _messages(child, connection):
+        match message:
+            case "began", call:
+                deadlines[call] = time.monotonic() + seconds
+            case "ended", call:
+                del deadlines[call]
+            case "warning", text:
+                warnings.warn(text, stacklevel=1)
+            case "error", error:
+                raise error
+            case "answer", answer:
+                return answer
         if time.monotonic() > min(deadlines.values(), default=math.inf):
-            child.kill()
+            _kill(child)
             raise InputError(f"the model did not answer within {seconds:g} s (see --timeout)")
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(_SECONDS_TO_END)
+    _kill(child)
     if child.returncode < 0:
         raise InputError(f"the process that ran the model was ended by signal {-child.returncode}")
     raise InputError(f"the process that ran the model ended early, with status {child.returncode}")
+
+
+def _messages(child: subprocess.Popen[bytes], connection: Connection) -> Iterator[tuple[str, Any] | None]:
+    """With `None` for each silence. The child itself is watched too, as a library's fork may keep its end open."""
+    with suppress(EOFError, OSError):
+        while child.poll() is None or connection.poll():
+            yield connection.recv() if connection.poll(_POLL_SECONDS) else None
+
+
+def _kill(child: subprocess.Popen[bytes]) -> None:
+    """And what it has started, which would keep the command's output open, so that its reader never ends."""
+    if child.poll() is None:
+        started = []
+        with suppress(psutil.Error):
+            started = psutil.Process(child.pid).children(recursive=True)
+        child.kill()
+        for each in started:
+            with suppress(psutil.Error):
+                each.kill()
+    child.wait()
 
 
 def is_apart() -> bool:
@@ -107,11 +140,12 @@ def _tell(kind: str, value: object) -> None:
             _parent.send((kind, value))
 
 
-def _serve(descriptor: int) -> None:
+def _serve(handle: int) -> None:
     global _parent
-    inherited = socket.socket(fileno=descriptor)
-    inherited.set_inheritable(False)
-    _parent = Connection(inherited.detach())
+    set_inheritable(handle, False)
+    _parent = Connection(handle)
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=_disown)
     del sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -127,9 +161,18 @@ def _serve(descriptor: int) -> None:
         _tell("error", _sendable(error))
 
 
+def _disown() -> None:
+    """A process that the job forks must not answer for it."""
+    global _parent
+    if _parent is not None:
+        _parent.close()
+    _parent = None
+
+
 def _end_with(parent: Connection) -> None:
     """The parent sends nothing more, so the wait ends only if it was killed."""
-    parent.poll(None)
+    with suppress(OSError):
+        parent.poll(None)
     os._exit(2)
 
 

@@ -24,10 +24,11 @@ ENDS = {
     "abort": ("os.abort()", "signal 6"),
     "segfault": ("ctypes.string_at(0)", "signal 11"),
     "hang": ("time.sleep(600)", "did not answer within 2 s"),
+    "wait": ("subprocess.run(['sleep', '600'])", "did not answer within 2 s"),  # that program holds the output open
     "spin": ("re.match('(a+)+$', 'a' * 99 + 'b')", "did not answer within 2 s"),  # it keeps the interpreter's lock
 }
 VENDOR = """
-import ctypes, os, re, sys, time
+import ctypes, os, re, subprocess, sys, time
 import numpy as np
 
 calls = 0
@@ -82,6 +83,7 @@ def slow(*values):
         ("audit", "quit", 12),
         slow("audit", "exit", 12),
         slow("audit", "spin", 0),
+        slow("monitor", "wait", 0),
         slow("harden", "abort", 3),
         slow("monitor", "segfault", 1),
         slow("monitor", "exit", 1),
@@ -107,6 +109,22 @@ def test_a_sound_model_keeps_its_report_and_its_status(command, tmp_path):
     done = command(*COMMANDS["monitor"], "--json=out.json")
     assert (done.returncode, json.loads((tmp_path / "out.json").read_text())["exit_status"]) == (0, 0)
     assert "train.csv" in done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no fork")
+def test_a_fork_that_exits_does_not_go_on_with_the_job(command):
+    done = command(*COMMANDS["monitor"], later="os.wait() if os.fork() else sys.exit(0)")
+    assert (done.returncode, done.stdout.count("What was watched"), done.stderr) == (0, 1, "")
+
+
+@pytest.mark.slow
+def test_a_model_that_changes_folder_moves_none_of_the_users_paths(command, tmp_path):
+    (tmp_path / "weights").mkdir()
+    (tmp_path / "weights" / "out.json").write_text("the model's own")
+    done = command(*COMMANDS["monitor"], "--json=out.json", at_import="os.chdir('weights')", later="open('out.json')")
+    assert (done.returncode, (tmp_path / "weights" / "out.json").read_text()) == (0, "the model's own"), done.stderr
+    assert json.loads((tmp_path / "out.json").read_text())["exit_status"] == 0
 
 
 @pytest.mark.slow
