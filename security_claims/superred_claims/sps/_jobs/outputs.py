@@ -14,6 +14,7 @@ from superred_claims.sps._request.option import For
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects.network.sources import listed_files
 from superred_claims.sps._subjects.table.subject import Subject
+from superred_targets.classifier.adapters import load_model
 
 
 def guard_outputs(request: Request, others: Sequence[Path] = (), subject: object = None) -> None:
@@ -26,11 +27,25 @@ def guard_outputs(request: Request, others: Sequence[Path] = (), subject: object
 
 
 def files_read(request: Request, outputs: Sequence[Path], subject: object = None) -> list[Path]:
-    """As far as these `outputs` could replace them: if none exists yet, no table is opened for its list of files."""
+    """As far as these `outputs` could replace them: if none exists yet, no table or model is opened."""
     files = named_files(request)
     if isinstance(subject, Subject):
         files += [path.absolute() for path in subject.classifier.adapted.files]
-    if request.subject == For.NETWORK and any(os.path.exists(path.expanduser()) for path in outputs):
+    if not any(os.path.exists(path.expanduser()) for path in outputs):
+        return files
+    if not request.hosting.sandbox:
+        files += _onnx_weights(request)
+    if request.subject == For.NETWORK:
         with suppress(InputError):  # the audit meets the same fault, and writes nothing
             files += listed_files(request)
     return files
+
+
+def _onnx_weights(request: Request) -> list[Path]:
+    """An ONNX file may keep its weights in other files, which only it names."""
+    files: list[Path] = []
+    for source in (request.source.model, *request.source.preprocess):
+        if isinstance(source, str | Path) and Path(source).suffix.lower() == ".onnx":
+            with suppress(InputError):
+                files += getattr(load_model(source), "files", ())
+    return [path.absolute() for path in files]

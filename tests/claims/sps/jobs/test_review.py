@@ -3,6 +3,7 @@
 import json
 from datetime import date, timedelta
 
+import numpy as np
 import pytest
 import skops.io
 from xgboost import XGBClassifier
@@ -169,3 +170,23 @@ def test_a_faulty_file_is_refused_before_any_audit(superred, folder, monkeypatch
 def test_no_output_replaces_an_input_of_the_file(superred, folder):
     assert superred("review", written(folder, FILE), "--json", folder / "north.csv").status == 2
     assert (folder / "north.csv").read_text().startswith("lactate")
+
+
+@pytest.mark.parametrize("command", ["review", "monitor"])
+def test_no_output_replaces_the_weights_beside_an_onnx_model(superred, folder, command):
+    onnx = pytest.importorskip("onnx")
+    rows, risk = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None, 1]) for name in "xy")
+    steps = [onnx.helper.make_node("MatMul", ["x", "w"], ["z"]), onnx.helper.make_node("Sigmoid", ["z"], ["y"])]
+    graph = onnx.helper.make_graph(
+        steps, "g", [rows], [risk], [onnx.numpy_helper.from_array(np.ones((1, 1), "f"), "w")]
+    )
+    model, weights = folder / f"{command}.onnx", folder / f"{command}.data"
+    whole = onnx.helper.make_model(graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 13)])
+    onnx.save(whole, model, save_as_external_data=True, location=weights.name, size_threshold=0)
+    before, north = weights.read_bytes(), folder / "north.csv"
+    arguments = {
+        "review": [written(folder, FILE.replace("boosted.json", model.name))],
+        "monitor": [model, "--test", north, "--log", north, "--at=pulse", "--risk=low", "--threshold=0.25"],
+    }
+    done = superred(command, *arguments[command], "--json", weights)
+    assert (done.status, f"cannot write {weights}" in done.err, weights.read_bytes()) == (2, True, before), done.err
