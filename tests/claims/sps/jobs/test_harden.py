@@ -231,7 +231,10 @@ def test_a_candidate_that_gains_too_little_says_so(mended, monkeypatch):
     offered = {"recalibration": remedies.Recalibration()}
     search = Search(sps.Setup(subject_of(weighted()), BRIEF), offered, sps.Losses(), lambda _: None, {})
     assert search.choose().name == "as it is"
-    assert [each.outcome for each in search.candidates[1:]] == ["it does not gain a point", "another did better"]
+    assert [each.outcome for each in search.candidates[1:]] == [
+        "it gains under a point, after its penalties",
+        "another did better",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -173,7 +173,7 @@ class Search:
             if best is None:
                 break
             if best.merit(_FOLDS) < leader.merit(_FOLDS) + _LEAST_GAIN:
-                best.outcome = "it does not gain a point"
+                best.outcome = "it gains under a point, after its penalties"
                 break
             if leader.steps:
                 leader.outcome = "built on"
