@@ -9,6 +9,7 @@ import stat
 import tempfile
 import tomllib
 import zipfile
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -98,6 +99,7 @@ def encoding_of(data: bytes) -> str:
 
 def decode(data: bytes) -> str:
     """The text in `data`, in the encoding that `encoding_of` finds."""
+    data = data.removeprefix(BOM_UTF8)  # which stays when another program adds lines in Windows-1252
     with suppress(UnicodeError):
         text = data.decode(encoding_of(data))
         if "\0" not in text:

@@ -3,10 +3,11 @@
 import csv
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from statistics import mode
 from typing import IO
 
@@ -17,24 +18,23 @@ import pyarrow.csv
 
 from superred import InputError
 from superred.files import NOT_TEXT, encoding_of
+from superred.typing import Array
 from superred_claims._tables.archives import parsing
-from superred_claims._tables.grid import HEAD, Grid, Piece, Row, check_rows, has_label, is_blank
+from superred_claims._tables.grid import HEAD, Grid, Piece, Row, among, check_rows, has_label, is_blank
 
 # Gives a file's content from its start, each time that it is called.
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 _BLOCK = 2**22
 _LONGEST_ROW = 2**24
+# In UTF-8, up to three of these bytes end a letter, which a block may cut.
+_CONTINUATIONS = range(0x80, 0xC0)
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
 
 
 def csv_grid(opener: Opener, label: str | None) -> Grid:
     """`label` is a column's folded name, which helps to find the separator."""
-    with opener() as stream:
-        # Text in ASCII shows no encoding, and the first accent may come late.
-        blocks = iter(lambda: stream.read(_BLOCK) + stream.readline(_BLOCK), b"")
-        encoding = encoding_of(next((block for block in blocks if not block.isascii() or b"\0" in block), b""))
-    text = partial(_text, opener, encoding)
+    text = partial(_text, opener, _encoding(opener))
     with text() as lines:
         separator = _separator(list(islice(filter(str.strip, lines), HEAD)), label)
     with text() as lines:
@@ -42,12 +42,24 @@ def csv_grid(opener: Opener, label: str | None) -> Grid:
     return Grid(head, partial(_pieces, text, separator, set()), separator)
 
 
+def _encoding(opener: Opener) -> str:
+    """Text in ASCII shows no encoding, and the first accent may come late."""
+    with opener() as stream:
+        while block := stream.read(_BLOCK).removeprefix(BOM_UTF8):
+            if not block.isascii():
+                ending = takewhile(_CONTINUATIONS.__contains__, stream.read(3))
+                return encoding_of(block + bytes(ending))
+    return "utf-8"
+
+
 @contextmanager
 def _text(opener: Opener, encoding: str) -> Iterator[IO[str]]:
-    """With `\\n` for every kind of line end."""
+    """With its line ends as they are, since a cell may hold some."""
     try:
         with opener() as stream:
-            yield io.TextIOWrapper(stream, encoding)
+            if stream.read(len(BOM_UTF8)) != BOM_UTF8:
+                stream.seek(0)
+            yield io.TextIOWrapper(stream, encoding, newline="")
     except UnicodeError:
         raise InputError(NOT_TEXT) from None
 
@@ -55,7 +67,7 @@ def _text(opener: Opener, encoding: str) -> Iterator[IO[str]]:
 def _separator(lines: list[str], label: str | None) -> str:
     if "\0" in "".join(lines):
         raise InputError(NOT_TEXT)
-    if lines and (declared := re.match(r'"?sep=(.)"?\s*$', lines[0], re.IGNORECASE)):
+    if lines and (declared := re.match(r'"?sep=([\t !#-~])"?\s*$', lines[0], re.IGNORECASE)):
         return declared[1]
 
     def fit(separator: str) -> tuple[bool, bool, int, int]:
@@ -88,32 +100,40 @@ def _stray_quote(line: int) -> InputError:
 
 
 def _pieces(
-    text: Callable[[], AbstractContextManager[IO[str]]], separator: str, tidy: set[int], line: int, width: int
+    text: Callable[[], AbstractContextManager[IO[str]]],
+    separator: str,
+    plain: set[int],
+    line: int,
+    width: int,
+    wanted: Array | None,
 ) -> Iterator[Piece]:
     """The rows from `line` on. pyarrow lets an open quote swallow the rows after it, so it gets only sound rows.
 
-    `tidy` gathers the first lines of the blocks that it can take as they are, which a later pass need not check.
+    `plain` gathers the first lines of the blocks that have a sound row on each line. Of those, a later pass parses
+    only the `wanted` lines.
     """
-    mark, rest = re.escape(separator), b""
+    rest = b""
     with text() as stream:
         for _ in islice(stream, line - 1):
             pass
         while more := stream.read(_BLOCK) + stream.readline(_LONGEST_ROW):
             if "\0" in more:
                 raise InputError(NOT_TEXT)
-            is_whole = not rest
-            block, rest = rest + more.encode() + (b"" if more.endswith("\n") else b"\n"), b""
-            if line not in tidy and b'"' in block and _replaced(block, rf"\A(?:{_sound_row(mark, '')})*", ""):
-                rest = _replaced(block, rf"\A(?:{_sound_row(mark, ' *')})*", "")
-                block = block[: len(block) - len(rest)]
-                if b' "' in block:  # to pyarrow, a quote after a space is a letter
-                    block = _replaced(block, rf"(?m)(^|{mark}) *({_QUOTED})", r"\1\2")
-            elif is_whole:
-                tidy.add(line)
+            is_tidy = not rest
+            block, rest = rest + more.encode() + (b"" if more.endswith(("\n", "\r")) else b"\n"), b""
+            if line not in plain and not _has_tidy_quotes(block, separator):
+                is_tidy = False
+                block, rest = _sound_rows(block, separator)
             if block:
-                lines = range(line, line + np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-                yield _parsed(block, separator, width, lines)
-                line = lines.stop
+                ends = _line_ends(block)
+                lines = np.arange(line, line + len(ends), dtype=np.int32)
+                if wanted is not None and line in plain:
+                    block, lines = _only(wanted, block, lines, ends)
+                piece = _parsed(block, separator, width, lines)
+                if is_tidy and len(piece.places) == len(ends):
+                    plain.add(line)
+                yield piece
+                line += len(ends)
                 check_rows(line)
             if len(rest) > _LONGEST_ROW:
                 break
@@ -121,10 +141,49 @@ def _pieces(
         raise _stray_quote(line)
 
 
+def _has_tidy_quotes(block: bytes, separator: str) -> bool:
+    """Whether each quote opens a cell, closes one or is doubled, as programs write them. It is a quick check."""
+    if b'"' not in block:
+        return True
+    letters = np.frombuffer(block, np.uint8)
+    quotes = np.flatnonzero(letters == ord('"'))
+    # A quote that starts the block gets the block's last letter, which is a line end.
+    outside = np.concatenate([letters[quotes[::2] - 1], letters[quotes[1::2] + 1]])
+    return len(quotes) % 2 == 0 and not outside.tobytes().translate(None, f'{separator}"\r\n'.encode())
+
+
+def _sound_rows(block: bytes, separator: str) -> tuple[bytes, bytes]:
+    """The rows before the first stray or unclosed quote, as pyarrow must have them; and the rest."""
+    mark = re.escape(separator)
+    rest = _replaced(block, rf"\A(?:{_sound_row(mark, ' *')})*", "")
+    block = block[: len(block) - len(rest)]
+    if b' "' in block:  # to pyarrow, a quote after a space is a letter
+        block = _replaced(block, rf"(^|[{mark}\r\n]) *({_QUOTED})", r"\1\2")
+    return block, rest
+
+
+def _line_ends(block: bytes) -> Array:
+    """Where each line stops, after its LF, CR or both."""
+    letters = np.frombuffer(block, np.uint8)
+    is_end = letters == ord("\n")
+    if b"\r" in block:
+        is_end |= (letters == ord("\r")) & ~np.append(is_end[1:], False)
+    return np.flatnonzero(is_end) + 1
+
+
+def _only(wanted: Array, block: bytes, lines: Array, ends: Array) -> tuple[bytes, Array]:
+    """The `wanted` lines and their numbers. The first line stays too, since pyarrow refuses an empty file."""
+    kept = among(lines, wanted)
+    kept[0] = True
+    starts = np.append(0, ends[:-1])
+    parts = (block[start:end] for start, end in zip(starts[kept].tolist(), ends[kept].tolist(), strict=True))
+    return b"".join(parts), lines[kept]
+
+
 def _sound_row(mark: str, padding: str) -> str:
     """The pattern of a row whose cells are each quoted whole, after `padding`, or do not start with a quote."""
-    cell = rf'(?:{padding}{_QUOTED}| *(?:[^" {mark}\n][^{mark}\n]*)?)'
-    return rf"{cell}(?:{mark}{cell})*\n"
+    cell = rf'(?:{padding}{_QUOTED}| *(?:[^" {mark}\r\n][^{mark}\r\n]*)?)'
+    return rf"{cell}(?:{mark}{cell})*(?:\r\n?|\n)"
 
 
 def _replaced(block: bytes, pattern: str, replacement: str) -> bytes:
@@ -132,7 +191,7 @@ def _replaced(block: bytes, pattern: str, replacement: str) -> bytes:
     return bytes(pc.replace_substring_regex(pa.array([block], pa.binary()), pattern, replacement)[0].as_py())
 
 
-def _parsed(block: bytes, separator: str, width: int, lines: range) -> Piece:
+def _parsed(block: bytes, separator: str, width: int, lines: Array) -> Piece:
     names, ragged = [str(position) for position in range(width)], {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -147,11 +206,10 @@ def _parsed(block: bytes, separator: str, width: int, lines: range) -> Piece:
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
-    places = np.arange(lines.start, lines.stop, dtype=np.int32)
+    places = lines
     if len(cells) + len(ragged) < len(lines):  # a cell has a line break
-        heights = np.array(
-            [row.count(b"\n") for row in re.findall(_sound_row(re.escape(separator), "").encode(), block)]
-        )
+        rows = re.findall(_sound_row(re.escape(separator), "").encode(), block)
+        heights = np.array([len(row.splitlines()) for row in rows])
         places = places[np.cumsum(heights) - heights]
     others = [(int(places[at]), row) for at, text in ragged.items() for _, row in _rows([text], separator)]
     return Piece(np.delete(places, list(ragged)), cells, others)

@@ -38,10 +38,13 @@ class Piece:
 
 @frozen(eq=False)
 class Grid:
-    """The `head` is the first rows that are not blank. `pieces(place, width)` gives all the rows from that place on."""
+    """The `head` is the first rows that are not blank.
+
+    `pieces(place, width, wanted)` gives the rows from that place on. If some places are `wanted`, it may skip others.
+    """
 
     head: Sequence[Row]
-    pieces: Callable[[int, int], Iterator[Piece]]
+    pieces: Callable[[int, int, Array | None], Iterator[Piece]]
     separator: str | None = None
 
     @property
@@ -66,6 +69,8 @@ class TextTable:
         if _holds_numbers(self._header) and not has_label(header, label):
             raise InputError(f"{grid.unit} {place} holds numbers, not column names; add a header row")
         self._prose_at = [i for i, name in enumerate(header) if prose and fold(name) == label]
+        widths = Counter(len(row) for _, row in self._first_rows if len(row) > 1)
+        self._width = max([len(header), *widths], key=lambda each: widths[each])
         first = next((piece for piece in self._body() if len(piece.places)), None) if self._first_rows else None
         if first is None:
             raise InputError("the table has a header but no rows; export it again")
@@ -75,16 +80,21 @@ class TextTable:
 
     def pieces(self) -> Iterator[Piece]:
         """The table's rows, under its `names`."""
-        for piece in self._body():
-            columns = piece.cells.columns[self._offset :]
-            _check_width(self._header, columns)
-            yield Piece(piece.places, pa.table([columns[i] for i in self._kept], self.names))
+        return map(self._with_names, self._body())
+
+    def pieces_at(self, places: Array) -> Iterator[Piece]:
+        """The rows at some of the `places` that `pieces` gave, which is quicker than to read them all again."""
+        for piece in self.grid.pieces(self._first_rows[0][0], self._width, places):
+            yield self._with_names(self._without_margins(piece.only(among(piece.places, places))))
+
+    def _with_names(self, piece: Piece) -> Piece:
+        columns = piece.cells.columns[self._offset :]
+        _check_width(self._header, columns)
+        return Piece(piece.places, pa.table([columns[i] for i in self._kept], self.names))
 
     def _body(self) -> Iterator[Piece]:
-        widths = Counter(len(row) for _, row in self._first_rows if len(row) > 1)
-        width = max([len(self._header), *widths], key=lambda each: widths[each])
         held: list[Piece] = []  # a footer may begin in the last piece but one
-        for piece in self.grid.pieces(self._first_rows[0][0], width):
+        for piece in self.grid.pieces(self._first_rows[0][0], self._width, None):
             held.append(_without_blanks(self._without_margins(piece)))
             if len(held) > 2:
                 yield _even(held.pop(0))
@@ -130,6 +140,11 @@ class TextTable:
 def joined(pieces: Sequence[Piece]) -> tuple[Array, pa.Table]:
     """The places and the cells of them all."""
     return np.concatenate([piece.places for piece in pieces]), pa.concat_tables(piece.cells for piece in pieces)
+
+
+def among(places: Array, wanted: Array) -> Array:
+    """Whether each of the `places` is `wanted`. Those are in order, which spares `np.isin` its sorting."""
+    return np.asarray(np.searchsorted(wanted, places, "right") > np.searchsorted(wanted, places))
 
 
 def check_rows(count: int) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from attrs import frozen
+from attrs import define, frozen
 
 from superred import InputError
 from superred.typing import Array
@@ -58,7 +58,7 @@ def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sh
                 start = stream.read(START_BYTES)
             if is_text(start):
                 table = TextTable(csv_grid(partial(unpacked, path), label), label)
-                return LongTable(table.names, partial(_text_columns, path, table, cells_of(table, label, levels)))
+                return LongTable(table.names, _TextColumns(path, table, cells_of(table, label, levels)).read)
             with parsing(), path.open("rb") as file:
                 if is_parquet(file.read(START_BYTES)):
                     about = pq.read_metadata(path)
@@ -86,22 +86,33 @@ def _typed_columns(
         yield without_empty_text(column(name).iloc[rows].reset_index(drop=True), levels_of(str(name), levels))
 
 
-def _text_columns(
-    path: Path, table: TextTable, cells: Cells, names: Sequence[str], chosen: Array | None = None
-) -> Iterator[pd.Series]:
-    if not names:
-        return
-    with naming(path):
-        pieces, count = [], 0
-        for piece in table.pieces():
-            wanted = Piece(piece.places, piece.cells.select(list(dict.fromkeys(names))))
-            pieces.append(wanted if chosen is None else wanted.only(chosen[count : count + len(piece.places)]))
-            count += len(piece.places)
-        places, text = joined(pieces)
-        del pieces
-        for position, name in enumerate(names):
-            column = cells.read(name, text[name], places).rename(name)
-            if name not in names[position + 1 :]:
-                text = text.drop_columns(name)
-            pa.default_memory_pool().release_unused()
-            yield column
+@define
+class _TextColumns:
+    path: Path
+    table: TextTable
+    cells: Cells
+    # The line of each row, which is known after one pass.
+    _places: Array | None = None
+
+    def read(self, names: Sequence[str], chosen: Array | None = None) -> Iterator[pd.Series]:
+        if not names:
+            return
+        with naming(self.path):
+            places, text = self._text(list(dict.fromkeys(names)), chosen)
+            for position, name in enumerate(names):
+                column = self.cells.read(name, text[name], places).rename(name)
+                if name not in names[position + 1 :]:
+                    text = text.drop_columns(name)
+                pa.default_memory_pool().release_unused()
+                yield column
+
+    def _text(self, names: list[str], chosen: Array | None) -> tuple[Array, pa.Table]:
+        if chosen is None:
+            pieces = self.table.pieces()
+        else:
+            places = self._text([], None)[0] if self._places is None else self._places
+            pieces = self.table.pieces_at(places[chosen])
+        places, text = joined([Piece(piece.places, piece.cells.select(names)) for piece in pieces])
+        if chosen is None:
+            self._places = places
+        return places, text

@@ -114,10 +114,14 @@ def read_file(
 
 
 def read_prose(path: AnyPath, label: str) -> list[tuple[int, dict[str, str]]]:
-    """The line and the cells, as written, of each row of a table in which the column `label` holds free text."""
+    """The line and the cells of each row of a table in which the column `label` holds free text.
+
+    The cells are as written, but with `\\n` for every kind of line end.
+    """
     with naming(path):
         places, cells = joined(list(TextTable(_grid(_content(path), label, None), label, prose=True).pieces()))
-    return list(zip(places.tolist(), cells.to_pylist(), strict=True))
+    rows = [{name: re.sub(r"\r\n?", "\n", cell) for name, cell in row.items()} for row in cells.to_pylist()]
+    return list(zip(places.tolist(), rows, strict=True))
 
 
 @contextmanager
@@ -243,7 +247,7 @@ def _sheet(data: bytes, label: str | None, wanted: str | None) -> Grid:
         raise InputError(f"the table could be on any of the sheets {best}; name the right one with --sheet")
     found = [*heads[best[0]], *rows(best[0])] if best else []
 
-    def pieces(first: int, width: int) -> Iterator[Piece]:
+    def pieces(first: int, width: int, _: Array | None) -> Iterator[Piece]:
         places, body = zip(*(row for row in found if row[0] >= first), strict=True)
         columns = [pa.array(column, pa.string()) for column in zip(*body, strict=True)]
         yield Piece(np.array(places), pa.table(columns, list(map(str, range(width)))))

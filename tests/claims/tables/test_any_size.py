@@ -1,6 +1,7 @@
 """A file gives the same table however many blocks it is parsed in, and whether it is read whole or as a log."""
 
 import bz2
+import codecs
 import gzip
 import io
 import random
@@ -12,6 +13,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from superred import InputError
+from superred.files import read_text
 from superred_claims._tables import delimited, grid
 from superred_claims._tables.long import open_table
 from superred_claims._tables.reader import read_table
@@ -37,7 +39,7 @@ def zipped(content):
     return file.getvalue()
 
 
-def saved(seed):
+def saved(seed, notes=NOTES):
     """A table, and its bytes as someone might save it. What settles a reading comes only in its last row."""
     rng, count = random.Random(seed), 150
     table = pd.DataFrame(
@@ -46,7 +48,7 @@ def saved(seed):
             "dose": [rng.choice([1.125, 2.375, np.nan]) for _ in range(count)],
             "pulse": [*(rng.randint(50, 99) for _ in range(count - 1)), 70.5],
             "ward": [*(rng.choice(["icu", None]) for _ in range(count - 1)), "Médical"],
-            "note": [rng.choice(NOTES) for _ in range(count)],
+            "note": [rng.choice(notes) for _ in range(count)],
             "died": [rng.randint(0, 1) for _ in range(count)],
         }
     )
@@ -64,6 +66,7 @@ def saved(seed):
         rng.choice(["", "Ward 3\n\n"]) + header + "\n" + "".join(rows) + rng.choice(["", "\n(150 rows)\nSource: EHR"])
     )
     content = text.replace("\n", end).encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+    table["note"] = table.note.str.replace("\n", end)  # as pandas reads it
     return table, rng.choice([bytes, bytes, gzip.compress, bz2.compress, zipped])(content)
 
 
@@ -106,6 +109,45 @@ def test_chosen_rows_keep_their_place_among_blank_cells(tmp_path, in_blocks):
     (path := tmp_path / "log.csv").write_text("x,died\n" + "".join(f"{i if i % 2 else ''},0\n,\n" for i in range(300)))
     taken = open_table(path, label="died").take(["x"], np.arange(300) % 149 == 0)
     np.testing.assert_array_equal(taken.x, [np.nan, 149, np.nan])
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("has_breaks", [False, True])
+def test_chosen_rows_are_those_of_the_whole_table(tmp_path, in_blocks, seed, has_breaks):
+    table, content = saved(seed, NOTES if has_breaks else NOTES[:3])
+    (path := tmp_path / "log").write_bytes(content)
+    log = open_table(path, label="died")
+    for share in 0.3, 0.02, 1:
+        chosen = np.random.default_rng(seed).random(len(table)) < share
+        names = ["stay", "note", "died"]
+        assert log.take(names, chosen).values.tolist() == table.loc[chosen, names].values.tolist()
+
+
+def test_a_second_pass_parses_little_more_than_the_chosen_rows(tmp_path, in_blocks, monkeypatch):
+    (path := tmp_path / "log.csv").write_text("x,died\n" + "".join(f'"{i}",0\n' for i in range(1000)))
+    log, parsed, parse = open_table(path, label="died"), [], delimited._parsed
+    next(log.read(["died"]))
+    monkeypatch.setattr(delimited, "_parsed", lambda block, *more: parsed.append(block) or parse(block, *more))
+    assert log.take(["x"], np.arange(1000) % 400 == 7).x.tolist() == [7, 407, 807]
+    assert b"".join(parsed).count(b"\n") < 50
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_block_may_end_at_any_byte(tmp_path, monkeypatch, end, encoding):
+    note = f"病棟🙂{end}é"
+    (path := tmp_path / "log.csv").write_bytes((f"note,died{end}" + f'"{note}",1{end}' * 4).encode(encoding))
+    for size in range(4, 30):
+        monkeypatch.setattr(delimited, "_BLOCK", size)
+        assert read_table(path).note.tolist() == [note] * 4
+
+
+@pytest.mark.parametrize("read", [read_table, as_log])
+def test_lines_in_windows_1252_may_follow_a_byte_order_mark(tmp_path, in_blocks, read):
+    text = "ward,died\n" + "icu,0\n" * 100 + "Médical,1\n"
+    (path := tmp_path / "log.csv").write_bytes(codecs.BOM_UTF8 + text.encode("cp1252"))
+    assert read(path).ward.iloc[-1] == "Médical"
+    assert read_text(path) == text
 
 
 def test_a_log_is_limited_by_its_rows_and_not_its_bytes(tmp_path, monkeypatch):
