@@ -19,7 +19,7 @@ from superred.typing import Array
 from superred_claims._tables.archives import parsing, unpacked
 from superred_claims._tables.cells import TEXT, Cells, Levels, as_levels, fold, levels_of, without_empty_text
 from superred_claims._tables.delimited import csv_grid
-from superred_claims._tables.grid import Piece, TextTable, check_rows, joined
+from superred_claims._tables.grid import Piece, TextTable, check_rows, distinct, joined
 from superred_claims._tables.reader import START_BYTES, cells_of, is_parquet, is_text, naming, read_table
 
 
@@ -63,17 +63,20 @@ def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sh
                 if is_parquet(file.read(START_BYTES)):
                     about = pq.read_metadata(path)
                     check_rows(about.num_rows)
-                    names = about.schema.to_arrow_schema().names
-                    return LongTable(names, partial(_typed_columns, partial(_parquet_column, path), levels))
+                    stored = about.schema.to_arrow_schema().names
+                    names = dict(zip(distinct([name.strip() for name in stored]), stored, strict=True))
+                    column = partial(_parquet_column, path, names, levels)
+                    return LongTable(list(names), partial(_typed_columns, column, levels))
     return open_table(read_table(path, label=label, text=known, sheet=sheet), label=label)
 
 
-def _parquet_column(path: Path, name: str) -> pd.Series:
+def _parquet_column(path: Path, stored_as: Mapping[str, str], levels: Levels, name: str) -> pd.Series:
     pa.default_memory_pool().release_unused()
     with naming(path), parsing():
-        cells = pq.ParquetFile(path).read([name], use_threads=False, use_pandas_metadata=False)[0]
+        cells = pq.ParquetFile(path).read([stored_as[name]], use_threads=False, use_pandas_metadata=False)[0]
     if pa.types.is_decimal(cells.type):  # a direct cast does not give the nearest float
-        cells = cells.cast(pa.string()).cast(pa.float64())
+        is_code = cells.type.scale == 0 and levels_of(name, levels) is not None  # as floats, long ids would merge
+        cells = cells.cast(pa.string()) if is_code else cells.cast(pa.string()).cast(pa.float64())
     as_text = dict.fromkeys((pa.string(), pa.large_string()), TEXT)
     return cells.to_pandas(types_mapper=as_text.get, date_as_object=False).rename(name)
 

@@ -185,7 +185,7 @@ def _parquet(data: bytes, levels: Levels) -> Table:
             if read.dropna().tolist() != column.dropna().tolist():
                 frame[name] = read.astype("category") if kind == "categorical" else read
         elif kind == "decimal":
-            frame[name] = column.astype(float)
+            frame[name] = read_alone(column)  # whole numbers keep all their digits
         elif kind == "string" and (read := read_alone(column)).dtype.kind in "iuf":
             frame[name], remarks[name] = read, f"numbers that are stored as text were read as numbers. {AS_LEVELS}"
     return Table(frame, remarks)

@@ -12,6 +12,8 @@ from PIL import Image
 
 from superred import InputError
 from superred_claims import sps
+from superred_claims._tables.long import open_table
+from superred_claims._tables.reader import read_table
 from superred_claims._tables.times import DAY, read_times
 from superred_claims.sps._subjects.tables import stack
 
@@ -161,3 +163,19 @@ def test_a_transparent_png_of_16_bits_is_refused(tmp_path):
     table = pd.DataFrame({"file": [str(tmp_path / "a.png")] * 40, "y": [0, 1] * 20})
     with pytest.raises(InputError, match="transparent"):
         sps.prepare_network(lambda rows: rows.mean(axis=(1, 2, 3)), test=table, kind="image", inputs="file", label="y")
+
+
+def test_long_ids_that_are_stored_as_decimals_stay_apart(tmp_path):
+    ids = [10**17 + i for i in range(len(STAYS))]
+    STAYS.assign(stay=list(map(Decimal, ids)), dose=Decimal("1.125")).to_parquet(path := tmp_path / "log.parquet")
+    assert next(open_table(path, label="died", text=["stay"]).read(["stay"])).tolist() == list(map(str, ids))
+    table = read_table(path)
+    assert table.stay.tolist() == ids
+    assert set(table.dose) == {1.125}
+
+
+def test_a_parquet_log_loses_the_padding_of_its_names(tmp_path):
+    STAYS.rename(columns={"risk": " risk "}).to_parquet(path := tmp_path / "log.parquet")
+    log = open_table(path, label="died")
+    assert log.names == list(STAYS)
+    assert next(log.read(["risk"])).equals(STAYS.risk)
