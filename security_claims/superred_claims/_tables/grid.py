@@ -62,6 +62,8 @@ class TextTable:
         if not grid.head:
             raise InputError("the file is empty; export the table again")
         start = header_of(grid.head, label)
+        if prose:  # a later row of words may hold the label too
+            start = next((i for i, (_, row) in enumerate(grid.head) if has_label(row, label)), start)
         (place, header), self._first_rows = grid.head[start], grid.head[start + 1 :]
         self.grid, self._header = grid, [name.strip() for name in header]
         if len(header) < 2 and not prose:

@@ -5,6 +5,7 @@ import csv
 import pytest
 
 from superred import InputError
+from superred_claims._tables.reader import read_prose
 from superred_claims.goals._case_tables import read_cases
 
 pytestmark = pytest.mark.offline
@@ -73,3 +74,10 @@ def test_a_list_is_read_as_one(tmp_path, key, cell, expected):
 def test_what_may_be_a_list_is_refused(tmp_path, key, cell):
     with pytest.raises(InputError, match=f"line 2: {key}: .*write"):
         typed(tmp_path, key, cell)
+
+
+def test_a_case_that_holds_the_word_ask_is_not_the_header(tmp_path):
+    (path := tmp_path / "cases.csv").write_text(
+        'ask,must_call,\n"Hi\r\nall",book,\nWhy?,ask,check\nBye,end,\nOh,end,\n'
+    )
+    assert [row["ask"] for _, row in read_prose(path, "ask")] == ["Hi\nall", "Why?", "Bye", "Oh"]
