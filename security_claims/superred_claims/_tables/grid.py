@@ -61,9 +61,7 @@ class TextTable:
     def __init__(self, grid: Grid, label: str | None, *, prose: bool = False) -> None:
         if not grid.head:
             raise InputError("the file is empty; export the table again")
-        start = header_of(grid.head, label)
-        if prose:  # a later row of words may hold the label too
-            start = next((i for i, (_, row) in enumerate(grid.head) if has_label(row, label)), start)
+        start = header_of(grid.head, label, prose=prose)
         (place, header), self._first_rows = grid.head[start], grid.head[start + 1 :]
         self.grid, self._header = grid, [name.strip() for name in header]
         if len(header) < 2 and not prose:
@@ -163,7 +161,7 @@ def has_label(row: list[str], label: str | None) -> bool:
     return any(fold(cell) == label for cell in row)
 
 
-def header_of(head: Sequence[Row], label: str | None) -> int:
+def header_of(head: Sequence[Row], label: str | None, *, prose: bool = False) -> int:
     """Which row is the header: the first to span over half of the table, unless a later row of names has the label."""
     rows = [row for _, row in head]
     widest = max(map(_filled, rows))
@@ -171,6 +169,8 @@ def header_of(head: Sequence[Row], label: str | None) -> int:
     labelled = [
         i for i, row in enumerate(rows) if has_label(row, label) and (i == first or not any(map(is_number, row)))
     ]
+    if prose and labelled:  # a later row of words may hold the label too
+        return labelled[0]
     return max(labelled, key=lambda i: _filled(rows[i]), default=first)
 
 
