@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -34,7 +34,10 @@ def _configure(parser: ArgumentParser) -> None:
     parser.add_argument("after", metavar="B", help="the same, for the later run or the successor")
     parser.add_argument("--json", type=Path, metavar="F", help="write the comparison as JSON")
     parser.add_argument(
-        "--fail-on-regression", action="store_true", help="exit with 1 if anything got worse or unscored"
+        "--fail-on-regression",
+        action=BooleanOptionalAction,
+        default=True,
+        help="exit with 1 if anything got worse or unscored, as by default; or only report",
     )
     parser.add_argument(
         "--allow-noise",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from attrs import define, frozen
+from attrs import define, field, frozen
 
 from superred import InputError
 from superred.typing import Array
@@ -32,6 +32,11 @@ class LongTable:
 
     names: Sequence[Any]
     read: Callable[..., Iterator[pd.Series]]
+    _levels: dict[str, Sequence[str]] = field(factory=dict)
+
+    def keep_as_text(self, names: Collection[Hashable]) -> None:
+        """These columns of a CSV file are to stay as written, like those in `text`."""
+        self._levels.update({fold(name): [] for name in names if fold(name) not in self._levels})
 
     def take(self, names: Sequence[Any], chosen: Array) -> pd.DataFrame:
         """These columns together, for the rows that `chosen` (n,) marks."""
@@ -44,7 +49,7 @@ def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sh
     `text` may map them to their known levels, so that a level such as None is not taken for a gap.
     """
     known = text if isinstance(text, Mapping) else {name: [] for name in text}
-    levels, label = as_levels(known), label and fold(label)
+    levels, label = dict(as_levels(known)), label and fold(label)
     if isinstance(source, pd.DataFrame):
         if source.columns.has_duplicates:
             raise InputError(f"the table has two columns named {source.columns[source.columns.duplicated()][0]!r}")
@@ -58,7 +63,7 @@ def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sh
                 start = stream.read(START_BYTES)
             if is_text(start):
                 table = TextTable(csv_grid(partial(unpacked, path), label), label)
-                return LongTable(table.names, _TextColumns(path, table, cells_of(table, label, levels)).read)
+                return LongTable(table.names, _TextColumns(path, table, cells_of(table, label, levels)).read, levels)
             with parsing(), path.open("rb") as file:
                 if is_parquet(file.read(START_BYTES)):
                     about = pq.read_metadata(path)

@@ -6,6 +6,8 @@ import math
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from attrs import evolve
+
 from superred import Command, InputError
 from superred.command import say
 from superred.progress import Progress
@@ -26,7 +28,8 @@ def _configure(parser: ArgumentParser) -> None:
     parser.usage = "superred audit [MODEL] [--train F] --test F --label COL [options]"
     parser.epilog = (
         "Without a MODEL it audits the log in --test and --risk, or else the paper's three WDBC models. "
-        "Exit status: 0 audit done, 1 gate missed, 2 bad input or an audit that could not be completed."
+        "Exit status: 0 gate met, 1 NOT RECOMMENDED or another gate missed, "
+        "2 bad input or an audit that could not be completed."
     )
     add_options(parser, For.AUDIT)
 
@@ -57,7 +60,7 @@ def _audited(request: Request) -> int:
     for report in reports:
         for component, reason in report.unmeasured.items():
             raise InputError(f"no score for {report.subject['name']}: {component} could not be measured: {reason}")
-    return max([exit_status(request.gate, report, report.subject["name"]) for report in reports])
+    return max([exit_status(gate_of(request), report, report.subject["name"]) for report in reports])
 
 
 def _audit(request: Request, progress: Progress) -> tuple[object, Report]:
@@ -92,6 +95,14 @@ def reading(request: Request) -> str:
     if request.subject == For.NETWORK:
         return f"Reading the {request.arrays.kind}s, and asking the model about them"
     return "Reading the log" if request.subject == For.LOG else "Reading the model and its tables"
+
+
+def gate_of(request: Request) -> Gate:
+    """A command fails a model that is NOT RECOMMENDED, unless told otherwise or it only reproduces the paper."""
+    is_reproduction = request.subject & For.VARIANT or "profile" in request.given
+    if request.gate.require is not None or is_reproduction:
+        return request.gate
+    return evolve(request.gate, require="CONDITIONAL")
 
 
 def exit_status(gate: Gate, report: Report, name: object) -> int:

@@ -125,7 +125,7 @@ def _hardened(args: Namespace, request: Request) -> int:
         print("No model was written.")
         return 1
     print(printable(f"Wrote {args.out}, with {code.name} to rebuild it and {ranges.name} for a service to enforce."))
-    return audit.exit_status(request.gate, hardening.after, args.out)
+    return audit.exit_status(audit.gate_of(request), hardening.after, args.out)
 
 
 HARDEN = Command(

@@ -12,17 +12,22 @@ from superred.progress import Progress
 from superred_claims.sps._cli import audit
 from superred_claims.sps._cli.flags import add_option, options_in
 from superred_claims.sps._request.parts import Gate
-from superred_claims.sps._request.request import OPTIONS
+from superred_claims.sps._request.request import CONSENTS, OPTIONS, Request
+from superred_claims.sps._request.values import NONE
 
 
 def _configure(parser: ArgumentParser) -> None:
-    parser.epilog = "Exit status: 0 done, 1 a gate missed, 2 a faulty file or an audit that could not be completed."
+    parser.epilog = (
+        "Exit status: 0 every gate met, 1 a model is NOT RECOMMENDED or misses another gate, "
+        "2 a faulty file or an audit that could not be completed."
+    )
     add = parser.add_argument
     add("files", nargs="+", type=Path, metavar="FILE", help="a TOML file of the use, the models and the test tables")
     add("--json", type=Path, metavar="F", help="write the verdicts, the differences and every audit as JSON")
     add("--html", type=Path, metavar="F", help="write the record of the decision, and every audit, as one page")
     add_store(parser)
-    add_option(add, OPTIONS["require"])
+    for name in ("require", *CONSENTS):
+        add_option(add, OPTIONS[name])
     add("--cluster", metavar="ADDRESS", help="a Dask scheduler, which gets the models and the patients' rows")
 
 
@@ -33,8 +38,9 @@ def _run(args: Namespace) -> int:
 
     # Each file's audits run in its own folder.
     outputs = json, html, store = [path and path.expanduser().resolve() for path in (args.json, args.html, args.store)]
-    gate = Gate(**options_in(args))
-    files = with_distinct_names([ReviewFile.load(path) for path in args.files])
+    flags = options_in(args)
+    granted = [name for name in CONSENTS if flags[name]]
+    files = with_distinct_names([ReviewFile.load(path, granted) for path in args.files])
     check_files(files, [path for path in outputs if path])
     with Progress() as progress:
         reviews = [review(file, progress, store=store, cluster=args.cluster) for file in files]
@@ -53,9 +59,16 @@ def _run(args: Namespace) -> int:
                     say("error", f"{model} on {table} is INCONCLUSIVE: {next(iter(report.unmeasured.values()))}")
                     status = 2
                     continue
-                for required in (gate, each.file.audits[model][table].gate):
+                for required in _gates(flags.get("require"), each.file.audits[model][table]):
                     status = max(status, audit.exit_status(required, report, f"{model} on {table}"))
     return status
+
+
+def _gates(required: str | None, request: Request) -> list[Gate]:
+    """An audit must meet both the verdict `required` by the command and its file's own gate."""
+    if required is None:
+        return [audit.gate_of(request)]
+    return [] if required == NONE else [Gate(require=required), request.gate]
 
 
 REVIEW = Command(

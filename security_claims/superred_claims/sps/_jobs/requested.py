@@ -19,6 +19,7 @@ from superred_claims.sps._request.parts import Gate, Outputs
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.rules import checked_request
 from superred_claims.sps._request.spelling import takes_options
+from superred_claims.sps._request.values import NONE
 from superred_claims.sps._sections.report import Report
 from superred_claims.sps._subjects.log.subject import Log
 from superred_claims.sps._subjects.network.subject import Network
@@ -122,6 +123,6 @@ def write_exposure(request: Request, subject: object, report: Report) -> None:
 def shortfall(gate: Gate, report: Report) -> str | None:
     """Why the report misses the gate, as the end of a sentence about the model; `None` if it does not."""
     reasons = [] if gate.fail_under is None else report._shortfalls(gate.fail_under)
-    if gate.require and not report.meets(gate.require):
+    if gate.require and gate.require != NONE and not report.meets(gate.require):
         reasons.append(f"is {report.verdict}, and {gate.require} is required")
     return " and ".join(reasons) or None

@@ -21,7 +21,8 @@ from superred_claims.sps._subjects.log.prepare import log_subject
 from superred_claims.sps._subjects.log.subject import Log
 from superred_claims.sps._subjects.network.prepare import network_subject
 from superred_claims.sps._subjects.network.subject import Network
-from superred_claims.sps._subjects.table.prepare import table_subject, who_they_are
+from superred_claims.sps._subjects.roles.people import who_they_are
+from superred_claims.sps._subjects.table.prepare import table_subject
 from superred_claims.sps._subjects.table.subject import Subject
 from superred_targets.classifier.adapters import load_model as load_model
 
@@ -109,8 +110,8 @@ def _mimic(request: Request) -> Subject:
     name = str(request.source.variant)
     subject = variant(name, train, test, label=label, positive=asked.positive, drop=drop, threshold=asked.threshold)
     notes = list(subject.notes)
-    who = who_they_are(train, test, people.patient, people.groups, notes)
-    return evolve(subject, **who, notes=tuple(notes))
+    who = who_they_are(train, test, request, notes)
+    return evolve(subject, patients=who.patients, ids_in_both=who.ids_in_both, groups=who.groups, notes=tuple(notes))
 
 
 def _variants_table(request: Request, role: str, label: Hashable, drop: list[Hashable]) -> pd.DataFrame:

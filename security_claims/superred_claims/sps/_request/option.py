@@ -46,6 +46,8 @@ class Option:
     """Of a plural name. It is the flag, and a keyword and a key too."""
     is_input: bool
     """Whether it may name a file that is read."""
+    is_inferred: bool
+    """Whether the table may supply it, unless it is given as `none`."""
 
     @property
     def flag(self) -> str:
@@ -78,8 +80,9 @@ def option(
     see: str = "",
     singular: str | None = None,
     is_input: bool = False,
+    is_inferred: bool = False,
 ) -> Any:
     """The attrs field for an option. No repr shows it, as it may hold patients' rows or a key."""
     about = {"metavar": metavar, "help": help, "applies": applies, "see": see, "singular": singular}
-    declared = {**about, "kind": kind, "is_input": is_input}
+    declared = {**about, "kind": kind, "is_input": is_input, "is_inferred": is_inferred}
     return field(default=kind.default, repr=False, metadata={METADATA_KEY: declared})

@@ -172,12 +172,29 @@ class Outcome:
 class People:
     """The patients"""
 
-    patient: Hashable | None = option(ONE, "COL", "the patients' ids, if a patient may have several rows", For.OWN_ROWS)
-    groups: Sequence[Hashable] | None = option(
-        values.COLUMNS_OR_USUAL,
+    patient: Hashable | None = option(
+        ONE,
+        "COL",
+        "the patients' ids (default: a column such as patient_id or mrn); none makes each row a patient",
+        For.OWN_ROWS,
+        see="inputs.md#what-is-inferred",
+        is_inferred=True,
+    )
+    groups: Sequence[Hashable] = option(
+        values.COLUMNS,
         "A,B",
-        "columns whose groups of patients are compared (default: any named sex, gender, race, ethnicity or age)",
+        "further columns whose groups are compared, beside those of sex, race and age; none leaves those out",
         For.TABLE | For.LOG | For.NETWORK | For.MIMIC,
+        see="inputs.md#what-is-inferred",
+        is_inferred=True,
+    )
+    not_ids: Sequence[Hashable] = option(
+        values.COLUMNS,
+        "A,B",
+        "columns that only look like names or record numbers",
+        For.OWN_ROWS,
+        see="inputs.md#what-is-inferred",
+        singular="not_id",
     )
 
 
@@ -244,9 +261,12 @@ class Outputs:
 class Gate:
     """Gates"""
 
-    fail_under: float | None = option(NUMBER, "N", "fail on a score under N, or on a severe finding", _SCORED)
+    fail_under: float | None = option(NUMBER, "N", "also fail on a score under N, or a finding that blocks", _SCORED)
     require: str | None = option(
-        values.choice("PRODUCTION", "CONDITIONAL"), "VERDICT", "fail unless the verdict is at least this", For.AUDIT
+        values.choice("PRODUCTION", "CONDITIONAL", values.NONE),
+        "VERDICT",
+        "fail unless the verdict is at least this (a command's default: CONDITIONAL); none only reports",
+        For.AUDIT,
     )
 
 
@@ -262,7 +282,11 @@ class Timing:
         see="logs.md",
     )
     event_at: Hashable | None = option(
-        ONE, "COL", "the event's time; an audit counts only the scores before it", For.LOG | For.MONITOR
+        ONE,
+        "COL",
+        "the event's time; an audit counts only the scores before it; none says that no column holds it",
+        For.LOG | For.MONITOR,
+        is_inferred=True,
     )
     lead: str | float | timedelta | None = option(
         ONE, "D", "how long before the event a score must come: 6h, 2d, or a number in the times' units", For.LOG

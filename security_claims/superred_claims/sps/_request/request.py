@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from itertools import filterfalse
 from typing import Any
 
 from attrs import fields, frozen
 
 from superred import InputError
+from superred.settings import plain_key
 from superred_claims.sps._request import parts
 from superred_claims.sps._request.option import METADATA_KEY, For, Option
+from superred_claims.sps._request.values import NONE, several
 from superred_claims.sps._request.variants import MIMIC_VARIANTS
 
 PARTS: dict[str, Any] = {
@@ -30,6 +33,8 @@ OPTIONS = {
     for name, part in PARTS.items()
     for field in fields(part)
 }
+CONSENTS = ("trust_pickle", "send_rows")
+"""What only whoever runs a review can grant, and not its file."""
 BY_SPELLING = {spelling: option for option in OPTIONS.values() for spelling in option.spellings}
 
 
@@ -38,6 +43,8 @@ class Request:
     subject: For
     given: Mapping[str, Any]
     """The options that are not at their defaults, by name."""
+    declined: Collection[str]
+    """The options that were given as `none`, and so are not to be inferred."""
 
     source: parts.Source
     tables: parts.Tables
@@ -55,6 +62,7 @@ class Request:
     def of(cls, options: Mapping[str, Any], among: For = For.AUDIT) -> Request:
         """`options` are Python values, by name. They say which it is `among` these subjects."""
         given: dict[str, Any] = {}
+        declined = set()
         for spelling, value in options.items():
             option = BY_SPELLING[spelling]
             if value is None:
@@ -62,10 +70,13 @@ class Request:
             if option.name in given:
                 raise InputError(f"{option.flag} was given twice, in different spellings")
             value = option.from_python(value)
+            if option.is_inferred and any(map(_is_no, several(value))):
+                declined.add(option.name)
+                value = tuple(filterfalse(_is_no, value)) if option.kind.repeats else None
             if not _is_default(value, option.kind.default):
                 given[option.name] = value
         built = {name: part(**_of_part(given, name)) for name, part in PARTS.items()}
-        return cls(subject=_subject(given, among), given=given, **built)
+        return cls(subject=_subject(given, among), given=given, declined=declined, **built)
 
     def given_of(self, part: str) -> dict[str, Any]:
         return _of_part(self.given, part)
@@ -73,6 +84,10 @@ class Request:
 
 def _of_part(given: Mapping[str, Any], part: str) -> dict[str, Any]:
     return {name: value for name, value in given.items() if OPTIONS[name].part == part}
+
+
+def _is_no(value: Any) -> bool:
+    return value is False or (isinstance(value, str) and plain_key(value) == NONE)
 
 
 def _is_default(value: Any, default: Any) -> bool:

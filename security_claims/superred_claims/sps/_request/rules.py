@@ -30,15 +30,12 @@ _GO_WITH = {
     "time": ("horizon", "--horizon: the time by which the risk is audited"),
     "horizon": ("time", "--time: the column of follow-up times"),
     "lead": ("event_at", "--event-at: the column of the event's time"),
+    "event_at": ("at", "--at: the column of each score's time"),
     "outcome_after": ("label", "--label: the column of outcomes"),
     "sandbox_read": ("sandbox", "--sandbox"),
     "sandbox_memory": ("sandbox", "--sandbox"),
 }
 """By option, another that it needs, and the words for that."""
-_GO_WITH_IN_A_LOG = {
-    "at": ("patient", "--patient: the column that says whose score each row is"),
-    "event_at": ("at", "--patient and --at: whose score each row is, and when it came"),
-}
 
 
 def checked_request(options: Mapping[str, Any], among: For = For.AUDIT) -> Request:
@@ -82,7 +79,7 @@ def _why_not(option: Option, request: Request) -> str:
         return f"{flag} is for a log of scores, which is audited without a MODEL"
     if option.name == "fail_under":
         what = "log" if subject == For.LOG else "network"
-        return f"a {what} has no score for --fail-under to gate on; gate on the verdict: --require CONDITIONAL"
+        return f"a {what} has no score for --fail-under to gate on; its gate is the verdict, as --require sets it"
     return {
         For.NETWORK: f"{flag} is for a model of a table, and not for --kind {request.arrays.kind}",
         For.LOG: f"{flag} needs a MODEL; a log is audited from --test, --risk, --label and --threshold",
@@ -97,8 +94,7 @@ def _check_complete(request: Request) -> None:
         lacking = [OPTIONS[name].flag for name in needed if name not in given]
         if request.subject & subjects and lacking:
             raise InputError(f"{purpose}, also give {' and '.join(lacking)}")
-    pairs = _GO_WITH | _GO_WITH_IN_A_LOG if request.subject == For.LOG else _GO_WITH
-    for name, (other, words) in pairs.items():
+    for name, (other, words) in _GO_WITH.items():
         if name in given and other not in given and request.subject & OPTIONS[name].applies:
             raise InputError(f"{OPTIONS[name].flag} needs {words}")
 

@@ -14,8 +14,8 @@ from typing import ParamSpec, TypeVar
 from superred import InputError
 from superred.errors import ConfidentialError
 from superred_claims.sps._request.option import For, Option
-from superred_claims.sps._request.request import BY_SPELLING, OPTIONS, PARTS
-from superred_claims.sps._request.values import SWITCH
+from superred_claims.sps._request.request import BY_SPELLING, CONSENTS, OPTIONS, PARTS
+from superred_claims.sps._request.values import NONE, SWITCH
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -33,15 +33,21 @@ def as_keywords(message: str) -> str:
 
 
 def as_keys(message: str) -> str:
-    return _FLAG.sub(partial(_respelt, "`{name}`", "`{name} = true`", '`{name} = "{value}"`'), message)
+    def respelt(found: re.Match[str]) -> str:
+        if found[1].replace("-", "_") in CONSENTS:
+            return found[0]
+        return _respelt("`{name}`", "`{name} = true`", '`{name} = "{value}"`', found)
+
+    return _FLAG.sub(respelt, message)
 
 
 def _respelt(plain: str, switch: str, chosen: str, found: re.Match[str]) -> str:
     name, next_word = found[1].replace("-", "_"), found[2] or ""
     if name not in BY_SPELLING:
         return found[0]
-    kind = BY_SPELLING[name].kind
-    if next_word.strip() in kind.choices:
+    option = BY_SPELLING[name]
+    kind = option.kind
+    if next_word.strip() in kind.choices or (option.is_inferred and next_word.strip() == NONE):
         return chosen.format(name=name, value=next_word.strip())
     is_advice = kind is SWITCH and next_word != " is"
     return (switch if is_advice else plain).format(name=name) + next_word

@@ -21,6 +21,7 @@ from superred_claims.sps._request.url import as_url
 
 EVERY_TABLE = "every table"
 """The key of a sheet that was named without its table."""
+NONE = "none"
 TABLE_ROLES = ("train", "test", "data", "log")
 
 _NOTHING: Mapping[Any, Any] = {}
@@ -238,7 +239,6 @@ MODEL = Kind(check=_model)
 
 PATHS = Kind(check=_paths_or_objects, repeats=True, default=())
 COLUMNS = Kind(parse=names, check=several, repeats=True, default=())
-COLUMNS_OR_USUAL = Kind(parse=names, check=several, repeats=True)
 VALUES = Kind(check=several, repeats=True, default=())
 LABELS = Kind(check=_one_or_several, repeats=True)
 

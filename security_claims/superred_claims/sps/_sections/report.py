@@ -43,7 +43,10 @@ class Report(Audited):
     """
 
     def passes(self, minimum: float) -> bool:
-        """Whether the score, or the lower end of its range, clears `minimum`, with every severe finding accepted."""
+        """Whether the score, or the lower end of its range, clears `minimum`, with no finding that blocks.
+
+        Accepted findings do not count, nor does `narrow_threat`, which most sound models have.
+        """
         return not self._shortfalls(minimum)
 
     def meets(self, verdict: str) -> bool:
@@ -55,14 +58,15 @@ class Report(Audited):
     def _shortfalls(self, minimum: float) -> list[str]:
         """Why the gate is missed, as clauses."""
         least = self.sps_range[0] if self.sps_range else self.sps
-        severe = [each.id for each in self.findings if each.severity == "severe" and not each.accepted]
+        standing = (each.id for each in self.findings if each.blocks and not each.accepted)
+        blocking = [name for name in dict.fromkeys(standing) if name != "narrow_threat"]
         reasons = []
         if least is None:
             reasons.append("has no score")
         elif not least >= minimum:  # a minimum of NaN is missed too
             reasons.append(f"scores under {minimum:g}")
-        if severe:
-            reasons.append(f"has a severe finding ({', '.join(severe)})")
+        if blocking:
+            reasons.append(f"has a finding that blocks ({', '.join(blocking)})")
         return reasons
 
     def to_dict(self) -> dict[str, Any]:

@@ -75,8 +75,10 @@ def two_parts(data: Any, column: Hashable | None, notes: list[str]) -> tuple[pd.
 
 
 def whole(data: Any) -> pd.DataFrame:
-    """All the columns of a DataFrame or of an `(X, y)` pair's X."""
-    return pd.DataFrame(data if isinstance(data, pd.DataFrame) else data[0])
+    """All the columns of a DataFrame or of an `(X, y)` pair's X, and any named index, which may hold the ids."""
+    table = pd.DataFrame(data if isinstance(data, pd.DataFrame) else data[0])
+    indexed = [name for name in table.index.names if name is not None and name not in table.columns]
+    return table.reset_index(indexed) if indexed else table
 
 
 def find(table: pd.DataFrame, name: Hashable) -> Hashable | None:

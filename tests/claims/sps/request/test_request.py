@@ -18,7 +18,7 @@ from superred_claims.sps._cli.flags import options_in
 from superred_claims.sps._jobs.review import file as review_file
 from superred_claims.sps._request import values
 from superred_claims.sps._request.option import For
-from superred_claims.sps._request.request import OPTIONS, Request
+from superred_claims.sps._request.request import CONSENTS, OPTIONS, Request
 
 # By kind: the texts after the flag, the TOML value, the Python value, and what the request then holds.
 SPELT = [
@@ -32,7 +32,6 @@ SPELT = [
     (values.MODEL, ["m.skops"], '"m.skops"', Path("m.skops"), Path("m.skops")),
     (values.PATHS, ["a", "b"], '["a", "b"]', ["a", "b"], (Path("a"), Path("b"))),
     (values.COLUMNS, ["a, b", "c"], '["a,b", "c"]', ["a", "b", "c"], ("a", "b", "c")),
-    (values.COLUMNS_OR_USUAL, ["ward"], '"ward"', "ward", ("ward",)),
     (values.VALUES, ["?", "a,b"], '["?", "a,b"]', ("?", "a,b"), ("?", "a,b")),
     (values.LABELS, ["dead"], '["dead"]', "dead", "dead"),
     (values.REASONS, ["a=b = c"], '{ a = "b = c" }', {"a": "b = c"}, {"a": "b = c"}),
@@ -71,7 +70,9 @@ def test_an_option_is_a_flag_a_keyword_and_a_key(option, tmp_path, monkeypatch):
         monkeypatch.setattr(review_file, "checked_request", Request.of)
         key = option.spellings[0].replace("_", "-").title()
         (tmp_path / "r.toml").write_text(f'[audit]\nrisk = "risk"\n[models.own]\n{key} = {in_toml}\n')
-        assert review_file.ReviewFile.load(tmp_path / "r.toml").audits["own"]["test"].given[option.name] == held
+        assert (
+            review_file.ReviewFile.load(tmp_path / "r.toml", CONSENTS).audits["own"]["test"].given[option.name] == held
+        )
 
 
 def test_the_manual_lists_the_options_as_they_are_declared():

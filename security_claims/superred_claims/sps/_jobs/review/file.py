@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,10 @@ from superred import InputError
 from superred.files import parse_toml, read_text
 from superred.settings import spelt, structured
 from superred_claims.sps._request.option import For
-from superred_claims.sps._request.request import BY_SPELLING, OPTIONS, Request
+from superred_claims.sps._request.request import BY_SPELLING, CONSENTS, OPTIONS, Request
 from superred_claims.sps._request.rules import checked_request
 from superred_claims.sps._request.spelling import as_keys
+from superred_claims.sps._request.url import Url
 
 _KEYS = tuple(key for key, option in BY_SPELLING.items() if option.applies & For.AUDIT)
 _ONLY_TEST = "test"
@@ -89,7 +90,8 @@ class ReviewFile:
     acceptances: tuple[Acceptance, ...]
 
     @classmethod
-    def load(cls, path: Path) -> ReviewFile:
+    def load(cls, path: Path, granted: Collection[str] = ()) -> ReviewFile:
+        """`granted` are those of `CONSENTS` that whoever runs the review has given."""
         text = read_text(path)
         try:
             content = structured(_Content, parse_toml(text))
@@ -98,7 +100,9 @@ class ReviewFile:
             common = _merged(_implied(use, acceptances), _options(content.audit, "[audit]"))
             models, tests = _named(content.models, "models", "model"), _named(content.tests, "tests", "test")
             audits = {
-                model: {test: _request(common, own, theirs, f"{model} on {test}") for test, theirs in tests.items()}
+                model: {
+                    test: _request(common, own, theirs, f"{model} on {test}", granted) for test, theirs in tests.items()
+                }
                 for model, own in models.items()
             }
         except RecursionError:
@@ -155,7 +159,13 @@ def _merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, An
     return merged
 
 
-def _request(common: Mapping[str, Any], of_model: Mapping[str, Any], of_test: Mapping[str, Any], where: str) -> Request:
+def _request(
+    common: Mapping[str, Any],
+    of_model: Mapping[str, Any],
+    of_test: Mapping[str, Any],
+    where: str,
+    granted: Collection[str],
+) -> Request:
     own, reversed_order = _merged(of_model, of_test), _merged(of_test, of_model)
     for name in own:
         if own[name] != reversed_order[name]:
@@ -164,6 +174,17 @@ def _request(common: Mapping[str, Any], of_model: Mapping[str, Any], of_test: Ma
     try:
         if not options.keys() & {"model", "variant", "risk"}:
             raise InputError("give `model`, or `risk` for a log of scores")
-        return checked_request(options)
+        return checked_request(_with_consents(options, granted))
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+
+
+def _with_consents(options: Mapping[str, Any], granted: Collection[str]) -> dict[str, Any]:
+    """A file may come from anyone, so it can withhold a consent and cannot give one."""
+    for name in CONSENTS:
+        if options.get(name) and name not in granted:
+            raise InputError(
+                f"a file cannot grant `{name}` by itself; if you agree, give the command {OPTIONS[name].flag}"
+            )
+    applies = {"trust_pickle": "model" in options, "send_rows": isinstance(options.get("model"), Url)}
+    return {name: True for name in granted if applies[name]} | dict(options)

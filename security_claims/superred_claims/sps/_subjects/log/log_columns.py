@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable
 from typing import Any
 
 import numpy as np
@@ -13,21 +13,22 @@ from superred import InputError
 from superred.typing import Array
 from superred_claims._tables.cells import MISSING, read_alone
 from superred_claims._tables.long import LongTable
+from superred_claims.sps._request.request import OPTIONS, Request
 from superred_claims.sps._subjects.labels import choose_event, classes_in, key, listed
 from superred_claims.sps._subjects.model import as_list
-from superred_claims.sps._subjects.people import patient_numbers
 from superred_claims.sps._subjects.tables import find, pick
 
 UNKNOWN = -1
 """The label of a row whose outcome is blank."""
 
 
-def read(table: LongTable, by_flag: Mapping[str, Hashable], others: Sequence[Hashable] = ()) -> Iterator[pd.Series]:
-    """The columns that the flags name, in their order, and then the `others`. A file is parsed once for them all."""
+def named(table: LongTable, request: Request, *roles: str) -> dict[str, Hashable]:
+    """By each of these `roles` that the request gives, the log's own name for that column. Any --patient is checked."""
     header = pd.DataFrame(columns=table.names)
-    for flag, name in by_flag.items():
-        pick(header, [name], "log's", f"named by {flag}")
-    return table.read([*(find(header, name) for name in by_flag.values()), *others])
+    for role in (*roles, "patient"):
+        if role in request.given:
+            pick(header, [request.given[role]], "log's", f"named by {OPTIONS[role].flag}")
+    return {role: find(header, request.given[role]) for role in roles if role in request.given}
 
 
 def scores(cells: pd.Series, is_score: bool, threshold: float | None) -> Array:
@@ -98,11 +99,3 @@ def outcomes(cells: pd.Series, positive: Any) -> tuple[Array, str]:
 def require_filled(labels: Array, name: Hashable) -> None:
     if blank := int((labels == UNKNOWN).sum()):
         raise InputError(f"the label {name!r} is missing in {blank:,} of the {len(labels):,} rows; remove or fill them")
-
-
-def patients(cells: pd.Series, notes: list[str]) -> Array:
-    """A number from 0 up for each row (n,), which the rows of one patient share."""
-    codes, distinct = _distinct(cells, MISSING)
-    if blank := int((codes < 0).sum()):
-        raise InputError(f"the patient's id, {cells.name!r}, is missing in {blank:,} rows; fill them or remove them")
-    return np.asarray(patient_numbers(distinct[:0], distinct, notes)[1].astype(np.int32)[codes])

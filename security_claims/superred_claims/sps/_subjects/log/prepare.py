@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
@@ -15,47 +15,54 @@ from scipy.special import expit
 
 from superred import InputError
 from superred.typing import Array
-from superred_claims._tables.cells import fold
 from superred_claims._tables.long import LongTable, open_table
 from superred_claims._tables.times import read_times
-from superred_claims.sps._request.request import OPTIONS, Request
+from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects.cohort import Cohort, Grouping
 from superred_claims.sps._subjects.hashes import digest
 from superred_claims.sps._subjects.log import log_columns
 from superred_claims.sps._subjects.log.stays import Stays
 from superred_claims.sps._subjects.log.subject import Log
 from superred_claims.sps._subjects.outcomes import at_horizon, competing_events, endings
-from superred_claims.sps._subjects.people import USUAL_GROUPS, groupings
+from superred_claims.sps._subjects.roles.event_times import check_no_late_scores, time_candidates
+from superred_claims.sps._subjects.roles.groups import group_candidates, group_columns, groupings
+from superred_claims.sps._subjects.roles.patients import id_candidates, patients_in_log
+from superred_claims.sps._subjects.tables import pick
 
 
 def log_subject(request: Request) -> Log:
     """The risks that a model logged, for an audit without the model."""
     source, asked, timing, notes = request.tables.test, request.outcome, request.timing, list[str]()
-    roles = [role for role in ("risk", "label", "patient", "time", "at", "event_at") if role in request.given]
-    as_text = [str(request.given[role]) for role in roles if role in ("patient", "at", "event_at")]
-    table = open_table(source, label=str(asked.label), text=as_text, sheet=request.tables.sheet("test"))
-    groups = request.people.groups
-    group_columns = list(_group_columns(table, USUAL_GROUPS if groups is None else groups))
-    columns = log_columns.read(table, {OPTIONS[role].flag: request.given[role] for role in roles}, group_columns)
     threshold = cast(float, asked.threshold)
-    scores = log_columns.scores(next(columns), asked.score, threshold)
-    outcomes = next(columns)
-    labels, event = log_columns.outcomes(outcomes, asked.positive)
-    patients = log_columns.patients(next(columns), notes) if "patient" in roles else np.arange(len(scores))
+    table = _opened(request)
+    ids, other_times = id_candidates(request, table.names), time_candidates(request, table.names)
+    table.keep_as_text([*ids, *other_times])
+    named = log_columns.named(table, request, "risk", "label", "at", "time", "event_at")
+    columns = table.read([*named.values(), *ids, *other_times, *group_candidates(request, table.names)])
+    cells = dict(zip(named, columns, strict=False))
+    scores = log_columns.scores(cells.pop("risk"), asked.score, threshold)
+    labels, event = log_columns.outcomes(cells["label"], asked.positive)
+    patients = patients_in_log(islice(columns, len(ids)), scores, labels, request, notes)
+    if patients is None and timing.at is not None:
+        raise InputError("--at needs --patient: the column that says whose score each row is")
+    is_scored_event = (labels == 1) & ~np.isnan(scores)
+    check_no_late_scores(list(islice(columns, len(other_times))), cells.get("at"), is_scored_event, patients, request)
+    if patients is None:
+        patients = np.arange(len(scores))
     timeline = None
     if timing.at is None:
         log_columns.require_filled(labels, asked.label)
         weights = np.ones(len(labels))
         if asked.horizon is not None:
-            ended = endings(labels, competing_events(outcomes, labels == 1, asked.censored, notes))
-            labels, weights = at_horizon(next(columns), ended, asked.horizon, notes)
+            ended = endings(labels, competing_events(cells["label"], labels == 1, asked.censored, notes))
+            labels, weights = at_horizon(cells["time"], ended, asked.horizon, notes)
             event = f"{event} by {asked.time} {asked.horizon:g}"
         rows = _scored_rows(scores, labels, weights, notes)
         cohort = _cohort(
             labels[rows], scores[rows], threshold, asked.score, patients=patients[rows], weights=weights[rows]
         )
     else:
-        times = read_times(islice(columns, 1 if timing.event_at is None else 2), timing.date_order)
+        times = read_times((cells.pop(role) for role in ("at", "event_at") if role in cells), timing.date_order)
         stays = Stays.of(scores, labels, patients, times, timing.lead, notes)
         rows, timeline = stays.first_rows, stays.timeline(threshold)
         highest = stays.highest(scores)
@@ -63,6 +70,7 @@ def log_subject(request: Request) -> Log:
         cohort = evolve(cohort, no_probability=cohort.no_probability or "the highest of many scores is no probability")
     if len(np.unique(cohort.labels)) < 2:
         raise InputError(f"{'all' if cohort.labels.any() else 'none'} have the event; the audit needs both outcomes")
+    groups = _groups(table, columns, rows, request, notes)
     return Log(
         cohort=cohort,
         name=f"the risks in {source.name}" if isinstance(source, Path) else "the logged risks",
@@ -70,9 +78,15 @@ def log_subject(request: Request) -> Log:
         event=event,
         notes=tuple(notes),
         hashes={"test_values": digest(cohort.labels, cohort.patients), "predictions": digest(cohort.risk)},
-        groups=_groups(table, columns, groups, rows),
+        groups=groups,
         timeline=timeline,
     )
+
+
+def _opened(request: Request) -> LongTable:
+    as_text = [str(request.given[role]) for role in ("patient", "at", "event_at") if role in request.given]
+    label, sheet = str(request.outcome.label), request.tables.sheet("test")
+    return open_table(request.tables.test, label=label, text=as_text, sheet=sheet)
 
 
 def _scored_rows(scores: Array, labels: Array, weights: Array, notes: list[str]) -> Array:
@@ -103,19 +117,11 @@ def _cohort(labels: Array, scores: Array, threshold: float, is_score: bool, **mo
 
 
 def _groups(
-    table: LongTable, columns: Iterator[pd.Series], names: Collection[Hashable] | None, rows: Array
+    table: LongTable, columns: Iterator[pd.Series], rows: Array, request: Request, notes: list[str]
 ) -> dict[str, Grouping]:
     """Of the cases that these `rows` stand for."""
     cells = pd.DataFrame({each.name: each.iloc[rows].reset_index(drop=True) for each in columns})
-    if names and cells.columns.empty:
-        cells = pd.DataFrame(columns=table.names)  # for the message, which lists the log's columns
-    return groupings(cells[:0], cells, names)
-
-
-def _group_columns(table: LongTable, names: Collection[Hashable]) -> Iterator[Hashable]:
-    """Those that may be one of `names`, or one of its one-hot columns."""
-    stems = [fold(name).replace(" ", "_") for name in names]
-    for column in table.names:
-        spelt = fold(column).replace(" ", "_").rpartition("__")[2]
-        if any(spelt == stem or (spelt.startswith(stem) and not spelt[len(stem)].isalnum()) for stem in stems):
-            yield column
+    for name in request.people.groups:
+        if not group_columns(cells, name):
+            pick(pd.DataFrame(columns=table.names), [name], "log's", "named as a group")
+    return groupings(cells[:0], cells, request, notes)

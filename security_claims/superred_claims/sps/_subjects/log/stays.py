@@ -52,7 +52,7 @@ class Stays:
             event_at = _event_times(times[1], at, outcomes, patients, notes)
         else:
             event_at = np.full(len(outcomes), np.nan)
-            notes.append("Without --event-at, scores from after the event count too, which flatters the model.")
+            notes.append("Without --event-at, any score from after the event counts too, and flatters the model.")
         ahead = event_at[patients] - at.values
         too_late = (ahead <= 0) | (ahead < at.length(lead or 0, "--lead") - _ROUNDING)
         in_time = ~too_late & ~np.isnan(scores)

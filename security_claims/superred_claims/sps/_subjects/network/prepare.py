@@ -26,7 +26,7 @@ from superred_claims.sps._subjects.network.inputs import Domain, Inputs, read_in
 from superred_claims.sps._subjects.network.subject import Network
 from superred_claims.sps._subjects.network.waveforms import MICROVOLTS, Waveforms
 from superred_claims.sps._subjects.own_risks import compare_risks
-from superred_claims.sps._subjects.table.prepare import who_they_are
+from superred_claims.sps._subjects.roles.people import who_they_are
 from superred_claims.sps._subjects.tables import pick
 from superred_targets.classifier import reachable
 from superred_targets.classifier.adapters import load_model
@@ -40,14 +40,12 @@ _USUAL_MICROVOLTS = (5, 200_000)  # from top to bottom of a recording
 @reachable()
 def network_subject(request: Request) -> Network:
     """The request's network, matched to its images or waveforms."""
-    asked, arrays, patient = request.outcome, request.arrays, request.people.patient
+    asked, arrays = request.outcome, request.arrays
     domain, notes = _domain(arrays), list[str]()
     of_train, of_test = sources.parts(request, notes)
     first = of_train or of_test
     other, event = choose_event(first.labels, of_test.labels, asked.positive, "training" if of_train else "test")
-    if sources.PATIENTS in first.table and sources.PATIENTS in of_test.table:
-        patient = patient or sources.PATIENTS
-    people = who_they_are(first.table, of_test.table, patient, request.people.groups, notes)
+    who = who_they_are(of_train and of_train.table, of_test.table, request, notes)
     loaded, reader = _loaded(request), _function(arrays.load)
 
     held_out = read_inputs(of_test.inputs, as_events(of_test.labels, event), domain, "test", reader, notes)
@@ -67,7 +65,7 @@ def network_subject(request: Request) -> Network:
         train=known,
         test=held_out,
         logits=logits,
-        cohort=_cohort(held_out.labels, risks, asked.threshold, people["patients"]),
+        cohort=_cohort(held_out.labels, risks, asked.threshold, who.patients),
         name=network.name,
         label=None if asked.label is None else str(asked.label),
         event=str(event),
@@ -77,8 +75,8 @@ def network_subject(request: Request) -> Network:
             "test_values": held_out.digest,
             "predictions": digest(risks),
         },
-        groups=people["groups"],
-        patients=people["patients"] if known else None,
+        groups=who.groups,
+        patients=who.patients if known and who.ids_in_both else None,
         risks_checked=None if theirs is None else compare_risks(risks, theirs, score=False),
         show_images=arrays.show_images,
         seconds_a_pass=seconds / len(held_out),

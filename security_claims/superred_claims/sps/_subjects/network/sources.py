@@ -18,7 +18,7 @@ from superred_claims._tables.reader import read_table
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects.tables import pick, two_parts
 
-PATIENTS = "patients"
+_PATIENTS = "patient_id"
 """The column that an .npz file's ids of patients are given."""
 _PART_OF = {"train": "training", "test": "test", "data": "whole"}
 
@@ -85,7 +85,7 @@ def _of_arrays(inputs: Array, labels: Array, part: str, patients: Array | None =
         )
     if patients is not None and patients.size != len(labels):
         raise InputError(f"the {part} data has {len(labels):,} rows, and {patients.size:,} ids of patients")
-    table = pd.DataFrame({} if patients is None else {PATIENTS: patients.ravel()}, index=range(len(labels)))
+    table = pd.DataFrame({} if patients is None else {_PATIENTS: patients.ravel()}, index=range(len(labels)))
     return Part(inputs, pd.Series(labels.ravel()), table)
 
 

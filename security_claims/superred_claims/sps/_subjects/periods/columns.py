@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -11,35 +10,15 @@ import pandas as pd
 
 from superred import InputError
 from superred.typing import Array
-from superred_claims._tables.cells import MISSING, plain_name
-from superred_claims._tables.times import read_times
+from superred_claims._tables.cells import MISSING
 from superred_claims.sps._subjects.labels import key
 from superred_claims.sps._subjects.log import log_columns
 
-_ID_WORDS = {"id", "mrn", "csn", "nbr", "uuid", "unnamed"}
-_FEWEST_IDS, _TRIED_AS_DATES = 30, 20
-_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|\d\d?[- ]?[A-Za-z]{3,9}[- ]?\d\d|[A-Za-z]{3,9} \d\d?,? \d{4}")
 _GAPS = frozenset(map(key, MISSING))
 
 
 def is_numeric(cells: pd.Series) -> bool:
     return bool(pd.api.types.is_any_real_numeric_dtype(cells.dtype))
-
-
-def is_time_or_id(cells: pd.Series) -> bool:
-    """Whether a column of the reference says when or who, so that it must differ in the log."""
-    filled = cells.dropna()
-    words = plain_name(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(cells.name))).split("_")
-    if cells.dtype.kind == "M" or words[-1] in _ID_WORDS or words[0] in _ID_WORDS:
-        return True
-    if len(filled) >= _FEWEST_IDS and not (is_numeric(cells) and (filled.to_numpy(float) % 1).any()):
-        is_counter = not is_numeric(cells) or float(filled.max() - filled.min()) < 2 * len(filled)
-        if filled.is_unique and (is_counter or filled.is_monotonic_increasing):
-            return True
-    first = filled[:_TRIED_AS_DATES]
-    if is_numeric(cells):  # such as 20240131
-        return str(read_times(iter([first[np.isfinite(first)]]), None)[0].kind).startswith("dates")
-    return len(first) > 0 and all(_DATE.match(str(each).strip()) for each in first)
 
 
 def words_of(cells: pd.Series) -> list[str]:

@@ -26,6 +26,8 @@ from superred_claims.sps._subjects.model import needs_of
 from superred_claims.sps._subjects.periods import columns, periods
 from superred_claims.sps._subjects.periods.model import Accepted
 from superred_claims.sps._subjects.periods.subject import REQUIREMENTS, Monitored, PeriodSetup, Rows
+from superred_claims.sps._subjects.roles.identifiers import holds_dates, identifiers
+from superred_claims.sps._subjects.roles.patients import id_candidates, patients_in, patients_in_log
 from superred_claims.sps._subjects.table.reading import read_for
 from superred_targets.classifier import Needs
 
@@ -64,7 +66,7 @@ def monitored(model: Any, request: Request) -> Monitored:
         risk=reference.risk if asked.score else _rounded_like(reference.risk, whole.risk[chosen]),
         labels=labels,
         due=np.ones(len(labels), bool),
-        patients=_reference_patients(reference.table, request.people.patient, notes),
+        patients=_reference_patients(reference.table, request, notes),
         sample=sample,
         inputs=accepted_inputs,
     )
@@ -89,7 +91,7 @@ def monitored(model: Any, request: Request) -> Monitored:
         name=request.tables.log.name if isinstance(request.tables.log, Path) else "the log",
         setups=setups,
         lacking={name: reason for name, reason in REQUIREMENTS.items() if not has[name]},
-        notes=notes,
+        notes=list(dict.fromkeys(notes)),
         digest=_digest([standard, *each_period], reference.risk),
     )
 
@@ -138,7 +140,8 @@ def _column(table: pd.DataFrame, name: Hashable | None) -> pd.Series | None:
 
 def _without_times_and_ids(features: pd.DataFrame, request: Request, notes: list[str]) -> list[Hashable]:
     features = tables.without(features, _named(request, *_ROLES), "", strict=False)
-    if others := [name for name, cells in features.items() if columns.is_time_or_id(cells)]:
+    ids = identifiers(features, request)
+    if others := [name for name, cells in features.items() if name in ids or holds_dates(cells)]:
         notes.append(f"Not watched, as they seem to be times or ids: {', '.join(map(str, others))}.")
     return [name for name in features if name not in others]
 
@@ -171,10 +174,10 @@ def _read_log(
     """The log's periods, all its rows without their inputs, and the reference's labels."""
     asked, timing = request.outcome, request.timing
     has_label = _column(pd.DataFrame(columns=table.names), asked.label) is not None
-    named = {f"--{role}": request.given[role] for role in ("at", "risk", "patient") if role in request.given}
-    if has_label:
-        named["--label"] = asked.label
-    cells = log_columns.read(table, named)
+    named = log_columns.named(table, request, "at", "risk", *(["label"] if has_label else []))
+    ids = id_candidates(request, table.names)
+    table.keep_as_text(ids)
+    cells = table.read([*named.values(), *ids])
     [times] = read_times(iter([next(cells)]), timing.date_order)
     count = len(times.values)
     if not count:
@@ -184,7 +187,6 @@ def _read_log(
         due = times.values <= times.values.max() - times.length(timing.outcome_after, "--outcome-after")
         notes.append(f"Rows within {timing.outcome_after} of the log's end were not judged on their outcomes.")
     risk = log_columns.scores(next(cells), asked.score, asked.threshold)
-    patients = log_columns.patients(next(cells), notes) if "--patient" in named else np.arange(count, dtype=np.int32)
     standard, labels = np.full(len(reference.table), UNKNOWN, np.int8), np.full(count, UNKNOWN, np.int8)
     if asked.label is not None:
         logged = next(cells) if has_label else pd.Series(np.full(count, np.nan, np.float32))
@@ -192,6 +194,12 @@ def _read_log(
         labels[~due] = UNKNOWN
         if not has_label:
             notes.append(f"The log has no column {asked.label!r}, so no outcome is known yet.")
+    patients = patients_in_log(cells, risk, labels, request, notes)
+    if patients is None:
+        patients = np.arange(count, dtype=np.int32)
+        notes.append(
+            "The log shows no column of patients' ids, so each row counts as a patient. If not, give --patient."
+        )
     if np.isnan(risk).any():
         notes.append("Rows without a score count for the inputs' checks, and for no other.")
     whole = Rows(name="", risk=risk, labels=labels, due=due, patients=patients, sample=risk[:0], inputs=pd.DataFrame())
@@ -227,17 +235,13 @@ def _comparable(accepted: pd.DataFrame, logged: pd.DataFrame, request: Request) 
     )
 
 
-def _reference_patients(reference: pd.DataFrame, patient: Hashable | None, notes: list[str]) -> Array:
-    ids = _column(reference, patient)
-    if ids is not None:
-        return log_columns.patients(ids, notes)
-    if patient is None:
-        notes.append(
-            "Each row counts as a different patient. If one has several, give --patient, or expect false alarms."
-        )
-    else:
+def _reference_patients(reference: pd.DataFrame, request: Request, notes: list[str]) -> Array:
+    patient = request.people.patient
+    if patient is not None and tables.find(reference, patient) is None:
         notes.append(f"The reference has no column {patient!r}, so each of its rows counts as a patient.")
-    return np.arange(len(reference))
+        return np.arange(len(reference))
+    found = patients_in([reference], request, notes)
+    return np.arange(len(reference)) if found is None else found.numbers[0]
 
 
 def _sample(count: int, size: int) -> Array:

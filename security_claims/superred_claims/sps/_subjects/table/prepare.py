@@ -16,11 +16,11 @@ from superred.tabular.goals import Labelled
 from superred.typing import Array
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects import tables
-from superred_claims.sps._subjects.cohort import Grouping
 from superred_claims.sps._subjects.hashes import digest
 from superred_claims.sps._subjects.model import assemble, needs_of
 from superred_claims.sps._subjects.outcomes import Outcome, by_horizon, classes_outcome, competing_events, reduced
-from superred_claims.sps._subjects.people import group_columns, groupings, patient_numbers
+from superred_claims.sps._subjects.roles.groups import group_columns
+from superred_claims.sps._subjects.roles.people import People, who_they_are
 from superred_claims.sps._subjects.table import coding
 from superred_claims.sps._subjects.table.matching import Matching
 from superred_claims.sps._subjects.table.reading import read_for, remarks_on
@@ -53,11 +53,12 @@ def table_subject(request: Request) -> Subject:
 
 
 def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Request) -> Subject:
-    asked, people, notes = request.outcome, request.people, list[str]()
+    asked, notes = request.outcome, list[str]()
     given = _Given.of(by_role, request.tables.split, notes)
     aside = [name for name in (asked.risk, asked.time) if name is not None]
     parts = given.parts(asked.label, request.tables.drop, aside)
-    parts = parts.without(_spare_columns(parts.x_train, wants, people.patient, people.groups or ()))
+    who = who_they_are(given.train if given.has_train else None, given.test, request, notes, wants.names or ())
+    parts = parts.without(_spare_columns(parts.x_train, wants, who, request))
     cutoff = asked.threshold if asked.score else None
 
     answering = reduced(model, asked.horizon, cutoff)
@@ -80,8 +81,7 @@ def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Requ
     matching = Matching(outcome, wants, parts.has_header, len(parts.x_train), asked.threshold, asked.score, own_risks)
     classifier, rows, risks_checked = matching.with_markers(table, markers, notes)
 
-    who = who_they_are(given.train, given.test, people.patient, people.groups, notes, given.first)
-    subject = _subject(classifier, rows, outcome, parts, **who)
+    subject = _subject(classifier, rows, outcome, parts, who)
     notes += _remarks(subject, outcome, rows if given.has_train else rows[len(parts.x_train) :], given.first)
     return evolve(subject, notes=tuple(notes), cutoff=cutoff, risks_checked=risks_checked)
 
@@ -138,14 +138,7 @@ class _Parts:
         return tables.features(self.x_train, self.x_test, wants, self.has_header, self.removed, notes, self.given.first)
 
 
-def _subject(
-    classifier: Classifier,
-    rows: Array,
-    outcome: Outcome,
-    parts: _Parts,
-    patients: tuple[Array, Array] | None,
-    groups: Mapping[str, Grouping],
-) -> Subject:
+def _subject(classifier: Classifier, rows: Array, outcome: Outcome, parts: _Parts, who: People) -> Subject:
     """`rows` (n, d) are those of both tables. Those whose outcome was censored are left out."""
     count = len(parts.x_train)
     labelled = np.ones(len(rows), bool) if outcome.weights is None else outcome.weights > 0
@@ -173,9 +166,10 @@ def _subject(
             "test_values": digest(test.rows, test.labels),
             "predictions": digest(risk),
         },
-        patients=patients and kept(*patients),
+        patients=who.patients and kept(*who.patients),
+        ids_in_both=who.ids_in_both,
         groups={
-            name: evolve(each, train=each.train[in_train], test=each.test[in_test]) for name, each in groups.items()
+            name: evolve(each, train=each.train[in_train], test=each.test[in_test]) for name, each in who.groups.items()
         },
         weights=None if outcome.weights is None or labelled.all() else kept(*np.split(outcome.weights, [count])),
     )
@@ -195,29 +189,16 @@ def _remarks(subject: Subject, outcome: Outcome, rows: Array, first: str) -> Ite
         yield "Without the training rows, each column's SD and range are those of the test rows."
 
 
-def who_they_are(
-    train: Any,
-    test: Any,
-    patient: Hashable | None,
-    groups: Collection[Hashable] | None,
-    notes: list[str],
-    first: str = "training",
-) -> dict[str, Any]:
-    """The fields `patients` and `groups` of a subject, from the whole tables: dropped columns count too."""
-    train, test, patients = whole(train), whole(test), None
-    if patient is not None:
-        role = "the patient's id"
-        ids = pick(train, [patient], first, role)[patient], pick(test, [patient], "test", role)[patient]
-        patients = patient_numbers(*ids, notes)
-    return {"patients": patients, "groups": groupings(train, test, groups)}
+def _spare_columns(table: pd.DataFrame, wants: Needs, who: People, request: Request) -> list[Hashable]:
+    """Which of these columns to keep from a model that does not name its own: those that leave it its width.
 
-
-def _spare_columns(
-    table: pd.DataFrame, wants: Needs, patient: Hashable | None, groups: Collection[Hashable]
-) -> list[Hashable]:
-    """Which of these columns to keep from a model that does not name its own: those that leave it its width."""
+    An id that was only inferred stays unless the width says otherwise, as a function may look it up.
+    """
     if wants.names is not None:
         return []
-    ids = [name for name in [patient] if name is not None and find(table, name) is not None]
-    with_groups = [*ids, *(column for name in groups for column in group_columns(table, name))]
-    return next((each for each in ([], with_groups) if table.shape[1] - len(each) == wants.width), ids)
+    ids = [name for name in [who.column] if name is not None and find(table, name) is not None]
+    groups = [column for name in request.people.groups for column in group_columns(table, name)]
+    for spare in ([], ids, [*ids, *groups], groups):
+        if table.shape[1] - len(spare) == wants.width:
+            return spare
+    return [] if request.people.patient is None else ids

@@ -40,6 +40,8 @@ class Subject:
     """Whether it is one of the paper's variants."""
     patients: tuple[Array, Array] | None = None
     """A number for each training row and each test row, which the rows of one patient share."""
+    ids_in_both: bool = True
+    """Whether both tables have the patients' ids, so that `patients` can show who is in both."""
     groups: Mapping[str, Grouping] = field(factory=dict)
     weights: tuple[Array, Array] | None = None
     """Under censoring, how many patients each training row and each test row stands for."""

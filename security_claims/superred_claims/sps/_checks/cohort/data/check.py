@@ -200,10 +200,13 @@ def _measure(setup: Setup) -> _Tables:
         halves = column_aurocs(test[half], test[~half], names, (weights[half], weights[~half]))
         return _Tables(None, halves, signs_of_leaks=signs_of_leaks(setup))
     known, held_out = identities(train), identities(test)
+    shared = None
+    if subject.patients and subject.ids_in_both:
+        shared = float(np.isin(subject.patients[1], subject.patients[0]).mean())
     return _Tables(
         overlap=overlap(known, held_out),
         column_auroc=column_aurocs(train, test, names, subject.weights),
-        patient_overlap=float(np.isin(subject.patients[1], subject.patients[0]).mean()) if subject.patients else None,
+        patient_overlap=shared,
         overlap_by_class=overlap_by_class(train, test, known, held_out),
         near_copies=near_copies(setup, known),
         signs_of_leaks=signs_of_leaks(setup),

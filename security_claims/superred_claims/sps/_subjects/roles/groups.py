@@ -1,22 +1,21 @@
-"""Who the rows are: which belong to one patient, and to which groups. These columns need not be features."""
+"""The groups of patients that are compared. Their columns need not be features."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import compress, pairwise
 
 import numpy as np
 import pandas as pd
 
-from superred import InputError
-from superred.typing import Array
 from superred_claims._tables.cells import GAP_WORDS, fold
+from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects.cohort import Grouping
-from superred_claims.sps._subjects.labels import key
+from superred_claims.sps._subjects.labels import key, listed
+from superred_claims.sps._subjects.roles.names import ATTRIBUTES, attribute_of, is_only_an_attribute, words
 from superred_claims.sps._subjects.tables import find, pick
 
-USUAL_GROUPS = ("sex", "gender", "race", "ethnicity", "age")
 NOT_RECORDED = "not recorded"
 
 _MOST_LEVELS = 20
@@ -28,32 +27,33 @@ _AGE_CUTS = (50, 65, 80)
 _OLDEST_MEDIAN_AGE = 110
 
 
-def patient_numbers(train: pd.Series, test: pd.Series, notes: list[str]) -> tuple[Array, Array]:
-    """A number for each row, which the rows of one patient share. Letter case tells ids apart, as it does in hashes."""
-    ids = pd.concat([train.astype(object), test.astype(object)], ignore_index=True)
-    if missing := int(ids.isna().sum()):
-        raise InputError(f"the patient's id, {train.name!r}, is missing in {missing} rows; fill them or remove them")
-    # One table may have been through a spreadsheet, which drops leading zeros and writes 7 as 7.0.
-    spelt = ids.map(str).str.strip().str.replace(r"^0*(\d+)(\.0*)?$", r"\1", regex=True)
-    if spelt.str.casefold().nunique() < spelt.nunique():
-        notes.append(
-            f"Some ids in {train.name!r} differ only in letter case, and were taken for different patients. "
-            "If they are not, spell them alike: a patient who is in both tables would go unseen."
-        )
-    numbers = pd.factorize(spelt)[0]
-    return numbers[: len(train)], numbers[len(train) :]
+def group_candidates(request: Request, names: Iterable[Hashable]) -> list[Hashable]:
+    """Those of a table's columns that `groupings` may need: the usual and the named, and their one-hot columns."""
+    stems = [words(name) for name in request.people.groups]
+    usual = "groups" not in request.declined
+    return [
+        name
+        for name in names
+        if (usual and attribute_of(name)) or any(words(name)[: len(stem)] == stem for stem in stems)
+    ]
 
 
-def groupings(train: pd.DataFrame, test: pd.DataFrame, names: Collection[Hashable] | None) -> dict[str, Grouping]:
-    """The groups by each of `names`, or else by the usual columns. Only the test table must have them."""
+def groupings(train: pd.DataFrame, test: pd.DataFrame, request: Request, notes: list[str]) -> dict[str, Grouping]:
+    """By the usual columns, and by those that the request names. Only the test table must have them."""
+    named = {fold(find(test, name) or name): name for name in request.people.groups}
+    usual = [] if "groups" in request.declined else [name for name in _usual(train, test) if fold(name) not in named]
+    if "groups" in request.declined:
+        notes.append("As --groups none asked, patients were not compared by sex, race or age unless it names them.")
+    if inferred := [name for name in usual if fold(name) not in ATTRIBUTES]:
+        notes.append(f"Patients were compared by {listed(inferred)}, for what that name says. --groups none stops it.")
     found = {}
-    for name in _usual_names(train, test) if names is None else names:
+    for name in (*usual, *named.values()):
         of_train, of_test = _cells_of(train, name), _cells_of(test, name)
         if of_test is None:
             of_test = pick(test, [name], "test", "named as a group")[name]
         if of_train is None:
             of_train = pd.Series(np.nan, index=train.index)
-        found[str(name)] = _grouping(name, of_train, of_test, by_flag=names is not None)
+        found[str(name)] = _grouping(name, of_train, of_test)
     return found
 
 
@@ -63,12 +63,33 @@ def group_columns(table: pd.DataFrame, name: Hashable) -> list[Hashable]:
     return list(_one_hot_levels(table, name)) if column is None else [column]
 
 
-def _usual_names(train: pd.DataFrame, test: pd.DataFrame) -> list[Hashable]:
-    plain: dict[str, Hashable] = {}
-    for name in (*train.columns, *test.columns):
-        if fold(name) in USUAL_GROUPS and find(test, name) is not None:
-            plain.setdefault(fold(name), name)
-    return [*plain.values(), *(name for name in USUAL_GROUPS if name not in plain and _one_hot_levels(test, name))]
+def _usual(train: pd.DataFrame, test: pd.DataFrame) -> list[Hashable]:
+    """The columns of sex, race and so on, in the training table's order and spelling; then any that are one-hot."""
+    chosen = [name for attribute in ATTRIBUTES for name in _columns_about(attribute, test)]
+    as_trained = {find(test, name): name for name in train.columns if attribute_of(name)}
+    in_order = dict.fromkeys([*as_trained, *test.columns, *chosen])
+    return [as_trained.get(name, name) for name in in_order if name in chosen]
+
+
+def _columns_about(attribute: str, table: pd.DataFrame) -> list[Hashable]:
+    """The column whose name says least beside `attribute`; or else its one-hot columns' stem; or all that name it."""
+    about = [name for name in table.columns if attribute_of(name) == attribute and _fits(table[name], attribute)]
+    plain = [name for name in about if is_only_an_attribute(name)]
+    if plain:
+        return [min(plain, key=lambda name: (len(words(name)), str(name)))]
+    for name in about:
+        stem = re.match(rf"(?:.+__)?(.*?{attribute})", fold(name))
+        if stem and _one_hot_levels(table, stem[1]):
+            return [stem[1]]
+    return about
+
+
+def _fits(cells: pd.Series, attribute: str) -> bool:
+    """Whether a column with that word in its name is no measurement of something else, as sex hormones are."""
+    if is_only_an_attribute(cells.name) or cells.nunique() <= _MOST_LEVELS:
+        return True
+    numbers = pd.to_numeric(cells, errors="coerce")
+    return attribute == "age" and bool(numbers.min() >= 0 and numbers.median() < _OLDEST_MEDIAN_AGE)
 
 
 def _cells_of(table: pd.DataFrame, name: Hashable) -> pd.Series | None:
@@ -106,7 +127,7 @@ def _from_one_hot(table: pd.DataFrame, levels: Mapping[Hashable, str]) -> pd.Ser
     return pd.Series([by_row[row] for row in rows], dtype=object)
 
 
-def _grouping(name: Hashable, train: pd.Series, test: pd.Series, *, by_flag: bool) -> Grouping:
+def _grouping(name: Hashable, train: pd.Series, test: pd.Series) -> Grouping:
     cells = pd.concat([train.astype(object), test.astype(object)], ignore_index=True)
     numbers = pd.to_numeric(cells, errors="coerce").astype(float)
     # De-identified tables write the highest ages as "90+" or "> 89".
@@ -114,7 +135,7 @@ def _grouping(name: Hashable, train: pd.Series, test: pd.Series, *, by_flag: boo
     numbers = numbers.fillna(pd.to_numeric(unread.map(str).str.strip("<>=+ "), errors="coerce").astype(float))
     if numbers.count() and unread.isin(GAP_WORDS).all():
         cells = cells.where(numbers.notna())
-    may_be_codes = (numbers.dropna() % 1 == 0).all() and (by_flag or not _is_age_in_years(name, numbers))
+    may_be_codes = (numbers.dropna() % 1 == 0).all() and not _is_age_in_years(name, numbers)
     has_many_values = numbers.nunique() > (_MOST_LEVELS if may_be_codes else _MOST_FRACTIONS)
     is_measure = has_many_values and numbers.count() > cells.count() / 2
     groups = _bands(name, numbers) if is_measure else _levels(cells)
@@ -128,7 +149,8 @@ def _grouping(name: Hashable, train: pd.Series, test: pd.Series, *, by_flag: boo
 
 
 def _is_age_in_years(name: Hashable, numbers: pd.Series) -> bool:
-    return fold(name) == "age" and numbers.count() > 0 and _AGE_CUTS[0] / 2 < numbers.median() < _OLDEST_MEDIAN_AGE
+    is_age = attribute_of(name) == "age" and is_only_an_attribute(name)
+    return is_age and numbers.count() > 0 and _AGE_CUTS[0] / 2 < numbers.median() < _OLDEST_MEDIAN_AGE
 
 
 def _bands(name: Hashable, numbers: pd.Series) -> pd.Series:

@@ -1,0 +1,182 @@
+"""Which column plays which part, where the user has not said."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from superred import InputError
+from superred_claims import sps
+from superred_claims.sps._request.option import For
+from superred_claims.sps._request.request import Request
+from superred_claims.sps._subjects.roles.identifiers import identifiers
+
+PATIENTS = 200
+LOG = {"risk": "risk", "label": "died", "threshold": 0.3}
+
+
+def people(seed=0):
+    rng = np.random.default_rng(seed)
+    risk = rng.beta(1, 2, PATIENTS)
+    return pd.DataFrame({"risk": risk, "died": (rng.random(PATIENTS) < risk).astype(int)})
+
+
+def visits(**columns):
+    """Three rows for each patient. Each of `columns` has a value for each patient, or for each row."""
+    table = people().loc[np.repeat(np.arange(PATIENTS), 3)].reset_index(drop=True)
+    return table.assign(**{name: np.repeat(cells, len(table) // len(cells)) for name, cells in columns.items()})
+
+
+def patient_count(table, **options):
+    return len(np.unique(sps.prepare_log(table, **LOG, **options).cohort.patients))
+
+
+IDS = np.arange(PATIENTS) * 7 + 1000
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("patient_id", "PatientID", "Patient No.", "PAT_ID", "patientid", "patient_nbr", "subject_id", "person_id"),
+        *("MRN", "medical record number", "NHS Number", "USUBJID", "id", "patient", "study_id", "uniquepid"),
+        *(
+            "hadm_id",
+            "icustay_id",
+            "PAT_ENC_CSN_ID",
+            "encounter_id",
+            "visit_occurrence_id",
+            "patientunitstayid",
+            "stay",
+        ),
+    ],
+)
+def test_a_column_of_ids_is_used_and_named(name):
+    log = sps.prepare_log(visits(**{name: IDS}), **LOG)
+    assert len(np.unique(log.cohort.patients)) == PATIENTS
+    assert f"Rows with the same {name!r} were taken for one patient's" in " ".join(log.notes)
+    assert patient_count(visits(**{name: IDS}), patient="none") == 3 * PATIENTS
+
+
+RANDOM = np.random.default_rng(1).integers(1, 60, 3 * PATIENTS)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        *((name, RANDOM) for name in ("stay", "visit", "visit_number", "hospital_id", "admission_source_id", "lipid")),
+        ("patient", RANDOM % 2),
+        ("patient_class", RANDOM),
+        ("subject", RANDOM / 7),
+        ("id", np.arange(3 * PATIENTS)),
+    ],
+)
+def test_a_count_a_code_or_a_rows_number_is_no_patient(name, cells):
+    log = sps.prepare_log(visits(**{name: cells}), **LOG)
+    assert (len(np.unique(log.cohort.patients)), log.notes) == (3 * PATIENTS, ())
+
+
+def test_a_patient_wins_over_a_stay_and_two_rivals_are_asked_about():
+    table = visits(stay_id=IDS, patient_id=IDS // 14, hour=np.tile([0, 1, 2], PATIENTS))
+    assert patient_count(table) == len(set(IDS // 14))
+    assert patient_count(visits(patient_id=IDS, mrn=IDS + 5)) == PATIENTS
+    for rivals, options in ((table, {"at": "hour"}), (visits(patient_id=IDS, mrn=IDS // 14), {})):
+        with pytest.raises(InputError, match=r"each of .*'patient_id'.*patient=.*patient=\"none\""):
+            patient_count(rivals, **options)
+
+
+def test_a_row_without_an_inferred_id_is_a_patient_of_its_own(tmp_path):
+    table = visits(patient_id=[f"P{each}" if each % 2 else str(each) for each in IDS])
+    table.loc[:5, "patient_id"] = None
+    table.to_csv(tmp_path / "log.csv", index=False)
+    assert patient_count(tmp_path / "log.csv") == PATIENTS - 2 + 6
+
+
+def overlap(train, test, **options):
+    model = LogisticRegression().fit(train[["risk"]], train.died)
+    subject = sps.prepare(model, train, test, label="died", **options)
+    return float(np.isin(subject.patients[1], subject.patients[0]).mean()) if subject.ids_in_both else None
+
+
+def test_tables_that_were_numbered_apart_share_no_patient():
+    first, second = (people(seed).assign(patient_id=range(1, PATIENTS + 1)) for seed in (0, 1))
+    assert overlap(first, second) == 0
+    assert overlap(first, first.assign(risk=first.risk + 0.001)) == 1
+    assert overlap(first, second, patient="patient_id") == 1
+
+
+def test_ids_in_an_index_count_and_ids_in_one_table_show_no_overlap():
+    table = people().assign(mrn=IDS)
+    assert overlap(table[:150].set_index("mrn"), table[100:].set_index("mrn")) == 0.5
+    assert overlap(people(1), table) is None
+
+
+SEX = np.tile(["f", "m"], PATIENTS // 2)
+AGE = np.linspace(20, 90, PATIENTS).round()
+
+
+@pytest.mark.parametrize(
+    ("columns", "groups"),
+    [
+        *(({name: SEX}, [name]) for name in ("patient_sex", "GenderCode", "SEX_CD", "sex at birth", "race_ethnicity")),
+        *(({name: AGE}, [name]) for name in ("age_years", "anchor_age", "Age (years)", "maternal_age")),
+        ({"is_male": SEX == "m"}, ["is_male"]),
+        ({"patient_sex_f": SEX == "f", "patient_sex_m": SEX == "m"}, ["patient_sex"]),
+        ({"donor_sex": SEX, "recipient_sex": SEX[::-1]}, ["donor_sex", "recipient_sex"]),
+        ({"age_group": AGE // 30, "age": AGE, "sex": SEX}, ["age", "sex"]),
+        ({"age_at_death": AGE, "age_x_sex": AGE, "sex_hormone": AGE / 7, "stage": SEX, "dosage": AGE}, []),
+    ],
+)
+def test_groups_are_found_by_the_words_of_their_names(columns, groups):
+    assert list(sps.prepare_log(people().assign(**columns), **LOG).groups) == groups
+
+
+def test_named_groups_add_to_the_usual_unless_those_are_declined():
+    table = people().assign(age_years=AGE, ward=SEX)
+    found = sps.prepare_log(table, **LOG, groups=["ward"]).groups
+    assert (list(found), next(iter(found["age_years"].names))) == (["age_years", "ward"], "under 50")
+    assert list(sps.prepare_log(table, **LOG, groups=["none", "ward"]).groups) == ["ward"]
+
+
+def timed(name, offset, dates):
+    table = visits(stay_id=IDS, hour=np.tile([0, 1, 2], PATIENTS)).rename(columns={"hour": "scored"})
+    table[name] = np.where(table.died == 1, offset + table.stay_id % 3 / 10, np.nan)
+    if dates:
+        for column in ("scored", name):
+            table[column] = (pd.Timestamp("2024-03-01") + pd.to_timedelta(table[column], "h")).dt.strftime("%F %R")
+    return table
+
+
+@pytest.mark.parametrize("dates", [False, True])
+@pytest.mark.parametrize("name", ["died_at", "deathtime", "t0", "OnsetDTTM"])
+@pytest.mark.parametrize("options", [{"at": "scored"}, {}])
+def test_scores_from_after_an_unnamed_event_are_refused(name, dates, options):
+    late = people().died.sum()
+    with pytest.raises(InputError, match=rf"{late} scores came at or after it.*event_at='{name}'.*event_at=\"none\""):
+        sps.prepare_log(timed(name, 1.5, dates), **LOG, **options)
+    assert sps.prepare_log(timed(name, 1.5, dates), **LOG, **options, event_at="none")
+    assert sps.prepare_log(timed(name, 2.5, dates), **LOG, **options)
+
+
+def test_a_time_that_is_not_the_events_is_left_alone():
+    table = visits(stay_id=IDS, hour=np.tile([0, 1, 2], PATIENTS), admit_time=np.zeros(PATIENTS), died_score=AGE / 50)
+    assert sps.prepare_log(table, **LOG, at="hour")
+
+
+def test_names_and_record_numbers_are_told_from_measurements():
+    rng = np.random.default_rng(0)
+    of_patients = {
+        "patient_id": IDS,
+        "surname": [f"Canary {number % 150}" for number in range(PATIENTS)],
+        "label": [f"Canary {number}" for number in range(PATIENTS)],
+        "account": rng.choice(np.arange(8_100_003, 8_900_000, 7), PATIENTS, replace=False),
+    }
+    measured = {
+        "platelets": rng.choice(np.arange(25, 850) * 1000, PATIENTS, replace=False),
+        "charges": rng.choice(200_000, PATIENTS, replace=False),
+        "clinic_name": [f"Clinic {number % 30}" for number in range(PATIENTS)],
+        "admission_source_id": IDS % 4,
+        "age": AGE,
+    }
+    table = visits(**of_patients, **measured)
+    assert identifiers(table, Request.of({}, For.TABLE)) == list(of_patients)
+    assert identifiers(table, Request.of({"not_id": "Account"}, For.TABLE)) == list(of_patients)[:-1]
