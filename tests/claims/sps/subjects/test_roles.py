@@ -10,6 +10,7 @@ from superred_claims import sps
 from superred_claims.sps._request.option import For
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects.roles.identifiers import identifiers
+from superred_claims.sps._subjects.roles.people import who_they_are
 
 PATIENTS = 200
 LOG = {"risk": "risk", "label": "died", "threshold": 0.3}
@@ -180,3 +181,27 @@ def test_names_and_record_numbers_are_told_from_measurements():
     table = visits(**of_patients, **measured)
     assert identifiers(table, Request.of({}, For.TABLE)) == list(of_patients)
     assert identifiers(table, Request.of({"not_id": "Account"}, For.TABLE)) == list(of_patients)[:-1]
+
+
+# By SOURCES.md: the column of patients' ids if it repeats, the groups, and the record numbers.
+REAL = {
+    "support2.csv.gz": (None, ["age", "sex", "race"], []),
+    "heart_failure_clinical_records_dataset.csv": (None, ["age", "sex"], []),
+    "hcvdat0.csv": (None, ["Age", "Sex"], []),
+    "mgus2.csv": (None, ["age", "sex"], ["id"]),
+    "pbcseq.csv": ("id", ["age", "sex"], ["id"]),
+    "covid_testing.csv.gz": ("subject_id", ["gender", "age"], ["subject_id"]),
+    "icu2012.csv.gz": (None, ["sex", "Age"], ["record_id"]),
+}
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_what_is_inferred_of_real_tables(name, shared):
+    table, request = sps.read_table(shared(f"clinical/{name}")), Request.of({}, For.TABLE)
+    who = who_they_are(table[::2], table[1::2], request, [])
+    assert (who.column, list(who.groups), identifiers(table, request)) == REAL[name]
+
+
+def test_a_real_log_with_no_score_after_the_event_needs_no_flag(shared):
+    for options in ({}, {"at": "day"}):
+        assert patient_count(shared("clinical/pbcseq.csv"), **options) == 312
