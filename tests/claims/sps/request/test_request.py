@@ -154,3 +154,11 @@ def test_no_output_replaces_an_image(folder, superred):
     flags = "--kind=image", "--test=images.csv", "--inputs=file", "--label=died", "--html=a.png"
     done = superred("audit", "numpy:mean", *flags)
     assert (done.status, "uses that file" in done.err, (folder / "a.png").read_bytes()) == (2, True, before)
+
+
+@pytest.mark.parametrize("until", ["2030-06-30", "20300630", '"2030-06-30"', "2030-06-30T12:00:00"])
+def test_an_acceptance_ends_on_its_day_however_that_is_typed(folder, until):
+    keys = "".join(f"{name} = {json.dumps(value)}\n" for name, value in LOG.items())
+    accept = f'[accept.weak_model]\nreason = "A pilot"\nowner = "Safety"\nuntil = {until}\n'
+    (folder / "r.toml").write_text(f"[models.own]\n{keys}{accept}")
+    assert str(review_file.ReviewFile.load(folder / "r.toml").acceptances[0].until) == "2030-06-30"

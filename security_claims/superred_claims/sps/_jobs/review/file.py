@@ -28,7 +28,8 @@ def _text(given: str) -> str:
     return given.strip()
 
 
-def _day(given: datetime | date | str) -> date:
+def _day(given: Any) -> date:
+    """It takes any type, since the validator would read 20300630 as a count of seconds."""
     try:
         return datetime.fromisoformat(str(given)).date()
     except ValueError:
@@ -43,6 +44,8 @@ class _Use:
     event_rate: list[float] | None = None
 
     def __attrs_post_init__(self) -> None:
+        if any(text is not None and not text.strip() for text in (self.purpose, self.population, self.owner)):
+            raise InputError("a text is empty")
         rate = self.event_rate
         if rate is not None and not (len(rate) == 2 and 0 <= rate[0] <= rate[1] <= 1):
             raise InputError(f"event_rate is the lowest and the highest share expected, as in [0.20, 0.30]; got {rate}")
