@@ -103,9 +103,12 @@ class Tables:
     missing: Sequence[float | str] = option(
         values.VALUES,
         "VALUE",
-        "what marks a missing value, as -999 or None",
+        "what marks a missing value, as -999 or None; or in one column, as COL=99",
         For.TABLE | For.MONITOR,
         see="inputs.md#markers-for-missing-values",
+    )
+    not_missing: Sequence[float | str] = option(
+        values.VALUES, "NUMBER", "a number that only looks like such a mark", For.TABLE
     )
     levels: Mapping[Hashable, Sequence[Any]] = option(
         values.LEVELS, "COL=A,B", "a category's levels, in the order of training", _OF_A_TABLE, see="inputs.md#levels"
@@ -163,7 +166,7 @@ class Outcome:
     censored: Any = option(
         values.LABELS,
         "VALUE",
-        "the label that means censored (default: 0); others are competing events",
+        "the label that means censored (default: 0, or a word such as censored); others are competing events",
         For.TABLE | For.LOG,
     )
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,15 @@ from attrs import evolve, frozen
 from superred import InputError
 from superred.typing import Array
 from superred_claims.sps._subjects.labels import as_events, choose_event, classes_in, event_position, key, listed
+from superred_claims.sps._subjects.model import as_list
 from superred_targets.classifier import AnyOf, ByHorizon, OverCutoff
 from superred_targets.classifier.adapters import adapt
 
 _CENSORED, _EVENT, _COMPETING = 0, 1, 2
+_CENSORING = re.compile(
+    r"censor|^alive$|^lost|^ltfu|withdr[ae]w|^no$|^none$|^no event|event.free|^ongoing|end of study"
+)
+_DEATH = re.compile(r"(?<!no )(?<!not )\b(death|dead|died|deceased)\b")
 
 
 @frozen(eq=False, kw_only=True)
@@ -122,24 +128,37 @@ def by_horizon(outcome: Outcome, times: Sequence[pd.Series], horizon: float, com
 
 
 def competing_events(labels: pd.Series, is_event: Array, censored: Any, notes: list[str]) -> Array:
-    """The rows (n,) whose label is neither the event nor one that means `censored`, which by default is 0."""
+    """The rows (n,) whose label is neither the event nor one that means `censored`."""
     others = classes_in(labels[~is_event], "labelled")
-    given = [] if censored is None else list(censored) if isinstance(censored, list | tuple | set) else [censored]
+    given = as_list(censored)
     if unknown := [each for each in given if key(each) not in others]:
         raise InputError(
             f"--censored {unknown[0]!r} is not among the labels beside the event: {listed([*others.values()])}"
         )
-    if not given and "0" not in others:
-        if len(others) > 1:
-            notes.append(
-                f"All of {listed([*others.values()])} were taken for censoring. If one is a competing event, such as "
-                "death, that overstates the event rate: name the label that means censored with --censored."
-            )
-        return np.zeros(len(labels), bool)
-    rivals = [each for name, each in others.items() if name not in (set(map(key, given)) or {"0"})]
+    censoring = set(map(key, given)) or _censoring_labels(others)
+    rivals = [each for name, each in others.items() if name not in censoring]
     if rivals:
-        notes.append(f"A label of {listed(rivals)} is a competing event: the patient is known not to have the event.")
+        notes.append(
+            f"A label of {listed(rivals)} is a competing event: the patient is known not to have the event. If it "
+            "only ends follow-up, name it with --censored."
+        )
     return np.asarray(sum((as_events(labels, each) for each in rivals), np.zeros(len(labels))) > 0)
+
+
+def _censoring_labels(others: Mapping[str, Any]) -> set[str]:
+    """Which of the labels beside the event, by their keys, mean that follow-up ended without an outcome."""
+    if "0" in others:
+        return {"0"}
+    censoring = {name for name in others if _CENSORING.search(name)}
+    unclear = [name for name in others if name not in censoring and not _DEATH.search(name)]
+    if len(others) == 1:
+        return censoring | set(unclear)
+    if unclear:
+        raise InputError(
+            f"beside the event, the labels are {listed([*others.values()])}. Name each that means censored with "
+            "--censored; the others are then competing events, such as death"
+        )
+    return censoring
 
 
 def endings(labels: Array, competing: Array | None) -> Array:

@@ -266,6 +266,8 @@ def _input_ranges(setup: Setup) -> dict[str, dict[str, Any]]:
     for name, entry, cells, category in zip(
         columns.names, setup.moves.table, setup.subject.train.rows.T, columns.categorical, strict=True
     ):
+        if entry["kind"] == "identifier":
+            continue
         values = np.unique(cells[~np.isnan(cells)]).tolist()
         has_rare = False
         if category:

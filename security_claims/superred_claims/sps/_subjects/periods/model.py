@@ -15,6 +15,8 @@ from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects import tables
 from superred_claims.sps._subjects.model import needs_of
 from superred_claims.sps._subjects.outcomes import classes_outcome, reduced
+from superred_claims.sps._subjects.roles.identifiers import check_none_is_sent, identifiers
+from superred_claims.sps._subjects.roles.markers import Markers
 from superred_claims.sps._subjects.table import coding
 from superred_claims.sps._subjects.table.matching import Matching
 from superred_targets.classifier import Classifier
@@ -27,7 +29,7 @@ class Accepted:
     matching: Matching
     features: pd.DataFrame
     model_names: Sequence[Hashable]
-    missing: Sequence[float | str]
+    missing: Markers
     levels: Mapping[Hashable, Sequence[Any]]
 
     @classmethod
@@ -47,6 +49,7 @@ class Accepted:
             table = tables.without(table, spare, "", strict=False)
         named = tables.features(table, table[:0], wants, True, list(request.tables.drop), [], "reference")
         features = table if wants.names is None else table[[tables.find(table, name) for name in named]]
+        check_none_is_sent([name for name in identifiers(table, request) if name in features], request)
         answering = reduced(model, None, threshold if score else None)
         # Without outcomes, the model's own classes say which of its answers is the event.
         known = pd.Series(wants.classes or (0, 1)) if labels is None else labels.dropna()
@@ -57,14 +60,14 @@ class Accepted:
             matching=Matching(outcome, wants, True, 0, threshold, score, own_risks),
             features=features,
             model_names=list(named),
-            missing=request.tables.missing,
+            missing=Markers.of(request.tables.missing, features),
             levels=request.tables.levels,
         )
         labelled = features if labels is None else features[labels.notna()]
         first = labelled if outcome.position is None else features[:0]
         classifier, risk = accepted._ask(first, features, notes)
         settled = evolve(accepted.matching, outcome=evolve(outcome, position=classifier.event))
-        if own_risks is not None and coding.words_and_numbers(accepted.missing)[1]:
+        if own_risks is not None and accepted.missing.numbers:
             return evolve(accepted, matching=settled), risk  # they tell again how the model takes its blanks
         return evolve(accepted, matching=evolve(settled, own_risks=None)), risk
 
@@ -93,9 +96,11 @@ class Accepted:
         """The rows in `first` only show the columns' levels and types."""
         wants = self.matching.wants
         table = tables.stack(first, asked).set_axis(self.model_names, axis=1)
-        words, markers = coding.words_and_numbers(self.missing)
-        table = coding.with_gaps(table, wants, words) if words else table
+        if self.missing.words:
+            table = coding.with_gaps(table, wants, self.missing.words)
         table = coding.in_order(table, wants, self.levels, checked=True)
-        classifier, rows, _ = evolve(self.matching, train_rows=len(first)).with_markers(table, markers, notes)
+        classifier, rows, _ = evolve(self.matching, train_rows=len(first)).with_markers(
+            table, self.missing.numbers, notes
+        )
         ask = classifier.scores if self.matching.score else classifier.risk
         return classifier, np.asarray(ask(rows[len(first) :]))

@@ -27,6 +27,7 @@ from superred_claims.sps._subjects.periods import columns, periods
 from superred_claims.sps._subjects.periods.model import Accepted
 from superred_claims.sps._subjects.periods.subject import REQUIREMENTS, Monitored, PeriodSetup, Rows
 from superred_claims.sps._subjects.roles.identifiers import holds_dates, identifiers
+from superred_claims.sps._subjects.roles.markers import Markers
 from superred_claims.sps._subjects.roles.patients import id_candidates, patients_in, patients_in_log
 from superred_claims.sps._subjects.table.reading import read_for
 from superred_targets.classifier import Needs
@@ -228,7 +229,8 @@ def _logged_inputs(
 
 
 def _comparable(accepted: pd.DataFrame, logged: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, pd.DataFrame]:
-    pairs = {str(name): columns.comparable(accepted[name], logged[name], request.tables.missing) for name in logged}
+    missing = Markers.of(request.tables.missing, accepted)
+    pairs = {str(name): columns.comparable(accepted[name], logged[name], missing.in_column(name)) for name in logged}
     return (
         pd.DataFrame({name: pair[0] for name, pair in pairs.items()}, range(len(accepted))),
         pd.DataFrame({name: pair[1] for name, pair in pairs.items()}, logged.index),

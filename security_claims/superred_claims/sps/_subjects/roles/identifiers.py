@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
 
+from superred import InputError
 from superred_claims._tables.times import read_times
 from superred_claims.sps._request.request import Request
+from superred_claims.sps._request.url import Url
+from superred_claims.sps._subjects.labels import listed
 from superred_claims.sps._subjects.roles.names import is_personal, may_be_an_id
 from superred_claims.sps._subjects.roles.patients import holds_ids
 from superred_claims.sps._subjects.tables import find
@@ -35,8 +38,19 @@ def identifiers(table: pd.DataFrame, request: Request) -> list[Hashable]:
     ]
 
 
+def check_none_is_sent(ids: Sequence[Hashable], request: Request) -> None:
+    """Refuse, before the first request, to send a service these `ids` among its features."""
+    if ids and isinstance(request.source.model, Url):
+        names = ",".join(map(str, ids))
+        raise InputError(
+            f"the service would be sent what looks like names or record numbers, in {listed(ids)}. Nothing was sent. "
+            f"Leave them out with --drop {names!r}; or, if it needs one, name that with --not-id"
+        )
+
+
 def _identifies(cells: pd.Series, ids: list[pd.Series]) -> bool:
-    count, filled = cells.nunique(), cells.dropna()
+    filled = cells.dropna()
+    count = filled.nunique()
     if count < _FEWEST_VALUES:
         return False
     if is_personal(cells.name):

@@ -7,14 +7,18 @@ from typing import Any
 
 import pandas as pd
 from attrs import evolve, frozen
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 
 from superred import InputError
 from superred.typing import Array
 from superred_claims.sps._subjects.outcomes import Outcome
 from superred_claims.sps._subjects.own_risks import compare_risks
+from superred_claims.sps._subjects.roles.markers import Markers
 from superred_claims.sps._subjects.table import coding
 from superred_targets.classifier import Classifier, Needs
+
+_AS_BLANKS, _AS_THEY_ARE = "as blanks", "as they are"
+_CLEARLY = 1.0  # in log-likelihood
 
 
 @frozen(eq=False)
@@ -30,24 +34,42 @@ class Matching:
     own_risks: pd.Series | None
 
     def with_markers(
-        self, table: pd.DataFrame, missing: list[float], notes: list[str]
+        self, table: pd.DataFrame, missing: Markers, notes: list[str], *, is_labelled: bool = False
     ) -> tuple[Classifier, Array, Any]:
-        """The model gets its own kind of blank for the numbers `missing`, unless it proves to want those numbers."""
+        """The model gets its own kind of blank for the numbers `missing`, unless it proves to want those numbers.
+
+        It proves that by refusing blanks, by the user's own risks or, if the table `is_labelled`, by fitting better.
+        """
         if not missing:
             return self._read(table, {})
-        try:
-            found = self._read(coding.with_gaps(table, self.wants, missing), {})
-            has_own_risks = found[2]
-            advice = "" if has_own_risks else ". If it was trained on the number itself, give --risk to find that out"
-            how = f"as blanks{advice}"
-        except InputError as error:
+        readings, refusals = {}, []
+        for how, (cells, markers) in {
+            _AS_BLANKS: (coding.with_gaps(table, self.wants, missing), {}),
+            _AS_THEY_ARE: (table, coding.markers_in(table, missing)),
+        }.items():
             try:
-                found, how = self._read(table, coding.markers_in(table, missing)), "as they are"
-            except InputError:
-                raise error from None
-        marks = " or ".join(f"{each:g}" for each in missing)
+                readings[how] = self._read(cells, markers)
+            except InputError as error:
+                refusals.append(error)
+                continue
+            if self.own_risks is not None or not is_labelled:
+                break
+        if not readings:
+            raise refusals[0]
+        how = next(iter(readings))
+        if (
+            len(readings) > 1
+            and self._misfit(*readings[_AS_THEY_ARE][:2]) < self._misfit(*readings[how][:2]) - _CLEARLY
+        ):
+            how = _AS_THEY_ARE
+        marks = " or ".join(dict.fromkeys(f"{value:g}" for _, value in missing.marks))
         notes.append(f"Cells that hold {marks} are blanks. The model gets them {how}.")
-        return found
+        return readings[how]
+
+    def _misfit(self, classifier: Classifier, rows: Array) -> float:
+        """Minus the log-likelihood of the training rows."""
+        labels, risk = self.outcome.labels[: self.train_rows], classifier.risk(rows[: self.train_rows])
+        return float(log_loss(labels, risk, normalize=False, labels=[0, 1]))
 
     def _read(self, table: pd.DataFrame, markers: Mapping[Hashable, float]) -> tuple[Classifier, Array, Any]:
         """The classifier, the table's rows (n, d), and what was compared with the user's own risks."""

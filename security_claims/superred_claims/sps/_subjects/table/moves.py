@@ -69,8 +69,8 @@ def allowed_moves(subject: Subject, threat: Threat) -> AllowedMoves:
         rule = rules.get(index, Rule())
         cells = subject.reference.rows[:, index]
         values = np.unique(cells[~np.isnan(cells)])
-        numeric = not subject.reference.categorical[index] and len(values) > 2
-        kind = _kind(subject, index, values)
+        kind = "identifier" if name in subject.identifiers and rule.tolerance is None else _kind(subject, index, values)
+        numeric = kind == "number"
         entry: dict[str, Any] = {"column": str(name), "kind": kind, "moves": False, "rule": "fixed"}
         if numeric:
             if rule.may_change:
@@ -130,9 +130,10 @@ def rules_by_position(names: list[Any], threat: Threat) -> dict[int, Rule]:
 
 
 def _kind(subject: Subject, column: int, values: Array) -> str:
-    """Of a column that does not move by a tolerance."""
     if subject.reference.categorical[column]:
         return "category"
+    if len(values) > 2:
+        return "number"
     return "two-valued" if len(values) == 2 else "constant"
 
 

@@ -17,9 +17,12 @@ from superred.typing import Array
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects import tables
 from superred_claims.sps._subjects.hashes import digest
+from superred_claims.sps._subjects.labels import listed
 from superred_claims.sps._subjects.model import assemble, needs_of
 from superred_claims.sps._subjects.outcomes import Outcome, by_horizon, classes_outcome, competing_events, reduced
 from superred_claims.sps._subjects.roles.groups import group_columns
+from superred_claims.sps._subjects.roles.identifiers import check_none_is_sent, identifiers
+from superred_claims.sps._subjects.roles.markers import Markers, check_no_unnamed_markers
 from superred_claims.sps._subjects.roles.people import People, who_they_are
 from superred_claims.sps._subjects.table import coding
 from superred_claims.sps._subjects.table.matching import Matching
@@ -70,20 +73,33 @@ def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Requ
         competing = competing_events(labels, outcome.labels == 1, asked.censored, notes)
         outcome = by_horizon(outcome, given.column(asked.time, "named by --time"), asked.horizon, competing)
 
-    words, markers = coding.words_and_numbers(request.tables.missing)
     table = parts.features(wants, notes)
-    if words:
-        table = coding.with_gaps(table, wants, words)
+    ids = _identifiers(table, given, request)
+    check_none_is_sent(ids, request)
+    missing = Markers.of(request.tables.missing, table)
+    if missing.words:
+        table = coding.with_gaps(table, wants, missing.words)
     table = coding.in_order(table, wants, request.tables.levels, checked=asked.risk is not None)
     own_risks = None
     if asked.risk is not None:
         own_risks = pick(whole(given.test), [asked.risk], "test", "named by --risk")[asked.risk]
     matching = Matching(outcome, wants, parts.has_header, len(parts.x_train), asked.threshold, asked.score, own_risks)
-    classifier, rows, risks_checked = matching.with_markers(table, markers, notes)
+    classifier, rows, risks_checked = matching.with_markers(table, missing.numbers, notes, is_labelled=True)
+    own_rows = rows if given.has_train else rows[len(parts.x_train) :]
+    used = coding.used_columns(classifier)
+    measured = [name for name in used if not classifier.columns.categorical[used[name]] and name not in ids]
+    check_no_unnamed_markers({name: own_rows[:, used[name]] for name in measured}, request.tables.not_missing)
 
     subject = _subject(classifier, rows, outcome, parts, who)
-    notes += _remarks(subject, outcome, rows if given.has_train else rows[len(parts.x_train) :], given.first)
-    return evolve(subject, notes=tuple(notes), cutoff=cutoff, risks_checked=risks_checked)
+    subject = evolve(subject, identifiers=tuple(ids), cutoff=cutoff, risks_checked=risks_checked)
+    return evolve(subject, notes=(*notes, *_remarks(subject, outcome, own_rows, given.first)))
+
+
+def _identifiers(features: pd.DataFrame, given: _Given, request: Request) -> list[Hashable]:
+    """The `features` that either table shows to be names or record numbers."""
+    tables = [whole(table) for table in ([given.train, given.test] if given.has_train else [given.test])]
+    found = {find(features, name) for table in tables for name in identifiers(table, request)}
+    return [name for name in features.columns if name in found]
 
 
 @frozen(eq=False)
@@ -180,7 +196,12 @@ def _remarks(subject: Subject, outcome: Outcome, rows: Array, first: str) -> Ite
     classifier = subject.classifier
     if outcome.position is None:
         yield f"The model knows its classes as 0 and 1; by the {first} rows, {outcome.event!r} is {classifier.event}."
-    yield from (*outcome.notes, *classifier.adapted.notes, *coding.remarks(classifier, rows))
+    yield from (*outcome.notes, *classifier.adapted.notes, *coding.unseen_levels(classifier, rows))
+    if ids := [name for name in subject.identifiers if name in coding.used_columns(classifier)]:
+        yield (
+            f"The model is given what looks like a name or a record number, in {listed(ids)}. Its values are neither "
+            "attacked nor shown. If the model does not use it, leave it out with --drop; if it is no id, give --not-id."
+        )
     if (auroc := roc_auc_score(subject.test.labels, subject.risk)) < _WORSE_THAN_CHANCE:
         yield f"Test AUROC is {auroc:.2f}: check that the labels and columns are those that the model learned."
     if classifier.adapted.internals is None and np.isin(subject.risk, (0, 1)).all():

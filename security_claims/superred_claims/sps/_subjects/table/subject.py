@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -42,6 +42,8 @@ class Subject:
     """A number for each training row and each test row, which the rows of one patient share."""
     ids_in_both: bool = True
     """Whether both tables have the patients' ids, so that `patients` can show who is in both."""
+    identifiers: tuple[Hashable, ...] = ()
+    """The features that are names or record numbers. No report may show their values."""
     groups: Mapping[str, Grouping] = field(factory=dict)
     weights: tuple[Array, Array] | None = None
     """Under censoring, how many patients each training row and each test row stands for."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection, Hashable
 
 import pandas as pd
 
@@ -33,10 +34,12 @@ epsilon = {_EPSILON}
 """
 
 
-def threat_template(table: pd.DataFrame) -> str:
-    """It shows each column's range or common levels, and no patient's row."""
+def threat_template(table: pd.DataFrame, ids: Collection[Hashable] = ()) -> str:
+    """It shows each column's range or common levels, and no patient's row. The columns in `ids` are only named."""
+    table = table.drop(columns=list(ids))
     entries = (f"\n# {_described(cells)}\n# {_quoted(name)} = {{ {_rule(cells)} }}\n" for name, cells in table.items())
-    return _HEAD + "".join(entries)
+    left_out = (f"\n# {_quoted(name)} looks like a name or a record number, and stays fixed.\n" for name in ids)
+    return _HEAD + "".join([*entries, *left_out])
 
 
 def _quoted(text: object) -> str:
