@@ -205,3 +205,29 @@ def test_what_is_inferred_of_real_tables(name, shared):
 def test_a_real_log_with_no_score_after_the_event_needs_no_flag(shared):
     for options in ({}, {"at": "day"}):
         assert patient_count(shared("clinical/pbcseq.csv"), **options) == 312
+
+
+def ended(*others):
+    """A relapse on day 10 for two in ten, each of the `others` on day 5 for one in ten, and the rest are followed."""
+    status = ["relapse"] * 2 + list(others)
+    rows = [(each, 10 if each == "relapse" else 5) for each in status] + [(others[0], 30)] * (10 - len(status))
+    return pd.DataFrame(rows * 20, columns=["died", "days"]).assign(risk=np.linspace(0.1, 0.9, 200))
+
+
+@pytest.mark.parametrize(
+    ("others", "incidence"),
+    [
+        (("Censored", "death"), 9 / 10 * 2 / 8),
+        (("alive", "lost to follow-up"), 2 / 8),
+        (("dead",), 2 / 10),
+        (("well",), 2 / 9),
+    ],
+)
+def test_labels_in_words_show_what_is_censoring(others, incidence):
+    cohort = sps.prepare_log(ended(*others), **LOG, positive="relapse", time="days", horizon=20).cohort
+    assert np.average(cohort.labels, weights=cohort.weights) == pytest.approx(incidence)
+
+
+def test_labels_that_do_not_show_it_are_asked_about():
+    with pytest.raises(InputError, match=r"'censored', 'transplant'.*censored="):
+        sps.prepare_log(ended("censored", "transplant"), **LOG, positive="relapse", time="days", horizon=20)
