@@ -111,7 +111,7 @@ def exit_status(gate: Gate, report: Report, name: object) -> int:
 
     missed = shortfall(gate, report)
     if missed:
-        say("gate missed", f"{name} {missed}")
+        say("gate missed", f"{name}: {missed}")
     return 1 if missed else 0
 
 

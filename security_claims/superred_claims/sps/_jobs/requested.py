@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from attrs import evolve
+
 from superred import InputError
 from superred.command import write_json
 from superred.files import write_file
@@ -81,13 +83,14 @@ def audit(
     if model is None and not options.keys() & {"variant", "risk", "kind"}:
         raise InputError("give the model; or give a log of its risks as --test, and their column as --risk")
     request = checked_request({"model": model, "train": train, "test": test, **options})
+    request = evolve(request, outputs=request.outputs.from_here())
     subject = guarded_subject(request)
     report = run(subject, profile_for(request, subject), replace=replace, store=request.outputs.store)
     write_reports(request.outputs, [report])
     write_exposure(request, subject, report)
     missed = shortfall(request.gate, report)
     if missed:
-        raise GateMissed(f"{subject.name} {missed}", report)
+        raise GateMissed(f"{subject.name}: {missed}", report)
     return report
 
 
@@ -121,8 +124,8 @@ def write_exposure(request: Request, subject: object, report: Report) -> None:
 
 
 def shortfall(gate: Gate, report: Report) -> str | None:
-    """Why the report misses the gate, as the end of a sentence about the model; `None` if it does not."""
+    """Why the report misses the gate, as a clause; `None` if it does not."""
     reasons = [] if gate.fail_under is None else report._shortfalls(gate.fail_under)
     if gate.require and gate.require != NONE and not report.meets(gate.require):
         reasons.append(f"is {report.verdict}, and {gate.require} is required")
-    return " and ".join(reasons) or None
+    return "it " + " and ".join(reasons) if reasons else None

@@ -10,7 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import asdict, frozen
 
 from superred_claims.sps._request import values
 from superred_claims.sps._request.option import For, option
@@ -254,6 +254,11 @@ class Outputs:
     store: Path | None = option(
         PATH, "F", "record the run in this file, which holds patients' rows, and resume it from there", For.ANY
     )
+
+    def from_here(self) -> Outputs:
+        """With absolute paths, since a model's own code may change the working folder."""
+        given = {name: path for name, path in asdict(self).items() if path is not None}
+        return Outputs(**{name: path.expanduser().absolute() for name, path in given.items()})
 
     @property
     def paths(self) -> list[Path]:

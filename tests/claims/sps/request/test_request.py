@@ -1,6 +1,7 @@
 """An option is at once a flag, a keyword and a key of a review."""
 
 import json
+import os
 from argparse import ArgumentParser
 from pathlib import Path
 
@@ -162,3 +163,14 @@ def test_an_acceptance_ends_on_its_day_however_that_is_typed(folder, until):
     accept = f'[accept.weak_model]\nreason = "A pilot"\nowner = "Safety"\nuntil = {until}\n'
     (folder / "r.toml").write_text(f"[models.own]\n{keys}{accept}")
     assert str(review_file.ReviewFile.load(folder / "r.toml").acceptances[0].until) == "2030-06-30"
+
+
+def test_a_report_stays_where_it_was_asked_for_if_the_model_changes_the_folder(folder):
+    (folder / "vendor").mkdir()
+
+    def risk(table):
+        os.chdir(folder / "vendor")
+        return 1 / (1 + np.exp(2 - table.lactate))
+
+    sps.audit(risk, test=clinical.invented()[["lactate", "died"]], label="died", profile=clinical.BRIEF, json="a.json")
+    assert [(home / "a.json").exists() for home in (folder, folder / "vendor")] == [True, False]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from attrs import evolve
+
 from superred.command import write_json
 from superred.files import write_file
 from superred_claims.sps._jobs.monitor.report import Monitoring
@@ -42,6 +44,7 @@ def monitor(
         InputError: If the model, a table or an option cannot be used. The message names the cause.
     """
     request = checked_request({"model": model, "test": test, "log": log, **options}, For.MONITOR)
+    request = evolve(request, outputs=request.outputs.from_here())
     report = monitoring(request, checks)
     write_monitoring(request.outputs, report)
     return report
