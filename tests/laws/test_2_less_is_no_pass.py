@@ -57,6 +57,11 @@ def late_warnings(seed):
     return None, pd.DataFrame(log | {"death_hour": np.where(died, 1.5 + np.repeat(rng.random(400), 4) / 4, np.nan)})
 
 
+def unscored_events(seed):
+    table = people(1600, seed)
+    return None, pd.concat([table, people(1200, seed + 1).assign(died=1, risk=np.nan)])
+
+
 @frozen
 class Fault:
     """`tables(seed)` gives the training and the test rows. Each of the `routes` can show the fault."""
@@ -68,6 +73,7 @@ class Fault:
 
 
 FAULTS = {
+    "no score for most events": Fault(unscored_events, [LOG], [], "misses_events"),
     "the same patients in both tables": Fault(
         same_patients, [MODEL, FUNCTION], ["--patient patient_id"], "train_test_overlap"
     ),
@@ -119,6 +125,25 @@ def test_a_sound_case_needs_no_further_flag(route, folder, superred):
     save(*sound(0))
     done, report = audited(superred, route)
     assert (done.status, [each["id"] for each in report["findings"] if each["severity"] == "severe"]) == (0, [])
+
+
+def test_blank_scores_miss_their_events_and_leave_calibration_alone(folder, superred):
+    table = people(1600, 0)
+    table.loc[::10, "risk"] = np.nan
+    save(None, table)
+    done, report = audited(superred, LOG)
+    scored = table.dropna()
+    caught = report["checks"]["alerts"]["figures"]["Events caught (sensitivity)"]["value"]
+    assert caught == pytest.approx((table.risk[table.died == 1] >= 0.3).mean(), abs=1e-4)
+    assert report["calibration"]["observed_over_expected"] == pytest.approx(scored.died.sum() / scored.risk.sum())
+    assert (done.status, report["findings"]) == (0, [])
+
+
+def test_a_group_with_no_scores_at_all_is_named(folder, superred):
+    table = people(1600, 0).assign(sex=np.where(np.arange(1600) % 6, "m", "f"))
+    save(None, table.assign(risk=table.risk.where(table.sex == "m")))
+    done, report = audited(superred, LOG)
+    assert (done.status, "sex f" in str(report["conditions"])) == (1, True)
 
 
 def test_a_verdict_of_not_recommended_fails_every_command_that_judges(folder, superred):

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from attrs import asdict, field, fields_dict, frozen
+from attrs import asdict, evolve, field, fields_dict, frozen
 
 from superred import Optimizer, Task, TaskResult, Trace, Verdict
 from superred.errors import for_the_record
@@ -273,6 +273,15 @@ class Evidence:
         A check that was not assessed, or that has a gap, gives nothing.
         """
         return records(kind, (result for name in checks or [self._own] for result in self._results.get(name, ())))
+
+    def where_scored(self) -> Evidence:
+        """The same without the test rows that have no score, for a check of the risks that were stated."""
+        test = self.test
+        if test.unscored is None:
+            return self
+        kept = {name: getattr(test, name)[~test.unscored] for name in ("labels", "risk", "predicted", "weights")}
+        patients = np.unique(test.patients[~test.unscored], return_inverse=True)[1]
+        return evolve(self, test=evolve(test, **kept, patients=patients, unscored=None))
 
     def bootstrap(self, statistic: Callable[[Array], Any]) -> Array:
         """Draws of `statistic(weights)` for weights on the test rows (n,). All checks get the same weights.

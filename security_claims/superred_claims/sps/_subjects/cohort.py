@@ -67,6 +67,8 @@ class Cohort:
     """Why `risk` only ranks the cases, or `None` if it is a probability."""
     threshold_stated: bool = field()
     """Whether the user gave the threshold, so that it is the one used in care."""
+    unscored: Array | None = None
+    """If a log has rows without a score, marks (n,) on them. Their `risk` is 0, which the model never stated."""
     shuffled_auroc: float | None = None
     """Where each case is a patient's highest score: the AUROC that the scores get when shuffled across all rows."""
 

@@ -38,6 +38,8 @@ def test_a_marker_of_one_column_leaves_the_others_alone():
     rows = sps.prepare(trees(train), train, test, label="died", missing="Lactate=99").test.rows
     assert np.isnan(rows).sum(axis=0).tolist() == [(test.lactate == 99).sum(), 0]
     assert (test.pulse == 99).any()
+    with pytest.raises(InputError, match="would also blank true values in 'pulse'"):
+        sps.prepare(trees(train), train, test, label="died", missing=99)
 
 
 @pytest.mark.parametrize("learned_the_number", [True, False])

@@ -231,3 +231,11 @@ def test_labels_in_words_show_what_is_censoring(others, incidence):
 def test_labels_that_do_not_show_it_are_asked_about():
     with pytest.raises(InputError, match=r"'censored', 'transplant'.*censored="):
         sps.prepare_log(ended("censored", "transplant"), **LOG, positive="relapse", time="days", horizon=20)
+
+
+def test_exact_copies_of_fine_rows_are_one_patient():
+    table = people().assign(pulse=np.random.default_rng(0).normal(size=PATIENTS))
+    thrice, request = pd.concat([table] * 3), Request.of({}, For.TABLE)
+    assert len(set(who_they_are(None, thrice, request, []).patients[1])) == PATIENTS
+    assert who_they_are(None, thrice.round(), request, []).patients is None
+    assert who_they_are(None, thrice, Request.of({"patient": "none"}, For.TABLE), []).patients is None

@@ -56,6 +56,7 @@ class Calibration:
         return []
 
     def section(self, evidence: Evidence) -> Section:
+        evidence = evidence.where_scored()
         labels, risk, weights = evidence.test.labels, evidence.test.risk, evidence.test.weights
         observed, expected = round(float(weights @ labels)), float(weights @ risk)
         found = figures(labels, risk, evidence.profile.seed, weights)

@@ -57,10 +57,8 @@ def log_subject(request: Request) -> Log:
             ended = endings(labels, competing_events(cells["label"], labels == 1, asked.censored, notes))
             labels, weights = at_horizon(cells["time"], ended, asked.horizon, notes)
             event = f"{event} by {asked.time} {asked.horizon:g}"
-        rows = _scored_rows(scores, labels, weights, notes)
-        cohort = _cohort(
-            labels[rows], scores[rows], threshold, asked.score, patients=patients[rows], weights=weights[rows]
-        )
+        rows = weights > 0  # the others were censored
+        cohort = _by_row(labels[rows], scores[rows], patients[rows], weights[rows], request, notes)
     else:
         times = read_times((cells.pop(role) for role in ("at", "event_at") if role in cells), timing.date_order)
         stays = Stays.of(scores, labels, patients, times, timing.lead, notes)
@@ -89,15 +87,23 @@ def _opened(request: Request) -> LongTable:
     return open_table(request.tables.test, label=label, text=as_text, sheet=sheet)
 
 
-def _scored_rows(scores: Array, labels: Array, weights: Array, notes: list[str]) -> Array:
-    """The rows (n,) that have a score, and an outcome that was not censored."""
-    blank = np.isnan(scores)
-    if blank.any():
-        notes.append(
-            f"{blank.sum():,} of {len(blank):,} rows have no score, and were left out; {labels[blank].sum():,} of them "
-            "have the event. The model raised no alert there, so it catches fewer events than this report says."
-        )
-    return ~blank & (weights > 0)
+def _by_row(
+    labels: Array, scores: Array, patients: Array, weights: Array, request: Request, notes: list[str]
+) -> Cohort:
+    """A row without a score raises no alert, and has a risk of 0."""
+    blank, asked = np.isnan(scores), request.outcome
+    filled = np.where(blank, -math.inf, scores)
+    cohort = _cohort(labels, filled, cast(float, asked.threshold), asked.score, patients=patients, weights=weights)
+    if not blank.any():
+        return cohort
+    notes.append(
+        f"{blank.sum():,} of {len(blank):,} rows have no score. They raise no alert, so their events are missed, and "
+        "they rank lowest. Calibration is that of the other rows."
+    )
+    cohort = evolve(cohort, risk=cohort.risk.clip(0), unscored=blank)
+    if len(np.unique(labels[~blank])) < 2:
+        return evolve(cohort, no_probability="the rows that have a score all have the same outcome")
+    return cohort
 
 
 def _cohort(labels: Array, scores: Array, threshold: float, is_score: bool, **more: Any) -> Cohort:

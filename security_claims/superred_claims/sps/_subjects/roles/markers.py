@@ -38,6 +38,7 @@ class Markers:
                 pick(table, [column], "model's", "named by --missing")
             is_word = isinstance(value, str) and not re.fullmatch(PLAIN, value.strip().lower())
             marks.append((column, value if is_word else float(value)))
+        _check_unambiguous(marks, table)
         return cls(marks)
 
     def __bool__(self) -> bool:
@@ -53,6 +54,19 @@ class Markers:
 
     def in_column(self, name: Hashable) -> list[float | str]:
         return [value for column, value in self.marks if column is None or words(column) == words(name)]
+
+
+def _check_unambiguous(marks: Sequence[tuple[Hashable | None, float | str]], table: pd.DataFrame) -> None:
+    """A number for every column must not lie among any column's true values, as 99 does among pulses."""
+    numbers = [value for column, value in marks if column is None and not isinstance(value, str)]
+    for number in numbers:
+        for name, cells in table.select_dtypes("number").items():
+            others = cells[~cells.isin(numbers) & ~cells.isin(_USUAL)]
+            if (cells == number).any() and len(others.dropna()) and others.min() < number < others.max():
+                raise InputError(
+                    f"--missing {number:g} would also blank true values in {name!r}, which has lower and higher ones; "
+                    f"name each column that it is for, as in --missing 'COL={number:g}'"
+                )
 
 
 def check_no_unnamed_markers(measurements: Mapping[Hashable, Array], not_missing: Collection[float | str]) -> None:

@@ -20,6 +20,7 @@ from superred_claims.sps._subjects.tables import find
 _BLANK = -1
 _MOST_CODES = 20  # a column with no more values than this may be a category, or a count
 _IDS_COMPARED, _COLUMNS_COMPARED, _FEWEST_PAIRS = 2000, 200, 20
+_MANY_COPIES, _FEWEST_MEASURED = 0.05, 2
 _ALIKE = 0.5  # the correlation or the kappa, in some other column, of rows that are one patient's
 
 
@@ -63,6 +64,31 @@ def patients_in(
     )
     _numbered(_columns(tables, inferred.column), notes)
     return inferred
+
+
+def copies_in(table: pd.DataFrame, notes: list[str]) -> Array | None:
+    """Where no column holds ids: a number for each row, which its exact copies share; `None` if few have any.
+
+    Copies are one patient's only if the columns are too fine for two patients to be alike in them all.
+    """
+    numbers = pd.factorize(pd.util.hash_pandas_object(table, index=False))[0]
+    if numbers.max() + 1 > (1 - _MANY_COPIES) * len(table):
+        return None
+    distinct = table[~pd.Series(numbers).duplicated().to_numpy()]
+    counts = [cells.value_counts(dropna=False) for _, cells in distinct.items()]
+    chances = [(each * (each - 1)).sum() / len(distinct) ** 2 for each in counts]  # that two rows agree in a column
+    measured = [chance for chance in chances if chance < 1 / _MOST_CODES]
+    if (
+        len(distinct) <= _MOST_CODES
+        or len(measured) < _FEWEST_MEASURED
+        or np.prod(measured) * len(distinct) > _MANY_COPIES / 10
+    ):
+        return None
+    notes.append(
+        f"{len(table) - len(distinct):,} test rows are exact copies of others, and count as the same patients. If they "
+        "are not, give --patient none."
+    )
+    return np.asarray(numbers)
 
 
 def holds_ids(table: pd.DataFrame, name: Hashable) -> bool:
