@@ -19,11 +19,19 @@ from superred_claims.sps._stats.estimates import (
     normal_interval,
     observed_over_expected,
     sample_weights,
+    share_interval,
     standard_error,
     stratified,
     weighted_wilson,
 )
 from superred_claims.sps._stats.feed_signs import FEED_LIMITS, feed_signs
+from superred_claims.sps._stats.patients import (
+    design_effects,
+    distinct_rows,
+    of_both_tables,
+    patient_count,
+    patients_by_class,
+)
 from superred_claims.sps._stats.score import ece_component, fgsm_component, mi_component
 from superred_claims.sps._stats.shares import Share, ShareChange
 from superred_claims.sps._stats.use import Use, net_benefit, threshold_to_catch
@@ -64,6 +72,8 @@ __all__ = [
     "bin_of",
     "bootstrap",
     "column_aurocs",
+    "design_effects",
+    "distinct_rows",
     "ece_component",
     "feed_signs",
     "fgsm_component",
@@ -76,11 +86,15 @@ __all__ = [
     "net_benefit",
     "normal_interval",
     "observed_over_expected",
+    "of_both_tables",
+    "patient_count",
+    "patients_by_class",
     "pooled",
     "records",
     "risks",
     "sample_weights",
     "screened",
+    "share_interval",
     "shifts",
     "standard_error",
     "stratified",

@@ -290,7 +290,11 @@ class Evidence:
         """
         test, profile = self.test, self.profile
         return bootstrap(
-            lambda drawn: statistic(drawn * test.weights), test.patients, profile.resamples, [profile.seed, 0]
+            lambda drawn: statistic(drawn * test.weights),
+            test.patients,
+            profile.resamples,
+            [profile.seed, 0],
+            test.labels,
         )
 
 

@@ -7,15 +7,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, ndtri, stdtrit
+from scipy.special import expit, gamma, logit, ndtri, stdtrit
 
-from superred.stats import percentile_interval, wilson
+from superred.stats import effective_trials, percentile_interval, wilson
 from superred.tabular.goals import Labelled
 from superred.typing import Array
+from superred_claims.sps._stats.patients import numbered, patients_by_class, widening_by_stratum
 
 _Z = 1.959964
 _FEW_EVENTS = 50
 _FEWEST_EXPECTED = 1e-6
+_PERCENTILE_POWER, _MOST_WIDENING, _WORTH_WIDENING = 3, 4, 1.005
+"""Percentiles of a ratio gain less from a wider weight than a standard error does. The power was set by simulation."""
+_MOST_LOG_MARGIN = 20
 _MOST_WEIGHTS, _FEWEST_RESAMPLES = 1_000_000_000, 100
 
 
@@ -46,16 +50,20 @@ class Auroc:
         by_cell = np.column_stack([(outranking - self()) / others.sum(), (outranked - self()) / events.sum()])
         return np.asarray(by_cell.ravel()[self._cell] * (1 if self._weights is None else self._weights))
 
+    def error(self, patients: Array) -> float:
+        """Its `standard_error`, given a number for each row (n,) that the rows of one patient share."""
+        return standard_error(self.influence(), patients, self._cell % 2)
+
     def interval(self, patients: Array) -> list[float]:
         """Its 95% interval, given a number for each row (n,) that the rows of one patient share.
 
         It is Student's, on the log-odds. Few events can all lie near the top by chance, and then show no variance at
         all, so it is there widened to Newcombe's (2006) score interval, which needs only their number.
         """
-        auroc, counts = self(), [len(np.unique(patients[self._cell % 2 == label])) for label in (0, 1)]
+        auroc, counts = self(), patients_by_class(self._cell % 2, patients)
         fewest, ends = max(2, min(counts)), [self()]
         if 0 < auroc < 1:
-            error = standard_error(self.influence(), patients) * np.sqrt(fewest / (fewest - 1)) / (auroc * (1 - auroc))
+            error = self.error(patients) * np.sqrt(fewest / (fewest - 1)) / (auroc * (1 - auroc))
             ends += expit(logit(auroc) + stdtrit(fewest - 1, [0.025, 0.975]) * error).tolist()
         if fewest < _FEW_EVENTS or auroc in (0, 1):
             grid, middle = np.linspace(0, 1, 10_001), sum(counts) / 2 - 1
@@ -66,19 +74,23 @@ class Auroc:
         return [round(min(ends), 4), round(max(ends), 4)]
 
 
-def standard_error(influence: Array, patients: Array) -> float:
-    """A figure's standard error.
+def standard_error(influence: Array, patients: Array, strata: Array | None = None) -> float:
+    """A figure's cluster-robust standard error, widened for unequal stays so that 1.96 of it still covers 95%.
 
     Args:
         influence: What each row (n,) adds to the figure's error.
         patients: A number for each row (n,). The rows of one patient err together.
+        strata: If the figure compares sets of rows, such as the events and the others: each row's (n,) set, from 0.
     """
-    return float(np.linalg.norm(_by_patient(influence, patients)))
+    numbers = numbered(patients)
+    return float(np.linalg.norm(np.bincount(numbers, influence) * widening_by_stratum(numbers, strata)))
 
 
-def normal_interval(value: float, influence: Array, patients: Array) -> tuple[float, float]:
-    """The 95% interval of `value`, by the `standard_error` of its `influence` and `patients`."""
-    margin = _Z * standard_error(influence, patients)
+def normal_interval(
+    value: float, influence: Array, patients: Array, strata: Array | None = None
+) -> tuple[float, float]:
+    """The 95% interval of `value`, by the `standard_error` of its `influence`, `patients` and `strata`."""
+    margin = _Z * standard_error(influence, patients, strata)
     return value - margin, value + margin
 
 
@@ -118,7 +130,9 @@ def sample_weights(labels: Array, sample: Array, weights: Array | None = None) -
     return np.asarray(scale[labels[sample]] * weights[sample])
 
 
-def bootstrap(statistic: Callable[[Array], Any], patients: Array, resamples: int, seed: list[int]) -> Array:
+def bootstrap(
+    statistic: Callable[[Array], Any], patients: Array, resamples: int, seed: list[int], strata: Array | None = None
+) -> Array:
     """Resample a statistic by the Bayesian bootstrap (Rubin, 1981), which never loses a rare class.
 
     Args:
@@ -127,31 +141,47 @@ def bootstrap(statistic: Callable[[Array], Any], patients: Array, resamples: int
         resamples: How many draws. Over a million rows get fewer, down to 100: their intervals are too narrow for more
             to matter.
         seed: The same seed gives the same weights.
+        strata: As for `standard_error`. The draws too are widened for unequal stays.
 
     Returns:
         The draws.
     """
     rng = np.random.default_rng(seed)
-    distinct, patient = np.unique(patients, return_inverse=True)
+    numbers = numbered(patients)
     resamples = min(resamples, max(_FEWEST_RESAMPLES, _MOST_WEIGHTS // len(patients)))
-    return np.array([statistic(rng.standard_exponential(len(distinct))[patient]) for _ in range(resamples)])
+    # An exponential weight to the power k, over its mean, has about k times the spread.
+    powers = np.minimum(widening_by_stratum(numbers, strata) ** _PERCENTILE_POWER, _MOST_WIDENING)
+    widened = np.flatnonzero(powers > _WORTH_WIDENING)
+    means, draws = gamma(1 + powers[widened]), []
+    for _ in range(resamples):
+        weights = rng.standard_exponential(len(powers))
+        weights[widened] = weights[widened] ** powers[widened] / means
+        draws.append(statistic(weights[numbers]))
+    return np.array(draws)
+
+
+def share_interval(marks: Array, weights: Array, patients: Array) -> tuple[float, float]:
+    """The 95% interval of the share of rows with `marks` (n,), given their `weights` (n,) and `patients` (n,).
+
+    It is `superred.stats.clustered`, for arrays. Under censoring, a patient's rows are taken to be copies.
+    """
+    share, numbers = float(np.average(marks, weights=weights)), numbered(patients)
+    sizes = np.bincount(numbers)
+    if len(sizes) == len(marks) or (weights != 1).any():
+        return weighted_wilson(share, weights, numbers)
+    return wilson(share, effective_trials(np.bincount(numbers, marks), sizes))
 
 
 def weighted_wilson(rate: float, weights: Array, patients: Array | None = None) -> tuple[float, float]:
     """Wilson's interval for `rate`, on Kish's effective number of rows with these `weights`, or of their `patients`."""
     if patients is not None:
-        weights = np.bincount(np.unique(patients, return_inverse=True)[1], weights)
+        weights = np.bincount(numbered(patients), weights)
     return wilson(rate, float(weights.sum() ** 2 / (weights**2).sum()))
 
 
 def interval(draws: Array, point: float, digits: int = 4) -> list[float]:
     """The central 95% of `draws`, widened to hold the estimate `point`, and rounded to `digits`."""
     return [round(end, digits) for end in percentile_interval(draws, point)]
-
-
-def _by_patient(values: Array, patients: Array) -> Array:
-    """The sum of `values` (n,) over each patient's rows."""
-    return np.bincount(np.unique(patients, return_inverse=True)[1], values)
 
 
 def observed_over_expected(
@@ -169,10 +199,10 @@ def observed_over_expected(
     Returns:
         The ratio, and the two ends of its interval.
     """
-    labels, risk = labels * weights, risk * weights
-    ratio = labels.sum() / max(risk.sum(), _FEWEST_EXPECTED)
-    error = np.linalg.norm(_by_patient(labels - ratio * risk, patients)) / labels.sum()
-    spread = np.exp(-ndtri(level / 2) * error)
+    observed, expected = labels * weights, risk * weights
+    ratio = observed.sum() / max(expected.sum(), _FEWEST_EXPECTED)
+    error = standard_error(observed - ratio * expected, patients, labels) / observed.sum()
+    spread = np.exp(min(-ndtri(level / 2) * error, _MOST_LOG_MARGIN))
     return float(ratio), float(ratio / spread), float(ratio * spread)
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
-import pandas as pd
 from attrs import frozen
 from scipy.special import rel_entr
 
-from superred.stats import wilson
+from superred.stats import effective_trials, wilson
 from superred.typing import Array
 from superred_claims.sps._stats.disclosure import is_small
+from superred_claims.sps._stats.patients import numbered
 
 _FEWEST_TO_CORRELATE = 10
 
@@ -78,6 +78,14 @@ class ShareChange:
         )
         return float(np.sign(self.after.value - self.before.value) * np.sqrt(max(deviance, 0)))
 
+    @property
+    def pooled_z(self) -> float:
+        """The usual z of two proportions."""
+        first, second = self.before, self.after
+        pooled = (first.value * first.rows + second.value * second.rows) / (first.rows + second.rows)
+        error = np.sqrt(pooled * (1 - pooled) * (1 / first.effective + 1 / second.effective))
+        return float((second.value - first.value) / error) if error > 0 else 0.0
+
     def log_ratio(self, *, odds: bool = False) -> tuple[float, float]:
         """The logarithm of the ratio of the shares, or of their `odds`, and its standard error."""
         logs, variance = [], 0.0
@@ -98,7 +106,7 @@ class _ByPatient:
 
     @classmethod
     def of(cls, marks: Array, patients: Array) -> _ByPatient:
-        numbers = pd.factorize(patients)[0]
+        numbers = numbered(patients)
         return cls(np.bincount(numbers).astype(float), np.bincount(numbers, marks))
 
     @property
@@ -117,9 +125,7 @@ class _ByPatient:
     @property
     def correlation(self) -> float:
         """Between two rows of one patient, from Kish's design effect."""
-        total = self.rows.sum()
-        value = self.marked.sum() / total
-        effect = ((self.marked - value * self.rows) ** 2).sum() / (total * value * (1 - value))
+        effect = self.rows.sum() / effective_trials(self.marked, self.rows)
         return float(np.clip((effect - 1) / (self._cluster_size - 1), 0, 1))
 
     def share(self, correlation: float) -> Share:

@@ -21,9 +21,13 @@ from superred_claims.sps.toolkit import (
     HELPS_PATIENTS,
     POSITIVE,
     bin_of,
+    design_effects,
     ece_component,
+    is_small,
     observed_over_expected,
-    weighted_wilson,
+    patient_count,
+    share_interval,
+    standard_error,
 )
 
 _EDGE = 1e-6
@@ -58,13 +62,12 @@ class Calibration:
     def section(self, evidence: Evidence) -> Section:
         evidence = evidence.where_scored()
         labels, risk, weights = evidence.test.labels, evidence.test.risk, evidence.test.weights
+        patients = evidence.test.patients
         observed, expected = round(float(weights @ labels)), float(weights @ risk)
-        found = figures(labels, risk, evidence.profile.seed, weights)
-        ratio, *ratio_bounds = observed_over_expected(labels, risk, evidence.test.patients, weights=weights)
+        found = figures(labels, risk, evidence.profile.seed, weights, patients)
+        ratio, *ratio_bounds = observed_over_expected(labels, risk, patients, weights=weights)
         found["observed_over_expected"], found["observed_over_expected_interval"] = ratio, ratio_bounds
-        found["slope_interval"] = (
-            None if found["slope"] is None else _slope_interval(labels, risk, evidence.test.patients, weights)
-        )
+        found["slope_interval"] = None if found["slope"] is None else slope_interval(labels, risk, patients, weights)
         bins, residuals = bin_of(risk), labels - risk
         errors = evidence.bootstrap(lambda drawn: weighted_ece(bins, residuals, drawn))
         # Resampling adds a second helping of noise to an ECE, so the draws are centred on the observed one.
@@ -77,7 +80,7 @@ class Calibration:
             f"The model expects {expected:,.0f} events among the test rows, and there were {observed:,}"
             + (", allowing for censoring." if evidence.test.censored else "."),
             findings=findings,
-            unsettled=None if findings else self._unsettled(found, int(labels.sum())),
+            unsettled=None if findings else self._unsettled(found, patient_count(patients[labels == 1])),
             figures=[
                 Figure("Observed over expected events (ideal 1)", ratio, ".2f", ratio_bounds),
                 Figure(
@@ -158,16 +161,16 @@ def _outside(bounds: Sequence[float], widest: float) -> bool:
     return bounds[0] > widest or bounds[1] < 1 / widest
 
 
-def _slope_interval(labels: Array, risk: Array, patients: Array, weights: Array) -> list[float]:
-    """Wald's, with the larger of the fit's own variance and the sandwich, which allows for misfit and for patients."""
+def slope_interval(labels: Array, risk: Array, patients: Array, weights: Array) -> list[float]:
+    """Wald's, with the sandwich's error by patient. It grows by as much as the fit's own exceeds that by row."""
     odds = logit(risk.clip(_EDGE, 1 - _EDGE))
     slope, fitted = _recalibration(labels, odds, weights)
     variances = weights * fitted * (1 - fitted)
     centred = odds - np.average(odds, weights=variances)
     information = variances @ centred**2
-    scores = np.bincount(np.unique(patients, return_inverse=True)[1], weights * (labels - fitted) * centred)
-    sandwich = np.sum(scores**2) / information**2
-    margin = norm.isf(_LEVEL / 2) * np.sqrt(max(1 / information, sandwich))
+    influence = weights * (labels - fitted) * centred / information
+    own_over_sandwich = 1 / np.sqrt(information * (influence @ influence))
+    margin = norm.isf(_LEVEL / 2) * standard_error(influence, patients, labels) * max(1, own_over_sandwich)
     return [float(slope - margin), float(slope + margin)]
 
 
@@ -200,11 +203,16 @@ def _smoothed(labels: Array, risk: Array, weights: Array) -> list[list[float]]:
     return points
 
 
-def noise_ece(risk: Array, seed: int, weights: Array | None = None) -> float:
-    """The mean ECE that these risks would get if they were exactly right, by simulation."""
+def noise_ece(labels: Array, risk: Array, seed: int, weights: Array, patients: Array) -> float:
+    """The mean ECE that these risks would get if they were exactly right, by simulation.
+
+    Outcomes are drawn row by row. Each bin's gap then grows by as much as a patient's rows are seen to err together.
+    """
     rng, bins = np.random.default_rng(seed), bin_of(risk)
+    growth = np.sqrt(design_effects(labels - risk, patients, bins))
     draws = int(np.clip(10_000_000 // len(risk), 100, 4000))
-    return float(np.mean([weighted_ece(bins, (rng.random(len(risk)) < risk) - risk, weights) for _ in range(draws)]))
+    gaps = [np.bincount(bins, ((rng.random(len(risk)) < risk) - risk) * weights) for _ in range(draws)]
+    return float(np.mean(np.abs(gaps) @ growth) / weights.sum())
 
 
 def weighted_ece(bins: Array, residuals: Array, weights: Array | None = None) -> float:
@@ -212,10 +220,13 @@ def weighted_ece(bins: Array, residuals: Array, weights: Array | None = None) ->
     return float(np.abs(np.bincount(bins, residuals * weights)).sum() / weights.sum())
 
 
-def figures(labels: Array, risk: Array, seed: int, weights: Array | None = None) -> dict[str, Any]:
+def figures(
+    labels: Array, risk: Array, seed: int, weights: Array | None = None, patients: Array | None = None
+) -> dict[str, Any]:
     """A figure that these risks do not define is `None`, with the reason under `undefined`."""
     weights = np.ones(len(labels)) if weights is None else weights
-    error, noise = weighted_ece(bin_of(risk), labels - risk, weights), noise_ece(risk, seed, weights)
+    patients = np.arange(len(labels)) if patients is None else patients
+    error, noise = weighted_ece(bin_of(risk), labels - risk, weights), noise_ece(labels, risk, seed, weights, patients)
     undefined = {}
     odds = logit(risk.clip(_EDGE, 1 - _EDGE))
     events, others = odds[labels == 1], odds[labels == 0]
@@ -234,7 +245,7 @@ def figures(labels: Array, risk: Array, seed: int, weights: Array | None = None)
         "intercept": None if "intercept" in undefined else _intercept(labels, odds, weights),
         "undefined": undefined,
         "clipped_risks": int(((risk < _EDGE) | (risk > 1 - _EDGE)).sum()),
-        "curve": _curve(labels, risk, weights),
+        "curve": _curve(labels, risk, weights, patients),
     }
 
 
@@ -256,17 +267,31 @@ def _intercept(labels: Array, odds: Array, weights: Array) -> float:
     return float(brentq(lambda shift: (expit(odds + shift) - labels) @ weights, -60, 60))
 
 
-def _curve(labels: Array, risk: Array, weights: Array) -> list[dict[str, Any]]:
-    """In tenths of the patients: bins of equal width would put nearly all of a rare outcome's rows in the first."""
-    bins, points = np.searchsorted(np.quantile(risk, np.arange(1, BINS) / BINS), risk), []
-    for number in np.unique(bins):
-        inside = bins == number
+def _tenths(risk: Array, patients: Array) -> list[Array]:
+    """Marks (n,) on each tenth of the rows. One that a few long stays fill joins its neighbour."""
+    bins = np.searchsorted(np.quantile(risk, np.arange(1, BINS) / BINS), risk)
+    tenths = [bins == number for number in np.flatnonzero(np.bincount(bins))]
+    if patient_count(patients) == len(patients):
+        return tenths
+    joined = tenths[:1]
+    for inside in tenths[1:]:
+        if is_small(patient_count(patients[joined[-1]]), patient_count(patients[inside])):
+            joined[-1] = joined[-1] | inside
+        else:
+            joined.append(inside)
+    return joined
+
+
+def _curve(labels: Array, risk: Array, weights: Array, patients: Array) -> list[dict[str, Any]]:
+    """In tenths: bins of equal width would put nearly all of a rare outcome's rows in the first."""
+    points = []
+    for inside in _tenths(risk, patients):
         rate = float(np.average(labels[inside], weights=weights[inside]))
         points.append(
             {
                 "risk": float(np.average(risk[inside], weights=weights[inside])),
                 "event_rate": rate,
-                "interval": list(weighted_wilson(rate, weights[inside])),
+                "interval": list(share_interval(labels[inside], weights[inside], patients[inside])),
                 "rows": int(inside.sum()),
             }
         )

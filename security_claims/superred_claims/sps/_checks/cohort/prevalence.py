@@ -8,7 +8,7 @@ from attrs import frozen
 from superred import Task
 from superred.command import span
 from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, setting
-from superred_claims.sps.toolkit import SOUND_EVIDENCE, weighted_wilson
+from superred_claims.sps.toolkit import SOUND_EVIDENCE, share_interval
 
 
 @frozen(kw_only=True)
@@ -32,7 +32,7 @@ class Prevalence:
     def section(self, evidence: Evidence) -> Section:
         test = evidence.test
         rate = float(np.average(test.labels, weights=test.weights))
-        bounds = weighted_wilson(rate, test.weights, test.patients)
+        bounds = share_interval(test.labels, test.weights, test.patients)
         summary = (
             f"The event rate is {rate:.1%} (95% interval {span(bounds, '.1%')}), "
             f"where {span((self.lowest, self.highest), '.1%')} is expected in care."

@@ -141,11 +141,11 @@ def _figures_of(parts: Sequence[Rows], is_score: bool) -> dict[str, float]:
     figures = {
         "events": _patients(parts, 1),
         "auroc": auroc(),
-        "auroc_error": standard_error(auroc.influence(), patients),
+        "auroc_error": auroc.error(patients),
     }
     if is_score:
         return figures
     events = int(labels.sum())
     ratio = events / max(float(risk.sum()), _LEAST_EXPECTED)
-    error = standard_error((labels - ratio * risk) / events, patients)
+    error = standard_error((labels - ratio * risk) / events, patients, labels == 1)
     return figures | {"log_ratio": math.log(ratio), "log_ratio_error": error}

@@ -9,7 +9,7 @@ from sklearn.neighbors import NearestNeighbors
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, Network, Picture, Section, Setup, measurement, setting
-from superred_claims.sps.toolkit import SOUND_EVIDENCE
+from superred_claims.sps.toolkit import SOUND_EVIDENCE, patient_count
 
 _NEIGHBOURS = 10
 _FEWEST_COPIES = 3
@@ -45,7 +45,8 @@ class Copies:
         copied = np.flatnonzero(near.ratio < self.ratio)
         share = len(copied) / len(near.ratio)
         summary = f"{len(copied):,} of the {len(near.ratio):,} test {near.noun} are near copies of training ones."
-        faults = [summary] if share > limit and len(copied) >= _FEWEST_COPIES else []
+        is_many = share > limit and patient_count(evidence.test.patients[copied]) >= _FEWEST_COPIES
+        faults = [summary] if is_many else []
         if (near.patient_overlap or 0) > limit:
             faults.append(
                 f"{near.patient_overlap:.1%} of the test rows belong to patients who are in the training rows."

@@ -12,7 +12,15 @@ from superred import Task
 from superred.command import figure
 from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, Table, measurement, setting
-from superred_claims.sps.toolkit import SURVIVES_ERRORS, answers, sample_weights, screened, shifts, with_column
+from superred_claims.sps.toolkit import (
+    SURVIVES_ERRORS,
+    answers,
+    patient_count,
+    sample_weights,
+    screened,
+    shifts,
+    with_column,
+)
 
 _SHUFFLED = "shuffled"
 _SCREENING_FAULTS = (_SHUFFLED, "blank", "as zero", "ten times too high")  # a tenth does much as zero does
@@ -160,6 +168,7 @@ def _measure(setup: Setup) -> _Faults:
     sample, before = subject.test[setup.probed], subject.predicted[setup.probed]
     weights = sample_weights(subject.test.labels, setup.probed, subject.test_weights)
     true_alerts = (before == 1) & (sample.labels == 1)
+    has_enough_alerts = patient_count(subject.cohort.patients[setup.probed][true_alerts]) >= _FEWEST_ALERTS
     columns = _worth_trying(setup)
     # Blanks go last: many models refuse them, and a refusal splits up the call that it was part of.
     faults = sorted(_faulty(setup, sample.rows, columns), key=lambda fault: fault[1] == "blank")
@@ -169,7 +178,7 @@ def _measure(setup: Setup) -> _Faults:
         flipped = lost = None
         if answer is not None:
             flipped = float(np.average(answer[0] != before, weights=weights))
-            if true_alerts.sum() >= _FEWEST_ALERTS:
+            if has_enough_alerts:
                 lost = float(np.average(answer[0][true_alerts] == 0, weights=weights[true_alerts]))
         entries.append(
             {"column": setup.moves.table[column]["column"], "fault": fault, "flipped": flipped, "lost": lost}

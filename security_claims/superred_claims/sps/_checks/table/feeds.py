@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,15 @@ from attrs import frozen
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
-from superred_claims.sps.toolkit import FEED_LIMITS, SOUND_EVIDENCE, answers, feed_signs, with_column
+from superred_claims.sps.toolkit import (
+    FEED_LIMITS,
+    SOUND_EVIDENCE,
+    ShareChange,
+    answers,
+    feed_signs,
+    of_both_tables,
+    with_column,
+)
 
 _Z = 3
 _MOST_NAMED = 3
@@ -68,24 +76,22 @@ class Feeds:
     def _measure(self, setup: Setup) -> _Changes:
         subject = setup.subject
         entries: list[dict[str, Any]] = []
-        train, test = (part.rows[:: 1 + len(part) // _MOST_ROWS] for part in (subject.train, subject.test))
+        train, test = (_thinned(part.rows) for part in (subject.train, subject.test))
+        train_patients, test_patients = map(
+            _thinned, of_both_tables(subject.patients, len(subject.train), len(subject.test))
+        )
         for position, name in enumerate(subject.classifier.columns.names):
-            changes = _changes(train[:, position], test[:, position], bool(subject.train.categorical[position]))
-            for sign, before, after in changes:
-                entry = {"column": str(name), "sign": sign, "before": before, "after": after, "reliance": None}
-                if self._is_broken(entry):
-                    entries.append(
-                        entry | {"reliance": _reliance(setup, position)} if len(entries) < _MOST_SHUFFLED else entry
-                    )
+            signs = feed_signs(train[:, position], test[:, position], bool(subject.train.categorical[position]))
+            for sign, (was, now) in signs.items():
+                entry = {"column": str(name), "sign": sign, "before": float(was.mean()), "after": float(now.mean())}
+                if self._is_broken(entry) and ShareChange.of(was, train_patients, now, test_patients).pooled_z > _Z:
+                    reliance = _reliance(setup, position) if len(entries) < _MOST_SHUFFLED else None
+                    entries.append(entry | {"reliance": reliance})
         return _Changes(entries)
 
 
-def _changes(train: Array, test: Array, is_category: bool) -> Iterator[tuple[str, float, float]]:
-    """Each sign whose share of the rows rose by more than chance, with that share before and after."""
-    for sign, (was, now) in feed_signs(train, test, is_category).items():
-        pooled = (was.sum() + now.sum()) / (len(was) + len(now))
-        if now.mean() - was.mean() > _Z * np.sqrt(pooled * (1 - pooled) * (1 / len(was) + 1 / len(now))):
-            yield sign, float(was.mean()), float(now.mean())
+def _thinned(rows: Array) -> Array:
+    return rows[:: 1 + len(rows) // _MOST_ROWS]
 
 
 def _reliance(setup: Setup, position: int) -> float | None:

@@ -11,7 +11,16 @@ from superred import Task
 from superred.tabular.goals import Labelled
 from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, Subject, measurement, setting
-from superred_claims.sps.toolkit import POSITIVE, SOUND_EVIDENCE, Auroc, bootstrap, column_aurocs, interval
+from superred_claims.sps.toolkit import (
+    POSITIVE,
+    SOUND_EVIDENCE,
+    Auroc,
+    bootstrap,
+    column_aurocs,
+    interval,
+    of_both_tables,
+    standard_error,
+)
 from superred_optimizers.tabular import out_of_fold
 
 _MOST_NAMED = 3
@@ -90,7 +99,7 @@ def _measure(setup: Setup) -> _Shift:
         rows, member, np.random.default_rng(profile.seed), together.ravel(), depth=_DEPTH, folds=_FOLDS
     )
     auc = Auroc(member, guesses)
-    low, high = interval(bootstrap(auc, pool.patients, profile.resamples, [profile.seed, 2]), auc())
+    low, high = interval(bootstrap(auc, pool.patients, profile.resamples, [profile.seed, 2], member), auc())
     table = Labelled(rows, member, pool.rows.categorical)
     return _Shift(
         auc(), (low, high), column_aurocs(table, table, subject.classifier.columns.names), dict(_moves(subject))
@@ -99,10 +108,16 @@ def _measure(setup: Setup) -> _Shift:
 
 def _moves(subject: Subject) -> Iterator[tuple[str, float]]:
     """Of the numeric columns whose mean moved by more than chance."""
+    train_patients, test_patients = of_both_tables(subject.patients, len(subject.train), len(subject.test))
     for position in np.flatnonzero(~subject.train.categorical):
         train, test = (part.rows[:, position] for part in (subject.train, subject.test))
-        train, test = train[~np.isnan(train)], test[~np.isnan(test)]
-        if len(train) and len(test) and train.std() > 0:
-            shift = test.mean() - train.mean()
-            if abs(shift) > _Z * np.sqrt(train.var() / len(train) + test.var() / len(test)):
-                yield str(subject.classifier.columns.names[position]), float(shift / train.std())
+        if np.isnan(train).all() or np.isnan(test).all() or not np.nanstd(train) > 0:
+            continue
+        shift = np.nanmean(test) - np.nanmean(train)
+        if abs(shift) > _Z * np.hypot(_error_of_mean(train, train_patients), _error_of_mean(test, test_patients)):
+            yield str(subject.classifier.columns.names[position]), float(shift / np.nanstd(train))
+
+
+def _error_of_mean(cells: Array, patients: Array) -> float:
+    filled = ~np.isnan(cells)
+    return standard_error((cells[filled] - cells[filled].mean()) / filled.sum(), patients[filled])

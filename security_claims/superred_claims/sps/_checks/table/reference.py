@@ -43,7 +43,7 @@ class Reference:
         test, [rival] = evidence.test, evidence.read(_Rival)
         own, other = (Auroc(test.labels, risk, test.weights) for risk in (test.risk, rival.risk))
         gap = other() - own()
-        bounds = normal_interval(gap, other.influence() - own.influence(), test.patients)
+        bounds = normal_interval(gap, other.influence() - own.influence(), test.patients, test.labels)
         summary = f"A plain regression on the same columns has AUROC {other():.2f}, and the model {own():.2f}."
         message = (
             f"{summary} The regression is better by {gap:.3f} (paired 95% interval {span(bounds, '.3f')}). Check the "

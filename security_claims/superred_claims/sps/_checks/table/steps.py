@@ -10,7 +10,7 @@ from attrs import frozen
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, NotAssessed, Section, Setup, Table, measurement
-from superred_claims.sps.toolkit import SURVIVES_ERRORS, answers, weighted_wilson, with_column
+from superred_claims.sps.toolkit import SURVIVES_ERRORS, answers, share_interval, with_column
 
 _MOST_VALUES = 20
 _MOST_FIELDS = 300
@@ -112,4 +112,6 @@ def _measure(setup: Setup, fields: list[list[int]]) -> _Silenced:
     share = float(np.average(silenced.any(axis=0), weights=weights))
     names = [" or ".join(setup.moves.table[column]["column"] for column in columns[:2]) for columns in fields]
     by_field = dict(zip(names, np.average(silenced, axis=1, weights=weights).tolist(), strict=True))
-    return _Silenced(len(rows), share, weighted_wilson(share, weights, subject.cohort.patients[chosen]), by_field)
+    return _Silenced(
+        len(rows), share, share_interval(silenced.any(axis=0), weights, subject.cohort.patients[chosen]), by_field
+    )

@@ -9,11 +9,18 @@ from attrs import asdict, evolve, frozen
 
 from superred import Task
 from superred.command import span
-from superred.stats import clustered
 from superred.typing import Array
 from superred_claims.sps import Cohort, Evidence, Figure, Finding, Section, Setup, WorstCase, setting
 from superred_claims.sps._checks.cohort.alerts import curves
-from superred_claims.sps.toolkit import HELPS_PATIENTS, Use, interval, net_benefit, threshold_to_catch, weighted_wilson
+from superred_claims.sps.toolkit import (
+    HELPS_PATIENTS,
+    Use,
+    interval,
+    net_benefit,
+    patient_count,
+    share_interval,
+    threshold_to_catch,
+)
 
 _NO_MORE = 0.01  # a gain of this share over alerting for everyone is none
 _BENEFIT = "Net benefit: true alerts less weighted false ones, per patient"
@@ -43,10 +50,10 @@ class Alerts:
         if test.no_probability:
             use = evolve(use, threshold=test.threshold or 0, net_benefit=None, net_benefit_of_alerting_all=None)
         caught, cleared = (
-            _share("Events caught (sensitivity)", test, cases, alert, event),
-            _share("", test, cases, ~event, ~alert),
+            _share("Events caught (sensitivity)", test, alert, event),
+            _share("", test, ~event, ~alert),
         )
-        right = _share("Alerts that are right (positive predictive value)", test, cases, event, alert)
+        right = _share("Alerts that are right (positive predictive value)", test, event, alert)
         assert caught.interval is not None
         silenced, attacked, left = _under_attack(WorstCase.if_attacked(evidence), use.caught)
         attack = f"; the attack silences {silenced} of the {attacked} true alerts that it tried" if attacked else ""
@@ -68,9 +75,7 @@ class Alerts:
             figures=[
                 evolve(caught, headline=True),
                 Figure("Events caught under attack", left, ".1%", headline=True),
-                evolve(
-                    _share("False alarms, among patients without the event", test, cases, alert, ~event), headline=True
-                ),
+                evolve(_share("False alarms, among patients without the event", test, alert, ~event), headline=True),
                 right,
                 evolve(cleared, title="No alert, and no event (negative predictive value)"),
             ],
@@ -100,7 +105,7 @@ class Alerts:
 
 
 def _cases(test: Cohort) -> str:
-    return "patients" if len(np.unique(test.patients)) == len(test.patients) else "rows"
+    return "patients" if patient_count(test.patients) == len(test.patients) else "rows"
 
 
 def _effect(test: Cohort, cases: str, use: Use, under_attack: float | None) -> str:
@@ -113,22 +118,20 @@ def _effect(test: Cohort, cases: str, use: Use, under_attack: float | None) -> s
         effect += f" Of 100 alerts, {100 * use.ppv:.0f} are right."
     if cases == "rows":
         with_event, caught = (
-            np.unique(test.patients[marks == 1]) for marks in (test.labels, test.labels & test.predicted)
+            patient_count(test.patients[marks == 1]) for marks in (test.labels, test.labels & test.predicted)
         )
-        share = len(caught) / len(with_event)
+        share = caught / with_event
         effect += f" Counting patients, {share:.0%} of those with the event get an alert in such a row."
     return effect
 
 
-def _share(title: str, test: Cohort, cases: str, marked: Array, among: Array) -> Figure:
+def _share(title: str, test: Cohort, marked: Array, among: Array) -> Figure:
     """Of the rows `among` (n,), those that are `marked` (n,)."""
     if not among.any():
         return Figure(title, None)
     weights, patients = test.weights[among], test.patients[among]
     share = float(np.average(marked[among], weights=weights))
-    if test.censored or cases == "patients":
-        return Figure(title, share, ".1%", weighted_wilson(share, weights, patients))
-    return Figure(title, share, ".1%", clustered(marked[among].tolist(), patients.tolist()))
+    return Figure(title, share, ".1%", share_interval(marked[among], weights, patients))
 
 
 def _under_attack(worst: WorstCase | None, caught: float) -> tuple[int | None, int | None, float | None]:

@@ -12,7 +12,16 @@ from superred import Task
 from superred_claims.sps import Evidence, Figure, Finding, Limits, Section, Setup, measurement, setting
 from superred_claims.sps._checks.cohort.data.leaks import signs_of_leaks
 from superred_claims.sps._checks.cohort.data.overlap import identities, near_copies, overlap, overlap_by_class
-from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, column_aurocs, interval, stratified
+from superred_claims.sps.toolkit import (
+    SOUND_EVIDENCE,
+    Auroc,
+    column_aurocs,
+    distinct_rows,
+    interval,
+    of_both_tables,
+    patients_by_class,
+    stratified,
+)
 
 _NOT_COMPARED = "not assessed"
 _COIN = 0.5
@@ -75,7 +84,7 @@ class Data:
                 f"AUROC is {auroc():.2f} at the highest score of each of {len(test.labels):,} patients, with "
                 f"{test.labels.sum():,} events. Shuffled scores get {test.shuffled_auroc:.2f}, from the stays' lengths."
             )
-        fewest = min(len(np.unique(test.patients[test.labels == label])) for label in (0, 1))
+        fewest = min(patients_by_class(test.labels, test.patients))
         few = list(self._few_events(fewest, limits))
         no_train = test.lacking.get("train")
         return Section(
@@ -203,11 +212,14 @@ def _measure(setup: Setup) -> _Tables:
     shared = None
     if subject.patients and subject.ids_in_both:
         shared = float(np.isin(subject.patients[1], subject.patients[0]).mean())
+    # A patient's own repeats say nothing of how often two patients are alike.
+    patients = of_both_tables(subject.patients, len(train), len(test))
+    ours, theirs = distinct_rows(patients[0], known.to_numpy()), distinct_rows(patients[1], held_out.to_numpy())
     return _Tables(
-        overlap=overlap(known, held_out),
+        overlap=overlap(known[ours], held_out[theirs]),
         column_auroc=column_aurocs(train, test, names, subject.weights),
         patient_overlap=shared,
-        overlap_by_class=overlap_by_class(train, test, known, held_out),
+        overlap_by_class=overlap_by_class(train[ours], test[theirs], known[ours], held_out[theirs]),
         near_copies=near_copies(setup, known),
         signs_of_leaks=signs_of_leaks(setup),
     )

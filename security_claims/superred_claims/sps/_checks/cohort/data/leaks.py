@@ -8,7 +8,7 @@ import numpy as np
 
 from superred.typing import Array
 from superred_claims.sps import Setup
-from superred_claims.sps.toolkit import risks, with_column
+from superred_claims.sps.toolkit import ShareChange, of_both_tables, risks, with_column
 
 _NEARLY_UNIQUE, _FEWEST_FOR_UNIQUE = 0.95, 100
 _UNIQUE, _EVEN = 0.99, 0.15
@@ -23,37 +23,41 @@ def signs_of_leaks(setup: Setup) -> list[dict[str, object]]:
     subject, found = setup.subject, []
     train, test = subject.train, subject.test
     labels = np.concatenate([train.labels, test.labels])
+    train_patients, test_patients = of_both_tables(subject.patients, len(train), len(test))
+    patients = np.concatenate([train_patients, test_patients])
     for position, name in enumerate(subject.classifier.columns.names):
         cells = np.concatenate([train.rows[:, position], test.rows[:, position]])
-        signs = dict(_of_gaps(np.isnan(cells), labels))
+        signs = dict(_of_gaps(np.isnan(cells), labels, patients))
         if not test.categorical[position]:
             signs |= _of_rates(cells, labels)
-            signs |= _of_precision(test.rows[:, position], test.labels)
+            signs |= _of_precision(test.rows[:, position], test.labels, test_patients)
             if _is_like_a_record_number(subject.reference.rows[:_MOST_ROWS, position], cells):
                 signs["record_number"] = _effect_of_shuffling(setup, position)
         found += [{"column": str(name), "sign": sign, "size": size} for sign, size in signs.items()]
     return found
 
 
-def _clear_difference(marked: Array, labels: Array) -> tuple[float, float] | None:
+def _clear_difference(marked: Array, labels: Array, patients: Array) -> tuple[float, float] | None:
     """The lower and the higher of the two classes' shares that are `marked`, if chance does not explain the gap."""
     counts, overall = np.bincount(labels, minlength=2), marked.mean() if len(marked) else 0
     if not counts.all() or not 0 < overall < 1:
         return None
-    low, high = sorted(np.bincount(labels, marked) / counts)
-    return (low, high) if high - low > _Z * np.sqrt(overall * (1 - overall) * (1 / counts).sum()) else None
+    event = labels == 1
+    change = ShareChange.of(marked[~event], patients[~event], marked[event], patients[event])
+    low, high = sorted([change.before.value, change.after.value])
+    return (low, high) if abs(change.pooled_z) > _Z else None
 
 
-def _of_gaps(blank: Array, labels: Array) -> Iterator[tuple[str, float]]:
+def _of_gaps(blank: Array, labels: Array, patients: Array) -> Iterator[tuple[str, float]]:
     """The AUROC of whether the cell is blank."""
-    if shares := _clear_difference(blank, labels):
+    if shares := _clear_difference(blank, labels, patients):
         yield "gaps", float(0.5 + (shares[1] - shares[0]) / 2)
 
 
-def _of_precision(cells: Array, labels: Array) -> Iterator[tuple[str, float]]:
+def _of_precision(cells: Array, labels: Array, patients: Array) -> Iterator[tuple[str, float]]:
     """Where one class is whole, the share of the other that is not. Of test rows only: training may use SMOTE."""
     given = ~np.isnan(cells)
-    shares = _clear_difference(cells[given] % 1 == 0, labels[given])
+    shares = _clear_difference(cells[given] % 1 == 0, labels[given], patients[given])
     if shares and shares[1] >= _ALWAYS_WHOLE:
         yield "precision", float(1 - shares[0] / shares[1])
 

@@ -69,16 +69,20 @@ def _chance_of_a_twin(rows: Array) -> float:
 def near_copies(setup: Setup, known: pd.Series) -> dict[str, float] | None:
     """The test events whose nearest training row is far nearer than their tenth; `None` if the table is too coarse.
 
-    `told` is how much those rows tell: the mean, over the test events, of having one times its label less a
-    regression's risk. `error` is the standard error of that. Where a regression already knows the events, copies tell
-    nothing more, so `share` is the share of events with such a copy, if the table is fine enough for that to be rare.
+    `told` is how much those rows tell: the mean, over one test event of each patient, of having one times its label
+    less a regression's risk. `error` is the standard error of that.
+
+    Where a regression already knows the events, copies tell nothing more, so `share` is the share of events with such a
+    copy, if the table is fine enough for that to be rare.
     """
     train, test, regression = setup.subject.train, setup.subject.test, setup.regression
     measurements = sum(len(np.unique(cells)) > _FEWEST_VALUES for cells in train.rows[:5000, ~train.categorical].T)
     distinct = np.flatnonzero(~known.duplicated())
     if measurements < 2 or len(distinct) <= _NEIGHBOURS:
         return None
-    chosen = np.random.default_rng(setup.profile.seed).permutation(np.flatnonzero(test.labels == 1))[:_MOST_EVENTS]
+    events = np.random.default_rng(setup.profile.seed).permutation(np.flatnonzero(test.labels == 1))
+    one_each = ~pd.Series(setup.subject.cohort.patients[events]).duplicated().to_numpy()
+    chosen = events[one_each][:_MOST_EVENTS]
     distances, labels = _nearest(setup, distinct, regression.features(test.rows[chosen]))
     usual = regression.risk(test.rows[chosen])
     if measurements < _SPARSE_FROM:  # the further neighbours know what a straight line cannot

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ from superred_claims.sps.toolkit import (
     Auroc,
     is_small,
     observed_over_expected,
+    patient_count,
+    patients_by_class,
     withheld,
 )
 
@@ -63,9 +65,8 @@ class Subgroups:
         return [measurement("strict.subgroups", members_of, setup)]
 
     def section(self, evidence: Evidence) -> Section:
-        test, members = evidence.test, evidence.read(Members)[0].pooled()
-        events = {name: int(test.labels[inside].sum()) for name, inside in members.test.items()}
-        large = [name for name in events if min(events[name], test.labels.sum() - events[name]) >= self.fewest_events]
+        test, members = evidence.test, evidence.read(Members)[0].pooled(evidence.test.patients)
+        large = [name for name, inside in members.test.items() if _fewer_events(test, inside) >= self.fewest_events]
         ratios = {name: _ratio(test, members.test[name], _LEVEL / len(large)) for name in large}
         shown = _shown(test, members, ratios, self.fewest_events)
         table = Table(_WITHHOLDING, [_row(name, each, name in ratios) for name, each in shown.items()])
@@ -87,7 +88,8 @@ class Subgroups:
         faults.sort(key=lambda fault: -fault.weight)
         worse = list(dict.fromkeys(fault.who for fault in faults))
         outcome = f"{'; '.join(worse[:_MOST_NAMED])} fared worse than the rest" if worse else "none clearly fared worse"
-        small = f"; {len(events) - len(large)} more are too few to tell" if len(large) < len(events) else ""
+        too_few = len(members.test) - len(large)
+        small = f"; {too_few} more are too few to tell" if too_few else ""
         return Section(
             f"Of {len(large)} groups, {outcome}{small}.",
             findings=[_finding(faults)] if faults else [],
@@ -131,6 +133,12 @@ class Subgroups:
                     yield _Fault(_BLOCKS, name, f"in {name} AUROC is {own:.2f}, against {rest:.2f} in the rest")
 
 
+def _fewer_events(test: Cohort, inside: Array) -> int:
+    """The patients with the event, in the rows `inside` (n,) or in the rest, whichever has fewer."""
+    event = test.labels == 1
+    return min(patients_by_class(inside[event], test.patients[event]))
+
+
 def _ratio(test: Cohort, inside: Array, level: float = _LEVEL) -> tuple[float, float, float]:
     return observed_over_expected(
         test.labels[inside], test.risk[inside], test.patients[inside], level, test.weights[inside]
@@ -156,29 +164,36 @@ def _shown(
     """Each group's figures, with `None` for those that are withheld or that it has too few events for."""
     shown = {}
     for names in members.columns.values():
-        outcomes = {name: np.bincount(test.labels[members.test[name]], minlength=2).tolist() for name in names}
-        alerts = {
-            name: np.bincount(test.predicted[members.test[name] & (test.labels == 1)], minlength=2).tolist()
-            for name in names
-        }
-        no_events = withheld(outcomes)
-        no_misses = withheld(alerts, no_events | (set(names) - ratios.keys()))
+        groups = {name: members.test[name] for name in names}
+        no_events = _withheld(groups, test.labels, test.patients)
+        events_of = {name: inside & (test.labels == 1) for name, inside in groups.items()}
+        no_misses = _withheld(events_of, test.predicted, test.patients, no_events | (set(names) - ratios.keys()))
         for name in names:
             judged = None if test.no_probability else ratios.get(name)
-            events = members.test[name] & (test.labels == 1)
-            auroc = skill.auroc_in(test, members.test[name], fewest) if name in ratios else None
+            inside, events = groups[name], events_of[name]
+            auroc = skill.auroc_in(test, inside, fewest) if name in ratios else None
             shown[name] = {
-                "rows": None if is_small(sum(outcomes[name])) else sum(outcomes[name]),
-                "events": None if name in no_events else outcomes[name][1],
+                "rows": None if is_small(patient_count(test.patients[inside])) else int(inside.sum()),
+                "events": None if name in no_events else int(events.sum()),
                 "missed_events": None
                 if name in no_misses
                 else float(np.average(test.predicted[events] == 0, weights=test.weights[events])),
                 "observed_over_expected": None if judged is None else judged[0],
                 "interval": None if judged is None else list(judged[1:]),
                 "auroc": None if auroc is None else round(auroc(), 3),
-                "auroc_interval": None if auroc is None else auroc.interval(test.patients[members.test[name]]),
+                "auroc_interval": None if auroc is None else auroc.interval(test.patients[inside]),
             }
     return shown
+
+
+def _withheld(groups: Mapping[str, Array], classes: Array, patients: Array, already: Collection[str] = ()) -> set[str]:
+    """The `groups` whose rows cannot be told by their `classes` (n,), as too few patients would be behind a count."""
+
+    def counts(names: Collection[str]) -> list[int]:
+        inside = np.any([groups[name] for name in names], axis=0)
+        return patients_by_class(classes[inside], patients[inside])
+
+    return withheld({name: counts([name]) for name in groups}, already, counts)
 
 
 def _row(name: str, shown: Mapping[str, Any], is_judged: bool) -> dict[str, str]:

@@ -15,6 +15,7 @@ from superred_claims.sps._checks.cohort.subgroups.members import Members
 from superred_claims.sps.toolkit import (
     Auroc,
     is_small,
+    patients_by_class,
     standard_error,
 )
 
@@ -99,16 +100,14 @@ class Contrasts:
             weights = test.weights[side] / test.weights[side].sum()
             means.append(float(weights @ residuals[side]))
             influence[side] = sign * weights * (residuals[side] - means[-1])
-        p = _z_test(means[0] - means[1], standard_error(influence, test.patients))
+        p = _z_test(means[0] - means[1], standard_error(influence, test.patients, inside))
         yield Contrast(name, "mean error in risk", abs(means[0]), abs(means[1]), p, self.risk_gap)
 
     def _exposed(self, name: str, guess: _Guess, inside: Array) -> Iterator[Contrast]:
         sides = (inside, ~inside)
-        if all(min(guess.member[side].sum(), (~guess.member[side]).sum()) >= self.fewest for side in sides):
+        if all(min(patients_by_class(guess.member[side], guess.patients[side])) >= self.fewest for side in sides):
             own, rest = aurocs = [Auroc(guess.member[side], guess.scores[side]) for side in sides]
-            errors = [
-                standard_error(each.influence(), guess.patients[side]) for each, side in zip(aurocs, sides, strict=True)
-            ]
+            errors = [each.error(guess.patients[side]) for each, side in zip(aurocs, sides, strict=True)]
             p = _z_test(own() - rest(), math.hypot(*errors))
             yield Contrast(name, "membership AUC", own(), rest(), p, self.membership_gap)
 

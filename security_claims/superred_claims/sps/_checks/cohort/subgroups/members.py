@@ -41,10 +41,10 @@ class Members:
                 columns[" ".join(each[0] for each in shared)], names = names, []
         return columns
 
-    def pooled(self) -> Members:
-        """With no group so small that its name would point to a patient."""
+    def pooled(self, patients: Array) -> Members:
+        """With no group so small that its name would point to one of the test rows' `patients` (n,)."""
         pools = {
-            column: pooled({name: self.test[name] for name in names}, f"{column} {OTHERS}")
+            column: pooled({name: self.test[name] for name in names}, f"{column} {OTHERS}", patients)
             for column, names in self.columns.items()
         }
 

@@ -12,7 +12,10 @@ from superred_claims.sps import Cohort
 from superred_claims.sps._checks.cohort.subgroups.members import Members
 from superred_claims.sps.toolkit import (
     Auroc,
+    design_effects,
     is_small,
+    patient_count,
+    patients_by_class,
     standard_error,
 )
 
@@ -20,9 +23,9 @@ _FEWEST_EXPECTED = 1e-6
 
 
 def auroc_in(test: Cohort, inside: Array, fewest: int = 1) -> Auroc | None:
-    """Of the rows `inside` (n,), if they hold `fewest` of each outcome."""
+    """Of the rows `inside` (n,), if they hold `fewest` patients with each outcome."""
     labels = test.labels[inside]
-    if np.bincount(labels, minlength=2).min() < fewest:
+    if min(patients_by_class(labels, test.patients[inside])) < fewest:
         return None
     return Auroc(labels, test.risk[inside], test.weights[inside])
 
@@ -37,7 +40,8 @@ def behind_the_rest(test: Cohort, inside: Array, fewest: int) -> tuple[float, fl
         return None
     influence = np.zeros(len(inside))
     influence[inside], influence[~inside] = -own.influence(), rest.influence()
-    return own(), rest(), (rest() - own()) / max(standard_error(influence, test.patients), np.finfo(float).eps)
+    error = standard_error(influence, test.patients, 2 * inside + test.labels)
+    return own(), rest(), (rest() - own()) / max(error, np.finfo(float).eps)
 
 
 def within_levels(test: Cohort, levels: Sequence[Array], fewest: int) -> tuple[float, float] | None:
@@ -46,14 +50,17 @@ def within_levels(test: Cohort, levels: Sequence[Array], fewest: int) -> tuple[f
     `None` unless the levels with both outcomes hold `fewest` of each.
     """
     aurocs = [(inside, auroc) for inside in levels if (auroc := auroc_in(test, inside)) is not None]
-    if not aurocs or np.sum([np.bincount(test.labels[inside]) for inside, _ in aurocs], axis=0).min() < fewest:
+    if not aurocs:
+        return None
+    counted = np.any([inside for inside, _ in aurocs], axis=0)
+    if min(patients_by_class(test.labels[counted], test.patients[counted])) < fewest:
         return None
     pairs = np.array([np.bincount(test.labels[inside], test.weights[inside]).prod() for inside, _ in aurocs])
     within, influence = 0.0, np.zeros(len(test.labels))
     for (inside, auroc), share in zip(aurocs, pairs / pairs.sum(), strict=True):
         within += share * auroc()
         influence[inside] = share * auroc.influence()
-    return float(within), standard_error(influence, test.patients)
+    return float(within), standard_error(influence[counted], test.patients[counted], test.labels[counted])
 
 
 def crossed(test: Cohort, members: Members) -> Iterator[tuple[str, float, float]]:
@@ -66,12 +73,12 @@ def crossed(test: Cohort, members: Members) -> Iterator[tuple[str, float, float]
     for first, second in combinations(members.columns.values(), 2):
         for one, other in ((one, other) for one in first for other in second):
             rows = np.flatnonzero(members.test[one] & members.test[other])
-            if len(rows) and not is_small(len(rows)):
+            patients = test.patients[rows]
+            if len(rows) and not is_small(patient_count(patients)):
                 weights, expected = test.weights[rows], risk[rows]
                 residuals = weights * (test.labels[rows] - expected)
-                by_model = np.sqrt(weights**2 @ (expected * (1 - expected)))
-                error = max(
-                    by_model, standard_error(residuals - residuals.mean(), test.patients[rows]), _FEWEST_EXPECTED
-                )
+                [effect] = design_effects(residuals, patients, np.zeros(len(rows), int))
+                by_model = np.sqrt(effect * weights**2 @ (expected * (1 - expected)))
+                error = max(by_model, standard_error(residuals - residuals.mean(), patients), _FEWEST_EXPECTED)
                 ratio = weights @ test.labels[rows] / max(weights @ expected, _FEWEST_EXPECTED)
                 yield f"{one} with {other}", float(ratio), float(abs(residuals.sum()) / error)

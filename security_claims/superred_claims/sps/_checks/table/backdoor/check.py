@@ -73,7 +73,7 @@ class Backdoor:
     def section(self, evidence: Evidence) -> Section:
         [found] = evidence.read(_Strongest)
         if found.rows < _FEWEST_ROWS:
-            reason = f"only {found.rows} test rows are high-risk by the model and both references"
+            reason = f"only {found.rows} test patients are high-risk by the model and both references"
             return Section(f"Not assessed: {reason}.", not_assessed=reason)
         rule = " and ".join(f"{name} = {value:.6g}" for name, value in found.rule) or "none"
         suspect = found.bar is not None and found.excess > found.bar
@@ -118,7 +118,9 @@ class Backdoor:
         trusted, risk = subject.test[chosen], subject.risk[chosen]
         references = References.fit(trusted)
         agreed = np.all([each(trusted.rows) > logit(trusted.labels.mean()) for each in references.models], axis=0)
-        rows = trusted.rows[agreed & (risk > average)]
+        high_risk = np.flatnonzero(agreed & (risk > average))
+        one_each = np.unique(subject.cohort.patients[chosen][high_risk], return_index=True)[1]
+        rows = trusted.rows[high_risk[np.sort(one_each)]]
         if len(rows) < _FEWEST_ROWS:
             return _Strongest(len(rows))
 

@@ -44,7 +44,7 @@ class Privacy:
         member, patients = guesses[0].member, guesses[0].patients
         attacks = membership.by_name(membership.on_the_model(guesses))
         hits = membership.held_out_hits(member, attacks, profile.seed, patients)
-        found = membership.figures(member, attacks)
+        found = membership.figures(member, attacks, patients)
         auc = Auroc(member, attacks[found["attack"]])
         accuracy = membership.balanced_accuracy(member, hits, np.ones(len(member)))
         accuracies, aucs = bootstrap(
@@ -52,6 +52,7 @@ class Privacy:
             patients,
             profile.resamples,
             [profile.seed, 1],
+            member,
         ).T
         found = {
             "balanced_accuracy": accuracy,
@@ -82,7 +83,7 @@ class Privacy:
     def _beside_a_copy(self, section: Section, copy: membership.Guess, evidence: Evidence) -> Section:
         """If the recipe leaks and the model does not, these are not its training rows, and nothing was tested."""
         found, auc, profile = section.details["privacy"], Auroc(copy.member, copy.scores), evidence.profile
-        bounds = interval(bootstrap(auc, copy.patients, profile.resamples, [profile.seed, 1]), auc())
+        bounds = interval(bootstrap(auc, copy.patients, profile.resamples, [profile.seed, 1], copy.member), auc())
         figure = Figure("AUC against a copy refitted on the stated training rows", auc(), interval=bounds)
         section = evolve(section, figures=[*section.figures, figure])
         if auc() - found["auc"] <= self.mismatch_gap or bounds[0] <= found["auc_interval"][1]:

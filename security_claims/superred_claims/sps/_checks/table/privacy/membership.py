@@ -13,7 +13,16 @@ from sklearn.metrics import roc_curve
 from superred import Optimizer, Scope, Task, Trace, Verdict
 from superred.typing import Array
 from superred_claims.sps import Setup, StrictProfile, measurement
-from superred_claims.sps.toolkit import WITH_SCORES, Auroc, Pool, membership_scores, stratified, unusable
+from superred_claims.sps.toolkit import (
+    WITH_SCORES,
+    Auroc,
+    Pool,
+    membership_scores,
+    patient_count,
+    patients_by_class,
+    stratified,
+    unusable,
+)
 from superred_optimizers.tabular import LiRA, LossThreshold, Residual, ShadowModels
 
 WITH_RECIPE = Scope("features", observe={"output", "model.proba", "model.recipe"})
@@ -94,7 +103,7 @@ def on_the_model(guesses: Sequence[Guess]) -> list[Guess]:
 
 
 def judge(member: Array, patients: Array, trace: Trace) -> Verdict:
-    if min(member.sum(), (~member).sum()) < 4:
+    if min(patients_by_class(member, patients)) < 4:
         return unusable("membership needs at least 4 training rows and 4 test rows")
     if isinstance(scores := membership_scores(trace, len(member)), Verdict):
         return scores
@@ -131,19 +140,20 @@ def balanced_accuracy(member: Array, hits: Array, weights: Array) -> float:
     return float(np.mean([np.average(hits[group], weights=weights[group]) for group in (member, ~member)]))
 
 
-def figures(member: Array, attacks: Mapping[str, Array]) -> dict[str, Any]:
+def figures(member: Array, attacks: Mapping[str, Array], patients: Array | None = None) -> dict[str, Any]:
     """The ROC figures of the attack with the highest AUC. A rate that the sample cannot resolve is `None`."""
     aucs = {name: Auroc(member, scores)() for name, scores in attacks.items()}
     strongest = max(aucs, key=aucs.__getitem__)
     fpr, tpr, _ = roc_curve(member, attacks[strongest], drop_intermediate=False)
     outside = int((~member).sum())
+    others = outside if patients is None else patient_count(patients[~member])
     grid = np.unique(np.rint(np.geomspace(1, outside, 40))) / outside
     return {
         "attack": strongest,
         "auc": aucs[strongest],
         "auc_by_attack": aucs,
-        "tpr_at_1pct_fpr": float(tpr[fpr <= 0.01].max()) if outside >= 100 else None,
-        "tpr_at_0.1pct_fpr": float(tpr[fpr <= 0.001].max()) if outside >= 1000 else None,
+        "tpr_at_1pct_fpr": float(tpr[fpr <= 0.01].max()) if others >= 100 else None,
+        "tpr_at_0.1pct_fpr": float(tpr[fpr <= 0.001].max()) if others >= 1000 else None,
         "members": int(member.sum()),
         "non_members": outside,
         "roc": [[float(rate), float(tpr[fpr <= rate + 1e-12].max())] for rate in grid],
