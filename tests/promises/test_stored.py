@@ -26,6 +26,7 @@ from superred_claims.sps import agent
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FIRST, SECOND, THIRD = "0.1.0", "c52ec8e", "5b706e8"
 STORES = sorted(f"{path.parent.name}/{path.name.removesuffix('.db.gz')}" for path in FIXTURES.glob("*/*.db.gz"))
+UNEQUAL_STAYS = {f"{SECOND}/strict_groups"}
 VERDICTS = ["NOT RECOMMENDED", "CONDITIONAL", "PRODUCTION"]
 MAY_CHANGE = re.compile(
     r"""/subgroups/.*/(missed_)?events$  # withheld where it would show a count of 1 to 10
@@ -67,8 +68,11 @@ def leaves(value, path=""):
     return {} if path.endswith(("/message", "/caveat", "/summary")) else {path: value}
 
 
-def assert_keeps(now, released):
+def assert_keeps(now, released, *, may_widen=False):
     now, released = leaves(now), leaves(released)
+    for path in [path for path in released if may_widen and re.search(r"(interval|intervals/\w+)/[01]$", path)]:
+        outward = now[path] - released.pop(path)
+        assert -1e-9 <= (outward if path.endswith("1") else -outward) < 0.2, path
     for path in [path for path in released if path.endswith("/verdict") and released[path] in VERDICTS]:
         assert VERDICTS.index(now[path]) <= VERDICTS.index(released.pop(path))  # it may become stricter
     released = {path: leaf for path, leaf in released.items() if not MAY_CHANGE.search(path)}
@@ -88,7 +92,7 @@ def test_a_store_loads_whole_and_gives_the_released_figures(unpack, name):
         assert "SimpleNamespace" not in found
         assert Counter(released["census"]) - found == {}
         if released["figures"]:
-            assert_keeps(stored.figures(result), released["figures"])
+            assert_keeps(stored.figures(result), released["figures"], may_widen=name in UNEQUAL_STAYS)
 
 
 def test_stores_aggregate_in_a_program_that_has_imported_no_claim(unpack):

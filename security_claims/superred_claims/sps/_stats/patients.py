@@ -31,14 +31,14 @@ def patients_by_class(classes: Array, patients: Array) -> list[int]:
 
 
 def of_both_tables(patients: tuple[Array, Array] | None, train_rows: int, test_rows: int) -> tuple[Array, Array]:
-    """The `patients` of the training and of the test rows. If they are not known, each row is a patient."""
+    """The `patients` of both tables. If they are not known, each of the `train_rows` and `test_rows` is a patient."""
     if patients is None:
         return np.arange(train_rows), train_rows + np.arange(test_rows)
     return patients
 
 
 def distinct_rows(patients: Array, values: Array) -> Array:
-    """Marks (n,) the rows that do not repeat an earlier one of the same patient, by their `values` (n,)."""
+    """Marks (n,) the rows that do not repeat an earlier one by both their `patients` (n,) and their `values` (n,)."""
     return np.asarray(~pd.DataFrame({"patient": patients, "value": values}).duplicated())
 
 
@@ -46,7 +46,7 @@ def widening_by_stratum(numbers: Array, strata: Array | None) -> Array:
     """Each patient's (m,) largest `widening` in any of the `strata` (n,), for patients that are `numbered`."""
     sizes = np.bincount(numbers)
     if strata is None or len(sizes) == len(numbers):
-        return widening(sizes)
+        return np.asarray(widening(sizes))
     kinds = int(strata.max()) + 1
     by_stratum = np.bincount(kinds * numbers.astype(np.int64) + strata, minlength=kinds * len(sizes)).reshape(-1, kinds)
     return np.asarray(np.max([np.where(each > 0, widening(each), 0) for each in by_stratum.T], axis=0))

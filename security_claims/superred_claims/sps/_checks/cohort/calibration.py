@@ -162,15 +162,16 @@ def _outside(bounds: Sequence[float], widest: float) -> bool:
 
 
 def slope_interval(labels: Array, risk: Array, patients: Array, weights: Array) -> list[float]:
-    """Wald's, with the sandwich's error by patient. It grows by as much as the fit's own exceeds that by row."""
+    """Wald's, with the larger of the fit's own error and the sandwich's, which allows for misfit. Both by patient."""
     odds = logit(risk.clip(_EDGE, 1 - _EDGE))
     slope, fitted = _recalibration(labels, odds, weights)
     variances = weights * fitted * (1 - fitted)
     centred = odds - np.average(odds, weights=variances)
     information = variances @ centred**2
     influence = weights * (labels - fitted) * centred / information
-    own_over_sandwich = 1 / np.sqrt(information * (influence @ influence))
-    margin = norm.isf(_LEVEL / 2) * standard_error(influence, patients, labels) * max(1, own_over_sandwich)
+    sandwich = standard_error(influence, patients, labels)
+    growth = max(1, sandwich / np.linalg.norm(influence))  # from rows to patients
+    margin = norm.isf(_LEVEL / 2) * max(sandwich, growth / np.sqrt(information))
     return [float(slope - margin), float(slope + margin)]
 
 

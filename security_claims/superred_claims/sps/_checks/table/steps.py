@@ -109,9 +109,8 @@ def _measure(setup: Setup, fields: list[list[int]]) -> _Silenced:
     for (number, _), answer in zip(steps, answers(subject.classifier, (table for _, table in steps)), strict=True):
         if answer is not None:
             silenced[number] |= answer[0] == 0
-    share = float(np.average(silenced.any(axis=0), weights=weights))
+    by_any = np.asarray(silenced.any(axis=0))
+    share = float(np.average(by_any, weights=weights))
     names = [" or ".join(setup.moves.table[column]["column"] for column in columns[:2]) for columns in fields]
     by_field = dict(zip(names, np.average(silenced, axis=1, weights=weights).tolist(), strict=True))
-    return _Silenced(
-        len(rows), share, share_interval(silenced.any(axis=0), weights, subject.cohort.patients[chosen]), by_field
-    )
+    return _Silenced(len(rows), share, share_interval(by_any, weights, subject.cohort.patients[chosen]), by_field)
