@@ -23,6 +23,8 @@ _LIMIT_VARIABLE = "SUPERRED_MAX_INPUT_MB"
 _DEFAULT_LIMIT_MB = 1000
 _MB = 10**6
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+# Exports of free text hold control bytes, which say nothing of the encoding. chardet would take them for a binary file.
+_WITHOUT_CONTROLS = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
 NOT_TEXT = "this is damaged, or is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8, uncompressed"
 # Names of open descriptors, which are streams even where the shell has sent them to a file.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
@@ -94,7 +96,8 @@ def encoding_of(data: bytes) -> str:
     import chardet
 
     # Without a line end, a last letter such as é would pass for UTF-8 that was cut short.
-    return chardet.detect(data + b"\n", include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"] or "utf-8"
+    sample = data.translate(_WITHOUT_CONTROLS) + b"\n"
+    return chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))["encoding"] or "utf-8"
 
 
 def decode(data: bytes) -> str:

@@ -27,6 +27,13 @@ def test_text_is_the_same_in_each_encoding(text, encoding):
     assert decode(text.encode(encoding)) == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("control", ["\x01", "\x0b", "\x1b$B", "\x1f"])
+def test_control_bytes_do_not_hide_the_encoding(control, encoding):
+    text = f"Médical{control}ward,1\n" * 50
+    assert decode(text.encode(encoding)) == text
+
+
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff"), min_size=1))
 def test_unicode_is_never_taken_for_something_else(text):
     assert decode(text.encode()) == decode(text.encode("utf-16")) == decode(f"\ufeff{text}".encode("utf-16-be")) == text

@@ -44,6 +44,7 @@ NUMBER = {
 }
 ANY_NUMBER = "|".join(NUMBER.values())
 _MOST_CODES = 20
+_ABBREVIATION = re.compile("[A-Z]{2,5}")
 
 
 def fold(name: object) -> str:
@@ -95,11 +96,31 @@ def all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
 
 def without_empty_text(column: pd.Series, levels: Sequence[str] | None) -> pd.Series:
     """A typed column, with a blank for each empty text, unless that is one of its `levels`."""
-    may_hold_text = pd.api.types.is_string_dtype(column.dtype) or column.dtype == "category"
-    if not may_hold_text or "" in (levels or ()):
+    if not _may_hold_text(column) or "" in (levels or ()):
         return column
     is_empty = column.isin(["", " "])
     return column.mask(is_empty) if is_empty.any() else column
+
+
+def without_gap_words(column: pd.Series, levels: Sequence[str] | None) -> pd.Series:
+    """A log's typed column, with a blank for each word such as NULL, unless that is one of its `levels`."""
+    if not _may_hold_text(column):
+        return column
+    known = {"none", *map(fold, levels or ())}
+    is_gap = column.isin([word for word in GAP_WORDS if fold(word) not in known])
+    if is_gap.any() and levels is None and _are_abbreviations(column[~is_gap].dropna().unique()):
+        is_gap &= ~column.isin(["NA"])
+    return column.mask(is_gap) if is_gap.any() else column
+
+
+def _may_hold_text(column: pd.Series) -> bool:
+    return bool(pd.api.types.is_string_dtype(column.dtype) or column.dtype == "category")
+
+
+def _are_abbreviations(levels: Iterable[object]) -> bool:
+    """Whether NA may be one more of these levels, as it is beside EU and APAC."""
+    written = set(levels) - {"", " "}
+    return bool(written) and all(_ABBREVIATION.fullmatch(str(level)) for level in written)
 
 
 def categories(cells: pa.ChunkedArray, levels: Sequence[str], missing: Sequence[str] = MISSING) -> pd.Series:
@@ -141,6 +162,8 @@ class Cells:
     # The outcome's folded name. A missing outcome must not pass for one more class.
     label: str | None = None
     separator: str | None = None
+    # No model reads a log, so none can have learned NULL as a level.
+    is_log: bool = False
 
     def read(self, name: str, cells: pa.ChunkedArray, places: Array | range) -> pd.Series:
         """One column as its levels, else as numbers, booleans or text. `places` say where its rows are in the file."""
@@ -173,27 +196,40 @@ class Cells:
                 _refuse_strays(cells)
         # A word is a level, unless the file writes its blanks so, as R does with NA. `None` always is one.
         words = _found_in(written, GAP_WORDS) - {"None"}
+        if words and self.is_log:
+            words &= {"NA"} if _are_abbreviations(cells.unique().drop_null().to_pylist()) else set()
         if words:
-            words = set() if fold(name) == self.label else words - self._habits[1]
+            words = set() if fold(name) == self.label else words - self._blanks_among_numbers
         return categories(written, (), [each for each in MISSING if each not in {*words, "None"}])
 
     @cached_property
-    def _habits(self) -> tuple[set[str], set[str]]:
-        """The decimal marks that some column uses beyond doubt, and the words for a blank in columns of numbers."""
+    def _marks_shown(self) -> set[str]:
+        """The decimal marks that some column uses beyond doubt."""
         marks: dict[str, set[str]] = {}
-        words: dict[str, set[str]] = {}
-        filled = set()
         for piece in self.pieces():
             for name in piece.column_names:
                 if levels_of(name, self.levels) is None and marks.setdefault(name, set(NUMBER)):
-                    written = pa.chunked_array([piece[name].unique()])
-                    cells = without_gaps(written).drop_null()
-                    marks[name] &= set(_marks(cells))
-                    words[name] = words.get(name, set()) | _found_in(written, GAP_WORDS)
-                    if len(cells):
-                        filled.add(name)
-        shown = {min(each) for each in marks.values() if len(each) == 1}
-        return shown, {word for name in filled if marks[name] for word in words[name]}
+                    marks[name] &= set(_marks(without_gaps(pa.chunked_array([piece[name].unique()]))))
+        return {min(each) for each in marks.values() if len(each) == 1}
+
+    @cached_property
+    def _blanks_among_numbers(self) -> set[str]:
+        """The words with which the table's columns of numbers mark a blank."""
+        words: dict[str, set[str]] = {}
+        filled, not_numbers = set(), set()
+        for piece in self.pieces():
+            for name in piece.column_names:
+                if name in not_numbers or levels_of(name, self.levels) is not None:
+                    continue
+                cells = _if_numbers(piece[name])
+                if cells is None:
+                    not_numbers.add(name)
+                    continue
+                if cells.null_count:
+                    words.setdefault(name, set()).update(_found_in(piece[name], GAP_WORDS))
+                if cells.null_count < len(cells):
+                    filled.add(name)
+        return {word for name in filled - not_numbers for word in words.get(name, ())}
 
     def _decimal_mark(self, cells: pa.ChunkedArray) -> str | None:
         """The mark under which every cell is a number, if there is one."""
@@ -202,7 +238,7 @@ class Cells:
         if len(marks) < 2 or not pc.any(doubtful).as_py():
             return marks[0] if marks else None
         # Every mark has three digits after it, as in 1.234, so this column cannot tell.
-        shown = self._habits[0]
+        shown = self._marks_shown
         if all_match(cells, PLAIN) and "," not in shown and (self.separator != ";" or shown):
             return "."
         # A workbook's typed numbers arrive with a point, whatever mark its text cells use.
@@ -289,6 +325,16 @@ def without_gaps(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Cells that should be numbers, booleans or times, with a null for every way to write a blank."""
     cells = _present(cells)
     return pc.if_else(matches(cells, GAP), None, pc.replace_substring(cells, "−", "-"))
+
+
+def _if_numbers(written: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """The cells with a null for each blank, if all the others are numbers."""
+    if not _marks(without_gaps(written[:100])):
+        return None
+    with suppress(pa.ArrowInvalid):  # many times quicker than the patterns
+        return _present(written).cast(pa.float64())
+    cells = without_gaps(written)
+    return cells if _marks(cells) else None
 
 
 def _marks(cells: pa.ChunkedArray) -> list[str]:

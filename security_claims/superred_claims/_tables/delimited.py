@@ -29,6 +29,8 @@ _BLOCK = 2**22
 _LONGEST_ROW = 2**24
 # In UTF-8, up to three of these bytes end a letter, which a block may cut.
 _CONTINUATIONS = range(0x80, 0xC0)
+# Ctrl-Z, with which Windows' `copy` ends a file.
+_END_OF_FILE = "\x1a"
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
 
 
@@ -85,6 +87,7 @@ def _separator(lines: list[str], label: str | None) -> str:
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
     """The rows that are not blank, however many cells they have."""
+    lines = (each.rstrip(_END_OF_FILE) for each in lines)
     reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
     try:
         for row in reader:
@@ -116,7 +119,7 @@ def _pieces(
     with text() as stream:
         for _ in islice(stream, line - 1):
             pass
-        while more := stream.read(_BLOCK) + stream.readline(_LONGEST_ROW):
+        while more := (stream.read(_BLOCK) + stream.readline(_LONGEST_ROW)).rstrip(_END_OF_FILE):
             if "\0" in more:
                 raise InputError(NOT_TEXT)
             is_tidy = not rest

@@ -19,9 +19,12 @@ Row = tuple[int, list[str]]
 HEAD = 100
 """How many rows are searched for the separator and the header, and at the end for a footer."""
 MOST_ROWS = 100_000_000
-_BLANK = "[ \t\n\r\f\v\u00a0\u2000-\u200a\u202f\u3000=–—-]*"
+# Spaces, dashes and Ctrl-Z; or a rule with a cross between columns, as psql draws it.
+_BLANK = "[ \t\n\r\f\v\x1a\u00a0\u2000-\u200a\u202f\u3000=–—-]*|[+]?--+([+]--+)+[+]? *"
 _TOTAL = r"((grand|sub) ?)?(totals?|sum|mean|average|count)\b ?(:|\(.*\))?"
-_NOTE = re.compile(r"```|#|\(?\d+ (rows?|records?)\b|(sources?|notes?|exported|generated|printed|end of)\b")
+_NOTE = re.compile(
+    r"```|#|\(?\d+ (rows?|records?)\b|(sources?|notes?|exported|generated|printed|end of|completion time)\b"
+)
 
 
 @frozen(eq=False)

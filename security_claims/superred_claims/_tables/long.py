@@ -12,12 +12,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 
 from superred import InputError
 from superred.typing import Array
 from superred_claims._tables.archives import parsing, unpacked
-from superred_claims._tables.cells import TEXT, Cells, Levels, as_levels, fold, levels_of, without_empty_text
+from superred_claims._tables.cells import (
+    TEXT,
+    Cells,
+    Levels,
+    as_levels,
+    fold,
+    levels_of,
+    without_empty_text,
+    without_gap_words,
+)
 from superred_claims._tables.delimited import csv_grid
 from superred_claims._tables.grid import Piece, TextTable, check_rows, distinct, joined
 from superred_claims._tables.reader import START_BYTES, cells_of, is_parquet, is_text, naming, read_table
@@ -63,7 +72,8 @@ def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sh
                 start = stream.read(START_BYTES)
             if is_text(start):
                 table = TextTable(csv_grid(partial(unpacked, path), label), label)
-                return LongTable(table.names, _TextColumns(path, table, cells_of(table, label, levels)).read, levels)
+                cells = evolve(cells_of(table, label, levels), is_log=True)
+                return LongTable(table.names, _TextColumns(path, table, cells).read, levels)
             with parsing(), path.open("rb") as file:
                 if is_parquet(file.read(START_BYTES)):
                     about = pq.read_metadata(path)
@@ -72,7 +82,7 @@ def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sh
                     names = dict(zip(distinct([name.strip() for name in stored]), stored, strict=True))
                     column = partial(_parquet_column, path, names, levels)
                     return LongTable(list(names), partial(_typed_columns, column, levels))
-    return open_table(read_table(path, label=label, text=known, sheet=sheet), label=label)
+    return open_table(read_table(path, label=label, text=known, sheet=sheet), label=label, text=known)
 
 
 def _parquet_column(path: Path, stored_as: Mapping[str, str], levels: Levels, name: str) -> pd.Series:
@@ -91,7 +101,8 @@ def _typed_columns(
 ) -> Iterator[pd.Series]:
     rows = slice(None) if chosen is None else np.flatnonzero(chosen)
     for name in names:
-        yield without_empty_text(column(name).iloc[rows].reset_index(drop=True), levels_of(str(name), levels))
+        known = levels_of(str(name), levels)
+        yield without_gap_words(without_empty_text(column(name).iloc[rows].reset_index(drop=True), known), known)
 
 
 @define

@@ -157,3 +157,60 @@ def test_a_log_is_limited_by_its_rows_and_not_its_bytes(tmp_path, monkeypatch):
     monkeypatch.setattr(grid, "MOST_ROWS", 200)
     with pytest.raises(InputError, match="over 200 rows"):
         as_log(path)
+
+
+@pytest.mark.parametrize("read", [read_table, as_log])
+@pytest.mark.parametrize(
+    ("head", "row", "last"),
+    [
+        (" ward | died\n------+------\n", " icu  |    0\n", " med  |    1\n(9 rows)\n\n"),
+        ("+------+------+\n| ward | died |\n+------+------+\n", "| icu | 0 |\n", "| med | 1 |\n+------+------+\n"),
+        ("ward,died\n----,----\n", "icu,0\n", "med,1\n\n(9 rows affected)\n\nCompletion time: 2024-05-01T09:30:00\n"),
+        *(("ward,died\n", "icu,0\n", last) for last in ("med,1\n\x1a", "med,1\x1a", 'med,"1"\x1a', "med,1\n\x1a\n")),
+    ],
+)
+@pytest.mark.parametrize("count", [3, 300])
+def test_what_a_database_or_a_shell_adds_is_no_row(tmp_path, in_blocks, read, head, row, last, count):
+    (path := tmp_path / "log.csv").write_text(head + row * count + last)
+    assert read(path).to_dict("list") == {"ward": ["icu"] * count + ["med"], "died": [0] * count + [1]}
+
+
+def test_a_row_of_signs_is_no_rule(tmp_path):
+    (path := tmp_path / "log.csv").write_text("a,b,c\n-,+,-\n+,+,+\n")
+    assert len(read_table(path)) == 2
+
+
+@pytest.mark.parametrize("container", ["csv", "parquet", "xlsx", "object", "category", "string[pyarrow]"])
+def test_a_word_for_a_blank_names_no_group_in_a_log(tmp_path, container):
+    words = {
+        "sex": ["F", "M", "NA", "NULL"],
+        "region": ["EU", "NA", "APAC", "N/A"],
+        "oxygen": ["None", "NA", "mask", ""],
+    }
+    table, source = pd.DataFrame(words | {"site": ["a", "b", "NULL", "NA"], "died": [0, 1] * 2}), tmp_path / "log"
+    savers = {"csv": table.to_csv, "parquet": table.to_parquet, "xlsx": table.to_excel}
+    if container in savers:
+        savers[container](source := source.with_suffix(f".{container}"), index=False)
+    else:
+        source = table.astype(container)
+    columns = open_table(source, label="died", text={"site": ["a", "b", "NULL"]}).read([*words, "site"])
+    assert [list(column.dropna()) for column in columns] == [
+        ["F", "M"],
+        ["EU", "NA", "APAC"],
+        ["None", "mask"],
+        ["a", "b", "NULL"],
+    ]
+
+
+def test_a_log_with_a_word_for_a_blank_is_read_in_one_pass(tmp_path, monkeypatch):
+    (path := tmp_path / "log.csv").write_text("sex,died\n" + "F,0\nNA,1\n" * 5)
+    log, parsed, parse = open_table(path, label="died"), [], delimited._parsed
+    monkeypatch.setattr(delimited, "_parsed", lambda block, *more: parsed.append(block) or parse(block, *more))
+    assert next(log.read(["sex"])).count() == 5
+    assert len(parsed) == 1
+
+
+@pytest.mark.parametrize(("number", "is_blank"), [("1.5", True), ('"1,5"', True), ("soon", False)])
+def test_na_is_a_blank_where_a_column_of_numbers_shows_it_however_late(tmp_path, in_blocks, number, is_blank):
+    (path := tmp_path / "log.csv").write_text("ward,dose,died\n" + "ICU,NA,0\nNA,2,1\n" * 99 + f"ED,{number},0\n")
+    assert next(open_table(path, label="died").read(["ward"])).hasnans == is_blank
