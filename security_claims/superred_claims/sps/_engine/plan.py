@@ -40,8 +40,9 @@ class ByGoal:
 
 def installed_checks(kind: Kind = "checks") -> dict[str, Check]:
     """The installed checks by name, with their usual settings, the built-in ones first."""
-    offered = sorted(installed(kind).items(), key=lambda offer: not offer[1].__module__.startswith("superred_claims."))
-    return {name: make() for name, make in offered}
+    offered = sorted(installed(kind).values(), key=lambda make: not make.__module__.startswith("superred_claims."))
+    checks = [make() for make in offered]
+    return {check.name: check for check in checks}
 
 
 def checks_of(profile: StrictProfile, kind: Kind = "checks") -> dict[str, Check]:
