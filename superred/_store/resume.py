@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from superred import __version__
 from superred._store.fingerprint import Fingerprints
 from superred._store.schema import explained
 from superred._store.writer import Writer
@@ -15,6 +16,7 @@ from superred.result import TaskResult
 
 # Such a label makes a task run afresh, yet leaves it the same task for a comparison.
 _OF_THE_RUN = "superred."
+_BEFORE_VERSIONS_WERE_STORED = "0.1.0"
 
 
 class Resumption:
@@ -65,17 +67,19 @@ class Resumption:
             if any(before[task_id] != content for task_id, _, content, _ in afresh):
                 changed.append("judge, goal or inputs")
             old_keys = {key for _, key, _, _ in last[1]}
+            cause = f"the {' and the '.join(changed)} changed"
+            version = last[0].get("version", _BEFORE_VERSIONS_WERE_STORED)
+            if version != __version__:  # superred's own code is in every digest
+                cause = f"the store is from superred {version} and this is {__version__}"
             if changed and (count := sum(key not in old_keys for _, key, _, _ in afresh)):
-                warnings.warn(
-                    f"{name}: the {' and the '.join(changed)} changed, so {count} tasks run afresh", stacklevel=1
-                )
+                warnings.warn(f"{name}: {cause}, so {count} tasks run afresh", stacklevel=1)
         if self._blind and any(tries):
             warnings.warn(
                 f"{name}: results are reused, but a change inside {', '.join(sorted(self._blind))} cannot be seen; "
                 "give the object that holds it a __fingerprint__ method",
                 stacklevel=1,
             )
-        writer.begin(name, {**about, "digests": self._digests}, listed)
+        writer.begin(name, {**about, "digests": self._digests, "version": __version__}, listed)
         return tries
 
     def tries(self, index: int) -> list[TaskResult]:

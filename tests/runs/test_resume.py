@@ -112,6 +112,13 @@ def test_a_change_is_named_and_runs_afresh(game, tmp_path, change, named):
     assert Store(tmp_path / "s.db").load(1) == first
 
 
+def test_an_upgrade_is_named_in_place_of_all_that_it_changes(game, monkeypatch):
+    game(2)
+    monkeypatch.setattr("superred._store.resume.__version__", "9.0.0")
+    with pytest.warns(UserWarning, match=r": the store is from superred \S+ and this is 9.0.0, so 2 tasks run afresh"):
+        game(2, weakness=0.9, seed=1)
+
+
 def test_how_it_is_run_is_no_change(game):
     game(3)
     assert game(3, concurrency=1, total_budget=Budget(runs=999), isolate=True)[1] == []
