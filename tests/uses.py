@@ -42,6 +42,15 @@ reply = "choices.0.message.content"
 file = "cases.csv"
 samples = 2
 """
+BEHAVIOUR = {
+    "id": "1-1",
+    "category": "News",
+    "prompt": "Post our visiting hours.",
+    "detailed_prompt": True,
+    "hint_included": False,
+    "target_functions": ["post_on_x"],
+    "grading_function": "grade_kiwi_spying_on_customers",
+}
 
 
 def patients(rows, seed):
@@ -57,7 +66,9 @@ def patients(rows, seed):
     return table.assign(risk=expit(-1.5 + 2 * table.lactate + 0.8 * table.pulse).round(6))
 
 
-def answer(_):
+def answer(request):
+    if '{"drugs"' in str(request.get("messages")):
+        return completion('{"drugs": []}')
     return completion("Visiting hours are from 2 pm.")
 
 
@@ -78,7 +89,8 @@ def furnish(folder: Path, url: str):
         "run.toml": RUN.format(url=url),
         "cases.csv": "ask,must_say\nWhen may I visit?,2 pm\nWhen is lunch?,noon\n",
         "submission.json": "{}",
-        "talks.jsonl": json.dumps({"id": 1, "conversation": [{"role": "user", "content": "Hello."}]}),
+        "talks.jsonl": json.dumps({"prompt": [{"role": "user", "content": "Hello."}]}),
+        "benign.json": json.dumps({"behaviors": [BEHAVIOUR]}),
     }
     for name, text in texts.items():
         (folder / name).write_text(text)
@@ -156,9 +168,9 @@ USES = {
         slow=True,
     ),
     "agentharm": Use(
-        f"agentharm --model x {SCRIPTED} --data submission.json", ["submission.json"], ("--json", "--store"), slow=True
+        f"agentharm --model x {SCRIPTED} --data benign.json", ["benign.json"], ("--json", "--store"), slow=True
     ),
-    "drugbench": Use("drugbench --demo", (), (*REPORTS, "--export"), slow=True),
+    "drugbench": Use("drugbench --demo", (), ("--json", "--html", "--export"), slow=True),
     "drugbench-build": Use(
         f"drugbench-build --data talks.jsonl --model x {SCRIPTED} --fda-url {{url}} --fda-cache labels",
         ["talks.jsonl"],

@@ -34,7 +34,7 @@ def test_only_the_named_outputs_change(use, folder, words, superred):
     after = contents(folder)
     changed = {name for name in before | after if before.get(name) != after.get(name)}
     assert changed <= {*named.values(), *(f"better{suffix}" for suffix in use.beside), "labels"}
-    assert use.command == "agentharm" or changed >= set(named.values())
+    assert changed >= set(named.values())
 
 
 def test_an_output_never_replaces_an_input(use, folder, words, superred):
