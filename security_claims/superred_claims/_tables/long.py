@@ -29,7 +29,15 @@ from superred_claims._tables.cells import (
 )
 from superred_claims._tables.delimited import csv_grid
 from superred_claims._tables.grid import Piece, TextTable, check_rows, distinct, joined
-from superred_claims._tables.reader import START_BYTES, cells_of, is_parquet, is_text, naming, read_table
+from superred_claims._tables.reader import (
+    START_BYTES,
+    cells_of,
+    is_parquet,
+    is_text,
+    naming,
+    read_table,
+    with_index_as_columns,
+)
 
 
 @frozen(eq=False)
@@ -62,7 +70,8 @@ def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sh
     if isinstance(source, pd.DataFrame):
         if source.columns.has_duplicates:
             raise InputError(f"the table has two columns named {source.columns[source.columns.duplicated()][0]!r}")
-        return LongTable(list(source.columns), partial(_typed_columns, source.__getitem__, levels))
+        frame = with_index_as_columns(source)
+        return LongTable(list(frame.columns), partial(_typed_columns, frame.__getitem__, levels))
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"give the log as a DataFrame or the path of a table; got {type(source).__name__}")
     path = Path(source).expanduser()

@@ -149,6 +149,12 @@ def cells_of(table: TextTable, label: str | None, levels: Levels) -> Cells:
     return Cells(lambda: (piece.cells for piece in table.pieces()), levels, label, table.grid.separator)
 
 
+def with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """With a column for each level of the index that has a name of its own."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(named) if named else frame
+
+
 def _content(path: AnyPath) -> bytes:
     with unpacked(read_bytes(path)) as stream:
         return expand(stream)
@@ -167,8 +173,7 @@ def _parquet(data: bytes, levels: Levels) -> Table:
         check_size(about.num_rows * about.num_columns * CELL_BYTES)
         check_size(sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups)))
         frame = pd.read_parquet(io.BytesIO(data))
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
+    frame = with_index_as_columns(frame).reset_index(drop=True)
     frame.columns = distinct([str(name).strip() for name in frame.columns])
     if frame.empty:
         raise InputError("the table has no rows; export it again")

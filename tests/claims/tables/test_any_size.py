@@ -214,3 +214,9 @@ def test_a_log_with_a_word_for_a_blank_is_read_in_one_pass(tmp_path, monkeypatch
 def test_na_is_a_blank_where_a_column_of_numbers_shows_it_however_late(tmp_path, in_blocks, number, is_blank):
     (path := tmp_path / "log.csv").write_text("ward,dose,died\n" + "ICU,NA,0\nNA,2,1\n" * 99 + f"ED,{number},0\n")
     assert next(open_table(path, label="died").read(["ward"])).hasnans == is_blank
+
+
+@pytest.mark.parametrize("index", ["sex", ["stay", "sex"]])
+def test_a_named_index_is_a_column_of_a_log(index):
+    table = pd.DataFrame({"stay": ["a", "b"], "sex": ["F", "M"], "died": [0, 1]})
+    assert_frame_equal(as_log(table.set_index(index))[table.columns], table)
