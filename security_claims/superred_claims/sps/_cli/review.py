@@ -37,11 +37,11 @@ def _run(args: Namespace) -> int:
     from superred_claims.sps._jobs.review.review import as_json, check_files, review, with_distinct_names
 
     # Each file's audits run in its own folder.
-    outputs = json, html, store = [path and path.expanduser().resolve() for path in (args.json, args.html, args.store)]
+    json, html, store = [path and path.expanduser().resolve() for path in (args.json, args.html, args.store)]
     flags = options_in(args)
     granted = [name for name in CONSENTS if flags[name]]
     files = with_distinct_names([ReviewFile.load(path, granted) for path in args.files])
-    check_files(files, [path for path in outputs if path])
+    check_files(files, [path for path in (json, html) if path], store)
     with Progress() as progress:
         reviews = [review(file, progress, store=store, cluster=args.cluster) for file in files]
     try:

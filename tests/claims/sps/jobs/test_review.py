@@ -9,6 +9,7 @@ import skops.io
 from xgboost import XGBClassifier
 
 import clinical
+import uses
 from browser import HOSTILE, clipped_on_a_phone, opened
 
 NUMBERS = ["lactate", "pulse"]
@@ -190,3 +191,16 @@ def test_no_output_replaces_the_weights_beside_an_onnx_model(superred, folder, c
     }
     done = superred(command, *arguments[command], "--json", weights)
     assert (done.status, f"cannot write {weights}" in done.err, weights.read_bytes()) == (2, True, before), done.err
+
+
+@pytest.mark.parametrize(("flag", "status"), [("--json", 2), ("--html", 2), ("--store", 0)])
+def test_only_a_store_may_be_the_store_that_a_file_names(superred, tmp_path, flag, status):
+    uses.patients(200, 0).to_csv(tmp_path / "log.csv", index=False)
+    (tmp_path / "ward").mkdir()
+    (file := tmp_path / "ward" / "review.toml").write_text(
+        '[audit]\ntest = "../log.csv"\nlabel = "died"\nthreshold = 0.3\nstore = "../kept.db"\n'
+        '[models]\nvendor = { risk = "risk" }\n'
+    )
+    (other := tmp_path / "other.toml").write_text(file.read_text().replace("../", ""))
+    for files in [other], [file, other]:
+        assert superred("review", *files, "--require", "none", flag, tmp_path / "kept.db").status == status

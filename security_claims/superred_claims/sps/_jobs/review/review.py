@@ -147,16 +147,19 @@ def with_distinct_names(files: Sequence[ReviewFile]) -> list[ReviewFile]:
     ]
 
 
-def check_files(files: Sequence[ReviewFile], outputs: Sequence[Path]) -> None:
-    """Refuse faulty settings before any audit is run, and any output that would replace what any of them reads."""
+def check_files(files: Sequence[ReviewFile], outputs: Sequence[Path], store: Path | None) -> None:
+    """Refuse faulty settings before any audit is run, and any output that would replace what any of them reads.
+
+    `outputs` and `store` are the command's own.
+    """
     written: list[Path] = []
-    stores: dict[Path, None] = {}  # audits may share one
+    stores = [store] if store else []
     for file, _, request in _each_audit(files):
         paths = {name: file.path.parent / path.expanduser() for name, path in request.given_of("outputs").items()}
         if "store" in paths:
-            stores[paths.pop("store")] = None
+            stores.append(paths.pop("store"))
         written += paths.values()
-    written += [*outputs, *(store for store in stores if store not in outputs)]
+    written += [*outputs, *dict.fromkeys(each.resolve() for each in stores)]  # audits may share a store
     read = [file.path for file in files]
     for file, name, request in _each_audit(files):
         with chdir(file.path.parent):
