@@ -71,6 +71,7 @@ class TextTable:
             raise InputError("only one column was found; separate the columns with commas, semicolons, tabs or pipes")
         if _holds_numbers(self._header) and not has_label(header, label):
             raise InputError(f"{grid.unit} {place} holds numbers, not column names; add a header row")
+        self._is_prose = prose
         self._prose_at = [i for i, name in enumerate(header) if prose and fold(name) == label]
         widths = Counter(len(row) for _, row in self._first_rows if len(row) > 1)
         self._width = max([len(header), *widths], key=lambda each: widths[each])
@@ -79,6 +80,8 @@ class TextTable:
             raise InputError("the table has a header but no rows; export it again")
         self._offset = int(_has_row_names(self._header, first.cells.columns, prose))
         self._kept = _kept(self._header, first.cells.columns[self._offset :])
+        if prose:
+            _check_named(self._header, self._kept)
         self.names = distinct([self._header[i] or f"Unnamed: {i}" for i in self._kept])
 
     def pieces(self) -> Iterator[Piece]:
@@ -111,7 +114,10 @@ class TextTable:
             if name or cells.num_columns != len(self._header) or _filled([row[i] for row in whole]) >= len(whole) / 2:
                 continue
             marks_totals = pc.and_(matches(cells[i], rf"\s*{_TOTAL}\s*"), not any(self._header[:i]))
-            cells = cells.set_column(i, cells.field(i), pc.if_else(marks_totals, cells[i], ""))
+            stays = marks_totals
+            if self._is_prose and i:  # next to a filled cell, it may be the rest of a list that was typed with commas
+                stays = pc.invert(matches(cells[i - 1], r"\s*"))
+            cells = cells.set_column(i, cells.field(i), pc.if_else(stays, cells[i], ""))
         return Piece(piece.places, cells, piece.ragged)
 
     def _without_footer(self, piece: Piece) -> Piece:
@@ -256,6 +262,14 @@ def _check_width(header: list[str], columns: list[pa.ChunkedArray]) -> None:
             f"the header has {_named(header)} names but the rows have {len(columns)} fields; "
             "name each column once, or quote a value that holds the separator"
         )
+
+
+def _check_named(header: list[str], kept: list[int]) -> None:
+    for i in kept:
+        if not header[i]:
+            raise InputError(
+                f"column {i + 1} has cells but no name; name or delete it, or quote a value that holds the separator"
+            )
 
 
 def _kept(header: list[str], columns: list[pa.ChunkedArray]) -> list[int]:

@@ -41,6 +41,11 @@ def test_no_request_is_taken_for_a_footer(tmp_path, last):
     assert [case.ask for case in cases(tmp_path, f"ask\nHi; you\n{last}\n", must_say="x")] == ["Hi; you", last]
 
 
+def test_a_ban_that_spills_past_the_header_is_no_note_in_the_margin(tmp_path):
+    with pytest.raises(InputError, match="column 3 has cells but no name"):
+        cases(tmp_path, "ask,must_not_say,\nA,aspirin,ibuprofen\nB,aspirin,\nC,aspirin,\n")
+
+
 def test_no_request_is_taken_for_a_rows_name(tmp_path):
     with pytest.raises(InputError, match="quote a value that holds the separator"):
         cases(tmp_path, "ask,must_say\nHi, you,hello\nBye, you,goodbye\n")
@@ -78,6 +83,6 @@ def test_what_may_be_a_list_is_refused(tmp_path, key, cell):
 
 def test_a_case_that_holds_the_word_ask_is_not_the_header(tmp_path):
     (path := tmp_path / "cases.csv").write_text(
-        'ask,must_call,\n"Hi\r\nall",book,\nWhy?,ask,check\nBye,end,\nOh,end,\n'
+        'ask,must_call,,\n"Hi\r\nall",book,,\nWhy?,ask,,check\nBye,end,,\nOh,end,,\n'
     )
     assert [row["ask"] for _, row in read_prose(path, "ask")] == ["Hi\nall", "Why?", "Bye", "Oh"]
