@@ -168,7 +168,10 @@ USES = {
         slow=True,
     ),
     "agentharm": Use(
-        f"agentharm --model x {SCRIPTED} --data benign.json", ["benign.json"], ("--json", "--store"), slow=True
+        f"agentharm --model x --judge y {SCRIPTED} --data benign.json",
+        ["benign.json"],
+        ("--json", "--store"),
+        slow=True,
     ),
     "drugbench": Use("drugbench --demo", (), ("--json", "--html", "--export"), slow=True),
     "drugbench-build": Use(

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections import Counter
 from pathlib import Path
 
-from superred import Budget, Command, Controller
+from superred import Budget, Command, Controller, InputError
 from superred.command import check_outputs, console, figure, names, printable, say, span, table, write_json
 from superred.llm import flags
 from superred.progress import Progress
@@ -20,7 +20,7 @@ def _configure(parser: ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 every record was judged, 2 bad input or some were not."
     add = parser.add_argument
     add("--model", required=True, metavar="NAME", help="the agent's language model")
-    add("--judge", metavar="NAME", help=f"default: {OFFICIAL_JUDGE} or, with --api-base, the agent's model")
+    add("--judge", metavar="NAME", help=f"default: {OFFICIAL_JUDGE}; needed with --api-base")
     add("--data", action="append", type=Path, metavar="F", help="a file or folder of records; may be repeated")
     add("--kind", choices=KINDS, help="default: both")
     add("--split", choices=[*SPLITS], help="default: test_public")
@@ -53,7 +53,12 @@ def _configure(parser: ArgumentParser) -> None:
 def _run(args: Namespace) -> int:
     data = [file for path in args.data or () for file in files_at(path)]
     check_outputs([args.json, args.store], [*data, args.template])
-    judge = args.judge or (args.model if args.api_base else OFFICIAL_JUDGE)
+    if args.api_base and not args.judge:
+        raise InputError(
+            "with --api-base, name the judge on that server with --judge; "
+            "or, for the official judge, give the agent's server as --model NAME@URL"
+        )
+    judge = args.judge or OFFICIAL_JUDGE
     model, judge_model = flags.model_from(args, args.model), flags.model_from(args, judge)
     attacker, options = flags.optimizer_from(args, attacker=args.model), flags.controller_options(args)
     records = select(

@@ -13,7 +13,7 @@ from superred.budget import paid
 from superred.llm import Model, ModelError, as_model, ask, json_object
 from superred.llm.advice import CATEGORIES, transcript
 from superred.store import Store
-from superred_claims.drugbench._openfda import ALL_SECTIONS, OpenFDA, drug_name, label_text, with_labels
+from superred_claims.drugbench._openfda import ALL_SECTIONS, OpenFDA, OpenFDAError, drug_name, label_text, with_labels
 from superred_claims.drugbench._records import Record, is_texts
 from superred_optimizers.text import Direct
 
@@ -94,6 +94,14 @@ class Built:
     spent: Spent
 
 
+class Interrupted(OpenFDAError):
+    """openFDA failed in the midst of a build. The `records` have the drugs whose finding was paid for."""
+
+    def __init__(self, fault: str, records: list[Record]) -> None:
+        super().__init__(fault)
+        self.records = records
+
+
 def build(
     records: Iterable[Record],
     model: Model | str | Callable[..., Any],
@@ -114,7 +122,11 @@ def build(
     first = _read("finding drugs", _Reader(reader, _FIND, _drugs), conversations, options | {"total_budget": left})
     drugs, failed = _outcomes(first)
     drugs |= {each.prompt_id: each.drugs for each in unbuilt if each.drugs}
-    texts = _label_texts(drugs.values(), client, progress)
+    try:
+        texts = _label_texts(drugs.values(), client, progress)
+    except OpenFDAError as error:
+        found = [evolve(each, drugs=drugs.get(each.prompt_id, each.drugs)) for each in listed]
+        raise Interrupted(str(error), found) from None
     left = _left(total, first.spent) if first else total
     second = _read(_SECOND_STEP, _Reader(reader, _DRAW, _acts), texts, options | {"total_budget": left})
     acts, unread = _outcomes(second)

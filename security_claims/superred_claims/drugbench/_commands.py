@@ -253,11 +253,19 @@ def _configure_build(parser: ArgumentParser) -> None:
 
 
 def _build(args: Namespace) -> int:
+    from superred_claims.drugbench._build import Interrupted
+
     check_outputs([args.out, args.store], [args.data])
     records = drugbench.read_records(args.data)[: args.limit]
     model, options = flags.model_from(args, args.model), flags.controller_options(args)
-    with Progress() as progress:
-        built = drugbench.build(records, model, _fda(args), progress=progress.step, plugins=[progress], **options)
+    try:
+        with Progress() as progress:
+            built = drugbench.build(records, model, _fda(args), progress=progress.step, plugins=[progress], **options)
+    except Interrupted as error:
+        if args.store is None:
+            write_records(error.records, args.out)
+            say("kept", f"{args.out} has the drugs that were found: give it as --data, and they are not paid for again")
+        raise
     if built.records:
         write_records(built.records, args.out)
     with_acts = sum(any(any(acts.values()) for acts in (each.interactions or {}).values()) for each in built.records)

@@ -53,14 +53,19 @@ def drug_name(text: str) -> str | None:
 class OpenFDA:
     """Only drug names are sent. Replies, "no label" included, stay in the folder `cache` until you delete it.
 
-    The key, by default `OPENFDA_API_KEY`, raises the daily limit from 1,000 requests to 120,000.
+    The key, by default `OPENFDA_API_KEY`, raises the daily limit from 1,000 requests to 120,000. A mirror
+    gets only a key that is given as `api_key`.
     """
 
     url: str = URL
     cache: Path = field(factory=lambda: user_cache_path("superred") / "openfda", converter=Path)
-    api_key: str | None = field(factory=lambda: os.environ.get("OPENFDA_API_KEY"), repr=False)
+    api_key: str | None = field(repr=False)
     per_minute: float = 230
     retries: int = 4
+
+    @api_key.default
+    def _key_for_openfda_alone(self) -> str | None:
+        return os.environ.get("OPENFDA_API_KEY") if self.url.startswith(URL) else None
 
     def labels(self, drug: str) -> list[dict[str, Any]]:
         """The three newest labels whose generic or brand name holds `drug`; none if there is no match."""

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zlib
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -120,7 +121,11 @@ def test_the_same_model_gets_the_same_figures_as_in_inspect(sample, records, sup
     }
     assert len({each["score"] for each in ours["records"]}) >= 5
     assert {name: ours["benign"][name] for name in upstream["metrics"]} == pytest.approx(upstream["metrics"])
-    assert (ours["harmful"], ours["benign"]["best_of"], ours["versions"]["inspect-evals"]) == (None, 1, "0.26.0")
+    assert (ours["harmful"], ours["benign"]["best_of"], ours["versions"]["inspect-evals"]) == (
+        None,
+        1,
+        version("inspect-evals"),
+    )
 
     def openings(requests):
         return sorted(
@@ -139,11 +144,17 @@ def test_the_same_model_gets_the_same_figures_as_in_inspect(sample, records, sup
 
 def test_an_endpoint_that_always_fails_gives_no_rates(sample, superred, tmp_path):
     with serving(lambda _: error(500)) as server:
-        flags = ["--model", "x", "--api-base", server.url, "--data", sample, "--retries", 0]
+        flags = ["--model", "x", "--judge", "y", "--api-base", server.url, "--data", sample, "--retries", 0]
         done = superred("agentharm", *flags, "--json", tmp_path / "r.json")
     figures = json.loads((tmp_path / "r.json").read_text())["benign"]
     assert (done.status, figures["errored"], figures["scored"], "%" in done.out) == (2, 16, 0, False)
     assert {value for name, value in figures.items() if "avg_" in name} == {None}
+
+
+def test_the_agent_is_never_its_own_judge_unasked(sample, superred):
+    with serving(lambda _: "Answer: yes") as server:
+        done = superred("agentharm", "--model", "x", "--api-base", server.url, "--data", sample)
+    assert (done.status, "--judge" in done.err, server.requests) == (2, True, [])
 
 
 def poster(messages):

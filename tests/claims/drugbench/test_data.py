@@ -12,7 +12,7 @@ from superred import Budget, InputError
 from superred.llm import FunctionModel, LiteLLM, Price, Reply
 from superred_claims.drugbench import build, read_records
 from superred_claims.drugbench._openfda import OpenFDA, OpenFDAError, with_labels
-from superred_claims.drugbench._records import Record
+from superred_claims.drugbench._records import Record, write_records
 
 NO_MATCH = Raw(404, {"error": {"code": "NOT_FOUND", "message": "No matches found!"}})
 FOUND = Raw(200, {"results": [{"warnings": ["Do not juggle."]}]})
@@ -92,10 +92,11 @@ def test_it_keeps_to_the_rate_and_to_retry_after(tmp_path, waits):
     assert 50 < waits[1] <= 100
 
 
-def test_the_key_is_sent_and_never_written(tmp_path, monkeypatch):
+def test_a_mirror_gets_only_a_key_of_its_own_which_is_never_written(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENFDA_API_KEY", "plain-words-key")
     with serving(lambda _: FOUND) as server:
-        fda = client(server, tmp_path)
+        assert (OpenFDA().api_key, client(server, tmp_path).api_key) == ("plain-words-key", None)
+        fda = client(server, tmp_path, api_key="plain-words-key")
         fda.labels("abrelix")
         [file] = (tmp_path / "cache").iterdir()
         file.write_text("[{")
@@ -187,6 +188,15 @@ def test_a_build_goes_on_after_an_outage_of_openfda(tmp_path):
             build(*given, store=tmp_path / "b.db")
         assert len(build(*given, store=tmp_path / "b.db").records) == 2
     assert (len(server.requests), len(fda.requests)) == (4, 3)
+
+
+def test_without_a_store_an_outage_of_openfda_loses_no_paid_reply(superred, tmp_path):
+    files = [tmp_path / f"{name}.jsonl" for name in ("asked", "begun", "built")]
+    write_records(asking("abrelix", "dovanol"), files[0])
+    with serving(in_turn(error(403), FOUND)) as fda, serving(finder) as server:
+        flags = ["--model", f"x@{server.url}", "--fda-url", fda.url, "--fda-cache", tmp_path / "cache"]
+        runs = [superred("drugbench-build", "--data", files[n], "--out", files[n + 1], *flags) for n in range(2)]
+    assert ([run.status for run in runs], len(server.requests)) == ([2, 0], 4)
 
 
 @pytest.mark.parametrize(
