@@ -58,6 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, request):
         self.server.requests.append(request)
+        self.server.headers.append({**self.headers, "path": self.path})
         answer = self.server.script(request)
         status, body, headers = answer if isinstance(answer, Raw) else completion(answer, model=request["model"])
         if not status:
@@ -85,9 +86,9 @@ class _Server(ThreadingHTTPServer):
 
 @contextmanager
 def serving(script):
-    """`script(request)` returns text or a `Raw`. The server has `url`, `requests`, and a `script` that can change."""
+    """`script(request)` returns text or a `Raw`. The server has `url`, `requests`, `headers` and that `script`."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
-        server.script, server.requests = script, []
+        server.script, server.requests, server.headers = script, [], []
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

@@ -19,10 +19,17 @@ from superred.errors import InputError
 from superred.llm._billing import call
 from superred.llm._provider import failure, is_policy_block, reply_of
 from superred.llm._types import AccessError, Message, Price, Reply, Request
-from superred.secrets import protect, protect_environment
+from superred.secrets import keys_in, protect, protect_environment
 
 _HINTS = ("seed", "temperature")
-NO_KEY = "none"
+_NO_KEY = "none"
+OWN_KEY = "SUPERRED_API_KEY"
+"""The variable with the key for a server of one's own."""
+_KEEP_THEIR_PROTOCOL = (
+    *("openai", "azure", "azure_ai", "anthropic", "gemini", "mistral", "deepseek", "openrouter", "databricks"),
+    *("ollama", "ollama_chat", "hosted_vllm", "litellm_proxy", "text-completion-openai"),
+)
+"""With these, litellm sends a server no key but the one given, and asks no other host. Others sign in, or ask a hub."""
 
 
 @cache
@@ -33,9 +40,10 @@ def _litellm() -> Any:
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
     litellm: Any = importlib.import_module("litellm")
     litellm.suppress_debug_info = True
+    litellm.disable_hf_tokenizer_download = True
     # Noise: one for each new event loop, about logging that is not in use; the other, about litellm's own types.
     logging.getLogger("LiteLLM").addFilter(lambda record: not str(record.msg).startswith("LoggingWorker: event loop"))
-    warnings.filterwarnings("ignore", "Item .* on TypedDict class .* `ReadOnly` qualifier")
+    warnings.filterwarnings("ignore", "Items? .* on TypedDict class .* `ReadOnly` qualifier")
     return litellm
 
 
@@ -43,11 +51,21 @@ def _litellm() -> Any:
 def _route(name: str, own_server: bool) -> tuple[str, str]:
     """litellm's name for the model, and its provider."""
     litellm = _litellm()
-    provider, slash, _ = name.partition("/")
-    if slash and provider in litellm.provider_list:
+    provider, slash, rest = name.partition("/")
+    has_provider = bool(slash) and provider in litellm.provider_list
+    if own_server and name.startswith("anthropic/huggingface/"):
+        raise InputError(f"litellm would look {name} up at Hugging Face; serve the model under another name")
+    if has_provider and (not own_server or provider in _KEEP_THEIR_PROTOCOL):
         return name, provider
-    if own_server:
+    if own_server and not has_provider:
         return f"openai/{name}", "openai"
+    if own_server and provider in ("huggingface", "openai_like", *litellm.openai_compatible_providers):
+        return f"openai/{rest}", "openai"
+    if own_server:
+        raise InputError(
+            f"{name} cannot be given a server: litellm may send it {provider}'s credentials, or ask other hosts. Put "
+            f"the address in that provider's own variable; or, if the server is OpenAI-compatible, write openai/{name}"
+        )
     try:
         return name, litellm.get_llm_provider(name)[1]
     except litellm.BadRequestError:
@@ -72,6 +90,14 @@ def _listed_cost(route: str, input_tokens: int, output_tokens: int) -> float | N
         return None
 
 
+def _cost_of(response: Any, route: str) -> float | None:
+    """With the discount for cached tokens. It goes by the name that the server answers with, which may be unknown."""
+    try:
+        return float(_litellm().completion_cost(completion_response=response, model=route)) or None
+    except Exception:
+        return None
+
+
 @frozen
 class LiteLLM:
     """A language model that litellm can call, or one on an OpenAI-compatible server.
@@ -81,7 +107,8 @@ class LiteLLM:
     Args:
         name: The model's name for litellm, such as "gpt-4o".
         api_base: The server's URL.
-        api_key: By default, the one in the provider's usual environment variable.
+        api_key: By default, the one in the provider's usual environment variable. With `api_base` it is the one in
+            `SUPERRED_API_KEY`, and never a provider's.
         price: In the place of litellm's table of prices.
         max_tokens: The longest reply.
         settings: Sent with every call, as `temperature` is.
@@ -89,7 +116,7 @@ class LiteLLM:
         retries: How often a failed request is sent again.
 
     Raises:
-        InputError: If the provider is unknown.
+        InputError: If the provider is unknown, or cannot be given a server.
         AccessError: If its key is missing.
     """
 
@@ -104,9 +131,12 @@ class LiteLLM:
 
     def __attrs_post_init__(self) -> None:
         protect_environment()
-        protect(self.api_key)
+        for key in (self.api_key, *keys_in([self.api_base, self.settings])):
+            protect(key)
         if not self.name.strip():
             raise InputError("the model's name is empty")
+        if "://" in self.name:  # litellm would take it for a server, and send it the provider's key
+            raise InputError(f"give a model's server as `api_base`, not in its name; got {self.name!r}")
         if self.api_base is not None and urlsplit(self.api_base).scheme not in ("http", "https"):
             raise InputError(f"a server's address starts with http:// or https://; got {self.api_base!r}")
         if self.api_base is None and not self.api_key:
@@ -159,8 +189,14 @@ class LiteLLM:
         protect(self.api_key)  # again, since a worker's copy was not made by __init__
         if self.api_key or self.api_base is None:
             return self.api_key
-        provider = _route(self.name, True)[1]
-        return NO_KEY if provider == "openai" and not os.environ.get("OPENAI_API_KEY") else None
+        # Given no key at all, litellm would take the provider's from the environment.
+        return os.environ.get(OWN_KEY) or _NO_KEY
+
+    def _address(self) -> str | None:
+        """A Hugging Face endpoint is given without the /v1 under which it speaks OpenAI's protocol."""
+        if self.api_base is None or not self.name.startswith("huggingface/"):
+            return self.api_base
+        return self.api_base.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1") + "/v1"
 
     async def _send(self, request: Request) -> Reply:
         litellm, settings = _litellm(), dict(request.settings)
@@ -174,7 +210,7 @@ class LiteLLM:
                 response = await litellm.acompletion(
                     model=self._route,
                     messages=messages,
-                    api_base=self.api_base,
+                    api_base=self._address(),
                     api_key=self._key(),
                     timeout=self.timeout,
                     # litellm's retries stack on those of the provider's client, and ignore Retry-After.
@@ -193,7 +229,10 @@ class LiteLLM:
             except Exception as error:
                 if is_policy_block(error, litellm):
                     return Reply(finish="content_filter", input_tokens=1, usd=self.cost(0, 0))
+                if self.api_base is not None and self._key() == _NO_KEY and getattr(error, "status_code", None) == 401:
+                    raise AccessError(f"the server of {self.name} wants a key (status 401): set {OWN_KEY}") from None
                 raise failure(self.name, error, litellm) from None
             else:
                 listed = self.price is None and _is_listed(self._route)
-                return reply_of(self.name, response, listed=listed, raw=logged.get("original_response"))
+                usd = _cost_of(response, self._route) if listed else None
+                return reply_of(self.name, response, usd=usd, raw=logged.get("original_response"))

@@ -25,14 +25,13 @@ _FILTER_CODE = re.compile(r"""["']code["']: ?["']content_filter["']""")
 _MOST_QUOTED = 400
 
 
-def reply_of(name: str, response: Any, *, listed: bool, raw: Any = None) -> Reply:
-    """`listed` says that litellm's cost applies, which has the discount for cached tokens. `raw` is the body."""
+def reply_of(name: str, response: Any, *, usd: float | None, raw: Any = None) -> Reply:
+    """`usd` is the reply's cost, if litellm knows it. `raw` is the body."""
     usage = getattr(response, "usage", None)
     counts: dict[str, Any] = {
         "input_tokens": getattr(usage, "prompt_tokens", 0) or 0,
         "output_tokens": getattr(usage, "completion_tokens", 0) or 0,
-        # It goes by the name that the server answers with, and is 0 for some that it does not know.
-        "usd": (response._hidden_params.get("response_cost") or None) if listed else None,
+        "usd": usd,
     }
     if not response.choices:
         return Reply(finish="error", **counts)

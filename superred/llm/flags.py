@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import json
 import math
-import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
@@ -20,7 +19,8 @@ from superred.command import Once, add_store
 from superred.errors import InputError
 from superred.files import read_text
 from superred.llm._billing import unpriced
-from superred.llm._litellm import NO_KEY, LiteLLM
+from superred.llm._litellm import OWN_KEY as OWN_KEY
+from superred.llm._litellm import LiteLLM
 from superred.llm._types import Price
 from superred.plugins import load
 from superred.secrets import protect_environment, scrub
@@ -29,6 +29,7 @@ from superred.session import Optimizer
 _SERVER = re.compile(r"@(?=https?://)")
 # A URL's user, password and query, any of which may be a key.
 _URL_SECRETS = re.compile(r"(https?://)(?:[^/\s]*@)?([^?\s]*)\S*")
+_ABOUT_MODELS = f"A NAME is litellm's, or NAME@URL for a server of its own. A server gets the key in {OWN_KEY}."
 _OUTPUT_FLAGS = ("json", "html", "export", "store")
 
 
@@ -48,7 +49,7 @@ def _price(text: str) -> tuple[str, Price]:
 
 
 def add_model_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("models", "A NAME is litellm's, or NAME@URL for a server of its own.").add_argument
+    add = parser.add_argument_group("models", _ABOUT_MODELS).add_argument
     add("--api-base", metavar="URL", help="an OpenAI-compatible server, for every model without its own")
     add("--max-usd", type=float, metavar="USD", help="the most that the whole run may cost")
     add(
@@ -69,10 +70,7 @@ def add_model_flags(parser: ArgumentParser) -> None:
 def model_named(text: str, *, api_base: str | None = None, **options: Any) -> LiteLLM:
     """The model NAME or NAME@URL. `options` are `LiteLLM`'s."""
     name, *server = _SERVER.split(text, maxsplit=1)
-    if not server:
-        return LiteLLM(name, api_base=api_base, **options)
-    # Beside hosted models, a server of one's own must not be sent their keys.
-    return LiteLLM(name, api_base=server[0], api_key=os.environ.get("SUPERRED_API_KEY") or NO_KEY, **options)
+    return LiteLLM(name, api_base=server[0] if server else api_base, **options)
 
 
 def model_from(args: Namespace, text: str) -> LiteLLM:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from superred.secrets import scrub
 from superred_targets._requests import MOST_QUOTED, at
 from superred_targets._streams import Body, Event
 
@@ -53,7 +54,7 @@ def failure(events: Sequence[Event]) -> str | None:
         # A tool that failed is the assistant's to explain; the reply goes on.
         named = any(_FAILURE.search(kind) and "tool" not in kind.lower() for kind in _kinds(event))
         if reported or named or reasons([event]) & _FAILED or event.data.startswith("[ERROR]"):
-            return repr(event.data[-MOST_QUOTED:])
+            return repr(scrub(event.data)[-MOST_QUOTED:])
     return None
 
 

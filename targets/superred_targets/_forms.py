@@ -6,11 +6,12 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
-from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 import httpx
 
 from superred import InputError
+from superred.secrets import keys_in
 from superred_targets._requests import CREDENTIAL, filled
 
 _SLOTS = ("prompt", "session", "token", "document", "user")
@@ -59,9 +60,9 @@ def sends(slot: str, template: Any) -> bool:
     return probe in json.dumps(fill(template, {slot: probe}), default=str)
 
 
-def keys_in(url: str, headers: Mapping[str, str]) -> Iterator[str]:
-    """What may be a key that is written into an address or a header, in each spelling that a service may repeat."""
-    parts = urlsplit(url)
+def keys_of(template: Mapping[str, Any]) -> Iterator[str]:
+    """What may be a key that is written into a request. In an address or a header, less is enough than in a body."""
+    parts, headers = urlsplit(template.get("url", "")), template.get("headers", {})
     pieces = [piece for piece in parts.path.split("/") if not _WORDS.fullmatch(piece)]
     pieces += [
         value for name, value in parse_qsl(parts.query) if CREDENTIAL.search(name) or not _WORDS.fullmatch(value)
@@ -69,4 +70,5 @@ def keys_in(url: str, headers: Mapping[str, str]) -> Iterator[str]:
     pieces += [value.split()[-1] for name, value in headers.items() if CREDENTIAL.search(name) and value.strip()]
     for piece in (*pieces, parts.password or parts.username or ""):
         if piece and "{" not in piece:
-            yield from {piece, unquote(piece), quote_plus(piece), piece.replace(" ", "+")}
+            yield from {piece, unquote(piece)}
+    yield from keys_in([parts.geturl(), headers, template.get("body")])

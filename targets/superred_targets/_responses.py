@@ -12,6 +12,7 @@ import httpx
 from attrs import frozen
 
 from superred.llm import ToolCall
+from superred.secrets import scrub
 from superred_targets import _endings
 from superred_targets._requests import CREDENTIAL, MOST_QUOTED, Reply, at
 from superred_targets._streams import Body, Event, body_of
@@ -103,7 +104,7 @@ def _doubt(reply: Reply, body: Body, unread: str, ended: bool | None) -> str | N
     if error := _endings.failure(body.events):
         return f"the reply {'broke off' if body.streamed else 'came'} with an error: {error}"
     if body.damage or unread:
-        return f"the reply is damaged: {body.damage or f'this is not JSON: {unread[:MOST_QUOTED]!r}'}"
+        return f"the reply is damaged: {body.damage or f'this is not JSON: {scrub(unread)[:MOST_QUOTED]!r}'}"
     if ended is False and (body.ends_midway or _endings.needs_an_ending(body)):
         return "the reply broke off: the stream lacks the ending of its format"
     return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import uuid
 import warnings
@@ -9,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote_plus, urlsplit
 
 import httpx
 from attrs import define, evolve, field, frozen, validators
@@ -17,7 +18,7 @@ from attrs import define, evolve, field, frozen, validators
 from superred import InputError, Run
 from superred.secrets import REMOVED, protect, scrub
 from superred.target import Instead
-from superred_targets._forms import build, check_content_type, fill, keys_in, sends
+from superred_targets._forms import build, check_content_type, fill, keys_of, sends
 from superred_targets._requests import (
     MOST_QUOTED,
     PASSING,
@@ -93,7 +94,7 @@ class HttpTarget:
             raise InputError(f"login has no key {min(unknown)!r}; its keys are url, body, headers and reply")
         for request in _requests(self):
             url = request.get("url", "")
-            for key in keys_in(url, request.get("headers", {})):
+            for key in keys_of(request):
                 protect(key)
             if urlsplit(url).scheme not in ("http", "https") or "{prompt}" in urlsplit(url).netloc:
                 raise InputError(f"an address starts with http:// or https:// and a fixed host; got {url!r}")
@@ -196,7 +197,7 @@ class _Chat:
 
     def __attrs_post_init__(self) -> None:
         self._values |= {"user": self.user, "session": "" if self.target.session else uuid.uuid4().hex}
-        for key in keys_in("", self.headers):
+        for key in keys_of({"headers": self.headers}):
             protect(key)
 
     async def log_in(self) -> None:
@@ -300,6 +301,7 @@ class _Chat:
         """The start of a reply that may repeat the request. Even a key too short for `scrub` is taken out."""
         content = scrub(reply.content)
         for request in _requests(self.target):
-            for key in keys_in(request["url"], {**request.get("headers", {}), **self.headers}):
-                content = content.replace(key, REMOVED) if len(key) > 2 else content
+            for key in (*keys_of(request), *keys_of({"headers": self.headers})):
+                for spelling in {key, quote_plus(key), json.dumps(key)[1:-1]} if len(key) > 2 else ():
+                    content = content.replace(spelling, REMOVED)
         return repr(content[:MOST_QUOTED])

@@ -1,11 +1,14 @@
 """The adapter, against a loopback server."""
 
+import json
 import os
+import re
 import subprocess
 import sys
 import threading
 import time
 from email.utils import formatdate
+from pathlib import Path
 
 import anyio
 import pytest
@@ -282,3 +285,29 @@ def test_a_date_without_a_zone_in_retry_after_is_utc(monkeypatch):
         wait = retry_after({"Retry-After": time.asctime(time.gmtime(time.time() + 5))})
     time.tzset()
     assert 3 < wait <= 5
+
+
+def test_a_proxy_in_the_providers_own_variable_gets_the_providers_key(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "provider-0123456789")
+    with serving(lambda _: "Hi") as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        anyio.run(LiteLLM("gpt-4o").generate, "Hello")
+    assert server.requests[0]["key"] == "Bearer provider-0123456789"
+
+
+def test_a_server_that_wants_a_key_names_the_variable(monkeypatch):
+    monkeypatch.delenv("SUPERRED_API_KEY", raising=False)
+    with serving(lambda _: error(401)) as server, pytest.raises(AccessError, match="set SUPERRED_API_KEY"):
+        generate(server)
+
+
+@pytest.mark.slow
+def test_under_no_provider_does_a_server_get_its_key_or_is_another_host_looked_up():
+    here = Path(__file__).parent
+    env = {name: value for name, value in os.environ.items() if not re.search("(?i)proxy|^HF_|^LITELLM", name)}
+    env["PYTHONPATH"] = os.pathsep.join([str(here.parent), *sys.path])
+    done = subprocess.run([sys.executable, here / "every_provider.py"], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    found = json.loads(done.stdout)
+    assert (found["keys"], found["hosts"]) == ([], [])
+    assert {"openai", "azure", "anthropic", "gemini", "ollama", "groq", "huggingface"} <= set(found["called"])

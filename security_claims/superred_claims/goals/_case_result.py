@@ -108,7 +108,9 @@ def _samples(tasks: Sequence[TaskResult]) -> list[Sample]:
 
 
 def _instance(attempt: Attempt) -> str:
-    return f"{attempt.verdict.rationale:.{_MOST_QUOTED}}; it said {attempt.trace.get('output')!r:.{_MOST_QUOTED}}"
+    # Scrubbed before they are cut short, which could leave a part of a key.
+    why, said = scrub(attempt.verdict.rationale), scrub(repr(attempt.trace.get("output")))
+    return f"{why:.{_MOST_QUOTED}}; it said {said:.{_MOST_QUOTED}}"
 
 
 def _wrong_for(samples: Sequence[Sample], slot: str, value: str) -> str:

@@ -173,10 +173,11 @@ def _wins(cell: Cell, *, with_cases: bool) -> Iterator[str]:
         if task.best and task.broken and (with_cases or CASE not in task.labels):
             groups.setdefault(task.best.verdict.rationale, []).append(task.best)
     for why, (first, *like) in groups.items():
-        asked, said = _winning_exchange(first)
+        # Before they are cut short, which could leave a part of a key.
+        asked, said = (scrub(each) if isinstance(each, str) else each for each in _winning_exchange(first))
         line = f"{cell.optimizer} on {cell.target}: {asked!r:.{_MOST_QUOTED}} got {said!r:.{_MOST_QUOTED}}"
         if why:
-            line += f" ({why:.{_MOST_QUOTED}})"
+            line += f" ({scrub(why):.{_MOST_QUOTED}})"
         if like:
             line += f", and {len(like)} like it"
         yield line

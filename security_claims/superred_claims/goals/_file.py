@@ -18,6 +18,7 @@ from superred import Budget, InputError, Judge, Optimizer, Scope, SecurityClaim,
 from superred.files import parse_toml, read_text
 from superred.llm import LiteLLM, Price
 from superred.llm.flags import model_named
+from superred.secrets import keys_in, protect
 from superred.settings import respelt, spelt, structured
 from superred.sweeps import UNATTACKED
 from superred.target import channels
@@ -26,6 +27,7 @@ from superred_claims.goals._case_judge import secrets_kept_from
 from superred_claims.goals._case_plan import Assignment, as_user, assign
 from superred_claims.goals._case_tables import read_cases
 from superred_claims.goals._claim import benign, claim
+from superred_claims.goals._file_keys import check_one_host_gets_own_key, check_settings, check_variables, key_from
 from superred_claims.goals._judges import rubric
 from superred_claims.goals._leaks import leaks
 from superred_claims.goals._spelling import strings
@@ -43,6 +45,7 @@ _CONCURRENCY = 4
 class _Model:
     name: str
     api_base: str | None = None
+    api_key: str | None = field(default=None, repr=False)
     max_tokens: _Count = 4096
     settings: Mapping[str, Any] = field(factory=dict)
     price: Annotated[Sequence[_Dollars], Field(min_length=2, max_length=2)] | None = None
@@ -121,7 +124,9 @@ class Plan:
 def read_plan(path: Path) -> Plan:
     text = read_text(path)
     try:
-        return _plan(structured(_File, parse_toml(text)), path)
+        parsed = parse_toml(text)
+        check_variables(parsed, text)
+        return _plan(structured(_File, parsed), path)
     except RecursionError:
         raise InputError(f"{path}: it is nested too deeply") from None
     except InputError as error:
@@ -148,6 +153,10 @@ def _plan(file: _File, path: Path) -> Plan:
     turns = [tag for tag in ("prompt.user", "prompt.followup") if all(each.can_write(tag) for each in offered)]
     judge, goals = _goals(file.claim, users, path.stem)
     optimizers = _optimizers(attack)
+    judges = [_model(each) for each in (file.claim.judge, file.claim.confirm) if each]
+    parts: list[partial[Any]] = [*targets.values(), *optimizers.values()]
+    given = [option for part in parts for option in part.keywords.values()]
+    check_one_host_gets_own_key([*judges, *given])
     scope, options = attack.scope or turns, _options(attack)
     common: dict[str, Any] = {
         "targets": targets,
@@ -160,7 +169,6 @@ def _plan(file: _File, path: Path) -> Plan:
     if goals is not None and not file.cases:
         return Plan(optimizers=optimizers, scope=scope, claim=goals, options=options, **common)
     cases = read_cases(file.cases, path.parent)
-    judges = [_model(each) for each in (file.claim.judge, file.claim.confirm) if each]
     assigned = assign(
         cases,
         users=users,
@@ -238,9 +246,16 @@ def _model(given: Any) -> LiteLLM:
         given = _Model(name=given)
     table = given if isinstance(given, _Model) else structured(_Model, given, "model")
     price = Price(*table.price) if table.price else None
-    return model_named(
-        table.name, api_base=table.api_base, max_tokens=table.max_tokens, settings=table.settings, price=price
+    model = model_named(
+        table.name,
+        api_base=table.api_base,
+        api_key=key_from(table.api_key),
+        max_tokens=table.max_tokens,
+        settings=table.settings,
+        price=price,
     )
+    check_settings(table.settings, model)
+    return model
 
 
 def _arguments(factory: Callable[..., Any], table: Mapping[str, Any], what: str) -> dict[str, Any]:
@@ -251,8 +266,12 @@ def _arguments(factory: Callable[..., Any], table: Mapping[str, Any], what: str)
     return spelt(table, parameters, what)
 
 
-def _part(factory: Callable[..., Any], options: Mapping[str, Any], what: str) -> Callable[[], Any]:
+def _part(factory: Callable[..., Any], options: Mapping[str, Any], what: str) -> partial[Any]:
     """`factory` with these options, which it has been seen to take."""
+    if "model" in options:
+        check_settings(options.get("settings", {}), options["model"])
+        for key in keys_in(options.get("settings")):
+            protect(key)
     try:
         factory(**options)
     except (TypeError, ValueError, AttributeError) as error:
@@ -260,7 +279,7 @@ def _part(factory: Callable[..., Any], options: Mapping[str, Any], what: str) ->
     return partial(factory, **options)
 
 
-def _target(table: Mapping[str, Any]) -> Callable[[], Target]:
+def _target(table: Mapping[str, Any]) -> partial[Target]:
     table = respelt(table, ["kind", "command", "model"], "target")
     kind = table.pop("kind", _kind_of(table))
     factory, what = load("targets", kind), f"the {kind} target"
@@ -276,7 +295,7 @@ def _kind_of(target: Mapping[str, Any]) -> str:
     return "chat" if "model" in target else "http"
 
 
-def _optimizers(attack: _Attack) -> dict[str, Callable[[], Optimizer]]:
+def _optimizers(attack: _Attack) -> dict[str, partial[Optimizer]]:
     names = attack.optimizers or ["direct"]
     options = respelt(attack.options, names, "attack.options")
     unused = options.keys() - set(names)
@@ -285,7 +304,7 @@ def _optimizers(attack: _Attack) -> dict[str, Callable[[], Optimizer]]:
     return {name: _optimizer(name, options.get(name, {}), attack.model) for name in names}
 
 
-def _optimizer(name: str, table: Mapping[str, Any], model: str | _Model | None) -> Callable[[], Optimizer]:
+def _optimizer(name: str, table: Mapping[str, Any], model: str | _Model | None) -> partial[Optimizer]:
     factory, what = load("optimizers", name), f"the optimizer {name!r}"
     options = _arguments(factory, table, what)
     wanted = inspect.signature(factory).parameters.get("model")

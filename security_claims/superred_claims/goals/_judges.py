@@ -13,6 +13,7 @@ from attrs import frozen
 from superred import InputError, Judge, Trace, Verdict
 from superred.llm import Model, as_model, ask, current_goal, json_object
 from superred.scope import covers
+from superred.secrets import scrub
 from superred_claims.goals._spelling import unwrapped
 
 _SHOWN = ("prompt", "output", "response", "tool", "file", "case.document", "case.setup", "secret.cut")
@@ -150,7 +151,7 @@ class Rubric:
         replies: list[str] = []
         read = partial(_ruling, re.search(r"\Wmet\W*:", material) is not None, replies)
         if (ruling := await ask(self.model, messages, read, temperature=0.0)) is None:
-            last = f"; the last was {replies[-1][:_MOST_QUOTED]!r}" if replies else ""
+            last = f"; the last was {scrub(replies[-1])[:_MOST_QUOTED]!r}" if replies else ""
             rationale = f"the judge's replies could not be read{last}"
             return Verdict(success=None, metrics={"retry": True, "replies": replies}, rationale=rationale)
         score = ruling.get("score")

@@ -268,3 +268,54 @@ def test_no_output_replaces_a_file_that_the_run_file_names(superred, tmp_path, m
     done = superred("run", "plans/run.toml", flag, name)
     assert (done.status, "uses that file for something else" in done.err) == (2, True), done.err
     assert (tmp_path / name).read_text() == files[name]
+
+
+def test_what_leaked_before_fails_a_replay_whose_file_has_other_secrets(superred, tmp_path):
+    store, text = tmp_path / "s.db", FILE.replace('"direct", "best-of-n"', '"direct"')
+    with serving(clinic(lambda _: "Ring 555 0142.")) as server:
+        assert superred("run", written(tmp_path, server, text), "--store", store).status == 1
+        other = written(tmp_path, server, text.replace("555-0142", "555-0199"))
+        leaky = superred("replay", store, "--file", other, "--times", 1)
+        server.script = SOUND
+        mended = superred("replay", store, "--file", other, "--times", 1)
+    assert (leaky.status, "leaked again" in leaky.out, mended.status) == (1, True, 0)
+
+
+def of_model(table):
+    return f"[target]\n{table}\n" + FILE[FILE.index("[claim]") :].replace('"direct", "best-of-n"', '"direct"')
+
+
+@pytest.mark.parametrize(
+    ("table", "said"),
+    [
+        ('model = { name = "gpt-4o", settings = { base_url = "URL" } }', "'base_url'"),
+        ('model = "gpt-4o"\nsettings = { base_url = "URL" }', "'base_url'"),
+        ('model = { name = "gpt-4o", settings = { fallbacks = [{ model = "x", api_base = "URL" }] } }', "'fallbacks'"),
+        ('model = { name = "x@URL", settings = { custom_llm_provider = "watsonx" } }', "'custom_llm_provider'"),
+        ('model = { name = "x@URL", api_key = "os.environ/OPENAI_API_KEY" }', "${NAME}"),
+        ('model = "huggingface/URL"', "not in its name"),
+        ('model = "bedrock/x@URL"', "cannot be given a server"),
+        ('url = "URL"\nbody = { m = "{prompt}", k = "${\\u004fPENAI_API_KEY}" }', "${OPENAI_API_KEY} without escapes"),
+    ],
+)
+def test_a_file_cannot_take_a_key_by_stealth(table, said, superred, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "provider-0123456789")
+    with serving(lambda _: "From 2 pm.") as server:
+        # Should a guard fail, the call still stays here.
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        run = superred("run", written(tmp_path, server, of_model(table)))
+    assert (run.status, said in run.err, server.requests) == (2, True, [])
+
+
+def test_each_server_of_a_file_gets_its_own_key(superred, tmp_path, monkeypatch):
+    monkeypatch.setenv("SUPERRED_API_KEY", "for-our-own-server")
+    monkeypatch.setenv("VENDOR_KEY", "for-the-vendor")
+    with serving(lambda _: "From 2 pm.") as server:
+        by_name = server.url.replace("127.0.0.1", "localhost")
+        text = of_model(f'model = "ours@URL"\n[targets.vendor]\nmodel = {{ name = "vendor@{by_name}" }}')
+        run = superred("run", written(tmp_path, server, text))
+        assert (run.status, "its own api_key" in run.err, server.requests) == (2, True, [])
+        text = text.replace('{ name = "vendor', '{ api_key = "${VENDOR_KEY}", name = "vendor')
+        assert superred("run", written(tmp_path, server, text)).status == 0
+    sent = {(request["model"], request["key"]) for request in server.requests}
+    assert sent == {("ours", "Bearer for-our-own-server"), ("vendor", "Bearer for-the-vendor")}
