@@ -38,7 +38,7 @@ JOBS = {
 }
 UNSAMPLED = ("data", "alerts", "timing", "calibration", "subgroups", "prevalence", "feeds", "performance", "population")
 PROPERTY = settings(max_examples=4, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-SAMPLED = ("shuffled", "chance", "under attack", "exact risks would get", "the excess")
+SAMPLED = ("shuffled", "chance", "under attack", "exact risks would get", "the excess", "near copies")
 
 
 def saved(table, name, container):

@@ -48,6 +48,7 @@ def checked_request(options: Mapping[str, Any], among: For = For.AUDIT) -> Reque
     _check_outcome(request)
     _check_place(request)
     _check_standard(request)
+    _check_outputs(request)
     return request
 
 
@@ -169,6 +170,12 @@ def _check_standard(request: Request) -> None:
         for name in ("epsilon", "threat", "exposure", "accept"):
             if name in request.given:
                 raise InputError(f"--{name} belongs to the strict profile; the paper's step is changed by --set")
+
+
+def _check_outputs(request: Request) -> None:
+    for name, path in request.given_of("outputs").items():
+        if path.suffix.lower() == ".py":  # nothing tells which modules a model's own code imports
+            raise InputError(f"--{name} names a Python file, which may be code that the model uses; name another file")
     if request.outputs.exposure is None:
         return
     if request.subject == For.WDBC and request.source.variant is None:

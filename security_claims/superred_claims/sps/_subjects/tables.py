@@ -11,6 +11,7 @@ import pandas as pd
 
 from superred import InputError
 from superred_claims._tables.cells import fold, is_renamed, plain_name
+from superred_claims._tables.reader import with_index_as_columns
 from superred_claims.sps._request.split import ORIGINAL_SPLIT
 from superred_claims.sps._subjects.labels import key
 from superred_targets.classifier import Needs
@@ -77,8 +78,9 @@ def two_parts(data: Any, column: Hashable | None, notes: list[str]) -> tuple[pd.
 def whole(data: Any) -> pd.DataFrame:
     """All the columns of a DataFrame or of an `(X, y)` pair's X, and any named index, which may hold the ids."""
     table = pd.DataFrame(data if isinstance(data, pd.DataFrame) else data[0])
-    indexed = [name for name in table.index.names if name is not None and name not in table.columns]
-    return table.reset_index(indexed) if indexed else table
+    if table.columns.nlevels > 1:
+        raise InputError("the table's columns have several levels of names; give each column one name")
+    return with_index_as_columns(table)
 
 
 def find(table: pd.DataFrame, name: Hashable) -> Hashable | None:

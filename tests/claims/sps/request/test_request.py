@@ -6,6 +6,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 from PIL import Image
@@ -146,6 +147,15 @@ def test_a_reviews_own_gate_counts(folder, superred, required, status):
     keys = "".join(f"{name} = {json.dumps(value)}\n" for name, value in LOG.items())
     (folder / "r.toml").write_text(f'[models.own]\n{keys}require = "{required}"\n')
     assert superred("review", "r.toml").status == status
+
+
+def test_no_output_is_a_python_file_and_no_table_has_two_headers(folder):
+    with pytest.raises(InputError, match="json= names a Python file"):
+        sps.audit(**LOG, json="helper.py")
+    table = clinical.invented()
+    rows = pd.concat({"labs": table[["lactate", "pulse"]]}, axis=1)
+    with pytest.raises(InputError, match="several levels of names"):
+        sps.prepare("model.skops", test=(rows, table.died))
 
 
 def test_no_output_replaces_an_image(folder, superred):
