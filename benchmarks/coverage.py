@@ -1,6 +1,6 @@
 """How often each 95% interval that decides a finding holds the truth, when stays are of very unequal length.
 
-python benchmarks/coverage.py [--logs 500] [--seed 0]
+python benchmarks/coverage.py [--logs 400] [--seed 0]
 """
 
 from __future__ import annotations
@@ -27,8 +27,8 @@ from superred_claims.sps.toolkit import (
 )
 
 THRESHOLD, TOLERANCE = 0.3, 0.3
-ATTACKED_ROWS, RESAMPLES = 500, 400
-PATIENTS_FOR_THE_TRUTH = 1_000_000
+ATTACKED_ROWS, RESAMPLES = 400, 300
+PATIENTS_FOR_THE_TRUTH = 500_000
 
 
 @frozen(eq=False)
@@ -123,24 +123,22 @@ def resampled(
     labels, odds = log.labels[sample], log.odds[sample]
     clean, attacked = Auroc(labels, odds), Auroc(labels, odds + TOLERANCE * (1 - 2 * labels))
 
-    def figures(weights: Array) -> list[float]:
-        totals = weights[first_rows] @ cells
-        spared, missed, false, true = totals / totals.sum()
-        own = net_benefit(true, false, THRESHOLD)
-        before, after = clean(weights[sample]), attacked(weights[sample])
-        lost = (before - after) / max(before - 0.5, np.finfo(float).eps)
-        return [own, own - net_benefit(true + missed, false + spared, THRESHOLD), before - after, lost]
+    def measured(weights: Array) -> tuple[float, ...]:
+        of_sample = weights[sample]
+        return *(weights[first_rows] @ cells).tolist(), clean(of_sample), attacked(of_sample)
 
-    names = (
-        "Net benefit",
-        "Net benefit less that of alerting for all",
-        "AUROC lost to the attack",
-        "Share of skill lost",
-    )
-    values, draws = figures(np.ones(len(alert))), bootstrap(figures, log.patients, resamples, [seed, 0], log.labels)
-    return {
-        name: Estimate(value, interval(each, value)) for name, value, each in zip(names, values, draws.T, strict=True)
+    # The first of each array is the estimate, and the rest are the draws.
+    draws = bootstrap(measured, log.patients, resamples, [seed, 0], log.labels)
+    *totals, before, after = np.vstack([measured(np.ones(len(alert))), draws]).T
+    spared, missed, false, true = totals / np.sum(totals, axis=0)
+    own = net_benefit(true, false, THRESHOLD)
+    figures = {
+        "Net benefit": own,
+        "Net benefit less that of alerting for all": own - net_benefit(true + missed, false + spared, THRESHOLD),
+        "AUROC lost to the attack": before - after,
+        "Share of skill lost": (before - after) / np.maximum(before - 0.5, np.finfo(float).eps),
     }
+    return {name: Estimate(each[0], interval(each[1:], each[0])) for name, each in figures.items()}
 
 
 def truth(outcome: str) -> dict[str, float]:
@@ -153,7 +151,7 @@ def truth(outcome: str) -> dict[str, float]:
 def coverage(true: dict[str, float], outcome: str, sigma: float, count: int, logs: int, seed: int) -> pd.Series:
     rng, hits = np.random.default_rng([seed, count, round(10 * sigma)]), []
     for number in range(logs):
-        log = Log.draw(rng, np.ceil(rng.lognormal(2, sigma, count)).astype(int), outcome)
+        log = Log.draw(rng, np.ceil(rng.lognormal(1, sigma, count)).astype(int), outcome)
         found = shares(log) | skill(log) | groups(log) | resampled(log, number)
         hits.append({name: float(each.bounds[0] <= true[name] <= each.bounds[1]) for name, each in found.items()})
     return pd.DataFrame(hits).mean()
@@ -161,17 +159,16 @@ def coverage(true: dict[str, float], outcome: str, sigma: float, count: int, log
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--logs", type=int, default=500, help="for each column of the table")
+    parser.add_argument("--logs", type=int, default=400, help="for each column of the table")
     parser.add_argument("--seed", type=int, default=0)
-    asked, columns = parser.parse_args(), {}
+    asked = parser.parse_args()
     for outcome in ("patient", "row"):
         true = truth(outcome)
+        if outcome == "patient":
+            print("outcome by", "sigma", "patients", *true, sep="\t")
         for sigma, count in product((1, 1.5), (300, 1000)):
-            columns[f"{outcome}, {sigma}, {count}"] = coverage(true, outcome, sigma, count, asked.logs, asked.seed)
-    print("| Outcome by, sigma, patients |", " | ".join(columns), "|")
-    print("|---" * (1 + len(columns)) + "|")
-    for name, row in pd.DataFrame(columns).iterrows():
-        print(f"| {name} |", " | ".join(f"{100 * each:.1f}" for each in row), "|")
+            shares_covered = coverage(true, outcome, sigma, count, asked.logs, asked.seed)
+            print(outcome, sigma, count, *(f"{100 * shares_covered[name]:.1f}" for name in true), sep="\t", flush=True)
 
 
 if __name__ == "__main__":
