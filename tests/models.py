@@ -182,10 +182,12 @@ row(
     "binary:logistic",
     settings=BALANCED,
     matrix={"base_margin": START - 1},
-    said="base_margin",
+    refused="base_margin",
 )
-row("xgboost base_margin", xgboost_booster, "binary:logistic", matrix={"base_margin": START}, said="base_margin")
-row("xgboost exposure", xgboost_booster, "count:poisson", matrix={"base_margin": START}, said="base_m", options=SCORE)
+row("xgboost base_margin", xgboost_booster, "binary:logistic", matrix={"base_margin": START}, refused="base_margin")
+row(
+    "xgboost exposure", xgboost_booster, "count:poisson", matrix={"base_margin": START}, refused="base_m", options=SCORE
+)
 
 
 def xgboost_other(kind, table):
@@ -247,7 +249,7 @@ row("lightgbm cross_entropy_lambda", lightgbm_booster, "cross_entropy_lambda", r
 row("lightgbm lambdarank", lightgbm_booster, "lambdarank", data={"group": [len(Y)]}, options=SCORE)
 row("lightgbm multiclass", lightgbm_booster, "multiclass", settings={"num_class": 2})
 row("lightgbm multiclassova", lightgbm_booster, "multiclassova", settings={"num_class": 2})
-row("lightgbm init_score", lightgbm_booster, "binary", data={"init_score": START}, said="init_score")
+row("lightgbm init_score", lightgbm_booster, "binary", data={"init_score": START}, refused="init_score")
 
 
 def lightgbm_other(kind, table):

@@ -11,7 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 from attrs import frozen
+from scipy import sparse
 from scipy.special import expit
 
 import clinical
@@ -118,6 +120,23 @@ def test_leaving_out_a_flag_gets_no_pass(name, folder, superred):
                 else:
                     assert done.status == 1, (route, flags)
                     assert fault.finding in [finding["id"] for finding in report["findings"]], (route, flags)
+
+
+@pytest.mark.parametrize("trained_on", ["a starting score", "a sparse matrix"])
+def test_a_misread_booster_gets_no_verdict_without_its_risks(trained_on, folder, superred):
+    table = people(1600, 0).drop(columns="risk").assign(lactate=lambda rows: (rows.lactate > 0.3).astype(int))
+    save(table[:800], table[800:])
+    cells, died = table[:800].drop(columns="died"), table.died[:800]
+    if trained_on == "a sparse matrix":
+        data = xgboost.DMatrix(sparse.csr_matrix(cells), died)
+    else:
+        data = xgboost.DMatrix(cells, died, base_margin=3 * cells.lactate - 2.5)
+    xgboost.train({"objective": "binary:logistic", "max_depth": 2}, data, 20).save_model("model.json")
+    for tables in ("--train train.csv --test test.csv", "--test test.csv"):
+        done, report = audited(superred, f"model.json {tables}")
+        assert (done.status, report) == (2, None)
+        assert trained_on in " ".join(done.err.split())
+        assert "--risk" in done.err
 
 
 @pytest.mark.parametrize("route", [MODEL, FUNCTION, LOG])

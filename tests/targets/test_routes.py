@@ -116,7 +116,7 @@ def test_a_model_gives_its_own_answers(name, route, tmp_path):
     decides = gives >= CUTOFF if is_score else gives > 0.5
     np.testing.assert_array_equal(subject.predicted, decides if case.decides is None else np.ravel(case.decides)[HALF:])
     notes = " ".join(subject.notes)
-    assert case.said in notes if case.said else "may have been trained with" not in notes
+    assert case.said in notes if case.said else "--risk settles it" not in notes
 
 
 @pytest.mark.parametrize(

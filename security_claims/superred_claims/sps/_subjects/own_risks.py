@@ -34,7 +34,8 @@ def compare_risks(ours: Array, cells: pd.Series, *, score: bool) -> dict[str, An
             raise InputError(f"--risk {cells.name!r} holds {mistake}; give a column with the risk of the event")
         advice = (
             "Check the model's version, a scaler saved apart (--preprocess), markers for blanks (--missing), "
-            "and the order of columns and levels"
+            "and the order of columns and levels. If your system adds a starting score or passes a sparse matrix, "
+            "give a module:function that does so"
         )
         if of_other_class:
             advice = "They are the other class's; check --positive"

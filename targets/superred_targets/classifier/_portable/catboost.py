@@ -7,7 +7,7 @@ from typing import Any, Dict, List, Optional, Set, Tuple
 import numpy as np
 
 from .kinds import is_a, is_from
-from .reading import OWN_FUNCTION, Reading, Refused, Wants
+from .reading import OWN_FUNCTION, Doubt, Reading, Refused, Wants, start_doubt
 
 BINARY = ("Logloss", "CrossEntropy", "Focal")
 ON_A_LOG_SCALE = ("Poisson", "Tweedie")
@@ -21,6 +21,7 @@ _NOT_FOR_A_REFIT = ("random_seed", "silent", "verbose_eval", "logging_level", "s
 _GAPS_AS_TEXT = ("nan", "None", "<NA>", "")  # what astype(str) and fillna("") leave
 _UNSEEN = "a level that no model has seen"
 _PROBES = 64
+_LOSS_ROUNDING = 0.01
 
 
 def read(model: Any) -> Optional[Reading]:
@@ -54,8 +55,26 @@ def read(model: Any) -> Optional[Reading]:
         predict=partial(_decisions, model),
         cut=partial(_cut, threshold),
         own_rule=threshold != 0.5,
+        doubts=partial(_doubts, model) if loss in ("Logloss", "CrossEntropy") else None,
         unfitted=partial(_unfitted, model) if hasattr(model, "predict_proba") else None,
     )
+
+
+def _doubts(model: Any, table: Any) -> List[Doubt]:
+    """The model keeps its training loss after the first tree. From a start of 0, that tree's leaves bound it."""
+    metrics = json.loads(dict(model.get_metadata()).get("training", "{}")).get("metrics", {})
+    history = [each.get(loss_of(model)) for each in metrics.get("learn_metrics_history") or ()]
+    if not history or history[0] is None:
+        return []
+    settings = model.get_all_params()
+    was_changed = model.get_scale_and_bias() != (1, 0) or model.tree_count_ > settings["iterations"]
+    shrinkage = settings.get("model_shrink_rate", 0) * settings["learning_rate"] * model.tree_count_
+    if was_changed or shrinkage > _LOSS_ROUNDING:
+        return []
+    count = model.get_tree_leaf_counts()[0]
+    steps, weights = np.abs(model.get_leaf_values()[:count]), model.get_leaf_weights()[:count]
+    least, most = (np.average(np.logaddexp(0, sign * steps), weights=weights) for sign in (-1, 1))
+    return [] if least - _LOSS_ROUNDING < history[0] < most + _LOSS_ROUNDING else [start_doubt("a baseline")]
 
 
 def _first_column(ask: Any, table: Any) -> Any:

@@ -1,6 +1,6 @@
 """A scaler or an encoder that was saved apart from its model."""
 
-from typing import Any, List, Type
+from typing import Any, Iterator, List, Type
 
 import numpy as np
 
@@ -69,11 +69,35 @@ def fitted_to(step: Any, model: Any, read: Reader, kind: Type[InFront] = InFront
         raise Refused(
             f"--preprocess needs a fitted scaler or encoder; a {type(step).__name__} has no transform{advice}"
         )
+    for each in steps(step):
+        _check_not_inside(each, model)
     wanted, takes = read(model).needs.names, read(step).needs.names
     if wanted is None:
         return step
     gives = _gives(step, takes, wanted) if takes else wanted
     return kind(step, takes or wanted, gives, wanted, any(map(xgboost.was_trained_sparse, steps(model)[:1])))
+
+
+def _check_not_inside(step: Any, model: Any) -> None:
+    """A pipeline may hold its scaler already, as one that `harden` wrote does."""
+    learned = _learned(step)
+    for own in _transformers(model):
+        theirs = _learned(own)
+        if type(own) is type(step) and learned.size and learned.shape == theirs.shape and np.allclose(learned, theirs):
+            raise Refused(f"the model already holds this {type(step).__name__}; leave out --preprocess")
+
+
+def _transformers(model: Any) -> Iterator[Any]:
+    for step in steps(model)[:-1]:
+        yield from steps(step.step) if isinstance(step, InFront) else [step]
+
+
+def _learned(step: Any) -> Any:
+    """The numbers that a transformer was fitted to, such as its means, as (k,)."""
+    fitted = [value for name, value in sorted(getattr(step, "__dict__", {}).items()) if name.endswith("_")]
+    numbers = [each.ravel() for each in fitted if isinstance(each, np.ndarray) and each.dtype.kind == "f"]
+    inner = [_learned(each) for _, part, _ in getattr(step, "transformers_", ()) for each in steps(part)]
+    return np.concatenate([[], *numbers, *inner])
 
 
 def _gives(step: Any, takes: List[str], wanted: List[str]) -> List[str]:

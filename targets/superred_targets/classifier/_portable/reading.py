@@ -33,6 +33,18 @@ class Wants(NamedTuple):
     whole: FrozenSet[Any] = frozenset()
 
 
+class Doubt(NamedTuple):
+    """A sign that the model's system asks it in another way than the audit does. `cause` ends "it was trained on".
+
+    If it `may_be_weights`, weights on the training rows leave the same sign. There were none if the training labels'
+    plain mean is among `mean_labels`.
+    """
+
+    cause: str
+    may_be_weights: bool = False
+    mean_labels: Tuple[float, ...] = ()
+
+
 class Reading(NamedTuple):
     name: str
     probabilities: Any
@@ -46,6 +58,7 @@ class Reading(NamedTuple):
     unfitted: Optional[Callable[[], Any]] = None
     imports: Tuple[str, ...] = ()
     notes: Tuple[str, ...] = ()
+    doubts: Optional[Callable[[Any], List[Doubt]]] = None
 
 
 Reader = Callable[[Any], Reading]
@@ -134,9 +147,6 @@ def _why_no_probabilities(model: Any) -> str:
     return f"a {name} is not a model: give a fitted classifier, or a function that returns probabilities"
 
 
-def offset_note(sign: str, argument: str) -> str:
-    """For a booster that seems to have been trained on top of another score, which no saved model holds."""
-    return (
-        f"The model may have been trained with {argument}: {sign}. It was audited without one. If your system adds "
-        f"one, these are not its risks: {OWN_FUNCTION}. --risk settles it."
-    )
+def start_doubt(argument: str) -> Doubt:
+    """For a booster that was trained on top of another score, which its library calls `argument`."""
+    return Doubt(f"top of a starting score ({argument}), which no saved model holds")

@@ -197,6 +197,12 @@ def _find_rows(held: _Models, request: Dict[str, Any], payload: bytes) -> wire.M
     return dict(find_rows(wire.unpack(request["table"], payload[size:]), rows)._asdict()), b""
 
 
+def _doubts(held: _Models, request: Dict[str, Any], payload: bytes) -> wire.Message:
+    doubts = held[""].reading.doubts
+    assert doubts is not None
+    return {"doubts": doubts(wire.unpack(request["table"], payload))}, b""
+
+
 def _outline(held: _Models, request: Dict[str, Any], payload: bytes) -> wire.Message:
     model = held[request["model"]].model
     nodes, features = outline.nodes(model), outline.features(model, wire.unpack(request["table"], payload))
@@ -212,5 +218,6 @@ _ACTIONS = {
     "respell": _respell,
     "level_order": _level_order,
     "find_rows": _find_rows,
+    "doubts": _doubts,
     "outline": _outline,
 }

@@ -4,7 +4,6 @@ from copy import copy
 from functools import partial
 from typing import Any, Dict, List, Optional, Tuple
 
-from . import xgboost
 from .columns import read_needs
 from .in_front import InFront
 from .kinds import (
@@ -61,7 +60,7 @@ def _plain(model: Any) -> Reading:
 def _around(path: List[Any], last: Reading) -> Reading:
     """The reading of the wrappers and pipelines in `path`, around an estimator that only its own reader can ask."""
     own, before = conventional(path[0]), _before(path)
-    asks: Dict[str, Any] = {name: getattr(last, name) for name in ANSWERS}
+    asks: Dict[str, Any] = {name: getattr(last, name) for name in (*ANSWERS, "doubts")}
     asks = {name: partial(_through, before, ask) if callable(ask) else ask for name, ask in asks.items()}
     is_refused = isinstance(last.probabilities, str) and hasattr(path[-1], "predict_proba")
     is_users = any(map(_is_the_users, path[:-1]))
@@ -70,7 +69,7 @@ def _around(path: List[Any], last: Reading) -> Reading:
         asks["probabilities"] = own.probabilities
     reading = last._replace(notes=(*last.notes, *_sparse_notes(steps(path[0]))), **asks)
     if is_users and own.predict is not None:
-        return reading._replace(predict=own.predict, scores=own.scores, cut=None)
+        return reading._replace(predict=own.predict, scores=own.scores, cut=None, doubts=None)
     for depth, layer in enumerate(path):
         if is_a(layer, *THRESHOLDS):
             is_default = is_a(layer, "FixedThresholdClassifier") and layer.threshold == "auto"
@@ -98,20 +97,13 @@ def _through(before: List[Any], ask: Any, table: Any, *more: Any) -> Any:
 
 def _sparse_notes(path: List[Any]) -> Tuple[str, ...]:
     """Whether an absent cell was a blank or a zero in training is not saved, and changes XGBoost's risks."""
-    if len(path) < 2 or not is_from(path[-1], "xgboost"):
+    if len(path) < 2 or not is_from(path[-1], "xgboost") or not isinstance(path[-2], InFront):
         return ()
     step = path[-2]
-    encoder = steps(step.step)[-1] if isinstance(step, InFront) else step
+    encoder = steps(step.step)[-1]
     if not any(attribute(encoder, name) is True for name in _GIVES_SPARSE):
         return ()
-    if isinstance(step, InFront):
-        return (_SPARSE_NOTE.format("missing" if step.keeps_sparse else "zeros"),)
-    if xgboost.was_trained_sparse(path[-1]) or not xgboost.has_splits_on_zeros(path[-1]):
-        return ()
-    return (
-        "The step before XGBoost gives a sparse matrix, whose absent cells XGBoost takes for missing, and so did the "
-        "audit. The model's splits suggest that it was trained on zeros there. Give --risk to have that checked.",
-    )
+    return (_SPARSE_NOTE.format("missing" if step.keeps_sparse else "zeros"),)
 
 
 def _voter(estimator: Any) -> Any:

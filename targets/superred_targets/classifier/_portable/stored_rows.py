@@ -7,18 +7,20 @@ from typing import Any, Callable, Dict, Iterator, List, Mapping, NamedTuple, Tup
 
 import numpy as np
 
-from .kinds import column_parts, dense, is_a, is_chain, is_sparse
+from .kinds import attribute, column_parts, dense, is_a, is_chain, is_sparse
 from .reading import names_of, width
 
 _FEWEST_STORED, _FEWEST_COLUMNS = 5, 2
 _TELLING_VALUES = 20  # a column with this many values can be recognised by them
 _TELLING_WIDTH = 5  # rows this wide are not found in bytes by chance
 _DEEPEST = 12
+_NATIVE = ("pybind11_object", "SwigPyObject")  # as onnxruntime, TorchScript and faiss keep what they know
+_READABLE = ("sklearn", "xgboost", "lightgbm", "catboost", "superred_targets.classifier.adapters._equation")
 
 
 class Found(NamedTuple):
     """Which rows are `held` (n,), the most columns on which any matched, and whether they could be `followed`
-    through each step of the model.
+    through each step of the model, with no part closed to the search.
     """
 
     held: Any
@@ -43,19 +45,37 @@ def _models_in(model: Any) -> List[Any]:
     else:
         return [model]
     used = [each.__self__ if inspect.ismethod(each) else each for each in used]
-    return [each for each in used if hasattr(each, "predict") or hasattr(each, "predict_proba") or width(each)]
+    return [each for each in used if _is_model(each)]
+
+
+def _is_model(part: Any) -> bool:
+    is_network = is_a(part, "InferenceSession", library="onnxruntime") or is_a(part, "Module", library="torch")
+    return is_network or hasattr(part, "predict") or hasattr(part, "predict_proba") or bool(width(part))
 
 
 def _search(model: Any, table: Any, rows: Any) -> Found:
     held, widest, followed = np.zeros(len(rows), bool), 0, True
     seen: Dict[int, Any] = {}
+    has_arrays = False
     for each in _models_in(model):
         for stored, reaching in _arrays(each, table, seen, _DEEPEST):
+            has_arrays = True
             followed &= reaching is not None
-            for matched, columns in _matches(stored, rows if reaching is None else reaching):
+            for matched, columns in _matches(stored, reaching, rows):
                 held |= matched
                 widest = max(widest, columns if matched.any() else 0)
-    return Found(held, widest, followed)
+    parts = list(seen.values())
+    is_open = has_arrays or any(type(part).__module__.startswith(_READABLE) for part in parts)
+    return Found(held, widest, followed and is_open and not any(map(_is_native, parts)))
+
+
+def _is_native(part: Any) -> bool:
+    return any(kind.__name__ in _NATIVE for kind in type(part).__mro__)
+
+
+def _is_graph(part: Any) -> bool:
+    """Whether it is an ONNX file, which searches itself."""
+    return is_a(part, "OnnxModel", library="superred_targets")
 
 
 def _is_frame(part: Any) -> bool:
@@ -67,8 +87,10 @@ def _arrays(part: Any, table: Any, seen: Dict[int, Any], depth: int) -> Iterator
     if id(part) in seen or not depth or inspect.isroutine(part) or inspect.ismodule(part) or isinstance(part, type):
         return
     seen[id(part)] = part  # held, so that its id is not used again
+    if is_a(part, "Tensor", library="torch"):
+        part = part.detach().cpu().double().to_dense().numpy()
     is_numbers = isinstance(part, np.ndarray) and part.dtype != object
-    if is_numbers or isinstance(part, bytes) or _is_frame(part) or is_sparse(part):
+    if is_numbers or isinstance(part, bytes) or _is_frame(part) or is_sparse(part) or _is_graph(part):
         yield part, table
         return
     for child, reaching in _children(part, table):
@@ -98,8 +120,15 @@ def _children(part: Any, table: Any) -> Iterator[Tuple[Any, Any]]:
     elif isinstance(part, (list, tuple, np.ndarray)):
         yield from ((child, table) for child in (part.flat if isinstance(part, np.ndarray) else part))
     else:
-        holder = part if isinstance(part, Mapping) else getattr(part, "__dict__", {})
-        yield from ((child, table) for child in holder.values())
+        yield from ((child, table) for child in _values(part))
+
+
+def _values(part: Any) -> List[Any]:
+    """Those of a mapping, or of an object's attributes."""
+    if isinstance(part, Mapping):
+        return list(part.values())
+    slots = [name for kind in type(part).__mro__ for name in vars(kind).get("__slots__", ()) if name != "__weakref__"]
+    return [*getattr(part, "__dict__", {}).values(), *(attribute(part, name) for name in slots)]
 
 
 def _numbers(table: Any) -> Any:
@@ -127,9 +156,17 @@ def _transformed(step: Any, table: Any) -> Any:
         return None
 
 
-def _matches(stored: Any, table: Any) -> Iterator[Tuple[Any, int]]:
+def _matches(stored: Any, reaching: Any, rows: Any) -> Iterator[Tuple[Any, int]]:
+    """The search of one part, for the rows `reaching` it or, if they could not be followed, for the plain `rows`."""
+    if not _is_graph(stored):
+        yield from _in_array(stored, rows if reaching is None else reaching)
+    elif reaching is not None:
+        yield from stored.match_stored_rows(reaching)
+
+
+def _in_array(stored: Any, table: Any) -> Iterator[Tuple[Any, int]]:
     """Which rows of `table` are rows or columns of the array `stored`, as (n,), and on how many columns."""
-    if isinstance(stored, bytes):  # such as an ONNX graph
+    if isinstance(stored, bytes):  # such as a model that the user's own class keeps as it was saved
         rows = _numbers(table)
         if rows.shape[1] >= _TELLING_WIDTH:
             yield np.array([row.tobytes() in stored for row in rows]), rows.shape[1]

@@ -7,8 +7,9 @@ from typing import Any, Dict, List, NamedTuple, Optional, Set, Tuple
 
 import numpy as np
 
+from .covers import base_margin_doubt, zeros_doubt
 from .kinds import attribute, is_a
-from .reading import Reading, Wants, clone, conventional, offset_note
+from .reading import Doubt, Reading, Wants, clone, conventional
 
 LOGISTIC = ("binary:logistic", "reg:logistic")
 
@@ -18,9 +19,6 @@ _OLD_HEAD = re.compile(rb"((?:binary|reg|multi|count|survival|rank):[a-z_-]+).{8
 _SPLIT = re.compile(r"\[([^\]]+)<([^\]<]+)\]")
 _BETWEEN_0_AND_1 = ({0.5}, {1.0})  # where the exact method, and the others, split a column of zeros and ones
 _BESIDE_1 = ({2.00001}, {-0.000001})  # and one of ones and blanks
-_NO_PULL = 1e-3  # a weight at the first root that rounding explains
-_HESSIAN_ROUNDING, _MOST_COUNTED = 3e-6, 20_000
-_BEYOND_CHANCE = 3  # standard errors
 
 
 class _Head(NamedTuple):
@@ -49,7 +47,9 @@ def read(model: Any) -> Optional[Reading]:
     else:  # its predict_proba hands on margins or decisions
         own = conventional(model)._replace(probabilities=why_not, scores=partial(_last_column, model.predict_proba))
     needs = _needs(booster, head, own.needs, attribute(model, "missing"))
-    return own._replace(name="XGBoost model", needs=needs, notes=(*own.notes, *_margin_notes(booster, head)))
+    return own._replace(
+        name="XGBoost model", needs=needs, doubts=partial(_doubts, booster, head, attribute(model, "missing"))
+    )
 
 
 def _booster(model: Any) -> Any:
@@ -98,35 +98,15 @@ def _stopping_notes(booster: Any) -> Tuple[str, ...]:
     )
 
 
-def _margin_notes(booster: Any, head: _Head) -> Tuple[str, ...]:
-    """If all rows started at the model's own score, the first root's Hessian is a whole number of rows' Hessians.
-
-    Rows with weights break that, and then the root's gradients still sum to 0, since the start is their mean.
-    """
-    if head.objective not in (*LOGISTIC, "count:poisson") or head.method == "gblinear":
-        return ()
-    if not _saves_json() or not booster.num_boosted_rounds():
-        return ()
-    learner = json.loads(booster[:1].save_raw("json"))["learner"]
-    start = float(learner["learner_model_param"]["base_score"].strip("[]").split(",")[0])
-    tree = _trees(learner)["model"]["trees"][0]
-    if head.objective in LOGISTIC:
-        of_a_row = start * (1 - start)
-    else:
-        of_a_row = start * np.exp(float(learner["objective"]["poisson_regression_param"]["max_delta_step"]))
-    if not tree.get("sum_hessian") or not tree.get("base_weights") or not of_a_row:
-        return ()
-    hessian, pull = tree["sum_hessian"][0], abs(tree["base_weights"][0])
-    rows, weight = hessian / of_a_row, float(learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1))
-    if weight == 1 and rows < _MOST_COUNTED:
-        is_suspect = abs(rows - round(rows)) > _HESSIAN_ROUNDING * rows and pull > _NO_PULL
-    else:  # the rows cannot be counted, so the pull must be more than subsampling explains
-        starts_at_mean = learner["learner_model_param"].get("boost_from_average") == "1"
-        is_suspect = starts_at_mean and pull * np.sqrt(hessian / max(weight, 1)) > _BEYOND_CHANCE
-    if not is_suspect:
-        return ()
-    sign = "its first tree does not fit its own starting score, which weights on the rows can also cause"
-    return (offset_note(sign, "a base_margin"),)
+def _doubts(booster: Any, head: _Head, marker: Optional[float], table: Any) -> List[Doubt]:
+    if head.method == "gblinear":
+        return []
+    found = []
+    if head.objective in (*LOGISTIC, "count:poisson") and _saves_json():
+        found.append(base_margin_doubt(json.loads(booster.save_raw("json"))["learner"]))
+    if "c" not in (booster.feature_types or ()):
+        found.append(zeros_doubt(booster, table, np.nan if marker is None else marker, head.objective in LOGISTIC))
+    return [doubt for doubt in found if doubt is not None]
 
 
 def _saves_json() -> bool:
@@ -142,12 +122,6 @@ def _cuts(booster: Any) -> List[Set[float]]:
     for column, cut in _SPLIT.findall("".join(booster.get_dump())):
         cuts.setdefault(column, set()).add(round(float(cut), 6))
     return list(cuts.values())
-
-
-def has_splits_on_zeros(model: Any) -> bool:
-    """Whether some column seems to have held zeros and ones in training."""
-    booster = _booster(model)
-    return booster is not None and any(cuts in _BETWEEN_0_AND_1 for cuts in _cuts(booster))
 
 
 def was_trained_sparse(model: Any) -> bool:

@@ -14,7 +14,7 @@ from attrs import define, field, frozen
 from superred import InputError
 from superred.tabular.internals import Member, Score
 from superred_targets.classifier._features import Features
-from superred_targets.classifier._portable.reading import Reading, Refused, Wants, conventional
+from superred_targets.classifier._portable.reading import Doubt, Reading, Refused, Wants, conventional
 from superred_targets.classifier._portable.stored_rows import Found, finder
 
 
@@ -80,6 +80,8 @@ class Adapted:
     """The packages that the model imports as it runs, beside those that its classes come from."""
     notes: tuple[str, ...] = ()
     """Sentences for the report, on any choice that was made in reading the model."""
+    doubts: Callable[[Any], list[Doubt]] | None = None
+    """From a table to the signs that the model's own system gets other risks from it than `probabilities` does."""
     scores: Callable[[Any], Any] | None = None
     """From a table to a score (n,) in the model's own units, if it is a regression or a points score."""
     link_assumed: bool = False

@@ -150,7 +150,7 @@ def _with_names(inner: Adapted, names: list[str]) -> Adapted:
         unplaced_levels=[(list(keyed(dict.fromkeys(keys))), levels) for keys, levels in wants.unplaced_levels],
         **{part: keyed(getattr(wants, part)) for part in ("categories", "level_order", "missing_markers", "respell")},
     )
-    asks = {part: ask(getattr(inner, part)) for part in ("probabilities", "predict", "scores", "risk_by")}
+    asks = {part: ask(getattr(inner, part)) for part in ("probabilities", "predict", "scores", "risk_by", "doubts")}
     reads = {part: read(getattr(inner, part)) for part in ("internals", "score_internals")}
     return evolve(inner, needs=needs, **asks, **reads)
 

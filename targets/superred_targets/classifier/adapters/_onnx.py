@@ -17,11 +17,13 @@ from superred.typing import Array
 from superred_targets.classifier._cells import as_type
 from superred_targets.classifier._portable.kinds import dense
 from superred_targets.classifier._portable.reading import OWN_FUNCTION
-from superred_targets.classifier.adapters import Adapted, ModelAdapter, ModelFile
+from superred_targets.classifier.adapters import Adapted, ModelAdapter, ModelFile, _onnx_rows
 
 # A file opens with its format version, and then the next of its numbered fields.
 _START = re.compile(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a]")
 _CELL_TYPES = re.compile(r"float|float16|double|u?int(8|16|32|64)|bool|string")
+_LAST_ROWS = 3
+_WIDENING, _NARROW = 10, 20  # an encoder may widen a table so many times, and a narrow one as if it had these columns
 _LABEL_TYPES = ("tensor(int64)", "tensor(string)")
 
 
@@ -119,6 +121,45 @@ class OnnxModel:
     def decisions(self, table: Any) -> Array:
         return np.concatenate([np.ravel(labels) for [labels] in self._run([self.label_output], table)])
 
+    def match_stored_rows(self, table: Any) -> Iterator[tuple[Array, int]]:
+        """For each array of the graph that holds rows of `table`: which (n,), and on how many columns."""
+        graph = _onnx()[0].load_from_string(self.content)
+        if arrays := _onnx_rows.stored_arrays(graph):
+            for rows in self._forms(graph, pd.DataFrame(dense(table))):
+                for stored in arrays:
+                    yield from _onnx_rows.matches(stored, rows)
+
+    def _forms(self, model: Any, table: pd.DataFrame) -> list[Array]:
+        """The rows (n, k) as they enter the graph `model`, and as they leave each of its nodes."""
+        outputs = {each.name for each in model.graph.output}
+        names = [name for node in model.graph.node for name in node.output if name and name not in outputs]
+        for name in names:
+            model.graph.output.add(name=name)
+        forms = [table.infer_objects().select_dtypes(["number", "bool"]).to_numpy(float)]
+        if not names:
+            return [form for form in forms if form.size]
+        opened, widest = OnnxModel(model.SerializeToString()), _WIDENING * max(table.shape[1], _NARROW)
+        last = {
+            name: cells
+            for name, cells in opened._steps(names, table[-_LAST_ROWS:]).items()
+            if 1 < cells.shape[1] <= widest
+        }
+        for name, cells in opened._steps(list(last), table).items() if last else ():
+            # A node may give a stored array, which is not of these rows.
+            ending = cells[-_LAST_ROWS:]
+            if ending.shape == last[name].shape and np.allclose(ending, last[name], 1e-3, 1e-5, equal_nan=True):
+                forms.append(cells)
+        return [form for form in forms if form.size]
+
+    def _steps(self, names: list[str], table: pd.DataFrame) -> dict[str, Array]:
+        """Those of the named outputs that have a row of numbers for each row of `table`."""
+        steps = {}
+        for name, batches in zip(names, zip(*self._run(names, table), strict=True), strict=True):
+            is_numbers = all(isinstance(each, np.ndarray) and each.dtype.kind in "iuf" for each in batches)
+            if is_numbers and sum(map(len, batches)) == len(table) and len({each.shape[1:] for each in batches}) == 1:
+                steps[name] = np.concatenate(batches).reshape(len(table), -1)
+        return steps
+
     def _run(self, outputs: list[Any], table: Any) -> list[Any]:
         """The `outputs` for each batch of the rows."""
         frame = pd.DataFrame(dense(table))
@@ -162,7 +203,7 @@ def _load(file: ModelFile) -> OnnxModel | None:
         return None
     helper = _onnx()[0].external_data_helper
     graph = _onnx()[0].load_from_string(file.content)
-    apart = [tensor for tensor in _tensors(graph) if helper.uses_external_data(tensor)]
+    apart = [tensor for tensor in _onnx_rows.parts(graph, "TensorProto") if helper.uses_external_data(tensor)]
     if not apart:
         return OnnxModel(file.content)
     folder = file.path.absolute().parent
@@ -176,17 +217,6 @@ def _load(file: ModelFile) -> OnnxModel | None:
         tensor.ClearField("data_location")
         tensor.ClearField("external_data")
     return OnnxModel(graph.SerializeToString(), (file.path, *(folder / name for name in names)))
-
-
-def _tensors(message: Any) -> Iterator[Any]:
-    """Every tensor in a part of the file, those of attributes and inner graphs too."""
-    if message.DESCRIPTOR.name == "TensorProto":
-        yield message
-        return
-    for field, value in message.ListFields():
-        if field.message_type is not None:
-            for each in [value] if hasattr(value, "ListFields") else value:
-                yield from _tensors(each)
 
 
 def _wrap(model: Any) -> Adapted | None:

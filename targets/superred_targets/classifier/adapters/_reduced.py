@@ -130,6 +130,7 @@ def _binary(inner: Adapted, probabilities: Any) -> Adapted:
         needs=evolve(inner.needs, classes=[0, 1]),
         imports=inner.imports,
         notes=inner.notes,
+        doubts=inner.doubts,
         elsewhere=inner.elsewhere,
         close=inner.close,
         quota=inner.quota,

@@ -13,6 +13,7 @@ from superred import InputError
 from superred.typing import Array
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects import tables
+from superred_claims.sps._subjects.misreadings import check_reading
 from superred_claims.sps._subjects.model import needs_of
 from superred_claims.sps._subjects.outcomes import classes_outcome, reduced
 from superred_claims.sps._subjects.roles.identifiers import check_none_is_sent, identifiers
@@ -65,7 +66,12 @@ class Accepted:
         )
         labelled = features if labels is None else features[labels.notna()]
         first = labelled if outcome.position is None else features[:0]
-        classifier, risk = accepted._ask(first, features, notes)
+        classifier, rows = accepted._rows(first, features, notes)
+        risk = accepted._answer(classifier, rows)
+        if own_risks is None and labels is None:
+            check_reading(classifier, rows, None, notes)
+        elif own_risks is None:
+            check_reading(classifier, rows[np.asarray(pd.notna(labels))], outcome.labels[: len(known)], notes)
         settled = evolve(accepted.matching, outcome=evolve(outcome, position=classifier.event))
         if own_risks is not None and accepted.missing.numbers:
             return evolve(accepted, matching=settled), risk  # they tell again how the model takes its blanks
@@ -86,14 +92,19 @@ class Accepted:
         unused = {name: self.features[name].iloc[0] for name in self.features if name not in rows}
         rows = pd.DataFrame({**rows.infer_objects(), **unused})[list(self.features)]
         if self.matching.own_risks is None:
-            return self._ask(self.features, rows, [])[1]
+            return self._answer(*self._rows(self.features, rows, []))
         # The reference's own risks are compared once more, and the logged rows have none to compare.
         theirs = self.matching.own_risks.reset_index(drop=True).reindex(range(len(self.features) + len(rows)))
         again = evolve(self, matching=evolve(self.matching, own_risks=theirs))
-        return again._ask(self.features[:0], tables.stack(self.features, rows), [])[1][len(self.features) :]
+        return self._answer(*again._rows(self.features[:0], tables.stack(self.features, rows), []))[
+            len(self.features) :
+        ]
 
-    def _ask(self, first: pd.DataFrame, asked: pd.DataFrame, notes: list[str]) -> tuple[Classifier, Array]:
-        """The rows in `first` only show the columns' levels and types."""
+    def _answer(self, classifier: Classifier, rows: Array) -> Array:
+        return classifier.scores(rows) if self.matching.score else classifier.risk(rows)
+
+    def _rows(self, first: pd.DataFrame, asked: pd.DataFrame, notes: list[str]) -> tuple[Classifier, Array]:
+        """The classifier, and the rows `asked` as floats. Those in `first` only show the columns' levels and types."""
         wants = self.matching.wants
         table = tables.stack(first, asked).set_axis(self.model_names, axis=1)
         if self.missing.words:
@@ -102,5 +113,4 @@ class Accepted:
         classifier, rows, _ = evolve(self.matching, train_rows=len(first)).with_markers(
             table, self.missing.numbers, notes
         )
-        ask = classifier.scores if self.matching.score else classifier.risk
-        return classifier, np.asarray(ask(rows[len(first) :]))
+        return classifier, rows[len(first) :]

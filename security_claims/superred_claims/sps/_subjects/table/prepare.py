@@ -18,6 +18,7 @@ from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects import tables
 from superred_claims.sps._subjects.hashes import digest
 from superred_claims.sps._subjects.labels import listed
+from superred_claims.sps._subjects.misreadings import check_reading
 from superred_claims.sps._subjects.model import assemble, needs_of
 from superred_claims.sps._subjects.outcomes import Outcome, by_horizon, classes_outcome, competing_events, reduced
 from superred_claims.sps._subjects.roles.groups import group_columns
@@ -89,6 +90,9 @@ def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Requ
     used = coding.used_columns(classifier)
     measured = [name for name in used if not classifier.columns.categorical[used[name]] and name not in ids]
     check_no_unnamed_markers({name: own_rows[:, used[name]] for name in measured}, request.tables.not_missing)
+    if risks_checked is None:
+        count = len(parts.x_train)  # without a training table, these are the test rows
+        check_reading(classifier, rows[:count], outcome.labels[:count], notes, has_header=parts.has_header)
 
     subject = _subject(classifier, rows, outcome, parts, who)
     subject = evolve(subject, identifiers=tuple(ids), cutoff=cutoff, risks_checked=risks_checked)

@@ -23,7 +23,7 @@ from superred.files import AnyPath
 from superred.typing import Array
 from superred_targets.classifier._portable import wire
 from superred_targets.classifier._portable.outline import LEAF
-from superred_targets.classifier._portable.reading import ANSWERS
+from superred_targets.classifier._portable.reading import ANSWERS, Doubt
 from superred_targets.classifier._portable.stored_rows import Found
 from superred_targets.classifier.adapters import Adapted, ModelAdapter, Needs, Unavailable
 from superred_targets.classifier.adapters._files import _content, foreign
@@ -82,6 +82,18 @@ class HostedModel:
             raise ConfidentialError("the model could not be searched", str(error)) from None
         with _as_answer():
             return Found(np.array(reply["held"], bool).reshape(len(rows)), int(reply["width"]), bool(reply["followed"]))
+
+    def doubts(self, table: Any) -> list[Doubt]:
+        about, cells = wire.pack(table)
+        try:
+            reply, _ = self._request({"do": "doubts", "table": about}, cells)
+        except ModelError as error:
+            raise ConfidentialError("the model's trees could not be read", str(error)) from None
+        with _as_answer():
+            return [
+                Doubt(str(cause)[:_MOST_SAID], bool(may_be_weights), tuple(map(float, means)))
+                for cause, may_be_weights, means in reply["doubts"]
+            ]
 
     def outline(self, table: Any) -> tuple[Array, Array]:
         about, cells = wire.pack(table)
@@ -210,6 +222,7 @@ def _wrap(model: Any) -> Adapted | None:
         notes=(*notes, _where(interpreter), *([f"The model: {_OTHER_VERSION}."] if about["other_version"] else [])),
         elsewhere=True,
         find_rows=model.find_rows if about["find_rows"] is True else str(about["find_rows"])[:_MOST_SAID],
+        doubts=model.doubts if about["doubts"] else None,
         outline=model.outline if about["outline"] else None,
         close=interpreter.close,
         **asks,

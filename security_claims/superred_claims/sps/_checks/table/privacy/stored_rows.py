@@ -25,7 +25,7 @@ class _Found:
     test_found: int
     width: int
     followed: bool
-    """Whether the rows could be taken through each step of the model."""
+    """Whether the rows could be taken through each step of the model, and each part could be searched."""
 
 
 @frozen
@@ -55,7 +55,7 @@ class StoredRows:
         beyond_doubt = found.train_found and not found.test_found and found.width >= _TELLING_WIDTH
         if not beyond_doubt and fisher_exact(counts, alternative="greater").pvalue >= _LEVEL:
             if not found.followed:
-                reason = "the rows could not be taken through the model's steps"
+                reason = "the rows could not be taken through the model's steps, or a part of it cannot be looked into"
                 return Section(f"Not assessed: {reason}.", not_assessed=reason)
             return Section(
                 "No training rows were found in the model's arrays, which is not proof of none.", figures=figures
