@@ -122,7 +122,7 @@ def sklearn_other(kind, table):
         model = linear_model.Ridge().fit(table, Y)
         return Case(model=model, gives=model.predict(table), options=SCORE)
     if kind == "two targets":
-        return Case(model=linear_model.Ridge().fit(table, TWO), refused="--model-output", options=SCORE)
+        return Case(model=linear_model.Ridge().fit(table, TWO), refused="model.output", options=SCORE)
     model = MLPClassifier((3,), solver="lbfgs", random_state=0).fit(table, TWO)
     if kind == "two outcomes":
         return Case(model=model, refused="not the probabilities of 2 classes")
@@ -162,7 +162,7 @@ for name in (
     row(f"xgboost {name}, as a score", xgboost_booster, name, labels=labels, options=SCORE)
 row("xgboost multi:softprob", xgboost_booster, "multi:softprob", settings={"num_class": 2})
 row("xgboost multi:softmax", xgboost_booster, "multi:softmax", settings={"num_class": 2}, refused="multi:softmax")
-row("xgboost two outcomes", xgboost_booster, "binary:logistic", labels=TWO, refused="--model-output")
+row("xgboost two outcomes", xgboost_booster, "binary:logistic", labels=TWO, refused="model.output")
 row("xgboost second outcome", xgboost_booster, "binary:logistic", labels=TWO, options={"model_output": 1})
 row(
     "xgboost two quantiles",
@@ -170,7 +170,7 @@ row(
     "reg:quantileerror",
     settings={"quantile_alpha": [0.1, 0.9]},
     options=SCORE,
-    refused="--model-output",
+    refused="model.output",
 )
 row("xgboost weights", xgboost_booster, "binary:logistic", matrix={"weight": START + 3})
 row("xgboost subsample", xgboost_booster, "binary:logistic", settings={"subsample": 0.7})
@@ -182,9 +182,9 @@ row(
     "binary:logistic",
     settings=BALANCED,
     matrix={"base_margin": START - 1},
-    refused="base_margin",
+    said="base_margin",
 )
-row("xgboost base_margin", xgboost_booster, "binary:logistic", matrix={"base_margin": START}, refused="base_margin")
+row("xgboost base_margin", xgboost_booster, "binary:logistic", matrix={"base_margin": START}, said="base_margin")
 row(
     "xgboost exposure", xgboost_booster, "count:poisson", matrix={"base_margin": START}, refused="base_m", options=SCORE
 )
@@ -305,7 +305,7 @@ def catboost_other(kind, table):
         table = table.assign(vector=list(table.to_numpy()))
         model = catboost_model("Classifier", "Logloss", embedding_features=["vector"]).fit(table, Y)
         return Case(model=model, refused="embedding", save=as_cbm, also={"vector": Y * 0.5})
-    return Case(model=catboost_model("Classifier", "MultiLogloss").fit(table, TWO), refused="--model-out", save=as_cbm)
+    return Case(model=catboost_model("Classifier", "MultiLogloss").fit(table, TWO), refused="model.out", save=as_cbm)
 
 
 NOTE = pd.Series(np.where(GRADE > 1, "septic shock noted", "pale and cold"))
@@ -328,8 +328,8 @@ for name in (
     row(f"catboost {name}", catboost_regressor, name, labels=DAYS)
 row("catboost RMSE, as a risk", catboost_regressor, "RMSE", options={}, refused="loss is RMSE")
 row("catboost RMSEWithUncertainty", catboost_regressor, "RMSEWithUncertainty", said="uncertainty")
-row("catboost MultiRMSE", catboost_regressor, "MultiRMSE", labels=TWO, refused="--model-output")
-row("catboost MultiQuantile", catboost_regressor, "MultiQuantile:alpha=0.1,0.9", refused="--model-output")
+row("catboost MultiRMSE", catboost_regressor, "MultiRMSE", labels=TWO, refused="model.output")
+row("catboost MultiQuantile", catboost_regressor, "MultiQuantile:alpha=0.1,0.9", refused="model.output")
 for name in ("threshold in a pipeline", "bare Poisson", "embedding", "MultiLogloss"):
     row(f"catboost {name}", catboost_other, name)
 
@@ -423,7 +423,7 @@ for name in ("INT64", "INT8", "BOOL"):
     row(f"onnx {name}", onnx_graph, "risk", cells=name, refused="a fraction")
 for number in (1, 7):
     row(f"onnx {number} rows at a time", onnx_graph, "risk", rows=number)
-row("onnx two outputs", onnx_graph, "risk spread", refused="--model-output")
+row("onnx two outputs", onnx_graph, "risk spread", refused="model.output")
 row("onnx two outputs, one chosen", onnx_graph, "risk spread", options={"model_output": "risk"})
 
 # Nobody is censored before day 10, so the audit keeps every row.

@@ -42,19 +42,28 @@ def check_reading(
     if classifier.adapted.quota is not None:  # a service is asked as its system asks it
         return
     chosen = np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]
-    can_judge = labels is not None and np.bincount(labels[chosen], minlength=2).min() >= _FEWEST_OF_A_CLASS
-    if labels is not None and can_judge:
-        _check_class_order(classifier, rows[chosen], labels[chosen])
+    mean_label = np.nan if labels is None else np.mean(labels == classifier.event)
+    rows, labels = rows[chosen], None if labels is None else labels[chosen]
+    if labels is not None and np.bincount(labels, minlength=2).min() < _FEWEST_OF_A_CLASS:
+        labels = None
+    _check_trees(classifier, rows, labels, mean_label, notes)
+    if labels is not None:
+        _check_class_order(classifier, rows, labels)
         if has_header:
-            _check_column_order(classifier, rows[chosen], labels[chosen])
+            _check_column_order(classifier, rows, labels)
 
+
+def _check_trees(
+    classifier: Classifier, rows: Array, labels: Array | None, mean_label: float, notes: list[str]
+) -> None:
     doubts = classifier.adapted.doubts
-    for doubt in doubts(classifier.table(rows[chosen])) if doubts else ():
-        is_shown = not doubt.may_be_weights
-        if labels is not None and not is_shown:
-            had_no_weights = np.isclose(doubt.mean_labels, np.mean(labels == classifier.event), 0, _ROUNDING).any()
-            is_shown = bool(had_no_weights or (can_judge and _leaves_much(classifier, rows[chosen], labels[chosen])))
-        if is_shown:
+    for doubt in doubts(classifier.table(rows)) if doubts else ():
+        had_no_weights = np.isclose(doubt.mean_labels, mean_label, 0, _ROUNDING).any()
+        if (
+            not doubt.may_be_weights
+            or had_no_weights
+            or (labels is not None and _leaves_much(classifier, rows, labels))
+        ):
             raise InputError(
                 f"the model's trees show that it was trained on {doubt.cause}. Asked plainly, it may give risks that "
                 f"your system never does. Give a module:function that asks it as your system does, or {_CONFIRM}"
