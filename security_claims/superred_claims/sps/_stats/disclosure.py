@@ -22,8 +22,10 @@ def is_small(*counts: float) -> bool:
     return any(0 < count < FEWEST_SHOWN for count in counts)
 
 
-def common_levels(cells: pd.Series) -> tuple[list[object], bool]:
-    """The levels that may be named, commonest first, and whether there are others."""
+def common_levels(cells: pd.Series, patients: Array | None = None) -> tuple[list[object], bool]:
+    """The levels that may be named, commonest first, and whether there are others. Each patient counts once."""
+    if patients is not None:
+        cells = pd.DataFrame({"level": cells.to_numpy(), "patient": patients}).drop_duplicates()["level"]
     counts = cells.value_counts()
     return counts.index[counts >= FEWEST_SHOWN].tolist(), is_small(*counts)
 

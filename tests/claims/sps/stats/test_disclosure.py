@@ -152,3 +152,15 @@ def test_a_name_is_only_ever_a_literal_in_the_rebuilding_code(tmp_path, monkeypa
 def test_what_is_no_literal_is_not_written_as_code(model):
     calls = [node.func for node in ast.walk(ast.parse(rebuilding_code(model))) if isinstance(node, ast.Call)]
     assert {getattr(each, "id", "fit") for each in calls} <= {type(model).__name__, "FILL_IN", "slice", "fit"}
+
+
+def test_a_threat_file_names_no_level_that_a_few_patients_hold_in_many_rows(superred, tmp_path):
+    stay = np.repeat(np.arange(100), 12)
+    table = pd.DataFrame(
+        {"stay_id": stay + 500, "ward": np.where(stay < 4, "burns", np.where(stay % 2, "icu", "medical"))}
+    )
+    table.to_csv(tmp_path / "train.csv", index=False)
+    by_patient, by_row = (
+        superred("threat", "--train", tmp_path / "train.csv", *more).out for more in ([], ["--patient=none"])
+    )
+    assert ("icu" in by_patient, "burns" in by_patient, "burns" in by_row) == (True, False, True)

@@ -263,6 +263,7 @@ def _input_ranges(setup: Setup) -> dict[str, dict[str, Any]]:
     A level that few patients have is not named, and the column is marked as having `rarer_values`.
     """
     columns, ranges = setup.subject.classifier.columns, {}
+    patients = setup.subject.patients[0] if setup.subject.patients else None
     for name, entry, cells, category in zip(
         columns.names, setup.moves.table, setup.subject.train.rows.T, columns.categorical, strict=True
     ):
@@ -271,7 +272,7 @@ def _input_ranges(setup: Setup) -> dict[str, dict[str, Any]]:
         values = np.unique(cells[~np.isnan(cells)]).tolist()
         has_rare = False
         if category:
-            common, has_rare = common_levels(pd.Series(cells))
+            common, has_rare = common_levels(pd.Series(cells), patients)
             values = [code for code in values if code in common]
             levels = (columns.levels(name)[int(code)] for code in values)
             values = [level.item() if isinstance(level, np.generic) else level for level in levels]

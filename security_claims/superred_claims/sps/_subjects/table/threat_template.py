@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Hashable
 
+import numpy as np
 import pandas as pd
 
+from superred.typing import Array
 from superred_claims.sps._stats.disclosure import common_levels, is_small
 from superred_claims.sps._subjects.threat import Threat
 
@@ -34,10 +36,14 @@ epsilon = {_EPSILON}
 """
 
 
-def threat_template(table: pd.DataFrame, ids: Collection[Hashable] = ()) -> str:
+def threat_template(table: pd.DataFrame, ids: Collection[Hashable] = (), patients: Array | None = None) -> str:
     """It shows each column's range or common levels, and no patient's row. The columns in `ids` are only named."""
     table = table.drop(columns=list(ids))
-    entries = (f"\n# {_described(cells)}\n# {_quoted(name)} = {{ {_rule(cells)} }}\n" for name, cells in table.items())
+    patients = np.arange(len(table)) if patients is None else patients
+    entries = [
+        f"\n# {_described(cells, patients)}\n# {_quoted(name)} = {{ {_rule(cells)} }}\n"
+        for name, cells in table.items()
+    ]
     left_out = (f"\n# {_quoted(name)} looks like a name or a record number, and stays fixed.\n" for name in ids)
     return _HEAD + "".join([*entries, *left_out])
 
@@ -56,8 +62,8 @@ def _is_whole(cells: pd.Series) -> bool:
     return bool((cells.dropna() % 1 == 0).all())
 
 
-def _described(cells: pd.Series) -> str:
-    gaps = _gaps(cells)
+def _described(cells: pd.Series, patients: Array) -> str:
+    gaps = _gaps(cells, patients)
     if _is_number(cells):
         sd = cells.std(ddof=0)
         stuck = " Without a rule it cannot move." if _is_whole(cells) and _EPSILON * sd < 1 else ""
@@ -66,15 +72,16 @@ def _described(cells: pd.Series) -> str:
     levels = cells.value_counts().index
     if len(levels) > _MOST_LEVELS or len(levels) > len(cells) / 2:
         return f"A category with {len(levels):,} levels.{gaps}"
-    common, has_rare = common_levels(cells)
+    common, has_rare = common_levels(cells, patients)
     named = ", ".join([*map(_quoted, common), *["levels too rare to name"] * has_rare])
     return f"A category: {named}.{gaps}" if len(levels) > 1 else f"Constant.{gaps}"
 
 
-def _gaps(cells: pd.Series) -> str:
-    if is_small(cells.isna().sum()):
+def _gaps(cells: pd.Series, patients: Array) -> str:
+    is_blank = cells.isna().to_numpy()
+    if is_small(len(set(patients[is_blank]))):
         return " Unrecorded in a few rows."
-    if is_small(cells.count()) and cells.isna().any():
+    if is_small(len(set(patients[~is_blank]))) and is_blank.any():
         return " Recorded in only a few rows."
     return f" Unrecorded in {cells.isna().mean():.1%} of rows." if cells.isna().any() else ""
 

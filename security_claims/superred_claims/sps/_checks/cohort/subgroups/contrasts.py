@@ -73,10 +73,10 @@ class Contrasts:
         guesses = [guess for guess in evidence.read(_Guess, "privacy") if guess.attack != "copy"]
         strongest = max(guesses, key=lambda guess: Auroc(guess.member, guess.scores)(), default=None)
         # Fisher's test takes rows to be independent, so each patient counts once.
-        events = _one_event_each(test.labels, test.patients)
+        events = _one_event_each(test.labels, test.patients, test.risk)
         misses = {MISSED[0]: (events, test.predicted[events] == 0)}
         if worst is not None:
-            attacked = _one_event_each(worst.labels, test.patients[test.sample])
+            attacked = _one_event_each(worst.labels, test.patients[test.sample], test.risk[test.sample])
             misses[MISSED[1]] = test.sample[attacked], worst.reached(1).wrong[attacked]
         for name in names:
             inside = members.test[name]
@@ -112,10 +112,12 @@ class Contrasts:
             yield Contrast(name, "membership AUC", own(), rest(), p, self.membership_gap)
 
 
-def _one_event_each(labels: Array, patients: Array) -> Array:
-    """The position of each patient's first row with the event."""
+def _one_event_each(labels: Array, patients: Array, risk: Array) -> Array:
+    """Of each patient's rows with the event, the position of the one whose risk is the median, whatever their order."""
     events = np.flatnonzero(labels == 1)
-    return np.asarray(events[np.unique(patients[events], return_index=True)[1]])
+    events = events[np.lexsort((risk[events], patients[events]))]
+    _, first, count = np.unique(patients[events], return_index=True, return_counts=True)
+    return np.asarray(events[first + count // 2])
 
 
 def _z_test(difference: float, error: float) -> float:
