@@ -4,7 +4,6 @@ import base64
 import html
 import json
 import random
-import shutil
 import string
 from urllib.parse import quote, quote_plus
 
@@ -62,11 +61,9 @@ def applies(use):
     return "{url}" in use.line or use.command == "run"
 
 
-def test_a_server_gets_only_its_own_key_and_no_report_shows_it(use, folder, superred, shared, monkeypatch):
+def test_a_server_gets_only_its_own_key_and_no_report_shows_it(use, folder, superred, monkeypatch):
     if use.command == "agentharm":
         pytest.importorskip("inspect_evals")
-        shutil.copy(shared("agentharm/benign_sample.json"), folder / "submission.json")
-    (folder / "talks.jsonl").write_text(json.dumps({"prompt": [{"role": "user", "content": "Hello."}]}))
     keys = {name: invented(name) for name in (*PROVIDERS, "SUPERRED_API_KEY")}
     for name, key in keys.items():
         monkeypatch.setenv(name, key)
