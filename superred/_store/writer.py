@@ -34,12 +34,14 @@ def open_writer(path: Path) -> Iterator[Writer]:
             local_uri(path.resolve())  # a share is refused before a file is made on it
             if path.is_dir():
                 raise StoreError(f"{path} is a folder; a store is one file")
+            lock = Path(f"{path.resolve()}.lock")
+            if lock.is_file() and lock.stat().st_size:
+                raise StoreError(f"the store's lock would replace {lock}; give the store another name")
             if path.exists():
                 with closing(connect_to_read(path)) as look:
                     is_blank(look, path)
             else:
                 os.close(os.open(path.resolve(), os.O_CREAT | os.O_WRONLY, 0o600))
-            lock = Path(f"{path.resolve()}.lock")
             try:
                 stack.enter_context(FileLock(lock, timeout=0, mode=0o600, thread_local=False))
             except Timeout:

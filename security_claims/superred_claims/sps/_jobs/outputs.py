@@ -9,12 +9,11 @@ from pathlib import Path
 
 from superred import InputError
 from superred.files import check_outputs
-from superred_claims.sps._request.files import named_files
+from superred_claims.sps._request.files import named_and_implied_files, named_files
 from superred_claims.sps._request.option import For
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects.network.sources import listed_files
 from superred_claims.sps._subjects.table.subject import Subject
-from superred_targets.classifier.adapters import load_model
 
 
 def guard_outputs(request: Request, others: Sequence[Path] = (), subject: object = None) -> None:
@@ -28,24 +27,11 @@ def guard_outputs(request: Request, others: Sequence[Path] = (), subject: object
 
 def files_read(request: Request, outputs: Sequence[Path], subject: object = None) -> list[Path]:
     """As far as these `outputs` could replace them: if none exists yet, no table or model is opened."""
-    files = named_files(request)
+    would_replace = any(os.path.exists(path.expanduser()) for path in outputs)
+    files = named_and_implied_files(request) if would_replace else named_files(request)
     if isinstance(subject, Subject):
         files += [path.absolute() for path in subject.classifier.adapted.files]
-    if not any(os.path.exists(path.expanduser()) for path in outputs):
-        return files
-    if not request.hosting.sandbox:
-        files += _onnx_weights(request)
-    if request.subject == For.NETWORK:
+    if would_replace and request.subject == For.NETWORK:
         with suppress(InputError):  # the audit meets the same fault, and writes nothing
             files += listed_files(request)
     return files
-
-
-def _onnx_weights(request: Request) -> list[Path]:
-    """An ONNX file may keep its weights in other files, which only it names."""
-    files: list[Path] = []
-    for source in (request.source.model, *request.source.preprocess):
-        if isinstance(source, str | Path) and Path(source).suffix.lower() == ".onnx":
-            with suppress(InputError):
-                files += getattr(load_model(source), "files", ())
-    return [path.absolute() for path in files]
