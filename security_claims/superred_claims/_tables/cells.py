@@ -43,6 +43,8 @@ NUMBER = {
     ",": rf"[+-]?((\d+(,\d+)?|,\d+)(e[+-]?\d+)?|inf(inity)?|[1-9]\d{{0,2}}([.{SPACERS}]\d{{3}})+(,\d+)?)",
 }
 ANY_NUMBER = "|".join(NUMBER.values())
+# A database pads an empty CHAR(n) to its width.
+_ONLY_SPACES = tuple(" " * width for width in range(256))
 _MOST_CODES = 20
 _ABBREVIATION = re.compile("[A-Z]{2,5}")
 
@@ -98,7 +100,7 @@ def without_empty_text(column: pd.Series, levels: Sequence[str] | None) -> pd.Se
     """A typed column, with a blank for each empty text, unless that is one of its `levels`."""
     if not _may_hold_text(column) or "" in (levels or ()):
         return column
-    is_empty = column.isin(["", " "])
+    is_empty = column.isin([text for text in _ONLY_SPACES if text not in (levels or ())])
     return column.mask(is_empty) if is_empty.any() else column
 
 

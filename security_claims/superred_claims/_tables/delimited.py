@@ -20,6 +20,7 @@ from superred import InputError
 from superred.files import NOT_TEXT, encoding_of
 from superred.typing import Array
 from superred_claims._tables.archives import parsing
+from superred_claims._tables.cells import GAP, is_number
 from superred_claims._tables.grid import HEAD, Grid, Piece, Row, among, check_rows, has_label, is_blank
 
 # Gives a file's content from its start, each time that it is called.
@@ -32,6 +33,7 @@ _CONTINUATIONS = range(0x80, 0xC0)
 # Ctrl-Z, with which Windows' `copy` ends a file.
 _END_OF_FILE = "\x1a"
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
+_IS_GAP = re.compile(rf"\s*({GAP})?\s*", re.IGNORECASE).fullmatch
 
 
 def csv_grid(opener: Opener, label: str | None) -> Grid:
@@ -194,6 +196,19 @@ def _replaced(block: bytes, pattern: str, replacement: str) -> bytes:
     return bytes(pc.replace_substring_regex(pa.array([block], pa.binary()), pattern, replacement)[0].as_py())
 
 
+def _joins_rows(row: bytes, separator: str, width: int) -> bool:
+    """Whether two stray quotes, such as ditto marks, have made one cell of the rows between them.
+
+    Its first and last lines are then each as wide as the table, and have their numbers in the same columns.
+    """
+    first, *_, last = (line.decode().replace('"', "").split(separator) for line in row.splitlines())
+    if not len(first) == len(last) == width > 2:
+        return False
+    filled = [pair for pair in zip(first, last, strict=True) if not any(map(_IS_GAP, pair))]
+    numbers = {sum(map(is_number, pair)) for pair in filled}
+    return 2 in numbers and 1 not in numbers
+
+
 def _parsed(block: bytes, separator: str, width: int, lines: Array) -> Piece:
     names, ragged = [str(position) for position in range(width)], {}
 
@@ -214,5 +229,8 @@ def _parsed(block: bytes, separator: str, width: int, lines: Array) -> Piece:
         rows = re.findall(_sound_row(re.escape(separator), "").encode(), block)
         heights = np.array([len(row.splitlines()) for row in rows])
         places = places[np.cumsum(heights) - heights]
+        for at in np.flatnonzero(heights > 1).tolist():
+            if _joins_rows(rows[at], separator, width):
+                raise _stray_quote(int(places[at]))
     others = [(int(places[at]), row) for at, text in ragged.items() for _, row in _rows([text], separator)]
     return Piece(np.delete(places, list(ragged)), cells, others)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from attrs import define, evolve, field, frozen
 
@@ -38,6 +39,8 @@ from superred_claims._tables.reader import (
     read_table,
     with_index_as_columns,
 )
+
+_LONGEST_IN_A_FLOAT = 2**53
 
 
 @frozen(eq=False)
@@ -71,7 +74,7 @@ def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sh
         if source.columns.has_duplicates:
             raise InputError(f"the table has two columns named {source.columns[source.columns.duplicated()][0]!r}")
         frame = with_index_as_columns(source)
-        return LongTable(list(frame.columns), partial(_typed_columns, frame.__getitem__, levels))
+        return LongTable(list(frame.columns), partial(_typed_columns, partial(_frame_column, frame, levels), levels))
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"give the log as a DataFrame or the path of a table; got {type(source).__name__}")
     path = Path(source).expanduser()
@@ -85,24 +88,58 @@ def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sh
                 return LongTable(table.names, _TextColumns(path, table, cells).read, levels)
             with parsing(), path.open("rb") as file:
                 if is_parquet(file.read(START_BYTES)):
-                    about = pq.read_metadata(path)
-                    check_rows(about.num_rows)
-                    stored = about.schema.to_arrow_schema().names
-                    names = dict(zip(distinct([name.strip() for name in stored]), stored, strict=True))
-                    column = partial(_parquet_column, path, names, levels)
-                    return LongTable(list(names), partial(_typed_columns, column, levels))
+                    return _parquet_table(path, levels)
     return open_table(read_table(path, label=label, text=known, sheet=sheet), label=label, text=known)
 
 
-def _parquet_column(path: Path, stored_as: Mapping[str, str], levels: Levels, name: str) -> pd.Series:
+def _parquet_table(path: Path, levels: Levels) -> LongTable:
+    about = pq.read_metadata(path)
+    check_rows(about.num_rows)
+    schema = about.schema.to_arrow_schema()
+    stored: dict[str, str | range] = {name: name for name in distinct(schema.names)}
+    # Of an index that counts up, pandas saves only the ends.
+    for index in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and isinstance(index["name"], str):
+            counted = range(index["start"], index["stop"], index["step"])
+            if len(counted) == about.num_rows:
+                stored.setdefault(index["name"], counted)
+    names = dict(zip(distinct([name.strip() for name in stored]), stored.values(), strict=True))
+    return LongTable(list(names), partial(_typed_columns, partial(_parquet_column, path, names, levels), levels))
+
+
+def _parquet_column(path: Path, stored_as: Mapping[str, str | range], levels: Levels, name: str) -> pd.Series:
+    stored = stored_as[name]
+    if isinstance(stored, range):
+        return pd.Series(stored, name=name)
     pa.default_memory_pool().release_unused()
     with naming(path), parsing():
-        cells = pq.ParquetFile(path).read([stored_as[name]], use_threads=False, use_pandas_metadata=False)[0]
-    if pa.types.is_decimal(cells.type):  # a direct cast does not give the nearest float
-        is_code = cells.type.scale == 0 and levels_of(name, levels) is not None  # as floats, long ids would merge
+        cells = pq.ParquetFile(path).read([stored], use_threads=False, use_pandas_metadata=False)[0]
+    return _from_arrow(cells, name, levels)
+
+
+def _frame_column(frame: pd.DataFrame, levels: Levels, name: Any) -> pd.Series:
+    column = frame[name]
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return _from_arrow(pa.chunked_array(pa.array(column)), name, levels)
+    return column
+
+
+def _from_arrow(cells: pa.ChunkedArray, name: Any, levels: Levels) -> pd.Series:
+    if _would_merge(cells):
+        cells = cells.cast(pa.string())
+    elif pa.types.is_decimal(cells.type):  # a direct cast does not give the nearest float
+        is_code = cells.type.scale == 0 and levels_of(str(name), levels) is not None
         cells = cells.cast(pa.string()) if is_code else cells.cast(pa.string()).cast(pa.float64())
     as_text = dict.fromkeys((pa.string(), pa.large_string()), TEXT)
     return cells.to_pandas(types_mapper=as_text.get, date_as_object=False).rename(name)
+
+
+def _would_merge(cells: pa.ChunkedArray) -> bool:
+    """Whether these are whole numbers that would become floats, and are too long for that, as ids can be."""
+    is_decimal = pa.types.is_decimal(cells.type) and cells.type.scale == 0
+    if not is_decimal and not (pa.types.is_integer(cells.type) and cells.null_count):
+        return False
+    return any(abs(end or 0) > _LONGEST_IN_A_FLOAT for end in pc.min_max(cells).as_py().values())
 
 
 def _typed_columns(

@@ -220,3 +220,18 @@ def test_na_is_a_blank_where_a_column_of_numbers_shows_it_however_late(tmp_path,
 def test_a_named_index_is_a_column_of_a_log(index):
     table = pd.DataFrame({"stay": ["a", "b"], "sex": ["F", "M"], "died": [0, 1]})
     assert_frame_equal(as_log(table.set_index(index))[table.columns], table)
+
+
+@pytest.mark.parametrize("quotes", [('"', '"'), ('"as above', 'wound 5"')])
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(quotes, tmp_path, in_blocks):
+    notes = dict(zip((40, 50), quotes, strict=True))
+    rows = "".join(f"S{i},{notes.get(i, 'seen')},{'NA' if i == 50 else 80},0.{i},{i % 2}\n" for i in range(90))
+    (path := tmp_path / "log.csv").write_text(f"stay,note,pulse,risk,died\n{rows}")
+    for read in (as_log, read_table):
+        with pytest.raises(InputError, match="line 42 has a stray"):
+            read(path)
+
+
+def test_a_note_whose_last_line_is_as_wide_as_the_table_is_one_cell(tmp_path):
+    (path := tmp_path / "log.csv").write_text('risk,died,note\n0.1,0,"Pulse:\n80,82,91"\n0.2,1,"Takes:\na, b, c"\n')
+    assert as_log(path).note.tolist() == ["Pulse:\n80,82,91", "Takes:\na, b, c"]
