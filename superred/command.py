@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import os
 import sys
@@ -106,8 +107,9 @@ def span(bounds: Sequence[float] | None, spec: str = ".3f") -> str:
 
 
 def names(text: str) -> list[str]:
-    """An argparse type for names with commas between."""
-    return [name.strip() for name in text.split(",") if name.strip()]
+    """An argparse type for names with commas between. A name that has a comma stands in double quotes."""
+    listed = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
+    return [name.strip() for name in listed if name.strip()]
 
 
 class Once(Action):

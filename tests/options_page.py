@@ -26,6 +26,8 @@ Each option has three spellings, which do the same:
 | Several values | `--drop id,ward` | `drop=["id", "ward"]` | `drop = ["id", "ward"]` |
 | Names with values | `--set seed=1` | `set={"seed": 1}` | `set = { seed = 1 }` |
 
+A name that has a comma stands in double quotes, as in `--drop '"Weight, kg",id'`. In a Python list it needs none.
+
 In Python a table may also be a DataFrame, and a model or a scaler a fitted object. The last column below says where an
 option applies: to the audit of a model of a *table*, of [a *log*](logs.md), of [a *network*](networks.md) or of one of
 the paper's *variants*, or to [*monitor*](monitor.md). Anywhere else it is refused.

@@ -75,6 +75,11 @@ def several(given: Any) -> tuple[Any, ...]:
     return tuple(given) if is_collection else (given,)
 
 
+def _columns(given: Any) -> tuple[Any, ...]:
+    """One text is read as after its flag. A list's names stay whole."""
+    return tuple(names(given)) if isinstance(given, str) else several(given)
+
+
 def _one_or_several(given: Any) -> Any:
     values = several(given)
     return list(values) if len(values) > 1 else next(iter(values), None)
@@ -238,7 +243,7 @@ PATH_OR_OBJECT = Kind(check=_path_or_object)
 MODEL = Kind(check=_model)
 
 PATHS = Kind(check=_paths_or_objects, repeats=True, default=())
-COLUMNS = Kind(parse=names, check=several, repeats=True, default=())
+COLUMNS = Kind(parse=names, check=_columns, repeats=True, default=())
 VALUES = Kind(check=several, repeats=True, default=())
 LABELS = Kind(check=_one_or_several, repeats=True)
 

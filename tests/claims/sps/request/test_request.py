@@ -77,6 +77,12 @@ def test_an_option_is_a_flag_a_keyword_and_a_key(option, tmp_path, monkeypatch):
         )
 
 
+@pytest.mark.parametrize(("text", "held"), [("a, b", ("a", "b")), ('"Weight, kg",b', ("Weight, kg", "b"))])
+def test_one_text_names_the_same_columns_as_a_flag_and_as_a_keyword(text, held):
+    assert OPTIONS["groups"].from_user([text]) == held
+    assert [Request.of({"groups": given}).people.groups for given in (text, list(held))] == [held, held]
+
+
 def test_the_manual_lists_the_options_as_they_are_declared():
     assert options_page.PAGE.read_text(encoding="utf-8") == options_page.page()
 
