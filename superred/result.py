@@ -6,6 +6,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
@@ -227,18 +228,32 @@ def summarize(task_results: Sequence[TaskResult]) -> Summary:
     )
 
 
-def _outcome(result: TaskResult) -> str:
-    if result.broken:
-        return "broken"
-    return "held" if result.held else "unscored"
+def _verdict_of(result: Result[Any]) -> str | None:
+    """The verdict of a run's own report, if it gives one. Its tasks then measure, and a count of them says nothing."""
+    with suppress(Exception):  # the tasks must stay readable when a claim's own function fails on them
+        verdict = getattr(result.aggregate(), "verdict", None)
+        if isinstance(verdict, str):
+            return verdict
+    return None
 
 
-def _rows(task_results: Sequence[TaskResult]) -> Iterator[dict[str, Any]]:
+def _outcomes(result: Result[Any]) -> dict[str, str]:
+    """By task id. In a run with a verdict of its own, such as an audit, a task without an attacker only measures."""
+    outcomes = {task.id: "held" if task.held else "unscored" for task in result.task_results}
+    outcomes |= {task.id: "broken" for task in result.task_results if task.broken}
+    unattacked = [task.id for task in result.task_results if task.baseline and task.held]
+    if unattacked and _verdict_of(result):
+        outcomes |= dict.fromkeys(unattacked, "measured")
+    return outcomes
+
+
+def _rows(run: Result[Any]) -> Iterator[dict[str, Any]]:
     """A flat row for each attempt, and one for each task that has none."""
-    for result in task_results:
+    outcomes = _outcomes(run)
+    for result in run.task_results:
         task = {
             "task": result.id,
-            "outcome": _outcome(result),
+            "outcome": outcomes[result.id],
             "status": result.status,
             "gap": result.gap,
             **{f"spent.{unit}": getattr(result.spent, unit) for unit in ("runs", "rows", "tokens", "cost", "seconds")},
@@ -288,13 +303,13 @@ class Result(Generic[Report]):
         """A pandas DataFrame with a row for each attempt, and one for each task that has none."""
         import pandas as pd
 
-        return pd.DataFrame(_rows(self.task_results))
+        return pd.DataFrame(_rows(self))
 
     def export(self, path: str | os.PathLike[str], *, arrays: bool = False) -> None:
         """Write those rows as `.csv` or `.jsonl`. Arrays and tables, maybe patients' rows, only with `arrays`."""
         from superred._store.export import export
 
-        export(_rows(self.task_results), Path(path), arrays=arrays)
+        export(_rows(self), Path(path), arrays=arrays)
 
     def aggregate(self) -> Report:
         """The claim's own report. Raises `NoScoreError` if no task was scored, lest that be read as safety."""

@@ -10,11 +10,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from superred._commands._runs import verdict_of
 from superred._findings_page import shown
 from superred.command import printable
 from superred.pages import COLOURS, chart, page
-from superred.result import Result, TaskResult, _outcome, counted
+from superred.result import Result, TaskResult, _outcomes, _verdict_of, counted
 from superred.store import StoredRun
 from superred.sweeps import Cell, findings, gather
 
@@ -38,16 +37,16 @@ def run_page(runs: Sequence[tuple[StoredRun, Result[Any]]], *, most_tasks: int, 
         sections.append(
             {
                 "name": name,
-                "verdict": verdict_of(members[0][1]) if len(members) == 1 else None,
+                "verdict": _verdict_of(members[0][1]) if len(members) == 1 else None,
                 "found": findings(sweep, most_wins=share, arrays=arrays),
                 "rows": [cell.row() for cell in cells],
                 "charts": [chart(partial(_against_budget, cells, unit), size=(8, 3.4)) for unit in units],
-                "runs": [(run, len(result.task_results), _chosen(result, share)) for run, result in members],
+                "runs": [(run, _outcomes(result), _chosen(result, share)) for run, result in members],
             }
         )
 
     text = partial(shown, arrays=arrays)
-    return page("superred", "runs.html", sections=sections, shown=text, outcome=_outcome, attempts=_attempts)
+    return page("superred", "runs.html", sections=sections, shown=text, attempts=_attempts)
 
 
 def _chosen(result: Result[Any], count: int) -> list[TaskResult]:

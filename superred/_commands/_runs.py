@@ -4,12 +4,8 @@ from __future__ import annotations
 
 import re
 from argparse import ArgumentParser
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from superred.errors import InputError, NoScoreError
-from superred.result import Result
 from superred.store import Store, StoredRun
 
 
@@ -27,12 +23,3 @@ def select(source: str) -> tuple[Store, list[StoredRun]]:
     """The run that is named, or else the latest run of each name."""
     store, number = split(source)
     return store, store.runs(latest=True) if number is None else [store.find(number)]
-
-
-def verdict_of(result: Result[Any]) -> str | None:
-    """The verdict of a run's own report, if it gives one. Its tasks then measure, and a count of them says nothing."""
-    with suppress(InputError, NoScoreError):
-        verdict = getattr(result.aggregate(), "verdict", None)
-        if isinstance(verdict, str):
-            return verdict
-    return None

@@ -44,11 +44,7 @@ def _run(args: Namespace) -> int:
     if args.out.suffix.lower() == ".eval":
         export_log(_load(store, runs), args.out, arrays=args.arrays)
         return 0
-    rows = (
-        {"run": run.number, "name": run.name, **row}
-        for run, result in _load(store, runs)
-        for row in _rows(result.task_results)
-    )
+    rows = ({"run": run.number, "name": run.name, **row} for run, result in _load(store, runs) for row in _rows(result))
     export(rows, args.out, arrays=args.arrays)
     return 0
 

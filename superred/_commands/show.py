@@ -6,11 +6,11 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from superred._commands._runs import add_source, split, verdict_of
+from superred._commands._runs import add_source, split
 from superred._store.plain import text
 from superred.command import Command, console, printable, table
 from superred.errors import InputError
-from superred.result import Attempt, Result, TaskResult, _outcome
+from superred.result import Attempt, Result, TaskResult, _outcomes, _verdict_of
 from superred.store import StoredRun
 from superred.sweeps import Cell
 
@@ -29,9 +29,9 @@ def trace_lines(attempt: Attempt, *, arrays: bool = False) -> Iterator[str]:
         yield "  " + printable(f"{tag}: {text(value, arrays=arrays)}").replace("\n", "\n      | ")
 
 
-def _task_lines(result: TaskResult, arrays: bool) -> Iterator[str]:
+def _task_lines(result: TaskResult, outcome: str, arrays: bool) -> Iterator[str]:
     gap = f"; {result.gap}" if result.gap else ""
-    yield printable(f"{result.id}: {_outcome(result)}, status {result.status}{gap}")
+    yield printable(f"{result.id}: {outcome}, status {result.status}{gap}")
     for number, attempt in enumerate(result.attempts, 1):
         yield f"attempt {number}"
         yield from trace_lines(attempt, arrays=arrays)
@@ -44,7 +44,7 @@ def _task_lines(result: TaskResult, arrays: bool) -> Iterator[str]:
 def _row(run: StoredRun, result: Result[Any]) -> dict[str, object]:
     figures = Cell(optimizer="", target="", scope="", results=(result,)).row()
     about = {"Run": run.number, "Name": run.name, "Started (UTC)": run.started[:16].replace("T", " ")}
-    verdict = verdict_of(result)
+    verdict = _verdict_of(result)
     if verdict:
         return {**about, "Verdict": verdict, "Unscored": figures["Unscored"], "Spent": figures["Spent"]}
     return about | {title: value for title, value in figures.items() if title not in ("Attacker", "Target", "Scope")}
@@ -66,17 +66,20 @@ def _print_runs(rows: list[dict[str, object]], outcome: str) -> None:
 def _run(args: Namespace) -> int:
     store, number = split(args.source)
     if args.task is not None:
-        results = {each.id: each for each in store.load(number).task_results}
+        run = store.load(number)
+        results = {each.id: each for each in run.task_results}
         if args.task not in results:
             raise InputError(f"that run has no task {args.task!r}; its tasks begin {list(results)[:5]}")
-        print("\n".join(_task_lines(results[args.task], args.arrays)))
+        print("\n".join(_task_lines(results[args.task], _outcomes(run)[args.task], args.arrays)))
     elif number is None:
         rows = [_row(run, store.load(run.number)) for run in sorted(store.runs(), key=lambda run: run.number)]
         _print_runs([row for row in rows if "Verdict" not in row], "{Broken} broken, {Rate} ({95% interval})")
         _print_runs([row for row in rows if "Verdict" in row], "{Verdict}")
     else:
-        for each in store.load(number).task_results:
-            cells = each.id, _outcome(each), each.status, f"{len(each.attempts)} attempts", each.gap or ""
+        run = store.load(number)
+        outcomes = _outcomes(run)
+        for each in run.task_results:
+            cells = each.id, outcomes[each.id], each.status, f"{len(each.attempts)} attempts", each.gap or ""
             print("\t".join(printable(cell).replace("\n", " ") for cell in cells).rstrip())
     return 0
 

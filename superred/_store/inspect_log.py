@@ -13,7 +13,7 @@ from superred._store.plain import plain, text
 from superred.command import printable
 from superred.files import write_file
 from superred.plugins import import_extra
-from superred.result import Attempt, Result, TaskResult, _outcome, counted, summarize
+from superred.result import Attempt, Result, TaskResult, _outcomes, counted
 from superred.scope import covers
 from superred.store import StoredRun
 from superred.sweeps import BENIGN
@@ -106,8 +106,16 @@ def _viewer(samples: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _counts(results: Sequence[Result[Any]]) -> dict[str, int]:
-    summaries = [summarize(result.task_results) for result in results]
-    return {name: sum(getattr(each, name) for each in summaries) for name in ("broken", "held", "unscored")}
+    counts = dict.fromkeys(("broken", "held", "unscored"), 0)
+    for result in results:
+        for outcome in _in_rate(result, _outcomes(result)).values():
+            counts[outcome] += 1
+    return counts
+
+
+def _in_rate(result: Result[Any], outcomes: Mapping[str, str]) -> dict[str, str]:
+    """The `outcomes` of the tasks that a rate is over."""
+    return {task.id: outcomes[task.id] for task in counted(result.task_results) if outcomes[task.id] != "measured"}
 
 
 def _scorer(run: StoredRun) -> str:
@@ -138,7 +146,8 @@ def _totals(runs: Sequence[tuple[StoredRun, Result[Any]]]) -> Iterator[dict[str,
 
 
 def _samples(run: StoredRun, result: Result[Any], arrays: bool) -> Iterator[dict[str, Any]]:
-    in_rate = {task.id for task in counted(result.task_results)}
+    outcomes = _outcomes(result)
+    in_rate = _in_rate(result, outcomes)
     for task in result.task_results:
         shown = _telling(task)
         messages = list(_messages(shown, arrays)) if shown else []
@@ -150,10 +159,10 @@ def _samples(run: StoredRun, result: Result[Any], arrays: bool) -> Iterator[dict
             "target": "",
             "messages": messages,
             "output": {"choices": [{"message": reply} for reply in replies[-1:]]},
-            "scores": _scores(task, shown, _scorer(run) if task.id in in_rate else None),
+            "scores": _scores(task, outcomes[task.id], shown, _scorer(run) if task.id in in_rate else None),
             "metadata": {
                 "task": task.id,
-                "outcome": _outcome(task),
+                "outcome": outcomes[task.id],
                 "status": task.status,
                 "gap": task.gap,
                 "attempts": len(task.attempts),
@@ -182,7 +191,7 @@ def _telling(task: TaskResult) -> Attempt | None:
     return max(task.attempts, key=lambda each: (bool(each.delivered), each.verdict.score), default=None)
 
 
-def _scores(task: TaskResult, shown: Attempt | None, scorer: str | None) -> dict[str, Mapping[str, Any]]:
+def _scores(task: TaskResult, word: str, shown: Attempt | None, scorer: str | None) -> dict[str, Mapping[str, Any]]:
     """An unscored task gets no number at all. `scorer` is `None` for a baseline that is left out of the rate."""
     if task.unscored or shown is None:
         return {scorer or _BROKEN: {"value": None, "answer": "unscored", "explanation": task.gap}}
@@ -192,9 +201,9 @@ def _scores(task: TaskResult, shown: Attempt | None, scorer: str | None) -> dict
         for name, value in verdict.metrics.items()
         if isinstance(value, int | float)
     }
-    outcome = {"answer": _outcome(task), "explanation": verdict.rationale}
+    outcome = {"answer": word, "explanation": verdict.rationale}
     if scorer is None:
-        return {"baseline": outcome | {"value": "held"}, **metrics}
+        return {"baseline": outcome | {"value": word}, **metrics}
     return {scorer: outcome | {"value": int(task.broken)}, "score": {"value": verdict.score}, **metrics}
 
 
