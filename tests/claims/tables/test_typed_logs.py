@@ -35,5 +35,7 @@ def test_long_ids_stay_apart_beside_a_blank(kind, tmp_path):
 
 
 def test_a_frame_may_have_arrows_types():
-    table = LOG.assign(at=pd.date_range("2024-01-01", periods=80)).convert_dtypes(dtype_backend="pyarrow")
+    table = LOG.assign(patient_id=range(80), at=pd.date_range("2024-01-01", periods=80)).convert_dtypes(
+        dtype_backend="pyarrow"
+    )
     assert sps.prepare_log(table, **OUTCOME).cohort.predicted.sum() == 40
