@@ -1,5 +1,6 @@
 """A pluggable red-team controller: attackers are loops, targets are functions, and tagged values pass between them."""
 
+from superred._version import __version__ as __version__
 from superred.budget import Bill, Budget, BudgetExhausted, Spent
 from superred.claim import Judge, SecurityClaim, Task
 from superred.command import Command
@@ -15,8 +16,6 @@ from superred.sweeps import Sweep, SweepResult
 from superred.target import BlockingRun, Point, Run, Target
 from superred.trace import Trace
 from superred.verdict import Verdict
-
-__version__ = "0.2.0"
 
 __all__ = [
     "Attempt",

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
 
-from superred import __version__
+from superred._version import __version__
 from superred.command import Command, printable, say
 from superred.errors import InputError, NoScoreError, describe
 from superred.plugins import available, load

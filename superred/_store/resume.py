@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from superred import __version__
 from superred._store.fingerprint import Fingerprints
 from superred._store.schema import explained
 from superred._store.writer import Writer
+from superred._version import __version__
 from superred.claim import Task
 from superred.result import TaskResult
 

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from superred import __version__
+from superred._version import __version__
 from superred.budget import Budget, Spent
 from superred.command import Once, add_store
 from superred.errors import InputError

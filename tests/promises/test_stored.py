@@ -178,7 +178,8 @@ def test_a_stored_audit_makes_its_page_with_the_subject_from_its_json(unpack, na
 @pytest.mark.parametrize("successor", ["json", "store"])
 def test_released_audits_compare_as_they_did(unpack, superred, tmp_path, kind, successor):
     after = FIXTURES / f"{kind}_trees.json" if successor == "json" else unpack(f"{kind}_trees").path
-    done = superred("compare", FIXTURES / f"{kind}_linear.json", after, "--json", tmp_path / "change.json")
+    flags = ["--no-fail-on-regression", "--json", tmp_path / "change.json"]
+    done = superred("compare", FIXTURES / f"{kind}_linear.json", after, *flags)
     assert done.status == 0, done.err
     [change] = json.loads((tmp_path / "change.json").read_text(encoding="utf-8"))
     now, released = ({row["figure"]: row for row in rows} for rows in (change["rows"], read(f"{kind}_change")))

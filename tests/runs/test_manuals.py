@@ -27,7 +27,8 @@ def test_the_manual_of_stored_runs(tmp_path, superred, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     [commands] = blocks(page, "sh")
     for line in commands.splitlines():
-        assert superred(*shlex.split(line, comments=True)[1:]).status == 0, line
+        regresses = line.startswith("superred compare") and "--no-fail-on-regression" not in line  # see CHANGELOG.md
+        assert superred(*shlex.split(line, comments=True)[1:]).status == regresses, line
     assert all(Path(name).exists() for name in ("sweep.html", "attempts.csv", "change.json"))
 
 

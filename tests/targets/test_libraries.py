@@ -98,7 +98,7 @@ def test_regressions_are_scores_with_proofs():
         subject = prepared(model, score=True, threshold=4)
         np.testing.assert_array_equal(subject.predicted, model.predict(NUMBERS if model is trees else WARD)[120:] >= 4)
         assert subject.target().internals.explains(subject.test.rows, subject.risk)
-        with pytest.raises(InputError, match="--score"):
+        with pytest.raises(InputError, match="score=True"):
             prepared(model)
 
 
@@ -247,7 +247,7 @@ def test_an_mlflow_folder_needs_trust_only_for_a_pickle(tmp_path):
     assert_gives(prepared(logged(tmp_path, "sklearn", "pickled_model: model.skops")), risks)
     assert_gives(prepared(logged(tmp_path, "sklearn", "pickled_model: model.pkl"), trust_pickle=True), risks)
     for flavour in ("sklearn", "custom"):
-        with pytest.raises(InputError, match="--trust-pickle"):
+        with pytest.raises(InputError, match="trust_pickle=True"):
             prepared(logged(tmp_path, flavour, "pickled_model: model.pkl") / "MLmodel")
 
 

@@ -11,8 +11,9 @@ from superred.files import write_file
 from superred.progress import Progress
 from superred_claims.sps._cli import audit
 from superred_claims.sps._cli.flags import add_option, options_in
-from superred_claims.sps._request.parts import Gate
+from superred_claims.sps._request.parts import Gate, Outputs
 from superred_claims.sps._request.request import CONSENTS, OPTIONS, Request
+from superred_claims.sps._request.rules import check_no_python_file
 from superred_claims.sps._request.values import NONE
 
 
@@ -37,7 +38,9 @@ def _run(args: Namespace) -> int:
     from superred_claims.sps._jobs.review.review import as_json, check_files, review, with_distinct_names
 
     # Each file's audits run in its own folder.
-    json, html, store = [path and path.expanduser().resolve() for path in (args.json, args.html, args.store)]
+    outputs = Outputs(json=args.json, html=args.html, store=args.store).from_here()
+    check_no_python_file(outputs)
+    json, html, store = outputs.json, outputs.html, outputs.store
     flags = options_in(args)
     granted = [name for name in CONSENTS if flags[name]]
     files = with_distinct_names([ReviewFile.load(path, granted) for path in args.files])

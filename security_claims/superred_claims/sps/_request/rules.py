@@ -8,8 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from attrs import asdict
+
 from superred import InputError
 from superred_claims.sps._request.option import For, Option
+from superred_claims.sps._request.parts import Outputs
 from superred_claims.sps._request.request import OPTIONS, Request
 from superred_claims.sps._request.split import ORIGINAL_SPLIT
 from superred_claims.sps._request.url import Url
@@ -172,10 +175,15 @@ def _check_standard(request: Request) -> None:
                 raise InputError(f"--{name} belongs to the strict profile; the paper's step is changed by --set")
 
 
-def _check_outputs(request: Request) -> None:
-    for name, path in request.given_of("outputs").items():
-        if path.suffix.lower() == ".py":  # nothing tells which modules a model's own code imports
+def check_no_python_file(outputs: Outputs) -> None:
+    """Nothing tells which modules a model's own code imports, so no output may replace one."""
+    for name, path in asdict(outputs).items():
+        if path is not None and path.suffix.lower() == ".py":
             raise InputError(f"--{name} names a Python file, which may be code that the model uses; name another file")
+
+
+def _check_outputs(request: Request) -> None:
+    check_no_python_file(request.outputs)
     if request.outputs.exposure is None:
         return
     if request.subject == For.WDBC and request.source.variant is None:

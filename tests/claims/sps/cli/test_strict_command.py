@@ -46,10 +46,10 @@ def test_a_threat_file_a_threshold_and_exposure(audit, ward, tmp_path):
 
 
 def test_a_severe_finding_misses_any_gate(audit):
-    assert audit(DummyClassifier()).status == 0
-    run = audit(DummyClassifier(), "--fail-under", "10")
+    assert audit(DummyClassifier(), "--require=none").status == 0
+    run = audit(DummyClassifier(), "--require=none", "--fail-under", "10")
     assert run.status == 1
-    assert "has a severe finding" in run.err
+    assert "has a finding that blocks (no_skill" in run.err
 
 
 @pytest.mark.parametrize(

@@ -149,6 +149,7 @@ def test_an_installed_check_reaches_the_terminal_page_json_comparison_and_gate(s
     tree = DecisionTreeClassifier(max_depth=8, min_samples_leaf=40, random_state=0)
     skops.io.dump(tree.fit(train.drop(columns="died"), train.died), "model.skops")
     common = ["audit", "model.skops", "--train=train.csv", "--test=test.csv", "--label=died", "--fail-under=0"]
+    common.append("--accept=beaten_by_reference=The trees are a toy")
     common += [f"--set={each}" for each in ("evasion_rows=40", "curve=", "search_queries=50", "boundary_queries=50")]
 
     mild = superred(*common, "--set=drill.share=0.001", "--json=mild.json")

@@ -57,7 +57,7 @@ def test_rows_of_one_patient_count_once(repeated):
     tables = {"log": LOG.assign(stay=LOG.index), "reference": REFERENCE.assign(stay=REFERENCE.index)}
     tables[repeated] = ward(60, 7).rename_axis("stay").reset_index().loc[np.repeat(range(60), 50)]
     assert not any(found(monitor(**tables, patient="stay")))
-    assert any(found(monitor(**tables, drop="stay")))
+    assert any(found(monitor(**tables, drop="stay", patient="none")))
 
 
 def test_ids_and_times_are_not_watched_and_an_absent_column_is_named():

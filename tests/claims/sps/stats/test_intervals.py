@@ -22,7 +22,7 @@ def test_intervals_count_patients_and_not_rows():
     repeated = [pd.concat([part] * 4) for part in (train, test)]
     by_patient, by_row = (
         known_risk.audit(true_risk, *repeated, patient="id"),
-        known_risk.audit(true_risk, *repeated, drop=["id"]),
+        known_risk.audit(true_risk, *repeated, drop=["id"], patient="none"),
     )
 
     def widths(report):

@@ -56,7 +56,7 @@ def ward(stays=400, skill=1.5, longer=1, seed=0):
 )
 def test_a_real_log_gives_the_known_figures(superred, shared, tmp_path, flags, auroc, caught, timing):
     log = ["--test", shared("clinical/pbcseq.csv"), "--risk=risk", "--label=died", "--threshold=0.3", "--patient=id"]
-    done = superred("audit", *log, *flags, "--json", tmp_path / "a.json", *BRIEFLY)
+    done = superred("audit", *log, *flags, "--require=none", "--json", tmp_path / "a.json", *BRIEFLY)
     assert done.status == 0, done.err
     report = json.loads((tmp_path / "a.json").read_text())
     assert report["figures"]["test_auroc"] == pytest.approx(auroc, abs=5e-5)
@@ -185,7 +185,7 @@ def with_cell(table, column, value, row=1):
         (SIX, {"lead": "6h"}, "plain number"),
         (SIX, {"lead": -1}, "from 0 up"),
         (dated(), {"lead": 6}, "with its unit"),
-        (SIX, {"patient": None}, "at= needs patient="),
+        (SIX, {"patient": "none"}, "at= needs patient="),
         (SIX, {"event_at": None, "lead": 1}, "lead= needs event_at="),
         (SIX, {"at": "when"}, "no column 'when'"),
         (SIX, {"groups": ["site"]}, "no column 'site'"),
@@ -202,7 +202,7 @@ def test_a_log_that_cannot_be_trusted_is_refused_with_the_cause(table, options, 
     [
         (with_cell(SIX, "end", 29), {}, "1 patients have several times"),
         (with_cell(SIX, "end", 3, 6), {}, "1 patients without the event have a time"),
-        (SIX, {"event_at": None}, "scores from after the event count too"),
+        (SIX, {"event_at": None}, "any score from after the event counts too"),
         (dated().assign(end=dated().end.dt.normalize()), {}, "no time of day"),
         (SIX, {"at": None, "event_at": None}, "1 of 10 rows have no score"),
     ],

@@ -248,7 +248,8 @@ def test_a_model_that_learned_the_marker_as_a_number_gets_it_back():
     subject = sps.prepare(forest, *halves(marked.assign(theirs=theirs)), missing=-999, risk="theirs")
     np.testing.assert_array_equal(subject.risk, theirs[250:])
     assert np.isnan(subject.test.rows[:, 1]).sum() == WARD.albumin[250:].isna().sum()
-    assert any("give --missing -999" in note for note in sps.prepare(forest, *halves(marked)).notes)
+    with pytest.raises(InputError, match="Give missing=-999"):
+        sps.prepare(forest, *halves(marked))
 
 
 @pytest.mark.parametrize("written", [lambda risk: risk, lambda risk: risk.round(3), lambda risk: (100 * risk).round(1)])
@@ -297,7 +298,7 @@ def test_a_linear_booster_is_audited_and_one_stopped_early_gets_a_note():
 
 def test_a_record_number_among_the_features_is_flagged():
     subject = sps.prepare(lambda table: expit(table.lactate - 2), *halves(NUMBERS.assign(number=np.arange(400))))
-    assert [note.split()[1] for note in subject.notes if "record number" in note] == ["'number'"]
+    assert "a record number, in 'number'." in " ".join(subject.notes)
 
 
 def test_a_model_that_scales_by_its_batch_gets_no_score():

@@ -165,7 +165,8 @@ def test_twins_in_the_common_class_are_not_held_to_the_rare_one():
         }
         return pd.DataFrame(columns).assign(died=(np.arange(1500) < 15).astype(int))
 
-    assert "train_test_overlap" not in effects(large_ward.audit("data", train=table(0), test=table(1)))
+    report = large_ward.audit("data", train=table(0), test=table(1), patient="none")
+    assert "train_test_overlap" not in effects(report)
 
 
 def test_a_measurement_with_a_wide_range_is_no_record_number():
