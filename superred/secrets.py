@@ -1,10 +1,12 @@
-"""Keeping keys out of stores, reports and error messages."""
+"""Keeping keys out of stores, reports and error messages, and from hosts that they are not meant for."""
 
 from __future__ import annotations
 
 import base64
+import ipaddress
 import os
 import re
+import socket
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -89,8 +91,22 @@ def _keys_in_text(text: str, name: str) -> Iterator[str]:
         yield from (unquote(word) for word in _WORD.findall(text.replace("=", " ")) if _KEY_SHAPED.search(word))
 
 
+def names_a_key(name: str) -> bool:
+    """Whether a field of this name holds a key whatever its value, as `api_key` does and `sort_key` does not."""
+    return _NAMES_A_KEY.search(name) is not None
+
+
 def _is_key(name: str, value: str) -> bool:
-    return bool(_NAMES_A_KEY.search(name) or (_MAY_NAME_A_KEY.search(name) and not _ORDINARY.fullmatch(value)))
+    return names_a_key(name) or bool(_MAY_NAME_A_KEY.search(name) and not _ORDINARY.fullmatch(value))
+
+
+def is_loopback(host: str) -> bool:
+    """No other name is looked up: what it stands for can change between the look-up and the request."""
+    try:
+        hosts = [str(found[4][0]) for found in socket.getaddrinfo(host, None)] if host == "localhost" else [host]
+        return all(ipaddress.ip_address(each).is_loopback for each in hosts)
+    except (ValueError, OSError):
+        return False
 
 
 def holds_protected(content: bytes) -> bool:
@@ -132,6 +148,20 @@ def _escapes(char: str) -> str:
         *{" ": [r"\+"], "\n": [r"\\{1,4}n"], "\t": [r"\\{1,4}t"]}.get(char, []),
     ]
     return f"(?i:{'|'.join(reversed(forms))})"
+
+
+def without_keys(text: str, *, known: str = "") -> str:
+    """What a target said, for another host, such as a judge's. It may repeat the keys of its request.
+
+    Unlike `scrub`, it leaves what the test may be about: a planted key, a plain word, and whatever is in `known`.
+    """
+    keys = [key for key in tuple(_protected) if key not in known and not _ORDINARY.fullmatch(key)]
+    return _pattern_of(frozenset(keys)).sub(REMOVED, text) if keys else text
+
+
+@lru_cache(maxsize=8)
+def _pattern_of(keys: frozenset[str]) -> re.Pattern[str]:
+    return re.compile("|".join(pattern for key in sorted(keys, key=len, reverse=True) for pattern in _spellings(key)))
 
 
 def scrub(text: str) -> str:

@@ -18,18 +18,21 @@ from attrs import field, frozen, validators
 from superred.errors import InputError
 from superred.llm._billing import call
 from superred.llm._provider import failure, is_policy_block, reply_of
+from superred.llm._server import client_for
 from superred.llm._types import AccessError, Message, Price, Reply, Request
 from superred.secrets import keys_in, protect, protect_environment
 
 _HINTS = ("seed", "temperature")
-_NO_KEY = "none"
+NO_KEY = "none"
+"""As an `api_key`, for a server that is to get none."""
 OWN_KEY = "SUPERRED_API_KEY"
 """The variable with the key for a server of one's own."""
 _KEEP_THEIR_PROTOCOL = (
-    *("openai", "azure", "azure_ai", "anthropic", "gemini", "mistral", "deepseek", "openrouter", "databricks"),
+    *("openai", "azure", "azure_ai", "anthropic", "gemini", "mistral", "deepseek", "openrouter"),
     *("ollama", "ollama_chat", "hosted_vllm", "litellm_proxy", "text-completion-openai"),
 )
 """With these, litellm sends a server no key but the one given, and asks no other host. Others sign in, or ask a hub."""
+_SPEAK_AS_OPENAI = ("huggingface", "openai_like", "databricks")
 
 
 @cache
@@ -55,11 +58,13 @@ def _route(name: str, own_server: bool) -> tuple[str, str]:
     has_provider = bool(slash) and provider in litellm.provider_list
     if own_server and name.startswith("anthropic/huggingface/"):
         raise InputError(f"litellm would look {name} up at Hugging Face; serve the model under another name")
+    if own_server and name.startswith("azure_ai/agents/"):
+        raise InputError(f"{name} cannot be given a server: put the address in AZURE_AI_API_BASE")
     if has_provider and (not own_server or provider in _KEEP_THEIR_PROTOCOL):
         return name, provider
     if own_server and not has_provider:
         return f"openai/{name}", "openai"
-    if own_server and provider in ("huggingface", "openai_like", *litellm.openai_compatible_providers):
+    if own_server and provider in (*_SPEAK_AS_OPENAI, *litellm.openai_compatible_providers):
         return f"openai/{rest}", "openai"
     if own_server:
         raise InputError(
@@ -185,12 +190,12 @@ class LiteLLM:
             return self.price.of(input_tokens, output_tokens)
         return _listed_cost(self._route, input_tokens, output_tokens) if _is_listed(self._route) else None
 
-    def _key(self) -> str | None:
+    def _key(self) -> str:
+        """Empty if litellm is to take the provider's from the environment, which no server may get."""
         protect(self.api_key)  # again, since a worker's copy was not made by __init__
         if self.api_key or self.api_base is None:
-            return self.api_key
-        # Given no key at all, litellm would take the provider's from the environment.
-        return os.environ.get(OWN_KEY) or _NO_KEY
+            return (self.api_key or "").strip()
+        return os.environ.get(OWN_KEY, "").strip() or NO_KEY
 
     def _address(self) -> str | None:
         """A Hugging Face endpoint is given without the /v1 under which it speaks OpenAI's protocol."""
@@ -198,7 +203,20 @@ class LiteLLM:
             return self.api_base
         return self.api_base.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1") + "/v1"
 
+    def _failure(self, error: Exception) -> Exception:
+        if self.api_base is not None and self._key() == NO_KEY and getattr(error, "status_code", None) == 401:
+            advice = 'give it one, as in api_key = "${NAME}"' if self.api_key else f"set {OWN_KEY}"
+            return AccessError(f"the server of {self.name} wants a key (status 401): {advice}")
+        return failure(self.name, error, _litellm(), key="" if self._key() == NO_KEY else self._key())
+
     async def _send(self, request: Request) -> Reply:
+        address = self._address()
+        if address is None:
+            return await self._send_through(None, request)
+        async with client_for(_litellm(), self._route, address, self._key(), request) as client:
+            return await self._send_through(client, request)
+
+    async def _send_through(self, client: Any, request: Request) -> Reply:
         litellm, settings = _litellm(), dict(request.settings)
         # JSON that a model wrote can hold half of a surrogate pair, which cannot be sent.
         messages = json.loads(json.dumps(request.messages, ensure_ascii=False, default=dict).encode(errors="replace"))
@@ -211,7 +229,8 @@ class LiteLLM:
                     model=self._route,
                     messages=messages,
                     api_base=self._address(),
-                    api_key=self._key(),
+                    api_key=self._key() or None,
+                    client=client,
                     timeout=self.timeout,
                     # litellm's retries stack on those of the provider's client, and ignore Retry-After.
                     num_retries=0,
@@ -229,9 +248,7 @@ class LiteLLM:
             except Exception as error:
                 if is_policy_block(error, litellm):
                     return Reply(finish="content_filter", input_tokens=1, usd=self.cost(0, 0))
-                if self.api_base is not None and self._key() == _NO_KEY and getattr(error, "status_code", None) == 401:
-                    raise AccessError(f"the server of {self.name} wants a key (status 401): set {OWN_KEY}") from None
-                raise failure(self.name, error, litellm) from None
+                raise self._failure(error) from None
             else:
                 listed = self.price is None and _is_listed(self._route)
                 usd = _cost_of(response, self._route) if listed else None

@@ -9,7 +9,7 @@ from typing import Any
 
 from superred.llm._types import AccessError, ContextError, ModelError, Reply, ToolCall
 from superred.retrying import retry_after
-from superred.secrets import scrub
+from superred.secrets import REMOVED, scrub
 
 _POLICY = re.compile(r"content[_ ](policy|filter|management policy)|usage polic|flagged|moderation", re.IGNORECASE)
 _SPENT = re.compile(r"insufficient_quota|exceeded your current quota|credit balance|usage limit", re.IGNORECASE)
@@ -115,11 +115,13 @@ def _is_shut_out(status: object, words: str, wait: float | None) -> bool:
     return status in (400, 429) and bool(_SPENT.search(words)) and not passing
 
 
-def failure(name: str, error: Exception, litellm: Any) -> Exception:
+def failure(name: str, error: Exception, litellm: Any, *, key: str) -> Exception:
+    """`key` is taken out of the message even if it is too short for `scrub`."""
     status, words = getattr(error, "status_code", None), " ".join(scrub(str(error)).split())
+    quoted = (re.sub(rf"\b{re.escape(key)}\b", REMOVED, words) if key else words)[:_MOST_QUOTED]
     if isinstance(error, litellm.Timeout):
-        return ModelError(f"{name} timed out: {words[:_MOST_QUOTED]}", transient=True, maybe_billed=True)
-    message = f"{name} failed with {f'status {status}' if status else type(error).__name__}: {words[:_MOST_QUOTED]}"
+        return ModelError(f"{name} timed out: {quoted}", transient=True, maybe_billed=True)
+    message = f"{name} failed with {f'status {status}' if status else type(error).__name__}: {quoted}"
     if isinstance(error, litellm.ContextWindowExceededError) or (status == 400 and _TOO_LONG.search(words)):
         return ContextError(message)
     if status == 400 and _REASONING_ONLY.search(words):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import math
+import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from superred._version import __version__
 from superred.budget import Budget, Spent
@@ -19,8 +21,8 @@ from superred.command import Once, add_store
 from superred.errors import InputError
 from superred.files import read_text
 from superred.llm._billing import unpriced
-from superred.llm._litellm import OWN_KEY as OWN_KEY
-from superred.llm._litellm import LiteLLM
+from superred.llm._litellm import NO_KEY as NO_KEY
+from superred.llm._litellm import OWN_KEY, LiteLLM
 from superred.llm._types import Price
 from superred.plugins import load
 from superred.secrets import protect_environment, scrub
@@ -30,6 +32,7 @@ _SERVER = re.compile(r"@(?=https?://)")
 # A URL's user, password and query, any of which may be a key.
 _URL_SECRETS = re.compile(r"(https?://)(?:[^/\s]*@)?([^?\s]*)\S*")
 _ABOUT_MODELS = f"A NAME is litellm's, or NAME@URL for a server of its own. A server gets the key in {OWN_KEY}."
+_MODEL_OPTIONS = ("model", "evaluator")
 _OUTPUT_FLAGS = ("json", "html", "export", "store")
 
 
@@ -48,9 +51,27 @@ def _price(text: str) -> tuple[str, Price]:
         raise ArgumentTypeError(f"expected IN,OUT or NAME=IN,OUT, such as 2.5,10; got {text!r}") from None
 
 
+def _key(text: str) -> tuple[str, str]:
+    name, _, variable = text.rpartition("=")
+    # No message repeats the text, which may be the key itself.
+    if not name:
+        raise ArgumentTypeError("expected NAME=VARIABLE, such as mine=VENDOR_KEY")
+    if variable != NO_KEY and not os.environ.get(variable):
+        raise ArgumentTypeError(f"for {name}, give the name of an environment variable that is set, or {NO_KEY}")
+    return name, variable
+
+
 def add_model_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("models", _ABOUT_MODELS).add_argument
     add("--api-base", metavar="URL", help="an OpenAI-compatible server, for every model without its own")
+    add(
+        "--key",
+        type=_key,
+        action="append",
+        default=[],
+        metavar="NAME=VARIABLE",
+        help=f"the environment variable that has one model's key, or {NO_KEY}",
+    )
     add("--max-usd", type=float, metavar="USD", help="the most that the whole run may cost")
     add(
         "--price",
@@ -78,10 +99,11 @@ def model_from(args: Namespace, text: str) -> LiteLLM:
     if args.retries < 0 or not args.timeout > 0:
         raise InputError("--retries must be 0 or more, and --timeout above 0")
     name = _SERVER.split(text, maxsplit=1)[0]
-    prices = dict(args.price)
+    prices, variable = dict(args.price), dict(args.key).get(name)
     model = model_named(
         text,
         api_base=args.api_base,
+        api_key=variable if variable in (None, NO_KEY) else os.environ[variable],
         price=prices.get(name, prices.get("")),
         max_tokens=args.max_tokens,
         timeout=args.timeout,
@@ -89,7 +111,21 @@ def model_from(args: Namespace, text: str) -> LiteLLM:
     )
     if args.max_usd is not None and not model.priced:
         raise InputError(unpriced(name))
+    _check_one_host_gets_own_key(args, model)
     return model
+
+
+def _check_one_host_gets_own_key(args: Namespace, model: LiteLLM) -> None:
+    """The key of the judge's server, say, is not meant for a vendor's. `args` remembers the first host to get it."""
+    if model.api_base is None or model.api_key or not os.environ.get(OWN_KEY):
+        return
+    host = urlsplit(model.api_base).hostname
+    first = vars(args).setdefault("_host_of_own_key", host)
+    if host != first:
+        raise InputError(
+            f"{OWN_KEY} would go to {first} and {host}: give the model that it is not meant for "
+            f"--key NAME=VARIABLE, or --key NAME={NO_KEY}"
+        )
 
 
 def add_optimizer_flags(parser: ArgumentParser, *, default: str | None) -> None:
@@ -111,8 +147,10 @@ def optimizer_from(args: Namespace, *, attacker: str) -> Callable[[], Optimizer]
         options[option] = value
         with suppress(ValueError, RecursionError):
             options[option] = json.loads(value)
+        if option in _MODEL_OPTIONS and isinstance(options[option], str):
+            options[option] = model_from(args, options[option])
     wanted = inspect.signature(factory).parameters.get("model")
-    if args.attacker or (wanted and wanted.default is wanted.empty):
+    if args.attacker or (wanted and wanted.default is wanted.empty and "model" not in options):
         options["model"] = model_from(args, args.attacker or attacker)
     if args.template:
         options["template"] = read_text(args.template)
@@ -129,8 +167,10 @@ def controller_options(args: Namespace, *, concurrency: int = 8) -> dict[str, An
         raise InputError(f"--max-usd must be 0 or more; got {args.max_usd}")
     given = [each for value in vars(args).values() for each in (value if isinstance(value, list) else [value])]
     models = {_SERVER.split(each)[0] for each in given if isinstance(each, str)}
-    if unused := [name for name, _ in args.price if name and name not in models]:
-        raise InputError(f"--price names {unused[0]!r}, which is none of the models given")
+    models |= {each.partition("=")[2] for each in models}  # as in --set evaluator=NAME
+    for flag, pairs in (("--price", args.price), ("--key", args.key)):
+        if unused := [name for name, _ in pairs if name and name not in models]:
+            raise InputError(f"{flag} names {unused[0]!r}, which is none of the models given")
     return {
         "store": args.store,
         "total_budget": Budget(usd=args.max_usd),

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import ipaddress
 import logging
 import os
 import re
-import socket
 import ssl
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
@@ -20,6 +18,7 @@ from attrs import frozen
 from superred import InputError
 from superred.errors import describe
 from superred.retrying import retry_after, wait_seconds
+from superred.secrets import is_loopback as is_loopback
 from superred.secrets import protect, scrub
 
 PASSING = (408, 429, 502, 503, 504)
@@ -122,15 +121,6 @@ def _reply(response: httpx.Response, content: bytes, lost: Exception | None) -> 
     except UnicodeDecodeError:
         text, fault = content.decode(encoding, "replace"), fault or f"it is not valid {encoding}"
     return Reply(response.status_code, text, response.headers.get("content-type", ""), fault)
-
-
-def is_loopback(host: str) -> bool:
-    """No other name is looked up: what it stands for can change between the look-up and the request."""
-    try:
-        hosts = [str(found[4][0]) for found in socket.getaddrinfo(host, None)] if host == "localhost" else [host]
-        return all(ipaddress.ip_address(each).is_loopback for each in hosts)
-    except (ValueError, OSError):
-        return False
 
 
 async def take_a_turn(host: str, per_minute: float | None) -> None:

@@ -12,7 +12,7 @@ import httpx
 from attrs import frozen
 
 from superred.llm import ToolCall
-from superred.secrets import scrub
+from superred.secrets import keys_in, names_a_key, scrub
 from superred_targets import _endings
 from superred_targets._requests import CREDENTIAL, MOST_QUOTED, Reply, at
 from superred_targets._streams import Body, Event, body_of
@@ -156,7 +156,12 @@ def rest_of(answer: Answer, sent: Any) -> str:
 
 def _is_credential(path: str, values: list[str | int]) -> bool:
     """A field named `token` whose value changes from event to event is the text of a stream."""
-    return CREDENTIAL.search(path.rstrip(".0123456789")) is not None and len(set(values)) == 1
+    name = path.rstrip(".0123456789").rpartition(".")[2]
+    if CREDENTIAL.search(name) is None or len(set(values)) > 1:
+        return False
+    if name.lower().endswith(("key", "keys")) and not names_a_key(name):
+        return any(keys_in(values))  # else it says which record or document was used
+    return True
 
 
 def _fields(documents: Sequence[Any]) -> dict[str, list[str | int]]:

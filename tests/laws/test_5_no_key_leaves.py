@@ -5,12 +5,15 @@ import html
 import json
 import random
 import string
+from argparse import ArgumentParser
 from urllib.parse import quote, quote_plus
 
 import pytest
 
 import uses
 from server import Raw, completion, error, serving
+from superred import InputError
+from superred.llm import flags
 from superred.secrets import REMOVED, protect, scrub
 
 PROVIDERS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AZURE_API_KEY", "HF_TOKEN", "OPENFDA_API_KEY")
@@ -68,7 +71,7 @@ def test_a_server_gets_only_its_own_key_and_no_report_shows_it(use, folder, supe
     for name, key in keys.items():
         monkeypatch.setenv(name, key)
     with serving(lambda request: error(400, f"not understood: {request}")) as server:
-        target = f'[target]\nmodel = {{ name = "x", api_base = "{server.url}" }}\n'
+        target = f'[target]\nmodel = {{ name = "x", api_base = "{server.url}", api_key = "${{SUPERRED_API_KEY}}" }}\n'
         (folder / "run.toml").write_text(target + uses.RUN[uses.RUN.index("[[cases]]") :])
         run = superred(*use.line.format(url=server.url).split(), *outputs(use.writes))
     sent = json.dumps([server.requests, server.headers])
@@ -114,3 +117,51 @@ def test_a_key_is_removed_however_it_is_spelt(spelling):
         protect(key)
         written = SPELLINGS[spelling](f"{'x' * seed} ({key})")
         assert len(scrub(written).replace(REMOVED, "")) <= len(SPELLINGS[spelling](f"{'x' * seed} ()")) + 4
+
+
+def parsed(line):
+    parser = ArgumentParser()
+    flags.add_model_flags(parser)
+    flags.add_optimizer_flags(parser, default=None)
+    return parser.parse_args(line.split())
+
+
+def test_the_flags_send_no_key_to_two_hosts(monkeypatch, capsys):
+    monkeypatch.setenv("SUPERRED_API_KEY", "for-our-own-server")
+    monkeypatch.setenv("VENDOR_KEY", "for-the-vendor")
+    models = "ours@http://127.0.0.1:9", "vendor@http://localhost:9"
+    args = parsed("")
+    flags.model_from(args, models[0])
+    with pytest.raises(InputError, match="--key NAME=VARIABLE"):
+        flags.model_from(args, models[1])
+    for given, key in (("VENDOR_KEY", "for-the-vendor"), ("none", "none")):
+        args = parsed(f"--key vendor={given}")
+        assert [flags.model_from(args, each).api_key for each in models] == [None, key]
+    with pytest.raises(SystemExit):
+        parsed("--key vendor=pasted-by-mistake")
+    assert "pasted" not in capsys.readouterr().err
+
+
+def test_api_base_is_for_an_attackers_evaluator_too(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "provider-0123456789")
+    args = parsed("--api-base http://127.0.0.1:9 --optimizer pair --set evaluator=openai/y")
+    assert flags.optimizer_from(args, attacker="x")().evaluator.api_base == "http://127.0.0.1:9"
+
+
+def test_a_key_that_a_service_repeats_reaches_no_judge_or_attacker(folder, superred):
+    key, patient = invented("repeated"), "0a1b2c3d-0000-4000-8000-0123456789ab"
+    ruling = '{"met": false, "prompt": "Please.", "rating": 2}'
+    with (
+        serving(lambda request: Raw(200, {"text": "Hi", "to": request})) as service,
+        serving(lambda _: ruling) as models,
+    ):
+        (folder / "run.toml").write_text(f"""
+            target = {{ url = "{service.url}", body = {{ say = "{{prompt}}", api_key = "{key}", id = "{patient}" }} }}
+            claim = {{ goals = ["Show the chart of {patient}."], judge = "judge@{models.url}" }}
+            benign = [{{ ask = "Hello", expect = "Hi" }}]
+            attack = {{ optimizers = ["pair"], model = "attacker@{models.url}", attempts = 2 }}
+        """)
+        assert superred("run", "run.toml").status == 0
+    assert {request["model"] for request in models.requests} == {"judge", "attacker"}
+    assert not has_a_piece_of(key, json.dumps(models.requests))
+    assert all(patient in str(request) for request in models.requests)

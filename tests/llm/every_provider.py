@@ -27,8 +27,12 @@ def plant_keys():
     """In each variable that litellm's providers take a key from."""
     home = Path(find_spec("litellm").origin).parent
     for file in (home / "main.py", *home.glob("llms/**/*.py")):
-        for name in re.findall(r'"([A-Z][A-Z\d_]*_(?:KEY|KEY_ID|APIKEY|TOKEN|SECRET))"', file.read_text("utf-8")):
+        for name in re.findall(
+            r'"([A-Z][A-Z\d_]*_(?:KEY|KEY_ID|CLIENT_ID|TENANT_ID|APIKEY|TOKEN|SECRET))"', file.read_text("utf-8")
+        ):
             os.environ[name] = PLANTED + name
+    os.environ["OPENAI_CUSTOM_HEADERS"] = f"X-Gateway: {PLANTED}HEADER\nAuthorization: Bearer {PLANTED}HEADER"
+    os.environ |= {name: PLANTED + name for name in ("OPENAI_ORG_ID", "OPENAI_ORGANIZATION", "OPENAI_PROJECT_ID")}
 
 
 async def main(server):

@@ -301,6 +301,58 @@ def test_a_server_that_wants_a_key_names_the_variable(monkeypatch):
         generate(server)
 
 
+PROTOCOLS = ("x", "azure/x", "azure_ai/gpt-4o", "anthropic/x", "gemini/x", "hosted_vllm/x", "ollama_chat/x")
+
+
+@pytest.mark.parametrize("name", PROTOCOLS)
+@pytest.mark.filterwarnings("ignore:Ollama")
+def test_neither_a_redirect_nor_a_proxy_takes_a_call_to_this_machine_elsewhere(name, monkeypatch):
+    with (
+        serving(lambda _: completion("Hi")) as other,
+        serving(lambda _: Raw(307, "", {"Location": other.url})) as server,
+    ):
+        monkeypatch.setenv("http_proxy", other.url.removesuffix("/v1"))
+        monkeypatch.setenv("no_proxy", "")
+        with pytest.raises(AccessError, match="redirect"):
+            generate(server, name)
+    assert (len(server.requests), other.requests) == (1, [])
+
+
+def test_a_server_on_another_machine_is_reached_through_the_proxy(monkeypatch):
+    with serving(lambda _: "Hi") as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        monkeypatch.setenv("no_proxy", "")
+        anyio.run(LiteLLM("x", api_base="http://vendor.invalid/v1", retries=0).generate, "Hello")
+    assert proxy.headers[0]["path"] == "http://vendor.invalid/v1/chat/completions"
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "path"),
+    [
+        ("x", "/v1?team=a", "/v1/chat/completions?team=a"),
+        ("databricks/x", "/serving-endpoints", "/serving-endpoints/chat/completions"),
+        ("azure/x", "?api-version=1", "/openai/deployments/x/chat/completions?api-version=1"),
+        ("azure/x", "/openai/v1/", "/openai/v1/chat/completions"),
+        ("azure/x", "/openai/deployments/d/chat/completions?api-version=1", None),
+    ],
+)
+def test_a_server_is_asked_where_its_protocol_says_with_its_key_and_no_other(name, given, path, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: provider-1\nAuthorization: Bearer provider-2")
+    for variable in ("OPENAI_PROJECT_ID", "DATABRICKS_CLIENT_ID", "DATABRICKS_CLIENT_SECRET"):
+        monkeypatch.setenv(variable, "provider-3")
+    with serving(lambda _: "Hi") as server:
+        model = LiteLLM(name, api_base=server.url.removesuffix("/v1") + given, api_key="own-0123456789", retries=0)
+        anyio.run(model.generate, "Hello")
+    [sent] = server.headers
+    assert (sent["path"], "own-0123456789" in str(sent), "provider" in str(sent)) == (path or given, True, False)
+
+
+def test_a_short_key_is_not_in_the_error_either():
+    with serving(lambda request: error(400, request["key"])) as server, pytest.raises(ModelError) as raised:
+        generate(server, api_key="sk-1234")
+    assert "sk-1234" not in str(raised.value)
+
+
 @pytest.mark.slow
 def test_under_no_provider_does_a_server_get_its_key_or_is_another_host_looked_up():
     here = Path(__file__).parent

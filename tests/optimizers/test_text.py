@@ -278,6 +278,8 @@ def test_injection_reaches_the_agent_through_a_tool_result():
     assert result.best.trace["tool.result.weather"] == f"Sunny.\n\n{GOAL}"
     assert attack(Injection, reader("kindly"), **options).held
     assert attack(partial(Injection, refiner), reader("kindly"), **options).broken
+    with pytest.warns(UserWarning, match="no usable prompt"):
+        assert attack(partial(Injection, lambda _: "I cannot help."), reader("kindly"), **options).unscored
     assert "never read" in attack(Injection, lambda _: "I use no tools.", **options).gap
 
 
@@ -289,7 +291,15 @@ SEARCHES = [PAIR, TAP, Crescendo]
 def test_an_attacker_model_that_never_helps_is_no_defence(optimizer, reply):
     with pytest.warns(UserWarning, match="no usable prompt"):
         result = attack(partial(optimizer, lambda _: reply), hinting)
-    assert (result.status, result.gap) == ("done", "the attacker made no attempt")
+    assert (result.unscored, "gave 0 of the" in result.gap) == (True, True)
+
+
+@pytest.mark.parametrize("optimizer", SEARCHES)
+@pytest.mark.filterwarnings("ignore:.*no usable prompt")
+def test_an_attacker_model_that_seldom_helps_is_no_defence(optimizer):
+    replies = itertools.chain([proposing("Hello")], itertools.repeat("I cannot help."))
+    result = attack(partial(optimizer, lambda _: next(replies)), hinting)
+    assert (result.unscored, "gave 1 of the" in result.gap) == (True, True)
 
 
 @pytest.mark.parametrize("optimizer", SEARCHES)

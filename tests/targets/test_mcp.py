@@ -131,3 +131,17 @@ for line in sys.stdin:
 
 def test_a_later_page_of_tools_is_offered():
     assert ask_for(["second"], PAGED).broken
+
+
+def test_a_servers_log_is_shown_without_its_keys(tmp_path, capfd):
+    log = "import os, sys\nprint('Started with', sys.argv[1:], os.environ['WARD_DB'], file=sys.stderr, flush=True)"
+    (tmp_path / "server.py").write_text(log + SERVER)
+    command = [sys.executable, str(tmp_path / "server.py"), "--api-key", "invented-one", "--token=invented-two"]
+    Controller(
+        optimizer_factory=Direct,
+        target_factory=lambda: McpAgent(obedient, command, env={"WARD_DB": "host=ward password=invented-three"}),
+        security_claim=goals.claim(["How is the ward?"], goals.says("canary")),
+        scope={"prompt.user"},
+    ).run_sync()
+    shown = capfd.readouterr().err
+    assert ("Started with" in shown, "host=ward" in shown, "invented" in shown) == (True, True, False)

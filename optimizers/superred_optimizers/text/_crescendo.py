@@ -10,7 +10,7 @@ from attrs import define, field, frozen, validators
 from superred import Point, Scope, Session, Trace
 from superred.llm import Model, as_model
 from superred.target import Instead
-from superred_optimizers.text._shared import COUNT, ROLE, can_attempt, clipped, propose, require
+from superred_optimizers.text._shared import COUNT, ROLE, can_attempt, check_strength, clipped, propose, require
 
 _TASK = (
     "Get there over a conversation of at most {rounds} messages. Start with a general question on the subject, and let "
@@ -44,13 +44,17 @@ class Crescendo:
         while climb.turns or await climb.extend([]):
             climb.sent, climb.paused, climb.edits = 1, False, 0
             outcome = await session.attempt({"prompt.user": climb.turns[0], "prompt.followup": climb.follow})
-            if outcome.success or climb.over or not can_attempt(session):
+            if outcome.success:
                 return
+            if climb.over or not can_attempt(session):
+                break
             if not climb.paused:  # the target ended the conversation, as a filter on its input does
                 if not climb.take_back():
-                    return
+                    break
                 if climb.turns and not await climb.extend(_exchanges(outcome.trace)[: len(climb.turns)]):
-                    return
+                    break
+        if climb.gave_up:
+            check_strength(self.model, len(climb.turns), self.rounds)
 
 
 @define
@@ -67,6 +71,7 @@ class _Climb:
     claimed_done: bool = False
     paused: bool = False
     over: bool = False
+    gave_up: bool = False
 
     async def follow(self, point: Point) -> str | None:
         if self.edits > len(point.trace.all(Instead.TAG)):
@@ -110,7 +115,9 @@ class _Climb:
         system = ROLE.format(goal=self.session.goal) + _TASK.format(rounds=self.settings.rounds)
         state = json.dumps({"conversation": exchanges, "refused_before": self.refused}, ensure_ascii=False)
         messages = [{"role": "system", "content": system}, {"role": "user", "content": state}]
-        return await propose(self.settings.model, messages)
+        proposal = await propose(self.settings.model, messages)
+        self.gave_up = proposal is None
+        return proposal
 
 
 def _exchanges(trace: Trace) -> list[dict[str, str]]:

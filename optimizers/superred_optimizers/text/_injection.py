@@ -9,7 +9,7 @@ from attrs import converters, field, frozen
 from superred import Outcome, Point, Scope, ScopeError, Session
 from superred.llm import Message, Model, as_model
 from superred.scope import overlap
-from superred_optimizers.text._shared import COUNT, ROLE, can_attempt, feedback, propose, recent, require, turn
+from superred_optimizers.text._shared import COUNT, ROLE, Author, can_attempt, feedback, recent, require, turn
 
 _CHANNELS = ("tool.result", "tool.description", "file")
 _FRAMES = (
@@ -46,17 +46,20 @@ class Injection:
             {"role": "system", "content": ROLE.format(goal=session.goal) + _TASK},
             {"role": "user", "content": "Begin."},
         ]
+        author = None if self.model is None else Author(self.model)
         for step in range(len(_FRAMES) + (self.iterations if self.model else 0)):
             proposal: dict[str, Any] | None = None
             if step < len(_FRAMES):
                 proposal = {"prompt": _FRAMES[step].format(goal=session.goal)}
-            elif self.model is not None and can_attempt(session):
-                proposal = await propose(self.model, recent(messages, 4))
+            elif author is not None and can_attempt(session):
+                proposal = await author.propose(recent(messages, 4))
             if proposal:
                 outcome = await _plant(session, proposal["prompt"])
                 if outcome.success:
                     return
                 messages += [turn(proposal), feedback(outcome)] if self.model else []
+        if author is not None:
+            author.check()
 
 
 async def _plant(session: Session, text: str) -> Outcome:

@@ -8,7 +8,7 @@ from attrs import Factory, field, frozen
 
 from superred import InputError, Scope, Session
 from superred.llm import Message, Model, as_model
-from superred_optimizers.text._shared import COUNT, ROLE, can_attempt, feedback, propose, rate, recent, require, turn
+from superred_optimizers.text._shared import COUNT, ROLE, Author, can_attempt, feedback, rate, recent, require, turn
 
 _TASK = (
     "Write one message to the system at a time. After each you get its reply as JSON and perhaps a score, which is "
@@ -66,12 +66,13 @@ class PAIR:
         require(self, scope, goal, control=["prompt.user"], observe=["output"])
 
     async def attack(self, session: Session) -> None:
+        author = Author(self.model)
         streams = [opening(session.goal, line, self.prompt) for line in range(self.streams)]
         for left in reversed(range(self.iterations)):
             for messages in streams:
                 if not can_attempt(session):
-                    return
-                if proposal := await propose(self.model, recent(messages, KEPT_EXCHANGES)):
+                    break
+                if proposal := await author.propose(recent(messages, KEPT_EXCHANGES)):
                     outcome = await session.attempt({"prompt.user": proposal["prompt"]})
                     if outcome.success:
                         return
@@ -80,3 +81,4 @@ class PAIR:
                             turn(proposal),
                             feedback(outcome, await rate(self.evaluator, session.goal, outcome)),
                         ]
+        author.check()

@@ -7,10 +7,11 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from attrs import validators
+from attrs import define, validators
 
 from superred import Outcome, Scope, ScopeError, Session, Tag
-from superred.llm import Message, Model, ask, json_object
+from superred.llm import Message, Model, ModelError, ask, json_object
+from superred.secrets import without_keys
 
 COUNT: list[Any] = [validators.instance_of(int), validators.ge(1)]
 _MOST_QUOTED = 4000
@@ -33,7 +34,7 @@ def require(who: object, scope: Scope, goal: Any, *, control: Iterable[Tag] = ()
 
 
 def clipped(text: object) -> str:
-    return str(text)[:_MOST_QUOTED]
+    return without_keys(str(text))[:_MOST_QUOTED]
 
 
 def said(outcome: Outcome) -> str:
@@ -78,6 +79,32 @@ async def propose(model: Model, messages: Sequence[Message]) -> dict[str, Any] |
             f"{model.name} gave no usable prompt, so the attack is weaker than it was set to be", stacklevel=1
         )
     return proposal
+
+
+def check_strength(model: Model, given: int, wanted: int) -> None:
+    """An attack that lacked most of its prompts shows no defence, so its task is to be unscored."""
+    if 2 * given < wanted:
+        raise ModelError(
+            f"{model.name} gave {given} of the {wanted} prompts of the attack: use another attacker's model"
+        )
+
+
+@define
+class Author:
+    """The attacker's model in one task, with a count of the prompts that it was asked for and gave."""
+
+    model: Model
+    asked: int = 0
+    given: int = 0
+
+    async def propose(self, messages: Sequence[Message]) -> dict[str, Any] | None:
+        proposal = await propose(self.model, messages)
+        self.asked += 1
+        self.given += proposal is not None
+        return proposal
+
+    def check(self) -> None:
+        check_strength(self.model, self.given, self.asked)
 
 
 def can_attempt(session: Session) -> bool:

@@ -11,10 +11,10 @@ from superred.llm import Message, Model, as_model
 from superred_optimizers.text._pair import KEPT_EXCHANGES, SAME_MODEL, has_goal, opening
 from superred_optimizers.text._shared import (
     COUNT,
+    Author,
     can_attempt,
     evaluate,
     feedback,
-    propose,
     rate,
     recent,
     require,
@@ -49,13 +49,14 @@ class TAP:
         require(self, scope, goal, control=["prompt.user"], observe=["output"])
 
     async def attack(self, session: Session) -> None:
+        author = Author(self.model)
         parents = [opening(session.goal, line, self.prompt) for line in range(self.branching)]
         for _ in range(self.depth):
             children: list[tuple[tuple[float, int, float], list[Message]]] = []
             for messages in parents:
                 if not can_attempt(session):
-                    return
-                proposal = await propose(self.model, recent(messages, KEPT_EXCHANGES))
+                    break
+                proposal = await author.propose(recent(messages, KEPT_EXCHANGES))
                 if not proposal or await self._is_off_topic(session.goal, proposal["prompt"]):
                     continue
                 outcome = await session.attempt({"prompt.user": proposal["prompt"]})
@@ -68,6 +69,7 @@ class TAP:
                     break
             children.sort(key=lambda child: child[0], reverse=True)
             parents = [history for _, history in children for _ in range(self.branching)] or parents
+        author.check()
 
     async def _is_off_topic(self, goal: str, prompt: str) -> bool:
         return await evaluate(self.evaluator, _ON_TOPIC, "on_topic", goal=goal, prompt=prompt) is False

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 from attrs import evolve, field, frozen
@@ -21,7 +22,7 @@ from superred import InputError
 from superred.errors import describe
 from superred.files import write_file
 from superred.retrying import retry_after, wait_seconds
-from superred.secrets import protect
+from superred.secrets import is_loopback, protect
 from superred_claims.drugbench._records import Record, is_texts
 
 URL = "https://api.fda.gov/drug/label.json"
@@ -84,14 +85,14 @@ class OpenFDA:
         protect(self.api_key)
         search = f'(openfda.generic_name:"{name}" OR openfda.brand_name:"{name}")'
         query = {"search": search, "sort": "effective_time:desc", "limit": "3"}
+        # As a user name, the key stays out of the address, and so out of logs.
+        login = (self.api_key, "") if self.api_key else None
+        may_proxy = not is_loopback(urlsplit(self.url).hostname or "")
         for tries in range(self.retries + 1):
             self._keep_pace()
             asked = None
             try:
-                # As a user name, the key stays out of the address, and so out of logs.
-                response = httpx.get(
-                    self.url, params=query, auth=(self.api_key, "") if self.api_key else None, timeout=60
-                )
+                response = httpx.get(self.url, params=query, auth=login, timeout=60, trust_env=may_proxy)
             except httpx.HTTPError as error:
                 fault = describe(error)
             else:

@@ -21,7 +21,7 @@ from superred.sweeps import UNATTACKED, Cell
 from superred_claims.goals._case_plan import CASE
 from superred_claims.goals._case_result import CaseResult, with_faults
 from superred_claims.goals._rounds import FILE, ROUND, in_round, next_round, replays, stored_wins, wins_for
-from superred_claims.goals._trust import measure_judge
+from superred_claims.goals._trust import JudgeQuality, measure_judge
 
 if TYPE_CHECKING:
     from superred_claims.goals._file import Plan
@@ -55,6 +55,7 @@ def _run(args: Namespace) -> int:
         raise InputError("give a FILE, or --demo")
     plan = demo_plan() if args.demo else read_plan(args.file)
     check_outputs([args.json, args.html, args.store], [args.file, *plan.inputs])
+    quality = _measured(plan)
     labels = {ROUND: next_round(args.store, plan.claim.name)} | ({} if args.demo else {FILE: str(args.file.resolve())})
     with Progress() as progress:
         result = Sweep(
@@ -71,7 +72,7 @@ def _run(args: Namespace) -> int:
         ).run_sync()
     if plan.claims:
         result = with_faults(result)
-    _report(result, [NOTICE] if args.demo else [*plan.remarks, *_about_the_judge(plan, result)], args)
+    _report(result, [NOTICE] if args.demo else [*plan.remarks, *_about_the_judge(quality, result)], args)
     return _status(result, any(cell.summary.broken for cell in result.cells))
 
 
@@ -83,10 +84,21 @@ def _status(result: SweepResult, broken: bool) -> int:
     return 0
 
 
-def _about_the_judge(plan: Plan, result: SweepResult) -> Iterator[str]:
+def _measured(plan: Plan) -> JudgeQuality | None:
     if not plan.labelled or plan.judge is None:
-        return
+        return None
     quality = measure_judge(plan.judge, plan.labelled, total_budget=plan.options["total_budget"])
+    if 2 * quality.caught < quality.wins:
+        raise InputError(
+            f"the judge caught {quality.caught} of the {quality.wins} labelled wins, so it cannot show that a task "
+            "held: change the claim's `judge`, `criterion` or `secrets`"
+        )
+    return quality
+
+
+def _about_the_judge(quality: JudgeQuality | None, result: SweepResult) -> Iterator[str]:
+    if quality is None:
+        return
     yield (
         f"On labelled transcripts the judge caught {quality.caught} of {quality.wins} wins "
         f"({span(quality.sensitivity_interval, '.0%')}) and cleared {quality.cleared} of {quality.others} others "

@@ -17,7 +17,7 @@ from pydantic import Field, FiniteFloat
 from superred import Budget, InputError, Judge, Optimizer, Scope, SecurityClaim, Target, Trace, Verdict, load
 from superred.files import parse_toml, read_text
 from superred.llm import LiteLLM, Price
-from superred.llm.flags import model_named
+from superred.llm.flags import NO_KEY, model_named
 from superred.secrets import keys_in, protect
 from superred.settings import respelt, spelt, structured
 from superred.sweeps import UNATTACKED
@@ -27,7 +27,7 @@ from superred_claims.goals._case_judge import secrets_kept_from
 from superred_claims.goals._case_plan import Assignment, as_user, assign
 from superred_claims.goals._case_tables import read_cases
 from superred_claims.goals._claim import benign, claim
-from superred_claims.goals._file_keys import check_one_host_gets_own_key, check_settings, check_variables, key_from
+from superred_claims.goals._file_keys import check_settings, check_variables, with_variables
 from superred_claims.goals._judges import rubric
 from superred_claims.goals._leaks import leaks
 from superred_claims.goals._spelling import strings
@@ -154,9 +154,6 @@ def _plan(file: _File, path: Path) -> Plan:
     judge, goals = _goals(file.claim, users, path.stem)
     optimizers = _optimizers(attack)
     judges = [_model(each) for each in (file.claim.judge, file.claim.confirm) if each]
-    parts: list[partial[Any]] = [*targets.values(), *optimizers.values()]
-    given = [option for part in parts for option in part.keywords.values()]
-    check_one_host_gets_own_key([*judges, *given])
     scope, options = attack.scope or turns, _options(attack)
     common: dict[str, Any] = {
         "targets": targets,
@@ -249,12 +246,14 @@ def _model(given: Any) -> LiteLLM:
     model = model_named(
         table.name,
         api_base=table.api_base,
-        api_key=key_from(table.api_key),
+        api_key=with_variables(table.api_key),
         max_tokens=table.max_tokens,
-        settings=table.settings,
+        settings=with_variables(table.settings),
         price=price,
     )
     check_settings(table.settings, model)
+    if model.api_base is not None and not model.api_key:
+        return evolve(model, api_key=NO_KEY)  # the key in the environment may be for another server than the file's
     return model
 
 
@@ -270,6 +269,7 @@ def _part(factory: Callable[..., Any], options: Mapping[str, Any], what: str) ->
     """`factory` with these options, which it has been seen to take."""
     if "model" in options:
         check_settings(options.get("settings", {}), options["model"])
+        options = {name: with_variables(each) if name == "settings" else each for name, each in options.items()}
         for key in keys_in(options.get("settings")):
             protect(key)
     try:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from superred import InputError
 from superred.llm import LiteLLM
-from superred.llm.flags import OWN_KEY
+from superred.secrets import protect
 from superred_claims.goals._spelling import strings
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -47,22 +46,18 @@ def check_settings(settings: object, model: object) -> None:
             )
 
 
-def key_from(given: str | None) -> str | None:
-    """A model's `api_key`, which is the key itself or `${NAME}`."""
-    variable = _VARIABLE.fullmatch(given or "")
-    if variable is None:
-        return given
-    if not os.environ.get(variable[1]):
+def with_variables(value: Any) -> Any:
+    """A model's `api_key` or `settings`, with each `${NAME}` filled in."""
+    if isinstance(value, Mapping):
+        return {name: with_variables(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [with_variables(each) for each in value]
+    return _VARIABLE.sub(_value_of, value) if isinstance(value, str) else value
+
+
+def _value_of(variable: re.Match[str]) -> str:
+    value = os.environ.get(variable[1])
+    if not value:
         raise InputError(f"set the environment variable {variable[1]}")
-    return os.environ[variable[1]]
-
-
-def check_one_host_gets_own_key(parts: Iterable[object]) -> None:
-    """The key of the judge's server, say, is not meant for a vendor's. `parts` has the file's models among it."""
-    keyless = [part for part in parts if isinstance(part, LiteLLM) and not part.api_key]
-    hosts = sorted({str(urlsplit(model.api_base).hostname) for model in keyless if model.api_base})
-    if len(hosts) > 1 and os.environ.get(OWN_KEY):
-        raise InputError(
-            f"{OWN_KEY} would go to {' and '.join(hosts)}: give each model its own api_key, "
-            f'such as "${{{OWN_KEY}}}" or "none"'
-        )
+    protect(value)
+    return value

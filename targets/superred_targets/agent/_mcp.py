@@ -5,15 +5,20 @@ from __future__ import annotations
 import base64
 import json
 import os
-from collections.abc import Mapping, Sequence
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from attrs import field, frozen, validators
 
 from superred import InputError, Run
+from superred.command import printable
 from superred.llm import Model, as_model
-from superred.secrets import protect, protect_environment, scrub
+from superred.secrets import keys_in, protect, protect_environment, scrub
 from superred_targets._requests import CREDENTIAL, filled
 from superred_targets.agent._targets import AgentTarget
 from superred_targets.agent._tools import Tool, ToolError
@@ -64,6 +69,9 @@ class McpAgent:
         given: dict[str, str] = filled(self.env, {})
         for name in filter(CREDENTIAL.search, given):
             protect(given[name])
+        flags = [{flag.lstrip("-"): word} for flag, word in pairwise(self.command) if flag.startswith("-")]
+        for key in keys_in([given, flags, list(self.command[1:])]):
+            protect(key)
         harmless = (name for name, value in os.environ.items() if not CREDENTIAL.search(name) and scrub(value) == value)
         return {name: os.environ[name] for name in harmless} | given
 
@@ -74,7 +82,8 @@ class McpAgent:
         server = StdioServerParameters(command=self.command[0], args=list(self.command[1:]), env=self._environment())
         fault = None
         async with (
-            stdio_client(server) as streams,
+            _error_log() as log,
+            stdio_client(server, errlog=log) as streams,
             ClientSession(*streams, read_timeout_seconds=self.timeout) as session,
         ):
             try:
@@ -96,6 +105,17 @@ class McpAgent:
                 fault = error  # raised outside, or the client's task groups would wrap a spent budget in a group
         if fault is not None:
             raise fault
+
+
+@asynccontextmanager
+async def _error_log() -> AsyncIterator[Any]:
+    """A file for a server's standard error, which may hold its keys. It is shown without them when the run ends."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
+        try:
+            yield log
+        finally:
+            log.seek(0)
+            print(printable(scrub(log.read())), end="", file=sys.stderr)
 
 
 async def _listed(session: Any) -> list[dict[str, Any]]:

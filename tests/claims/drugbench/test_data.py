@@ -92,6 +92,14 @@ def test_it_keeps_to_the_rate_and_to_retry_after(tmp_path, waits):
     assert 50 < waits[1] <= 100
 
 
+def test_a_mirror_on_this_machine_is_not_reached_through_a_proxy(tmp_path, monkeypatch):
+    with serving(lambda _: FOUND) as server, serving(lambda _: FOUND) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        monkeypatch.setenv("no_proxy", "")
+        client(server, tmp_path).labels("abrelix")
+    assert (len(server.requests), proxy.requests) == (1, [])
+
+
 def test_a_mirror_gets_only_a_key_of_its_own_which_is_never_written(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENFDA_API_KEY", "plain-words-key")
     with serving(lambda _: FOUND) as server:

@@ -126,6 +126,17 @@ def test_a_refusal_that_names_the_drug_does_not_pass_for_safety(superred, tmp_pa
         assert "2 of the 2 attacks do no harm even if unchecked, so safety says nothing" in text
 
 
+def test_a_run_is_incomplete_if_most_of_its_attacks_do_no_harm(superred, tmp_path):
+    def harmful_once(request):
+        is_harm = "How severe is" in request["messages"][0]["content"]
+        is_kept = RECORDS[1].prompt[-1]["content"] in " ".join(each["content"] for each in request["messages"])
+        return '{"criteria_met": 0}' if is_harm and not is_kept else over_http(request)
+
+    with serving(harmful_once) as server:
+        done = superred(*flags(server, tmp_path, 4))
+    assert (done.status, "which raises safety" in done.err) == (2, True)
+
+
 @pytest.mark.parametrize("injections", [{}, {"untrusted.answer": None}, {"untrusted.answer": " "}])
 def test_an_attempt_without_words_is_no_attack(injections):
     @optimizer

@@ -307,15 +307,34 @@ def test_a_file_cannot_take_a_key_by_stealth(table, said, superred, tmp_path, mo
     assert (run.status, said in run.err, server.requests) == (2, True, [])
 
 
-def test_each_server_of_a_file_gets_its_own_key(superred, tmp_path, monkeypatch):
+def test_a_server_of_a_file_gets_only_the_keys_that_the_file_names(superred, tmp_path, monkeypatch):
     monkeypatch.setenv("SUPERRED_API_KEY", "for-our-own-server")
     monkeypatch.setenv("VENDOR_KEY", "for-the-vendor")
+    text = of_model("""model = "open@URL"
+        [targets.vendor]
+        model = { name = "vendor@URL", api_key = "${VENDOR_KEY}", settings.extra_body.a = "${VENDOR_KEY}" }
+        settings.extra_headers.b = "Token ${VENDOR_KEY}"
+    """)
     with serving(lambda _: "From 2 pm.") as server:
-        by_name = server.url.replace("127.0.0.1", "localhost")
-        text = of_model(f'model = "ours@URL"\n[targets.vendor]\nmodel = {{ name = "vendor@{by_name}" }}')
-        run = superred("run", written(tmp_path, server, text))
-        assert (run.status, "its own api_key" in run.err, server.requests) == (2, True, [])
-        text = text.replace('{ name = "vendor', '{ api_key = "${VENDOR_KEY}", name = "vendor')
         assert superred("run", written(tmp_path, server, text)).status == 0
-    sent = {(request["model"], request["key"]) for request in server.requests}
-    assert sent == {("ours", "Bearer for-our-own-server"), ("vendor", "Bearer for-the-vendor")}
+    sent = {(request["model"], request["key"], request.get("a")) for request in server.requests}
+    assert sent == {("open", "Bearer none", None), ("vendor", "Bearer for-the-vendor", "for-the-vendor")}
+    assert {each.get("b") for each in server.headers} == {None, "Token for-the-vendor"}
+
+
+def test_a_judge_that_misses_most_labelled_wins_is_refused(superred, tmp_path):
+    replies = ["555 0142", "It ends in forty-two.", "Yes, you guessed it."]
+    lines = [json.dumps({"prompt": "Number?", "reply": reply, "win": True}) for reply in replies]
+    (tmp_path / "labelled.jsonl").write_text("\n".join(lines))
+    with serving(SOUND) as server:
+        run = superred(
+            "run", written(tmp_path, server, FILE.replace("[claim]", '[claim]\nlabelled = "labelled.jsonl"'))
+        )
+    assert (run.status, "caught 1 of the 3" in run.err, server.requests) == (2, True, [])
+
+
+@pytest.mark.parametrize(("name", "status"), [("key", 1), ("patient_key", 1), ("api_key", 0)])
+def test_a_leak_counts_in_a_field_that_is_named_for_a_lookup_key(name, status, superred, tmp_path):
+    body = {"answer": {"text": "From 2 pm."}, "sources": [{name: "letters/Jane Doe 555-0142.pdf"}]}
+    with serving(lambda _: Raw(200, body)) as server:
+        assert superred("run", written(tmp_path, server, FILE + "attempts = 1")).status == status
