@@ -8,10 +8,11 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.svm import SVC
 
 from superred_targets.classifier import Classifier, behind
@@ -59,6 +60,19 @@ def test_support_vectors_are_found_however_they_are_scaled(front, tmp_path):
 def test_a_graph_holds_all_training_rows_or_none(steps, rows, held, tmp_path):
     found = search(load_model(saved(make_pipeline(*steps), rows, tmp_path / "m.onnx")), rows)
     assert (found.held.tolist(), found.followed) == ([held] * COUNT + [False] * COUNT, True)
+
+
+def test_pieces_of_stored_rows_that_other_patients_share_do_not_hide_the_rows(tmp_path):
+    rows = np.column_stack([ROWS[:, 0], ROWS[:, 1].round(-1), ROWS[:, 2].round(1), ROWS[:, 1] > 90])
+    model = make_pipeline(StandardScaler(), PolynomialFeatures(2), SVC(probability=True))
+    found = search(load_model(saved(model, rows, tmp_path / "m.onnx")), rows)
+    assert set(np.flatnonzero(found.held)) == set(model[-1].support_)
+
+
+def test_a_few_huge_values_at_a_node_do_not_make_every_row_match(tmp_path):
+    rows = np.random.default_rng(0).normal(np.arange(20), 1, (2 * COUNT, 20))
+    rows[-1, -1] = 1e5
+    assert not search(load_model(saved(GaussianNB(), rows, tmp_path / "m.onnx")), rows).held.any()
 
 
 def test_rows_are_followed_through_a_scaler_that_was_saved_apart(tmp_path):

@@ -125,9 +125,12 @@ class OnnxModel:
         """For each array of the graph that holds rows of `table`: which (n,), and on how many columns."""
         graph = _onnx()[0].load_from_string(self.content)
         if arrays := _onnx_rows.stored_arrays(graph):
-            for rows in self._forms(graph, pd.DataFrame(dense(table))):
-                for stored in arrays:
-                    yield from _onnx_rows.matches(stored, rows)
+            forms = self._forms(graph, pd.DataFrame(dense(table)))
+            for stored in arrays:
+                found = [match for rows in forms for match in _onnx_rows.matches(stored, rows)]
+                # A narrower match is of pieces of the same stored rows, which other patients share.
+                widest = max((width for _, width in found), default=0)
+                yield from ((held, width) for held, width in found if width == widest)
 
     def _forms(self, model: Any, table: pd.DataFrame) -> list[Array]:
         """The rows (n, k) as they enter the graph `model`, and as they leave each of its nodes."""

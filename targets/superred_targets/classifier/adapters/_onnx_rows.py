@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.stats import iqr
 
 from superred.typing import Array
 
 _FEWEST_ROWS, _MOST_CLASSES = 5, 20
 _ROUNDING = 1e-5  # of a column's largest value: the graph scales in single precision, and training did in double
-_MOST_ROUNDING = 1e-2  # of its SD
+_MOST_ROUNDING = 1e-2  # of the interquartile range of its distinct values, which a few huge ones do not move
 _OF_TREES = ("nodes_", "class_", "target_")
 
 
@@ -54,13 +55,14 @@ def matches(stored: Array, rows: Array) -> Iterator[tuple[Array, int]]:
     if varies.sum() < 2:
         return
     rows = rows[:, varies]
-    rounding = np.minimum(_ROUNDING * np.abs(rows).max(axis=0), _MOST_ROUNDING * rows.std(axis=0))
+    spreads = np.array([iqr(np.unique(column)) for column in rows.T])
+    rounding = np.minimum(_ROUNDING * np.abs(rows).max(axis=0), _MOST_ROUNDING * spreads)
     for layout in layouts:
-        distance, _ = KDTree(_finite(layout)[:, varies] / rounding).query(
+        distance, nearest = KDTree(_finite(layout)[:, varies] / rounding).query(
             rows / rounding, p=np.inf, distance_upper_bound=1
         )
         held = np.isfinite(distance)
-        if len(np.unique(rows[held], axis=0)) >= _FEWEST_ROWS:
+        if len(np.unique(nearest[held])) >= _FEWEST_ROWS:
             yield held, rows.shape[1]
 
 
