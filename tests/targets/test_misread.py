@@ -8,9 +8,11 @@ import pytest
 import xgboost
 from scipy import sparse
 from scipy.special import expit
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from models import as_pickle
 from superred import InputError
@@ -49,6 +51,12 @@ def cat(**data):
     return model.fit(catboost.Pool(TRAIN, LABELS, **data))
 
 
+def continued_cat():
+    model = cat().copy()
+    later = type(model)(50, 0.5, 3, verbose=0, thread_count=1, allow_writing_files=False, early_stopping_rounds=2)
+    return later.fit(TRAIN, LABELS, eval_set=(GAPPY[COUNT:], Y[COUNT:]), init_model=model)
+
+
 def prepared(model, table=GAPPY, labels=Y, **options):
     table = table.assign(died=labels)
     return sps.prepare(model, table[:COUNT], table[COUNT:], label="died", **options)
@@ -63,6 +71,9 @@ MISREAD = {
     ],
     "sparse matrix": [
         lambda: boosted(cells=sparse.csr_matrix(TRAIN)),
+        lambda: CalibratedClassifierCV(xgboost.XGBClassifier(n_estimators=20, max_depth=3), cv=2).fit(
+            sparse.csr_matrix(TRAIN), LABELS
+        ),
         lambda: boosted(SUBSAMPLED | {"tree_method": "exact"}, sparse.csr_matrix(TRAIN), **WEIGHTS),
     ],
     "init_score": [
@@ -93,10 +104,35 @@ def test_a_booster_that_needs_more_than_the_table_is_refused(cause, make):
         lambda: light({"boosting": "dart", "drop_rate": 0.9, "skip_drop": 0}, **WEIGHTS),
         lambda: light(BAGGED | {"boost_from_average": False, "is_unbalance": True}),
         lambda: cat(**WEIGHTS),
+        continued_cat,
     ],
 )
 def test_a_sound_booster_needs_no_flag(make):
     assert prepared(make()).risks_checked is None
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: boosted(SUBSAMPLED, **BALANCED),
+        lambda: light({"boosting": "dart", "drop_rate": 0.3, "is_unbalance": True}),
+    ],
+)
+def test_a_booster_with_class_weights_that_fails_on_other_patients_is_audited(make):
+    elsewhere = GAPPY.assign(lactate=X.pulse, pulse=X.lactate, died=Y)[COUNT:]
+    assert sps.prepare(make(), None, elsewhere, label="died").risks_checked is None
+
+
+def test_how_common_the_zeros_are_elsewhere_does_not_decide_on_sparse_rows():
+    def rows(in_icu, part):
+        return X.assign(icu=(X.urea.rank(pct=True) < in_icu).astype(int), urea=X.pulse)[part]
+
+    train, test = rows(0.9, slice(COUNT)), rows(0.1, slice(COUNT, None))
+    labels = Y[:COUNT] | (1 - train.icu)
+    models = [xgboost.XGBClassifier(n_estimators=10, max_depth=2) for _ in range(2)]
+    sps.prepare(models[0].fit(train, labels), None, test.assign(died=Y[COUNT:]), label="died")
+    with pytest.raises(InputError, match="sparse matrix"):
+        sps.prepare(models[1].fit(sparse.csr_matrix(train), labels), None, test.assign(died=Y[COUNT:]), label="died")
 
 
 def test_the_users_own_risks_settle_it():
@@ -130,6 +166,45 @@ def test_columns_in_another_order_than_a_nameless_model_learned_are_refused():
     assert "knows no column names" in " ".join(prepared(model, X).notes)
     with pytest.raises(InputError, match=r"'lactate'.* in each other's place"):
         prepared(model, X[sorted(X)])
+
+
+def test_a_weak_model_is_not_taken_for_one_whose_columns_are_swapped():
+    table = X.assign(pulse=80 + 10 * X.pulse)
+    model = LogisticRegression().fit(table[:COUNT].to_numpy(), LABELS)
+    model.coef_[:], model.intercept_[:] = [0, 0.02, 0, 0, 0], -2.4
+    assert prepared(model, table).risks_checked is None
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_a_model_without_its_scaler_is_refused(output):
+    table = X.assign(pulse=800 + 100 * X.pulse)
+    scaler = StandardScaler().set_output(transform=output).fit(table)
+    model = LogisticRegression().fit(scaler.transform(table[:COUNT]), LABELS)
+    prepared(model, table, preprocess=scaler)
+    with pytest.raises(InputError, match=r"a risk of 1.*preprocess="):
+        prepared(model, table)
+
+
+def with_wards(library, table):
+    if library == "lightgbm":
+        model = pytest.importorskip(library).LGBMClassifier(n_estimators=10, verbose=-1)
+        return model.fit(table.astype({"ward": "category"}), LABELS)
+    if library == "catboost":
+        model = pytest.importorskip(library).CatBoostClassifier(10, verbose=0, allow_writing_files=False)
+        return model.fit(table, LABELS, cat_features=["ward"])
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["ward"]), remainder="passthrough")
+    return make_pipeline(encoder, LogisticRegression()).fit(table, LABELS)
+
+
+@pytest.mark.parametrize("library", ["sklearn", "lightgbm", "catboost"])
+def test_levels_in_another_spelling_are_refused_and_one_new_ward_is_not(library):
+    wards = np.array(["medical", "surgical", "intensive"])[np.digitize(X.lactate, [-0.5, 0.5])]
+    table = X.drop(columns="lactate").assign(ward=wards)
+    model = with_wards(library, table[:COUNT])
+    prepared(model, table)
+    prepared(model, table.assign(ward="cardiac"))
+    with pytest.raises(InputError, match=r"levels of (column )?'ward'.*risk="):
+        prepared(model, table.assign(ward=table.ward.str[:3]))
 
 
 def test_classes_that_are_not_in_sorted_order_are_refused():

@@ -16,7 +16,7 @@ from superred_targets.classifier.adapters import Needs
 def with_categories(table: pd.DataFrame, wants: Needs) -> pd.DataFrame:
     """`table` with the categories that the model `wants`."""
     table = table.copy(deep=False)
-    names = dict(zip(range(table.shape[1]) if wants.names is None else table.columns, table.columns, strict=True))
+    names = _names(table, wants)
     placed = _placed(table, names, wants.unplaced_levels)
     for key in {key for keys, _ in wants.unplaced_levels for key in keys} - placed.keys():
         with suppress(ValueError):  # it was read as text, in case it was the category
@@ -27,6 +27,18 @@ def with_categories(table: pd.DataFrame, wants: Needs) -> pd.DataFrame:
         cells = _spelt(table[names[key]], levels)
         table[names[key]] = _category(cells, levels) if wants.wants_category_dtype or key in placed else cells
     return table
+
+
+def listed_levels(table: pd.DataFrame, wants: Needs) -> dict[Hashable, list[Any]]:
+    """By name, the levels of each category of `table` for which the model lists any."""
+    names = _names(table, wants)
+    by_key = wants.categories | _placed(table, names, wants.unplaced_levels)
+    return {names[key]: levels for key, levels in by_key.items() if key in names and len(levels)}
+
+
+def _names(table: pd.DataFrame, wants: Needs) -> dict[Any, Hashable]:
+    """Each column's name, by the key under which the model knows it."""
+    return dict(zip(range(table.shape[1]) if wants.names is None else table.columns, table.columns, strict=True))
 
 
 def _spelling(level: Any) -> str:
@@ -74,7 +86,8 @@ def _placed(
             set(map(_spelling, unplaced[number][1])),
         )
         is_category = isinstance(table[names[key]].dtype, pd.CategoricalDtype)
-        return len(cells & levels) / max(1, len(cells | levels)) + is_category
+        has_words = pd.to_numeric(pd.Series(list(cells - {"True", "False"})), errors="coerce").isna().any()
+        return len(cells & levels) / max(1, len(cells | levels)) + bool(is_category or has_words)
 
     @cache
     def best(number: int, after: int) -> tuple[float, tuple[Hashable, ...]]:

@@ -16,7 +16,7 @@ from superred import InputError
 from superred.errors import ConfidentialError, describe
 from superred.typing import Array
 from superred_targets.classifier._columns import Columns
-from superred_targets.classifier._levels import with_categories
+from superred_targets.classifier._levels import listed_levels, with_categories
 from superred_targets.classifier._outputs import CHOOSE, PLAIN_CLASSES, check_one_outcome, in_class_order
 from superred_targets.classifier._own_code import has_own_code, own_code
 from superred_targets.classifier._portable.stored_rows import Found
@@ -224,6 +224,10 @@ class Classifier:
         if self.adapted.scores is None:
             raise InputError("the model gives no score")
         return self._ask(self.adapted.scores, rows).astype(float)
+
+    def _listed_levels(self, rows: Array) -> dict[Hashable, list[Any]]:
+        """By name, the levels that the model lists. LightGBM's go to the columns whose cells in `rows` fit them."""
+        return listed_levels(self.columns.decode(rows), self.adapted.needs)
 
     def table(self, rows: Array) -> Any:
         """`rows` in the form that the model takes. A move of a column that it takes as integers is rounded."""

@@ -9,14 +9,15 @@ import numpy as np
 from attrs import evolve
 from scipy.special import logit
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from superred import InputError
 from superred.typing import Array
 from superred_claims.sps._subjects.labels import key
+from superred_claims.sps._subjects.table.coding import levels_in_use
 from superred_claims.sps._subjects.table.probing import risks, with_column
-from superred_targets.classifier import AnyOf, Classifier, needs
+from superred_targets.classifier import AnyOf, Classifier, OverCutoff, needs
 
 _MOST_ROWS, _ROWS_PER_SWAP = 3000, 600
 _MOST_SWAPS = 500
@@ -24,6 +25,7 @@ _FOLDS, _FEWEST_OF_A_CLASS = 3, 20
 _ROUNDING = 1e-6
 _FAR_BETTER = 0.05  # in AUROC
 _BEYOND_CHANCE = 3  # standard errors
+_FAR_FEWER = 100  # times
 _CONFIRM = "confirm its risks with --risk, which names a column of the test or reference table"
 
 
@@ -42,6 +44,7 @@ def check_reading(
     if classifier.adapted.quota is not None:  # a service is asked as its system asks it
         return
     chosen = np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]
+    _check_levels(classifier, rows)
     mean_label = np.nan if labels is None else np.mean(labels == classifier.event)
     rows, labels = rows[chosen], None if labels is None else labels[chosen]
     if labels is not None and np.bincount(labels, minlength=2).min() < _FEWEST_OF_A_CLASS:
@@ -49,8 +52,19 @@ def check_reading(
     _check_trees(classifier, rows, labels, mean_label, notes)
     if labels is not None:
         _check_class_order(classifier, rows, labels)
+        _check_scale(classifier, rows, labels)
         if has_header:
             _check_column_order(classifier, rows, labels)
+
+
+def _check_levels(classifier: Classifier, rows: Array) -> None:
+    """As many levels as the model knows, and none of them, are its levels in another spelling."""
+    for name, (counts, known) in levels_in_use(classifier, rows).items():
+        if len(counts) == len(known) > 1 and not known.intersection(counts):
+            raise InputError(
+                f"the model knows none of the {len(counts)} levels of column {name!r}, and as many others. Spell them "
+                f"as in training, or {_CONFIRM}"
+            )
 
 
 def _check_trees(
@@ -58,19 +72,24 @@ def _check_trees(
 ) -> None:
     doubts = classifier.adapted.doubts
     for doubt in doubts(classifier.table(rows)) if doubts else ():
-        had_no_weights = np.isclose(doubt.mean_labels, mean_label, 0, _ROUNDING).any()
-        if (
-            not doubt.may_be_weights
-            or had_no_weights
-            or (labels is not None and _leaves_much(classifier, rows, labels))
-        ):
+        advice = (
+            "Asked plainly, it may give risks that your system never does. Give a module:function that asks it as "
+            f"your system does, or {_CONFIRM}"
+        )
+        misses = np.abs(np.subtract(doubt.mean_labels, mean_label))
+        if not doubt.may_be_weights or (misses <= _ROUNDING).any():
+            raise InputError(f"the model's trees show that it was trained on {doubt.cause}. {advice}")
+        # Another share of events means class weights, or other patients, on whom a sound model leaves much too.
+        chance = _BEYOND_CHANCE * np.sqrt(mean_label * (1 - mean_label) / len(rows))
+        has_other_share = len(misses) > 0 and misses.min() > chance
+        if labels is not None and not has_other_share and _leaves_much(classifier, rows, labels):
             raise InputError(
-                f"the model's trees show that it was trained on {doubt.cause}. Asked plainly, it may give risks that "
-                f"your system never does. Give a module:function that asks it as your system does, or {_CONFIRM}"
+                f"the model fits these rows poorly, and its trees show that it was trained with weights or on "
+                f"{doubt.cause}. {advice}"
             )
         notes.append(
-            f"The model was trained with weights on its rows, or else on {doubt.cause}. The tables show no sign of "
-            "such a score, so it was audited without one. --risk settles it."
+            f"The model was trained with weights on its rows, or else on {doubt.cause}. The tables do not show "
+            "which, so it was audited without such a score. --risk settles it."
         )
 
 
@@ -93,8 +112,21 @@ def _far_better(labels: Array, risk: Array, others: Iterable[Array]) -> int | No
     return int(np.argmax(aurocs))
 
 
+def _check_scale(classifier: Classifier, rows: Array, labels: Array) -> None:
+    """Columns on another scale than a model learned drive all its risks to one end."""
+    if classifier.adapted.needs.width is None or isinstance(classifier.model, OverCutoff):
+        return  # a function is asked as its author meant, and a score is no risk
+    expected, seen = classifier.risk(rows).mean(), labels.mean()
+    is_at_an_end = expected * _FAR_FEWER < seen or (1 - expected) * _FAR_FEWER < 1 - seen
+    if is_at_an_end and _leaves_much(classifier, rows, labels):
+        raise InputError(
+            f"the model gives nearly every row a risk of {expected:.0f}, as if it had learned other columns. Give its "
+            f"scaler with --preprocess, check the columns' units and order, or {_CONFIRM}"
+        )
+
+
 def _check_column_order(classifier: Classifier, rows: Array, labels: Array) -> None:
-    """A model without names gets the table's order. If that is wrong, a swap of two columns helps it."""
+    """A model without names gets the table's order. If that is wrong, a swap helps both its ranks and its risks."""
     wants = classifier.adapted.needs
     pairs = np.array(list(combinations(np.flatnonzero(~classifier.columns.categorical), 2)))
     if wants.names is not None or wants.width is None or not 0 < len(pairs) <= _MOST_SWAPS:
@@ -102,11 +134,14 @@ def _check_column_order(classifier: Classifier, rows: Array, labels: Array) -> N
     if not _leaves_much(classifier, rows, labels):
         return
     few = np.concatenate([np.flatnonzero(labels == label)[: _ROWS_PER_SWAP // 2] for label in (0, 1)])
+    weights = (np.bincount(labels) / np.bincount(labels[few]))[labels[few]]
     rows, labels, risk = rows[few], labels[few], classifier.risk(rows[few])
-    swapped = (with_column(rows, pair, rows[:, pair[::-1]]) for pair in pairs)
-    best = _far_better(labels, risk, risks(classifier, swapped, risk))
+    swapped = risks(classifier, (with_column(rows, pair, rows[:, pair[::-1]]) for pair in pairs), risk)
+    losses = np.array([log_loss(labels, each, sample_weight=weights) for each in swapped])
+    helps = losses < log_loss(labels, risk, sample_weight=weights)
+    best = _far_better(labels, risk, swapped[helps])
     if best is not None:
-        first, second = (classifier.columns.names[index] for index in pairs[best])
+        first, second = (classifier.columns.names[index] for index in pairs[helps][best])
         raise InputError(
             f"the model knows no column names, and does far better with {first!r} and {second!r} in each other's "
             f"place. Put the table's columns in the order of training, or {_CONFIRM}"

@@ -2,7 +2,7 @@
 
 import json
 from functools import partial
-from typing import Any, Dict, List, Optional, Set, Tuple
+from typing import Any, Dict, Iterator, List, Optional, Set, Tuple
 
 import numpy as np
 
@@ -22,6 +22,8 @@ _GAPS_AS_TEXT = ("nan", "None", "<NA>", "")  # what astype(str) and fillna("") l
 _UNSEEN = "a level that no model has seen"
 _PROBES = 64
 _LOSS_ROUNDING = 0.01
+_FEW_LEVELS = 20  # more are likely to be ids, which are new in each table
+_MATTERS = 2  # percent of the importance of all columns
 
 
 def read(model: Any) -> Optional[Reading]:
@@ -55,26 +57,50 @@ def read(model: Any) -> Optional[Reading]:
         predict=partial(_decisions, model),
         cut=partial(_cut, threshold),
         own_rule=threshold != 0.5,
-        doubts=partial(_doubts, model) if loss in ("Logloss", "CrossEntropy") else None,
+        doubts=partial(_doubts, model),
         unfitted=partial(_unfitted, model) if hasattr(model, "predict_proba") else None,
     )
 
 
 def _doubts(model: Any, table: Any) -> List[Doubt]:
+    found = [Doubt(f"other levels of {name!r} than any in the table") for name in _of_new_levels(model, table)]
+    if loss_of(model) in ("Logloss", "CrossEntropy") and _had_baseline(model):
+        found.append(start_doubt("a baseline"))
+    return found
+
+
+def _of_new_levels(model: Any, table: Any) -> Iterator[str]:
+    """The categories that matter to `model`, and whose few levels in `table` all act as one that it never saw."""
+    import pandas as pd
+
+    for column in model.get_cat_feature_indices():
+        rows = pd.DataFrame(table).astype(object)
+        name = rows.columns[column]
+        if not 1 < rows[name].nunique() <= _FEW_LEVELS:
+            continue
+        leaves = model.calc_leaf_indexes(pool_of(model, rows.values), thread_count=1)
+        rows[name] = _UNSEEN
+        is_new = np.array_equal(leaves, model.calc_leaf_indexes(pool_of(model, rows.values), thread_count=1))
+        if is_new and model.get_feature_importance(thread_count=1)[column] > _MATTERS:
+            yield name
+
+
+def _had_baseline(model: Any) -> bool:
     """The model keeps its training loss after the first tree. From a start of 0, that tree's leaves bound it."""
-    metrics = json.loads(dict(model.get_metadata()).get("training", "{}")).get("metrics", {})
+    saved = dict(model.get_metadata())
+    metrics = json.loads(saved.get("training", "{}")).get("metrics", {})
     history = [each.get(loss_of(model)) for each in metrics.get("learn_metrics_history") or ()]
     if not history or history[0] is None:
-        return []
+        return False
     settings = model.get_all_params()
-    was_changed = model.get_scale_and_bias() != (1, 0) or model.tree_count_ > settings["iterations"]
+    was_continued = "initModel:params" in saved or model.tree_count_ > settings["iterations"]
     shrinkage = settings.get("model_shrink_rate", 0) * settings["learning_rate"] * model.tree_count_
-    if was_changed or shrinkage > _LOSS_ROUNDING:
-        return []
+    if was_continued or model.get_scale_and_bias() != (1, 0) or shrinkage > _LOSS_ROUNDING:
+        return False
     count = model.get_tree_leaf_counts()[0]
     steps, weights = np.abs(model.get_leaf_values()[:count]), model.get_leaf_weights()[:count]
-    least, most = (np.average(np.logaddexp(0, sign * steps), weights=weights) for sign in (-1, 1))
-    return [] if least - _LOSS_ROUNDING < history[0] < most + _LOSS_ROUNDING else [start_doubt("a baseline")]
+    least, most = np.average(np.logaddexp(0, -steps), weights=weights), np.log(2)  # all rows right; no step at all
+    return not least - _LOSS_ROUNDING < history[0] < most + _LOSS_ROUNDING
 
 
 def _first_column(ask: Any, table: Any) -> Any:

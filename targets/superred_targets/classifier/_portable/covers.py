@@ -19,6 +19,7 @@ _CHANCE = 1e-3
 _TREES_WITHOUT_HESSIANS = 6  # so early, all rows still have much the same
 _BEYOND_CHANCE = 25  # chi-squared
 _FAR = 0.02  # a squared Hellinger distance
+_BESIDE_1 = (0, 2)  # a column of ones and blanks is split just beyond one of these
 
 
 class _Tree(NamedTuple):
@@ -123,30 +124,55 @@ def _are_counts(sizes: Any, event_weight: float) -> bool:
     return True
 
 
-def zeros_doubt(booster: Any, table: Any, marker: float, is_logistic: bool) -> Optional[Doubt]:
-    """Whether the rows of `table` fill the leaves as the training rows did only if their zeros are read the other way.
+def zeros_doubt(
+    booster: Any, saved_trees: List[Dict[str, Any]], table: Any, marker: float, is_logistic: bool
+) -> Optional[Doubt]:
+    """Whether the model learned zeros in another way than `table` gives them.
 
     To XGBoost, a cell that a sparse matrix leaves out is missing.
     """
     cells = doubles(table)
     if marker == 0 or not (cells == 0).any():
         return None
+    cells = np.where(cells == marker, np.nan, cells)
+    saw_zeros, without_zeros = _splits_saw_zeros(saved_trees, cells), np.where(cells, cells, np.nan)
+    if is_sparse(table):
+        if saw_zeros is False or not _fills_leaves_better(booster, cells, without_zeros, is_logistic):
+            return None
+        return Doubt("a dense table, and the step before it gives a sparse matrix, whose zeros it takes for missing")
+    if saw_zeros or (saw_zeros is None and not _fills_leaves_better(booster, without_zeros, cells, is_logistic)):
+        return None
+    return Doubt("a sparse matrix, or with missing=0, so that it took each zero for a missing value")
+
+
+def _splits_saw_zeros(saved_trees: List[Dict[str, Any]], cells: Any) -> Optional[bool]:
+    """True if a split parts 0 from 1; False if a full column of zeros and ones is only split from its blanks.
+
+    Unlike the covers, that does not depend on how common the zeros are in these `cells` (n, d).
+    """
+    is_whole = (np.nan_to_num(cells) % 1 == 0).all(axis=0) & (cells == 0).any(axis=0) & (cells == 1).any(axis=0)
+    is_binary = is_whole & np.isin(cells, (0, 1)).all(axis=0)
+    saw_gaps = False
+    for tree in saved_trees:
+        is_split = np.array(tree["left_children"]) >= 0
+        columns, cuts = (np.array(tree[key])[is_split] for key in ("split_indices", "split_conditions"))
+        if (is_whole[columns] & (cuts > 0) & (cuts <= 1)).any():
+            return True
+        saw_gaps |= bool((is_binary[columns] & np.isin(cuts.round(4), _BESIDE_1) & (cuts % 1 != 0)).any())
+    return False if saw_gaps else None
+
+
+def _fills_leaves_better(booster: Any, cells: Any, than: Any, is_logistic: bool) -> bool:
+    """Whether the rows fill the leaves much more as the training rows did in the first form (n, d) than the second."""
     trees = [np.array(_LEAF.findall(text), float) for text in booster.get_dump(with_stats=True)]
     if not trees or not all(len(tree) and tree[:, 2].sum() for tree in trees):
-        return None
-    cells = np.where(cells == marker, np.nan, cells)
-    given, other = (_misfits(booster, trees, each, is_logistic) for each in (cells, np.where(cells, cells, np.nan)))
-    if is_sparse(table):
-        given, other = other, given
-    gain = given - other
+        return False
+    misfits, before = (_misfits(booster, trees, each, is_logistic) for each in (cells, than))
+    gain = before - misfits
     # Eight times the rows times the distance is near to chi-squared.
     if 8 * len(cells) * gain.max() < _BEYOND_CHANCE or gain.sum() <= 0:
-        return None
-    if other.sum() > given.sum() / 2 and np.mean(gain > _FAR) <= 2 * np.mean(gain < -_FAR / 10):
-        return None
-    if is_sparse(table):
-        return Doubt("a dense table, and the step before it gives a sparse matrix, whose zeros it takes for missing")
-    return Doubt("a sparse matrix, or with missing=0, so that it took each zero for a missing value")
+        return False
+    return bool(misfits.sum() <= before.sum() / 2 or np.mean(gain > _FAR) > 2 * np.mean(gain < -_FAR / 10))
 
 
 def _misfits(booster: Any, trees: List[Any], cells: Any, is_logistic: bool) -> Any:

@@ -50,6 +50,8 @@ def _doubts(booster: Any, objective: str, table: Any) -> List[Doubt]:
     root, doubt = trees[0]["tree_structure"], start_doubt("an init_score")
     settings = dict(re.findall(r"^\[(\w+): (.*)\]$", booster.model_to_string(num_iteration=1), re.MULTILINE))
     is_dart = settings.get("boosting") == "dart"
+    if is_dart and trees[0]["shrinkage"] > float(settings["learning_rate"]) * (1 + _ROUNDING):
+        return []  # dart only lowers a shrinkage, so this one began as the mark
     lacks_mean = settings.get("boost_from_average") == "1" and not is_dart
     if objective not in _LOGISTIC or "leaf_weight" not in _leaves(root)[0] or "internal_count" not in root:
         return [doubt] if lacks_mean and abs(root.get("internal_value", 0)) > _NO_PULL else []

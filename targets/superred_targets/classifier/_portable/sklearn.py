@@ -19,7 +19,7 @@ from .kinds import (
     steps,
     unwrap,
 )
-from .reading import ANSWERS, Reader, Reading, clone, conventional
+from .reading import ANSWERS, Doubt, Reader, Reading, clone, conventional
 
 _FOLDS = 3  # for a calibration whose own rows are not known
 _GIVES_SPARSE = ("sparse_output_", "sparse_output", "sparse")
@@ -39,11 +39,18 @@ def read(model: Any, read_part: Reader) -> Optional[Reading]:
         can_refit = last is not None and last.unfitted is not None
     else:
         can_refit = conventional(unwrap(model)).unfitted is not None
+    if calibrated(model) is not None:
+        own = own._replace(doubts=partial(_calibrated_doubts, read_part(_voter(calibrated(model)))))
     return own._replace(
         needs=read_needs(model, read_part),
         unfitted=partial(_unfitted, model, read_part) if can_refit else None,
         name=own.name if calibrated(model) is None else f"{read_part(_voter(calibrated(model))).name}, calibrated",
     )
+
+
+def _calibrated_doubts(inner: Reading, table: Any) -> List[Doubt]:
+    """Only those that are sure: the calibrator was fitted to the model's plain answers."""
+    return [doubt for doubt in inner.doubts(table) if not doubt.may_be_weights] if inner.doubts else []
 
 
 def _plain(model: Any) -> Reading:

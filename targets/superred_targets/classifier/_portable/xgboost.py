@@ -101,11 +101,15 @@ def _stopping_notes(booster: Any) -> Tuple[str, ...]:
 def _doubts(booster: Any, head: _Head, marker: Optional[float], table: Any) -> List[Doubt]:
     if head.method == "gblinear":
         return []
-    found = []
-    if head.objective in (*LOGISTIC, "count:poisson") and _saves_json():
-        found.append(base_margin_doubt(json.loads(booster.save_raw("json"))["learner"]))
+    found, trees = [], []
+    if _saves_json():
+        learner = json.loads(booster.save_raw("json"))["learner"]
+        trees = _trees(learner)["model"]["trees"]
+        if head.objective in (*LOGISTIC, "count:poisson"):
+            found.append(base_margin_doubt(learner))
     if "c" not in (booster.feature_types or ()):
-        found.append(zeros_doubt(booster, table, np.nan if marker is None else marker, head.objective in LOGISTIC))
+        blank = np.nan if marker is None else marker
+        found.append(zeros_doubt(booster, trees, table, blank, head.objective in LOGISTIC))
     return [doubt for doubt in found if doubt is not None]
 
 

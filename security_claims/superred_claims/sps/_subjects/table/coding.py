@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -102,12 +103,21 @@ def used_columns(classifier: Classifier) -> dict[Hashable, int]:
     }
 
 
+def levels_in_use(classifier: Classifier, rows: Array) -> dict[Hashable, tuple[Counter[str], set[str]]]:
+    """By category whose levels the model lists: how many of `rows` have each level, and those that it lists."""
+    columns, listed = classifier.columns, classifier._listed_levels(rows)
+    found = {}
+    for name, index in used_columns(classifier).items():
+        if columns.categorical[index] and name in listed:
+            counts = Counter[str]()
+            for code, level in enumerate(columns.levels(name)):
+                counts[key(level)] += int((rows[:, index] == code).sum())
+            found[name] = +counts, set(map(key, listed[name]))
+    return found
+
+
 def unseen_levels(classifier: Classifier, rows: Array) -> Iterator[str]:
     """A note on each category with a level that the model does not know."""
-    columns, wants = classifier.columns, classifier.adapted.needs
-    for name, index in used_columns(classifier).items():
-        known = set(map(key, wants.categories.get(index if wants.names is None else name, ())))
-        if columns.categorical[index] and known:
-            unseen = [code for code, level in enumerate(columns.levels(name)) if key(level) not in known]
-            if count := int(np.isin(rows[:, index], unseen).sum()):
-                yield f"In {count:,} rows, column {name!r} has a level that the model never saw. Check its spelling."
+    for name, (counts, known) in levels_in_use(classifier, rows).items():
+        if count := sum(counts[level] for level in counts.keys() - known):
+            yield f"In {count:,} rows, column {name!r} has a level that the model never saw. Check its spelling."
