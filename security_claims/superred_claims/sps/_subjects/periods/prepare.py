@@ -27,7 +27,7 @@ from superred_claims.sps._subjects.periods import columns, periods
 from superred_claims.sps._subjects.periods.model import Accepted
 from superred_claims.sps._subjects.periods.subject import REQUIREMENTS, Monitored, PeriodSetup, Rows
 from superred_claims.sps._subjects.roles.identifiers import holds_dates, identifiers
-from superred_claims.sps._subjects.roles.markers import Markers
+from superred_claims.sps._subjects.roles.markers import Markers, unnamed_markers
 from superred_claims.sps._subjects.roles.patients import id_candidates, patients_in, patients_in_log
 from superred_claims.sps._subjects.table.reading import read_for
 from superred_targets.classifier import Needs
@@ -61,7 +61,7 @@ def monitored(model: Any, request: Request) -> Monitored:
     chosen[np.concatenate([rows[sample] for rows, sample in zip(positions, samples, strict=True)])] = True
     logged = _logged_inputs(table, chosen, in_log, reference, request)
     sample = _sample(len(reference.table), _MOST_SAMPLED)
-    accepted_inputs, watched = _comparable(reference.table.iloc[sample], logged, request)
+    accepted_inputs, watched = _comparable(reference.table.iloc[sample], logged, request, notes)
     standard = Rows(
         name="reference",
         risk=reference.risk if asked.score else _rounded_like(reference.risk, whole.risk[chosen]),
@@ -228,9 +228,21 @@ def _logged_inputs(
     return pd.DataFrame(respelt, taken.index)
 
 
-def _comparable(accepted: pd.DataFrame, logged: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _comparable(
+    accepted: pd.DataFrame, logged: pd.DataFrame, request: Request, notes: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A marker that the reference shows is a blank here, named or not: these cells go to no model."""
     missing = Markers.of(request.tables.missing, accepted)
-    pairs = {str(name): columns.comparable(accepted[name], logged[name], missing.in_column(name)) for name in logged}
+    numeric = [name for name in logged if columns.is_numeric(accepted[name])]
+    measured = {name: accepted[name].to_numpy(float, na_value=np.nan) for name in numeric}
+    shown = unnamed_markers(measured, request.tables.not_missing)
+    pairs = {}
+    for name in logged:
+        named = missing.in_column(name)
+        unnamed = [marker for marker in shown.get(name, ()) if marker not in named]
+        if unnamed:
+            notes.append(f"In {name!r}, {' or '.join(f'{each:.10g}' for each in unnamed)} was watched as a blank.")
+        pairs[str(name)] = columns.comparable(accepted[name], logged[name], [*named, *unnamed])
     return (
         pd.DataFrame({name: pair[0] for name, pair in pairs.items()}, range(len(accepted))),
         pd.DataFrame({name: pair[1] for name, pair in pairs.items()}, logged.index),

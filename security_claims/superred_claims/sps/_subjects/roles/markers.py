@@ -16,8 +16,13 @@ from superred_claims.sps._subjects.labels import key
 from superred_claims.sps._subjects.roles.names import words
 from superred_claims.sps._subjects.tables import pick
 
-_USUAL = (-99999, -9999, -999, -99, -9, -1, 99, 999, 9999, 99999)
-_FEWEST_VALUES = 5
+_USUAL = re.compile(r"-1|-?9+|-?99+\.9+|-?(7{3,}|8{3,})")
+_BESIDE_THOSE = re.compile(r"-?(9*[78]|77|88)")  # a survey's "refused" and "not asked", beside its "unknown"
+_FEWEST_VALUES = 4
+_LARGEST_CODE = 4  # of an answer whose "unknown" is 9
+_SPIKE = 10  # cells of one value
+_NEARLY = 0.8
+_WIDE_GAP = 10  # times the usual one between a column's values
 _OF_ONE_COLUMN = re.compile(r"(.*\w.*)=(.+)")
 
 
@@ -61,45 +66,82 @@ def _check_unambiguous(marks: Sequence[tuple[Hashable | None, float | str]], tab
     numbers = [value for column, value in marks if column is None and not isinstance(value, str)]
     for number in numbers:
         for name, cells in table.select_dtypes("number").items():
-            others = cells[~cells.isin(numbers) & ~cells.isin(_USUAL)]
-            if (cells == number).any() and len(others.dropna()) and others.min() < number < others.max():
+            if not (cells == number).any():
+                continue
+            values = np.unique(cells.dropna().to_numpy(float))
+            others = values[~np.isin(values, [*numbers, *seeming_markers(cells.dropna().to_numpy(float))])]
+            # Among counts, 0 is a true value beside 1, and -1 is none beside 0.
+            reach = int(number >= 0 and not (others % 1).any())
+            if len(others) and others[0] - reach <= number <= others[-1] + reach:
                 raise InputError(
-                    f"--missing {number:g} would also blank true values in {name!r}, which has lower and higher ones; "
+                    f"--missing {number:g} would also blank true values in {name!r}, which has others like it; "
                     f"name each column that it is for, as in --missing 'COL={number:g}'"
                 )
 
 
 def check_no_unnamed_markers(measurements: Mapping[Hashable, Array], not_missing: Collection[float | str]) -> None:
     """Refuse numbers such as -999, far from a column's others. The table cannot say how the model takes them."""
-    genuine = set(map(key, not_missing))
-    found: dict[Hashable, float] = {}
-    for name, cells in measurements.items():
-        marker = _seeming_marker(np.unique(cells[~np.isnan(cells)]))
-        if marker is not None and key(marker) not in genuine and (cells == marker).sum() > 1:
-            found[name] = marker
+    found = unnamed_markers(measurements, not_missing)
     if not found:
         return
     flags, first = [], next(iter(found))
-    for name, marker in found.items():
-        is_ordinary_elsewhere = any(
-            found.get(other) != marker and (cells == marker).sum() > 1 for other, cells in measurements.items()
-        )
-        flags.append(f"--missing '{name}={marker:g}'" if is_ordinary_elsewhere else f"--missing {marker:g}")
+    for name, markers in found.items():
+        for marker in markers:
+            is_ordinary_elsewhere = any(
+                marker not in found.get(other, ()) and (cells == marker).any() for other, cells in measurements.items()
+            )
+            flags.append(f"--missing '{name}={marker:.10g}'" if is_ordinary_elsewhere else f"--missing {marker:.10g}")
+    spelt = f"{found[first][0]:.10g}"
     raise InputError(
-        f"column {first!r} holds {found[first]:g}, far from its other values, as a mark for a missing value would be. "
-        f"Give {' '.join(dict.fromkeys(flags))}; or, if it is a true value, --not-missing {found[first]:g}"
+        f"column {first!r} holds {spelt}, far from its other values, as a mark for a missing value would be. "
+        f"Give {' '.join(dict.fromkeys(flags))}; or, if it is a true value, --not-missing {spelt}"
     )
 
 
-def _seeming_marker(values: Array) -> float | None:
-    """The lowest or highest of the sorted `values`, if it is a usual marker and lies far from the rest."""
-    if len(values) < _FEWEST_VALUES:
-        return None
-    rest = values[~np.isin(values, _USUAL) | ((values > values[1]) & (values < values[-2]))]
-    if len(rest) < _FEWEST_VALUES - 1:
-        return None
-    for end, nearest in ((values[0], rest[0]), (values[-1], rest[-1])):
-        outside = abs(end - nearest) > np.ptp(rest) / 2 or end < -1 < 0 <= nearest
-        if end in _USUAL and outside:
-            return float(end)
-    return None
+def unnamed_markers(
+    measurements: Mapping[Hashable, Array], not_missing: Collection[float | str]
+) -> dict[Hashable, list[float]]:
+    """By each column that seems to have any. Where one is said to be a true value, so are those beside it."""
+    genuine = set(map(key, not_missing))
+    found = {name: seeming_markers(cells, genuine) for name, cells in measurements.items()}
+    return {name: markers for name, markers in found.items() if markers}
+
+
+def seeming_markers(cells: Array, genuine: Collection[str] = ()) -> list[float]:
+    """A column's lowest and highest values, if they are usual markers and lie far from the rest."""
+    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    found = _at_one_end(values, counts, -1)
+    kept = ~np.isin(values, found)
+    high = _at_one_end(values[kept][::-1], counts[kept][::-1], 1)
+    if high and not found:  # they may have hidden how far the lowest lie
+        found = _at_one_end(values[: -len(high)], counts[: -len(high)], -1)
+    return [marker for end in (found, high) if not any(key(each) in genuine for each in end) for marker in end]
+
+
+def _at_one_end(values: Array, counts: Array, sign: int) -> list[float]:
+    """`values` run inward from that end, with the `counts` of their cells."""
+    run = []
+    for value in values[:-2]:
+        spelt = f"{value:.7g}"  # also as single precision holds it
+        if value * sign <= 0 or not (_USUAL.fullmatch(spelt) or _BESIDE_THOSE.fullmatch(spelt)):
+            break
+        run.append(float(spelt))
+    for size in range(len(run), 0, -1):
+        is_usual = any(_USUAL.fullmatch(f"{each:.7g}") for each in run[:size])
+        cells = int(counts[:size].sum())
+        if is_usual and cells > 1 and _lies_apart(run[size - 1], values[size:], cells):
+            return run[:size]
+    return []
+
+
+def _lies_apart(marker: float, rest: Array, cells: int) -> bool:
+    """`rest` are the column's other values, the nearest first."""
+    nearest, gap, spread = rest[0], abs(marker - rest[0]), np.ptp(rest)
+    is_far = gap > (spread / 2 if len(rest) >= _FEWEST_VALUES else 2 * spread)
+    if marker < 0:
+        is_alone = nearest >= 0 and gap > _WIDE_GAP * np.median(np.diff(rest))
+        return bool(is_far or is_alone or marker < -1 <= nearest)
+    if marker <= 9:
+        return bool(is_far and nearest <= _LARGEST_CODE and cells >= _SPIKE and not (rest % 1).any())
+    # Where values are only capped at it, others run up to the cap.
+    return bool(nearest < _NEARLY * marker and (is_far or cells >= _SPIKE))
