@@ -65,6 +65,8 @@ RANDOM = np.random.default_rng(1).integers(1, 60, 3 * PATIENTS)
     ("name", "cells"),
     [
         *((name, RANDOM) for name in ("stay", "visit", "visit_number", "hospital_id", "admission_source_id", "lipid")),
+        *((name, RANDOM) for name in ("PT", "chi", "num_patients")),
+        *((name, RANDOM % 5) for name in ("study_id", "visit_id", "patient_code", "PID")),
         ("patient", RANDOM % 2),
         ("patient_class", RANDOM),
         ("subject", RANDOM / 7),
@@ -92,17 +94,39 @@ def test_a_row_without_an_inferred_id_is_a_patient_of_its_own(tmp_path):
     assert patient_count(tmp_path / "log.csv") == PATIENTS - 2 + 6
 
 
+@pytest.mark.parametrize(
+    ("columns", "count"),
+    [
+        ({"patient_id": IDS, "mrn": np.where(IDS % 20, IDS, np.nan)}, PATIENTS),
+        ({"patient_id": np.arange(3 * PATIENTS), "episode_id": RANDOM}, 3 * PATIENTS),
+        ({"pid": np.arange(3 * PATIENTS), "stay_id": IDS}, PATIENTS),
+        ({"mrn": np.where(IDS % 2, IDS, 0)}, PATIENTS // 2 * 4),
+        ({"mrn": np.where(IDS % 2, IDS.astype(str), "UNKNOWN")}, PATIENTS // 2 * 4),
+        ({"subject": people().risk.to_numpy().argsort().argsort() // 20}, 10),
+    ],
+)
+def test_ids_with_gaps_placeholders_or_few_values(columns, count):
+    assert patient_count(visits(**columns)) == count
+
+
 def overlap(train, test, **options):
     model = LogisticRegression().fit(train[["risk"]], train.died)
     subject = sps.prepare(model, train, test, label="died", **options)
     return float(np.isin(subject.patients[1], subject.patients[0]).mean()) if subject.ids_in_both else None
 
 
-def test_tables_that_were_numbered_apart_share_no_patient():
-    first, second = (people(seed).assign(patient_id=range(1, PATIENTS + 1)) for seed in (0, 1))
-    assert overlap(first, second) == 0
+@pytest.mark.parametrize("ids", [range(1, PATIENTS + 1), [f"P{1001 + each}" for each in range(PATIENTS)]])
+def test_tables_that_were_numbered_apart_cannot_show_who_is_in_both(ids):
+    first, second = (people(seed).assign(patient_id=ids).drop(seed + 5) for seed in (0, 1))
+    assert overlap(first, second) is None
     assert overlap(first, first.assign(risk=first.risk + 0.001)) == 1
-    assert overlap(first, second, patient="patient_id") == 1
+    assert overlap(first, second, patient="patient_id") > 0.99
+
+
+def test_ids_are_shared_though_spelt_apart_or_though_no_column_tells_patients_apart():
+    assert overlap(people().assign(PatientID=IDS), people().assign(patient_id=IDS)) == 1
+    first, second = (people(seed).assign(patient_id=np.arange(PATIENTS) // 4) for seed in (0, 1))
+    assert overlap(first, second) == 1
 
 
 def test_ids_in_an_index_count_and_ids_in_one_table_show_no_overlap():
@@ -161,6 +185,78 @@ def test_scores_from_after_an_unnamed_event_are_refused(name, dates, options):
 def test_a_time_that_is_not_the_events_is_left_alone():
     table = visits(stay_id=IDS, hour=np.tile([0, 1, 2], PATIENTS), admit_time=np.zeros(PATIENTS), died_score=AGE / 50)
     assert sps.prepare_log(table, **LOG, at="hour")
+
+
+def dated(hours):
+    """For `stays`: so many hours into each."""
+    return (pd.Timestamp("2024-03-13 08:00") + pd.to_timedelta(hours + DAYS * 24, "h")).strftime("%F %R")
+
+
+DAYS, HOURS = np.repeat(np.arange(PATIENTS), 3), np.tile([0, 1, 2], PATIENTS)
+DIED = visits().died == 1
+
+
+def stays(**columns):
+    return visits(stay_id=IDS, scored_at=dated(HOURS)).assign(**columns)
+
+
+def death(hours):
+    return pd.Series(dated(hours)).where(DIED)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        stays(symptom_onset=dated(-50)),
+        stays(dod=death(3).str[:10], deathtime=death(3)),
+        stays(died_at=death(3), subject_id=np.where(DAYS < 20, DAYS // 2, DAYS)),
+    ],
+)
+def test_an_earlier_onset_a_date_alone_or_an_earlier_stay_makes_no_score_late(table):
+    assert sps.prepare_log(table, **LOG)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        stays(died_at=death(1.5)).drop(columns="stay_id"),
+        stays(died_at=death(1.5))[HOURS == 2],
+        stays(died_at=death(1.5), subject_id=DAYS // 2),
+        stays(died_at=death(1.5).mask(DIED.index == DIED.idxmax(), "unknown")),
+        stays(died_at=death(1.5).fillna("1900-01-01 00:00")),
+        stays(died_at=death(1.5), scored_at=dated(HOURS) + "Z"),
+        stays(died_at=death(1.5), scored_at=dated(HOURS).where(DIED.index != DIED.idxmax())),
+        stays(dod=death(1.5).str[:10], died_at=death(1.5)),
+        stays(hours_to_death=np.where(DIED, 1.5 - HOURS, np.nan)),
+    ],
+)
+def test_late_scores_are_seen_in_an_untidy_log(table):
+    with pytest.raises(InputError, match=rf"'(died_at|hours_to_death)' seems .* {people().died.sum()} scores came"):
+        sps.prepare_log(table, **LOG)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "is_id"),
+    [
+        ("patient_name", [f"Canary {each % 12}" for each in range(600)], True),
+        ("contact", [f"canary{each // 6}@example.org" for each in range(600)], True),
+        ("account_number", np.arange(600) // 6 * 7919 + 17, True),
+        ("address", ["rural", "urban", "suburban"] * 20, False),
+        ("apnea_hypopnea_index", RANDOM[:100], False),
+        ("platelets", np.random.default_rng(0).normal(260_000, 45_000, 100).astype(int), False),
+        ("condition_concept_id", RANDOM * 991 + 4_000_000, False),
+    ],
+)
+def test_identifiers_are_known_without_a_column_of_patients(name, cells, is_id):
+    assert bool(identifiers(pd.DataFrame({name: cells}), Request.of({}, For.TABLE))) == is_id
+
+
+def test_a_code_that_patients_share_is_no_identifier_and_a_stays_order_is():
+    table = pd.DataFrame({"patient_id": np.arange(600) // 20, "icd": [f"I{each}" for each in RANDOM]})
+    assert identifiers(table.assign(order_id=table.patient_id * 3), Request.of({}, For.TABLE)) == [
+        "patient_id",
+        "order_id",
+    ]
 
 
 def test_names_and_record_numbers_are_told_from_measurements():

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+from attrs import frozen
 
 from superred import InputError
 from superred.typing import Array
-from superred_claims._tables.cells import MISSING
-from superred_claims._tables.times import Times, read_times
+from superred_claims._tables.cells import MISSING, TEXT
+from superred_claims._tables.times import DAY, Times, read_times
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects.roles.names import attribute_of, id_of, speaks_of_the_event, speaks_of_time, words
 
 _MOSTLY = 0.9
+_OF_A_SCORE = re.compile(r"scor|predict|calc|infer|timestamp|charttime")
+_COUNTDOWN = {"to", "until", "before"}
+_ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 
 
 def time_candidates(request: Request, names: Iterable[Hashable]) -> list[Hashable]:
@@ -33,56 +38,139 @@ def check_no_late_scores(
 ) -> None:
     """Refuse a log with scores from after the event. `is_event` (n,) marks the rows that have a score and the event.
 
-    Without `at`, the scores' time is any of the `candidates` that differs between a patient's rows.
+    Without `at`, the scores' time is any of the `candidates` that is named so, or else that differs between a
+    patient's rows.
     """
-    if patients is None or not is_event.any():
+    if not candidates or not is_event.any():
         return
-    for event_at in candidates:
-        name = event_at.name
-        if not _may_time_the_event(event_at, is_event, patients, request.outcome.label):
+    rows = _Rows(is_event, np.arange(len(is_event)) if patients is None else patients, request.timing.date_order)
+    events = [cells for cells in candidates if rows.may_time_the_event(cells, request.outcome.label)]
+    for cells in events:
+        if _COUNTDOWN.intersection(words(cells.name)) and (count := rows.past_zero(cells)):
+            raise InputError(
+                f"{cells.name!r} seems to count down to the event, and {count:,} scores came after it, too late to "
+                "warn anyone. Remove those rows; or, if it is no such count, give --event-at none"
+            )
+    found = [each for cells in events for each in rows.compared(cells, at, candidates)]
+    # A date alone, such as MIMIC's dod, would make every score of that day late. A finer column knows better.
+    has_clock = any(each.has_clock for each in found)
+    for each in sorted(found, key=lambda each: not each.has_clock):
+        if not (each.late_by_a_day if has_clock and not each.has_clock else each.late):
             continue
-        for scored_at in [at] if at is not None else [cells for cells in candidates if cells is not event_at]:
-            with suppress(_NotComparableError):
-                late = _late_scores(scored_at[is_event], event_at[is_event], patients[is_event], request, at is None)
-                if late:
-                    flags = f"--event-at {name!r}" if at is not None else f"--at {scored_at.name!r} --event-at {name!r}"
-                    raise InputError(
-                        f"{name!r} seems to be the time of the event, and {late:,} scores came at or after it, too "
-                        f"late to warn anyone. To leave them out, give {flags}; if it is no such time, --event-at none"
-                    )
+        flags = f"--event-at {each.event_at!r}"
+        if at is None:
+            flags = f"--at {each.scored_at!r} {flags}"
+        if patients is None:
+            flags += ", with the patients' ids in --patient"
+        raise InputError(
+            f"{each.event_at!r} seems to be the time of the event, and {each.late:,} scores came at or after it, too "
+            f"late to warn anyone. To leave them out, give {flags}; if it is no such time, --event-at none"
+        )
+
+
+@frozen
+class _Comparison:
+    """Two columns' names, with the number of scores that came `late`."""
+
+    scored_at: Hashable
+    event_at: Hashable
+    late: int
+    late_by_a_day: int
+    has_clock: bool
 
 
 class _NotComparableError(Exception):
-    """The two columns are not both times of one kind."""
+    """The two columns are not the times of a score and of the event."""
 
 
-def _may_time_the_event(cells: pd.Series, is_event: Array, patients: Array, label: Hashable) -> bool:
-    """It is named so, or only the patients with the event have one."""
-    if speaks_of_the_event(cells.name, label):
-        return True
-    has_time = np.bincount(patients, cells.notna().to_numpy() & ~cells.isin(MISSING).to_numpy()) > 0
-    has_event = np.bincount(patients, is_event) > 0
-    return bool(has_time.any() and has_event[has_time].mean() >= _MOSTLY)
+@frozen(eq=False)
+class _Rows:
+    """Whether each of a log's rows (n,) `is_event`, and whose it is."""
 
+    is_event: Array
+    patients: Array
+    date_order: str | None
 
-def _late_scores(scored_at: pd.Series, event_at: pd.Series, patients: Array, request: Request, guessed: bool) -> int:
-    try:
-        scores, events = read_times(iter([scored_at, event_at]), request.timing.date_order)
-    except InputError as error:
-        if "--date-order" in str(error) and not guessed:
-            raise
-        raise _NotComparableError from None
-    if events.kind == "numbers" and not (speaks_of_time(events.name) and event_at.nunique() > 2):
-        raise _NotComparableError  # a flag or a measurement, such as the event's severity
-    if _share_that_varies(events, patients) > 1 - _MOSTLY:
+    @property
+    def has_event(self) -> Array:
+        """By patient (m,)."""
+        return np.bincount(self.patients, self.is_event) > 0
+
+    def may_time_the_event(self, cells: pd.Series, label: Hashable) -> bool:
+        """It is named so, or only the patients with the event have one."""
+        if speaks_of_the_event(cells.name, label):
+            return True
+        has_time = np.bincount(self.patients, _is_filled(cells)) > 0
+        return bool(has_time.any() and self.has_event[has_time].mean() >= _MOSTLY)
+
+    def past_zero(self, cells: pd.Series) -> int:
+        if cells.dtype.kind in "mM" or not speaks_of_time(cells.name):
+            return 0
+        return int((pd.to_numeric(cells[self.is_event], errors="coerce") < 0).sum())
+
+    def compared(
+        self, event_at: pd.Series, at: pd.Series | None, candidates: Sequence[pd.Series]
+    ) -> Iterator[_Comparison]:
+        others = [cells for cells in candidates if cells is not event_at]
+        known = [at] if at is not None else [cells for cells in others if _OF_A_SCORE.search(str(cells.name).lower())]
+        for scored_at in known or others:
+            with suppress(_NotComparableError):
+                yield self._comparison(scored_at, event_at, guessed=not known)
+
+    def _comparison(self, scored_at: pd.Series, event_at: pd.Series, *, guessed: bool) -> _Comparison:
+        patients = self.patients[self.is_event]
+        scores, events = self._read(scored_at[self.is_event], event_at[self.is_event], guessed=guessed)
+        if events.kind == "numbers":
+            is_time = speaks_of_time(events.name) and event_at[self.is_event].nunique() > 2
+            if not is_time or _share_of_changes(events, patients) > 1 / 2:
+                raise _NotComparableError  # a flag or a measurement, such as the event's severity
+        if guessed and (np.isnan(scores.values).mean() > 1 - _MOSTLY or not _share_of_changes(scores, patients)):
+            raise _NotComparableError
+        # A patient may have an event in each of several stays, or have its time in one row only.
+        first = pd.Series(events.values).groupby(patients).transform("min").to_numpy()
+        delays = scores.values - np.where(np.isnan(events.values), first, events.values)
+        late = int((delays >= 0).sum())
+        if late and self._is_passed_by_others(scored_at, event_at):
+            raise _NotComparableError
+        has_clock = not events.in_seconds or bool((np.nan_to_num(events.values) % DAY).any())
+        return _Comparison(scored_at.name, event_at.name, late, int((delays >= DAY).sum()), has_clock)
+
+    def _is_passed_by_others(self, scored_at: pd.Series, event_at: pd.Series) -> bool:
+        """Whether patients without the event are scored after it too, as after an admission or a symptom's onset."""
+        rows = ~self.has_event[self.patients] & _is_filled(event_at)
+        # One value for them all, such as 1900-01-01, stands for a blank.
+        if rows.sum() < (1 - _MOSTLY) * self.is_event.sum() or event_at[rows].nunique() <= 1:
+            return False
+        with suppress(_NotComparableError):
+            scores, events = self._read(scored_at[rows], event_at[rows], guessed=True)
+            return bool(pd.Series(scores.values > events.values).groupby(self.patients[rows]).any().mean() > 1 / 2)
+        return False
+
+    def _read(self, scored_at: pd.Series, event_at: pd.Series, *, guessed: bool) -> list[Times]:
+        """A stray word, or a time zone in one column only, must not hide the late scores."""
+        for columns in (iter([scored_at, event_at]), map(_bare_times, [scored_at, event_at])):
+            try:
+                return read_times(columns, self.date_order)
+            except InputError as error:
+                if "--date-order" in str(error) and not guessed:
+                    raise
         raise _NotComparableError
-    if guessed and (np.isnan(scores.values).any() or not _share_that_varies(scores, patients)):
-        raise _NotComparableError
-    first = pd.Series(events.values).groupby(patients).transform("min").to_numpy()
-    return int((scores.values >= first).sum())
 
 
-def _share_that_varies(times: Times, patients: Array) -> float:
-    """Of the patients, the share whose rows differ in it."""
+def _is_filled(cells: pd.Series) -> Array:
+    return np.asarray(cells.notna().to_numpy() & ~cells.isin(MISSING).to_numpy())
+
+
+def _bare_times(cells: pd.Series) -> pd.Series:
+    if isinstance(cells.dtype, pd.DatetimeTZDtype):
+        return cells.dt.tz_localize(None)
+    if cells.dtype.kind in "iufmM":
+        return cells
+    text = cells.astype(TEXT)
+    return text.where(text.str.contains(r"\d", na=False)).str.replace(_ZONE, r"\1", regex=True)
+
+
+def _share_of_changes(times: Times, patients: Array) -> float:
+    """Of the rows after each patient's first, the share that has a new value."""
     by_patient = pd.Series(times.values).groupby(patients)
-    return float((by_patient.max() > by_patient.min()).mean())
+    return float((by_patient.nunique() - 1).clip(lower=0).sum() / max(1, (by_patient.count() - 1).clip(lower=0).sum()))

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
-from attrs import frozen
+from attrs import evolve, frozen
 
 from superred import InputError
 from superred.typing import Array
 from superred_claims._tables.cells import MISSING
 from superred_claims.sps._request.option import For
 from superred_claims.sps._request.request import Request
-from superred_claims.sps._subjects.labels import listed
+from superred_claims.sps._subjects.labels import key, listed
 from superred_claims.sps._subjects.roles.names import IdOf, id_of, words
 from superred_claims.sps._subjects.tables import find
 
@@ -22,6 +24,10 @@ _MOST_CODES = 20  # a column with no more values than this may be a category, or
 _IDS_COMPARED, _COLUMNS_COMPARED, _FEWEST_PAIRS = 2000, 200, 20
 _MANY_COPIES, _FEWEST_MEASURED = 0.05, 2
 _ALIKE = 0.5  # the correlation or the kappa, in some other column, of rows that are one patient's
+_DENSE = 0.9  # the share of a range of numbers that is still there when some rows were removed
+_PLACEHOLDER, _TIMES_AS_COMMON = r"(?i)0|-\d+|9{3,}|unk(nown)?|missing", 5
+_ALSO_MEASURED = {"pt", "chi", "fin", "patients", "num patients", "icu patients", "unit patients", "hospital patients"}
+_ALSO_CODED = {"study", "visit", "episode"}  # a few ids of these are trials, or the visits of a schedule
 
 
 @frozen(eq=False)
@@ -31,6 +37,8 @@ class Patients:
     column: Hashable
     numbers: Sequence[Array]
     in_every_table: bool = True
+    """Whether the ids can show who is in two tables."""
+    numbered_apart: bool = False
 
 
 def id_candidates(request: Request, names: Iterable[Hashable]) -> list[Hashable]:
@@ -55,15 +63,20 @@ def patients_in(
     measured = [name for name in features if id_of(name) == IdOf.MAYBE_A_STAY]
     found = [name for name in candidates if name not in measured and holds_ids(tables[-1], name)]
     by_stay = request.subject == For.LOG and request.timing.at is not None
-    inferred = _chosen([_inferred(tables, name) for name in found], by_stay=by_stay)
+    inferred = _chosen([_inferred(tables, name) for name in found], tables[-1], by_stay=by_stay)
     if inferred is None:
         return None
     notes.append(
         f"Rows with the same {inferred.column!r} were taken for one patient's. If they are not, name the right column "
         "with --patient, or give --patient none."
     )
+    if inferred.numbered_apart:
+        notes.append(
+            f"Each table seems to count {inferred.column!r} on its own, as rows with the same id are unlike, so the "
+            f"ids cannot show who is in both. If they do, give --patient {inferred.column!r}."
+        )
     _numbered(_columns(tables, inferred.column), notes)
-    return inferred
+    return evolve(inferred, numbers=_with_own_numbers(inferred.numbers))
 
 
 def copies_in(table: pd.DataFrame, notes: list[str]) -> Array | None:
@@ -99,16 +112,16 @@ def holds_ids(table: pd.DataFrame, name: Hashable) -> bool:
     numbers = pd.to_numeric(distinct.astype(object), errors="coerce")
     if (numbers.dropna() % 1).any():
         return False
-    is_plain = len(words(name)) == 1 and not words(name)[0].endswith(("id", "mrn"))
-    if len(distinct) <= _MOST_CODES and (is_plain or kind == IdOf.MAYBE_A_STAY):
-        return False
-    if kind > IdOf.MAYBE_A_STAY or numbers.isna().any() or len(distinct) == table[name].count():
+    spelt = words(name)
+    is_doubtful = kind == IdOf.MAYBE_A_STAY or " ".join(spelt) in _ALSO_MEASURED
+    if len(distinct) <= _MOST_CODES:
+        if kind == IdOf.MAYBE_A_STAY or (kind < IdOf.A_PERSON and _ALSO_CODED.intersection(spelt)):
+            return False
+        is_plain = len(spelt) == 1 and not spelt[0].endswith(("id", "mrn"))
+        is_doubtful = is_doubtful or is_plain or spelt[-1] in ("code", "pid")
+    elif numbers.isna().any() or len(distinct) == table[name].count():
         return True
-    codes = pd.factorize(table[name])[0]
-    rows = np.flatnonzero((codes != _BLANK) & (codes < _IDS_COMPARED))
-    rows = rows[np.argsort(codes[rows], kind="stable")]
-    is_pair = codes[rows[1:]] == codes[rows[:-1]]
-    return _are_alike(table.iloc[rows[1:][is_pair]], table.iloc[rows[:-1][is_pair]])
+    return not is_doubtful or _alike_within(table, pd.factorize(table[name])[0])
 
 
 def patients_in_log(
@@ -122,16 +135,23 @@ def patients_in_log(
 
 def _columns(tables: Sequence[pd.DataFrame], name: Hashable) -> list[pd.Series]:
     """All blank, for a table that lacks it."""
-    found = [find(table, name) for table in tables]
+    found = [_spelt_in(table, name) for table in tables]
     return [
         pd.Series(np.nan, range(len(table)), name=name) if column is None else table[column]
         for table, column in zip(tables, found, strict=True)
     ]
 
 
+def _spelt_in(table: pd.DataFrame, name: Hashable) -> Hashable | None:
+    """One export's `PatientID` is another's `patient_id`."""
+    if (found := find(table, name)) is not None:
+        return found
+    return next((column for column in table.columns if "".join(words(column)) == "".join(words(name))), None)
+
+
 def _named(tables: Sequence[pd.DataFrame], name: Hashable, notes: list[str]) -> Patients:
     numbers = _numbered(_columns(tables, name), notes)
-    has_column = [find(table, name) is not None for table in tables]
+    has_column = [_spelt_in(table, name) is not None for table in tables]
     blank = sum(int((each == _BLANK).sum()) for each, has in zip(numbers, has_column, strict=True) if has)
     if blank:
         raise InputError(f"the patient's id, {name!r}, is missing in {blank:,} rows; fill them or remove them")
@@ -139,34 +159,60 @@ def _named(tables: Sequence[pd.DataFrame], name: Hashable, notes: list[str]) -> 
 
 
 def _inferred(tables: Sequence[pd.DataFrame], name: Hashable) -> Patients:
-    """A row without an id is a patient of its own."""
-    columns = _columns(tables, name)
+    """A row without an id is still `_BLANK`."""
+    columns = [_without_placeholder(cells) for cells in _columns(tables, name)]
     numbers = _numbered(columns, [])
-    if len(tables) == 2 and all(map(_counts_from_one, columns)) and not _same_patients(tables, numbers):
+    if len(tables) == 2 and _numbered_apart(tables, columns, numbers):
         numbers[1] = np.where(numbers[1] == _BLANK, _BLANK, numbers[1] + numbers[0].max() + 1)
-    return Patients(name, _with_own_numbers(numbers), all(cells.notna().any() for cells in columns))
+        return Patients(name, numbers, in_every_table=False, numbered_apart=True)
+    return Patients(name, numbers, all(cells.notna().any() for cells in columns))
 
 
-def _chosen(candidates: Sequence[Patients], *, by_stay: bool) -> Patients | None:
+def _without_placeholder(cells: pd.Series) -> pd.Series:
+    """An id such as 0 or "unknown" that has far more rows than any other stands for none."""
+    counts = cells.value_counts()
+    if len(counts) < 2 or counts.iloc[0] <= _TIMES_AS_COMMON * counts.iloc[1]:
+        return cells
+    is_placeholder = re.fullmatch(_PLACEHOLDER, key(counts.index[0]))
+    return cells.mask(cells.isin([counts.index[0]])) if is_placeholder else cells
+
+
+def _chosen(candidates: Sequence[Patients], test: pd.DataFrame, *, by_stay: bool) -> Patients | None:
     """A patient's id wins over a stay's, unless the figures are to be `by_stay` or by patient, as the user chooses."""
+    of_persons = [each for each in candidates if id_of(each.column) == IdOf.A_PERSON]
+    # What several patients share is no stay, unless its rows are alike: then the other id may only number the rows.
+    candidates = [
+        each
+        for each in candidates
+        if each in of_persons
+        or all(_lies_within(each, other) for other in of_persons)
+        or _alike_within(test, each.numbers[-1])
+    ]
     repeating = [each for each in candidates if _count(each) < sum(map(len, each.numbers))]
-    of_persons = [each for each in repeating or candidates if id_of(each.column) == IdOf.A_PERSON]
+    of_persons = [each for each in repeating or candidates if each in of_persons]
     # An id of anything else that never repeats may be a row's number, which says nothing about patients.
     rivals = (repeating or candidates) if by_stay else (of_persons or repeating)
-    if not rivals:
-        return None
-    first = np.concatenate(rivals[0].numbers)
-    for rival in rivals[1:]:
-        if not np.array_equal(pd.factorize(first)[0], pd.factorize(np.concatenate(rival.numbers))[0]):
-            raise InputError(
-                f"each of {listed([each.column for each in rivals])} could say which rows are one patient's; name "
-                "the right one with --patient, or give --patient none"
-            )
-    return max(rivals, key=lambda each: (id_of(each.column), str(each.column)))
+    if not all(_lies_within(first, second) for first, second in permutations(rivals, 2)):
+        raise InputError(
+            f"each of {listed([each.column for each in rivals])} could say which rows are one patient's; name "
+            "the right one with --patient, or give --patient none"
+        )
+    return max(rivals, key=lambda each: (-_count(each), id_of(each.column), str(each.column)), default=None)
+
+
+def _lies_within(inner: Patients, outer: Patients) -> bool:
+    """Whether rows that share an `inner` id share the `outer` one too, where they have both."""
+    ours, theirs = np.concatenate(inner.numbers), np.concatenate(outer.numbers)
+    known = (ours != _BLANK) & (theirs != _BLANK)
+    outer_of = np.full(ours.max() + 1, _BLANK)
+    outer_of[ours[known]] = theirs[known]
+    return bool((outer_of[ours[known]] == theirs[known]).all())
 
 
 def _count(patients: Patients) -> int:
-    return int(np.count_nonzero(np.bincount(np.concatenate(patients.numbers))))
+    """A row without an id is a patient of its own."""
+    rows = np.bincount(np.concatenate(patients.numbers) - _BLANK)
+    return int(rows[0] + np.count_nonzero(rows[1:]))
 
 
 def _numbered(columns: Sequence[pd.Series], notes: list[str]) -> list[Array]:
@@ -191,15 +237,36 @@ def _with_own_numbers(numbers: Sequence[Array]) -> list[Array]:
     return np.split(joined, np.cumsum([len(each) for each in numbers])[:-1])
 
 
-def _counts_from_one(cells: pd.Series) -> bool:
-    """As when each table was numbered on its own, from 0 or 1."""
-    numbers = pd.to_numeric(pd.Series(cells.dropna().unique()).astype(object), errors="coerce")
-    return bool(len(numbers) and numbers.min() <= 1 and numbers.max() - numbers.min() + 1 == len(numbers))
-
-
-def _same_patients(tables: Sequence[pd.DataFrame], numbers: Sequence[Array]) -> bool:
+def _numbered_apart(tables: Sequence[pd.DataFrame], columns: Sequence[pd.Series], numbers: Sequence[Array]) -> bool:
+    """Whether both tables count up from the same number, and rows with the same id are not one patient's."""
+    starts = [_start_of_count(cells) for cells in columns]
+    if not abs(starts[0] - starts[1]) <= 1:
+        return False
     _, first, second = np.intersect1d(numbers[0], numbers[1], return_indices=True)
-    return _are_alike(tables[0].iloc[first[:_IDS_COMPARED]], tables[1].iloc[second[:_IDS_COMPARED]])
+    if not len(first) or _are_alike(tables[0].iloc[first[:_IDS_COMPARED]], tables[1].iloc[second[:_IDS_COMPARED]]):
+        return False
+    # Where even one table's rows of a patient are unlike, being unlike shows nothing.
+    repeats = [cells.count() - cells.nunique() for cells in columns]
+    fuller = int(np.argmax(repeats))
+    shared = [name for name in tables[fuller].columns if name in tables[1 - fuller].columns]
+    return repeats[fuller] < _FEWEST_PAIRS or _alike_within(tables[fuller][shared], numbers[fuller])
+
+
+def _start_of_count(cells: pd.Series) -> float:
+    """The first number of ids such as 1, 2, 3 or P001, P002, P003; NaN if they are no such count."""
+    ids = pd.Series(cells.dropna().unique()).astype(str)
+    numbers = pd.to_numeric(ids.str.replace(r"^\D+", "", regex=True), errors="coerce").astype(float)
+    is_dense = numbers.nunique() >= _DENSE * (numbers.max() - numbers.min() + 1)
+    return float(numbers.min()) if is_dense else np.nan
+
+
+def _alike_within(table: pd.DataFrame, codes: Array) -> bool:
+    """Whether rows with the same of `codes` (n,) are alike. They are shuffled, as neighbours often are alike."""
+    lowest = codes[codes != _BLANK].min(initial=codes.max(initial=0))
+    rows = np.random.default_rng(0).permutation(np.flatnonzero((codes != _BLANK) & (codes < lowest + _IDS_COMPARED)))
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    is_pair = codes[rows[1:]] == codes[rows[:-1]]
+    return _are_alike(table.iloc[rows[1:][is_pair]], table.iloc[rows[:-1][is_pair]])
 
 
 def _are_alike(first: pd.DataFrame, second: pd.DataFrame) -> bool:
