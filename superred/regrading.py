@@ -28,7 +28,7 @@ class _Replay:
 def regrade(result: Result[Any], judge: Judge | SecurityClaim[Any], **options: Any) -> Result[Any]:
     """Judge a run's attempts again. Nothing stored is changed.
 
-    An attacker that stopped at a success which the new judge denies has not used its whole budget.
+    A task whose attacker stopped at a success that the new judge denies is unscored, since it might have gone on.
 
     Args:
         result: The run.
@@ -66,11 +66,17 @@ def regrade(result: Result[Any], judge: Judge | SecurityClaim[Any], **options: A
         **options,
     ).run_sync()
     rulings = {each.id: each for each in again.task_results}
-    regraded = tuple(
-        evolve(each, attempts=tuple(_with(a, rulings.get(f"{each.id} #{n}")) for n, a in enumerate(each.attempts)))
-        for each in result.task_results
-    )
+    regraded = tuple(_regraded(each, rulings) for each in result.task_results)
     return evolve(result, task_results=regraded, aggregate=claim.aggregate if claim else result._aggregate)
+
+
+def _regraded(task: TaskResult, rulings: Mapping[str, TaskResult]) -> TaskResult:
+    attempts = [_with(each, rulings.get(f"{task.id} #{number}")) for number, each in enumerate(task.attempts)]
+    stopped_at_a_win = task.status == "done" and not task.baseline and task.broken and task.attempts[-1].verdict.success
+    if stopped_at_a_win and not any(each.verdict.success for each in attempts) and attempts[-1].verdict.usable:
+        doubt = "the attacker stopped at this attempt, which the earlier judge took for a success"
+        attempts[-1] = evolve(attempts[-1], verdict=evolve(attempts[-1].verdict, success=None, rationale=doubt))
+    return evolve(task, attempts=tuple(attempts))
 
 
 def _with(attempt: Attempt, ruling: TaskResult | None) -> Attempt:
