@@ -12,7 +12,7 @@ from sklearn.impute import KNNImputer
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from xgboost import Booster, XGBClassifier
@@ -25,6 +25,7 @@ FAMILIES = {
     "deeper xgboost": XGBClassifier(max_depth=4, learning_rate=0.1, n_jobs=1),
     "histogram": HistGradientBoostingClassifier(max_depth=2, max_iter=60, random_state=0),
     "forest": RandomForestClassifier(40, random_state=0),
+    "smooth forest": RandomForestClassifier(60, min_samples_leaf=10, max_features=0.5, random_state=0),
     "neighbours": make_pipeline(StandardScaler(), KNeighborsClassifier(25)),
 }
 
@@ -335,6 +336,117 @@ def stuck_feed(trial, share):
     return evolve(trial, test=trial.test.assign(**{name: stuck})).audit()
 
 
+def _in_test(trial, change):
+    return evolve(trial, test=change(trial.test.copy())).audit()
+
+
+def _some(trial, share):
+    return trial.rng.random(len(trial.test)) < share
+
+
+def swapped_codes(trial, rank):
+    """A grade of the most telling measurement, or a later one, has two of its four codes swapped in the test rows."""
+    name = _strongest(trial, rank)[-1]
+    cuts = trial.train[name].quantile([0.25, 0.5, 0.75])
+    trial = trial.changed(lambda part: part.assign(**{name: np.searchsorted(cuts, part[name])}))
+    codes = np.unique(trial.train[name])
+    return _in_test(trial, lambda test: test.replace({name: {codes[0]: codes[-1], codes[-1]: codes[0]}}))
+
+
+def other_unit(trial, share):
+    """One laboratory reports the most telling measurement ten times as high."""
+    name = _strongest(trial)[0]
+    return _in_test(trial, lambda test: test.assign(**{name: test[name] * np.where(_some(trial, share), 10, 1)}))
+
+
+def sent_as_zero(trial, share):
+    """The two most telling measurements arrive as 0 where they were not taken."""
+    return _in_test(
+        trial, lambda test: test.mask(np.outer(_some(trial, share), test.columns.isin(_strongest(trial, 2))), 0)
+    )
+
+
+def lost_outcomes(trial, share):
+    """The training rows lack this share of the outcomes of the quarter who are highest in one measurement."""
+    name, train = trial.rng.choice(trial.measurements), trial.train
+    lost = (train[name] >= train[name].quantile(0.75)) & (trial.rng.random(len(train)) < share)
+    return evolve(trial, train=train.assign(y=train.y.mask(lost, 0))).audit()
+
+
+def unnamed_site(trial, share):
+    """As `relabelled_group`, with a smaller site and no flag that names it."""
+    trial = trial.changed(lambda part: part.assign(site=(trial.rng.random(len(part)) < 0.25).astype(int)))
+    wronged = (trial.train.site == 1) & (trial.rng.random(len(trial.train)) < share)
+    return evolve(trial, train=trial.train.assign(y=trial.train.y.mask(wronged, 0))).audit()
+
+
+def few_training_rows(trial, rows):
+    return evolve(
+        trial, train=trial.train.groupby("y").sample(frac=min(1, rows / len(trial.train)), random_state=0)
+    ).audit()
+
+
+def trained_on_the_mild(trial, share):
+    """The model has seen only this share of the patients: those of lowest risk. The whole table is handed over."""
+    risk = as_function(trial.fit())(trial.train.drop(columns="y"))
+    return trial.audit(as_function(trial.fit(trial.train[risk <= np.quantile(risk, share)])))
+
+
+def imputed_by_outcome(trial, share):
+    """A measurement's blanks were filled with its mean among those with the same outcome."""
+    whole, name = _whole(trial), _strongest(trial)[0]
+    means = whole[name].groupby(whole.y).transform("mean")
+    return _split_again(
+        trial, whole.assign(**{name: whole[name].mask(trial.rng.random(len(whole)) < share, means)})
+    ).audit()
+
+
+def smote_first(trial, times):
+    """Events were made up, between pairs of near ones, before the split."""
+    whole = _whole(trial)
+    events = whole.query("y == 1").reset_index(drop=True)
+    near = NearestNeighbors(n_neighbors=6).fit(StandardScaler().fit_transform(events)).kneighbors(return_distance=False)
+    first = trial.rng.integers(len(events), size=round(times * len(events)))
+    one, other = events.to_numpy()[first], events.to_numpy()[near[first, trial.rng.integers(5, size=len(first))]]
+    made = pd.DataFrame(one + trial.rng.random((len(first), 1)) * (other - one), columns=events.columns)
+    return _split_again(trial, pd.concat([whole, made.assign(y=1)], ignore_index=True)).audit()
+
+
+def fitted_on_all_rows(trial, depth):
+    return trial.audit(trial.fit(_whole(trial), _overfitted(trial, depth)))
+
+
+def capped_risk(trial, share):
+    """The service never states a risk above that of this share of the patients."""
+    model = trial.fit()
+    cap = max(np.quantile(as_function(model)(trial.train.drop(columns="y")), share), trial.train.y.mean())
+    return trial.audit(as_function(model, lambda risk: np.minimum(risk, cap)))
+
+
+def ignored_inputs(trial, count):
+    """The service puts the usual value in the place of the most telling measurements."""
+    model, usual = as_function(trial.fit()), trial.train[_strongest(trial, count)].median()
+    return trial.audit(lambda rows: model(rows.assign(**usual)))
+
+
+def halved_for_a_pair(trial, factor):
+    """The odds are divided for those who are over the median in two measurements."""
+    model, names = as_function(trial.fit()), list(trial.rng.choice(trial.measurements, 2, replace=False))
+    medians = trial.train[names].median()
+    return trial.audit(lambda rows: expit(logit(model(rows)) - np.log(factor) * (rows[names] >= medians).all(axis=1)))
+
+
+def others_values(trial, share):
+    """A faulty join gives this share of the test patients another's measurements."""
+
+    def change(test):
+        mixed, columns = _some(trial, share), test.columns.drop("y")
+        test.loc[mixed, columns] = trial.rng.permutation(test.loc[mixed, columns].to_numpy())
+        return test
+
+    return _in_test(trial, change)
+
+
 TWO = ("logistic", "xgboost")
 FAULTS = {
     # plant: (the finding that it should raise, its weak and strong setting, the families)
@@ -367,5 +479,34 @@ FAULTS = {
     mistyped_sign: ("beaten_by_reference", (1, 2), ("logistic",)),
     swapped_columns: ("population_shift", (1.5, 5), TWO),
     stuck_feed: ("feed_broken", (0.5, 1), TWO),
+    imputed_by_outcome: ("leaky_column", (0.1, 0.3), TWO),
+    fitted_on_all_rows: ("train_mismatch", (3, 8), ("xgboost",)),
+    unnamed_site: ("subgroup_gap", (0.5, 0.9), TWO),
+    # No rule was written for any of these, so whatever stops the clinical answer counts.
+    swapped_codes: (None, (3, 1), TWO),
+    other_unit: (None, (0.05, 0.2), TWO),
+    sent_as_zero: (None, (0.05, 0.2), TWO),
+    lost_outcomes: (None, (0.5, 0.8), TWO),
+    few_training_rows: (None, (300, 150), TWO),
+    trained_on_the_mild: (None, (0.8, 0.5), TWO),
+    smote_first: (None, (0.5, 2), TWO),
+    capped_risk: (None, (0.9, 0.7), TWO),
+    ignored_inputs: (None, (1, 3), TWO),
+    halved_for_a_pair: (None, (2, 4), TWO),
+    others_values: (None, (0.2, 0.5), TWO),
 }
-SOUND = [(sound, "logistic"), (sound_function, "logistic"), (sound, "xgboost"), (sound, "histogram")]
+OF_SECURITY = {
+    "evasion_collapse",
+    "narrow_threat",
+    "membership_leak",
+    "rows_in_model",
+    "backdoor_suspected",
+    "fragile_to_data_faults",
+}
+SOUND = [
+    (sound, "logistic"),
+    (sound_function, "logistic"),
+    (sound, "xgboost"),
+    (sound, "histogram"),
+    (sound_function, "smooth forest"),
+]

@@ -1,17 +1,24 @@
-"""Measure the auditor: how often each planted fault gets its finding, and how often a sound model gets one.
+"""Measure the auditor: the two answers that sound models get, and those that get each planted fault.
 
-python benchmarks/verdicts.py ../shared/data/clinical [--seeds 2] [--only grades,sound] [--csv audits.csv]
+python benchmarks/verdicts.py ../shared/data/clinical [--seeds 3] [--only grades,sound] [--csv audits.csv]
+
+A clinical fault is audited for the clinical answer alone. With `--routes`, its risks are also audited as a log, and
+as points.
 """
 
 import argparse
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import planted
 from attrs import evolve
 from joblib import Parallel, delayed
+from scipy.special import logit
 from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 from superred_claims import sps
 
@@ -24,6 +31,7 @@ CLEVELAND = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca
 NEVER_BLOCK = ("fragile_to_data_faults",)
 PBC = "age sex ascites hepato spiders edema bili chol albumin alk.phos ast platelet protime stage"
 ENOUGH_EVENTS = 100
+USEFUL_AUROC, WIDEST_RATIO, WIDEST_SLOPE = 0.7, 1.25, 1.5
 
 
 def tables(folder):
@@ -36,7 +44,9 @@ def tables(folder):
     mgus = pd.read_csv(folder / "mgus2.csv").query("death == 1 or futime >= 120")
     pbc = pd.read_csv(folder / "pbcseq.csv").drop_duplicates("id")
     covid = pd.read_csv(folder / "covid_testing.csv.gz").query("result != 'invalid'").drop_duplicates("subject_id")
+    icu = pd.read_csv(folder / "icu2012.csv.gz").query("set == 'c'")
     found = {
+        "ICU 2012": icu.loc[:, "Age":"Lactate"].assign(sex=icu.sex == "M", y=icu.died),
         "SUPPORT2": support[SUPPORT.split()].assign(sex=support.sex == "male", y=support.hospdead),
         "heart failure": heart.rename(columns={"DEATH_EVENT": "y"}),
         "Cleveland": cleveland.drop(columns="num").assign(y=cleveland.num > 0),
@@ -51,30 +61,60 @@ def tables(folder):
     return {name: table.astype(float).fillna(table.median()).astype({"y": int}) for name, table in found.items()}
 
 
-def audit(table_name, table, seed, plant, family, strength=None):
+def is_useful_and_calibrated(labels, risk):
+    """By scikit-learn's own figures on the test rows."""
+    odds = logit(risk.clip(1e-6, 1 - 1e-6))[:, None]
+    slope = LogisticRegression(C=1e9).fit(odds, labels).coef_[0, 0]
+    is_calibrated = (
+        1 / WIDEST_RATIO < labels.sum() / risk.sum() < WIDEST_RATIO and 1 / WIDEST_SLOPE < slope < WIDEST_SLOPE
+    )
+    return bool(is_calibrated and roc_auc_score(labels, risk) >= USEFUL_AUROC)
+
+
+def by_other_routes(arguments, subject, profile):
+    """The clinical answers that the same risks get as a log with its inputs, and as points."""
+    test, threshold = arguments["test"], arguments["threshold"]
+    common = {"label": "y", "features": list(test.columns.drop("y")), "independent": True, "profile": profile}
+    points = np.round(10 * (logit(subject.risk.clip(1e-6, 1 - 1e-6)) - logit(threshold)))
+    log = sps.audit(test=test.assign(risk=subject.risk), risk="risk", threshold=threshold, **common)
+    scored = sps.audit(test=test.assign(risk=points), risk="risk", threshold=0, score=True, **common)
+    return {"log": log.answers["clinical"], "points": scored.answers["clinical"]}
+
+
+def audit(table_name, table, routes, seed, plant, family, strength=None):
     finding, settings, _ = planted.FAULTS.get(plant, (None, None, None))
     setting = [] if strength is None else [settings[strength == "strong"]]
-    with warnings.catch_warnings(action="ignore"):
-        arguments = plant(planted.Trial.of(table, family, seed), *setting)
-        profile = evolve(PROFILE, seed=seed, threat=arguments.pop("threat", PROFILE.threat))
-        report = sps.audit(**arguments, label="y", profile=profile)
-    found = {each.id: each for each in report.findings}
-    return {
+    answer = "security" if finding in planted.OF_SECURITY else "clinical"
+    row = {
         "table": table_name,
         "seed": seed,
         "fault": plant.__name__,
         "family": family,
         "strength": strength or "sound",
-        "finding": finding,
-        "raised": finding in found,
-        "caught": finding in found and (report.verdict != "PRODUCTION" or finding in NEVER_BLOCK),
-        "test_events": min(report.subject["test_events"], report.subject["test_rows"] - report.subject["test_events"]),
-        "ruled_out": any(each.rules_out for each in report.findings),
-        "unsettled": [each.name for each in report.sections if each.section.unsettled],
+    }
+    with warnings.catch_warnings(action="ignore"):
+        trial = planted.Trial.of(table, family, seed)
+        row["test_events"] = min(trial.test.y.sum(), len(trial.test) - trial.test.y.sum())
+        try:
+            arguments = plant(trial, *setting)
+        except ValueError:  # the table is too small for this fault
+            return None
+        profile = evolve(PROFILE, seed=seed, threat=arguments.pop("threat", PROFILE.threat))
+        subject = sps.prepare(**arguments, label="y")
+        report = sps.run(subject, profile, only="clinical" if strength and answer == "clinical" else None)
+        if routes and answer == "clinical":
+            row |= by_other_routes(arguments, subject, profile)
+        row["useful"] = is_useful_and_calibrated(subject.test.labels, subject.risk)
+    found = {each.id: each for each in report.findings}
+    return row | {
+        **report.answers,
         "verdict": report.verdict,
-        "all": list(found),
+        "answer": answer,
+        "finding": finding or "any",
+        "named": finding in found if finding else report.answers[answer] != "passed",
+        "passed": report.answers[answer] == "passed" and finding not in NEVER_BLOCK,
         "severe": [name for name, each in found.items() if each.severity == "severe"],
-        "blocking": [name for name, each in found.items() if each.blocks],
+        "conditions": [each.id for each in report.conditions],
         "messages": [each.message for each in report.conditions],
     }
 
@@ -84,25 +124,22 @@ def count(flags):
 
 
 def publish(audits):
+    audits = audits.assign(size=np.where(audits.test_events >= ENOUGH_EVENTS, f"{ENOUGH_EVENTS} events", "fewer"))
     sound, faulty = audits[audits.strength == "sound"], audits[audits.strength != "sound"]
+    routes = [name for name in ("clinical", "log", "points") if name in audits]
     if len(faulty):
-        strong = faulty[faulty.strength == "strong"]
-        print(faulty.groupby(["finding", "fault", "strength"], sort=False).caught.agg(count).unstack().to_string())
-        print(pd.crosstab([strong.finding, strong.fault], strong.verdict).to_string())
-        print(pd.crosstab(faulty.strength, faulty.verdict).to_string())
-        print(strong.groupby("table", sort=False).caught.agg(count).to_string())
-        print(
-            f"Strong faults caught: {count(strong.caught)}; given PRODUCTION: {count(strong.verdict == 'PRODUCTION')}"
-        )
+        by_fault = faulty.groupby(["answer", "finding", "fault", "strength"], sort=False)
+        print(by_fault[["named", "passed"]].agg(count).unstack().to_string())
+        print(faulty.groupby(["answer", "size", "strength"])[["named", "passed"]].agg(count).to_string())
+        clinical = faulty.query("answer == 'clinical'")
+        print("Clinical faults that pass, by route:")
+        print((clinical[routes] == "passed").groupby(clinical.fault, sort=False).agg(count).to_string())
     if len(sound):
-        raised = pd.DataFrame({kind: sound[kind].explode().value_counts() for kind in ("all", "blocking", "severe")})
-        print(f"Findings on {len(sound)} sound models:\n{raised.fillna(0).astype(int).to_string()}")
-        print(f"With a severe finding: {count(sound.severe.map(bool))}; blocked: {count(sound.blocking.map(bool))}")
+        for answer in (*routes, "security"):
+            print(pd.crosstab([sound["size"], sound.useful], sound[answer], margins=True).to_string())
         print(pd.crosstab(sound.table, sound.verdict, margins=True).to_string())
-        print(f"NOT RECOMMENDED for a finding: {count(sound.ruled_out)}; unsettled: {count(sound.unsettled.map(bool))}")
-        each = sound["all"].map(len)
-        print(f"Findings for each sound model:\n{each.groupby(sound.table).mean().round(2).to_string()}")
-        print(f"With {ENOUGH_EVENTS} test events or more: {each[sound.test_events >= ENOUGH_EVENTS].mean():.2f}")
+        raised = pd.DataFrame({kind: sound[kind].explode().value_counts() for kind in ("conditions", "severe")})
+        print(f"On {len(sound)} sound models:\n{raised.fillna(0).astype(int).to_string()}")
 
 
 def _has_its_turn(case, turn):
@@ -114,20 +151,22 @@ def _has_its_turn(case, turn):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=2, help="for each fault; sound models get twice as many")
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", help="names from planted.py, with commas between")
     parser.add_argument("--strengths", default="strong,weak")
     parser.add_argument("--one-family", action="store_true", help="plant each fault in its families by turns")
+    parser.add_argument("--tables", help="their names, with commas between")
+    parser.add_argument("--routes", action="store_true", help="also audit the risks as a log and as points")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--csv", type=Path, help="write a row for each audit")
     args = parser.parse_args()
-    seeds = range(args.first_seed, args.first_seed + 2 * args.seeds)
+    seeds = range(args.first_seed, args.first_seed + args.seeds)
     cases = [(seed, plant, family) for plant, family in planted.SOUND for seed in seeds]
     for plant, (_, _, families) in planted.FAULTS.items():
         cases += [
             (seed, plant, family, strength)
-            for seed in seeds[: args.seeds]
+            for seed in seeds
             for family in families
             for strength in args.strengths.split(",")
         ]
@@ -135,12 +174,13 @@ def main():
         names = args.only.split(",")
         cases = [case for case in cases if case[1].__name__ in names or case[-1] in names]
     jobs = [
-        delayed(audit)(*table, *case)
+        delayed(audit)(*table, args.routes, *case)
         for turn, table in enumerate(tables(args.folder).items())
         for case in cases
         if not args.one_family or _has_its_turn(case, turn)
+        if not args.tables or table[0] in args.tables.split(",")
     ]
-    audits = pd.DataFrame(Parallel(args.jobs)(jobs))
+    audits = pd.DataFrame([row for row in Parallel(args.jobs)(jobs) if row])
     if args.csv:
         audits.to_csv(args.csv, index=False)
     publish(audits)
