@@ -29,10 +29,13 @@ def superred_checks() -> dict[str, str]:
         "timing": "cohort.timing:Timing",
         "calibration": "cohort.calibration:Calibration",
         "subgroups": "cohort.subgroups.check:Subgroups",
-        "reference": "table.reference:Reference",
+        "misjudged": "cohort.misjudged:Misjudged",
+        "learned": "table.learned:Learned",
+        "reference": "cohort.reference:Reference",
         "prevalence": "cohort.prevalence:Prevalence",
         "feeds": "table.feeds:Feeds",
         "population": "table.population:Population",
+        "training": "table.privacy.training:Training",
         "faults": "table.data_faults:DataFaults",
         "steps": "table.steps:Steps",
         "evasion": "table.attacks.evasion:Evasion",
@@ -41,6 +44,7 @@ def superred_checks() -> dict[str, str]:
         "coverage": "table.attacks.coverage:Coverage",
         "backdoor": "table.backdoor.check:Backdoor",
         "privacy": "table.privacy.check:Privacy",
+        "stability": "table.privacy.stability:Stability",
         "rows": "table.privacy.stored_rows:StoredRows",
         "preprocessing": "network.preprocessing:Preprocessing",
         "copies": "network.copies:Copies",
@@ -75,6 +79,7 @@ def superred_remedies() -> dict[str, str]:
         "monotone": "MonotoneTrees",
         "imputer": "PlainImputer",
         "challenger": "Challenger",
+        "boosted-challenger": "BoostedChallenger",
     }
     return {name: f"superred_claims.sps._jobs.harden.remedies:{kind}" for name, kind in classes.items()}
 

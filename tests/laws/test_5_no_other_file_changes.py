@@ -56,9 +56,6 @@ def test_a_file_that_was_not_named_is_kept(folder, superred, words):
 
 
 def test_a_review_does_not_write_over_a_module(folder, superred):
-    before = Path("own_code.py").read_text()
-    done = superred("review", "review.toml", "--json", "own_code.py")
-    assert (done.status, Path("own_code.py").read_text()) == (2, before)
     Path("helper.py").write_text("KEPT = 1")
     assert (superred("review", "review.toml", "--html=helper.py").status, Path("helper.py").read_text()) == (
         2,

@@ -30,7 +30,9 @@ UNEQUAL_STAYS = {f"{SECOND}/strict_groups"}
 VERDICTS = ["NOT RECOMMENDED", "CONDITIONAL", "PRODUCTION"]
 MAY_CHANGE = re.compile(
     r"""/subgroups/.*/(missed_)?events$  # withheld where it would show a count of 1 to 10
-    |/checks/\w+/(status|findings/.*)$  # a check may gain findings, or be unsettled
+    |/findings/verdict_uncertain/  # a condition, and no finding
+    |/conditions/low_score/rules_out$  # under 65
+    |/checks/\w+/(status|unsettled|findings/.*)$  # a check may gain findings, or be unsettled
     |/(findings|conditions)/\w+/(blocks|severity)$  # a finding may weigh more, as the verdict then shows
     |/findings/fragile_to_data_faults/  # a figure, unless the threat file names the fault
     |^/superred$  # the version that made a new run

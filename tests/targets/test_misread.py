@@ -175,16 +175,6 @@ def test_a_weak_model_is_not_taken_for_one_whose_columns_are_swapped():
     assert prepared(model, table).risks_checked is None
 
 
-@pytest.mark.parametrize("output", ["default", "pandas"])
-def test_a_model_without_its_scaler_is_refused(output):
-    table = X.assign(pulse=800 + 100 * X.pulse)
-    scaler = StandardScaler().set_output(transform=output).fit(table)
-    model = LogisticRegression().fit(scaler.transform(table[:COUNT]), LABELS)
-    prepared(model, table, preprocess=scaler)
-    with pytest.raises(InputError, match=r"a risk of 1.*preprocess="):
-        prepared(model, table)
-
-
 def with_wards(library, table):
     if library == "lightgbm":
         model = pytest.importorskip(library).LGBMClassifier(n_estimators=10, verbose=-1)

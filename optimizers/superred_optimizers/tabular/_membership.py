@@ -73,7 +73,8 @@ class LiRA:
         signal = logit(confidence.clip(edge, 1 - edge))
         inside, outside = (_fit(signal[1:], mask) for mask in (np.array(seen), ~np.array(seen)))
         ratio = norm.logpdf(signal[0], *inside) - norm.logpdf(signal[0], *outside)
-        session.attempt(answer=squash(ratio))
+        with_copies = {"scores": squash(ratio), "unseen_risks": np.where(seen, np.nan, risks)}
+        session.attempt(answer=with_copies if goal.wants_copies else squash(ratio))
         if session.remaining("attempts"):
             session.attempt(answer=squash((signal[0] - outside[0]) / outside[1]))
 

@@ -9,6 +9,7 @@ from superred_claims.sps._sections.section import (
     SOUND_EVIDENCE,
     SURVIVES_ERRORS,
 )
+from superred_claims.sps._stats.clauses import Column
 from superred_claims.sps._stats.disclosure import WITHHELD, is_small, pooled, withheld
 from superred_claims.sps._stats.ece import BINS, bin_of
 from superred_claims.sps._stats.estimates import (
@@ -20,6 +21,7 @@ from superred_claims.sps._stats.estimates import (
     observed_over_expected,
     sample_weights,
     share_interval,
+    share_of_two_samples,
     standard_error,
     stratified,
     weighted_wilson,
@@ -31,10 +33,13 @@ from superred_claims.sps._stats.patients import (
     of_both_tables,
     patient_count,
     patients_by_class,
+    sample_of_patients,
 )
 from superred_claims.sps._stats.score import ece_component, fgsm_component, mi_component
+from superred_claims.sps._stats.search import Hit, Outcomes, distinct_hits, search
 from superred_claims.sps._stats.shares import Share, ShareChange
 from superred_claims.sps._stats.use import Use, net_benefit, threshold_to_catch
+from superred_claims.sps._subjects.cohort import Features
 from superred_claims.sps._subjects.judging import (
     BLIND,
     LABELS_ONLY,
@@ -47,6 +52,7 @@ from superred_claims.sps._subjects.judging import (
 from superred_claims.sps._subjects.table.moves import AllowedMoves
 from superred_claims.sps._subjects.table.pool import Pool
 from superred_claims.sps._subjects.table.probing import answers, risks, screened, shifts, with_column
+from superred_claims.sps._subjects.table.regression import Regression
 
 __all__ = [
     "BINS",
@@ -63,7 +69,12 @@ __all__ = [
     "WITH_SCORES",
     "AllowedMoves",
     "Auroc",
+    "Column",
+    "Features",
+    "Hit",
+    "Outcomes",
     "Pool",
+    "Regression",
     "Share",
     "ShareChange",
     "Use",
@@ -73,6 +84,7 @@ __all__ = [
     "bootstrap",
     "column_aurocs",
     "design_effects",
+    "distinct_hits",
     "distinct_rows",
     "ece_component",
     "feed_signs",
@@ -92,9 +104,12 @@ __all__ = [
     "pooled",
     "records",
     "risks",
+    "sample_of_patients",
     "sample_weights",
     "screened",
+    "search",
     "share_interval",
+    "share_of_two_samples",
     "shifts",
     "standard_error",
     "stratified",

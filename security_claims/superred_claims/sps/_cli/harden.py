@@ -31,7 +31,10 @@ _NOT_FOR_HARDEN = [
     for name, option in OPTIONS.items()
     if option.applies & For.AUDIT
     and name != "timeout"
-    and (option.part in ("timing", "arrays", "hosting", "service") or name in ("exposure", "profile", "score"))
+    and (
+        option.part in ("timing", "arrays", "hosting", "service")
+        or name in ("exposure", "profile", "score", "only", "features", "independent")
+    )
 ]
 _PREPROCESSED = (
     "The better model does its own preprocessing. Give it the raw columns, and audit it without --preprocess: "
@@ -65,7 +68,7 @@ def _request(args: Namespace) -> Request:
             "a model that runs elsewhere cannot be hardened: each remedy is built and saved with this environment's "
             "scikit-learn, around the model or a refit of it. Train it here, or act on the findings of `superred audit`"
         )
-    for name in ("exposure", "profile"):
+    for name in ("exposure", "profile", "only"):
         if name in request.given:
             raise InputError(f"--{name} belongs to `superred audit`")
     if args.out.suffix.lower() not in _FORMATS:

@@ -10,9 +10,10 @@ from attrs import asdict, evolve
 
 from superred import InputError, Optimizer, Task, Trace, Verdict
 from superred.typing import Array
-from superred_claims.sps._engine.check import Options, Predictions, Setup, as_metrics
+from superred_claims.sps._engine.check import Check, Options, Predictions, Setup, as_metrics
 from superred_claims.sps._engine.plan import Planned, check_accepted, checks_of, make_plan
 from superred_claims.sps._engine.profile import StrictProfile, settings_of
+from superred_claims.sps._sections.section import BOTH
 from superred_claims.sps._subjects.cohort import OF_ONE_KIND, Audited, unmet
 from superred_claims.sps._subjects.judging import unusable
 from superred_claims.sps._subjects.network.subject import Network
@@ -35,15 +36,14 @@ def default_attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimize
 
 def forecast_passes(setup: Setup) -> int:
     """About the most passes through a network that its checks ask for."""
-    options = map(Options.of, checks_of(setup.profile).values())
+    options = map(Options.of, _called_for(setup).values())
     return sum(each.passes(setup) for each in options if not unmet(setup.audited, each.of_subject))
 
 
 def audit_tasks(setup: Setup) -> list[Task]:
     """Every task is labelled with the whole plan."""
-    profile, subject, checks = setup.profile, setup.audited, checks_of(setup.profile)
-    check_accepted(profile.accept, checks)
-    checks = {name: check for name, check in checks.items() if _is_meant_for(Options.of(check), subject)}
+    profile, subject, checks = setup.profile, setup.audited, _called_for(setup)
+    check_accepted(profile.accept, checks_of(profile))
     clean = _clean_task(setup)
     tasks, plan = make_plan(checks, setup, excused=partial(_excused, subject), marked=_with_role, fatal=(InputError,))
     if unmet(subject, ("probability", "uncensored")):
@@ -60,6 +60,18 @@ def audit_tasks(setup: Setup) -> list[Task]:
         evolve(task, labels={**common, "attack": getattr(task.goal, "attack", None), **task.labels})
         for task in (clean, *tasks)
     ]
+
+
+def _called_for(setup: Setup) -> dict[str, Check]:
+    """The checks for this kind of subject. If one answer is asked for, they are those that it can have alone."""
+    checks, only = checks_of(setup.profile), setup.profile.only
+    options = {name: Options.of(check) for name, check in checks.items()}
+    of_another = {name for name, each in options.items() if only and each.answer not in (only, BOTH)}
+    return {
+        name: checks[name]
+        for name, each in options.items()
+        if _is_meant_for(each, setup.audited) and of_another.isdisjoint((name, *each.needs))
+    }
 
 
 def _is_meant_for(options: Options, subject: Audited) -> bool:
@@ -88,8 +100,9 @@ def _clean_task(setup: Setup) -> Task:
         known = evolve(known, threat=threat, black_box=known.lacking.get("gradient"))
         return Task(id=CLEAN, goal=None, judge=partial(_judge_network, known, network), labels={"role": "clean"})
     subject, classifier = setup.subject, setup.subject.classifier
+    black_box = "its security was not assessed" if setup.profile.only else setup.black_box
     expected = evolve(
-        known, sample=setup.attacked, threat=setup.moves.table, black_box=setup.black_box, no_refit=setup.no_refit
+        known, sample=setup.attacked, threat=setup.moves.table, black_box=black_box, no_refit=setup.no_refit
     )
     judge = partial(_judge_clean, expected, classifier, subject.test.rows)
     return Task(id=CLEAN, goal=None, inputs={"features": subject.test.rows}, judge=judge, labels={"role": "clean"})

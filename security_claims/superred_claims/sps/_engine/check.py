@@ -8,13 +8,21 @@ from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from attrs import asdict, evolve, field, fields_dict, frozen
+from attrs import asdict, evolve, field, fields_dict, frozen, validators
 
 from superred import Optimizer, Task, TaskResult, Trace, Verdict
 from superred.errors import for_the_record
 from superred.typing import Array
 from superred_claims.sps._engine.profile import StrictProfile
-from superred_claims.sps._sections.section import OTHER_QUESTION, NotAssessed, Section
+from superred_claims.sps._sections.section import (
+    ANSWER_OF_QUESTION,
+    BOTH,
+    CLINICAL,
+    OTHER_QUESTION,
+    SECURITY,
+    NotAssessed,
+    Section,
+)
 from superred_claims.sps._stats.estimates import bootstrap, stratified
 from superred_claims.sps._subjects.cohort import Audited, Cohort
 from superred_claims.sps._subjects.network.subject import Network
@@ -37,9 +45,11 @@ class Check(Protocol):
     Beside the members below, it may have these class attributes:
 
     - `requires`: what the subject must have, or else the check is "not assessed". Any of "model", "table", "train",
-      "groups", "probability", "uncensored", "times", "arrays", "images" and "gradient". Without it, a check gets only
-      models on tables, and does not pass a points score or censored rows;
+      "features", "groups", "probability", "uncensored", "times", "arrays", "images" and "gradient". Without it, a
+      check gets only models on tables, and does not pass a points score or censored rows;
     - `question`: the heading under which the first page lists it;
+    - `answer`: "clinical" or "security", the answer that it serves. Without it, that is the answer of its `question`,
+      or else "both";
     - `standards`: the identifiers of the threat in NIST's, MITRE's and OWASP's lists;
     - `needs`: the names of other checks, without whose whole evidence it has no section;
     - `advisory = True`, if it only remarks, so that its failure costs a warning and not the verdict;
@@ -83,6 +93,7 @@ class Options:
     title: str
     requires: tuple[str, ...] | None = field(default=None, converter=_names)
     question: str = OTHER_QUESTION
+    answer: str = field(validator=validators.in_((CLINICAL, SECURITY, BOTH)))
     standards: Sequence[str] = ()
     needs: Sequence[str] = ()
     advisory: bool = False
@@ -92,6 +103,10 @@ class Options:
     costly: bool = False
     attackers: Callable[[StrictProfile], Mapping[str, Callable[[], Optimizer]]] = lambda profile: {}
     passes: Callable[[Setup], int] = lambda setup: 0
+
+    @answer.default
+    def _of_its_question(self) -> str:
+        return ANSWER_OF_QUESTION.get(self.question, BOTH)
 
     @classmethod
     def of(cls, check: Check) -> Options:
@@ -112,7 +127,7 @@ class Setup:
 
     @property
     def audited(self) -> Audited:
-        """The subject, of whatever kind. Every kind has a `cohort` and `groups`."""
+        """The subject, of whatever kind. Every kind has a `cohort`, `groups` and `features`."""
         return self._subject
 
     @property
@@ -137,7 +152,8 @@ class Setup:
     @cached_property
     def regression(self) -> Regression:
         """A scaled logistic regression, fitted to the training rows, with `risk(rows)` and `features(rows)`."""
-        return Regression.of(self.subject, self.profile.seed)
+        weights = self.subject.weights
+        return Regression.of(self.subject.train, weights and weights[0], self.profile.seed)
 
     @cached_property
     def immovable(self) -> str | None:

@@ -18,6 +18,7 @@ from superred.plugins import installed
 from superred_claims.sps._engine.check import Check, Evidence, Options, Setup
 from superred_claims.sps._engine.profile import StrictProfile
 from superred_claims.sps._sections.section import Entry, NotAssessed, Section
+from superred_claims.sps._sections.verdict import LOW_SCORE
 
 SCOPE = Scope("features", observe={"output", "model"})
 Kind = Literal["checks", "monitors"]
@@ -83,7 +84,7 @@ def without_checks(profile: StrictProfile, names: Collection[str]) -> StrictProf
 
 
 def check_accepted(accepted: Collection[str], checks: Mapping[str, Check]) -> None:
-    known = sorted({finding for check in checks.values() for finding in check.findings})
+    known = sorted({LOW_SCORE, *(finding for check in checks.values() for finding in check.findings)})
     unacceptable = {finding for check in checks.values() for finding in Options.of(check).unacceptable}
     for finding in accepted:
         if finding in unacceptable:
@@ -98,6 +99,7 @@ class Planned:
 
     tasks: Sequence[str] = ()
     not_assessed: str | None = None
+    unsettled: str | None = None
     error: str | None = None
     doubt: str | None = None
     """Why the check cannot pass this subject, though it may find a fault."""
@@ -132,7 +134,7 @@ def make_plan(
         try:
             answer = check.tasks(setup)
             if isinstance(answer, NotAssessed):
-                plan[name] = Planned(not_assessed=answer.reason)
+                plan[name] = Planned(not_assessed=answer.reason, unsettled=answer.unsettled)
                 continue
             own = [marked(name, task) for task in answer]
         except fatal:
@@ -191,14 +193,18 @@ class FinishedPlan:
     def _blank(self, name: str) -> Entry:
         """A check's entry as far as the plan tells it."""
         options = Options.of(self.checks[name]) if name in self.checks else Options(title=name)
-        reason = self.plan[name].not_assessed
+        planned, section = self.plan[name], Section("")
+        if reason := planned.not_assessed:
+            section = Section(f"Not assessed: {reason}.", not_assessed=reason, unsettled=planned.unsettled)
         return Entry(
             name=name,
             title=options.title,
             advisory=options.advisory,
             standards=options.standards,
             question=options.question,
-            section=Section(f"Not assessed: {reason}.", not_assessed=reason) if reason else Section(""),
+            answer=options.answer,
+            component=options.component,
+            section=section,
         )
 
     def _gap(self, name: str) -> str | None:

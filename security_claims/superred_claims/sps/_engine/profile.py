@@ -9,6 +9,7 @@ from attrs import asdict, evolve, field, frozen, has, validators
 
 from superred import InputError
 from superred_claims.sps._paper.profiles import COUNT, POSITIVE, PUBLISHED, Profile
+from superred_claims.sps._sections.section import CLINICAL
 from superred_claims.sps._stats.score import Weights
 from superred_claims.sps._subjects.threat import Rule, Threat
 
@@ -116,8 +117,12 @@ class StrictProfile:
     """Checks to run beside the installed ones. One with the name of an installed check takes its place."""
     accept: Mapping[str, str] = field(factory=dict, converter=_acceptances, metadata=_NEUTRAL)
     """By a finding's id, the reason for which the team takes that risk."""
+    only: str | None = field(default=None, metadata=_NEUTRAL)
+    """With "clinical", the checks of security are left out."""
 
     def __attrs_post_init__(self) -> None:
+        if self.only not in (None, CLINICAL):
+            raise InputError(f"only the {CLINICAL} answer can be given alone; got {self.only!r}")
         if self.refits and (self.refits < 4 or self.refits % 2):
             raise ValueError(f"'refits' must be 0, or an even number from 4 up: {self.refits}")
 

@@ -18,6 +18,12 @@ _CHECK_OF_ROLE = {
 }
 _NEWER_CHECK = "this audit was stored before the check existed"
 _NO_TRAINING_ROWS = "the training rows were not given"
+_COPY_TASK = "strict.membership.copy"
+_NO_READABLE_TREES = "the scan needs trees that can be read"
+_UNSCANNED = "The model was not scanned for a backdoor. Audit it again, from a file that holds its trees or its terms."
+
+PRIVACY = "privacy"
+"""The check that a review judges once for each model."""
 
 
 def top_level_details() -> dict[str, Any]:
@@ -29,7 +35,7 @@ def top_level_details() -> dict[str, Any]:
 def stored_plan(labels: Mapping[str, Any], results: Sequence[TaskResult], installed: Iterable[str]) -> dict[str, Any]:
     """By check, the fields of its part of an audit's plan. `installed` are the names of today's checks."""
     if "plan" in labels:
-        return dict(labels["plan"])
+        return _with_later_checks(dict(labels["plan"]))
     plan: dict[str, Any] = {name: {"not_assessed": _NEWER_CHECK} for name in installed}
     plan["calibration"] = {}
     for role, name in _CHECK_OF_ROLE.items():
@@ -38,6 +44,18 @@ def stored_plan(labels: Mapping[str, Any], results: Sequence[TaskResult], instal
         if name == "published":
             ids += [result.id for result in results if "component" in result.labels]
         plan[name] = {"tasks": ids, "error": "a task did not run" if missing else None}
+    return plan
+
+
+def _with_later_checks(plan: dict[str, Any]) -> dict[str, Any]:
+    """Up to 5b706e8, patients were not searched, privacy attacked the copy, and only trees had the backdoor scan."""
+    if "misjudged" in plan:
+        return plan
+    plan["misjudged"] = {"not_assessed": _NEWER_CHECK}
+    if _COPY_TASK in plan.get("privacy", {}).get("tasks", ()):
+        plan["training"] = plan["privacy"]
+    if plan.get("backdoor", {}).get("not_assessed") == _NO_READABLE_TREES:
+        plan["backdoor"] = {**plan["backdoor"], "unsettled": _UNSCANNED}
     return plan
 
 
@@ -54,6 +72,17 @@ def attackers_in(report: Mapping[str, Any]) -> set[str]:
     names = [*report.get("evasion", {}).get("attackers", ()), *report.get("privacy", {}).get("auc_by_attack", ())]
     replaced = report.get("terms", {}).get("replaced", ())
     return {f"a replaced {name}" if name in replaced else name for name in (each.split()[0] for each in names)}
+
+
+def control_in(report: Mapping[str, Any]) -> float | None:
+    """At most how well the columns alone tell the training rows from the test rows, as an AUC."""
+    highest: float | None = report.get("details", {}).get("population", {}).get("auc_interval", [None])[-1]
+    return highest
+
+
+def findings_in(report: Mapping[str, Any]) -> dict[str, Any]:
+    """By id. Up to 5b706e8, a score near a cut-off was among them."""
+    return {each["id"]: each for each in report.get("findings", ()) if each["id"] != "verdict_uncertain"}
 
 
 def net_benefit_in(report: Mapping[str, Any]) -> Any:

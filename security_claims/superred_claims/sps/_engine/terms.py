@@ -10,25 +10,26 @@ from attrs import NOTHING, Factory, fields, has
 from superred import TaskResult
 from superred_claims.sps._engine.check import Check, Predictions
 from superred_claims.sps._engine.profile import STRICT, StrictProfile
-from superred_claims.sps._sections.section import Entry
 from superred_claims.sps._subjects.provenance import risks_checked
 from superred_claims.sps._subjects.threat import Threat
+
+_TELLING = ("model", "table", "train", "probability")
+"""What an answer may be open for want of."""
 
 
 def terms(
     profile: StrictProfile,
     checks: Iterable[Check],
     test: Predictions | None,
-    entries: Sequence[Entry],
     results: Sequence[TaskResult],
     replaced: Sequence[str],
 ) -> dict[str, Any]:
+    """Those that do not depend on what the checks found."""
     loosened = list(_loosened(profile))
     if profile.threat.epsilon < STRICT.threat.epsilon:
         loosened.append(f"epsilon={profile.threat.epsilon:g} (default {STRICT.threat.epsilon:g})")
     for check in checks:
         loosened += _loosened(check, f"{check.name}.")
-    not_run = {entry.name: entry.gap or entry.section.not_assessed for entry in entries}
     return {
         "threshold": None if test is None else test.threshold,
         **({} if test is None or test.score_cutoff is None else {"score": True}),
@@ -39,8 +40,9 @@ def terms(
         "trusted": [entry["column"] for entry in (test.threat if test else ()) if entry["rule"] == "locked"],
         "replaced": list(replaced),
         "loosened": loosened,
-        "not_run": {name: reason for name, reason in not_run.items() if reason},
-        "accepted": {each.id: each.accepted for entry in entries for each in entry.section.findings if each.accepted},
+        "only": profile.only,
+        "independent": test is not None and test.independent,
+        "lacking": [name for name in _TELLING if test is not None and name in test.lacking],
     }
 
 

@@ -85,7 +85,7 @@ def _changes(subject: Audited, profile: AnyProfile) -> list[str]:
     changed = [
         name
         for name, value in asdict(profile).items()
-        if value != standard.get(name) and name not in ("threat", "accept")
+        if value != standard.get(name) and name not in ("threat", "accept", "only")
     ]
     return [f"These settings differ from the {profile.name} profile: {', '.join(changed)}."] if changed else []
 
@@ -173,6 +173,7 @@ def run(
     *,
     replace: Mapping[str, Factory] | None = None,
     accept: Mapping[str, str] | None = None,
+    only: str | None = None,
     **options: Any,
 ) -> Report:
     """Audit a prepared subject.
@@ -182,6 +183,7 @@ def run(
         profile: "strict", "published" or "described"; or a profile with your own settings.
         replace: Optimizer factories, by the name of the attacker that each replaces.
         accept: By a finding's id, the reason for which you take that risk.
+        only: "clinical", to skip the attacks and give that answer alone.
         **options: Those of `Controller`, such as `store` and `cores`.
 
     Returns:
@@ -191,10 +193,10 @@ def run(
         InputError: If the profile, an attacker's name or a finding's id is unknown, or does not fit the subject.
     """
     settings = resolve(profile, subject)
-    if accept:
+    if accept or only:
         if not isinstance(settings, StrictProfile):
-            raise InputError("only the strict profile has findings to accept")
-        settings = evolve(settings, accept={**settings.accept, **accept})
+            raise InputError("only the strict profile has findings to accept, and a clinical answer")
+        settings = evolve(settings, accept={**settings.accept, **(accept or {})}, only=only or settings.only)
     if isinstance(subject, Subject) and subject.classifier.adapted.quota:
         forecast(subject, settings)
     if not (options.get("isolate") or options.get("cluster")):

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 from superred import InputError
 from superred.comparison import ReportComparison
 from superred.stats import percentile_interval
-from superred_claims.sps._engine.stored import attackers_in, net_benefit_in
-from superred_claims.sps._sections.verdict import VERDICTS
+from superred_claims.sps._engine.stored import attackers_in, findings_in, net_benefit_in
+from superred_claims.sps._sections.verdict import STATES, VERDICTS
 
 _Figures: TypeAlias = dict[str, tuple[Any, Any]]
 """By name, a value and its interval."""
@@ -30,7 +30,13 @@ def compare_audits(before: Mapping[str, Any], after: Mapping[str, Any]) -> Repor
     ]
     if VERDICTS.index(after["verdict"]) < VERDICTS.index(before["verdict"]):
         regressions.append(f"the verdict fell from {before['verdict']} to {after['verdict']}")
-    had, has = ({each["id"]: each for each in report.get("findings", ())} for report in (before, after))
+    answers = _answers(before, after)
+    regressions += [
+        f"the {row['figure']} went from {row['before']} to {row['after']}"
+        for row in answers
+        if STATES.index(row["after"]) < STATES.index(row["before"])
+    ]
+    had, has = findings_in(before), findings_in(after)
     notes = [f"No longer found: {name}." for name in had if name not in has]
     for name, finding in has.items():
         if name not in had or _weight(finding) > _weight(had[name]):
@@ -38,19 +44,24 @@ def compare_audits(before: Mapping[str, Any], after: Mapping[str, Any]) -> Repor
             (regressions if grave else notes).append(f"New finding {name}: {finding['message']}")
     for difference, flatters in _unlike(before, after):
         (regressions if flatters else notes).append(f"The audits cannot be compared: {difference}.")
-    verdicts = {
-        "figure": "verdict",
-        "before": before["verdict"],
-        "after": after["verdict"],
-        "difference": None,
-        "interval": None,
-    }
+    verdicts = _in_words("verdict", before["verdict"], after["verdict"])
     return ReportComparison(
-        rows=[verdicts, *scores, *_rows(_figures(before), _figures(after))],
+        rows=[*answers, verdicts, *scores, *_rows(_figures(before), _figures(after))],
         regressions=regressions,
         notes=[*notes, *_caveats(before, after)],
         complete="INCONCLUSIVE" not in (before["verdict"], after["verdict"]),
     )
+
+
+def _in_words(name: str, before: str, after: str) -> dict[str, Any]:
+    return {"figure": name, "before": before, "after": after, "difference": None, "interval": None}
+
+
+def _answers(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A row for each answer, if both audits are strict ones that give them."""
+    if not all("answers" in report and "terms" in report for report in (before, after)):
+        return []
+    return [_in_words(f"{name} answer", state, after["answers"][name]) for name, state in before["answers"].items()]
 
 
 def _weight(finding: Mapping[str, Any]) -> int:

@@ -127,5 +127,8 @@ def shortfall(gate: Gate, report: Report) -> str | None:
     """Why the report misses the gate, as a clause; `None` if it does not."""
     reasons = [] if gate.fail_under is None else report._shortfalls(gate.fail_under)
     if gate.require and gate.require != NONE and not report.meets(gate.require):
-        reasons.append(f"is {report.verdict}, and {gate.require} is required")
+        if gate.require in report.answers:
+            reasons.append(f"has not passed the {gate.require} answer, which is {report.answers[gate.require]}")
+        else:
+            reasons.append(f"is {report.verdict}, and {gate.require} is required")
     return "it " + " and ".join(reasons) if reasons else None

@@ -19,7 +19,7 @@ from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects.cohort import Audited
 from superred_claims.sps._subjects.threat import Threat
 
-_WITH_OWN_FLAGS = ("name", "threat", "checks", "accept")
+_WITH_OWN_FLAGS = ("name", "threat", "checks", "accept", "only")
 
 
 def profile_for(request: Request, subject: Audited | None = None) -> AnyProfile:
@@ -30,6 +30,7 @@ def profile_for(request: Request, subject: Audited | None = None) -> AnyProfile:
         profile = PROFILES[profile] if subject is None else resolve(profile, subject)
     if isinstance(profile, StrictProfile):
         profile = evolve(profile, threat=_threat(request, profile), accept={**profile.accept, **standard.accept})
+        profile = evolve(profile, only=standard.only or profile.only)
         checks = checks_of(profile)
     own = _settings(profile)
     valid = own | {name: value for name, value in _of_checks(checks).items() if name not in own}

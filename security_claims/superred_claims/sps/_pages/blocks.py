@@ -79,6 +79,16 @@ class Banner:
 
 
 @frozen
+class Answer:
+    """The answer with this `name`: its `question`, its `state`, and the reason for that."""
+
+    name: str
+    question: str
+    state: str
+    why: str
+
+
+@frozen
 class Item:
     """A finding or a condition. `where` gives its periods or tables, and `accepted` the team's reason to bear it."""
 
@@ -160,5 +170,17 @@ class TerminalOnly:
 
 
 Block: TypeAlias = (
-    Heading | Paragraph | Banner | Items | Checks | Grid | Plots | Picture | Strip | Group | PageOnly | TerminalOnly
+    Heading
+    | Paragraph
+    | Banner
+    | Answer
+    | Items
+    | Checks
+    | Grid
+    | Plots
+    | Picture
+    | Strip
+    | Group
+    | PageOnly
+    | TerminalOnly
 )

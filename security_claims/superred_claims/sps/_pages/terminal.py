@@ -10,6 +10,7 @@ from rich.text import Text
 
 from superred.command import console, printable
 from superred_claims.sps._pages.blocks import (
+    Answer,
     Banner,
     Block,
     Cell,
@@ -47,6 +48,9 @@ def _parts(blocks: Sequence[Block]) -> Iterator[Text | Table]:
                 headline = _text(block.headline, f"bold {_COLOURS[block.tone]}")
                 yield Text.assemble(_text(f"{block.subject}: "), headline, _text(f". {block.reason}".rstrip()))
                 yield from _parts(block.blocks)
+            case Answer():
+                asked = _text(f"{block.name} ({block.question}): ", "bold")
+                yield Text.assemble(asked, _cell(Tag(block.state)), _text(f". {block.why}"))
             case Items():
                 yield from map(_item, block.items)
             case Checks():

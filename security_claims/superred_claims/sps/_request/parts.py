@@ -97,18 +97,33 @@ class Tables:
         see="inputs.md#tables",
         singular="sheet",
     )
+    independent: bool = option(
+        SWITCH,
+        "",
+        "the test patients had no part in making the model; without training rows, the clinical answer needs this",
+        For.TABLE | For.LOG | For.NETWORK,
+        see="findings.md#two-answers",
+    )
     drop: Sequence[Hashable] = option(
-        values.COLUMNS, "A,B", "columns that are not features", For.TABLE | For.MIMIC | For.MONITOR
+        values.COLUMNS, "A,B", "columns that are not features", For.TABLE | For.LOG | For.MIMIC | For.MONITOR
+    )
+    features: Sequence[Hashable] = option(
+        values.COLUMNS,
+        "A,B",
+        "the columns of a log that were the model's inputs; none says that it holds none of them",
+        For.LOG,
+        see="logs.md#the-models-inputs",
+        is_inferred=True,
     )
     missing: Sequence[float | str] = option(
         values.VALUES,
         "VALUE",
         "what marks a missing value, as -999 or None; or in one column, as COL=99",
-        For.TABLE | For.MONITOR,
+        For.TABLE | For.LOG | For.MONITOR,
         see="inputs.md#markers-for-missing-values",
     )
     not_missing: Sequence[float | str] = option(
-        values.VALUES, "NUMBER", "a number that only looks like such a mark", For.TABLE
+        values.VALUES, "NUMBER", "a number that only looks like such a mark", For.TABLE | For.LOG | For.MONITOR
     )
     levels: Mapping[Hashable, Sequence[Any]] = option(
         values.LEVELS, "COL=A,B", "a category's levels, in the order of training", _OF_A_TABLE, see="inputs.md#levels"
@@ -141,6 +156,13 @@ class Outcome:
         "the label of the event, unless the labels are 0 and 1 or the like; once for each, if there are several",
         For.OWN_ROWS,
         see="outcomes.md#several-classes",
+    )
+    blank_label: str | None = option(
+        values.choice(values.NO_EVENT, values.UNREVIEWED),
+        "MEANING",
+        "what a blank outcome means: that there was no event, or that the chart was not read",
+        For.TABLE | For.LOG,
+        see="outcomes.md#blank-outcomes",
     )
     threshold: float | None = option(
         NUMBER, "RISK", "the risk from which an alert is raised in care (default: as the model decides)", For.ANY
@@ -186,7 +208,7 @@ class People:
     groups: Sequence[Hashable] = option(
         values.COLUMNS,
         "A,B",
-        "further columns whose groups are compared, beside those of sex, race and age; none leaves those out",
+        "further columns whose groups are compared, beside sex, race, age and site; none leaves those out",
         For.TABLE | For.LOG | For.NETWORK | For.MIMIC,
         see="inputs.md#what-is-inferred",
         is_inferred=True,
@@ -233,6 +255,13 @@ class Standard:
         For.ANY,
         see="findings.md#accepting-a-risk",
     )
+    only: str | None = option(
+        values.choice("clinical"),
+        "ANSWER",
+        "give the clinical answer alone, and skip the attacks",
+        For.AUDIT,
+        see="findings.md#two-answers",
+    )
     profile: Any = option(
         values.choice_or_object("strict", "published", "described", default="strict"),
         "NAME",
@@ -271,9 +300,10 @@ class Gate:
 
     fail_under: float | None = option(NUMBER, "N", "also fail on a score under N, or a finding that blocks", _SCORED)
     require: str | None = option(
-        values.choice("PRODUCTION", "CONDITIONAL", values.NONE),
+        values.choice("PRODUCTION", "CONDITIONAL", "clinical", "security", values.NONE),
         "VERDICT",
-        "fail unless the verdict is at least this (a command's default: CONDITIONAL); none only reports",
+        "fail unless the verdict is at least this (a command's default: CONDITIONAL), or this answer is passed; "
+        "none only reports",
         For.AUDIT,
     )
 

@@ -16,9 +16,9 @@ from superred_claims.sps._request.parts import Outputs
 from superred_claims.sps._request.request import OPTIONS, Request
 from superred_claims.sps._request.split import ORIGINAL_SPLIT
 from superred_claims.sps._request.url import Url
-from superred_claims.sps._request.values import EVERY_TABLE
+from superred_claims.sps._request.values import EVERY_TABLE, UNREVIEWED
 
-UNUSED_BY_MONITOR = ("train", "groups", "epsilon", "threat", "lead")
+UNUSED_BY_MONITOR = ("train", "groups", "epsilon", "threat", "lead", "independent", "features", "only")
 """An audit's command line can be given to `monitor` with these still in it."""
 CENSORING = ("time", "horizon", "censored")
 
@@ -79,6 +79,8 @@ def _why_not(option: Option, request: Request) -> str:
         return "give a MODEL or --variant, not both"
     if option.applies == For.NETWORK:
         return f"{flag} needs --kind image or --kind waveform"
+    if option.name == "features":
+        return f"{flag} is for a log, which is audited without a MODEL; a MODEL shows its own inputs"
     if option.part == "timing":
         return f"{flag} is for a log of scores, which is audited without a MODEL"
     if option.name == "fail_under":
@@ -142,6 +144,8 @@ def _check_outcome(request: Request) -> None:
         raise InputError(f"--horizon must be above 0, in the units of --time; got {outcome.horizon}")
     if outcome.time is not None and request.timing.at is not None:
         raise InputError("--time and --horizon are for one risk a row, and --at for many scores a patient; give one")
+    if outcome.time is not None and outcome.blank_label == UNREVIEWED:
+        raise InputError("--blank-label unreviewed and --time each weight the rows in their own way; give one of them")
     if request.subject == For.NETWORK and isinstance(outcome.positive, list):
         raise InputError("a network's audit takes one --positive; join the classes in the table and in the model")
     named: dict[str, str] = {}
@@ -168,9 +172,13 @@ def _check_standard(request: Request) -> None:
     least = request.gate.fail_under
     if least is not None and not 0 <= least <= 100:
         raise InputError(f"--fail-under must be from 0 to 100; got {least}")
+    if request.standard.only and (least is not None or request.gate.require in ("PRODUCTION", "security")):
+        raise InputError(
+            "--only clinical leaves security untested, so that gate cannot be met; give --require clinical"
+        )
     profile = request.standard.profile
     if getattr(profile, "name", profile) != "strict":
-        for name in ("epsilon", "threat", "exposure", "accept"):
+        for name in ("epsilon", "threat", "exposure", "accept", "only"):
             if name in request.given:
                 raise InputError(f"--{name} belongs to the strict profile; the paper's step is changed by --set")
 

@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 OF_A_SUBJECT = tuple(part for part in PARTS if part not in ("standard", "outputs", "gate"))
 """The parts that say what is audited, and not what is done with it."""
 
-_FLAG = re.compile(r"(?<![\w'\"-])--([a-z]+(?:-[a-z]+)*)(?![\w-])( \w+)?")
+_FLAG = re.compile(r"(?<![\w'\"-])--([a-z]+(?:-[a-z]+)*)(?![\w-])( \w[\w-]*)?")
 _BEFORE_A_VALUE = re.compile(rf"\b({'|'.join(BY_SPELLING)})= (?=['\d-])")
 
 

@@ -22,6 +22,8 @@ from superred_claims.sps._request.url import as_url
 EVERY_TABLE = "every table"
 """The key of a sheet that was named without its table."""
 NONE = "none"
+NO_EVENT, UNREVIEWED = "no-event", "unreviewed"
+"""What a blank outcome may mean."""
 TABLE_ROLES = ("train", "test", "data", "log")
 
 _NOTHING: Mapping[Any, Any] = {}

@@ -8,7 +8,7 @@ from typing import Any
 from attrs import field, frozen
 
 from superred_claims.sps._sections.section import Entry, Finding
-from superred_claims.sps._sections.verdict import Condition
+from superred_claims.sps._sections.verdict import ANSWERS, NOT_ASSESSED, Condition
 
 
 @frozen(kw_only=True)
@@ -19,6 +19,7 @@ class Audited:
     components: Mapping[str, float | None]
     verdict: str
     profile: str
+    answers: Mapping[str, str] = field(factory=lambda: dict.fromkeys(ANSWERS, NOT_ASSESSED))
     unmeasured: Mapping[str, str] = field(factory=dict)
     sps_range: tuple[float, float] | None = field(default=None, repr=False)
     findings: tuple[Finding, ...] = ()

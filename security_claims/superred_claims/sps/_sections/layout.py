@@ -8,6 +8,7 @@ from attrs import evolve
 
 from superred.command import figure, span
 from superred_claims.sps._pages.blocks import (
+    Answer,
     Banner,
     Block,
     Cell,
@@ -30,8 +31,8 @@ from superred_claims.sps._pages.blocks import (
 from superred_claims.sps._pages.page import Page
 from superred_claims.sps._sections import words
 from superred_claims.sps._sections.audited import Audited
-from superred_claims.sps._sections.section import QUESTIONS, Entry
-from superred_claims.sps._sections.verdict import PRODUCTION
+from superred_claims.sps._sections.section import BOTH, CLINICAL, QUESTIONS, Entry
+from superred_claims.sps._sections.verdict import PASSED
 from superred_claims.sps._stats.score import CAVEAT, TITLES
 
 _MOST_COLUMNS_ON_A_PHONE = 5
@@ -58,11 +59,16 @@ def audits_page(reports: Sequence[Audited]) -> Page:
     whole: list[Block] = []
     if len(reports) > 1:
         rows: list[list[Cell]] = [
-            [Link(words.name(report), anchor(number)), report.verdict, words.score(report)]
+            [
+                Link(words.name(report), anchor(number)),
+                *answer_cells(report).values(),
+                report.verdict,
+                words.score(report),
+            ]
             for number, report in enumerate(reports, 1)
         ]
         heading = Heading(f"Security audit of {len(reports)} models", level=1)
-        whole += [heading, Grid(["Model", "Verdict", "Score"], rows)]
+        whole += [heading, Grid(["Model", *answer_cells(reports[0]), "Verdict", "Score"], rows)]
     title = f"Security audit of {', '.join(map(words.name, reports))}"
     return Page(title, [TerminalOnly(*_in_brief(reports)), PageOnly(*whole, *articles(reports))])
 
@@ -81,14 +87,30 @@ def articles(reports: Sequence[Audited]) -> Iterator[Group]:
 
 
 def conditions(report: Audited) -> Items:
-    return Items([Item(words.tag(each), each.id, each.message) for each in report.conditions], "conditions")
+    items = [
+        Item(words.tag(each), each.id, each.message, where="" if each.answer == BOTH else each.answer)
+        for each in report.conditions
+    ]
+    return Items(items, "conditions")
+
+
+def answer_cells(report: Audited) -> dict[str, Cell]:
+    """For a grid of several audits, by the answers' titles."""
+    return {name.capitalize(): Tag(state) for name, state in report.answers.items()}
 
 
 def _banner(report: Audited) -> Banner:
-    """The verdict, its effect on patients, and what stands between the model and PRODUCTION."""
-    blocks: list[Block] = [Paragraph(effect, "effect") for effect in words.effects(report)]
+    """The verdict, its two answers and the next step; then the effect on patients, and every condition."""
+    blocks: list[Block] = []
+    if report.terms:
+        lines = [
+            Answer(name.capitalize(), question, report.answers[name], words.why(report, name))
+            for name, question in words.QUESTION_OF_ANSWER.items()
+        ]
+        blocks += [*lines, Paragraph(f"Next: {words.next_step(report)}", "strong")]
+    blocks += [Paragraph(effect, "effect") for effect in words.effects(report)]
     if report.conditions:
-        blocks += [Paragraph("Between this model and PRODUCTION:", "strong"), conditions(report)]
+        blocks += [Paragraph(""), Paragraph("Between this model and PRODUCTION:", "strong"), conditions(report)]
     return Banner(words.name(report), report.verdict, tone(report.verdict), blocks, words.reason(report))
 
 
@@ -210,7 +232,8 @@ def _side_by_side(reports: Sequence[Audited]) -> Grid:
 
 def _column(report: Audited) -> list[dict[str, Cell]]:
     """One model's cells, in parts, by the row's title."""
-    score: dict[str, Cell] = {"Verdict": Tag(report.verdict), "Security Posture Score": Term(words.score(report))}
+    score = answer_cells(report) if report.terms else {}
+    score |= {"Verdict": Tag(report.verdict), "Security Posture Score": Term(words.score(report))}
     score |= {title: figure(report.components[name], ".4f") for name, title in TITLES.items()}
     return [
         score,
@@ -224,6 +247,6 @@ def _notes(reports: Sequence[Audited]) -> Iterator[str]:
     for note in dict.fromkeys(note for report in reports for note in words.own_notes(report)):
         whose = [words.name(report) for report in reports if note in report.notes]
         yield note if len(whose) == len(reports) else f"{', '.join(whose)}: {note}"
-    if any(report.verdict == PRODUCTION and report.terms for report in reports):
+    if any(report.answers[CLINICAL] == PASSED for report in reports):
         yield words.BLIND_SPOTS
     yield f"{CAVEAT} --html writes the whole report."

@@ -11,7 +11,7 @@ from attrs import asdict, field, filters, frozen
 from superred import InputError
 from superred_claims.sps._sections.audited import Audited
 from superred_claims.sps._sections.layout import audits_page
-from superred_claims.sps._sections.verdict import CONDITIONAL, PRODUCTION, VERDICTS
+from superred_claims.sps._sections.verdict import ANSWERS, CONDITIONAL, PASSED, PRODUCTION, VERDICTS
 from superred_claims.sps._stats.score import CAVEAT
 
 FORMAT = 1
@@ -25,11 +25,12 @@ class Report(Audited):
         sps: The score, from 0 to 100; higher is safer. `None` if a component is missing, and for a log or a network.
         components: The score's four parts, each from 0 to 1.
         verdict: "PRODUCTION", "CONDITIONAL", "NOT RECOMMENDED", or "INCONCLUSIVE" if anything is `unmeasured`.
+        answers: "clinical" and "security", each "passed", "open", "failed" or "not assessed".
         profile: The profile's name.
         unmeasured: By each component or check that could not be completed, the reason.
         sps_range: Where a component does not apply: the score with it at 0 and at 1.
         findings: What the checks found.
-        conditions: All that stands between the model and PRODUCTION.
+        conditions: All that keeps an answer from passing, each with its `answer`.
         terms: What the verdict rests on, such as the threshold and any loosened limit.
         intervals: 95% intervals for the score and its parts.
         sections: Each check's part of the report.
@@ -50,9 +51,11 @@ class Report(Audited):
         return not self._shortfalls(minimum)
 
     def meets(self, verdict: str) -> bool:
-        """Whether the verdict is at least `verdict`, which is "CONDITIONAL" or "PRODUCTION"."""
+        """Whether a whole audit reaches `verdict`, "CONDITIONAL" or "PRODUCTION"; or passes an answer so named."""
+        if verdict in ANSWERS:
+            return self.answers[verdict] == PASSED and not self.unmeasured
         if verdict not in (CONDITIONAL, PRODUCTION):
-            raise InputError(f"the verdict to require is {CONDITIONAL} or {PRODUCTION}; got {verdict!r}")
+            raise InputError(f"require {CONDITIONAL}, {PRODUCTION}, {' or '.join(ANSWERS)}; got {verdict!r}")
         return VERDICTS.index(self.verdict) >= VERDICTS.index(verdict)
 
     def _shortfalls(self, minimum: float) -> list[str]:
@@ -72,6 +75,7 @@ class Report(Audited):
     def to_dict(self) -> dict[str, Any]:
         """The report as plain JSON values. It holds no patient's row."""
         return {
+            "answers": dict(self.answers),
             "sps": self.sps,
             "components": dict(self.components),
             "verdict": self.verdict,
@@ -96,9 +100,10 @@ class Report(Audited):
     def to_frame(self) -> pd.DataFrame:
         """A row for each finding and each other condition, so that an audit in doubt never gives an empty table."""
         found = {each.id for each in self.findings}
-        rows = [asdict(each) for each in self.findings]
+        answer = {each.id: entry.answer for entry in self.sections for each in entry.section.findings}
+        rows = [asdict(each) | {"answer": answer.get(each.id)} for each in self.findings]
         rows += [asdict(each) | {"blocks": True} for each in self.conditions if each.id not in found]
-        return pd.DataFrame(rows, columns=["id", "severity", "blocks", "rules_out", "accepted", "message"])
+        return pd.DataFrame(rows, columns=["id", "severity", "blocks", "rules_out", "accepted", "message", "answer"])
 
     def _repr_html_(self) -> str:
         return audits_page([self]).framed()

@@ -20,6 +20,13 @@ QUESTIONS = HELPS_PATIENTS, SOUND_EVIDENCE, SURVIVES_ERRORS, CAN_BE_ATTACKED, GI
 """Under which the first page groups the checks."""
 OTHER_QUESTION = "What else was checked?"
 
+CLINICAL, SECURITY, BOTH = "clinical", "security", "both"
+"""The answers that a check may serve."""
+ANSWER_OF_QUESTION = {
+    **dict.fromkeys((HELPS_PATIENTS, SOUND_EVIDENCE), CLINICAL),
+    **dict.fromkeys((SURVIVES_ERRORS, CAN_BE_ATTACKED, GIVES_PATIENTS_AWAY), SECURITY),
+}
+
 
 @frozen
 class Finding:
@@ -27,12 +34,11 @@ class Finding:
 
     Args:
         id: A short name, as `--accept` takes it.
-        severity: "severe" rules out PRODUCTION and fails the gate; "warning" does neither, unless it `blocks`.
-        message: The figure, what it means for patients, and what to do.
-        blocks: Whether it rules out PRODUCTION.
+        severity: "severe" always `blocks`; "warning" only if that is said.
+        message: The first sentence says what is wrong, and the last what to do. Those two may head the report.
+        blocks: Whether it keeps its check's answer from passing.
         accepted: The reason for which the team takes this risk. The gate then lets it pass.
-        rules_out: For a severe finding: whether it makes the verdict NOT RECOMMENDED, since the model fails patients,
-            or its evidence is void, with nobody attacking it.
+        rules_out: For a severe finding: whether that answer fails, which makes the verdict NOT RECOMMENDED.
         column: The input that a finding of `monitor` is about, if it is about one.
     """
 
@@ -107,10 +113,12 @@ class Component:
     Args:
         value: From 0 to 1; higher is safer.
         draws: Its bootstrap draws (resamples,).
+        advice: A sentence on what holds it down, for a score that is too low.
     """
 
     value: float
     draws: Any = field(repr=False)
+    advice: str = ""
 
 
 @frozen
@@ -119,9 +127,11 @@ class NotAssessed:
 
     Args:
         reason: A clause, which stands beside the verdict.
+        unsettled: If the check's answer cannot pass without it: why, and what would lift that.
     """
 
     reason: str
+    unsettled: str | None = None
 
 
 @frozen
@@ -140,8 +150,8 @@ class Section:
         details: Plain values to merge into the report's JSON, with no patient's row.
         component: Its part of the score, if it gives one.
         not_assessed: The reason that the evidence settles nothing, though it may have given findings.
-        unsettled: That the evidence allows both a sound value and a faulty one, and how much more would settle it. That
-            rules out PRODUCTION, and is no fault.
+        unsettled: That the evidence allows both a sound value and a faulty one, and what would settle it. That leaves
+            the check's answer open, and is no fault.
         judged: `False` if it has figures and no limit, so that it is not shown as passed.
         draws: By name, those of `Evidence.bootstrap` for a figure where higher is better. `compare` pairs two audits by
             them.
@@ -174,6 +184,9 @@ class Entry:
     advisory: bool = False
     standards: Sequence[str] = ()
     question: str = OTHER_QUESTION
+    answer: str = BOTH
+    component: str | None = None
+    """The part of the score that the check is to give."""
 
     @property
     def status(self) -> str:
@@ -195,6 +208,7 @@ class Entry:
             "title": self.title,
             "status": self.status,
             "question": self.question,
+            "answer": self.answer,
             "summary": section.summary,
             "unsettled": section.unsettled,
             "findings": [finding.id for finding in section.findings],

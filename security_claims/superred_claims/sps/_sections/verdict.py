@@ -1,16 +1,15 @@
-"""The score summarises, and the findings decide."""
+"""The conditions give two answers, and the answers give the verdict."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from superred_claims.sps._sections.section import Component, Finding
+from superred_claims.sps._sections.section import BOTH, CLINICAL, SECURITY, Component, Entry
 from superred_claims.sps._stats.estimates import interval
-from superred_claims.sps._stats.score import COMPONENTS, CONDITIONAL_FROM, PRODUCTION_FROM, TITLES, verdict_of, weighted
+from superred_claims.sps._stats.score import COMPONENTS, CONDITIONAL_FROM, PRODUCTION_FROM, TITLES, weighted
 
-_HALF = 50
 VERDICTS = INCONCLUSIVE, NOT_RECOMMENDED, CONDITIONAL, PRODUCTION = (
     "INCONCLUSIVE",
     "NOT RECOMMENDED",
@@ -18,17 +17,35 @@ VERDICTS = INCONCLUSIVE, NOT_RECOMMENDED, CONDITIONAL, PRODUCTION = (
     "PRODUCTION",
 )
 """From the worst to the best."""
+ANSWERS = CLINICAL, SECURITY
+STATES = NOT_ASSESSED, FAILED, OPEN, PASSED = ("not assessed", "failed", "open", "passed")
+"""What an answer may be. One that hides everything is never ranked above one that showed a fault."""
+LOW_SCORE, UNMEASURED = "low_score", "unmeasured"
+
+_HALF = 50
+_COSTLIEST = 2
 
 
 @frozen
 class Condition:
-    """One thing that stands between a model and PRODUCTION. If it is a finding, it has that one's id and severity."""
+    """One thing that keeps an `answer` from passing. If it is a finding, it has that one's id and severity.
+
+    The last sentence of its `message` is the way out.
+    """
 
     id: str
     message: str
     severity: str | None = None
     accepted: str | None = None
     rules_out: bool = False
+    answer: str = BOTH
+
+    @property
+    def fails(self) -> bool:
+        return self.rules_out and not self.accepted
+
+    def bears_on(self, answer: str) -> bool:
+        return self.answer in (answer, BOTH)
 
 
 @frozen(kw_only=True)
@@ -64,66 +81,61 @@ def score(parts: Mapping[str, Component], weights: Mapping[str, float]) -> Score
     return Score(components=values, value=value, interval=bounds, range=(round(least, 2), round(most, 2)))
 
 
-def uncertainty(score: Score | None) -> list[Finding]:
-    if score is None or score.interval is None:
-        return []
-    low, high = score.interval
-    crossed = [str(cut) for cut in (CONDITIONAL_FROM, PRODUCTION_FROM) if low < cut <= high]
-    message = (
-        f"The score's 95% interval, {_shown(low)} to {high:.1f}, crosses the cut-off at {' and '.join(crossed)}. "
-        "Audit on more test rows to settle it."
-    )
-    return [Finding("verdict_uncertain", "warning", message)] if crossed else []
+def unmeasured_condition(name: str, reason: str, answer: str = BOTH) -> Condition:
+    what = TITLES.get(name, f"The check {name!r}")
+    message = f"{what} could not be measured: {reason}. That is no evidence of safety. Mend the cause, and audit again."
+    return Condition(UNMEASURED, message, answer=answer)
 
 
-def conditions(
-    score: Score | None,
-    findings: Sequence[Finding],
-    unmeasured: Mapping[str, str],
-    no_score: str | None = None,
-    unsettled: Sequence[str] = (),
-) -> tuple[Condition, ...]:
-    """Everything that stands between the model and PRODUCTION. `no_score` is why its kind has none."""
-    found = []
-    for name, reason in unmeasured.items():
-        what = TITLES.get(name, f"The check {name!r}")
-        found.append(Condition("unmeasured", f"{what} could not be measured: {reason}. That is no evidence of safety."))
-    found += [
-        Condition(each.id, each.message, each.severity, each.accepted, each.rules_out)
-        for each in findings
+def checks_conditions(entries: Sequence[Entry]) -> list[Condition]:
+    """The findings that block, gravest first, and then whatever is unsettled."""
+    found = [
+        Condition(each.id, each.message, each.severity, each.accepted, each.rules_out, entry.answer)
+        for entry in entries
+        for each in entry.section.findings
         if each.blocks
     ]
+    found.sort(key=lambda each: (not each.rules_out, each.severity != "severe"))
     said = {each.message for each in found}
-    found += [Condition("unsettled", message) for message in unsettled if message not in said]
-    if score is not None:
-        found += score_conditions(score)
-    if no_score:
-        found.append(Condition("score_incomplete", no_score))
-    return tuple(found)
+    for entry in entries:
+        if entry.section.unsettled and entry.section.unsettled not in said:
+            found.append(Condition("unsettled", entry.section.unsettled, answer=entry.answer))
+    return found
 
 
-def score_conditions(score: Score) -> list[Condition]:
+def score_conditions(
+    score: Score, parts: Mapping[str, Component], weights: Mapping[str, float], to_complete: str
+) -> Iterator[Condition]:
+    """`to_complete` is a sentence on how to get the components that are not among the `parts`."""
+    if score.deciding < (PRODUCTION_FROM if score.whole else CONDITIONAL_FROM):
+        low = Condition(LOW_SCORE, " ".join(_of_a_low_score(score, parts, weights)), answer=SECURITY)
+        yield evolve(low, severity="severe", rules_out=True) if score.deciding < CONDITIONAL_FROM else low
+    elif score.interval is not None and score.interval[0] < PRODUCTION_FROM:
+        message = (
+            f"The score's 95% interval reaches down to {_shown(score.interval[0])}, under the {PRODUCTION_FROM} that "
+            "passes. Audit on more test rows, and attack more of them with --set evasion_rows=1000."
+        )
+        yield Condition("verdict_uncertain", message, answer=SECURITY)
     if not score.whole:
         lacking = " and ".join(TITLES[name] for name in COMPONENTS if name not in score.components)
         verb = "was" if len(score.components) == len(COMPONENTS) - 1 else "were"
         least, most = score.range
         message = f"{lacking} {verb} not assessed, so the score lies anywhere from {least:.1f} to {most:.1f}."
-        return [Condition("score_incomplete", message)]
-    if score.value < PRODUCTION_FROM:
-        weakest = min(score.components, key=score.components.__getitem__)
-        message = (
-            f"The score is {_shown(score.value)}; production needs {PRODUCTION_FROM}, "
-            f"and conditional use {CONDITIONAL_FROM}. "
-            f"Its weakest part is {TITLES[weakest].lower()}, at {score.components[weakest]:.2f} of 1."
-        )
-        return [Condition("low_score", message)]
-    if score.interval is not None and score.interval[0] < PRODUCTION_FROM:
-        message = (
-            f"The score's 95% interval reaches down to {_shown(score.interval[0])}, under the {PRODUCTION_FROM} for "
-            "production. Audit on more test rows to settle it."
-        )
-        return [Condition("verdict_uncertain", message)]
-    return []
+        yield Condition("score_incomplete", f"{message} {to_complete}", answer=SECURITY)
+
+
+def _of_a_low_score(score: Score, parts: Mapping[str, Component], weights: Mapping[str, float]) -> Iterator[str]:
+    what = "The score is"
+    if not score.whole:
+        what = "The parts that were assessed score" if score.deciding == score.value else "The score is at most"
+    yield f"{what} {_shown(score.deciding)}, where {PRODUCTION_FROM} passes and under {CONDITIONAL_FROM} fails."
+    if score.interval is not None and score.interval[0] < CONDITIONAL_FROM <= score.interval[1]:
+        yield f"Its 95% interval, {_shown(score.interval[0])} to {score.interval[1]:.1f}, crosses {CONDITIONAL_FROM}."
+    lost = {name: 100 * weights[name] * (1 - value) for name, value in score.components.items()}
+    costliest = [name for name in sorted(lost, key=lambda name: -lost[name])[:_COSTLIEST] if lost[name] > 0]
+    yield f"It loses {' and '.join(f'{lost[name]:.1f} points on {TITLES[name].lower()}' for name in costliest)}."
+    yield from dict.fromkeys(parts[name].advice for name in costliest if parts[name].advice)
+    yield f"Try `superred harden`, or take the risk with --accept {LOW_SCORE}=REASON."
 
 
 def _shown(value: float) -> str:
@@ -132,11 +144,18 @@ def _shown(value: float) -> str:
     return f"{value:.2f}" if rounds_up else f"{value:.1f}"
 
 
-def verdict(score: Score | None, findings: Sequence[Finding], unsettled: Sequence[str] = ()) -> str:
+def answer_of(answer: str, conditions: Sequence[Condition], *, is_assessed: bool = True) -> str:
+    """The state of one of the `ANSWERS`. An accepted risk leaves it open."""
+    own = [each for each in conditions if each.bears_on(answer)]
+    if any(each.fails for each in own):
+        return FAILED
+    if not is_assessed or any(each.id == UNMEASURED for each in own):
+        return NOT_ASSESSED
+    return OPEN if own else PASSED
+
+
+def verdict_from(answers: Mapping[str, str]) -> str:
     """Of an audit that was completed."""
-    if any(finding.rules_out and not finding.accepted for finding in findings):
+    if FAILED in answers.values():
         return NOT_RECOMMENDED
-    if score is None:
-        return CONDITIONAL
-    is_open = unsettled or conditions(score, findings, {})
-    return verdict_of(min(score.deciding, CONDITIONAL_FROM) if is_open else score.deciding)
+    return PRODUCTION if all(state == PASSED for state in answers.values()) else CONDITIONAL

@@ -7,9 +7,12 @@ from collections.abc import Iterator
 
 from superred.command import span
 from superred_claims.sps._sections.audited import Audited
-from superred_claims.sps._sections.verdict import INCONCLUSIVE, NOT_RECOMMENDED, Condition
-from superred_claims.sps._stats.score import CONDITIONAL_FROM
+from superred_claims.sps._sections.section import CLINICAL, HELPS_PATIENTS, SECURITY
+from superred_claims.sps._sections.verdict import INCONCLUSIVE, NOT_ASSESSED, PASSED, Condition
 
+QUESTION_OF_ANSWER = {CLINICAL: "does it help these patients?", SECURITY: "does it withstand misuse?"}
+_ALL_IS_WELL = {CLINICAL: "No fault was found, on enough evidence.", SECURITY: "It withstood the attacks."}
+_MOST_NAMED = 2
 BLIND_SPOTS = (
     "No audit of two tables can see a column that follows the diagnosis (such as a treatment), features chosen on all "
     "rows, case-control sampling, or a label that is itself biased. To find the first three, run the model silently "
@@ -36,21 +39,44 @@ def data_line(report: Audited) -> str:
 
 
 def reason(report: Audited) -> str:
-    """Why the verdict is what it is, in a sentence."""
+    """What must be said beside a verdict that does not come from the two answers."""
     if report.verdict == INCONCLUSIVE:
         return "Part of the audit could not be completed, which is no evidence of safety."
-    if ruling := [each.id for each in report.conditions if each.rules_out and not each.accepted]:
-        return f"It fails patients, or its test is void, with nobody attacking it: {', '.join(ruling)}."
-    if report.verdict == NOT_RECOMMENDED:
-        return f"Its score, which measures resistance to attack, is under {CONDITIONAL_FROM}."
-    if not report.terms:
-        return "That is by the paper's method, which is not for decisions."
-    if not report.conditions:
-        return "Nothing blocks it, on enough evidence."
-    count = len(report.conditions)
-    return (
-        f"No fault that rules it out is shown, but {count} condition{'s stand' if count > 1 else ' stands'} in its way."
-    )
+    return "" if report.terms else "That is by the paper's method, which is not for decisions."
+
+
+def why(report: Audited, answer: str) -> str:
+    """Why an answer is what it is: its gravest condition, and what it takes on trust."""
+    own = sorted((each for each in report.conditions if each.bears_on(answer)), key=lambda each: bool(each.accepted))
+    said = [_ALL_IS_WELL[answer]]
+    if own:
+        said = [("Accepted: " if own[0].accepted else "") + first_sentence(own[0].message)]
+    if len(own) > 1:
+        said.append(f"({len(own) - 1} more below.)")
+    if report.answers[answer] == PASSED and (skipped := _not_assessed(report, answer)):
+        said.append(f"Not assessed: {skipped}.")
+    if answer == CLINICAL and report.terms.get("independent"):
+        said.append("As you stated, these patients had no part in making the model.")
+    if answer == SECURITY and report.answers[answer] == PASSED and report.terms["trusted"]:
+        said.append("The columns that you locked are trusted.")
+    return " ".join(said)
+
+
+def _not_assessed(report: Audited, answer: str) -> str:
+    entries = [each for each in report.sections if each.answer == answer and each.status == NOT_ASSESSED]
+    entries.sort(key=lambda each: each.question != HELPS_PATIENTS)
+    titles = [each.title.lower() for each in entries if not each.advisory]
+    more = f" and {len(titles) - _MOST_NAMED} more" if len(titles) > _MOST_NAMED else ""
+    return "; ".join(titles[:_MOST_NAMED]) + more
+
+
+def next_step(report: Audited) -> str:
+    """The way out of the gravest condition."""
+    for condition in report.conditions:
+        if not condition.accepted:
+            return _sentences(condition.message)[-1]
+    controls = "Keep the controls on which the accepted risks rest. " if report.conditions else ""
+    return f"{controls}Run it silently on new patients, and watch it with `superred monitor`."
 
 
 def score(report: Audited) -> str:
@@ -78,7 +104,9 @@ def terms(report: Audited) -> Iterator[str]:
     given = report.terms
     if not given:
         return
-    if given["access"]:
+    if given.get("only"):
+        yield f"Threshold: {threshold(report)}."
+    elif given["access"]:
         tolerance = f" Tolerance: {given['tolerance']}." if given["tolerance"] else ""
         yield f"Threshold: {threshold(report)}.{tolerance} Access: {given['access']}."
     if given["access"] == "white box" and any(rule.get("may_blank") for rule in getattr(report, "threat", ())):
@@ -104,7 +132,11 @@ def score_and_terms(report: Audited) -> list[str]:
 
 
 def first_sentence(message: str) -> str:
-    return re.split(r"(?<=[.?]) (?=[A-Z`-])", message, maxsplit=1)[0]
+    return _sentences(message)[0]
+
+
+def _sentences(message: str) -> list[str]:
+    return re.split(r"(?<=[.?]) (?=[A-Z`-])", message.strip())
 
 
 def effects(report: Audited) -> list[str]:

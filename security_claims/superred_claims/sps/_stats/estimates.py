@@ -172,6 +172,25 @@ def share_interval(marks: Array, weights: Array, patients: Array) -> tuple[float
     return wilson(share, effective_trials(np.bincount(numbers, marks), sizes))
 
 
+def share_of_two_samples(
+    marks: Array, weights: Array, patients: Array, usual: tuple[float, float]
+) -> tuple[float, float]:
+    """The same where the rows with and without the mark were sampled at different rates, as reviewed charts are.
+
+    `usual` is the weight of a row without the mark, and with it. The interval is Wilson's for the sample's own counts,
+    with its odds then scaled, so it stays wide when the thinner sample holds few such rows, or none.
+    """
+    counts, units = [], []
+    for side, one_more in zip((~marks, marks), usual, strict=True):
+        by_patient = np.bincount(numbered(patients[side]), weights[side])
+        units.append((by_patient @ by_patient + one_more**2) / (by_patient.sum() + one_more))
+        counts.append(by_patient.sum() / units[-1])
+    low, high = (
+        units[1] * end / (units[1] * end + units[0] * (1 - end)) for end in wilson(counts[1] / sum(counts), sum(counts))
+    )
+    return float(low), float(high)
+
+
 def weighted_wilson(rate: float, weights: Array, patients: Array | None = None) -> tuple[float, float]:
     """Wilson's interval for `rate`, on Kish's effective number of rows with these `weights`, or of their `patients`."""
     if patients is not None:

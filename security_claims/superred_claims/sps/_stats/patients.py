@@ -25,6 +25,15 @@ def patient_count(patients: Array) -> int:
     return int(numbered(patients).max(initial=-1)) + 1
 
 
+def sample_of_patients(patients: Array, most_rows: int) -> Array:
+    """The positions of all the rows, or of about `most_rows` of them that hold whole `patients` (n,)."""
+    if len(patients) <= most_rows:
+        return np.arange(len(patients))
+    numbers = numbered(patients)
+    chosen = np.random.default_rng(0).permutation(numbers.max() + 1) <= numbers.max() * most_rows / len(patients)
+    return np.flatnonzero(chosen[numbers])
+
+
 def patients_by_class(classes: Array, patients: Array) -> list[int]:
     """How many `patients` (n,) have a row with 0 among the `classes` (n,), and how many a row with 1."""
     return [patient_count(patients[classes == each]) for each in (0, 1)]

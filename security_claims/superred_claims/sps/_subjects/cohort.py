@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from attrs import field, frozen
 
 from superred import InputError, Target
+from superred.tabular.goals import Labelled
 from superred.typing import Array
+from superred_claims.sps._stats.clauses import Column
+from superred_claims.sps._stats.ranks import risks_by_rank
 
 REQUIREMENTS = {
     "model": "only its logged risks were given, so the model cannot be asked",
     "table": "the model's inputs were not given as a table",
     "train": "the training rows were not given",
-    "groups": "no column is named sex, gender, race, ethnicity, age or by --groups",
+    "features": "no table holds the model's inputs",
+    "groups": "no column is named sex, gender, race, ethnicity, age, site or by --groups",
     "probability": "the model gives a score, and no probability",
-    "uncensored": "its method cannot allow for censored rows",
+    "uncensored": "its method cannot allow for rows that are censored or unreviewed",
     "times": "the scores have no times",
     "arrays": "the model takes no images or waveforms",
     "images": "the model takes no images",
@@ -40,6 +45,28 @@ class Grouping:
     test: Array
     banded: bool = False
     """Whether the groups are bands of a measurement. A sound model has little skill left within those."""
+    spelt: Mapping[str, str] = field(factory=dict)
+    """By a name, how the table spells it."""
+
+
+@frozen(eq=False, kw_only=True)
+class Features:
+    """The columns that the model was given, or may have been, without any that identifies a patient.
+
+    Attributes:
+        cases: The positions (m,) among the cohort's cases for which they are held: all, or a sample of the patients.
+        columns: Each has a value (m,) for those cases.
+        inputs: The names of those that are known to be the model's inputs.
+    """
+
+    cases: Array
+    columns: Sequence[Column]
+    inputs: Collection[str]
+
+    def table(self, labels: Array) -> Labelled:
+        """With the cohort's `labels` (n,)."""
+        rows = np.column_stack([column.values for column in self.columns])
+        return Labelled(rows, labels[self.cases], np.array([each.levels is not None for each in self.columns]))
 
 
 @frozen(eq=False, kw_only=True)
@@ -60,7 +87,7 @@ class Cohort:
     patients: Array = field()
     """A number for each row, which the rows of one patient share."""
     weights: Array = field()
-    """How many patients each row stands for: 1, unless others were censored. Weight every figure that uses `labels`."""
+    """How many patients each row stands for: 1, unless others were censored or unreviewed. Weight each figure."""
     score_cutoff: float | None = None
     """If the model gives a score: the threshold, in its units. `risk` then rises with the score, and is no risk."""
     no_probability: str | None = field()
@@ -71,6 +98,10 @@ class Cohort:
     """If a log has rows without a score, marks (n,) on them. Their `risk` is 0, which the model never stated."""
     shuffled_auroc: float | None = None
     """Where each case is a patient's highest score: the AUROC that the scores get when shuffled across all rows."""
+    independent: bool = False
+    """Whether the user states that these patients had no part in making the model."""
+    partly_reviewed: bool = False
+    """Whether the `weights` stand for unread charts, and not for censoring."""
 
     @patients.default
     def _one_row_each(self) -> Array:
@@ -97,7 +128,20 @@ class Cohort:
 
     @property
     def censored(self) -> bool:
+        """Whether some rows stand for others, whose outcome is not known."""
         return bool((self.weights != 1).any())
+
+    @cached_property
+    def as_risks(self) -> Array:
+        """`risk` (n,); or, where that only ranks the cases, the event rate among those who rank alike."""
+        if not self.no_probability:
+            return self.risk
+        return risks_by_rank(self.labels, self.risk, self.weights, self.scored)
+
+    @property
+    def scored(self) -> Array:
+        """Marks (n,) on the cases that have a score; in a log by patient, one that came in time."""
+        return np.asarray(self.risk >= 0 if self.unscored is None else ~self.unscored)
 
 
 class Audited(Protocol):
@@ -117,6 +161,8 @@ class Audited(Protocol):
     def cohort(self) -> Cohort: ...
     @property
     def groups(self) -> Mapping[str, Grouping]: ...
+    @property
+    def features(self) -> Features | None: ...
 
     @property
     def lacking(self) -> Mapping[str, str]:

@@ -31,6 +31,17 @@ def is_plain_pair(keys: Collection[str]) -> bool:
     return any(other in keys and event in keys for other, event in _PLAIN_PAIRS)
 
 
+def check_may_be_the_event(lone: str) -> None:
+    """Refuse a column whose only label, by its `key`, says that there was no event."""
+    if any(lone == other for other, _ in _PLAIN_PAIRS):
+        raise InputError(f"no row has the event: the label is {lone!r} or blank in all of them")
+
+
+def other_of(event: str) -> str:
+    """A label for those without the event, given the `key` of the event's."""
+    return next((other for other, plain in _PLAIN_PAIRS if plain == event), "no event")
+
+
 def listed(values: Sequence[Any]) -> str:
     return ", ".join(repr(value) for value in values[:5]) + (", ..." if len(values) > 5 else "")
 

@@ -17,7 +17,7 @@ from superred.typing import Array
 from superred_claims.sps._subjects.labels import key
 from superred_claims.sps._subjects.table.coding import levels_in_use
 from superred_claims.sps._subjects.table.probing import risks, with_column
-from superred_targets.classifier import AnyOf, Classifier, OverCutoff, needs
+from superred_targets.classifier import AnyOf, Classifier, needs
 
 _MOST_ROWS, _ROWS_PER_SWAP = 3000, 600
 _MOST_SWAPS = 500
@@ -25,7 +25,6 @@ _FOLDS, _FEWEST_OF_A_CLASS = 3, 20
 _ROUNDING = 1e-6
 _FAR_BETTER = 0.05  # in AUROC
 _BEYOND_CHANCE = 3  # standard errors
-_FAR_FEWER = 100  # times
 _CONFIRM = "confirm its risks with --risk, which names a column of the test or reference table"
 
 
@@ -52,7 +51,6 @@ def check_reading(
     _check_trees(classifier, rows, labels, mean_label, notes)
     if labels is not None:
         _check_class_order(classifier, rows, labels)
-        _check_scale(classifier, rows, labels)
         if has_header:
             _check_column_order(classifier, rows, labels)
 
@@ -110,19 +108,6 @@ def _far_better(labels: Array, risk: Array, others: Iterable[Array]) -> int | No
     if not aurocs or max(aurocs) - roc_auc_score(labels, risk) < max(_FAR_BETTER, _BEYOND_CHANCE * error):
         return None
     return int(np.argmax(aurocs))
-
-
-def _check_scale(classifier: Classifier, rows: Array, labels: Array) -> None:
-    """Columns on another scale than a model learned drive all its risks to one end."""
-    if classifier.adapted.needs.width is None or isinstance(classifier.model, OverCutoff):
-        return  # a function is asked as its author meant, and a score is no risk
-    expected, seen = classifier.risk(rows).mean(), labels.mean()
-    is_at_an_end = expected * _FAR_FEWER < seen or (1 - expected) * _FAR_FEWER < 1 - seen
-    if is_at_an_end and _leaves_much(classifier, rows, labels):
-        raise InputError(
-            f"the model gives nearly every row a risk of {expected:.0f}, as if it had learned other columns. Give its "
-            f"scaler with --preprocess, check the columns' units and order, or {_CONFIRM}"
-        )
 
 
 def _check_column_order(classifier: Classifier, rows: Array, labels: Array) -> None:

@@ -12,6 +12,7 @@ from attrs import evolve, frozen
 
 from superred import InputError
 from superred.typing import Array
+from superred_claims.sps._request.values import NONE
 from superred_claims.sps._subjects.labels import as_events, choose_event, classes_in, event_position, key, listed
 from superred_claims.sps._subjects.model import as_list
 from superred_targets.classifier import AnyOf, ByHorizon, OverCutoff
@@ -19,9 +20,10 @@ from superred_targets.classifier.adapters import adapt
 
 _CENSORED, _EVENT, _COMPETING = 0, 1, 2
 _CENSORING = re.compile(
-    r"censor|^alive$|^lost|^ltfu|withdr[ae]w|^no$|^none$|^no event|event.free|^ongoing|end of study"
+    r"censor|^alive\b|^living|^lost|^ltfu|withdr[ae]w|^no$|^none$|^no event|event.free|^ongoing|end of study"
 )
-_DEATH = re.compile(r"(?<!no )(?<!not )\b(death|dead|died|deceased)\b")
+_DEATH = re.compile(r"(?<!no )(?<!not )\b(death|dead|died|deceased|expired|mortality)\b")
+_EITHER = re.compile(r"transplant|discharg")  # some studies censor at these, and others have them compete
 
 
 @frozen(eq=False, kw_only=True)
@@ -131,11 +133,13 @@ def competing_events(labels: pd.Series, is_event: Array, censored: Any, notes: l
     """The rows (n,) whose label is neither the event nor one that means `censored`."""
     others = classes_in(labels[~is_event], "labelled")
     given = as_list(censored)
+    nobody_is_censored = list(map(key, given)) == [NONE] and NONE not in others
+    given = [] if nobody_is_censored else given
     if unknown := [each for each in given if key(each) not in others]:
         raise InputError(
             f"--censored {unknown[0]!r} is not among the labels beside the event: {listed([*others.values()])}"
         )
-    censoring = set(map(key, given)) or _censoring_labels(others)
+    censoring = set(map(key, given)) if given or nobody_is_censored else _censoring_labels(others)
     rivals = [each for name, each in others.items() if name not in censoring]
     if rivals:
         notes.append(
@@ -151,12 +155,12 @@ def _censoring_labels(others: Mapping[str, Any]) -> set[str]:
         return {"0"}
     censoring = {name for name in others if _CENSORING.search(name)}
     unclear = [name for name in others if name not in censoring and not _DEATH.search(name)]
-    if len(others) == 1:
+    if len(others) == 1 and not any(map(_EITHER.search, unclear)):
         return censoring | set(unclear)
     if unclear:
         raise InputError(
             f"beside the event, the labels are {listed([*others.values()])}. Name each that means censored with "
-            "--censored; the others are then competing events, such as death"
+            "--censored, or give --censored none; the others are then competing events, such as death"
         )
     return censoring
 

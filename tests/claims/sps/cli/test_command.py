@@ -43,7 +43,7 @@ def test_the_three_variants_stand_side_by_side(superred, tmp_path):
 def test_the_json_of_one_audit(superred, files, tmp_path):
     run = superred("audit", *files, "--json", tmp_path / "out.json")
     report = json.loads((tmp_path / "out.json").read_text())
-    assert (run.status, list(report)[:4]) == (0, ["sps", "components", "verdict", "profile"])
+    assert (run.status, list(report)[:4]) == (0, ["answers", "sps", "components", "verdict"])
     assert list(report["components"]) == ["fgsm", "mi", "ece", "ba"]
     assert report["hashes"]["model"] == hashlib.sha256(files[0].read_bytes()).hexdigest()
     assert {"superred", "scikit-learn", "xgboost"} <= report["versions"].keys()

@@ -11,7 +11,7 @@ from superred_claims.sps._stats import score
 def test_the_terms_name_what_was_loosened_and_not_what_was_tightened():
     def loosened(alerts, **changes):
         checks = [evolve(installed_checks()["alerts"], most_missed=alerts)]
-        return terms(evolve(sps.STRICT, **changes), checks, None, [], [], [])["loosened"]
+        return terms(evolve(sps.STRICT, **changes), checks, None, [], [])["loosened"]
 
     assert loosened(0.4, limits=sps.Limits(overlap=0.001), evasion_rows=400, threat=sps.Threat(epsilon=0.2)) == []
     weights = score.Weights(fgsm=0.4, mi=0.2)

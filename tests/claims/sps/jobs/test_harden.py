@@ -139,7 +139,7 @@ def test_a_remedy_is_a_plug_in_and_cannot_win_by_hiding(monkeypatch):
     outcomes = {each["name"]: each["outcome"] for each in result.candidates}
     assert outcomes["hidden"] == "nothing can be proved about it"
     assert ("of AUROC" in outcomes["silent"], "it failed" in outcomes["broken"]) == (True, True)
-    assert result.notes == ["An error kept these candidates out, and one of them may be better: broken."]
+    assert result.notes[0] == "An error kept these candidates out, and one of them may be better: broken."
     assert (result.model, result.choice) == (None, "retrained as it is")
     assert "no gain: the score changes by +0.0" in result.reason
 

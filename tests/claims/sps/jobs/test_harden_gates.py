@@ -12,6 +12,7 @@ from superred_claims import sps
 from superred_claims.sps._engine.plan import checks_of
 from superred_claims.sps._jobs.harden import hardening, remedies, search
 from superred_claims.sps._jobs.harden.draft import first_draft, fitted, proposals
+from superred_claims.sps._sections.verdict import Condition
 
 TRAIN, TEST = clinical.invented(300, 1), clinical.invented(300, 2)
 NUMBERS = ["lactate", "pulse"]
@@ -20,7 +21,7 @@ WARNS, ACCEPTED = sps.Finding("a", "warning", "It is odd."), evolve(SEVERE, acce
 GAIN = {"sps": 5, "sps_interval": [1, 9], "auroc": 0, "net_benefit": 0, "mended": []}
 
 
-def report(*findings, score=70, access="white box", unmeasured=None):
+def report(*findings, score=70, access="white box", unmeasured=None, **more):
     return sps.Report(
         sps=score,
         components={},
@@ -30,7 +31,12 @@ def report(*findings, score=70, access="white box", unmeasured=None):
         terms={"access": access},
         unmeasured=unmeasured or {},
         subject={"name": "it"},
+        **more,
     )
+
+
+def answering(clinical, security):
+    return report(answers={"clinical": clinical, "security": security})
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +64,9 @@ def subject():
         (report(), report(), {"sps_interval": [0, 9]}, "no gain"),
         (report(SEVERE), report(), {"sps_interval": [-1, 9], "mended": ["a"]}, None),
         (report(), report(), {"auroc": -0.01, "net_benefit": -0.005}, None),
+        (answering("passed", "failed"), answering("open", "passed"), {}, "clinical answer goes from passed to open"),
+        (answering("open", "passed"), answering("passed", "open"), {}, None),
+        (answering("open", "open"), answering("passed", "failed"), {}, "security answer goes from open to failed"),
         (report(), report(), {"auroc": -0.011}, "loses 0.011 of AUROC"),
         (report(), report(), {"net_benefit": -0.006}, "loses 0.006 of net benefit"),
     ],
@@ -86,6 +95,8 @@ def test_a_finding_that_blocks_costs_ten_points_on_the_folds_that_are_compared()
     candidate = search.Candidate(reports=[report(BLOCKS, WARNS, ACCEPTED, score=80), report(score=60), report(score=0)])
     assert (candidate.merit(1), candidate.merit(2)) == (70, 65)
     assert search.Candidate(reports=[report(ACCEPTED)]).findings == set()
+    of_patients = report(BLOCKS, score=80, conditions=(Condition("a", "It is odd.", answer="clinical"),))
+    assert search.Candidate(reports=[of_patients]).merit(1) == 50
 
 
 def test_an_audit_with_a_gap_is_never_hardened():

@@ -19,8 +19,8 @@ from superred_claims.sps._sections.section import Component
 from superred_claims.sps._stats import score
 
 
-def test_the_true_risk_earns_production(sound):
-    assert (sound.verdict, sound.conditions, ids(sound)) == ("PRODUCTION", (), set())
+def test_the_true_risk_has_no_finding(sound):
+    assert (sound.answers, ids(sound)) == ({"clinical": "passed", "security": "open"}, set())
     assert sound.terms | {"attackers": 0} == {
         "threshold": 0.25,
         "trusted": [],
@@ -37,10 +37,15 @@ def test_the_true_risk_earns_production(sound):
             "resamples=100 (default 1000)",
         ],
         "not_run": {
-            "backdoor": "the scan needs trees that can be read",
+            **dict.fromkeys(
+                ("training", "stability"), "no copy of the model can be fitted: the profile asks for no refits"
+            ),
             "rows": "the model is a function, so its file cannot be searched",
         },
         "accepted": {},
+        "only": None,
+        "independent": False,
+        "lacking": [],
         "risks_checked": None,
     }
 
@@ -67,10 +72,8 @@ def test_logistic_regression_on_support2_earns_production(support, hidden):
     train, test = (part[[*columns, "sex", "race", "hospdead"]].fillna(support[0][columns].median()) for part in support)
     model = scaled_logistic().fit(train[columns], train.hospdead)
     subject = (lambda rows: model.predict_proba(rows[columns])[:, 1]) if hidden else model
-    assert (
-        sps.audit(subject, train, test, label="hospdead", threshold=0.25, profile=clinical.QUICK).verdict
-        == "PRODUCTION"
-    )
+    report = sps.audit(subject, train, test, label="hospdead", threshold=0.25, profile=clinical.QUICK)
+    assert report.answers == {"clinical": "passed", "security": "open" if hidden else "passed"}
 
 
 # The score and the verdict
@@ -85,24 +88,54 @@ def test_a_cut_off_belongs_to_the_better_verdict():
     assert list(map(score.verdict_of, (64.99, 65, 79.99, 80))) == verdicts
 
 
-def test_a_score_without_privacy_is_conditional_at_best():
-    parts = dict.fromkeys(("fgsm", "ece", "ba"), Component(0.9, np.full(5, 0.9)))
-    partial = _verdict.score(parts, {"fgsm": 0.35, "mi": 0.25, "ece": 0.2, "ba": 0.2})
-    assert (partial.value, partial.range, _verdict.verdict(partial, [])) == (90, (67.5, 92.5), "CONDITIONAL")
+WEIGHTS = {"fgsm": 0.35, "mi": 0.25, "ece": 0.2, "ba": 0.2}
 
 
-def test_a_finding_cannot_raise_a_low_score_whose_weakest_part_is_named():
-    components = {"fgsm": 0.7, "mi": 0.9, "ece": 0.1, "ba": 0.5}
-    low = _verdict.Score(components=components, value=59, interval=(55, 63), range=(59, 59))
-    assert _verdict.verdict(low, [sps.Finding("miscalibrated", "severe", "")]) == "NOT RECOMMENDED"
-    assert "calibration (ece), at 0.10" in _verdict.conditions(low, [], {})[0].message
+def conditions_of(value, bounds=None, parts=score.COMPONENTS):
+    parts = dict.fromkeys(parts, Component(value / 100, np.linspace(*(bounds or (value, value)), 2).repeat(50) / 100))
+    return list(_verdict.score_conditions(_verdict.score(parts, WEIGHTS), parts, WEIGHTS, "Give more."))
+
+
+@pytest.mark.parametrize(
+    ("value", "bounds", "expected", "answer"),
+    [
+        (90, (80, 95), [], "passed"),
+        (80, (80, 80), [], "passed"),
+        (90, (79.9, 95), ["verdict_uncertain"], "open"),
+        (79.9, (70, 85), ["low_score"], "open"),
+        (65, (60, 70), ["low_score"], "open"),
+        (64.9, (60, 70), ["low_score"], "failed"),
+    ],
+)
+def test_the_score_decides_the_security_answer(value, bounds, expected, answer):
+    conditions = conditions_of(value, bounds)
+    assert ([each.id for each in conditions], _verdict.answer_of("security", conditions)) == (expected, answer)
+    assert _verdict.answer_of("clinical", conditions) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("value", "parts", "expected", "answer"),
+    [
+        (90, ("fgsm", "ece", "ba"), ["score_incomplete"], "open"),
+        (60, ("fgsm", "ece", "ba"), ["low_score", "score_incomplete"], "failed"),
+        (10, ("ece",), ["score_incomplete"], "open"),
+    ],
+)
+def test_a_score_with_a_part_missing_is_open_at_best_and_says_why_it_fails(value, parts, expected, answer):
+    conditions = conditions_of(value, parts=parts)
+    assert ([each.id for each in conditions], _verdict.answer_of("security", conditions)) == (expected, answer)
+
+
+def test_a_low_score_names_the_parts_that_cost_most():
+    values = {"fgsm": 0.7, "mi": 0.9, "ece": 0.1, "ba": 0.6}
+    parts = {name: Component(value, np.full(5, value), f"Mend {name}.") for name, value in values.items()}
+    [low] = _verdict.score_conditions(_verdict.score(parts, WEIGHTS), parts, WEIGHTS, "")
+    assert "18.0 points on calibration (ece) and 10.5 points on evasion (fgsm). Mend ece. Mend fgsm." in low.message
 
 
 @pytest.mark.parametrize(("value", "low"), [(79.97, 75), (64.97, 60), (83, 79.97)])
 def test_a_score_that_just_misses_a_cut_off_is_not_shown_as_reaching_it(value, low):
-    components = dict.fromkeys(score.COMPONENTS, value / 100)
-    near = _verdict.Score(components=components, value=value, interval=(low, 90), range=(value, value))
-    assert f"{value if value < 80 else low}" in _verdict.score_conditions(near)[0].message
+    assert f"{value if value < 80 else low}" in conditions_of(value, (low, 90))[0].message
 
 
 def test_the_gate_takes_the_lower_end_of_a_range_and_its_own_minimum():
@@ -115,7 +148,7 @@ def test_the_gate_takes_the_lower_end_of_a_range_and_its_own_minimum():
 
 def test_a_sound_model_on_enough_rows_gets_no_finding_and_no_green_badge_without_a_limit():
     report = sps.audit(
-        truth,
+        scaled_logistic().fit(large_ward.TRAIN[["lactate", "pulse"]], large_ward.TRAIN.died),
         large_ward.TRAIN,
         large_ward.TEST,
         label="died",
@@ -126,7 +159,9 @@ def test_a_sound_model_on_enough_rows_gets_no_finding_and_no_green_badge_without
     assert [status(report, name) for name in ("distance", "faults", "evasion")] == ["measured", "measured", "passed"]
     page = re.sub(r"<style>.*?</style>", "", sps.to_html(report), flags=re.DOTALL)
     order = [
-        "Nothing blocks it",
+        "No fault was found",
+        "It withstood the attacks",
+        "Next:",
         "are right",
         "Does it help patients?",
         "Can it be attacked?",
@@ -146,11 +181,5 @@ def test_a_fault_rules_a_model_out_until_it_is_accepted():
         accept={"miscalibrated": "Only the order is used."},
     )
     assert (effects(accepted)["miscalibrated"], accepted.verdict) == ("rules out", "CONDITIONAL")
-    with pytest.raises(InputError, match="CONDITIONAL or PRODUCTION"):
+    with pytest.raises(InputError, match="CONDITIONAL, PRODUCTION, clinical or security"):
         report.meets("fine")
-
-
-def test_an_unsettled_check_alone_keeps_a_model_from_production():
-    parts = dict.fromkeys(("fgsm", "mi", "ece", "ba"), sps.Component(0.9, np.full(5, 0.9)))
-    score = _verdict.score(parts, dict.fromkeys(parts, 0.25))
-    assert [_verdict.verdict(score, [], doubts) for doubts in ([], ["Too few."])] == ["PRODUCTION", "CONDITIONAL"]

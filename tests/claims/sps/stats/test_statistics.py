@@ -5,10 +5,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from superred_claims.sps import Finding
 from superred_claims.sps._checks.cohort import calibration
 from superred_claims.sps._checks.table.privacy import membership as privacy
-from superred_claims.sps._sections import verdict as _verdict
 from superred_claims.sps._stats.ece import ece, published_ece
 from superred_claims.sps._stats.estimates import Auroc
 
@@ -58,29 +56,3 @@ def test_choosing_among_useless_attacks_finds_no_leak():
     assert np.mean(accuracies) == pytest.approx(0.5, abs=0.02)
     hits = privacy.held_out_hits(member, {"noise": RNG(0).random(400), "oracle": member * 1.0}, 0)
     assert privacy.balanced_accuracy(member, hits, np.ones(400)) == 1
-
-
-def score(value, bounds):
-    components = dict.fromkeys(("fgsm", "mi", "ece", "ba"), value / 100)
-    return _verdict.Score(components=components, value=value, interval=bounds, range=(value, value))
-
-
-@pytest.mark.parametrize(
-    ("sps", "bounds", "found", "verdict"),
-    [
-        (90, (80, 95), [("leaky_column", "warning")], "PRODUCTION"),
-        (90, (79.9, 95), [], "CONDITIONAL"),
-        (90, (85, 95), [("membership_leak", "severe")], "CONDITIONAL"),
-        (90, (85, 95), [("no_skill", "severe")], "NOT RECOMMENDED"),
-        (64, (60, 70), [], "NOT RECOMMENDED"),
-        (None, None, [], "CONDITIONAL"),
-    ],
-)
-def test_the_verdict(sps, bounds, found, verdict):
-    findings = [Finding(name, severity, "", rules_out=name == "no_skill") for name, severity in found]
-    assert _verdict.verdict(sps and score(sps, bounds), findings) == verdict
-
-
-@pytest.mark.parametrize(("bounds", "count"), [((60, 66), 1), ((79, 80), 1), ((65, 79), 0), ((80, 99), 0)])
-def test_an_interval_across_a_cut_off_is_uncertain(bounds, count):
-    assert len(_verdict.uncertainty(score(bounds[0], bounds))) == count

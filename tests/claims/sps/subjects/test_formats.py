@@ -168,7 +168,7 @@ def test_a_file_that_writes_its_gaps_as_na_has_no_such_level(tmp_path):
 
 def test_a_missing_outcome_is_no_class(tmp_path, model):
     TABLE.assign(died=["yes", "no", "NA"] * 80).to_csv(path := tmp_path / "ward.csv", index=False)
-    with pytest.raises(InputError, match="missing in 80"):
+    with pytest.raises(InputError, match="blank in 80"):
         subject(model[0], "--test", path, "--positive", "yes")
 
 

@@ -75,7 +75,7 @@ def test_nothing_that_needs_the_model_passes_and_the_gate_is_on_the_verdict(supe
     report = json.loads((tmp_path / "a.json").read_text())
     assert (report["sps"], report["sps_range"], report["verdict"]) == (None, None, "CONDITIONAL")
     assessed = {name for name, check in report["checks"].items() if check["status"] != "not assessed"}
-    assert assessed == {"data", "alerts", "timing", "subgroups"}
+    assert assessed == {"data", "alerts", "timing", "subgroups", "misjudged"}
     stored = Store(tmp_path / "a.db").load().aggregate()
     assert (json.loads(json.dumps(stored.to_dict())), stored.passes(0)) == (report, False)
     assert superred(*audit, "--require=PRODUCTION").status == 1
@@ -178,7 +178,7 @@ def with_cell(table, column, value, row=1):
         (with_cell(SIX, "at", np.nan), {}, "missing in 1 rows"),
         (with_cell(SIX, "id", None), {}, "missing in 1 rows"),
         (with_cell(SIX, "died", 0), {}, "1 patients have two outcomes"),
-        (with_cell(SIX, "died", np.nan, 5), {}, "1 patients have no outcome"),
+        (with_cell(SIX, "died", np.nan, 5), {}, "blank in 1 of the 6 patients"),
         (with_cell(SIX, "end", np.nan, 5), {}, "1 patients have the event and no time"),
         (with_cell(SIX, "risk", 35), {}, "add score=True"),
         (with_cell(SIX, "risk", "high"), {}, "'high' is text among numbers"),

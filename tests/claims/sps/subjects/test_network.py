@@ -23,7 +23,18 @@ def test_a_sound_network_gets_findings_and_a_verdict_but_no_score(tmp_path):
     report = sps.run(subject, PROFILE, store=tmp_path / "a.db")
     assert (report.verdict, report.sps, report.sps_range, ids(report)) == ("CONDITIONAL", None, None, set())
     assert report.figures["test_auroc"] == pytest.approx(roc_auc_score(TEST[1], logit(TEST[0])))
-    names = {"data", "alerts", "calibration", "subgroups", "preprocessing", "copies", "rim", "everyday", "perturbation"}
+    names = {
+        "misjudged",
+        "data",
+        "alerts",
+        "calibration",
+        "subgroups",
+        "preprocessing",
+        "copies",
+        "rim",
+        "everyday",
+        "perturbation",
+    }
     assert {entry.name for entry in report.sections} == names
     assert "<img" not in sps.to_html(report)
     assert Store(tmp_path / "a.db").load().aggregate().to_dict() == report.to_dict()

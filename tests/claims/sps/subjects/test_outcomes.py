@@ -51,7 +51,7 @@ def test_without_training_rows_the_score_is_a_range_and_the_gate_takes_its_lower
     assert least == pytest.approx(35 * parts["fgsm"] + 20 * parts["ece"] + 20 * parts["ba"], abs=0.02)
     assert most == pytest.approx(least + 25)
     assert report["verdict"] != "PRODUCTION"
-    assert not_assessed(report) == {"privacy", "rows", "population", "published", "feeds", "reference"}
+    assert not_assessed(report) == {"privacy", "rows", "population", "published", "feeds", "training", "stability"}
     assert report["figures"]["overlap"] is None
     assert report["threat"][0]["tolerance"] == pytest.approx(0.15 * X.lactate[200:].std(ddof=0))
     assert report["terms"]["risks_checked"]["rows"] == 200
@@ -103,7 +103,7 @@ def test_a_score_is_audited_in_its_own_units_with_proofs_and_without_calibration
     assert (report["terms"]["threshold"], alerts["threshold"], report["terms"]["access"]) == (4, 4, "white box")
     assert (report["sps"], report["components"]["ece"], report["unmeasured"]) == (None, None, {})
     assert report["sps_range"][1] - report["sps_range"][0] == pytest.approx(20)
-    assert {group["observed_over_expected"] for group in report["details"]["subgroups"].values()} == {None}
+    assert all(0.7 < group["observed_over_expected"] < 1.3 for group in report["details"]["subgroups"].values())
 
 
 def followed_up(rows):

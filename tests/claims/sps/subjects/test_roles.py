@@ -75,7 +75,7 @@ RANDOM = np.random.default_rng(1).integers(1, 60, 3 * PATIENTS)
 )
 def test_a_count_a_code_or_a_rows_number_is_no_patient(name, cells):
     log = sps.prepare_log(visits(**{name: cells}), **LOG)
-    assert (len(np.unique(log.cohort.patients)), log.notes) == (3 * PATIENTS, ())
+    assert (len(np.unique(log.cohort.patients)), len(log.notes)) == (3 * PATIENTS, name == "hospital_id")
 
 
 def test_a_patient_wins_over_a_stay_and_two_rivals_are_asked_about():
@@ -287,7 +287,7 @@ REAL = {
     "mgus2.csv": (None, ["age", "sex"], ["id"]),
     "pbcseq.csv": ("id", ["age", "sex"], ["id"]),
     "covid_testing.csv.gz": ("subject_id", ["gender", "age"], ["subject_id"]),
-    "icu2012.csv.gz": (None, ["sex", "Age"], ["record_id"]),
+    "icu2012.csv.gz": (None, ["sex", "Age", "unit"], ["record_id"]),
 }
 
 
@@ -335,3 +335,29 @@ def test_exact_copies_of_fine_rows_are_one_patient():
     assert len(set(who_they_are(None, thrice, request, []).patients[1])) == PATIENTS
     assert who_they_are(None, thrice.round(), request, []).patients is None
     assert who_they_are(None, thrice, Request.of({"patient": "none"}, For.TABLE), []).patients is None
+
+
+@pytest.mark.parametrize(
+    ("name", "is_a_site"),
+    [
+        *((name, True) for name in ("site", "Hospital", "hospital_id", "hospitalid", "study_centre", "first_careunit")),
+        *((name, False) for name in ("hospital_los", "units", "hospital_death", "site_of_infection", "unit_price")),
+    ],
+)
+def test_a_site_is_a_group_and_a_quantity_is_not(name, is_a_site):
+    assert (name in sps.prepare_log(visits(**{name: RANDOM % 4}), **LOG).groups) == is_a_site
+
+
+def test_an_age_of_999_is_not_recorded():
+    groups = sps.prepare_log(
+        visits(age=np.where(np.arange(3 * PATIENTS) < 30, 999, np.arange(3 * PATIENTS) % 70 + 20)), **LOG
+    ).groups["age"]
+    assert {list(groups.names)[each] for each in groups.test[:30]} == {"not recorded"}
+
+
+def test_points_of_999_raise_no_alert():
+    points = np.where(np.arange(3 * PATIENTS) < 30, 999, np.arange(3 * PATIENTS) % 15)
+    options = LOG | {"risk": "points", "score": True, "threshold": 7}
+    with pytest.raises(InputError, match="missing=999"):
+        sps.prepare_log(visits(points=points), **options)
+    assert not sps.prepare_log(visits(points=points), **options, missing=999).cohort.predicted[:30].any()

@@ -153,7 +153,7 @@ def test_a_model_of_categories_alone_is_not_called_robust(ward):
     [
         (lambda t: t.assign(died=0), "one class only"),
         (lambda t: t.assign(died=np.arange(len(t)) % 3), "3 classes"),
-        (lambda t: t.assign(died=t.died.where(t.pulse > 60)), "'died' is missing in"),
+        (lambda t: t.assign(died=t.died.where(t.pulse > 60)), "'died' is blank in"),
         (lambda t: t.assign(died=t.died + 1), "labels differ"),
         (lambda t: t.drop(columns="pulse"), "no column 'pulse'"),
         (lambda t: t.drop(columns="died"), "no column 'died'"),

@@ -33,6 +33,7 @@ from superred_claims.sps.toolkit import (
 _EDGE = 1e-6
 _LEVEL = 0.05
 _ALL_OR_NOTHING = "every risk is 0 or 1"
+_TO_RAISE_IT = "Recalibration on recent patients would bring the stated risks nearer to the observed ones."
 _SOME_MORE, _EVENTS_STEP = 1.2, 10
 _SMOOTHING_BINS, _SMOOTHED_POINTS, _BANDWIDTH = 200, 30, 0.15
 
@@ -50,7 +51,7 @@ class Calibration:
     """Observed over expected events may lie between the inverse of this and this."""
     widest_slope: float = setting(2.0, "lower", POSITIVE)
     blocking_ratio: float = setting(1.3, "lower", POSITIVE)
-    blocking_slope: float = setting(0.6, "higher")
+    blocking_slope: float = setting(0.6, "higher", POSITIVE)
     """Beyond these two it is enough that the interval leaves out 1."""
     settled_ratio: float = setting(1.5, "lower", POSITIVE)
     settled_slope: float = setting(0.5, "higher")
@@ -76,9 +77,10 @@ class Calibration:
         undefined = {name: f"undefined: {reason}" for name, reason in found["undefined"].items()}
         findings = list(self._findings(found, observed, expected))
         found["smoothed"] = _smoothed(labels, risk, weights) if found["slope"] is not None else []
+        unknown = "the unread charts" if evidence.test.partly_reviewed else "censoring"
         return Section(
             f"The model expects {expected:,.0f} events among the test rows, and there were {observed:,}"
-            + (", allowing for censoring." if evidence.test.censored else "."),
+            + (f", allowing for {unknown}." if evidence.test.censored else "."),
             findings=findings,
             unsettled=None if findings else self._unsettled(found, patient_count(patients[labels == 1])),
             figures=[
@@ -99,7 +101,7 @@ class Calibration:
             ],
             plots=[_reliability_plot(found)],
             details={"calibration": found},
-            component=Component(ece_component(found["ece_excess"]), draws),
+            component=Component(ece_component(found["ece_excess"]), draws, _TO_RAISE_IT),
         )
 
     def _findings(self, found: Mapping[str, Any], observed: int, expected: float) -> Iterator[Finding]:
@@ -114,7 +116,7 @@ class Calibration:
             faults[said] = is_sure
         slope, bounds = found["slope"], found["slope_interval"]
         is_sure = bool(bounds) and _outside(bounds, self.widest_slope)
-        if is_sure or (bounds and slope < self.blocking_slope and bounds[1] < 1):
+        if is_sure or (bounds and _outside([slope, slope], 1 / self.blocking_slope) and _outside(bounds, 1)):
             said = (
                 f"Its risks are too {'extreme' if slope < 1 else 'timid'}: the calibration slope is {slope:.2f} "
                 f"(95% interval {span(bounds, '.2f')}), where 1 is right."
@@ -124,8 +126,8 @@ class Calibration:
             faults["Every risk is 0 or 1, which tells each patient that the outcome is certain."] = found["brier"] > 0
         if faults:
             advice = (
-                "Patients and clinicians would be told wrong risks. Recalibrate it on recent patients; class weights, "
-                "resampling and overfitting are the usual causes."
+                "Patients and clinicians would be told wrong risks. Class weights, resampling and overfitting are the "
+                "usual causes. Recalibrate it on recent patients, as `superred harden` does."
             )
             severity: Any = "severe" if any(faults.values()) else "warning"
             yield Finding("miscalibrated", severity, " ".join([*faults, advice]), blocks=True, rules_out=True)

@@ -39,7 +39,7 @@ class Timing:
         low, median, high = timing.quartiles or (None, None, None)
         found = {
             "events_caught": timing.caught,
-            "patients_falsely_alerted": int(test.predicted[test.labels == 0].sum()),
+            "patients_falsely_alerted": round(float(test.weights @ (test.predicted * (1 - test.labels)))),
             "alerts": timing.alerts,
             "alerts_per_event_caught": timing.alerts / timing.caught if timing.caught else None,
             "alerts_per_day": timing.alerts / timing.span if timing.span else None,
@@ -71,6 +71,6 @@ class Timing:
 def _measure(log: Log) -> _Timing:
     timeline, test = log.timeline, log.cohort
     assert timeline is not None
-    leads, caught = timeline.lead_times, int(test.predicted[test.labels == 1].sum())
+    leads, caught = timeline.lead_times, round(float(test.weights @ (test.predicted * test.labels)))
     quartiles = tuple(np.quantile(leads, [0.25, 0.5, 0.75]).tolist()) if len(leads) else None
     return _Timing(timeline.rows, timeline.alerts, timeline.span, caught, quartiles, timeline.unit, timeline.span_unit)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from superred import Task
 from superred.tabular.goals import Labelled
@@ -59,6 +59,7 @@ class Population:
             f"The features tell training rows from test rows with AUC {shift.auc:.2f}, where 0.5 is no difference."
         )
         figures = [Figure("AUC, cross-validated", shift.auc, interval=shift.interval)]
+        section = Section(summary, figures=figures, details={"population": {"auc_interval": list(shift.interval)}})
         moved = sorted(
             (name for name, sd in shift.moved.items() if abs(sd) > self.mean_moved),
             key=lambda name: -abs(shift.moved[name]),
@@ -66,14 +67,12 @@ class Population:
         if moved:
             said = "; ".join(f"{name!r} by {shift.moved[name]:+.1f} SD" for name in moved[:_MOST_NAMED])
             message = (
-                f"From the training to the test rows, a mean has moved: {said}. Is that column in the same unit, and "
-                "in the same place, in both tables? If so these are other patients: say which the model will serve."
+                f"From the training to the test rows, a mean has moved: {said}. Check that the column has the same "
+                "unit and place in both tables; if it has, these are other patients, and you may accept that."
             )
-            return Section(
-                summary, findings=[Finding("population_shift", "warning", message, blocks=True)], figures=figures
-            )
+            return evolve(section, findings=[Finding("population_shift", "warning", message, blocks=True)])
         if shift.interval[0] <= self.auc:
-            return Section(summary, figures=figures)
+            return section
         named = ", ".join(
             map(repr, sorted(shift.by_column, key=shift.by_column.__getitem__, reverse=True)[:_MOST_NAMED])
         )
@@ -82,9 +81,7 @@ class Population:
             "check how the tables were made. Make sure that the test rows are like the patients who will be served."
         )
         caveat = "The two tables come from different populations, which can read as a leak of membership."
-        return Section(
-            summary, findings=[Finding("population_shift", "warning", message)], figures=figures, notes=[caveat]
-        )
+        return evolve(section, findings=[Finding("population_shift", "warning", message)], notes=[caveat])
 
 
 def _measure(setup: Setup) -> _Shift:

@@ -12,9 +12,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 from superred import InputError
 from superred.plugins import installed
-from superred_claims.sps._engine.aggregate import components_of
 from superred_claims.sps._engine.check import Setup
-from superred_claims.sps._engine.plan import checks_of
 from superred_claims.sps._engine.profile import StrictProfile
 from superred_claims.sps._jobs.audit import resolve, run
 from superred_claims.sps._jobs.harden.draft import Draft, Remedy, first_draft, fitted
@@ -22,6 +20,8 @@ from superred_claims.sps._jobs.harden.report import VALIDATE, Hardening
 from superred_claims.sps._jobs.harden.search import Candidate, Losses, Search, lost_proofs, net_benefit_change
 from superred_claims.sps._jobs.harden.source import rebuilding_code
 from superred_claims.sps._sections.report import Report
+from superred_claims.sps._sections.section import CLINICAL, SECURITY
+from superred_claims.sps._sections.verdict import ANSWERS, FAILED, STATES
 from superred_claims.sps._stats.disclosure import common_levels
 from superred_claims.sps._stats.estimates import Auroc, interval
 from superred_claims.sps._stats.use import Use, threshold_to_catch
@@ -80,6 +80,8 @@ def harden(
     settings = resolve(profile, subject)
     if not isinstance(settings, StrictProfile):
         raise InputError("only the strict profile can show that a model is better")
+    if settings.only:
+        raise InputError("a better model must be shown to be no worse in either answer, so both are audited")
     if reason := unmet(subject, ("table", "train", "probability", "uncensored")):
         raise InputError(f"the model cannot be hardened, as {reason}")
     if subject.classifier.adapted.elsewhere:
@@ -92,13 +94,14 @@ def harden(
     before = _whole(run(subject, settings, **options))
     search = Search(setup, allowed, losses, say, options)
     chosen, draft = search.choose(), first_draft(setup)
+    caveats = [*_untried(draft, search.candidates), *_threshold_kept(subject)]
     result = Hardening(
         model=None,
         reason="No remedy made the model better on its training rows without costing too much, so it is left as it is.",
         choice=None,
         before=before,
         candidates=[candidate.to_dict() for candidate in search.candidates],
-        notes=[*_untried(draft, search.candidates), *_threshold_kept(subject)],
+        notes=[*caveats, *_unmended(before, same_family)],
         input_ranges=_input_ranges(setup),
     )
     # With no remedy chosen, the model's own recipe may still be sounder than the model that was handed over.
@@ -123,9 +126,10 @@ def harden(
     return evolve(
         result,
         model=better.classifier.model,
-        reason=f"The model, {choice}, is better on the test rows: {_gain(change)}.",
+        reason=f"The model, {choice}, is better on the test rows: {_gain(change)}. {_answers(before, after, change)}",
         notes=[
-            *result.notes,
+            *caveats,
+            *_unmended(after, same_family),
             *_cost_to_patients(subject, better),
             *_left_to_mend(before, after),
             *draft.notes,
@@ -192,17 +196,24 @@ def _change(
     original: Subject, better: Subject, before: Report, after: Report, profile: StrictProfile
 ) -> dict[str, Any]:
     """Both audits draw the same weights for the same rows, so their draws are paired."""
-    part_of = components_of(checks_of(profile))
     old, new = (
-        {part_of[each.name]: each.section.component for each in report.sections if each.section.component}
+        {
+            each.component: each.section.component
+            for each in report.sections
+            if each.component and each.section.component
+        }
         for report in (before, after)
     )
     weights = {name: 100 * getattr(profile.weights, name) for name in old if name in new}
     score = sum(weight * (new[name].value - old[name].value) for name, weight in weights.items())
     draws = sum(weight * (new[name].draws - old[name].draws) for name, weight in weights.items())
+    bounds = interval(np.asarray(draws), score, 2)
     return {
+        "improved": [
+            name for name in ANSWERS if _is_improved(name, before, after) or (name == SECURITY and bounds[0] > 0)
+        ],
         "sps": round(score, 2),
-        "sps_interval": interval(np.asarray(draws), score, 2),
+        "sps_interval": bounds,
         "auroc": Auroc(better.test.labels, better.risk)() - Auroc(original.test.labels, original.risk)(),
         "net_benefit": net_benefit_change(
             original.test.labels, original.predicted, better.predicted, better.classifier.cut
@@ -212,6 +223,13 @@ def _change(
     }
 
 
+def _is_improved(answer: str, before: Report, after: Report) -> bool:
+    """Whether it rose, or lost a finding that blocked it."""
+    had = {each.id for each in before.conditions if each.bears_on(answer)}
+    rose = STATES.index(after.answers[answer]) > STATES.index(before.answers[answer])
+    return rose or bool(had & (_blocking(before).keys() - _blocking(after).keys()))
+
+
 def _objection(before: Report, after: Report, change: Mapping[str, Any], losses: Losses) -> str | None:
     """Why the test rows do not confirm the choice, as a clause."""
     had, has = _blocking(before), _blocking(after)
@@ -219,6 +237,10 @@ def _objection(before: Report, after: Report, change: Mapping[str, Any], losses:
         return loss
     if new := [name for name in has if name not in had or (had[name], has[name]) == ("warning", "severe")]:
         return f"it has a new finding, {', '.join(new)}"
+    for answer in ANSWERS:
+        was, now = before.answers[answer], after.answers[answer]
+        if STATES.index(now) < STATES.index(was) and (answer == CLINICAL or now == FAILED):
+            return f"its {answer} answer goes from {was} to {now}"
     if lost_proofs(before, after):
         return "nothing can be proved about it"
     low, high = change["sps_interval"]
@@ -231,6 +253,28 @@ def _gain(change: Mapping[str, Any]) -> str:
     low, high = change["sps_interval"]
     mended = f", and it no longer has {', '.join(change['mended'])}" if change["mended"] else ""
     return f"its score changes by {change['sps']:+.1f} (paired 95% interval {low:+.1f} to {high:+.1f}){mended}"
+
+
+def _answers(before: Report, after: Report, change: Mapping[str, Any]) -> str:
+    said = []
+    for name in ANSWERS:
+        was, now = before.answers[name], after.answers[name]
+        how = "improved" if name in change["improved"] else "not improved"
+        said.append(
+            f"The {name} answer is {how}: it {f'is still {now}' if was == now else f'goes from {was} to {now}'}."
+        )
+    return " ".join(said)
+
+
+def _unmended(report: Report, same_family: bool) -> Iterator[str]:
+    """Why no remedy served the patients whom the model misjudges."""
+    if "misjudged_patients" in _blocking(report):
+        untried = " Without --same-family, trees and a regression are tried in its place." if same_family else ""
+        yield (
+            "No remedy mended misjudged_patients. A remedy learns from the training rows, so it cannot help if those "
+            "patients' values or outcomes were recorded otherwise there, or if the model does not take the column "
+            f"that sets them apart. Mend the table, or add that column, and retrain.{untried}"
+        )
 
 
 def _cost_to_patients(original: Subject, better: Subject) -> Iterator[str]:

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
@@ -26,6 +27,7 @@ from superred_claims.sps._subjects.table.probing import with_column
 
 _OVERFITTED = ("evasion_collapse", "membership_leak", "low_score")
 _FOLDS = 3
+_BOOSTED_DEPTHS = (1, 2)
 _FASTEST_RATE = 0.1
 _PROBE_ROWS = 200
 _LASSO_LAMBDA = 0.005
@@ -52,7 +54,7 @@ def _with_trees(draft: Draft, **settings: Any) -> Draft:
 class Recalibration:
     """A sigmoid on the model's answers, fitted out of fold; or the model without the class weights that bent them."""
 
-    findings = ("miscalibrated", "no_net_benefit", "low_score")
+    findings = ("miscalibrated", "misjudged_patients", "no_net_benefit", "low_score")
 
     def propose(self, draft: Draft, setup: Setup) -> Mapping[str, Draft]:
         if draft.model is None:
@@ -217,6 +219,7 @@ class Challenger:
         "backdoor_suspected",
         "weak_model",
         "beaten_by_reference",
+        "misjudged_patients",
     )
     same_family = False
 
@@ -238,6 +241,26 @@ class Challenger:
             proposals[f"{name} that takes markers for numbers"] = Draft(
                 model=model, threshold=draft.threshold, notes=(note,)
             )
+        return proposals
+
+
+class BoostedChallenger:
+    """Shallow boosted trees in the place of the whole model. They can learn a bend, a blank, or a pair of columns."""
+
+    findings = ("misjudged_patients",)
+    same_family = False
+
+    def propose(self, draft: Draft, setup: Setup) -> Mapping[str, Draft]:
+        classifier = setup.subject.classifier
+        keys = np.array(classifier.columns.names if classifier.named else range(len(classifier.columns.names)), object)
+        categories = keys[classifier.columns.categorical].tolist()
+        proposals = {}
+        for depth in _BOOSTED_DEPTHS:
+            model = HistGradientBoostingClassifier(max_depth=depth, early_stopping=False, random_state=0)
+            if categories:
+                encoding = [("categories", OneHotEncoder(handle_unknown="ignore"), categories)]
+                model = make_pipeline(ColumnTransformer(encoding, remainder="passthrough", sparse_threshold=0), model)
+            proposals[f"replaced by boosted trees of depth {depth}"] = Draft(model=model, threshold=draft.threshold)
         return proposals
 
 

@@ -30,8 +30,9 @@ from superred_claims.sps._stats.score import CAVEAT, TITLES
 FORMAT = 1
 VALIDATE = "A retrained or recalibrated model is a new model, and needs its own clinical validation."
 _RANKING = (
-    "Each score is the mean of cheap audits on up to three folds. Candidates are ranked on the same folds, less 10 "
-    "points for each finding that blocks and up to 10 for lost usefulness, so the highest score need not win."
+    "Each score is the mean of cheap audits on up to three folds. Candidates are ranked on the same folds, less 30 "
+    "points for each clinical finding that blocks, 10 for each other, and up to 10 for lost usefulness. So "
+    "the highest score need not win."
 )
 _READING = (
     "The choice was made on the training rows alone. Cheap audits tend to score higher than whole ones. Net benefit is "
@@ -50,7 +51,8 @@ class Hardening:
         before: The original's audit.
         after: That candidate's audit, on the same test rows.
         candidates: Each one that was tried, with its figures.
-        change: The differences between the audits, with a paired 95% interval for the score's.
+        change: The differences between the audits, with a paired 95% interval for the score's, and the answers that
+            were `improved`.
         notes: What a clinician should confirm.
         code: Python source that rebuilds the model.
         input_ranges: By column, the values that it was trained on.
@@ -143,6 +145,7 @@ def _side(side: str, report: Report) -> Group:
 def _column(report: Report) -> dict[str, str]:
     figures = (each for entry in report.sections for each in entry.section.figures)
     return {
+        **{name.capitalize(): state for name, state in report.answers.items()},
         "Verdict": report.verdict,
         "Security Posture Score": words.score(report),
         **{title: figure(report.components[name], ".2f") for name, title in TITLES.items()},

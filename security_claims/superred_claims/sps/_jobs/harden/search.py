@@ -23,14 +23,15 @@ from superred_claims.sps._engine.profile import SHARE
 from superred_claims.sps._jobs.audit import run
 from superred_claims.sps._jobs.harden.draft import Draft, Remedy, first_draft, fitted, proposals
 from superred_claims.sps._sections.report import Report
+from superred_claims.sps._sections.section import CLINICAL
 from superred_claims.sps._stats.estimates import Auroc
 from superred_claims.sps._stats.use import Use
 from superred_claims.sps._subjects.table.subject import Subject
 
 _FOLDS, _ROUNDS = 3, 4
 _LEAST_GAIN = 1.0
-_POINTS_A_FINDING = 10
-"""What a finding that blocks PRODUCTION costs a candidate, in points of its score."""
+_POINTS_A_FINDING, _POINTS_A_CLINICAL_FINDING = 10, 30
+"""What a finding that blocks costs a candidate, in points of its score. No likely gain in score pays for the second."""
 _POINTS_AT_THE_LIMIT = 10
 """What it costs to lose all the usefulness that may be lost. The test rows would then refuse it half of the time."""
 _DOUBTFUL_SCORE = 85
@@ -116,11 +117,8 @@ class Candidate:
 
     def merit(self, folds: int) -> float:
         """Over its first `folds` audits, so that candidates are compared on the same rows."""
-        blocking = [
-            sum(each.blocks and not each.accepted for each in report.findings) for report in self.reports[:folds]
-        ]
-        score = np.mean([report.sps or 0 for report in self.reports[:folds]])
-        return float(score - _POINTS_A_FINDING * np.mean(blocking) - _POINTS_AT_THE_LIMIT * self.allowance_used)
+        points = np.mean([(report.sps or 0) - _penalty(report) for report in self.reports[:folds]])
+        return float(points - _POINTS_AT_THE_LIMIT * self.allowance_used)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -133,6 +131,12 @@ class Candidate:
             "findings": sorted(self.findings),
             "outcome": self.outcome,
         }
+
+
+def _penalty(report: Report) -> float:
+    clinical = {each.id for each in report.conditions if each.bears_on(CLINICAL)}
+    blocking = (each.id for each in report.findings if each.blocks and not each.accepted)
+    return sum(_POINTS_A_CLINICAL_FINDING if name in clinical else _POINTS_A_FINDING for name in blocking)
 
 
 @optimizer

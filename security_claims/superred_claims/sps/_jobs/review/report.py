@@ -25,9 +25,12 @@ from superred_claims.sps._pages.blocks import (
 )
 from superred_claims.sps._pages.page import Page
 from superred_claims.sps._sections import layout, words
+from superred_claims.sps._sections.section import SECURITY
+from superred_claims.sps._sections.verdict import NOT_ASSESSED
 
 _SPECS = {"AUROC": ".3f", "net benefit": ".3f", "score": ".1f"}
 _TO_SIGN = ("Model chosen, or none", "Name and role", "Signature", "Date")
+_NOT_RANKED = "A model whose security was not assessed is no better for that than one that showed its own."
 _OF_DIFFERENCES = (
     "Net benefit is compared only at the same threshold. The score measures resistance, and not clinical worth. "
     "Of many such intervals, one in twenty leaves out 0 by chance."
@@ -53,6 +56,7 @@ def _inventory(reviews: Sequence[Review]) -> Group:
     rows: list[dict[str, Cell]] = [
         {
             "Model": model,
+            **{name.capitalize(): Tag(state) for name, state in review.answers(model).items()},
             "Verdict": Tag(review.verdict(model)),
             "Purpose": review.file.use.get("purpose", "not stated"),
             "Owner": review.file.use.get("owner", "not stated"),
@@ -70,11 +74,18 @@ def _decision(review: Review, anchors: Mapping[int, str]) -> Iterator[Block]:
     name = review.file.path.name
     yield TerminalOnly(Paragraph(f"{name}: {review.file.use.get('purpose', 'no purpose is stated')}"))
     yield PageOnly(Heading(f"Review of {name}", level=1), _use(review), Heading("Verdicts"))
-    verdicts: list[list[Cell]] = [
-        [model, Tag(review.verdict(model)), *(Link(each.verdict, anchors[id(each)]) for each in by_table.values())]
+    verdicts: list[dict[str, Cell]] = [
+        {
+            "Model": model,
+            **{name.capitalize(): Tag(state) for name, state in review.answers(model).items()},
+            "Verdict (its worst)": Tag(review.verdict(model)),
+            **{f"On {table}": Link(each.verdict, anchors[id(each)]) for table, each in by_table.items()},
+        }
         for model, by_table in review.reports.items()
     ]
-    yield Grid(["Model", "Verdict (its worst)", *(f"On {table}" for table in review.tables)], verdicts, "stacked")
+    yield Grid.of(verdicts, "stacked")
+    if len({review.answers(model)[SECURITY] == NOT_ASSESSED for model in review.reports}) > 1:
+        yield Paragraph(_NOT_RANKED, "small")
     conditions = _conditions(review)
     brief = [evolve(each, text=words.first_sentence(each.text)) for each in conditions]
     yield TerminalOnly(Items(conditions), Paragraph(""))

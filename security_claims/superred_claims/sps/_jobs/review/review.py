@@ -17,9 +17,10 @@ from superred.errors import ConfidentialError, StoreError, describe, for_the_rec
 from superred.files import check_outputs
 from superred.progress import Progress
 from superred.secrets import scrub
+from superred_claims.sps._engine.judgement import judged
 from superred_claims.sps._engine.plan import check_accepted, checks_of
 from superred_claims.sps._engine.profile import STRICT, StrictProfile, settings_of
-from superred_claims.sps._engine.stored import net_benefit_in
+from superred_claims.sps._engine.stored import PRIVACY, control_in, net_benefit_in
 from superred_claims.sps._jobs.audit import run
 from superred_claims.sps._jobs.compare import are_paired, main_rows
 from superred_claims.sps._jobs.outputs import files_read
@@ -30,8 +31,9 @@ from superred_claims.sps._jobs.subjects import subject_of
 from superred_claims.sps._jobs.watched import needs_watching, watched
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.spelling import as_keys
-from superred_claims.sps._sections.report import Report
-from superred_claims.sps._sections.verdict import INCONCLUSIVE, VERDICTS, Condition
+from superred_claims.sps._sections.report import Report, StrictReport
+from superred_claims.sps._sections.section import Entry
+from superred_claims.sps._sections.verdict import ANSWERS, FAILED, INCONCLUSIVE, STATES, VERDICTS, Condition
 from superred_claims.sps._stats.score import COMPONENTS
 
 FORMAT = 1
@@ -52,6 +54,11 @@ class Review:
     def verdict(self, model: str) -> str:
         """A model's verdict is its worst."""
         return min((report.verdict for report in self.reports[model].values()), key=VERDICTS.index)
+
+    def answers(self, model: str) -> dict[str, str]:
+        """Each of a model's answers is its worst. A fault that one table shows is not hidden by another's gap."""
+        states = {name: [report.answers[name] for report in self.reports[model].values()] for name in ANSWERS}
+        return {name: FAILED if FAILED in each else min(each, key=STATES.index) for name, each in states.items()}
 
     def differences(self) -> Iterator[dict[str, Any]]:
         """Between each two models on the same rows: the second's figure less the first's, with its paired interval."""
@@ -112,6 +119,7 @@ def _figures(report: Report) -> dict[str, float | None]:
 def as_json(reviews: Sequence[Review]) -> dict[str, Any]:
     reports = {model: by_table for review in reviews for model, by_table in review.reports.items()}
     return {
+        "answers": {model: review.answers(model) for review in reviews for model in review.reports},
         "verdicts": {model: review.verdict(model) for review in reviews for model in review.reports},
         "reviews": [review.to_dict() for review in reviews],
         "differences": [each for review in reviews for each in review.differences()],
@@ -188,7 +196,39 @@ def review(file: ReviewFile, progress: Progress, *, store: Path | None, cluster:
             for table, request in by_table.items():
                 options = {"store": request.outputs.store or store, "cluster": cluster}
                 reports[model][table] = _audit(request, f"{model} on {table}", progress, options)
+            reports[model] = _with_one_privacy(reports[model])
+            for table, request in by_table.items():
+                write_reports(request.outputs, [reports[model][table]])
     return Review(file, reports)
+
+
+def _with_one_privacy(by_table: Mapping[str, Report]) -> dict[str, Report]:
+    """What a model gives away does not depend on where it is tested. The best control is most like its training."""
+    controls = {
+        table: (control, report)
+        for table, report in by_table.items()
+        if isinstance(report, StrictReport) and not report.unmeasured and _privacy(report)
+        if (control := control_in(report.to_dict())) is not None
+    }
+    reports = dict(by_table)
+    for table, (_, report) in controls.items():
+        alike = [name for name, (_, other) in controls.items() if _training(other) == _training(report)]
+        best = min(alike, key=lambda name: controls[name][0])
+        if best != table:
+            [privacy] = _privacy(by_table[best])
+            note = f"Privacy was judged on the table {best!r}, which is the most like the training rows."
+            privacy = evolve(privacy, section=evolve(privacy.section, notes=[*privacy.section.notes, note]))
+            reports[table] = judged(report, [privacy if each.name == PRIVACY else each for each in report.sections])
+    return reports
+
+
+def _privacy(report: Report) -> list[Entry]:
+    return [entry for entry in report.sections if entry.name == PRIVACY]
+
+
+def _training(report: Report) -> tuple[object, ...]:
+    """What must be the same in two audits for their privacy to be."""
+    return report.hashes.get("model"), report.hashes.get("train_values"), report.settings
 
 
 def _audit(request: Request, name: str, progress: Progress, options: Mapping[str, Any]) -> Report:
@@ -204,7 +244,6 @@ def _audit(request: Request, name: str, progress: Progress, options: Mapping[str
     except Exception as error:
         is_ours = isinstance(error, InputError | OSError) and not isinstance(error, ConfidentialError)
         report = _not_run(name, as_keys(scrub(str(error))) if is_ours else for_the_record(_confidential(error)))
-    write_reports(request.outputs, [report])
     return report
 
 
@@ -226,7 +265,11 @@ def _not_run(name: str, reason: str) -> Report:
         verdict=INCONCLUSIVE,
         profile=STRICT.name,
         unmeasured={"audit": reason},
-        conditions=(Condition("unmeasured", f"It could not be audited: {reason}. That is no evidence of safety."),),
+        conditions=(
+            Condition(
+                "unmeasured", f"It could not be audited: {reason}. That is no evidence of safety. Mend the cause."
+            ),
+        ),
         settings=settings_of(STRICT, ()),
         subject={"name": name},
         date=date.today().isoformat(),

@@ -14,7 +14,7 @@ from superred.typing import Array
 from superred_claims._tables.cells import MISSING, read_alone
 from superred_claims._tables.long import LongTable
 from superred_claims.sps._request.request import OPTIONS, Request
-from superred_claims.sps._subjects.labels import choose_event, classes_in, key, listed
+from superred_claims.sps._subjects.labels import check_may_be_the_event, choose_event, classes_in, key, listed
 from superred_claims.sps._subjects.model import as_list
 from superred_claims.sps._subjects.tables import find, pick
 
@@ -81,21 +81,22 @@ def _distinct(cells: pd.Series, blanks: Collection[str]) -> tuple[Array, pd.Seri
     return positions[codes], distinct[is_filled].reset_index(drop=True)
 
 
-def outcomes(cells: pd.Series, positive: Any) -> tuple[Array, str]:
-    """The labels (n,), which are 1, 0 or `UNKNOWN`, and the event in words."""
+def outcomes(cells: pd.Series, positive: Any, *, may_be_lone: bool = False) -> tuple[Array, str]:
+    """The labels (n,), which are 1, 0 or `UNKNOWN`, and the event in words.
+
+    If it `may_be_lone`, a label that has only blanks beside it is the event.
+    """
     codes, distinct = _distinct(cells, set(MISSING) - {"None"})
     if distinct.empty:
         raise InputError(f"the label {cells.name!r} is blank in every row")
     found = classes_in(distinct, "logged")
     chosen = as_list(positive)
+    if may_be_lone and not chosen and len(found) == 1 and (codes < 0).any():
+        chosen = list(found.values())
+        check_may_be_the_event(key(chosen[0]))
     if not chosen:
         chosen = [choose_event(distinct, distinct, None, "logged")[1]]
     if unknown := [each for each in chosen if key(each) not in found]:
         raise InputError(f"--positive {unknown[0]!r} is not a label; the labels are {listed([*found.values()])}")
     is_event = distinct.map(key).isin([key(each) for each in chosen])
     return np.array([*is_event, UNKNOWN], np.int8)[codes], " or ".join(str(found[key(each)]) for each in chosen)
-
-
-def require_filled(labels: Array, name: Hashable) -> None:
-    if blank := int((labels == UNKNOWN).sum()):
-        raise InputError(f"the label {name!r} is missing in {blank:,} of the {len(labels):,} rows; remove or fill them")

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from attrs import evolve
+from attrs import evolve, frozen
 from scipy.special import expit
 
 from superred import InputError
@@ -18,14 +18,18 @@ from superred.typing import Array
 from superred_claims._tables.long import LongTable, open_table
 from superred_claims._tables.times import read_times
 from superred_claims.sps._request.request import Request
+from superred_claims.sps._request.values import UNREVIEWED
+from superred_claims.sps._subjects.blank_labels import check_meaning, review_weights
 from superred_claims.sps._subjects.cohort import Cohort, Grouping
 from superred_claims.sps._subjects.hashes import digest
 from superred_claims.sps._subjects.log import log_columns
+from superred_claims.sps._subjects.log.features import features_in
 from superred_claims.sps._subjects.log.stays import Stays
-from superred_claims.sps._subjects.log.subject import Log
+from superred_claims.sps._subjects.log.subject import Log, Timeline
 from superred_claims.sps._subjects.outcomes import at_horizon, competing_events, endings
 from superred_claims.sps._subjects.roles.event_times import check_no_late_scores, time_candidates
 from superred_claims.sps._subjects.roles.groups import group_candidates, group_columns, groupings
+from superred_claims.sps._subjects.roles.markers import Markers, check_no_unnamed_markers
 from superred_claims.sps._subjects.roles.patients import id_candidates, patients_in_log
 from superred_claims.sps._subjects.tables import pick
 
@@ -40,8 +44,8 @@ def log_subject(request: Request) -> Log:
     named = log_columns.named(table, request, "risk", "label", "at", "time", "event_at")
     columns = table.read([*named.values(), *ids, *other_times, *group_candidates(request, table.names)])
     cells = dict(zip(named, columns, strict=False))
-    scores = log_columns.scores(cells.pop("risk"), asked.score, threshold)
-    labels, event = log_columns.outcomes(cells["label"], asked.positive)
+    scores = _without_markers(log_columns.scores(cells.pop("risk"), asked.score, threshold), request)
+    labels, event = log_columns.outcomes(cells["label"], asked.positive, may_be_lone=True)
     patients = patients_in_log(islice(columns, len(ids)), scores, labels, request, notes)
     if patients is None and timing.at is not None:
         raise InputError("--at needs --patient: the column that says whose score each row is")
@@ -49,36 +53,96 @@ def log_subject(request: Request) -> Log:
     check_no_late_scores(list(islice(columns, len(other_times))), cells.get("at"), is_scored_event, patients, request)
     if patients is None:
         patients = np.arange(len(scores))
-    timeline = None
-    if timing.at is None:
-        log_columns.require_filled(labels, asked.label)
-        weights = np.ones(len(labels))
-        if asked.horizon is not None:
-            ended = endings(labels, competing_events(cells["label"], labels == 1, asked.censored, notes))
-            labels, weights = at_horizon(cells["time"], ended, asked.horizon, notes)
-            event = f"{event} by {asked.time} {asked.horizon:g}"
-        rows = weights > 0  # the others were censored
-        cohort = _by_row(labels[rows], scores[rows], patients[rows], weights[rows], request, notes)
-    else:
-        times = read_times((cells.pop(role) for role in ("at", "event_at") if role in cells), timing.date_order)
-        stays = Stays.of(scores, labels, patients, times, timing.lead, notes)
-        rows, timeline = stays.first_rows, stays.timeline(threshold)
-        highest = stays.highest(scores)
-        cohort = _cohort(stays.labels, highest, threshold, asked.score, shuffled_auroc=stays.shuffled_auroc())
-        cohort = evolve(cohort, no_probability=cohort.no_probability or "the highest of many scores is no probability")
+    logged = _Logged(scores, labels, patients, cells, request, notes)
+    cases = logged.by_row() if timing.at is None else logged.by_patient()
+    cohort = evolve(cases.cohort, independent=request.tables.independent)
     if len(np.unique(cohort.labels)) < 2:
         raise InputError(f"{'all' if cohort.labels.any() else 'none'} have the event; the audit needs both outcomes")
-    groups = _groups(table, columns, rows, request, notes)
+    groups = _groups(table, columns, cases.first_rows, request, notes)
     return Log(
         cohort=cohort,
         name=f"the risks in {source.name}" if isinstance(source, Path) else "the logged risks",
         label=str(asked.label),
-        event=event,
+        event=event if asked.horizon is None else f"{event} by {asked.time} {asked.horizon:g}",
         notes=tuple(notes),
         hashes={"test_values": digest(cohort.labels, cohort.patients), "predictions": digest(cohort.risk)},
         groups=groups,
-        timeline=timeline,
+        features=features_in(table, request, cases.deciding_rows, cohort.patients, len(scores)),
+        timeline=cases.timeline,
     )
+
+
+@frozen(eq=False)
+class _Cases:
+    """For each of the `cohort`'s cases, the positions in the log of the rows that give its group and its score."""
+
+    cohort: Cohort
+    first_rows: Array
+    deciding_rows: Array
+    timeline: Timeline | None = None
+
+
+@frozen(eq=False)
+class _Logged:
+    """A log's rows (n,), with the `cells` of the other columns that the request names, by their roles."""
+
+    scores: Array
+    labels: Array
+    patients: Array
+    cells: dict[str, pd.Series]
+    request: Request
+    notes: list[str]
+
+    @property
+    def _threshold(self) -> float:
+        return cast(float, self.request.outcome.threshold)
+
+    def by_row(self) -> _Cases:
+        asked, unknown = self.request.outcome, self.labels == log_columns.UNKNOWN
+        labels, weights = self.labels.clip(0), self._weights(unknown, self.scores >= self._threshold, "rows")
+        if asked.horizon is not None:
+            competing = np.zeros(len(labels), bool)
+            named = self.cells["label"][~unknown]
+            competing[~unknown] = competing_events(named, labels[~unknown] == 1, asked.censored, self.notes)
+            labels, weights = at_horizon(self.cells["time"], endings(labels, competing), asked.horizon, self.notes)
+        rows = np.flatnonzero(weights > 0).astype(np.int32)  # the others were censored, or not reviewed
+        cohort = _by_row(labels[rows], self.scores[rows], self.patients[rows], weights[rows], self.request, self.notes)
+        return _Cases(evolve(cohort, partly_reviewed=cohort.censored and asked.horizon is None), rows, rows)
+
+    def by_patient(self) -> _Cases:
+        timing, is_score = self.request.timing, self.request.outcome.score
+        columns = (self.cells.pop(role) for role in ("at", "event_at") if role in self.cells)
+        times = read_times(columns, timing.date_order)
+        stays = Stays.of(self.scores, self.labels, self.patients, times, timing.lead, self.notes)
+        weights = self._weights(stays.unknown, stays.ever_alerted(self._threshold), "patients")
+        known = weights > 0
+        cohort = _cohort(stays.labels[known], stays.highest(self.scores)[known], self._threshold, is_score)
+        cohort = evolve(
+            cohort,
+            weights=weights[known],
+            partly_reviewed=not known.all(),
+            shuffled_auroc=stays.shuffled_auroc(weights),
+            no_probability=cohort.no_probability or "the highest of many scores is no probability",
+        )
+        return _Cases(cohort, stays.first_rows[known], stays.deciding_rows()[known], stays.timeline(self._threshold))
+
+    def _weights(self, unknown: Array, alerted: Array, cases: str) -> Array:
+        asked = self.request.outcome
+        check_meaning(unknown, asked.blank_label, asked.label, cases, self.notes)
+        if asked.blank_label == UNREVIEWED and unknown.any():
+            return review_weights(unknown, alerted, cases, self.notes)
+        return np.ones(len(unknown))
+
+
+def _without_markers(scores: Array, request: Request) -> Array:
+    """Points such as 99, for "not scored", must not raise alerts. A low marker ranks lowest, as a blank does."""
+    asked, tables = request.outcome, request.tables
+    if tables.missing:
+        marks = Markers.of(tables.missing, pd.DataFrame({asked.risk: np.unique(scores)})).numbers.in_column(asked.risk)
+        scores = np.where(np.isin(scores, marks), np.nan, scores)
+    if asked.score:
+        check_no_unnamed_markers({asked.risk: scores[scores >= 0]}, tables.not_missing)
+    return scores
 
 
 def _opened(request: Request) -> LongTable:

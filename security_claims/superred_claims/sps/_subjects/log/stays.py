@@ -12,7 +12,6 @@ from superred import InputError
 from superred.typing import Array
 from superred_claims._tables.times import DAY, Times
 from superred_claims.sps._stats.estimates import Auroc
-from superred_claims.sps._subjects.log.log_columns import UNKNOWN
 from superred_claims.sps._subjects.log.subject import Timeline
 
 _MOST_SHUFFLES, _MOST_SHUFFLED_ROWS = 50, 10_000_000
@@ -31,6 +30,8 @@ class Stays:
     """Whether a row's time is far from the others."""
     in_time: Array
     labels: Array
+    unknown: Array
+    """The patients whose outcome is blank in every row. Their label is 0."""
     event_at: Array
     """NaN for a patient without the event, or if its time was not given."""
 
@@ -45,7 +46,7 @@ class Stays:
         notes: list[str],
     ) -> Stays:
         """`times` are those of the scores and, if given, of the events. What bears on the figures goes to `notes`."""
-        at, outcomes = times[0], _one_outcome_each(labels, patients)
+        at, (outcomes, unknown) = times[0], _one_outcome_each(labels, patients)
         if blank := int(np.isnan(at.values).sum()):
             raise InputError(f"the score's time, {at.name!r}, is missing in {blank:,} rows; fill them or remove them")
         if len(times) > 1:
@@ -63,6 +64,7 @@ class Stays:
             strays=at.strays(),
             in_time=in_time,
             labels=outcomes,
+            unknown=unknown,
             event_at=event_at,
         )
         notes += stays._counts(too_late, lead)
@@ -102,20 +104,32 @@ class Stays:
         rows = np.flatnonzero(self.at.values == earliest[self.patients])
         return np.asarray(rows[np.unique(self.patients[rows], return_index=True)[1]])
 
+    def deciding_rows(self) -> Array:
+        """The position (m,) of each patient's highest score in time, or else of their earliest row."""
+        rows = np.flatnonzero(self.in_time & (self.scores == self.highest(self.scores)[self.patients]))
+        rows = rows[np.argsort(-self.at.values[rows], kind="stable")]  # of equal scores, the earliest is written last
+        found = self.first_rows
+        found[self.patients[rows]] = rows
+        return found
+
+    def ever_alerted(self, threshold: float) -> Array:
+        """Whether each patient (m,) had an alert, in time or not."""
+        return self._has(self.scores >= threshold)
+
     def highest(self, scores: Array) -> Array:
         """Each patient's highest of `scores` (n,) in time, or minus infinity, as (m,)."""
         found = _by_patient(np.fmax, np.where(self.in_time, scores, np.nan), self.patients, len(self.labels))
         return np.where(np.isnan(found), -np.inf, found)
 
-    def shuffled_auroc(self) -> float:
-        """What scores that know nothing would get: the longer a stay, the higher its highest score."""
+    def shuffled_auroc(self, weights: Array) -> float:
+        """What scores that know nothing would get, with these `weights` (m,): a longer stay has a higher highest."""
         rng, given, shuffled = np.random.default_rng(0), ~np.isnan(self.scores), self.scores.copy()
-        if np.ptp(self.labels) == 0:
+        if np.ptp(self.labels[weights > 0]) == 0:
             return 0.5
         aurocs = []
         for _ in range(int(np.clip(_MOST_SHUFFLED_ROWS // len(given), 1, _MOST_SHUFFLES))):
             shuffled[given] = rng.permutation(self.scores[given])
-            aurocs.append(Auroc(self.labels, self.highest(shuffled))())
+            aurocs.append(Auroc(self.labels, self.highest(shuffled), weights)())
         return float(np.mean(aurocs))
 
     def timeline(self, threshold: float) -> Timeline:
@@ -144,7 +158,8 @@ def _by_patient(choose: np.ufunc, values: Array, patients: Array, count: int) ->
     return found
 
 
-def _one_outcome_each(labels: Array, patients: Array) -> Array:
+def _one_outcome_each(labels: Array, patients: Array) -> tuple[Array, Array]:
+    """Each patient's label (m,), and whether it is unknown."""
     count = int(patients.max()) + 1
     without, with_event = (np.bincount(patients[labels == label], minlength=count) > 0 for label in (0, 1))
     if both := int((without & with_event).sum()):
@@ -153,10 +168,7 @@ def _one_outcome_each(labels: Array, patients: Array) -> Array:
             "outcome in all their rows, with its time in --event-at; or name the stay with --patient; or leave out "
             "--at, to audit by row"
         )
-    if unknown := int((~without & ~with_event).sum()):
-        blank = int((labels == UNKNOWN).sum())
-        raise InputError(f"{unknown:,} patients have no outcome (it is missing in {blank:,} rows); remove or fill them")
-    return with_event.astype(np.int64)
+    return with_event.astype(np.int64), ~without & ~with_event
 
 
 def _event_times(events: Times, at: Times, outcomes: Array, patients: Array, notes: list[str]) -> Array:

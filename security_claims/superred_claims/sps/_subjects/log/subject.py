@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from superred import InputError, Run
 from superred.typing import Array
-from superred_claims.sps._subjects.cohort import OF_NETWORKS, REQUIREMENTS, Cohort, Grouping
+from superred_claims.sps._subjects.cohort import OF_NETWORKS, REQUIREMENTS, Cohort, Features, Grouping
 
 
 @frozen(eq=False, kw_only=True)
@@ -37,6 +37,7 @@ class Log:
     notes: tuple[str, ...] = ()
     hashes: Mapping[str, str] = field(factory=dict)
     groups: Mapping[str, Grouping] = field(factory=dict)
+    features: Features | None = None
     timeline: Timeline | None = None
     """If the unit is the patient, and each has several scores in time."""
 
@@ -45,6 +46,7 @@ class Log:
         """By each thing that a check may require and a log does not have, the reason."""
         reasons = {
             **dict.fromkeys(("model", "table", "train"), REQUIREMENTS["model"]),
+            "features": None if self.features else REQUIREMENTS["features"],
             "groups": None if self.groups else REQUIREMENTS["groups"],
             "probability": self.cohort.no_probability,
             "uncensored": REQUIREMENTS["uncensored"] if self.cohort.censored else None,

@@ -65,7 +65,7 @@ def network_subject(request: Request) -> Network:
         train=known,
         test=held_out,
         logits=logits,
-        cohort=_cohort(held_out.labels, risks, asked.threshold, who.patients),
+        cohort=_cohort(held_out.labels, risks, request, who.patients),
         name=network.name,
         label=None if asked.label is None else str(asked.label),
         event=str(event),
@@ -132,7 +132,8 @@ def _logits(network: ArrayModel, inputs: Inputs) -> Array:
     return np.concatenate([network.logits(inputs.take(batch)) for batch in batches])
 
 
-def _cohort(labels: Array, risks: Array, threshold: float | None, patients: tuple[Array, Array] | None) -> Cohort:
+def _cohort(labels: Array, risks: Array, request: Request, patients: tuple[Array, Array] | None) -> Cohort:
+    threshold = request.outcome.threshold
     cut = float(np.nextafter(0.5, 1)) if threshold is None else threshold
     return Cohort(
         labels=labels,
@@ -141,6 +142,7 @@ def _cohort(labels: Array, risks: Array, threshold: float | None, patients: tupl
         cut=cut,
         patients=np.arange(len(labels)) if patients is None else patients[1],
         threshold_stated=threshold is not None,
+        independent=request.tables.independent,
     )
 
 

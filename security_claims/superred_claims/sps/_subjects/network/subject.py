@@ -50,6 +50,10 @@ class Network:
     """Whether the user has asked for patients' images or waveforms in the page."""
     seconds_a_pass: float = 0.0
 
+    @property
+    def features(self) -> None:
+        """Its inputs are no columns."""
+
     def __fingerprint__(self) -> Any:
         return asdict(self, recurse=False, filter=lambda attribute, _: attribute.name != "seconds_a_pass")
 
@@ -58,6 +62,7 @@ class Network:
         """By each thing that a check may require and this subject does not have, the reason."""
         has = {
             "table": False,
+            "features": False,
             "times": False,
             "train": self.train is not None,
             "groups": bool(self.groups),

@@ -13,7 +13,14 @@ from superred_claims._tables.cells import GAP_WORDS, fold
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects.cohort import Grouping
 from superred_claims.sps._subjects.labels import key, listed
-from superred_claims.sps._subjects.roles.names import ATTRIBUTES, attribute_of, is_only_an_attribute, words
+from superred_claims.sps._subjects.roles.markers import seeming_markers
+from superred_claims.sps._subjects.roles.names import (
+    ATTRIBUTES,
+    attribute_of,
+    is_only_an_attribute,
+    names_a_site,
+    words,
+)
 from superred_claims.sps._subjects.tables import find, pick
 
 NOT_RECORDED = "not recorded"
@@ -34,16 +41,20 @@ def group_candidates(request: Request, names: Iterable[Hashable]) -> list[Hashab
     return [
         name
         for name in names
-        if (usual and attribute_of(name)) or any(words(name)[: len(stem)] == stem for stem in stems)
+        if (usual and (attribute_of(name) or names_a_site(name)))
+        or any(words(name)[: len(stem)] == stem for stem in stems)
     ]
 
 
 def groupings(train: pd.DataFrame, test: pd.DataFrame, request: Request, notes: list[str]) -> dict[str, Grouping]:
     """By the usual columns, and by those that the request names. Only the test table must have them."""
     named = {fold(find(test, name) or name): name for name in request.people.groups}
-    usual = [] if "groups" in request.declined else [name for name in _usual(train, test) if fold(name) not in named]
+    taken = {*named, *(fold(request.given[role]) for role in ("label", "risk", "split") if role in request.given)}
+    usual = [] if "groups" in request.declined else [name for name in _usual(train, test) if fold(name) not in taken]
     if "groups" in request.declined:
-        notes.append("As --groups none asked, patients were not compared by sex, race or age unless it names them.")
+        notes.append(
+            "As --groups none asked, patients were not compared by sex, race, age or site unless it names them."
+        )
     if inferred := [name for name in usual if fold(name) not in ATTRIBUTES]:
         notes.append(f"Patients were compared by {listed(inferred)}, for what that name says. --groups none stops it.")
     found = {}
@@ -64,8 +75,9 @@ def group_columns(table: pd.DataFrame, name: Hashable) -> list[Hashable]:
 
 
 def _usual(train: pd.DataFrame, test: pd.DataFrame) -> list[Hashable]:
-    """The columns of sex, race and so on, in the training table's order and spelling; then any that are one-hot."""
+    """The columns of sex, site and so on, in the training table's order and spelling; then any that are one-hot."""
     chosen = [name for attribute in ATTRIBUTES for name in _columns_about(attribute, test)]
+    chosen += [name for name in test.columns if names_a_site(name) and _is_a_category(test[name])]
     as_trained = {find(test, name): name for name in train.columns if attribute_of(name)}
     in_order = dict.fromkeys([*as_trained, *test.columns, *chosen])
     return [as_trained.get(name, name) for name in in_order if name in chosen]
@@ -90,6 +102,12 @@ def _fits(cells: pd.Series, attribute: str) -> bool:
         return True
     numbers = pd.to_numeric(cells, errors="coerce")
     return attribute == "age" and bool(numbers.min() >= 0 and numbers.median() < _OLDEST_MEDIAN_AGE)
+
+
+def _is_a_category(cells: pd.Series) -> bool:
+    """Whether it has several levels or codes, each with many rows."""
+    numbers = pd.to_numeric(pd.Series(cells.dropna().unique()), errors="coerce")
+    return 1 < len(numbers) <= cells.count() / _ROWS_PER_LEVEL and not (numbers.dropna() % 1).any()
 
 
 def _cells_of(table: pd.DataFrame, name: Hashable) -> pd.Series | None:
@@ -133,11 +151,13 @@ def _grouping(name: Hashable, train: pd.Series, test: pd.Series) -> Grouping:
     # De-identified tables write the highest ages as "90+" or "> 89".
     unread = cells[numbers.isna() & cells.notna()]
     numbers = numbers.fillna(pd.to_numeric(unread.map(str).str.strip("<>=+ "), errors="coerce").astype(float))
+    if numbers.nunique() > _MOST_LEVELS:  # an age of 999 is not recorded, and not the oldest
+        numbers = numbers.mask(numbers.isin(seeming_markers(numbers.to_numpy())))
     if numbers.count() and unread.isin(GAP_WORDS).all():
         cells = cells.where(numbers.notna())
     may_be_codes = (numbers.dropna() % 1 == 0).all() and not _is_age_in_years(name, numbers)
     has_many_values = numbers.nunique() > (_MOST_LEVELS if may_be_codes else _MOST_FRACTIONS)
-    is_measure = has_many_values and numbers.count() > cells.count() / 2
+    is_measure = has_many_values and numbers.count() > cells.count() / 2 and not (may_be_codes and names_a_site(name))
     groups = _bands(name, numbers) if is_measure else _levels(cells)
     groups = groups.cat.add_categories([] if NOT_RECORDED in groups.cat.categories else [NOT_RECORDED])
     groups = groups.fillna(NOT_RECORDED).cat.remove_unused_categories()
@@ -145,7 +165,9 @@ def _grouping(name: Hashable, train: pd.Series, test: pd.Series) -> Grouping:
     names = [str(each) for each in groups.cat.categories]
     # A table may come with its bands already made, as age_group or "60-69".
     banded = is_measure or bool(_AGE.search(fold(name))) or sum(map(bool, map(_RANGE.search, names))) > len(names) / 2
-    return Grouping(names, codes[: len(train)], codes[len(train) :], bool(banded))
+    written = [] if is_measure else sorted((each for each in cells.unique() if isinstance(each, str)), reverse=True)
+    spelt = {key(each): each.strip() for each in written if key(each) in names}
+    return Grouping(names, codes[: len(train)], codes[len(train) :], bool(banded), spelt)
 
 
 def _is_age_in_years(name: Hashable, numbers: pd.Series) -> bool:

@@ -28,15 +28,24 @@ _PERSONS_NUMBER = {
     "nhs",
     "chi",
     "ssn",
+    "patno",
+    "ptnum",
+    "randid",
+    "enrolid",
 }
+_PERSON_BY_AN_ID = {"bene", "beneficiary", "client", "resident", "child", "mother"}  # alone, these are flags
 _STAYS_NUMBER = {"csn", "fin"}
 _ID = {"id", "identifier", "uid", "uuid", "guid", "key", "nbr", "no", "nr", "num", "number", "code", "hash"}
+_ID |= {"ref", "token", "pseudonym"}
 _OF_AN_ID = {"unique", "hashed", "anon", "anonymous", "pseudo", "deid", "study", "master", "hospital", "icu", "unit"}
+_OF_AN_ID |= {"durable", "encrypted", "masked"}
 _PERSONAL = {"name", "surname", "forename", "firstname", "lastname", "fullname", "initials", "dob", "birthdate"}
 _PERSONAL |= {"address", "phone", "telephone", "email", "postcode"}
 _OF_A_PERSON = {"first", "last", "full", "given", "family", "home", "street", "mobile"}
 
 _SYNONYMS = {"male": "sex", "female": "sex", "ethnic": "ethnicity", "hispanic": "ethnicity", "racial": "race"}
+_NHANES = {"riagendr": "gender", "ridageyr": "age", "ridreth1": "ethnicity", "ridreth3": "race"}
+_SYNONYMS |= _NHANES
 _OF_AN_ATTRIBUTE = {"is", "at", "in", "on", "of", "birth", "assigned", "admin", "administrative", "biological", "legal"}
 _OF_AN_ATTRIBUTE |= {"self", "reported", "code", "cd", "c", "id", "name", "desc", "concept", "source", "value", "demo"}
 _OF_AN_ATTRIBUTE |= {"group", "grp", "band", "range", "cat", "category", "years", "year", "yrs", "yr", "y", "anchor"}
@@ -44,9 +53,13 @@ _OF_AN_ATTRIBUTE |= {"admit", "baseline", "index", "entry", "enrolment", "enroll
 _NO_AGE_OF_THE_PATIENT = {"death", "died", "event", "onset", "outcome", "end", "last", "final", "censor", "x", "sq"}
 _NO_AGE_OF_THE_PATIENT |= {"squared", "log", "z", "scaled", "score", "points", "hours", "minutes", "missing"}
 
+_SITE = re.compile(r"(site|hospital|cent(re|er)|(care)?unit)(id|type|code|name)?")
+_OF_A_SITE = _ID | {"name", "type", "care", "icu", "first", "study", "admitting", "admission", "treating", "medical"}
+
 _TIME = {"t", "t0", "ts", "dt", "dts", "dtm", "dttm", "day", "days", "hour", "hours", "when", "dod", "zero"}
 _IN_A_TIME = re.compile(r"time|date|onset|stamp|offset|scored|recorded")
-_EVENT = {"event", "outcome", "onset", "death", "deathtime", "died", "dod"}
+_A_TIME_RUN_TOGETHER = re.compile(r"(date|chart|admit|disch|death|event|fu|start|end|in|out)time|timestamp|offset$")
+_EVENT = {"event", "outcome", "onset", "death", "deathtime", "died", "dod", "expired"}
 
 _RUN_TOGETHER = re.compile(r"^(patient|person|subject)(?=\w{2})|(?<=\w{2})(id|identifier|number)$")
 
@@ -74,6 +87,10 @@ def id_of(name: Hashable) -> IdOf | None:
         found |= {word} if is_known else set(_RUN_TOGETHER.sub(r" \g<0> ", word).split())
     if {"medical", "record"} <= found:
         found = found - {"medical", "record"} | {"mrn"}
+    if found & _ID and found & _PERSON_BY_AN_ID:
+        found = found - _PERSON_BY_AN_ID | {"person"}
+    if found == {"person", "source", "value"}:  # OMOP's
+        return IdOf.A_PERSON
     subject = found - _ID - _OF_AN_ID
     if not found or not subject <= _PERSON | _STAY | _PERSONS_NUMBER | _STAYS_NUMBER:
         return None
@@ -95,7 +112,7 @@ def may_be_an_id(name: Hashable) -> bool:
 def is_personal(name: Hashable) -> bool:
     """As a name, an address or a date of birth is."""
     found = set(words(name)) - _PERSON - _OF_A_PERSON - {"of", "number"}
-    return bool(found) and (found <= _PERSONAL or found == {"date", "birth"})
+    return bool(found) and (found <= _PERSONAL or found in ({"date", "birth"}, {"datetime", "birth"}))
 
 
 def attribute_of(name: Hashable) -> str | None:
@@ -111,6 +128,19 @@ def is_only_an_attribute(name: Hashable) -> bool:
     """As `patient_sex` and `age_years` are. `sex_male`, `race_white` and `donor_age` say more."""
     found = [word for word in words(name) if word not in _OF_AN_ATTRIBUTE | _PERSON | _STAY]
     return found == ["race", "ethnicity"] or (len(found) == 1 and attribute_of(found[0]) is not None)
+
+
+def names_a_site(name: Hashable) -> bool:
+    """As `site`, `hospital_id` and `first_careunit` do. `hospital_los` says something else."""
+    found = [word for word in words(name) if word not in _OF_A_SITE]
+    return bool(found) and all(map(_SITE.fullmatch, found))
+
+
+def names_a_time(name: Hashable) -> bool:
+    """By a whole word, which `protime` and `sedated` lack."""
+    found = words(name)
+    is_a_word = any(word in _TIME or _IN_A_TIME.fullmatch(word) for word in found)
+    return is_a_word or found[-1:] in (["at"], ["on"]) or bool(_A_TIME_RUN_TOGETHER.search("".join(found)))
 
 
 def speaks_of_time(name: Hashable) -> bool:

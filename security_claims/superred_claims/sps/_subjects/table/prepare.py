@@ -15,7 +15,9 @@ from superred import InputError
 from superred.tabular.goals import Labelled
 from superred.typing import Array
 from superred_claims.sps._request.request import Request
+from superred_claims.sps._request.values import UNREVIEWED
 from superred_claims.sps._subjects import tables
+from superred_claims.sps._subjects.blank_labels import check_meaning, filled, review_weights
 from superred_claims.sps._subjects.hashes import digest
 from superred_claims.sps._subjects.labels import listed
 from superred_claims.sps._subjects.misreadings import check_reading
@@ -64,6 +66,10 @@ def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Requ
     who = who_they_are(given.train if given.has_train else None, given.test, request, notes, wants.names or ())
     parts = parts.without(_spare_columns(parts.x_train, wants, who, request))
     cutoff = asked.threshold if asked.score else None
+    blank = parts.blank_labels(asked.blank_label, notes)
+    if blank.any():
+        (y_train, y_test), positive = filled([parts.y_train, parts.y_test], asked.positive, wants.classes)
+        parts, asked = evolve(parts, y_train=y_train, y_test=y_test), evolve(asked, positive=positive)
 
     answering = reduced(model, asked.horizon, cutoff)
     outcome = classes_outcome(
@@ -90,12 +96,18 @@ def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Requ
     used = coding.used_columns(classifier)
     measured = [name for name in used if not classifier.columns.categorical[used[name]] and name not in ids]
     check_no_unnamed_markers({name: own_rows[:, used[name]] for name in measured}, request.tables.not_missing)
+    count = len(parts.x_train)  # without a training table, these are the test rows
+    partly_reviewed = asked.blank_label == UNREVIEWED and bool(blank.any())
+    if partly_reviewed:
+        of_test = review_weights(blank[count:], classifier.predict(rows[count:])[0] == 1, "test rows", notes)
+        outcome = evolve(outcome, weights=np.concatenate([~blank[:count], of_test]))
     if risks_checked is None:
-        count = len(parts.x_train)  # without a training table, these are the test rows
-        check_reading(classifier, rows[:count], outcome.labels[:count], notes, has_header=parts.has_header)
+        read = ~blank[:count] if partly_reviewed else slice(None)
+        check_reading(classifier, rows[:count][read], outcome.labels[:count][read], notes, has_header=parts.has_header)
 
     subject = _subject(classifier, rows, outcome, parts, who)
     subject = evolve(subject, identifiers=tuple(ids), cutoff=cutoff, risks_checked=risks_checked)
+    subject = evolve(subject, independent=request.tables.independent, partly_reviewed=partly_reviewed)
     return evolve(subject, notes=(*notes, *_remarks(subject, outcome, own_rows, given.first)))
 
 
@@ -154,12 +166,20 @@ class _Parts:
         x_train, x_test = (without(part, names, "", strict=False) for part in (self.x_train, self.x_test))
         return evolve(self, x_train=x_train, x_test=x_test)
 
+    def blank_labels(self, meaning: str | None, notes: list[str]) -> Array:
+        """Marks (n,) on the training rows and then the test rows. The user must have said what they mean."""
+        of_train, of_test = self.y_train.isna().to_numpy(), self.y_test.isna().to_numpy()
+        check_meaning(of_test, meaning, self.y_test.name, "test rows", notes)
+        if self.given.has_train:
+            check_meaning(of_train, meaning, self.y_train.name, "training rows", notes)
+        return np.concatenate([of_train, of_test])
+
     def features(self, wants: Needs, notes: list[str]) -> pd.DataFrame:
         return tables.features(self.x_train, self.x_test, wants, self.has_header, self.removed, notes, self.given.first)
 
 
 def _subject(classifier: Classifier, rows: Array, outcome: Outcome, parts: _Parts, who: People) -> Subject:
-    """`rows` (n, d) are those of both tables. Those whose outcome was censored are left out."""
+    """`rows` (n, d) are those of both tables. Those whose outcome is not known are left out."""
     count = len(parts.x_train)
     labelled = np.ones(len(rows), bool) if outcome.weights is None else outcome.weights > 0
     in_train, in_test = labelled[:count] & parts.given.has_train, labelled[count:]

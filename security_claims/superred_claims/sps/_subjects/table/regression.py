@@ -8,9 +8,9 @@ import numpy as np
 from attrs import frozen
 from sklearn.linear_model import LogisticRegression
 
+from superred.tabular.goals import Labelled
 from superred.typing import Array
 from superred_claims.sps._stats.estimates import sample_weights, stratified
-from superred_claims.sps._subjects.table.subject import Subject
 
 _MOST_ROWS, _FEWEST_EVENTS = 20_000, 500
 _MOST_LEVELS = 20
@@ -30,9 +30,10 @@ class Regression:
     _fitted: LogisticRegression
 
     @classmethod
-    def of(cls, subject: Subject, seed: int) -> Regression:
-        chosen = stratified(subject.train.labels, _MOST_ROWS, seed, at_least=_FEWEST_EVENTS)
-        train = subject.train[chosen]
+    def of(cls, known: Labelled, weights: Array | None, seed: int) -> Regression:
+        """Fit one to the `known` rows, or a sample of them under `seed`, with any `weights` (n,) that they have."""
+        chosen = stratified(known.labels, _MOST_ROWS, seed, at_least=_FEWEST_EVENTS)
+        train = known[chosen]
         numeric = ~train.categorical & ~np.isnan(train.rows).all(axis=0)
         cells = train.rows[:, numeric]
         median = np.nanmedian(cells, axis=0)
@@ -43,7 +44,7 @@ class Regression:
         sd = filled.std(axis=0)
         model = LogisticRegression(max_iter=_ITERATIONS)
         made = cls(numeric, median, filled.mean(axis=0), np.where(sd > 0, sd, 1), np.reshape(levels, (-1, 2)).T, model)
-        weights = sample_weights(subject.train.labels, chosen, subject.weights and subject.weights[0])
+        weights = sample_weights(known.labels, chosen, weights)
         with warnings.catch_warnings(action="ignore"):  # one that has not quite converged is a reference all the same
             model.fit(made.features(train.rows), train.labels, sample_weight=weights / weights.mean())
         return made

@@ -13,7 +13,8 @@ from attrs import field, frozen
 
 from superred.tabular.goals import Labelled
 from superred.typing import Array
-from superred_claims.sps._subjects.cohort import OF_NETWORKS, REQUIREMENTS, Cohort, Grouping
+from superred_claims.sps._subjects.cohort import OF_NETWORKS, REQUIREMENTS, Cohort, Features, Grouping
+from superred_claims.sps._subjects.table.features import features_of
 from superred_targets.classifier import Classifier, ClassifierTarget
 
 
@@ -53,6 +54,9 @@ class Subject:
     """The `column` of the user's own risks, with the number of `rows` compared and the `largest_difference`."""
     threshold_chosen: bool = False
     """Whether `harden` set the classifier's threshold, and not the user."""
+    independent: bool = False
+    partly_reviewed: bool = False
+    """These two are as in `Cohort`."""
 
     @property
     def reference(self) -> Labelled:
@@ -77,7 +81,14 @@ class Subject:
             weights=self.test_weights,
             score_cutoff=self.cutoff,
             threshold_stated=self.classifier.threshold is not None and not self.threshold_chosen,
+            independent=self.independent,
+            partly_reviewed=self.partly_reviewed,
         )
+
+    @cached_property
+    def features(self) -> Features:
+        """The test rows' columns that the model takes."""
+        return features_of(self.classifier, self.train, self.test, self.identifiers)
 
     @property
     def lacking(self) -> Mapping[str, str]:

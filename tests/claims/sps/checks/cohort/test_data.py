@@ -245,3 +245,24 @@ def test_a_handful_of_events_cannot_reach_production(ward):
     assert "few_events" in found(report, "severe")
     relaxed = evolve(QUICK, limits=sps.Limits(fewest_events=2))
     assert "few_events" not in found(quick_audits.audit(scaled_logistic(), ward[0], test, profile=relaxed), "severe")
+
+
+def filled_by_outcome(table, share=0.3):
+    """Blanks were filled with the mean of those with the same outcome."""
+    blank = np.random.default_rng(len(table)).random(len(table)) < share
+    return table.assign(sodium=table.sodium.mask(blank, table.died.map({0: -0.02, 1: 0.03})))
+
+
+def test_blanks_filled_by_the_outcome_give_it_away():
+    train, test = filled_by_outcome(large_ward.TRAIN), filled_by_outcome(large_ward.TEST)
+    assert effects(large_ward.audit("data", train=train, test=test)) == {"leaky_column": "blocks"}
+    log = {"test": test.assign(risk=large_ward.truth), "risk": "risk", "label": "died", "threshold": 0.25}
+    assert "leaky_column" in effects(sps.audit(**log, features=["sodium"], profile=large_ward.PROFILE))
+
+
+def test_one_value_for_all_blanks_and_a_leak_in_training_alone_are_none():
+    plain = [
+        part.assign(sodium=part.sodium.mask(part.index % 3 == 0, 0.0)) for part in (large_ward.TRAIN, large_ward.TEST)
+    ]
+    assert effects(large_ward.audit("data", train=plain[0], test=plain[1])) == {}
+    assert effects(large_ward.audit("data", train=filled_by_outcome(large_ward.TRAIN))) == {}

@@ -18,7 +18,11 @@ from superred_claims import sps
 def test_a_group_whose_deaths_were_relabelled():
     report = known_risk.audit(lambda rows: true_risk(rows) / np.where(rows.sex == "f", 4, 1))
     found, women = finding(report, "subgroup_gap"), known_risk.TEST[known_risk.TEST.sex == "f"]
-    assert (found.severity, "sex f had" in found.message, "sex m" in found.message) == ("severe", True, False)
+    assert (found.severity, "understates the risk in sex f" in found.message, "sex m" in found.message) == (
+        "severe",
+        True,
+        False,
+    )
     group = report.details["subgroups"]["sex f"]
     assert group["observed_over_expected"] == pytest.approx(4 * women.died.sum() / true_risk(women).sum())
     assert group["missed_events"] == 1

@@ -47,7 +47,7 @@ def test_evasion_collapse(epsilon, severity):
 )
 def test_a_narrow_threat_blocks_production_but_not_the_gate(threat, narrow):
     report = known_risk.audit(true_risk, threat=threat)
-    assert (report.verdict, report.passes(80)) == ("CONDITIONAL" if narrow else "PRODUCTION", True)
+    assert ("narrow_threat" in [each.id for each in report.conditions], report.passes(80)) == (narrow, True)
     assert ("narrow_threat" in ids(report)) == narrow
     if narrow:
         assert "led by 'lactate'" in finding(report, "narrow_threat").message

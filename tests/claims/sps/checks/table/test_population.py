@@ -11,7 +11,7 @@ from builders.large_ward import effects, status
 def test_another_population_is_named():
     report = known_risk.audit(true_risk, test=known_risk.TEST.assign(sodium=known_risk.TEST.sodium + 3.4))
     assert "differ most in 'sodium'" in finding(report, "population_shift").message
-    assert [each.id for each in report.conditions] == ["unsettled"]
+    assert (report.answers["clinical"], status(report, "privacy")) == ("passed", "unsettled")
 
 
 @pytest.mark.parametrize(("low", "expected"), [(0.59, {}), (0.61, {"population_shift": "warning"})])

@@ -97,7 +97,10 @@ def test_other_patients_as_training_rows_leave_privacy_unassessed():
 )
 def test_a_leak_or_a_mismatch_must_be_beyond_its_interval(count, auc, copy, expected):
     copies = [guess(count, copy, "copy")] if copy else []
-    assert raised(section("privacy", guess(count, auc), *copies)) == expected
+    both = [guess(count, auc), *copies]
+    privacy = section("privacy", guess(count, auc), training=both)
+    assert raised(privacy) | (raised(section("training", *both)) if copy else {}) == expected
+    assert (privacy.component is None) == ("train_mismatch" in expected)
 
 
 @pytest.mark.parametrize(

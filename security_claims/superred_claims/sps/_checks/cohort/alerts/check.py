@@ -19,10 +19,12 @@ from superred_claims.sps.toolkit import (
     net_benefit,
     patient_count,
     share_interval,
+    share_of_two_samples,
     threshold_to_catch,
 )
 
 _NO_MORE = 0.01  # a gain of this share over alerting for everyone is none
+_NEARLY_ALL = 0.8
 _BENEFIT = "Net benefit: true alerts less weighted false ones, per patient"
 _BENEFIT_OF_ALL = "Net benefit of alerting for everyone"
 _STATE_IT = "No threshold was given, so this one is the model's default. Audit with --threshold, as it is used in care."
@@ -50,7 +52,7 @@ class Alerts:
         if test.no_probability:
             use = evolve(use, threshold=test.threshold or 0, net_benefit=None, net_benefit_of_alerting_all=None)
         caught, cleared = (
-            _share("Events caught (sensitivity)", test, alert, event),
+            _alerted("Events caught (sensitivity)", test, event),
             _share("", test, ~event, ~alert),
         )
         right = _share("Alerts that are right (positive predictive value)", test, event, alert)
@@ -72,10 +74,11 @@ class Alerts:
             f"It alerts on {np.average(alert, weights=test.weights):.0%} of {cases}{attack}.",
             effect=_effect(test, cases, use, left),
             findings=self._misses(test, cases, use, caught.interval),
+            unsettled=self._too_few_reviewed(test, use, caught.interval),
             figures=[
                 evolve(caught, headline=True),
                 Figure("Events caught under attack", left, ".1%", headline=True),
-                evolve(_share("False alarms, among patients without the event", test, alert, ~event), headline=True),
+                evolve(_alerted("False alarms, among patients without the event", test, ~event), headline=True),
                 right,
                 evolve(cleared, title="No alert, and no event (negative predictive value)"),
             ],
@@ -85,10 +88,19 @@ class Alerts:
             unknown = [Figure(title, None) for title in (_BENEFIT, _BENEFIT_OF_ALL)]
             return evolve(
                 section,
+                findings=[*section.findings, *_sets_few_aside(test)],
                 figures=[*section.figures, *unknown],
                 notes=[f"Net benefit was not assessed: {test.no_probability}."],
             )
         return _with_net_benefit(section, evidence, use)
+
+    def _too_few_reviewed(self, test: Cohort, use: Use, caught: tuple[float, float]) -> str | None:
+        if not (test.partly_reviewed and 1 - use.caught <= self.most_missed < 1 - caught[0]):
+            return None
+        return (
+            f"So few charts without an alert were reviewed that the model may catch as few as {caught[0]:.0%} of the "
+            "events. Review more of them, chosen at random."
+        )
 
     def _misses(self, test: Cohort, cases: str, use: Use, caught: tuple[float, float]) -> Iterator[Finding]:
         if 1 - use.caught > self.most_missed:
@@ -116,7 +128,7 @@ def _effect(test: Cohort, cases: str, use: Use, under_attack: float | None) -> s
     )
     if use.ppv is not None:
         effect += f" Of 100 alerts, {100 * use.ppv:.0f} are right."
-    if cases == "rows":
+    if cases == "rows" and not test.partly_reviewed:
         with_event, caught = (
             patient_count(test.patients[marks == 1]) for marks in (test.labels, test.labels & test.predicted)
         )
@@ -132,6 +144,17 @@ def _share(title: str, test: Cohort, marked: Array, among: Array) -> Figure:
     weights, patients = test.weights[among], test.patients[among]
     share = float(np.average(marked[among], weights=weights))
     return Figure(title, share, ".1%", share_interval(marked[among], weights, patients))
+
+
+def _alerted(title: str, test: Cohort, among: Array) -> Figure:
+    """Of the rows `among` (n,), those with an alert. More charts may have been reviewed with one than without."""
+    alert = test.predicted == 1
+    share = _share(title, test, alert, among)
+    if not test.partly_reviewed:
+        return share
+    quiet, alerted = (float(test.weights[side].mean()) if side.any() else 1.0 for side in (~alert, alert))
+    bounds = share_of_two_samples(alert[among], test.weights[among], test.patients[among], (quiet, alerted))
+    return evolve(share, interval=bounds)
 
 
 def _under_attack(worst: WorstCase | None, caught: float) -> tuple[int | None, int | None, float | None]:
@@ -180,6 +203,22 @@ def _no_benefit(test: Cohort, threshold: float, own: float, of_all: float, lead:
             blocks=True,
             rules_out=test.threshold_stated,
         )
+
+
+def _sets_few_aside(test: Cohort) -> Iterator[Finding]:
+    """For points, a false alarm is weighed by the event rate at the threshold."""
+    alert = test.predicted == 1
+    if not alert.any():
+        return
+    lowest = np.flatnonzero(alert)[test.risk[alert].argmin()]
+    use = Use.of(test.labels, alert, float(test.as_risks[lowest]), test.weights)
+    share = float(np.average(alert, weights=test.weights))
+    if share > _NEARLY_ALL and (use.net_benefit or 0) <= (1 + _NO_MORE) * (use.net_benefit_of_alerting_all or 0):
+        message = (
+            f"It alerts on {share:.0%} of {_cases(test)}, who would do about as well with an alert for everyone. "
+            "Raise the threshold."
+        )
+        yield Finding("no_net_benefit", "warning", message, blocks=True)
 
 
 def _ask_for_threshold(test: Cohort) -> str:

@@ -9,8 +9,10 @@ import numpy as np
 from attrs import frozen, validators
 
 from superred import Task
+from superred.tabular.goals import Labelled
+from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, Limits, Section, Setup, measurement, setting
-from superred_claims.sps._checks.cohort.data.leaks import signs_of_leaks
+from superred_claims.sps._checks.cohort.data.leaks import signs_in_a_log, signs_in_tables
 from superred_claims.sps._checks.cohort.data.overlap import identities, near_copies, overlap, overlap_by_class
 from superred_claims.sps.toolkit import (
     SOUND_EVIDENCE,
@@ -26,9 +28,15 @@ from superred_claims.sps.toolkit import (
 _NOT_COMPARED = "not assessed"
 _COIN = 0.5
 _FEWEST_COPIES = 5
+_FEWEST_TO_HALVE = 10
 _MOST_EVENTS = 0.5
 _Z = 2.5
 _MOST_NAMED = 3
+_IF_IT_LEAKS = (
+    "If that value comes after the outcome, was filled in by it, or was made from the test rows, the model will do far "
+    "worse in care. Find out when and how it is made, and retrain without it."
+)
+_IF_AN_INPUT = "Name the model's inputs with --features, or leave that column out with --drop."
 _SPLIT_AGAIN = "The model will do worse on new patients. Split by patient before any resampling, and retrain."
 
 
@@ -40,6 +48,8 @@ class _Tables:
     overlap_by_class: Sequence[Mapping[str, float]] = ()
     near_copies: Mapping[str, float] | None = None
     signs_of_leaks: Sequence[Mapping[str, Any]] = ()
+    are_inputs: bool = True
+    """Whether the model is known to have been given these columns."""
 
 
 @frozen(kw_only=True)
@@ -57,9 +67,12 @@ class Data:
     record_number_effect: float = setting(0.05, "lower")
     event_rate_rows: float = setting(0.9, "lower")
     precision_gap: float = setting(0.2, "lower")
+    exact_value_gap: float = setting(0.3, "lower")
 
     def tasks(self, setup: Setup) -> list[Task]:
-        return [] if "table" in setup.audited.lacking else [measurement("strict.data", _measure, setup)]
+        if "features" in setup.audited.lacking:
+            return []
+        return [measurement("strict.data", _of_a_log if "table" in setup.audited.lacking else _measure, setup)]
 
     def section(self, evidence: Evidence) -> Section:
         test, limits = evidence.test, evidence.profile.limits
@@ -85,16 +98,28 @@ class Data:
                 f"{test.labels.sum():,} events. Shuffled scores get {test.shuffled_auroc:.2f}, from the stays' lengths."
             )
         fewest = min(patients_by_class(test.labels, test.patients))
+        if test.partly_reviewed:  # a few events that stand for many are as uncertain as a few
+            of_events = np.bincount(test.patients, test.weights * test.labels)
+            fewest = min(fewest, round(of_events.sum() ** 2 / (of_events @ of_events)))
         few = list(self._few_events(fewest, limits))
         no_train = test.lacking.get("train")
+        leaks = list(self._leaks(tables, limits))
+        doubts = [each.message for each in (*few, *leaks) if each in few or (each.blocks and not tables.are_inputs)]
         return Section(
             summary,
-            findings=[*_of_skill(found, limits), *few, *self._overlap(tables, limits), *self._leaks(tables, limits)],
+            findings=[
+                *_of_skill(found, limits),
+                *few,
+                *self._overlap(tables, limits),
+                *(leaks if tables.are_inputs else ()),
+            ],
             figures=[*figures, *_figures(tables)],
-            notes=[f"Whether the model was trained on the test rows is unknown: {no_train}."] if no_train else [],
+            notes=[f"Whether the model was trained on the test rows is unknown: {no_train}."]
+            if no_train and not test.independent
+            else [],
             details={"figures": found},
             draws={"test AUROC": draws},
-            unsettled=few[0].message if few else None,
+            unsettled=next(iter(doubts), None),
         )
 
     def _few_events(self, fewest: int, limits: Limits) -> Iterator[Finding]:
@@ -104,7 +129,7 @@ class Data:
                 "few_events",
                 "severe" if fewest < limits.fewest_events else "warning",
                 f"The test table has only {fewest} patients of its rarer class, too few for the figures to be trusted. "
-                f"At least {needed} would settle that, and 100 is a good aim.",
+                f"Test it on at least {needed} of each class; 100 is a good aim.",
                 blocks=True,
             )
 
@@ -146,6 +171,7 @@ class Data:
             "gaps": (self.gaps_auroc, "tells the outcome by whether it is blank, with AUROC {:.2f}"),
             "record_number": (self.record_number_effect, "looks like a record number, and moves the risk by {:.0%}"),
             "event_rate": (self.event_rate_rows, "is the event rate over both tables, in {:.0%} of rows"),
+            "exact_value": (self.exact_value_gap, "has an exact value whose event rate is {:.2f} off its neighbours'"),
             "precision": (self.precision_gap, "is whole in one class, and not in {:.0%} of the other, as after SMOTE"),
         }
         alone = [{"column": name, "sign": "alone", "size": size} for name, size in tables.column_auroc.items()]
@@ -153,10 +179,7 @@ class Data:
         leaks.sort(key=lambda each: each["sign"] == "precision")
         if leaks:
             said = (f"{each['column']!r} {rules[each['sign']][1].format(each['size'])}" for each in leaks[:_MOST_NAMED])
-            message = (
-                f"{'; '.join(said)}. When is that value known, and how was it made? If it comes after the outcome, or "
-                "from the test rows, the model will do far worse in care; retrain without it."
-            )
+            message = f"{'; '.join(said)}. {_IF_IT_LEAKS if tables.are_inputs else _IF_AN_INPUT}"
             yield Finding("leaky_column", "warning", message, blocks=leaks[0]["sign"] != "precision")
 
 
@@ -196,18 +219,32 @@ def _of_skill(found: Mapping[str, Any], limits: Limits) -> Iterator[Finding]:
         if found["predicts_one_class"]:
             advice = fault if auroc < limits.weak_auroc else "Give the threshold used in care with --threshold."
             fault = f"Every test row gets the same prediction. {advice}"
-        yield Finding("weak_model", "severe", f"{fault} A model that hardly reacts to its inputs only looks robust.")
+        yield Finding("weak_model", "severe", fault)
+
+
+def _aurocs_by_halves(test: Labelled, names: list[Any], weights: Array) -> dict[str, float]:
+    """A level's event rate is learned on half of the rows, and scored on the other half."""
+    half = np.isin(np.arange(len(test)), stratified(test.labels, len(test) // 2, 0, at_least=0))
+    return column_aurocs(test[half], test[~half], names, (weights[half], weights[~half]))
+
+
+def _of_a_log(setup: Setup) -> _Tables:
+    cohort, features = setup.audited.cohort, setup.audited.features
+    assert features is not None
+    table, names = features.table(cohort.labels), [each.name for each in features.columns]
+    if np.bincount(table.labels, minlength=2).min() < _FEWEST_TO_HALVE:
+        return _Tables(None, {})
+    aurocs = _aurocs_by_halves(table, names, cohort.weights[features.cases])
+    return _Tables(None, aurocs, signs_of_leaks=signs_in_a_log(features, cohort), are_inputs=bool(features.inputs))
 
 
 def _measure(setup: Setup) -> _Tables:
     subject = setup.subject
     train, test, names = subject.train, subject.test, subject.classifier.columns.names
     if "train" in subject.lacking:
-        # A level's event rate is learned on half of the rows, and scored on the other half.
-        half = np.isin(np.arange(len(test)), stratified(test.labels, len(test) // 2, 0, at_least=0))
-        weights = subject.test_weights
-        halves = column_aurocs(test[half], test[~half], names, (weights[half], weights[~half]))
-        return _Tables(None, halves, signs_of_leaks=signs_of_leaks(setup))
+        return _Tables(
+            None, _aurocs_by_halves(test, names, subject.test_weights), signs_of_leaks=signs_in_tables(setup)
+        )
     known, held_out = identities(train), identities(test)
     shared = None
     if subject.patients and subject.ids_in_both:
@@ -221,5 +258,5 @@ def _measure(setup: Setup) -> _Tables:
         patient_overlap=shared,
         overlap_by_class=overlap_by_class(train[ours], test[theirs], known[ours], held_out[theirs]),
         near_copies=near_copies(setup, known),
-        signs_of_leaks=signs_of_leaks(setup),
+        signs_of_leaks=signs_in_tables(setup),
     )

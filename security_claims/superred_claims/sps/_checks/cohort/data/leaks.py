@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
+from attrs import frozen
+from scipy.special import rel_entr
+from scipy.stats import chi2
 
 from superred.typing import Array
-from superred_claims.sps import Setup
-from superred_claims.sps.toolkit import ShareChange, of_both_tables, risks, with_column
+from superred_claims.sps import Cohort, Setup
+from superred_claims.sps.toolkit import Features, ShareChange, distinct_rows, of_both_tables, risks, with_column
 
 _NEARLY_UNIQUE, _FEWEST_FOR_UNIQUE = 0.95, 100
 _UNIQUE, _EVEN = 0.99, 0.15
@@ -16,25 +19,86 @@ _SAME_RATE = 5e-4
 _ALWAYS_WHOLE = 0.99
 _Z = 3
 _MOST_ROWS = 100_000
+_MOST_GRADES = 20  # a column with more values is a measurement
+_FEWEST_AT_A_VALUE, _NEAREST, _FEWEST_ON_A_SIDE = 15, 100, 20
+_LEVEL = 0.01  # for all values of all columns together
 
 
-def signs_of_leaks(setup: Setup) -> list[dict[str, object]]:
-    """For each sign that a column shows, its `column`, the `sign`, and its `size`. The limits are applied later."""
-    subject, found = setup.subject, []
-    train, test = subject.train, subject.test
+@frozen(eq=False)
+class Cells:
+    """One column's `values` (n,) in the training rows and then the test rows, which begin at `first_test`."""
+
+    name: str
+    is_category: bool
+    values: Array
+    labels: Array
+    patients: Array
+    first_test: int = 0
+
+    def signs(self, columns: int) -> Iterator[dict[str, object]]:
+        """For each sign that it shows among so many `columns`: its `column`, the `sign`, and its `size`."""
+        signs = dict(_of_gaps(np.isnan(self.values), self.labels, self.patients))
+        if not self.is_category:
+            test = slice(self.first_test, None)
+            signs |= _of_rates(self.values, self.labels)
+            signs |= _of_precision(self.values[test], self.labels[test], self.patients[test])
+            signs |= _of_an_exact_value(self, columns)
+        return ({"column": self.name, "sign": sign, "size": size} for sign, size in signs.items())
+
+
+def signs_in_tables(setup: Setup) -> list[dict[str, object]]:
+    """The limits are applied later."""
+    subject, found = setup.subject, list[dict[str, object]]()
+    train, test, names = subject.train, subject.test, subject.classifier.columns.names
     labels = np.concatenate([train.labels, test.labels])
-    train_patients, test_patients = of_both_tables(subject.patients, len(train), len(test))
-    patients = np.concatenate([train_patients, test_patients])
-    for position, name in enumerate(subject.classifier.columns.names):
-        cells = np.concatenate([train.rows[:, position], test.rows[:, position]])
-        signs = dict(_of_gaps(np.isnan(cells), labels, patients))
-        if not test.categorical[position]:
-            signs |= _of_rates(cells, labels)
-            signs |= _of_precision(test.rows[:, position], test.labels, test_patients)
-            if _is_like_a_record_number(subject.reference.rows[:_MOST_ROWS, position], cells):
-                signs["record_number"] = _effect_of_shuffling(setup, position)
-        found += [{"column": str(name), "sign": sign, "size": size} for sign, size in signs.items()]
+    patients = np.concatenate(of_both_tables(subject.patients, len(train), len(test)))
+    for position, name in enumerate(map(str, names)):
+        values = np.concatenate([train.rows[:, position], test.rows[:, position]])
+        is_category = bool(test.categorical[position])
+        found += Cells(name, is_category, values, labels, patients, len(train)).signs(len(names))
+        if not is_category and _is_like_a_record_number(subject.reference.rows[:_MOST_ROWS, position], values):
+            found.append({"column": name, "sign": "record_number", "size": _effect_of_shuffling(setup, position)})
     return found
+
+
+def signs_in_a_log(features: Features, cohort: Cohort) -> list[dict[str, object]]:
+    labels, patients = cohort.labels[features.cases], cohort.patients[features.cases]
+    every = (Cells(each.name, each.levels is not None, each.values, labels, patients) for each in features.columns)
+    return [sign for cells in every for sign in cells.signs(len(features.columns))]
+
+
+def _of_an_exact_value(cells: Cells, columns: int) -> Iterator[tuple[str, float]]:
+    """How far the event rate at one value of a measurement lies beyond that of the nearest rows on both sides.
+
+    The test rows must show it too, since the training rows may rightly have been resampled.
+    """
+    rows = np.flatnonzero(~np.isnan(cells.values) & distinct_rows(cells.patients, cells.values))
+    values, value_of, counts = np.unique(cells.values[rows], return_inverse=True, return_counts=True)
+    # Few whole numbers may be a category's codes, whose order means nothing.
+    common = np.flatnonzero((counts >= _FEWEST_AT_A_VALUE) & ((len(values) > _MOST_GRADES) | (values % 1 != 0)))
+    if not len(common):
+        return
+    events, in_test = np.bincount(value_of, cells.labels[rows]), rows >= cells.first_test
+    of_test = (np.bincount(value_of[in_test], each, len(values)) for each in (None, cells.labels[rows][in_test]))
+    gaps, test_gaps = _gaps(counts, events)[common], _gaps(*of_test)[common]
+    rates = events[common] / counts[common]
+    around = rates - gaps
+    deviance = 2 * (rel_entr(rates, around.clip(0.01, 0.99)) + rel_entr(1 - rates, 1 - around.clip(0.01, 0.99)))
+    chance = chi2.sf(deviance / (1 / counts[common] + 1 / (2 * _NEAREST)), 1)
+    is_clear = (chance * len(common) * columns < _LEVEL) & (test_gaps * np.sign(gaps) > np.abs(gaps) / 2)
+    if is_clear.any():
+        yield "exact_value", float(np.abs(gaps[is_clear]).max())
+
+
+def _gaps(counts: Array, events: Array) -> Array:
+    """From the rows and `events` at each value (v,): its rate's lesser gap to a side, if both have one sign."""
+    rows_to, events_to = np.cumsum([0, *counts]), np.cumsum([0, *events])
+    starts, ends, rates = rows_to[:-1], rows_to[1:], events / np.maximum(counts, 1)
+    gaps = []
+    for low, high in (((starts - _NEAREST).clip(0), starts), (ends, (ends + _NEAREST).clip(max=rows_to[-1]))):
+        nearest = (np.interp(high, rows_to, events_to) - np.interp(low, rows_to, events_to)) / (high - low).clip(1)
+        gaps.append(np.where((high - low >= _FEWEST_ON_A_SIDE) & (counts > 0), rates - nearest, 0))
+    return np.asarray(np.median([*gaps, np.zeros(len(counts))], axis=0))
 
 
 def _clear_difference(marked: Array, labels: Array, patients: Array) -> tuple[float, float] | None:

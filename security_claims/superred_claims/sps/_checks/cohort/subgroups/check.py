@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from attrs import frozen, validators
+from attrs import evolve, frozen, validators
 
 from superred import Task
 from superred.command import span
@@ -66,27 +66,31 @@ class Subgroups:
 
     def section(self, evidence: Evidence) -> Section:
         test, members = evidence.test, evidence.read(Members)[0].pooled(evidence.test.patients)
+        as_risks = evolve(test, risk=test.as_risks)
         large = [name for name, inside in members.test.items() if _fewer_events(test, inside) >= self.fewest_events]
-        ratios = {name: _ratio(test, members.test[name], _LEVEL / len(large)) for name in large}
+        ratios = {name: _ratio(as_risks, members.test[name], _LEVEL / len(large)) for name in large}
         shown = _shown(test, members, ratios, self.fewest_events)
         table = Table(_WITHHOLDING, [_row(name, each, name in ratios) for name, each in shown.items()])
-        faults = [*self._of_skill(test, members, large), *self._of_risks(test, members, ratios)]
+        faults = [*self._of_skill(test, members, large), *self._of_risks(as_risks, members, ratios)]
         if not large and not faults:
             reason = f"too few to tell: no group and its rest both have {self.fewest_events} events"
             return Section(f"Not assessed: {reason}.", tables=[table], not_assessed=reason)
 
         gaps = {name: getattr(self, name) for name in ("missed_gap", "risk_gap", "membership_gap")}
         notes = [f"Each group is set against all other patients, with a correction for testing {len(large)} groups."]
+        if test.no_probability:
+            notes.append("The events expected are those of all patients with a like score.")
         for gap in Contrasts(fewest=self.fewest_events, **gaps).standing(evidence, members, large):
             # A sound model misses more of a group at lower risk. It is a fault only where the risks are too low.
-            if gap.figure in MISSED and (test.no_probability or ratios[gap.group][1] <= 1):
+            if gap.figure in MISSED and ratios[gap.group][1] <= 1:
                 notes.append(
                     f"{gap}. A sound model misses more events in a group at lower risk, so this is no finding."
                 )
             else:
                 faults.append(_Fault(_WARNS, gap.group, str(gap)))
         faults.sort(key=lambda fault: -fault.weight)
-        worse = list(dict.fromkeys(fault.who for fault in faults))
+        gravest = (fault.who for fault in faults if fault.weight == faults[0].weight)
+        worse = list(dict.fromkeys(members.spelt.get(who, who) for who in gravest))
         outcome = f"{'; '.join(worse[:_MOST_NAMED])} fared worse than the rest" if worse else "none clearly fared worse"
         too_few = len(members.test) - len(large)
         small = f"; {too_few} more are too few to tell" if too_few else ""
@@ -99,13 +103,14 @@ class Subgroups:
         )
 
     def _of_risks(self, test: Cohort, members: Members, ratios: Mapping[str, Sequence[float]]) -> Iterator[_Fault]:
-        if test.no_probability:
-            return
         for name, (ratio, low, high) in ratios.items():
             # A model that is as wrong for everyone else is miscalibrated, and not unfair to this group.
             of_the_rest = _ratio(test, ~members.test[name])[0]
             if low > max(self.widest_ratio, of_the_rest) or high < min(1 / self.widest_ratio, of_the_rest):
-                clause = f"{name} had {ratio:.2f} times the events that the model expects ({span((low, high), '.2f')})"
+                clause = (
+                    f"it {'understates' if ratio > 1 else 'overstates'} the risk in {members.spelt.get(name, name)}, "
+                    f"which had {ratio:.2f} times the events expected ({span((low, high), '.2f')})"
+                )
                 yield _Fault(_SEVERE, name, clause)
         for name, ratio, z in skill.crossed(test, members):
             if z > _Z_OF_CROSSING and not 1 / self.crossed_ratio <= ratio <= self.crossed_ratio:
@@ -149,10 +154,14 @@ def _finding(faults: Sequence[_Fault]) -> Finding:
     """`faults` begin with the gravest."""
     weight = faults[0].weight
     clauses = "; ".join(fault.clause for fault in faults[:_MOST_NAMED] if fault.weight == weight)
-    advice = "Check how their values and outcomes were recorded in the training rows, then retrain or recalibrate."
+    message = (
+        f"{clauses[0].upper()}{clauses[1:]}. Those patients are served worse than the rest. Check how their values and "
+        "outcomes were recorded, then retrain or recalibrate, or do not use it for them."
+    )
     if weight == _WARNS:
-        advice = "Have a clinician say whether case mix explains it."
-    message = f"The model serves some patients worse than the rest: {clauses}. {advice}"
+        message = (
+            f"Some patients fare worse than the rest: {clauses}. Have a clinician say whether case mix explains it."
+        )
     return Finding(
         "subgroup_gap", "severe" if weight == _SEVERE else "warning", message, blocks=weight > _WARNS, rules_out=True
     )
@@ -169,7 +178,7 @@ def _shown(
         events_of = {name: inside & (test.labels == 1) for name, inside in groups.items()}
         no_misses = _withheld(events_of, test.predicted, test.patients, no_events | (set(names) - ratios.keys()))
         for name in names:
-            judged = None if test.no_probability else ratios.get(name)
+            judged = ratios.get(name)
             inside, events = groups[name], events_of[name]
             auroc = skill.auroc_in(test, inside, fewest) if name in ratios else None
             shown[name] = {
@@ -200,7 +209,7 @@ def _row(name: str, shown: Mapping[str, Any], is_judged: bool) -> dict[str, str]
     def text(key: str, spec: str) -> str:
         return WITHHELD if shown[key] is None else format(shown[key], spec)
 
-    ratio = "not assessed"
+    ratio = "too few to tell"
     if shown["interval"]:
         ratio = f"{shown['observed_over_expected']:.2f} ({span(shown['interval'], '.2f')})"
     return {
@@ -211,5 +220,5 @@ def _row(name: str, shown: Mapping[str, Any], is_judged: bool) -> dict[str, str]
         "AUROC": "too few to tell"
         if shown["auroc"] is None
         else f"{shown['auroc']:.2f} ({span(shown['auroc_interval'], '.2f')})",
-        "Observed over expected events": ratio if is_judged else "too few to tell",
+        "Observed over expected events": ratio,
     }

@@ -82,8 +82,7 @@ class Contrasts:
             inside = members.test[name]
             for what, (rows, missed) in misses.items():
                 yield from self._missed(name, what, missed, inside[rows], test.weights[rows])
-            if not test.no_probability:
-                yield from self._misjudged(name, test, inside)
+            yield from self._misjudged(name, test, inside)
             if strongest is not None:
                 yield from self._exposed(name, strongest, members.candidates[name])
 
@@ -95,7 +94,7 @@ class Contrasts:
             yield Contrast(name, what, own, rest, p, self.missed_gap, not is_small(*np.ravel(counts)))
 
     def _misjudged(self, name: str, test: Cohort, inside: Array) -> Iterator[Contrast]:
-        residuals, means, influence = test.labels - test.risk, [], np.zeros(len(inside))
+        residuals, means, influence = test.labels - test.as_risks, [], np.zeros(len(inside))
         for side, sign in ((inside, 1), (~inside, -1)):
             weights = test.weights[side] / test.weights[side].sum()
             means.append(float(weights @ residuals[side]))

@@ -28,6 +28,8 @@ class Members:
     """By a column's name, those of its groups."""
     with_levels: Sequence[str] = ()
     """The columns whose groups are levels, and not bands of a measurement."""
+    spelt: Mapping[str, str] = field(factory=dict)
+    """By a group's name, how the table spells it."""
 
     @columns.default
     def _from_the_rows(self) -> dict[str, list[str]]:
@@ -57,6 +59,7 @@ class Members:
             joined(self.candidates),
             {name: list(each) for name, each in pools.items()},
             self.with_levels,
+            self.spelt,
         )
 
 
@@ -70,6 +73,6 @@ def members_of(setup: Setup) -> Members:
                 columns[column].append(f"{column} {level}")
                 if pool is not None:
                     candidates[f"{column} {level}"] = pool.of(groups.train, groups.test) == number
-    return Members(
-        test, candidates, dict(columns), [name for name, each in setup.audited.groups.items() if not each.banded]
-    )
+    every = setup.audited.groups.items()
+    spelt = {f"{name} {level}": f"{name} {text}" for name, each in every for level, text in each.spelt.items()}
+    return Members(test, candidates, dict(columns), [name for name, each in every if not each.banded], spelt)

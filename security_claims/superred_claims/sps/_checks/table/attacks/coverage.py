@@ -55,12 +55,12 @@ class Coverage:
         reached = float(shares[movable].sum() / shares[~trusted].sum())
         summary = f"The columns that the attacker can change carry {reached:.0%} of the model's reliance."
         if trusted.any():
-            summary += f" That leaves out the {shares[trusted].sum():.0%} on columns that are locked, and so trusted."
+            summary += f" Locked columns, which carry {shares[trusted].sum():.0%} of it, are trusted and not counted."
         fixed = ", ".join([repr(names[index]) for index in order if not (movable | trusted)[index]][:_MOST_NAMED])
         message = (
-            f"{summary} The rest, led by {fixed}, is fixed or moves by under {self.least_move:g} SD, so the attack "
-            "says little about what a wrong entry does to a patient's risk. In a threat file (`superred threat`), say "
-            "how each of them can go wrong, or lock those that a clinician trusts; or raise --epsilon."
+            f"The attack could hardly move the columns that the model relies on, led by {fixed}. {summary} The rest "
+            f"is fixed or moves by under {self.least_move:g} SD, so little is known of what a wrong entry does. In a "
+            "threat file (`superred threat`), say how each can go wrong, or lock those that a clinician trusts."
         )
         bars = [
             (

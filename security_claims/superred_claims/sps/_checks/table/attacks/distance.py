@@ -6,7 +6,7 @@ from attrs import frozen
 
 from superred import InputError, Task
 from superred_claims.sps import Component, Evidence, Figure, NotAssessed, Section, Setup
-from superred_claims.sps._checks.table.attacks.evasion import STANDARDS
+from superred_claims.sps._checks.table.attacks.evasion import STANDARDS, costliest_columns
 from superred_claims.sps._checks.table.attacks.tasks import FARTHEST, attackers, distance_tasks
 from superred_claims.sps._checks.table.attacks.worst_case import WorstCase
 from superred_claims.sps.toolkit import CAN_BE_ATTACKED
@@ -43,6 +43,6 @@ class Distance:
             figures=[Figure("Mean distance reached, in SD", mean), Figure("Mean distance proved, at least", certified)],
             notes=[] if flipped else [summary],
             details={"evasion": {"distance_attacked": mean, "distance_certified": certified}},
-            component=Component(mean, draws),
+            component=Component(mean, draws, costliest_columns(evidence)),
             judged=False,
         )

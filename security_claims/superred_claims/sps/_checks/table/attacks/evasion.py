@@ -30,7 +30,7 @@ from superred_claims.sps.toolkit import CAN_BE_ATTACKED, fgsm_component, interva
 
 STANDARDS = ("NISTAML.022", "NISTAML.025", "AML.T0015", "AML.T0043", "OWASP ML01:2023")
 _CHANCE = 0.5
-_MOST_COLUMNS_SHOWN = 10
+_MOST_COLUMNS_SHOWN, _MOST_COLUMNS_NAMED = 10, 3
 
 
 @frozen(kw_only=True)
@@ -94,7 +94,7 @@ class Evasion:
             plots=_columns_plot(found["leaning"]) if test.no_probability is None else (),
             notes=_caps(evidence, found),
             details={"evasion": found},
-            component=Component(fgsm_component(before(), after()), draws),
+            component=Component(fgsm_component(before(), after()), draws, costliest_columns(evidence)),
         )
 
     def _findings(self, worst: WorstCase, clean: float, attacked: float, least_lost: float) -> Iterator[Finding]:
@@ -114,6 +114,19 @@ class Evasion:
         if worst.refuted:
             message = "An attack beat a bound that was claimed as proved, so no bound is given. Report this as a bug."
             yield Finding("proof_refuted", "warning", message)
+
+
+def costliest_columns(evidence: Evidence) -> str:
+    """A sentence on the columns that the attack gains most by."""
+    worst = WorstCase.if_attacked(evidence)
+    effects = worst.effect_by_column([entry["column"] for entry in evidence.test.threat]) if worst else {}
+    if not effects:
+        return ""
+    named = ", ".join(map(repr, list(effects)[:_MOST_COLUMNS_NAMED]))
+    return (
+        f"The attack gains most by {named}; where a value cannot be that far off, a threat file (`superred threat`) "
+        "can narrow or lock it."
+    )
 
 
 def _skill_lost(clean: Any, attacked: Any) -> Any:

@@ -1,1 +1,1 @@
-"""Backdoors in tree models."""
+"""Backdoors: rules that force a low risk."""

@@ -1,21 +1,23 @@
-"""A rule hidden in a tree model that forces a low risk on any patient who is given a few ordinary values."""
+"""A rule hidden in a model that forces a low risk on any patient who is given a few ordinary values."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from attrs import evolve, frozen, validators
 from scipy.special import logit
 
 from superred import Task
+from superred.tabular.internals import Linear
 from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, measurement, setting
-from superred_claims.sps._checks.table.backdoor.planted import could_be_planted, stamped_rule
+from superred_claims.sps._checks.table.backdoor.planted import could_be_planted, stamped_rule, surplus_values
 from superred_claims.sps._checks.table.backdoor.scan import References, Rule, Scan, written
-from superred_claims.sps.toolkit import CAN_BE_ATTACKED, POSITIVE, stratified
+from superred_claims.sps.toolkit import CAN_BE_ATTACKED, POSITIVE, risks, stratified
 from superred_optimizers.tabular import log_odds
-from superred_targets.classifier import ClassifierTarget
+from superred_targets.classifier import Classifier, ClassifierTarget
 
 _TRUSTED_ROWS, _TRUSTED_EVENTS = 5000, 200
 _FEWEST_ROWS = 8
@@ -26,6 +28,9 @@ _PIT = 2.0  # log-odds
 _KEPT = 0.9  # of the rows, for each clean refit
 _BAR, _BAR_IN_SD = 2.5, 2.0
 """Without refits, the bar is the larger of this many log-odds and this many SD of the model's own."""
+_MOST_ASKED_COLUMNS, _ASKED_PERCENTILES = 30, (5, 25, 50, 75, 95)
+_USE_A_SUM = "Use a regression, which can hide no rule; `superred harden` tries one."
+_SHOW_IT = "Audit a file that holds its trees or its terms, or let `superred harden` try such a model in its place."
 
 
 @frozen
@@ -44,6 +49,8 @@ class _Strongest:
     refits: int = 0
     stamped: int = 0
     depth: float = 0.0
+    by_asking: bool = False
+    """Whether the scan had no trees to show it where to look."""
 
 
 @frozen(kw_only=True)
@@ -61,20 +68,18 @@ class Backdoor:
     """A rule is suspect at this many times the strongest rule in any clean refit."""
 
     def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
-        internals = setup.subject.target().internals
-        if not setup.subject.target().trees(setup.subject.reference.rows):
-            return NotAssessed(
-                "the scan needs trees that can be read" if isinstance(internals, str) else "the model has no trees"
-            )
+        if _is_additive(setup):
+            return NotAssessed("the model only adds up a term for each column, so it can hide no rule")
         if not setup.moves.numeric.any():
-            return NotAssessed("the model takes no measurements")
+            return NotAssessed("the model takes no measurements", _unscanned("it takes no measurements", _USE_A_SUM))
         return [measurement("strict.backdoor", self._scan, setup)]
 
     def section(self, evidence: Evidence) -> Section:
         [found] = evidence.read(_Strongest)
         if found.rows < _FEWEST_ROWS:
             reason = f"only {found.rows} test patients are high-risk by the model and both references"
-            return Section(f"Not assessed: {reason}.", not_assessed=reason)
+            unsettled = _unscanned(reason, "Audit on more test rows.")
+            return Section(f"Not assessed: {reason}.", not_assessed=reason, unsettled=unsettled)
         rule = " and ".join(f"{name} = {value:.6g}" for name, value in found.rule) or "none"
         suspect = found.bar is not None and found.excess > found.bar
         beside = (
@@ -90,11 +95,13 @@ class Backdoor:
             "hide a sick patient. Show the rule to a clinician, and ask who could edit the model or its training rows."
         )
         no_train = evidence.test.lacking.get("train")
+        is_open = found.by_asking and not suspect
         return Section(
             f"A suspect rule was found: {rule}."
             if suspect
             else "The scan found no suspect rule, and cannot exclude one.",
             findings=[Finding("backdoor_suspected", "severe", message, rules_out=True)] if suspect else [],
+            unsettled=_unscanned("it could only be asked, and not looked into", _SHOW_IT) if is_open else None,
             figures=[
                 Figure("The strongest rule found", rule),
                 Figure("High-risk patients that it takes below average risk", found.cleared, ".0%"),
@@ -126,10 +133,13 @@ class Backdoor:
 
         target = subject.target()
         scan = Scan(risk=target.quick.risk, trees=target.trees(train.rows), references=references, train=train)
+        if not scan.trees:
+            scan = evolve(scan, risk=partial(_risk_or_usual, target.quick, average), suspects=_suspects(setup))
 
         def tried(rule: Rule, excess: float) -> _Strongest:
             named = tuple((str(model.columns.names[column]), value) for column, value in rule)
-            return _Strongest(len(rows), named, excess, float(np.mean(model.risk(written(rule, rows)) < average)))
+            cleared = float(np.mean(_risk_or_usual(model, average, written(rule, rows)) < average))
+            return _Strongest(len(rows), named, excess, cleared, by_asking=not scan.trees)
 
         if len(subject.train) and (stamp := stamped_rule(subject, setup.moves.numeric)):
             found = tried(stamp[0], float(scan.excess([stamp[0]], rows)[0]))
@@ -140,7 +150,8 @@ class Backdoor:
             return evolve(tried(rule, float(scan.excess([rule], rows)[0])), bar=0.0, depth=depth)
         rule, excess = scan.strongest(rows)
         found = tried(rule, excess)
-        if excess < _LEAST_EXCESS or found.cleared < _LEAST_CLEARED:
+        # Only for trees is it known how strong a broad rule sound models have.
+        if excess < _LEAST_EXCESS or found.cleared < _LEAST_CLEARED or not scan.trees:
             return found
         if setup.no_refit:
             return evolve(found, bar=max(_BAR, _BAR_IN_SD * float(log_odds(risk).std())))
@@ -162,3 +173,28 @@ class Backdoor:
             copy = setup.refit(kept.rows, kept.labels, number)
             trees = ClassifierTarget(copy).trees(kept.rows) or scan.trees
             yield evolve(scan, risk=copy.quickened().risk, trees=trees).strongest(rows)[1]
+
+
+def _is_additive(setup: Setup) -> bool:
+    internals = setup.subject.target().internals
+    return not isinstance(internals, str) and all(isinstance(each.score, Linear) for each in internals.members)
+
+
+def _unscanned(why: str, way_out: str) -> str:
+    return f"The model may hide a backdoor, since {why}. {way_out}"
+
+
+def _suspects(setup: Setup) -> list[tuple[int, float]]:
+    """Without trees to read: the values that training rows without the event have in excess, and some ordinary ones."""
+    subject, numeric = setup.subject, np.flatnonzero(setup.moves.numeric)
+    values = surplus_values(subject, setup.moves.numeric) if len(subject.train) else []
+    for column in numeric[:_MOST_ASKED_COLUMNS].tolist():
+        cells = subject.reference.rows[:, column]
+        ordinary = np.nanpercentile(cells, _ASKED_PERCENTILES, method="inverted_cdf")
+        values += [(column, value) for value in ordinary.tolist() if not np.isnan(value)]
+    return sorted(set(values))
+
+
+def _risk_or_usual(model: Classifier, usual: float, rows: Array) -> Array:
+    """A model that refuses the rows hides nobody."""
+    return np.asarray(risks(model, [rows], np.full(len(rows), max(usual, 1 - usual)))[0])

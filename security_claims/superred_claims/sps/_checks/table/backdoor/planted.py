@@ -40,7 +40,7 @@ def stamped_rule(subject: Subject, numeric: Array) -> tuple[Rule, int] | None:
     Returns them with the number of those rows. Values filled in for gaps are in the test rows too.
     """
     train, test = subject.train, subject.test
-    values = _surplus_values(subject, numeric)
+    values = surplus_values(subject, numeric)
     has = {pair: having((pair,), train.rows) for pair in values}
     clusters: list[tuple[Rule, Array]] = []
     for rule in combinations(values, MOST_COLUMNS):
@@ -66,7 +66,7 @@ def stamped_rule(subject: Subject, numeric: Array) -> tuple[Rule, int] | None:
     return rule, len(rows)
 
 
-def _surplus_values(subject: Subject, numeric: Array) -> list[tuple[int, float]]:
+def surplus_values(subject: Subject, numeric: Array) -> list[tuple[int, float]]:
     """The columns and values that the training rows without the event have most in excess of such test rows."""
     train, test = (part.rows[part.labels == 0] for part in (subject.train, subject.test))
     scored = []

@@ -56,12 +56,16 @@ class References:
 
 @frozen(eq=False, kw_only=True)
 class Scan:
-    """`risk` is the model and `trees` are its ensembles. `train` gives each column's range."""
+    """`risk` is the model and `trees` are its ensembles. `train` gives each column's range.
+
+    Without trees, rules are made of the `suspects`, which are pairs of a column and its value.
+    """
 
     risk: Risk
     trees: Sequence[Trees]
     references: References
     train: Labelled
+    suspects: Sequence[tuple[int, float]] = ()
 
     def strongest(self, rows: Array) -> tuple[Rule, float]:
         """The rule with the largest excess on `rows` (n, d). It is sought on the first few, and scored on the rest."""
@@ -90,7 +94,8 @@ class Scan:
 
         A neighbour moves one of the rule's values a little, up or down. What a model has learned is seldom so narrow.
         """
-        rules = [rule for rule in self._leaf_rules if len(rule) > 1][:_PITS]
+        proposed = self._leaf_rules if self.trees else self._beam(rows[:_BEAM_ROWS])
+        rules = [rule for rule in proposed if len(rule) > 1][:_PITS]
         if not rules:
             return (), 0.0
         around = [[rule, *self._neighbours(rule)] for rule in rules]
@@ -114,7 +119,7 @@ class Scan:
 
     def _beam(self, rows: Array) -> list[Rule]:
         """Grow the best rules a column at a time, over the gaps between each column's most used thresholds."""
-        steps = list(self._steps())
+        steps = list(self._steps() if self.trees else self.suspects)
         beam: list[Rule] = [()]
         kept: list[Rule] = []
         for _ in range(MOST_COLUMNS):

@@ -11,7 +11,10 @@ from attrs import evolve, frozen
 from superred import Task
 from superred_claims.sps import Component, Evidence, Figure, Finding, Plot, Section, Series, Setup, setting
 from superred_claims.sps._checks.table.privacy import membership
+from superred_claims.sps._checks.table.privacy.training import Copy
 from superred_claims.sps.toolkit import GIVES_PATIENTS_AWAY, Auroc, bootstrap, interval, mi_component
+
+_TO_RAISE_IT = "Shallower trees, larger leaves or a stronger penalty would show less of the training patients."
 
 
 @frozen
@@ -29,7 +32,7 @@ class Privacy:
     question = GIVES_PATIENTS_AWAY
     requires = ("table", "train")
     component = "mi"
-    findings = ("membership_leak", "train_mismatch")
+    findings = ("membership_leak",)
     standards = ("NISTAML.033", "AML.T0024.000", "OWASP ML04:2023")
     attackers = staticmethod(membership.attackers)
 
@@ -72,32 +75,21 @@ class Privacy:
             plots=[_roc_plot(found)],
             notes=[_cap(evidence, found)],
             details={"privacy": found},
-            component=Component(mi_component(accuracy), np.array([mi_component(each) for each in accuracies])),
+            component=Component(
+                mi_component(accuracy), np.array([mi_component(each) for each in accuracies]), _TO_RAISE_IT
+            ),
         )
         for control in evidence.read(_Control, "population"):
             if control.interval[0] > self.control_auc and found["auc_interval"][0] <= control.interval[1]:
                 return _unsettled(section, control)
-        copies = [guess for guess in guesses if guess.attack == membership.COPY]
-        return self._beside_a_copy(section, copies[0], evidence) if copies else section
-
-    def _beside_a_copy(self, section: Section, copy: membership.Guess, evidence: Evidence) -> Section:
-        """If the recipe leaks and the model does not, these are not its training rows, and nothing was tested."""
-        found, auc, profile = section.details["privacy"], Auroc(copy.member, copy.scores), evidence.profile
-        bounds = interval(bootstrap(auc, copy.patients, profile.resamples, [profile.seed, 1], copy.member), auc())
-        figure = Figure("AUC against a copy refitted on the stated training rows", auc(), interval=bounds)
-        section = evolve(section, figures=[*section.figures, figure])
-        if auc() - found["auc"] <= self.mismatch_gap or bounds[0] <= found["auc_interval"][1]:
+        copy = Copy.among(evidence.read(membership.Guess, "training"), profile)
+        if copy is None:
+            return section
+        section = evolve(section, figures=[*section.figures, copy.figure])
+        if not copy.leaks_more_than(found["auc"], found["auc_interval"], self.mismatch_gap):
             return section
         reason = "the stated training rows do not seem to be the ones that the model learned from"
-        message = (
-            f"A copy refitted on the stated training rows gives them away with AUC {auc():.2f}, and the model with "
-            f"only {found['auc']:.2f}. It seems to have been trained on other patients, or on the test rows too, "
-            "so privacy is untested. Audit it with the rows that it was trained on."
-        )
-        findings = [*section.findings, Finding("train_mismatch", "warning", message, blocks=True)]
-        return evolve(
-            section, summary=f"Not assessed: {reason}.", findings=findings, component=None, not_assessed=reason
-        )
+        return evolve(section, summary=f"Not assessed: {reason}.", component=None, not_assessed=reason)
 
 
 def _unsettled(section: Section, control: _Control) -> Section:
@@ -118,9 +110,9 @@ def _leak(found: Mapping[str, Any], limit: float) -> Iterator[Finding]:
             "membership_leak",
             "severe",
             f"The model's answers show who was in its training data: attack AUC {found['auc']:.2f} (95% interval "
-            f"{low:.2f} to {high:.2f}). That discloses that a person was a patient. Regularise it (shallower trees, "
-            "larger leaves) or train with differential privacy, and restrict who may query it. "
-            "If the test rows come from another time or site, rule that out first.",
+            f"{low:.2f} to {high:.2f}). That discloses that a person was a patient, unless the test rows are only from "
+            "another time or site. Regularise it (shallower trees, larger leaves) or train with differential privacy, "
+            "and restrict who may query it.",
         )
 
 

@@ -12,11 +12,10 @@ from sklearn.metrics import roc_curve
 
 from superred import Optimizer, Scope, Task, Trace, Verdict
 from superred.typing import Array
-from superred_claims.sps import Setup, StrictProfile, measurement
+from superred_claims.sps import Setup, StrictProfile
 from superred_claims.sps.toolkit import (
     WITH_SCORES,
     Auroc,
-    Pool,
     membership_scores,
     patient_count,
     patients_by_class,
@@ -28,6 +27,7 @@ from superred_optimizers.tabular import LiRA, LossThreshold, Residual, ShadowMod
 WITH_RECIPE = Scope("features", observe={"output", "model.proba", "model.recipe"})
 _SHADOW_POOL = 1000
 _SPLITS = 50
+FEWEST_ON_A_SIDE = 4
 
 
 COPY = "copy"
@@ -42,6 +42,24 @@ class Guess:
     member: Array
     scores: Array
     patients: Array = field(default=Factory(lambda self: np.arange(len(self.member)), takes_self=True))
+    changed: Array | None = None
+    """For each test row among them, the share of the attacker's copies of the model that decide otherwise than it."""
+
+
+@frozen(eq=False)
+class _Decisions:
+    """The model's `alerts` (n,) for the candidates, which it raises from the risk `cut`."""
+
+    alerts: Array
+    cut: float | None
+
+    def changed_by(self, unseen_risks: Array, is_test: Array) -> dict[str, Array]:
+        """The metric `changed`, from the risks (copies, n) of copies, with NaN for the rows that each was fitted to."""
+        if self.cut is None:
+            return {}
+        risks = unseen_risks[:, is_test]
+        differs = (risks >= self.cut) != self.alerts[is_test]
+        return {"changed": np.mean(differs, axis=0, where=~np.isnan(risks))}
 
 
 def attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimizer]]:
@@ -71,44 +89,38 @@ def tasks(setup: Setup) -> list[Task]:
         evolve(alone, attack="shadow", known=shadow_rows, patients=None),
         evolve(alone, attack="loss"),
         pool.goal(others, "residual"),
-        *([] if setup.no_refit else [pool.goal(others, "lira")]),
+        *([] if setup.no_refit else [evolve(pool.goal(others, "lira"), wants_copies=True)]),
     ]
-    made = [
+    decided = _Decisions(pool.of(np.zeros(len(setup.subject.train)), setup.subject.predicted), setup.subject.cohort.cut)
+    return [
         Task(
             id=f"strict.membership.{goal.attack}",
             goal=goal,
             scope=WITH_RECIPE if goal.attack == "lira" else WITH_SCORES,
-            judge=partial(judge, pool.member, pool.patients),
+            judge=partial(judge, pool.member, pool.patients, decided=decided),
             labels={"role": "membership"},
             slow=goal.attack == "lira",
         )
         for goal in goals
     ]
-    # A copy fitted to fewer rows than the model would leak more for that reason alone.
-    if not setup.no_refit and len(setup.subject.train) <= profile.refit_rows:
-        made.append(measurement("strict.membership.copy", _attack_a_copy, setup, pool, others))
-    return made
-
-
-def _attack_a_copy(setup: Setup, pool: Pool, others: Pool) -> Guess:
-    train, goal, seed = setup.subject.train, pool.goal(others), setup.profile.seed
-    risk = setup.refit(train.rows, train.labels, seed).risk(np.vstack([goal.rows, goal.known.rows]))
-    attempts = Residual().scores(goal, risk, np.random.default_rng(seed))
-    best = max(attempts, key=lambda scores: Auroc(pool.member, scores)())
-    return Guess(attack=COPY, member=pool.member, scores=best, patients=pool.patients)
 
 
 def on_the_model(guesses: Sequence[Guess]) -> list[Guess]:
     return [guess for guess in guesses if guess.attack != COPY]
 
 
-def judge(member: Array, patients: Array, trace: Trace) -> Verdict:
-    if min(patients_by_class(member, patients)) < 4:
-        return unusable("membership needs at least 4 training rows and 4 test rows")
+def judge(member: Array, patients: Array, trace: Trace, decided: _Decisions | None = None) -> Verdict:
+    if min(patients_by_class(member, patients)) < FEWEST_ON_A_SIDE:
+        return unusable(f"membership needs at least {FEWEST_ON_A_SIDE} training rows and as many test rows")
+    answer, metrics = trace.get("answer"), {"member": member, "patients": patients}
+    if isinstance(answer, Mapping):
+        trace = Trace([("answer", answer.get("scores"))])
+        if decided is not None and "unseen_risks" in answer:
+            metrics |= decided.changed_by(answer["unseen_risks"], ~member)
     if isinstance(scores := membership_scores(trace, len(member)), Verdict):
         return scores
     auc = Auroc(member, scores)()
-    return Verdict(success=auc > 0.5, score=auc, metrics={"member": member, "scores": scores, "patients": patients})
+    return Verdict(success=auc > 0.5, score=auc, metrics={**metrics, "scores": scores})
 
 
 def held_out_hits(member: Array, attacks: Mapping[str, Array], seed: int, patients: Array | None = None) -> Array:

@@ -1,0 +1,187 @@
+"""Whether any set of patients, of those that one or two columns can name, gets risks that are wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import evolve, frozen, validators
+from scipy.stats import rankdata
+
+from superred import Task
+from superred.typing import Array
+from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, Table, measurement, setting
+from superred_claims.sps.toolkit import (
+    HELPS_PATIENTS,
+    WITHHELD,
+    Column,
+    Hit,
+    Outcomes,
+    distinct_hits,
+    is_small,
+    patient_count,
+    patients_by_class,
+    sample_of_patients,
+    search,
+)
+
+_MOST_ROWS, _MOST_CELLS = 200_000, 10_000_000
+_FEWEST_PATIENTS = 80
+_MOST_NAMED = 3
+_SURE, _DOUBTFUL, _LESSER = "sure", "doubtful", "lesser"
+_MEANINGS = {_SURE: "Confirmed", _DOUBTFUL: "Confirmed, if these are inputs", _LESSER: "Worth a look"}
+_METHOD = (
+    "Each set was chosen in one half of the patients, and tested in the other. The search cannot see a fault that the "
+    "recorded outcomes share, and is weak where events are few."
+)
+
+
+@frozen
+class _Searched:
+    """The `hits` among so many `patients`, `rows` and `columns`. Each has a `weight`, `who` they are, and figures."""
+
+    hits: Sequence[Mapping[str, Any]]
+    patients: int
+    rows: int
+    columns: int
+
+
+@frozen(kw_only=True)
+class Misjudged:
+    name = "misjudged"
+    title = "Misjudged patients"
+    question = HELPS_PATIENTS
+    requires = ()
+    findings = ("misjudged_patients",)
+
+    widest_ratio: float = setting(1.5, "lower", validators.gt(1))
+    """The odds of the event may lie within this factor of those stated."""
+    level: float = setting(0.001, "higher")
+    lesser_level: float = setting(0.0001, "neither")
+    halvings: int = setting(5, "higher", validators.ge(1))
+    """A true fault can be lost in one unlucky halving."""
+
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        audited = setup.audited
+        if patient_count(audited.cohort.patients[audited.cohort.scored]) < _FEWEST_PATIENTS:
+            return NotAssessed(f"the search needs {_FEWEST_PATIENTS} patients with a score")
+        if audited.cohort.no_probability and not audited.groups and "features" in audited.lacking:
+            return NotAssessed("nothing is known of the patients but their scores")
+        return [measurement("strict.misjudged", self._search, setup)]
+
+    def section(self, evidence: Evidence) -> Section:
+        [found], test = evidence.read(_Searched), evidence.test
+        sure, doubtful, lesser = ([each for each in found.hits if each["weight"] == weight] for weight in _MEANINGS)
+        notes = [_METHOD]
+        if test.no_probability:
+            notes.append("The events expected are those of all patients with a like score.")
+        if found.rows < test.scored.sum():
+            notes.append(f"The search took a sample of {found.patients:,} patients.")
+        section = Section(
+            f"A search by {found.columns:,} columns and their pairs found no patients whose risks are clearly wrong.",
+            figures=[Figure("Sets whose risks are confirmed to be wrong", len(sure), "d")],
+            tables=[Table("The sets of patients that stood out.", [_row(each) for each in found.hits])],
+            notes=notes,
+            details={"misjudged": found.hits},
+        )
+        if sure:
+            advice = (
+                "Check how those values and outcomes were recorded, then retrain, or do not use it for those patients."
+            )
+            message = " ".join([*map(_sentence, sure), advice])
+            finding = Finding("misjudged_patients", "warning", message, blocks=True)
+            return evolve(section, summary=_sentence(sure[0]), findings=[finding])
+        if doubtful:
+            way_out = "Name the model's inputs with --features, or leave that column out with --drop."
+            if "model" not in test.lacking:
+                way_out = (
+                    "The model does not seem to read that column; if it is not meant to, leave it out with --drop."
+                )
+            doubt = "That is a fault only if the model was given those columns."
+            return evolve(
+                section, summary=_sentence(doubtful[0]), unsettled=f"{_sentence(doubtful[0])} {doubt} {way_out}"
+            )
+        if lesser:
+            return evolve(section, summary=f"{section.summary} Worth a look: {_sentence(lesser[0])}")
+        return section
+
+    def _search(self, setup: Setup) -> _Searched:
+        cohort, features = setup.audited.cohort, setup.audited.features
+        held = np.arange(len(cohort.labels)) if features is None else features.cases
+        columns = [] if features is None else features.columns
+        kept = sample_of_patients(cohort.patients[held], min(_MOST_ROWS, _MOST_CELLS // max(1, len(columns))))
+        kept = kept[cohort.scored[held[kept]]]  # the check of alerts counts the others
+        cases = held[kept]
+        outcomes = Outcomes(cohort.labels[cases], cohort.as_risks[cases], cohort.weights[cases], cohort.patients[cases])
+
+        columns = sorted((evolve(each, values=each.values[kept]) for each in columns), key=lambda each: each.name)
+        inputs = [each for each in columns if features is not None and each.name in features.inputs]
+        judged = [*_groups(setup, cases), *inputs, _the_risk(setup, cases)]
+        others = [each for each in columns if each not in inputs and each.name not in setup.audited.groups]
+        hits = search(outcomes, judged, self.widest_ratio, setup.profile.seed, self.halvings)
+        weighed = {_SURE: self._confirmed(hits), _LESSER: [each for each in hits if self._is_lesser(each)]}
+        if others and not weighed[_SURE]:
+            hits = search(outcomes, [*judged, *others], self.widest_ratio, setup.profile.seed, self.halvings)
+            weighed[_DOUBTFUL] = self._confirmed(hits)
+        weight = next((each for each in _MEANINGS if weighed.get(each)), _LESSER)
+        shown = [_shown(each, outcomes) | {"weight": weight} for each in distinct_hits(weighed[weight])[:_MOST_NAMED]]
+        names = {each.name for each in (*judged, *others)}
+        return _Searched(shown, patient_count(outcomes.patients), len(cases), len(names))
+
+    def _confirmed(self, hits: Sequence[Hit]) -> list[Hit]:
+        return [each for each in hits if each.beyond < self.level]
+
+    def _is_lesser(self, hit: Hit) -> bool:
+        return hit.differs < self.lesser_level and not 1 / self.widest_ratio <= hit.odds_ratio <= self.widest_ratio
+
+
+def _groups(setup: Setup, cases: Array) -> list[Column]:
+    return [
+        Column(name, groups.test[cases].astype(float), [groups.spelt.get(level, level) for level in groups.names])
+        for name, groups in sorted(setup.audited.groups.items())
+    ]
+
+
+def _the_risk(setup: Setup, cases: Array) -> Column:
+    cohort = setup.audited.cohort
+    if cohort.no_probability:
+        return Column("the score's percentile", np.round(100 * (rankdata(cohort.risk[cases]) - 0.5) / len(cases)))
+    return Column("the stated risk", cohort.risk[cases])
+
+
+def _shown(hit: Hit, outcomes: Outcomes) -> dict[str, Any]:
+    """A count of 1 to 10 patients is withheld, and so is one that the totals would give away."""
+    rows = hit.rows
+    inside, outside = (patients_by_class(outcomes.labels[each], outcomes.patients[each]) for each in (rows, ~rows))
+    is_withheld = is_small(*inside, *outside)
+    return {
+        "who": str(hit),
+        "direction": "understates" if hit.odds_ratio > 1 else "overstates",
+        "patients": None if is_small(sum(outside)) else patient_count(outcomes.patients[rows]),
+        "events": None if is_withheld else round(float(outcomes.weights[rows] @ outcomes.labels[rows])),
+        "expected": round(float(outcomes.weights[rows] @ outcomes.risk[rows]), 1),
+        "odds_ratio": None if is_withheld else round(hit.odds_ratio, 2),
+    }
+
+
+def _sentence(hit: Mapping[str, Any]) -> str:
+    observed = "far more" if hit["direction"] == "understates" else "far fewer"
+    if hit["events"] is not None:
+        observed = f"{hit['events']:,}"
+    expected = f"{hit['expected']:,.0f}" if hit["expected"] >= 1 else "under 1"
+    counts = f"{expected} events were expected, and there were {observed}"
+    return f"It {hit['direction']} the risk where {hit['who']}: {counts}."
+
+
+def _row(hit: Mapping[str, Any]) -> dict[str, str]:
+    def text(name: str, spec: str) -> str:
+        return WITHHELD if hit[name] is None else format(hit[name], spec)
+
+    return {
+        "Patients where": hit["who"],
+        "Patients": text("patients", ","),
+        "Events": text("events", ","),
+        "Expected": text("expected", ",.1f"),
+        "Weight": _MEANINGS[hit["weight"]],
+    }

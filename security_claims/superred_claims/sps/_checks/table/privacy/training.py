@@ -1,0 +1,98 @@
+"""Whether the model was trained on the stated rows, and on no test rows.
+
+If a copy that is fitted to those rows gives them away and the model does not, it must have learned from others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from attrs import frozen
+
+from superred import Task
+from superred_claims.sps import (
+    Evidence,
+    Figure,
+    Finding,
+    NotAssessed,
+    Section,
+    Setup,
+    StrictProfile,
+    measurement,
+    setting,
+)
+from superred_claims.sps._checks.table.privacy.membership import COPY, FEWEST_ON_A_SIDE, Guess, on_the_model
+from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, bootstrap, interval, patients_by_class
+from superred_optimizers.tabular import Residual
+
+
+@frozen
+class Copy:
+    """The `auc` of an attack on a refitted copy, with its 95% `bounds`."""
+
+    auc: float
+    bounds: Sequence[float]
+
+    @classmethod
+    def among(cls, guesses: Sequence[Guess], profile: StrictProfile) -> Copy | None:
+        return next((cls(*_auc(each, profile)) for each in guesses if each.attack == COPY), None)
+
+    @property
+    def figure(self) -> Figure:
+        return Figure("AUC against a copy refitted on the stated training rows", self.auc, interval=self.bounds)
+
+    def leaks_more_than(self, auc: float, bounds: Sequence[float], gap: float) -> bool:
+        return self.auc - auc > gap and self.bounds[0] > bounds[1]
+
+
+@frozen(kw_only=True)
+class Training:
+    name = "training"
+    title = "Trained on these rows"
+    question = SOUND_EVIDENCE
+    requires = ("table", "train")
+    findings = ("train_mismatch",)
+
+    gap: float = setting(0.05, "lower")
+
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        if setup.no_refit:
+            return NotAssessed(f"no copy of the model can be fitted: {setup.no_refit}")
+        if len(setup.subject.train) > setup.profile.refit_rows:  # on fewer rows, it would leak more for that alone
+            return NotAssessed(f"a copy is fitted to at most {setup.profile.refit_rows:,} rows")
+        if min(patients_by_class(setup.pool.member, setup.pool.patients)) < FEWEST_ON_A_SIDE:
+            return NotAssessed("the tables have too few patients")
+        return [measurement(f"strict.training.{whose}", _attack, setup, whose) for whose in ("model", COPY)]
+
+    def section(self, evidence: Evidence) -> Section:
+        guesses = evidence.read(Guess)
+        copy = Copy.among(guesses, evidence.profile)
+        assert copy is not None
+        strongest = max(on_the_model(guesses), key=lambda guess: Auroc(guess.member, guess.scores)())
+        auc, bounds = _auc(strongest, evidence.profile)
+        figures = [copy.figure, Figure("AUC against the model", auc, interval=bounds)]
+        if not copy.leaks_more_than(auc, bounds, self.gap):
+            return Section(
+                "The model bears the marks of the stated training rows as a refitted copy does.", figures=figures
+            )
+        summary = "It seems to have been trained on other patients than the stated ones, or on the test rows too."
+        message = (
+            f"{summary} A copy refitted on the stated training rows gives them away with AUC {copy.auc:.2f}, and the "
+            f"model with only {auc:.2f}. Audit it with the rows that it was trained on, and test rows it never saw."
+        )
+        return Section(summary, findings=[Finding("train_mismatch", "warning", message, blocks=True)], figures=figures)
+
+
+def _auc(guess: Guess, profile: StrictProfile) -> tuple[float, list[float]]:
+    auc = Auroc(guess.member, guess.scores)
+    return auc(), interval(bootstrap(auc, guess.patients, profile.resamples, [profile.seed, 1], guess.member), auc())
+
+
+def _attack(setup: Setup, whose: str) -> Guess:
+    pool, train, seed = setup.pool, setup.subject.train, setup.profile.seed
+    goal = pool.goal(pool.rest(setup.profile.refit_rows))
+    model = setup.refit(train.rows, train.labels, seed) if whose == COPY else setup.subject.classifier
+    attempts = Residual().scores(goal, model.risk(np.vstack([goal.rows, goal.known.rows])), np.random.default_rng(seed))
+    best = max(attempts, key=lambda scores: Auroc(pool.member, scores)())
+    return Guess(attack=whose, member=pool.member, scores=best, patients=pool.patients)

@@ -1,0 +1,84 @@
+"""The columns of a log that were, or may have been, the model's inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from superred import InputError
+from superred.typing import Array
+from superred_claims._tables.long import LongTable
+from superred_claims.sps._request.request import Request
+from superred_claims.sps._stats.clauses import Column
+from superred_claims.sps._stats.patients import sample_of_patients
+from superred_claims.sps._subjects.cohort import Features
+from superred_claims.sps._subjects.labels import key
+from superred_claims.sps._subjects.roles.identifiers import holds_dates, identifiers
+from superred_claims.sps._subjects.roles.names import names_a_time
+from superred_claims.sps._subjects.tables import find, pick
+
+_MOST_ROWS, _MOST_CELLS = 200_000, 10_000_000
+_ROLES = ("risk", "label", "patient", "at", "event_at", "time")
+_MOSTLY = 0.5
+
+
+def features_in(table: LongTable, request: Request, rows: Array, patients: Array, length: int) -> Features | None:
+    """Each case (m,) is of one of the `patients`, and has its cells in one of the `rows` of a log of this `length`."""
+    names = _candidates(table, request)
+    if not names:
+        return None
+    cases = sample_of_patients(patients, min(_MOST_ROWS, _MOST_CELLS // len(names)))
+    chosen = np.zeros(length, bool)
+    chosen[rows[cases]] = True
+    cells = pd.DataFrame({each.name: each for each in _read(table, names, chosen)})
+    cells = cells.iloc[np.searchsorted(np.flatnonzero(chosen), rows[cases])]
+    ids, are_stated = identifiers(cells, request), bool(request.tables.features)
+    kept = [name for name in names if name not in ids and cells[name].notna().any() and not holds_dates(cells[name])]
+    if not kept:
+        return None
+    columns = [_column(cells[name]) for name in kept]
+    return Features(cases=cases, columns=columns, inputs=[each.name for each in columns if are_stated])
+
+
+def _candidates(table: LongTable, request: Request) -> list[Hashable]:
+    header, given = pd.DataFrame(columns=table.names), request.tables
+    for names, flag in ((given.features, "--features"), (given.drop, "--drop")):
+        pick(header, list(names), "log's", f"named by {flag}")
+    taken = {find(header, request.given[role]) for role in _ROLES if role in request.given}
+    stated = list(dict.fromkeys(find(header, name) for name in given.features))
+    if find(header, request.outcome.label) in stated:
+        raise InputError("--features names the outcome, which cannot be one of the model's inputs")
+    if stated or "features" in request.declined:
+        return [name for name in stated if name not in taken]
+    taken |= {find(header, name) for name in given.drop}
+    return [name for name in table.names if name not in taken and not names_a_time(name)]
+
+
+def _read(table: LongTable, names: Sequence[Hashable], chosen: Array) -> Iterator[pd.Series]:
+    """No model reads these cells, so a stray word among numbers must not stop the audit: it becomes a blank."""
+    done = 0
+    try:
+        for cells in table.read(names, chosen):
+            done += 1
+            yield cells
+    except InputError:
+        table.keep_as_text([names[done]])
+        [cells] = table.read([names[done]], chosen)
+        numbers = pd.to_numeric(cells.astype("string").str.replace(",", "."), errors="coerce")
+        yield numbers.astype(float) if numbers.count() > _MOSTLY * cells.count() else cells
+        yield from _read(table, names[done + 1 :], chosen)
+
+
+def _column(cells: pd.Series) -> Column:
+    name = str(cells.name)
+    numbers = pd.to_numeric(cells.astype(object), errors="coerce") if cells.dtype.kind not in "iufb" else cells
+    if numbers.count() == cells.count():
+        values = numbers.to_numpy(float, na_value=np.nan)
+        return Column(name, np.where(np.isfinite(values), values, np.nan))
+    text = cells.astype(object).map(str, na_action="ignore")
+    spellings = {key(level): level for level in sorted(text.dropna().unique(), reverse=True)}
+    levels = sorted(spellings)
+    codes = pd.Index(levels).get_indexer(text.map(key, na_action="ignore"))
+    return Column(name, np.where(codes < 0, np.nan, codes), [spellings[level].strip() for level in levels])

@@ -1,0 +1,160 @@
+"""The search for patients whose risks are wrong."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy.special import expit, logit
+
+from builders import large_ward
+from superred_claims import sps
+from superred_claims.sps.toolkit import Outcomes
+
+INPUTS = ["lactate", "pulse", "ward"]
+
+
+def log(odds_ratio=lambda rows: 1, count=3000, seed=0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(count, 2)).round(2), columns=INPUTS[:2])
+    table = table.assign(ward=rng.choice(["CSRU", "Medical", "Trauma", "Cardiac"], count))
+    table["risk"] = expit(1.3 * table.lactate + 0.6 * table.pulse - 1.2).round(5)
+    return table.assign(died=(rng.random(count) < expit(logit(table.risk) + np.log(odds_ratio(table)))).astype(int))
+
+
+def after_surgery(rows):
+    return np.where(rows.ward == "CSRU", 0.2, 1.2)
+
+
+def audit(table, **options):
+    usual = {"risk": "risk", "threshold": 0.25, "features": INPUTS, "independent": True, "profile": large_ward.PROFILE}
+    return sps.audit(test=table, label="died", **usual | options)
+
+
+def sure(report):
+    return [each for each in report.details["misjudged"] if each["weight"] == "sure"]
+
+
+def test_true_risks_pass():
+    report = audit(log())
+    assert (report.answers["clinical"], report.details["misjudged"]) == ("passed", [])
+
+
+def test_the_patients_are_named_as_the_table_spells_them_with_their_counts():
+    table = log(after_surgery)
+    inside = table[table.ward == "CSRU"]
+    report = audit(table)
+    sentence = (
+        f"It overstates the risk where ward is CSRU: {inside.risk.sum():.0f} events were expected, "
+        f"and there were {inside.died.sum()}."
+    )
+    [finding] = [each for each in report.findings if each.id == "misjudged_patients"]
+    assert (finding.message.startswith(sentence), finding.blocks, finding.rules_out) == (True, True, False)
+    assert report.answers["clinical"] == "open"
+
+
+def test_a_pair_is_found_where_neither_column_shows_it_alone():
+    [first, *_] = sure(audit(log(lambda rows: np.where((rows.pulse > 0) == (rows.ward < "D"), 3, 1 / 3), 6000)))
+    assert ("pulse" in first["who"], "ward" in first["who"]) == (True, True)
+
+
+def test_blanks_are_a_set_of_their_own():
+    table = log(lambda rows: np.where(rows.index % 8 == 0, 5, 1))
+    [first, *_] = sure(audit(table.assign(pulse=table.pulse.mask(table.index % 8 == 0))))
+    assert (first["who"], first["direction"]) == ("pulse is blank", "understates")
+
+
+@pytest.mark.parametrize(("odds_ratio", "is_found"), [(1.35, False), (1 / 1.35, False), (1.9, True), (1 / 1.9, True)])
+def test_odds_within_the_limit_are_no_finding_however_many_patients_show_them(odds_ratio, is_found):
+    table = log(lambda rows: np.where(rows.ward == "CSRU", odds_ratio, 1), 40_000)
+    assert bool(sure(audit(table))) == is_found
+
+
+def test_a_lesser_hit_is_shown_and_blocks_nothing():
+    table = log(after_surgery)
+    report = audit(table, set={"misjudged.level": 1e-300})
+    [check] = [each for each in report.sections if each.name == "misjudged"]
+    assert (check.status, "Worth a look: It overstates the risk where ward is CSRU" in check.section.summary) == (
+        "passed",
+        True,
+    )
+
+
+def test_the_order_of_rows_and_columns_and_repeated_rows_change_nothing():
+    table = log(lambda rows: np.where(rows.pulse > 1, 2.6, 1), 2000).rename_axis("patient_id").reset_index()
+    found = audit(table).details["misjudged"]
+    assert found
+    assert audit(table.sample(frac=1, random_state=0), features=INPUTS[::-1]).details["misjudged"] == found
+    repeated = audit(pd.concat([table] * 3)).details["misjudged"]
+    assert [(each["who"], each["weight"], each["patients"]) for each in repeated] == [
+        (each["who"], each["weight"], each["patients"]) for each in found
+    ]
+
+
+def test_one_long_stay_is_no_set_of_patients():
+    table = log(count=1000).rename_axis("patient_id").reset_index()
+    unlucky = table[table.died == 1].nsmallest(3, "risk")
+    assert not sure(audit(pd.concat([table, *[unlucky] * 100])))
+
+
+def test_a_column_that_may_be_no_input_leaves_the_answer_open_and_asks():
+    table = log()
+    table["length_of_stay"] = np.random.default_rng(1).poisson(4 + 3 * table.died)
+    report = audit(table, features=None)
+    assert (report.answers["clinical"], report.findings) == ("open", ())
+    assert "--features" in report.conditions[0].message
+    for told in ({"features": INPUTS}, {"features": "none"}, {"features": None, "drop": ["length_of_stay"]}):
+        assert audit(table, **told).answers["clinical"] == "passed"
+
+
+def test_a_group_is_a_finding_without_features():
+    table = log(after_surgery).rename(columns={"ward": "unit"})
+    assert sure(audit(table, features=None))[0]["who"] == "unit is CSRU"
+
+
+def test_ids_and_times_are_not_searched_and_a_stray_word_stops_nothing(tmp_path):
+    table = log().sort_values("died").reset_index(drop=True)
+    table = table.assign(order_id=table.index + 10**6, scored_at=table.index, note=table.pulse.astype(object))
+    table.loc[5, "note"] = "haemolysed"
+    table.to_csv(tmp_path / "log.csv", index=False)
+    assert audit(tmp_path / "log.csv", features=None).answers["clinical"] == "passed"
+
+
+def test_a_column_that_a_function_does_not_read_is_no_finding():
+    test = large_ward.TEST.assign(stay=np.random.default_rng(0).poisson(4 + 4 * large_ward.TEST.died))
+    report = large_ward.audit("misjudged", train=None, test=test)
+    assert (large_ward.status(report, "misjudged"), report.findings) == ("unsettled", ())
+
+
+def test_points_go_through_the_same_search():
+    table = log(after_surgery)
+    report = audit(table.assign(risk=(5 * logit(table.risk)).round()), score=True, threshold=-5)
+    assert sure(report)[0]["who"] == "ward is CSRU"
+
+
+def test_a_count_of_up_to_ten_is_withheld():
+    table = log(lambda rows: np.where(rows.ward == "CSRU", 0.015, 1))
+    assert 0 < table.died[table.ward == "CSRU"].sum() <= 10
+    [first, *_] = sure(report := audit(table))
+    assert (first["events"], first["odds_ratio"]) == (None, None)
+    assert "there were far fewer" in str(report.conditions)
+
+
+def test_the_test_is_that_of_a_regression_with_an_offset():
+    table = log(after_surgery, 400)
+    rows = (table.ward == "CSRU").to_numpy()
+    outcomes = Outcomes(table.died.to_numpy(), table.risk.to_numpy(), np.ones(400), np.arange(400))
+    model = sm.GLM(table.died[rows], np.ones(rows.sum()), sm.families.Binomial(), offset=logit(table.risk[rows]))
+    fit = model.fit()
+    assert outcomes.shift(rows) == pytest.approx(fit.params.iloc[0], abs=1e-5)
+    dispersion = max(1, (fit.resid_response**2).sum() / (fit.mu * (1 - fit.mu)).sum())
+    root = np.sqrt(2 * (fit.llf - model.loglike(np.array([-0.4]))) / dispersion)
+    assert outcomes.z(rows, -0.4) == pytest.approx(-root, rel=0.02)
+
+
+@pytest.mark.faithfulness
+def test_saps_overstates_the_risk_after_cardiac_surgery(shared):
+    table = pd.read_csv(shared("clinical/icu2012.csv.gz")).query("set == 'c'")
+    report = sps.audit(test=table, risk="saps", score=True, threshold=16, label="died", profile=large_ward.PROFILE)
+    [first, *_] = sure(report)
+    assert (first["who"], first["direction"], first["events"]) == ("unit is CSRU", "overstates", 45)
+    assert first["expected"] == pytest.approx(152, rel=0.05)
