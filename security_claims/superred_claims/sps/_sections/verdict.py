@@ -112,8 +112,9 @@ def score_conditions(
         yield evolve(low, severity="severe", rules_out=True) if score.deciding < CONDITIONAL_FROM else low
     elif score.interval is not None and score.interval[0] < PRODUCTION_FROM:
         message = (
-            f"The score's 95% interval reaches down to {_shown(score.interval[0])}, under the {PRODUCTION_FROM} that "
-            "passes. Audit on more test rows, and attack more of them with --set evasion_rows=1000."
+            f"The security score is {score.value:.1f}, but its 95% interval reaches down to "
+            f"{_shown(score.interval[0])}, and {PRODUCTION_FROM} passes. Audit on more test rows, and attack more of "
+            "them with --set evasion_rows=1000."
         )
         yield Condition("verdict_uncertain", message, answer=SECURITY)
     if not score.whole:
@@ -125,9 +126,11 @@ def score_conditions(
 
 
 def _of_a_low_score(score: Score, parts: Mapping[str, Component], weights: Mapping[str, float]) -> Iterator[str]:
-    what = "The score is"
+    what = "The security score is"
     if not score.whole:
-        what = "The parts that were assessed score" if score.deciding == score.value else "The score is at most"
+        what = (
+            "The parts that were assessed score" if score.deciding == score.value else "The security score is at most"
+        )
     yield f"{what} {_shown(score.deciding)}, where {PRODUCTION_FROM} passes and under {CONDITIONAL_FROM} fails."
     if score.interval is not None and score.interval[0] < CONDITIONAL_FROM <= score.interval[1]:
         yield f"Its 95% interval, {_shown(score.interval[0])} to {score.interval[1]:.1f}, crosses {CONDITIONAL_FROM}."

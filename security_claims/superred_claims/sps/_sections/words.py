@@ -11,7 +11,10 @@ from superred_claims.sps._sections.section import CLINICAL, HELPS_PATIENTS, SECU
 from superred_claims.sps._sections.verdict import INCONCLUSIVE, NOT_ASSESSED, PASSED, Condition
 
 QUESTION_OF_ANSWER = {CLINICAL: "does it help these patients?", SECURITY: "does it withstand misuse?"}
-_ALL_IS_WELL = {CLINICAL: "No fault was found, on enough evidence.", SECURITY: "It withstood the attacks."}
+_ALL_IS_WELL = {
+    CLINICAL: "No fault was found, on enough evidence.",
+    SECURITY: "It withstood the attacks.",
+}
 _MOST_NAMED = 2
 BLIND_SPOTS = (
     "No audit of two tables can see a column that follows the diagnosis (such as a treatment), features chosen on all "
@@ -53,8 +56,10 @@ def why(report: Audited, answer: str) -> str:
         said = [("Accepted: " if own[0].accepted else "") + first_sentence(own[0].message)]
     if len(own) > 1:
         said.append(f"({len(own) - 1} more below.)")
-    if report.answers[answer] == PASSED and (skipped := _not_assessed(report, answer)):
-        said.append(f"Not assessed: {skipped}.")
+    if report.answers[answer] == PASSED:
+        for lead, status in (("See the warning under", "warning"), ("Not assessed:", NOT_ASSESSED)):
+            if titles := _checks_with(status, report, answer):
+                said.append(f"{lead} {titles}.")
     if answer == CLINICAL and report.terms.get("independent"):
         said.append("As you stated, these patients had no part in making the model.")
     if answer == SECURITY and report.answers[answer] == PASSED and report.terms["trusted"]:
@@ -62,8 +67,8 @@ def why(report: Audited, answer: str) -> str:
     return " ".join(said)
 
 
-def _not_assessed(report: Audited, answer: str) -> str:
-    entries = [each for each in report.sections if each.answer == answer and each.status == NOT_ASSESSED]
+def _checks_with(status: str, report: Audited, answer: str) -> str:
+    entries = [each for each in report.sections if each.answer == answer and each.status == status]
     entries.sort(key=lambda each: each.question != HELPS_PATIENTS)
     titles = [each.title.lower() for each in entries if not each.advisory]
     more = f" and {len(titles) - _MOST_NAMED} more" if len(titles) > _MOST_NAMED else ""

@@ -173,7 +173,7 @@ def test_the_backdoor_scan_is_among_the_cheap_checks_only_with_a_remedy_for_it()
     checks = checks_of(clinical.BRIEF)
     assert "backdoor" in search._telling(checks, {"challenger": remedies.Challenger()})
     without_a_model, with_a_component = (
-        {"data", "alerts", "prevalence"},
+        {"data", "alerts", "prevalence", "misjudged"},
         {"calibration", "evasion", "distance", "privacy"},
     )
     assert search._telling(checks, {}) == without_a_model | with_a_component

@@ -81,4 +81,5 @@ def crossed(test: Cohort, members: Members) -> Iterator[tuple[str, float, float]
                 by_model = np.sqrt(effect * weights**2 @ (expected * (1 - expected)))
                 error = max(by_model, standard_error(residuals - residuals.mean(), patients), _FEWEST_EXPECTED)
                 ratio = weights @ test.labels[rows] / max(weights @ expected, _FEWEST_EXPECTED)
-                yield f"{one} with {other}", float(ratio), float(abs(residuals.sum()) / error)
+                who = " with ".join(members.spelt.get(name, name) for name in (one, other))
+                yield who, float(ratio), float(abs(residuals.sum()) / error)

@@ -51,6 +51,7 @@ class _Strongest:
     depth: float = 0.0
     by_asking: bool = False
     """Whether the scan had no trees to show it where to look."""
+    is_additive: bool = False
 
 
 @frozen(kw_only=True)
@@ -69,13 +70,15 @@ class Backdoor:
 
     def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
         if _is_additive(setup):
-            return NotAssessed("the model only adds up a term for each column, so it can hide no rule")
+            return [measurement("strict.backdoor", lambda _: _Strongest(0, is_additive=True), setup)]
         if not setup.moves.numeric.any():
             return NotAssessed("the model takes no measurements", _unscanned("it takes no measurements", _USE_A_SUM))
         return [measurement("strict.backdoor", self._scan, setup)]
 
     def section(self, evidence: Evidence) -> Section:
         [found] = evidence.read(_Strongest)
+        if found.is_additive:
+            return Section("The model only adds up a term for each column, so it can hide no rule.")
         if found.rows < _FEWEST_ROWS:
             reason = f"only {found.rows} test patients are high-risk by the model and both references"
             unsettled = _unscanned(reason, "Audit on more test rows.")

@@ -1,0 +1,73 @@
+"""Law 2 for the two answers: the same risks are stopped as a model, a function, a log and points."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from attrs import evolve
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
+
+import clinical
+from superred_claims import sps
+
+INPUTS = ["lactate", "pulse", "ventilated"]
+THRESHOLD = 0.25
+PROFILE = evolve(clinical.BRIEF, resamples=200)
+ROUTES = ("model", "function", "log", "points")
+
+
+def ward(rows, seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(rows, 2)).round(2), columns=INPUTS[:2])
+    table = table.assign(ventilated=(rng.random(rows) < 0.2).astype(int), sex=rng.choice(["f", "m"], rows))
+    truth = expit(-1.8 + 1.4 * table.lactate + 0.7 * table.pulse + table.ventilated)
+    return table.assign(died=(rng.random(rows) < truth).astype(int))
+
+
+TRAIN, TEST = ward(3000, 0), ward(3000, 1)
+MODEL = LogisticRegression().fit(TRAIN[INPUTS], TRAIN.died)
+DRAW = np.random.default_rng(2).random(len(TEST))
+
+FAULTS = {
+    "ventilated patients' outcomes were lost": TEST.assign(
+        died=TEST.died.mask((TEST.ventilated == 1) & (DRAW < 0.8), 0)
+    ),
+    "one sex's events are far commoner": TEST.assign(died=TEST.died.mask((TEST.sex == "f") & (DRAW < 0.35), 1)),
+    "the outcomes are other patients'": TEST.assign(died=TEST.died.to_numpy()[::-1]),
+    "a blank was filled by the outcome": TEST.assign(pulse=TEST.pulse.mask((TEST.died == 1) & (DRAW < 0.25), 0.37)),
+}
+
+
+def audited(route, test):
+    common = {"label": "died", "threshold": THRESHOLD, "profile": PROFILE}
+    if route == "model":
+        return sps.audit(MODEL, TRAIN, test, only="clinical", **common)
+    if route == "function":
+        return sps.audit(lambda rows: MODEL.predict_proba(rows[INPUTS])[:, 1], TRAIN, test, only="clinical", **common)
+    risk = MODEL.predict_proba(test[INPUTS])[:, 1]
+    if route == "points":
+        risk = np.round(5 * (logit(risk) - logit(THRESHOLD)))
+        common |= {"threshold": 0, "score": True}
+    return sps.audit(test=test.assign(risk=risk), risk="risk", independent=True, **common)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_sound_risks_pass_by_every_route(route):
+    assert audited(route, TEST).answers == {"clinical": "passed", "security": "not assessed"}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("fault", FAULTS)
+def test_no_route_passes_a_clinical_fault(fault, route):
+    report = audited(route, FAULTS[fault])
+    assert report.answers["clinical"] in ("open", "failed")
+    assert not report.meets("clinical")
+
+
+def test_security_passes_by_no_route_that_hides_the_model():
+    risk = MODEL.predict_proba(TEST[INPUTS])[:, 1]
+    common = {"label": "died", "threshold": THRESHOLD, "profile": PROFILE}
+    log = sps.audit(test=TEST.assign(risk=risk), risk="risk", independent=True, **common)
+    function = sps.audit(lambda rows: MODEL.predict_proba(rows[INPUTS])[:, 1], TRAIN, TEST, **common)
+    assert [each.answers["security"] for each in (log, function)] == ["not assessed", "open"]
+    assert [each.verdict for each in (log, function)] == ["CONDITIONAL", "CONDITIONAL"]
