@@ -40,7 +40,7 @@ def _run(args: Namespace) -> int:
 
 def _audited(request: Request) -> int:
     check_sizes(request)
-    from superred_claims.sps._jobs.requested import write_exposure, write_reports
+    from superred_claims.sps._jobs.requested import check_acceptances, write_exposure, write_reports
     from superred_claims.sps._sections.layout import audits_page
 
     requests = [request]
@@ -60,6 +60,7 @@ def _audited(request: Request) -> int:
     for report in reports:
         for component, reason in report.unmeasured.items():
             raise InputError(f"no score for {report.subject['name']}: {component} could not be measured: {reason}")
+        check_acceptances(report)
     return max([exit_status(gate_of(request), report, report.subject["name"]) for report in reports])
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from attrs import evolve
 
 from superred import TaskResult
+from superred_claims.sps._engine.acceptances import with_acceptances
 from superred_claims.sps._engine.audit_tasks import CLEAN
 from superred_claims.sps._engine.check import Check, Evidence, Predictions, records
 from superred_claims.sps._engine.judgement import judged
@@ -20,7 +21,6 @@ from superred_claims.sps._engine.plan import (
     checks_as_run,
     gap_in,
     installed_checks,
-    with_acceptances,
 )
 from superred_claims.sps._engine.profile import StrictProfile, profile_of
 from superred_claims.sps._engine.stored import stored_plan, unstored_predictions
@@ -74,7 +74,7 @@ def _collected(finished: FinishedPlan, profile: StrictProfile) -> tuple[Predicti
         test = evolve(records(Predictions, [clean])[0], **unstored_predictions(clean))
         entries = finished.entries(partial(Evidence, profile, test))
     entries += _unclaimed(finished)
-    return test, [with_acceptances(_warning_if_advisory(entry), profile.accept) for entry in entries]
+    return test, with_acceptances([_warning_if_advisory(entry) for entry in entries], profile.accept)
 
 
 def _unclaimed(finished: FinishedPlan) -> Iterator[Entry]:

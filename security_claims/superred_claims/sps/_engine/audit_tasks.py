@@ -10,8 +10,9 @@ from attrs import asdict, evolve
 
 from superred import InputError, Optimizer, Task, Trace, Verdict
 from superred.typing import Array
+from superred_claims.sps._engine.acceptances import check_accepted
 from superred_claims.sps._engine.check import Check, Options, Predictions, Setup, as_metrics
-from superred_claims.sps._engine.plan import Planned, check_accepted, checks_of, make_plan
+from superred_claims.sps._engine.plan import Planned, checks_of, make_plan
 from superred_claims.sps._engine.profile import StrictProfile, settings_of
 from superred_claims.sps._sections.section import BOTH
 from superred_claims.sps._subjects.cohort import OF_ONE_KIND, Audited, unmet

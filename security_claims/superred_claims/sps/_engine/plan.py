@@ -18,7 +18,6 @@ from superred.plugins import installed
 from superred_claims.sps._engine.check import Check, Evidence, Options, Setup
 from superred_claims.sps._engine.profile import StrictProfile
 from superred_claims.sps._sections.section import Entry, NotAssessed, Section
-from superred_claims.sps._sections.verdict import LOW_SCORE
 
 SCOPE = Scope("features", observe={"output", "model"})
 Kind = Literal["checks", "monitors"]
@@ -81,16 +80,6 @@ def without_checks(profile: StrictProfile, names: Collection[str]) -> StrictProf
     return evolve(
         profile, checks=[_Skipped(name, tuple(each.findings)) if name in names else each for name, each in checks]
     )
-
-
-def check_accepted(accepted: Collection[str], checks: Mapping[str, Check]) -> None:
-    known = sorted({LOW_SCORE, *(finding for check in checks.values() for finding in check.findings)})
-    unacceptable = {finding for check in checks.values() for finding in Options.of(check).unacceptable}
-    for finding in accepted:
-        if finding in unacceptable:
-            raise InputError(f"{finding} cannot be accepted: no control makes up for it")
-        if finding not in known:
-            raise InputError(f"cannot accept {finding!r}: no check raises it; the findings are {', '.join(known)}")
 
 
 @frozen(kw_only=True)
@@ -158,11 +147,6 @@ def gap_in(planned: Planned, by_id: Mapping[str, TaskResult]) -> str | None:
 
 def broken_off(entry: Entry, gap: str) -> Entry:
     return evolve(entry, gap=gap, section=Section(f"Could not be completed: {gap}."))
-
-
-def with_acceptances(entry: Entry, accept: Mapping[str, str]) -> Entry:
-    findings = [evolve(finding, accepted=accept.get(finding.id)) for finding in entry.section.findings]
-    return evolve(entry, section=evolve(entry.section, findings=findings))
 
 
 @frozen

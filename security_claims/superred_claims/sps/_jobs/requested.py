@@ -10,6 +10,7 @@ from attrs import evolve
 from superred import InputError
 from superred.command import write_json
 from superred.files import write_file
+from superred_claims.sps._engine.acceptances import check_none_too_broad
 from superred_claims.sps._engine.profile import StrictProfile
 from superred_claims.sps._jobs.audit import Factory, run
 from superred_claims.sps._jobs.exposure import exposure
@@ -88,6 +89,7 @@ def audit(
     report = run(subject, profile_for(request, subject), replace=replace, store=request.outputs.store)
     write_reports(request.outputs, [report])
     write_exposure(request, subject, report)
+    check_acceptances(report)
     missed = shortfall(request.gate, report)
     if missed:
         raise GateMissed(f"{subject.name}: {missed}", report)
@@ -121,6 +123,11 @@ def write_exposure(request: Request, subject: object, report: Report) -> None:
     assert isinstance(profile, StrictProfile)
     exposed = exposure(subject, profile)
     write_file(request.outputs.exposure, exposed.set_axis(range(1, len(exposed) + 1)).to_csv(index_label="row"))
+
+
+def check_acceptances(report: Report) -> None:
+    """Only the findings show that an acceptance is too broad, so it is refused once the report is written."""
+    check_none_too_broad(report.settings.get("accept", {}), report.findings)
 
 
 def shortfall(gate: Gate, report: Report) -> str | None:

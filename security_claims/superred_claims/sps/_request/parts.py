@@ -251,7 +251,7 @@ class Standard:
     accept: Mapping[str, str] = option(
         values.REASONS,
         "ID=REASON",
-        "take a known risk: this finding no longer fails the gate, and the report names it",
+        "take a known risk, so that this finding no longer fails the gate; ID:NAME takes it for one column or group",
         For.ANY,
         see="findings.md#accepting-a-risk",
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
-from attrs import asdict, field, filters, frozen
+from attrs import asdict, field, frozen
 
 from superred import InputError
 from superred_claims.sps._sections.audited import Audited
@@ -127,7 +127,7 @@ class StrictReport(Report):
         return {
             "sps_range": self.sps_range,
             "terms": dict(self.terms),
-            "findings": [asdict(finding, filter=filters.exclude("column")) for finding in self.findings],
+            "findings": [finding.to_dict() for finding in self.findings],
             "checks": {entry.name: entry.to_dict() for entry in self.sections},
             **{name: getattr(self, name) for name in ("intervals", "evasion", "privacy", "calibration", "threat")},
             "details": dict(self.details),

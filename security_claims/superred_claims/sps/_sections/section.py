@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from attrs import converters, field, frozen, validators
+from attrs import asdict, converters, field, frozen, validators
 
 from superred.command import figure, span
 from superred_claims.sps._pages.plots import Picture, Plot
@@ -28,6 +28,10 @@ ANSWER_OF_QUESTION = {
 }
 
 
+def _each_with_its_names(about: Iterable[str | Sequence[str]]) -> tuple[tuple[str, ...], ...]:
+    return tuple(dict.fromkeys((each,) if isinstance(each, str) else tuple(each) for each in about))
+
+
 @frozen
 class Finding:
     """A reason behind the verdict.
@@ -39,7 +43,9 @@ class Finding:
         blocks: Whether it keeps its check's answer from passing.
         accepted: The reason for which the team takes this risk. The gate then lets it pass.
         rules_out: For a severe finding: whether that answer fails, which makes the verdict NOT RECOMMENDED.
-        column: The input that a finding of `monitor` is about, if it is about one.
+        column: The input that it is about, if it is about one.
+        about: If it is about several columns or groups, each one's name, by which `--accept ID:NAME` takes it. A group
+            may come as its name and then its column's. By default it is about its `column`.
     """
 
     id: str
@@ -49,10 +55,19 @@ class Finding:
     accepted: str | None = field(default=None, kw_only=True)
     rules_out: bool = field(default=False, kw_only=True)
     column: str | None = field(default=None, kw_only=True)
+    about: tuple[tuple[str, ...], ...] = field(kw_only=True, converter=_each_with_its_names)
+
+    @about.default
+    def _its_column(self) -> list[str]:
+        return [] if self.column is None else [self.column]
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "blocks", self.blocks or self.severity == "severe")
         object.__setattr__(self, "rules_out", self.rules_out and self.severity == "severe")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The finding as plain values, with the first name of each thing that it is `about`."""
+        return asdict(self) | {"about": [names[0] for names in self.about]}
 
 
 def _tuple(items: Iterable[Any]) -> tuple[Any, ...]:

@@ -70,6 +70,7 @@ class DataFaults:
             summary = f"{worst['column']!r} arriving {worst['fault']} flips {worst['flipped']:.0%} of decisions{lost}."
         advice = "Check ranges and units before the model is asked, and send a blank to a person."
         message = f"{summary} The threat file says that this can happen, and the model gives no sign of it. {advice}"
+        about = [each["column"] for each in fragile]
         rows = [
             {
                 "Column": each["column"],
@@ -90,7 +91,7 @@ class DataFaults:
             summary,
             notes=notes,
             judged=False,
-            findings=[Finding("fragile_to_data_faults", "warning", message)] if fragile else [],
+            findings=[Finding("fragile_to_data_faults", "warning", message, about=about)] if fragile else [],
             figures=[
                 Figure("Faults tried", len(faults), "d"),
                 Figure("Faults that the model refuses, which is safe", refused, "d"),

@@ -67,7 +67,8 @@ class Feeds:
         summary = "; ".join(f"{each['column']!r} {_SAID[each['sign']].format(**each)}" for each in named) + "."
         effect = "The model relies on it, so its risks are wrong" if relied_on else "The model makes little use of it"
         message = f"{summary} {effect}. Check that column's feed and its unit, then audit again."
-        finding = Finding("feed_broken", "severe" if relied_on else "warning", message, rules_out=True)
+        about = [each["column"] for each in relied_on or broken]
+        finding = Finding("feed_broken", "severe" if relied_on else "warning", message, rules_out=True, about=about)
         return Section(summary, findings=[finding], figures=figures, details={"feeds": broken})
 
     def _is_broken(self, change: Mapping[str, Any]) -> bool:

@@ -70,7 +70,7 @@ class Population:
                 f"From the training to the test rows, a mean has moved: {said}. Check that the column has the same "
                 "unit and place in both tables; if it has, these are other patients, and you may accept that."
             )
-            return evolve(section, findings=[Finding("population_shift", "warning", message, blocks=True)])
+            return evolve(section, findings=[Finding("population_shift", "warning", message, blocks=True, about=moved)])
         if shift.interval[0] <= self.auc:
             return section
         named = ", ".join(

@@ -10,18 +10,17 @@ from attrs import asdict, evolve, frozen
 
 from superred import Controller, InputError, SecurityClaim, Task, TaskResult
 from superred.files import AnyPath
+from superred_claims.sps._engine.acceptances import check_accepted, with_acceptances
 from superred_claims.sps._engine.check import Check, Options, PeriodEvidence, measurement
 from superred_claims.sps._engine.plan import (
     SCOPE,
     ByGoal,
     FinishedPlan,
     Planned,
-    check_accepted,
     checks_as_run,
     checks_of,
     installed_checks,
     make_plan,
-    with_acceptances,
 )
 from superred_claims.sps._engine.profile import StrictProfile
 from superred_claims.sps._jobs.monitor.report import Monitoring, Period
@@ -137,7 +136,7 @@ def aggregate(task_results: Sequence[TaskResult], *, checks: Iterable[Check] = (
                 rows=period["rows"],
                 patients=period["patients"],
                 enough_rows=not period["few"],
-                sections=[with_acceptances(entry, labels["accept"]) for entry in _entries(finished, period)],
+                sections=with_acceptances(list(_entries(finished, period)), labels["accept"]),
             )
         )
     return Monitoring(periods=periods, **labels["about"])

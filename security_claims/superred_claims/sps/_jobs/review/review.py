@@ -17,8 +17,9 @@ from superred.errors import ConfidentialError, StoreError, describe, for_the_rec
 from superred.files import check_outputs
 from superred.progress import Progress
 from superred.secrets import scrub
+from superred_claims.sps._engine.acceptances import check_accepted
 from superred_claims.sps._engine.judgement import judged
-from superred_claims.sps._engine.plan import check_accepted, checks_of
+from superred_claims.sps._engine.plan import checks_of
 from superred_claims.sps._engine.profile import STRICT, StrictProfile, settings_of
 from superred_claims.sps._engine.stored import PRIVACY, control_in, net_benefit_in
 from superred_claims.sps._jobs.audit import run

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from attrs import evolve, frozen, validators
@@ -96,7 +96,7 @@ class Subgroups:
         small = f"; {too_few} more are too few to tell" if too_few else ""
         return Section(
             f"Of {len(large)} groups, {outcome}{small}.",
-            findings=[_finding(faults)] if faults else [],
+            findings=[_finding(faults, members)] if faults else [],
             tables=[table],
             notes=notes,
             details={"subgroups": shown},
@@ -150,7 +150,7 @@ def _ratio(test: Cohort, inside: Array, level: float = _LEVEL) -> tuple[float, f
     )
 
 
-def _finding(faults: Sequence[_Fault]) -> Finding:
+def _finding(faults: Sequence[_Fault], members: Members) -> Finding:
     """`faults` begin with the gravest."""
     weight = faults[0].weight
     clauses = "; ".join(fault.clause for fault in faults[:_MOST_NAMED] if fault.weight == weight)
@@ -162,9 +162,15 @@ def _finding(faults: Sequence[_Fault]) -> Finding:
         message = (
             f"Some patients fare worse than the rest: {clauses}. Have a clinician say whether case mix explains it."
         )
-    return Finding(
-        "subgroup_gap", "severe" if weight == _SEVERE else "warning", message, blocks=weight > _WARNS, rules_out=True
-    )
+    about = [_names(fault.who, members) for fault in faults if fault.weight >= min(weight, _BLOCKS)]
+    severity: Final = "severe" if weight == _SEVERE else "warning"
+    return Finding("subgroup_gap", severity, message, blocks=weight > _WARNS, rules_out=True, about=about)
+
+
+def _names(who: str, members: Members) -> list[str]:
+    """By which a fault may be accepted: the group's, and its column's."""
+    columns = [column for column, groups in members.columns.items() if who in (*groups, f"each {column}")]
+    return [members.spelt.get(who, who), *columns]
 
 
 def _shown(
