@@ -66,7 +66,7 @@ def test_it_alerts_also_if_the_score_or_the_threshold_was_widened(kind, score, t
 @pytest.mark.parametrize("column", ["stay", "died"])
 def test_a_blank_is_no_id_and_no_outcome(tmp_path, name, blank, column):
     log = stored(STAYS.assign(**{column: STAYS[column].astype(str).mask(STAYS.stay < 7, blank)}), tmp_path / name)
-    with pytest.raises(InputError, match="missing in 7"):
+    with pytest.raises(InputError, match=r"(missing|blank) in 7"):
         sps.prepare_log(log, **LOG, patient="stay")
 
 

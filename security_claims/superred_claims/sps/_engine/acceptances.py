@@ -54,7 +54,7 @@ def too_broad(accept: Mapping[str, str], findings: Sequence[Finding]) -> dict[st
 def check_none_too_broad(accept: Mapping[str, str], findings: Sequence[Finding]) -> None:
     for id, names in too_broad(accept, findings).items():
         raise InputError(
-            f"the acceptance of {id} was not applied, since it would cover {', '.join(map(repr, names))}. Name each one "
+            f"the acceptance of {id} was not applied, since it would cover {', '.join(map(repr, names))}. Name each "
             f"that you accept, as in --accept '{id}:{names[0]}=REASON'; or all, now and later, with '{id}:{EVERYTHING}'"
         )
 
@@ -63,12 +63,12 @@ def with_acceptances(entries: Sequence[Entry], accept: Mapping[str, str], among:
     """`among` are all the findings of the report, if it has more than those of the `entries`."""
     refused = too_broad(accept, among or findings_in(entries))
     heeded = {acceptance: reason for acceptance, reason in accept.items() if acceptance not in refused}
-    return [
-        evolve(
-            entry, section=evolve(entry.section, findings=[_accepted(each, heeded) for each in entry.section.findings])
-        )
-        for entry in entries
-    ]
+    return [_entry_with(entry, heeded) for entry in entries]
+
+
+def _entry_with(entry: Entry, accept: Mapping[str, str]) -> Entry:
+    findings = [_accepted(each, accept) for each in entry.section.findings]
+    return evolve(entry, section=evolve(entry.section, findings=findings))
 
 
 def _accepted(finding: Finding, accept: Mapping[str, str]) -> Finding:

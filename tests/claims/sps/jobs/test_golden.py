@@ -24,7 +24,7 @@ def leaves(value, path=""):
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves(item, f"{path}/{key}")
-    elif isinstance(value, str) and "score's 95% interval" in value:
+    elif isinstance(value, str) and "interval reaches down" in value:
         yield path, re.sub(r"\d+\.\d", "#", value)
     else:
         yield path, value

@@ -75,7 +75,7 @@ def test_nothing_that_needs_the_model_passes_and_the_gate_is_on_the_verdict(supe
     report = json.loads((tmp_path / "a.json").read_text())
     assert (report["sps"], report["sps_range"], report["verdict"]) == (None, None, "CONDITIONAL")
     assessed = {name for name, check in report["checks"].items() if check["status"] != "not assessed"}
-    assert assessed == {"data", "alerts", "timing", "subgroups", "misjudged"}
+    assert assessed == {"data", "alerts", "timing", "subgroups", "misjudged", "reference"}
     stored = Store(tmp_path / "a.db").load().aggregate()
     assert (json.loads(json.dumps(stored.to_dict())), stored.passes(0)) == (report, False)
     assert superred(*audit, "--require=PRODUCTION").status == 1

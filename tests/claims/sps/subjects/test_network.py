@@ -29,6 +29,7 @@ def test_a_sound_network_gets_findings_and_a_verdict_but_no_score(tmp_path):
         "alerts",
         "calibration",
         "subgroups",
+        "reference",
         "preprocessing",
         "copies",
         "rim",

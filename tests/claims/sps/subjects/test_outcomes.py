@@ -41,6 +41,7 @@ def test_without_training_rows_the_score_is_a_range_and_the_gate_takes_its_lower
         "died",
         "--risk",
         "theirs",
+        "--accept=beaten_by_reference=five small trees are enough here",
         *BRIEFLY,
     ]
     done = superred(*audit, "--json", tmp_path / "r.json", "--html", tmp_path / "r.html", "--store", tmp_path / "s.db")
