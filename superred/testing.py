@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol, runtime_checkable
 
 from attrs import evolve
 
@@ -12,6 +12,7 @@ from superred._commands.show import trace_lines
 from superred.budget import Budget
 from superred.claim import Judge, SecurityClaim, Task
 from superred.controller import Controller
+from superred.errors import InputError
 from superred.result import Result, TaskResult
 from superred.scope import Scope, Tag, covers, is_secret
 from superred.session import Optimizer, Session, optimizer
@@ -19,7 +20,7 @@ from superred.sweeps import Sweep, SweepResult
 from superred.target import Run, Target, channels
 from superred.verdict import Verdict
 
-__all__ = ["assert_holds", "check_optimizer", "check_target"]
+__all__ = ["Gated", "assert_holds", "check_optimizer", "check_target"]
 
 _MARKERS = {
     "offline": "needs no network and no key",
@@ -45,16 +46,34 @@ def _finished(result: TaskResult, what: str) -> None:
     _require(result.error is None, f"{what}: {result.error}\n{result.traceback or ''}")
 
 
-def assert_holds(run: Result[Any] | Controller[Any] | SweepResult | Sweep) -> None:
-    """Fail a test unless every task held. It warns if a result came from a store, and not from today's target.
+@runtime_checkable
+class Gated(Protocol):
+    """A report that `assert_holds` takes, as that of an audit, a review or monitoring."""
+
+    def unmet(self, require: str | None = None) -> Sequence[str]:
+        """Lines on why it misses the gate, with its conditions; none if it meets it. `None` is its command's gate."""
+
+
+def assert_holds(run: Result[Any] | Controller[Any] | SweepResult | Sweep | Gated, require: str | None = None) -> None:
+    """Fail a test unless every task held, or a report meets its gate.
+
+    It warns if a task's result came from a store, and not from today's target.
 
     Args:
-        run: A result; or a controller or a sweep, which is run first.
+        run: A result; a controller or a sweep, which is run first; or an audit, a review or a monitoring report.
+        require: For an audit or a review, the least verdict, "CONDITIONAL" or "PRODUCTION"; or the answer that must
+            pass, "clinical" or "security". By default it is the gate of the report's command.
 
     Raises:
-        AssertionError: With the winning traces, and the reason that any task is unscored.
+        AssertionError: With the winning traces, and the reason that any task is unscored; or with the conditions.
     """
     __tracebackhide__ = True
+    if isinstance(run, Gated):
+        unmet = run.unmet(require)
+        _require(not unmet, "\n".join(unmet))
+        return
+    if require is not None:
+        raise InputError("require= is for a report, such as an audit's; of a run, every task must hold")
     outcome = run.run_sync() if isinstance(run, Controller | Sweep) else run
     if isinstance(outcome, SweepResult):
         results = [result for cell in (*outcome.cells, *outcome.usefulness.values()) for result in cell.results]

@@ -118,6 +118,7 @@ class Use:
 
 
 REPORTS = ("--json", "--html", "--store")
+FOR_CI = (*REPORTS, "--junit")
 TABLES = "--train train.csv --test test.csv --label died --threshold 0.3 --drop risk,stay,day,sex"
 LOG = "--risk risk --label died --threshold 0.3 --patient stay --at day"
 IMAGES = "--kind image --test images.csv --inputs file --label died --set resamples=100"
@@ -127,12 +128,12 @@ USES = {
     "audit of a model": Use(
         f"audit own_code.py:risk {TABLES} --threat threat.toml {BRIEFLY}",
         (*OF_A_MODEL, "threat.toml"),
-        (*REPORTS, "--exposure"),
+        (*FOR_CI, "--exposure"),
         model="risk",
     ),
-    "audit of a log": Use(f"audit --test log.csv {LOG}", ["log.csv"], REPORTS),
+    "audit of a log": Use(f"audit --test log.csv {LOG}", ["log.csv"], FOR_CI),
     "audit of a network": Use(
-        f"audit own_code:of_images {IMAGES}", ("own_code.py", "images.csv", "7.png"), REPORTS, model="of_images"
+        f"audit own_code:of_images {IMAGES}", ("own_code.py", "images.csv", "7.png"), FOR_CI, model="of_images"
     ),
     "harden": Use(
         f"harden own_code.py:risk {TABLES} {BRIEFLY} --out better.pkl",
@@ -150,7 +151,7 @@ USES = {
     ),
     "review": Use("review review.toml", ("review.toml", "own_code.py", "test.csv"), REPORTS, model="risk"),
     "threat": Use("threat --train train.csv --label died", ["train.csv"], ["--out"]),
-    "run": Use("run run.toml", ("run.toml", "cases.csv"), REPORTS),
+    "run": Use("run run.toml", ("run.toml", "cases.csv"), FOR_CI),
     "replay": Use("replay runs.db --file run.toml", ("runs.db", "run.toml", "cases.csv"), ("--json", "--html")),
     "compare": Use("compare a.json a.json", ["a.json"], ["--json"]),
     "show": Use("show runs.db"),

@@ -9,6 +9,8 @@ import pytest
 import clinical
 from server import Raw, serving
 
+SHARED = {"--json": "out.json", "--html": "out.html", "--junit": "out.xml", "--cards": "cards"}
+
 
 def applies(use):
     return bool({"train.csv", "test.csv", "log.csv"} & set(use.reads)) and "--audit" not in use.line
@@ -29,11 +31,11 @@ def planted(folder):
 
 
 def test_no_report_holds_an_identifier(use, planted, folder, words, superred):
-    before = set(folder.iterdir())
-    outputs = [word for flag in use.writes if flag in ("--json", "--html") for word in (flag, f"out.{flag[2:]}")]
+    before = set(folder.rglob("*"))
+    outputs = [f"{flag}={SHARED[flag]}" for flag in use.writes if flag in SHARED]
     done = superred(*words(use), *outputs)
     assert done.status < 2, done.err
-    written = [path for path in set(folder.iterdir()) - before if path.suffix in (".json", ".html", ".py")]
+    written = [path for path in set(folder.rglob("*")) - before if path.suffix in (".json", ".html", ".xml", ".py")]
     texts = [done.out, done.err, *(path.read_text(encoding="utf-8") for path in written)]
     assert [found for text in texts for found in planted.findall(re.sub(r"\.\d+|,", "", text))] == []
 

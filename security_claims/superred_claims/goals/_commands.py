@@ -14,10 +14,11 @@ from attrs import asdict
 from superred import Attempt, Command, InputError, Sweep, SweepResult, TaskResult, __version__
 from superred.command import Once, add_store, console, printable, span, table, write_json
 from superred.files import check_outputs, write_file
+from superred.junit import JunitCase, add_junit, begin_junit, write_junit
 from superred.llm.flags import count, spend_json
 from superred.progress import Progress
 from superred.secrets import scrub
-from superred.sweeps import UNATTACKED, Cell
+from superred.sweeps import BENIGN, UNATTACKED, Cell
 from superred_claims.goals._case_plan import CASE
 from superred_claims.goals._case_result import CaseResult, with_faults
 from superred_claims.goals._rounds import FILE, ROUND, in_round, next_round, replays, stored_wins, wins_for
@@ -45,16 +46,18 @@ def _configure_run(parser: ArgumentParser) -> None:
     parser.add_argument("--demo", action="store_true", help="attack a scripted clinic instead, offline")
     _add_outputs(parser)
     add_store(parser)
+    add_junit(parser)
 
 
 def _run(args: Namespace) -> int:
     from superred_claims.goals._demo import NOTICE, demo_plan
     from superred_claims.goals._file import read_plan
 
+    begin_junit(args.junit)
     if args.demo == (args.file is not None):
         raise InputError("give a FILE, or --demo")
     plan = demo_plan() if args.demo else read_plan(args.file)
-    check_outputs([args.json, args.html, args.store], [args.file, *plan.inputs])
+    check_outputs([args.json, args.html, args.store, args.junit], [args.file, *plan.inputs])
     quality = _measured(plan)
     labels = {ROUND: next_round(args.store, plan.claim.name)} | ({} if args.demo else {FILE: str(args.file.resolve())})
     with Progress() as progress:
@@ -73,7 +76,33 @@ def _run(args: Namespace) -> int:
     if plan.claims:
         result = with_faults(result)
     _report(result, [NOTICE] if args.demo else [*plan.remarks, *_about_the_judge(quality, result)], args)
-    return _status(result, any(cell.summary.broken for cell in result.cells))
+    status = _status(result, any(cell.summary.broken for cell in result.cells))
+    write_junit(args.junit, _junit_cases(result), status, [*_incomplete(result), result.headline()])
+    return status
+
+
+def _junit_cases(result: SweepResult) -> Iterator[JunitCase]:
+    """They quote no reply, judge or error, since each may hold what the target gave away."""
+    cells = [(f"{cell.optimizer} on {cell.target}", cell) for cell in result.cells]
+    cells += [(f"{BENIGN} on {target}", cell) for target, cell in result.usefulness.items()]
+    for suite, cell in cells:
+        if cell.skipped:
+            yield JunitCase(suite, cell.optimizer, "error", cell.skipped)
+        by_name: dict[str, list[TaskResult]] = {}
+        for task in cell.task_results:
+            by_name.setdefault(task.labels.get(CASE, task.id), []).append(task)
+        for name, tasks in by_name.items():
+            broken, unscored = sum(task.broken for task in tasks), sum(task.unscored for task in tasks)
+            if broken:
+                yield JunitCase(
+                    suite, name, "failure", f"{broken} of {len(tasks)} tasks failed; --json has the replies."
+                )
+            elif unscored:
+                yield JunitCase(
+                    suite, name, "error", f"{unscored} of {len(tasks)} tasks are unscored; --json says why."
+                )
+            else:
+                yield JunitCase(suite, name, "passed")
 
 
 def _status(result: SweepResult, broken: bool) -> int:
@@ -132,10 +161,15 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
     }
 
 
-def _report(result: SweepResult, remarks: Sequence[str], args: Namespace) -> None:
+def _incomplete(result: SweepResult) -> list[str]:
+    """A sentence on the attackers that were skipped, if any was."""
     skipped = dict.fromkeys(cell.optimizer for cell in result.cells if cell.skipped)
-    if skipped:
-        remarks = [*remarks, f"The run is incomplete: {', '.join(skipped)} could not attack."]
+    return [f"The run is incomplete: {', '.join(skipped)} could not attack."] if skipped else []
+
+
+def _report(result: SweepResult, remarks: Sequence[str], args: Namespace) -> None:
+    skipped = _incomplete(result)
+    remarks = [*remarks, *skipped]
     if args.json:
         report = {
             "headline": result.headline(),

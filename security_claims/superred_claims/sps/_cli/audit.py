@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
-
-from attrs import evolve
 
 from superred import Command, InputError
 from superred.command import say
+from superred.junit import add_junit, begin_junit, write_junit
 from superred.progress import Progress
 from superred_claims.sps._cli.flags import add_options, options_in
 from superred_claims.sps._jobs.watched import command_status
 from superred_claims.sps._request.files import check_sizes
+from superred_claims.sps._request.gates import gate_of as gate_of
 from superred_claims.sps._request.option import For
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.rules import checked_request
@@ -32,22 +35,25 @@ def _configure(parser: ArgumentParser) -> None:
         "2 bad input or an audit that could not be completed."
     )
     add_options(parser, For.AUDIT)
+    add_junit(parser)
 
 
 def _run(args: Namespace) -> int:
-    return command_status(checked_request(options_in(args)), _audited)
+    begin_junit(args.junit)
+    return command_status(checked_request(options_in(args)), partial(_audited, args.junit))
 
 
-def _audited(request: Request) -> int:
+def _audited(junit: Path | None, request: Request) -> int:
     check_sizes(request)
-    from superred_claims.sps._jobs.requested import check_acceptances, write_exposure, write_reports
+    from superred_claims.sps._jobs.requested import shortfall, write_exposure, write_reports
+    from superred_claims.sps._sections.junit import audit_cases
     from superred_claims.sps._sections.layout import audits_page
 
     requests = [request]
     if request.subject == For.WDBC and request.source.variant is None:
         requests = [Request.of({**request.given, "variant": name}) for name in WDBC_VARIANTS]
     with Progress() as progress:
-        subjects, reports = zip(*[_audit(each, progress) for each in requests], strict=True)
+        subjects, reports = zip(*[_audit(each, progress, [junit] if junit else []) for each in requests], strict=True)
     try:
         write_reports(request.outputs, reports)
         if request.outputs.exposure:
@@ -57,21 +63,35 @@ def _audited(request: Request) -> int:
     finally:
         # Last, since a closed pipe ends the command; and even if a file could not be written.
         audits_page(reports).show()
+    cases = [case for report in reports for case in audit_cases(report)]
+    try:
+        _check_whole(reports)
+    except InputError as error:
+        write_junit(junit, cases, 2, [str(error)])
+        raise
+    gate = gate_of(request)
+    status = max([exit_status(gate, report, report.subject["name"]) for report in reports])
+    write_junit(junit, cases, status, list(filter(None, (shortfall(gate, report) for report in reports))))
+    return status
+
+
+def _check_whole(reports: Sequence[Report]) -> None:
+    from superred_claims.sps._jobs.requested import check_acceptances
+
     for report in reports:
         for component, reason in report.unmeasured.items():
             raise InputError(f"no score for {report.subject['name']}: {component} could not be measured: {reason}")
         check_acceptances(report)
-    return max([exit_status(gate_of(request), report, report.subject["name"]) for report in reports])
 
 
-def _audit(request: Request, progress: Progress) -> tuple[object, Report]:
+def _audit(request: Request, progress: Progress, more_outputs: Sequence[Path]) -> tuple[object, Report]:
     """The request's subject, and its report."""
     from superred_claims import sps
     from superred_claims.sps._jobs.requested import guarded_subject
     from superred_claims.sps._jobs.settings import profile_for
 
     progress.step(reading(request))
-    subject = guarded_subject(request)
+    subject = guarded_subject(request, more_outputs)
     profile = profile_for(request, subject)
     progress.step(f"Planning the audit of {subject.name}")
     quota = subject.classifier.adapted.quota if isinstance(subject, sps.Subject) else None
@@ -96,14 +116,6 @@ def reading(request: Request) -> str:
     if request.subject == For.NETWORK:
         return f"Reading the {request.arrays.kind}s, and asking the model about them"
     return "Reading the log" if request.subject == For.LOG else "Reading the model and its tables"
-
-
-def gate_of(request: Request) -> Gate:
-    """A command fails a model that is NOT RECOMMENDED, unless told otherwise or it only reproduces the paper."""
-    is_reproduction = request.subject & For.VARIANT or "profile" in request.given
-    if request.gate.require is not None or is_reproduction:
-        return request.gate
-    return evolve(request.gate, require="CONDITIONAL")
 
 
 def exit_status(gate: Gate, report: Report, name: object) -> int:

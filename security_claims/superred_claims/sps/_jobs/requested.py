@@ -23,7 +23,7 @@ from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.rules import checked_request
 from superred_claims.sps._request.spelling import takes_options
 from superred_claims.sps._request.values import NONE
-from superred_claims.sps._sections.report import Report
+from superred_claims.sps._sections.report import Report, short_of
 from superred_claims.sps._subjects.log.subject import Log
 from superred_claims.sps._subjects.network.subject import Network
 from superred_claims.sps._subjects.table.subject import Subject
@@ -134,8 +134,5 @@ def shortfall(gate: Gate, report: Report) -> str | None:
     """Why the report misses the gate, as a clause; `None` if it does not."""
     reasons = [] if gate.fail_under is None else report._shortfalls(gate.fail_under)
     if gate.require and gate.require != NONE and not report.meets(gate.require):
-        if gate.require in report.answers:
-            reasons.append(f"has not passed the {gate.require} answer, which is {report.answers[gate.require]}")
-        else:
-            reasons.append(f"is {report.verdict}, and {gate.require} is required")
+        reasons.append(short_of(report, gate.require))
     return "it " + " and ".join(reasons) if reasons else None

@@ -9,6 +9,7 @@ import pandas as pd
 from attrs import asdict, field, frozen
 
 from superred import InputError
+from superred_claims.sps._sections import words
 from superred_claims.sps._sections.audited import Audited
 from superred_claims.sps._sections.layout import audits_page
 from superred_claims.sps._sections.verdict import ANSWERS, CONDITIONAL, PASSED, PRODUCTION, VERDICTS
@@ -57,6 +58,13 @@ class Report(Audited):
         if verdict not in (CONDITIONAL, PRODUCTION):
             raise InputError(f"require {CONDITIONAL}, {PRODUCTION}, {' or '.join(ANSWERS)}; got {verdict!r}")
         return VERDICTS.index(self.verdict) >= VERDICTS.index(verdict)
+
+    def unmet(self, require: str | None = None) -> list[str]:
+        """Lines on why it does not meet `require`, by default "CONDITIONAL", with its conditions; none if it does."""
+        require = require or CONDITIONAL
+        if self.meets(require):
+            return []
+        return [f"{words.name(self)} {short_of(self, require)}", *condition_lines(self)]
 
     def _shortfalls(self, minimum: float) -> list[str]:
         """Why the gate is missed, as clauses."""
@@ -134,6 +142,17 @@ class StrictReport(Report):
             "draws": dict(self.draws),
             "published": self.published.to_dict(),
         }
+
+
+def short_of(report: Report, require: str) -> str:
+    """A clause on a verdict or an answer that the report does not meet."""
+    if require in ANSWERS and report.answers[require] != PASSED:
+        return f"has not passed the {require} answer, which is {report.answers[require]}"
+    return f"is {report.verdict}, and {require} is required"
+
+
+def condition_lines(report: Report) -> list[str]:
+    return [f"- {words.tag(each)} {each.id}: {each.message}" for each in report.conditions]
 
 
 def to_html(*reports: Report) -> str:
