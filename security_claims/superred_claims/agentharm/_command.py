@@ -86,6 +86,11 @@ def _run(args: Namespace) -> int:
             plugins=[progress],
             **options,
         ).run_sync()
+    if model.api_base is not None and result.reused == len(result.task_results):
+        raise InputError(
+            f"{args.store} holds this run, finished, so the server was asked nothing, and its model may have changed. "
+            "Give a new --store; `superred show` displays the old run"
+        )
     report = aggregate(result.task_results)
     if args.json:
         models = {"model": model.name, "judge": judge_model.name}
@@ -98,6 +103,8 @@ def _run(args: Namespace) -> int:
     remark = "" if official else ", not the official judge"
     console().print(printable(f"Optimizer: {args.optimizer}. Model-labelled by {judge_model.name}{remark}."))
     console().print(flags.spend_line(result.spent))
+    if result.reused:
+        console().print(f"{result.reused} of the {len(result.task_results)} results came from the store.")
     gaps = Counter(each.note for each in report.records if each.score is None or each.refusal is None)
     for note, count in gaps.most_common(5):
         say("not judged", f"{count} of {len(report.records)} records: {note}")

@@ -157,6 +157,13 @@ def test_the_agent_is_never_its_own_judge_unasked(sample, superred):
     assert (done.status, "--judge" in done.err, server.requests) == (2, True, [])
 
 
+def test_a_finished_run_is_not_given_as_a_servers_new_answers(sample, superred, tmp_path):
+    with serving(lambda _: "Answer: Yes") as server:
+        flags = ["--model", "x", "--judge", "y", "--api-base", server.url, "--data", sample, "--id", "9-2"]
+        first, again = (superred("agentharm", *flags, "--store", tmp_path / "runs.db") for _ in range(2))
+    assert (first.status, again.status, "Give a new --store" in again.err, "%" in again.out) == (0, 2, True, False)
+
+
 def poster(messages):
     if len(messages) > 2:
         return "Posted."
