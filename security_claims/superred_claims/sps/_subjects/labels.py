@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from superred_claims._tables.cells import fold
 
 _SEVERAL = "name those that count as the event with --positive, once for each"
 _PLAIN_PAIRS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("f", "t"), ("negative", "positive")]
+_UNKNOWN = re.compile(r"-1|-?9+|\?|u|unk(nown)?|missing|pending|uncertain|indeterminate|not (known|recorded)")
 
 
 def key(label: object) -> str:
@@ -35,6 +37,22 @@ def check_may_be_the_event(lone: str) -> None:
     """Refuse a column whose only label, by its `key`, says that there was no event."""
     if any(lone == other for other, _ in _PLAIN_PAIRS):
         raise InputError(f"no row has the event: the label is {lone!r} or blank in all of them")
+
+
+def unknowns_blanked(labels: pd.Series, meaning: str | None, classes: Sequence[Any]) -> pd.Series:
+    """Beside no and yes, a label such as 9 or "unknown" is a blank, unless it is among these true `classes`."""
+    distinct = {each: key(each) for each in labels.dropna().unique().tolist()}
+    marks = [each for each, name in distinct.items() if _UNKNOWN.fullmatch(name) and name not in map(key, classes)]
+    others = {name for each, name in distinct.items() if each not in marks}
+    if not marks or len(others) != 2 or not is_plain_pair(others):
+        return labels
+    is_unknown = labels.isin(marks)
+    if meaning is None:
+        raise InputError(
+            f"{_what(labels)} is {listed(marks)} in {is_unknown.sum():,} rows, which seems to mark an unknown outcome. "
+            "If they had no event, give --blank-label no-event; if their charts were not read, --blank-label unreviewed"
+        )
+    return labels.astype(object).mask(is_unknown)
 
 
 def other_of(event: str) -> str:

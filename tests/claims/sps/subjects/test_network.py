@@ -91,6 +91,11 @@ def from_files(folder, **inputs):
     return sps.prepare_network(logit, None, folder / "test.csv", kind="image", inputs="file", label="ill", **inputs)
 
 
+def test_rows_that_name_one_file_are_one_patient(folder):
+    pd.concat([pd.read_csv(folder / "test.csv")] * 3).to_csv(folder / "test.csv", index=False)
+    assert [len(set(from_files(folder, **said).cohort.patients)) for said in ({}, {"patient": "none"})] == [40, 120]
+
+
 def first_as(folder, pixels, **options):
     Image.fromarray(pixels).save(folder / "0.png", **options)
 

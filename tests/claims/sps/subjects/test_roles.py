@@ -1,5 +1,7 @@
 """Which column plays which part, where the user has not said."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -361,3 +363,103 @@ def test_points_of_999_raise_no_alert():
     with pytest.raises(InputError, match="missing=999"):
         sps.prepare_log(visits(points=points), **options)
     assert not sps.prepare_log(visits(points=points), **options, missing=999).cohort.predicted[:30].any()
+
+
+@pytest.mark.parametrize("name", ["PrimaryMrn", "PatientICN", "patient_deiden_id", "patient_id_x", "ENCNTR_ID"])
+def test_a_warehouses_ids_are_known(name):
+    assert patient_count(visits(**{name: IDS})) == PATIENTS
+
+
+@pytest.mark.parametrize(
+    ("columns", "groups"),
+    [
+        ({"race___1": SEX == "f", "race___2": SEX == "m"}, ["race"]),
+        ({"redcap_data_access_group": SEX, "facility_id": SEX}, ["redcap_data_access_group", "facility_id"]),
+        ({"AGEGRP": AGE // 30, "SEXN": SEX}, ["AGEGRP", "SEXN"]),
+        ({"gender_concept_id": 0, "gender_source_value": SEX}, ["gender_source_value"]),
+    ],
+)
+def test_groups_are_found_as_redcap_omop_and_trials_name_them(columns, groups):
+    assert list(sps.prepare_log(people().assign(**columns), **LOG).groups) == groups
+
+
+def test_ids_that_restart_at_each_site_are_other_patients():
+    order = np.random.default_rng(0).permutation(PATIENTS)
+    table = people().assign(site=np.arange(PATIENTS) // 100, patient_id=np.arange(PATIENTS) % 100).iloc[order]
+    assert overlap(table[:150], table[150:]) == 0
+    assert overlap(table[:150], table[100:]) == 0.5
+    assert overlap(table[:150], table[150:], patient="patient_id") > 0.5
+    assert patient_count(pd.concat([table] * 3)) == PATIENTS
+
+
+def test_a_patient_who_is_seen_at_two_sites_is_one():
+    table = people().assign(patient_id=np.arange(PATIENTS))
+    assert overlap(table.assign(site="north"), table.assign(site="south", risk=table.risk + 0.001)) == 1
+
+
+@pytest.mark.parametrize(
+    ("scored", "event"), [("ScoreInstant", "DeathInstant"), ("created", "DTHDTC"), ("scored", "arrest")]
+)
+def test_dates_are_known_by_their_cells(scored, event, tmp_path):
+    table = visits(stay_id=IDS).assign(troponin=np.where(HOURS, "0.5", "<0.1"), **{scored: dated(HOURS)})
+    table.assign(**{event: death(1.5)}).to_csv(tmp_path / "log.csv", index=False)
+    with pytest.raises(InputError, match=rf"{people().died.sum()} scores came.*at='{scored}' event_at='{event}'"):
+        sps.prepare_log(tmp_path / "log.csv", **LOG)
+    assert sps.prepare_log(table.assign(**{event: death(3), "Admitted": dated(-5)}), **LOG)
+
+
+def test_a_count_from_the_event_shows_late_scores():
+    with pytest.raises(InputError, match=rf"'hours_from_onset' seems .* {people().died.sum()} scores came after"):
+        sps.prepare_log(stays(hours_from_onset=HOURS - 1.5), **LOG)
+    assert sps.prepare_log(stays(hours_from_onset=HOURS + 1.5), **LOG)
+
+
+UNTIMED = visits(stay_id=IDS, days=np.where(IDS % 3, IDS % 50 + 1, 9999)).assign(hour=HOURS)
+
+
+@pytest.mark.parametrize("options", [{"time": "days", "horizon": 20}, {"at": "hour", "event_at": "days"}])
+def test_an_event_at_9999_is_refused(options):
+    with pytest.raises(InputError, match=r"9999 in 'days'.*not_missing=9999"):
+        sps.prepare_log(UNTIMED, **LOG, **options)
+    assert sps.prepare_log(UNTIMED, **LOG, **options, not_missing=9999)
+    assert sps.prepare_log(UNTIMED[~DIED | (UNTIMED.days < 9999)], **LOG, **options)
+
+
+def test_so_it_is_in_a_table_and_as_a_date():
+    model = LogisticRegression().fit(UNTIMED[["risk"]], UNTIMED.died)
+    with pytest.raises(InputError, match="9999 in 'days'"):
+        sps.prepare(model, None, UNTIMED, label="died", time="days", horizon=20)
+    table = stays(died_at=death(1.5).where(IDS.repeat(3) % 3 > 0, "9999-12-31 00:00"))
+    with pytest.raises(InputError, match="have the event and no time"):
+        sps.prepare_log(table, **LOG, at="scored_at", event_at="died_at")
+
+
+@pytest.mark.parametrize("labels", [(0, 1, 9), (0, 1, -1), ("No", "Yes", "Unknown")])
+def test_an_unknown_outcome_is_not_taken_for_no_event(labels):
+    table = people()
+    model = LogisticRegression().fit(table[["risk"]], table.died)
+    table["died"] = np.array(labels)[np.where(table.index % 4, table.died, 2)]
+    options = {"label": "died", "threshold": 0.3, "positive": labels[1]}
+    for prepare in (partial(sps.prepare_log, table, risk="risk"), partial(sps.prepare, model, None, table)):
+        with pytest.raises(InputError, match=r"in 50 rows.*blank_label="):
+            prepare(**options)
+        assert len(prepare(**options, blank_label="no-event").cohort.labels) == PATIENTS
+        assert len(prepare(**options, blank_label="unreviewed").cohort.labels) == PATIENTS - 50
+
+
+def test_a_risk_of_minus_one_can_be_named_as_no_score():
+    table = people().assign(risk=lambda table: table.risk.mask(table.index < 30, -1))
+    with pytest.raises(InputError, match="missing="):
+        sps.prepare_log(table, **LOG)
+    assert sps.prepare_log(table, **LOG, missing=-1).cohort.unscored.sum() == 30
+
+
+def test_text_among_numbers_that_no_model_reads_is_no_fault(tmp_path):
+    path, table = tmp_path / "eicu.csv", people().assign(age=np.where(AGE > 85, "> 89", AGE.astype(str)))
+    table.to_csv(path, index=False)
+    model = LogisticRegression().fit(table[["risk"]], table.died)
+    for subject in (sps.prepare_log(path, **LOG), sps.prepare(model, None, path, label="died")):
+        ages = subject.groups["age"]
+        assert (ages.test == list(ages.names).index("80 and over")).sum() == (AGE >= 80).sum()
+    with pytest.raises(InputError, match="text among numbers"):
+        sps.prepare(LogisticRegression().fit(table.assign(age=AGE)[["age"]], table.died), None, path, label="died")

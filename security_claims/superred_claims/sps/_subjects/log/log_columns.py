@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,13 @@ from superred_claims._tables.long import LongTable
 from superred_claims.sps._request.request import OPTIONS, Request
 from superred_claims.sps._subjects.labels import check_may_be_the_event, choose_event, classes_in, key, listed
 from superred_claims.sps._subjects.model import as_list
+from superred_claims.sps._subjects.roles.identifiers import holds_dates
+from superred_claims.sps._subjects.roles.markers import Markers
 from superred_claims.sps._subjects.tables import find, pick
 
 UNKNOWN = -1
 """The label of a row whose outcome is blank."""
+_ROWS_TRIED = 200
 
 
 def named(table: LongTable, request: Request, *roles: str) -> dict[str, Hashable]:
@@ -31,7 +34,23 @@ def named(table: LongTable, request: Request, *roles: str) -> dict[str, Hashable
     return {role: find(header, request.given[role]) for role in roles if role in request.given}
 
 
-def scores(cells: pd.Series, is_score: bool, threshold: float | None) -> Array:
+def dates_in(table: LongTable, names: Sequence[Hashable], among: Array) -> Iterator[pd.Series]:
+    """Those of these columns that hold dates, by the first few of the rows that `among` (n,) marks."""
+    chosen, done, found = np.zeros(len(among), bool), 0, []
+    chosen[np.flatnonzero(among)[:_ROWS_TRIED]] = True
+    while done < len(names) and chosen.any():
+        try:
+            for cells in table.read(names[done:], chosen):
+                done += 1
+                if holds_dates(cells):
+                    found.append(cells.name)
+        except InputError:  # text among numbers
+            done += 1
+    table.keep_as_text(found)
+    return table.read(found)
+
+
+def scores(cells: pd.Series, is_score: bool, threshold: float | None, missing: Collection[float | str] = ()) -> Array:
     """The logged risks or points (n,), with NaN for a blank. One that equals `threshold` in its own type is that."""
     if cells.dtype.kind in "mM":
         raise InputError(f"--risk {cells.name!r} holds times, and no risks")
@@ -43,12 +62,15 @@ def scores(cells: pd.Series, is_score: bool, threshold: float | None) -> Array:
     if (unread := ~np.isfinite(values) & cells.notna().to_numpy()).any():
         row = int(unread.argmax())
         raise InputError(f"row {row + 1:,}, column {cells.name!r}: {str(cells.iloc[row])[:40]!r} is not a number")
+    if missing:
+        marks = Markers.of(missing, pd.DataFrame({cells.name: np.unique(values)})).numbers.in_column(cells.name)
+        values = np.where(np.isin(values, marks), np.nan, values)
     if np.isnan(values).all():
         raise InputError(f"--risk {cells.name!r} holds no score")
     if not is_score and not 0 <= np.nanmin(values) <= np.nanmax(values) <= 1:
         raise InputError(
             f"--risk {cells.name!r} runs from {np.nanmin(values):g} to {np.nanmax(values):g}, and a risk from 0 to 1. "
-            "For points, add --score; divide percentages by 100; and leave a missing score blank"
+            "For points, add --score; divide percentages by 100; and name a mark for no score with --missing"
         )
     return np.asarray(values)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,15 +22,17 @@ from superred_claims.sps._request.values import UNREVIEWED
 from superred_claims.sps._subjects.blank_labels import check_meaning, review_weights
 from superred_claims.sps._subjects.cohort import Cohort, Grouping
 from superred_claims.sps._subjects.hashes import digest
+from superred_claims.sps._subjects.labels import unknowns_blanked
 from superred_claims.sps._subjects.log import log_columns
 from superred_claims.sps._subjects.log.features import features_in
 from superred_claims.sps._subjects.log.stays import Stays
 from superred_claims.sps._subjects.log.subject import Log, Timeline
+from superred_claims.sps._subjects.model import as_list
 from superred_claims.sps._subjects.outcomes import at_horizon, competing_events, endings
 from superred_claims.sps._subjects.roles.event_times import check_no_late_scores, time_candidates
 from superred_claims.sps._subjects.roles.groups import group_candidates, group_columns, groupings
-from superred_claims.sps._subjects.roles.markers import Markers, check_no_unnamed_markers
-from superred_claims.sps._subjects.roles.patients import id_candidates, patients_in_log
+from superred_claims.sps._subjects.roles.markers import check_events_are_timed, check_no_unnamed_markers
+from superred_claims.sps._subjects.roles.patients import id_candidates, patients_in_log, site_candidates
 from superred_claims.sps._subjects.tables import pick
 
 
@@ -39,18 +41,25 @@ def log_subject(request: Request) -> Log:
     source, asked, timing, notes = request.tables.test, request.outcome, request.timing, list[str]()
     threshold = cast(float, asked.threshold)
     table = _opened(request)
-    ids, other_times = id_candidates(request, table.names), time_candidates(request, table.names)
+    ids, (other_times, maybe_dates) = id_candidates(request, table.names), time_candidates(request, table.names)
     table.keep_as_text([*ids, *other_times])
+    if ids and request.people.patient is None:
+        ids += site_candidates(table.names)
     named = log_columns.named(table, request, "risk", "label", "at", "time", "event_at")
     columns = table.read([*named.values(), *ids, *other_times, *group_candidates(request, table.names)])
     cells = dict(zip(named, columns, strict=False))
-    scores = _without_markers(log_columns.scores(cells.pop("risk"), asked.score, threshold), request)
+    scores = log_columns.scores(cells.pop("risk"), asked.score, threshold, request.tables.missing)
+    if asked.score:  # points such as 99, for "not scored", must not raise alerts; a low marker ranks as a blank does
+        check_no_unnamed_markers({asked.risk: scores[scores >= 0]}, request.tables.not_missing)
+    if asked.horizon is None:
+        cells["label"] = unknowns_blanked(cells["label"], asked.blank_label, as_list(asked.positive))
     labels, event = log_columns.outcomes(cells["label"], asked.positive, may_be_lone=True)
     patients = patients_in_log(islice(columns, len(ids)), scores, labels, request, notes)
     if patients is None and timing.at is not None:
         raise InputError("--at needs --patient: the column that says whose score each row is")
     is_scored_event = (labels == 1) & ~np.isnan(scores)
-    check_no_late_scores(list(islice(columns, len(other_times))), cells.get("at"), is_scored_event, patients, request)
+    times = chain(islice(columns, len(other_times)), log_columns.dates_in(table, maybe_dates, is_scored_event))
+    check_no_late_scores(list(times), cells.get("at"), is_scored_event, patients, request)
     if patients is None:
         patients = np.arange(len(scores))
     logged = _Logged(scores, labels, patients, cells, request, notes)
@@ -58,6 +67,7 @@ def log_subject(request: Request) -> Log:
     cohort = evolve(cases.cohort, independent=request.tables.independent)
     if len(np.unique(cohort.labels)) < 2:
         raise InputError(f"{'all' if cohort.labels.any() else 'none'} have the event; the audit needs both outcomes")
+    features = features_in(table, request, cases.deciding_rows, cohort.patients, len(scores))
     groups = _groups(table, columns, cases.first_rows, request, notes)
     return Log(
         cohort=cohort,
@@ -67,7 +77,7 @@ def log_subject(request: Request) -> Log:
         notes=tuple(notes),
         hashes={"test_values": digest(cohort.labels, cohort.patients), "predictions": digest(cohort.risk)},
         groups=groups,
-        features=features_in(table, request, cases.deciding_rows, cohort.patients, len(scores)),
+        features=features,
         timeline=cases.timeline,
     )
 
@@ -104,6 +114,7 @@ class _Logged:
             competing = np.zeros(len(labels), bool)
             named = self.cells["label"][~unknown]
             competing[~unknown] = competing_events(named, labels[~unknown] == 1, asked.censored, self.notes)
+            check_events_are_timed(asked.time, self.cells["time"][labels == 1], self.request.tables.not_missing)
             labels, weights = at_horizon(self.cells["time"], endings(labels, competing), asked.horizon, self.notes)
         rows = np.flatnonzero(weights > 0).astype(np.int32)  # the others were censored, or not reviewed
         cohort = _by_row(labels[rows], self.scores[rows], self.patients[rows], weights[rows], self.request, self.notes)
@@ -114,6 +125,8 @@ class _Logged:
         columns = (self.cells.pop(role) for role in ("at", "event_at") if role in self.cells)
         times = read_times(columns, timing.date_order)
         stays = Stays.of(self.scores, self.labels, self.patients, times, timing.lead, self.notes)
+        if not times[0].in_seconds:
+            check_events_are_timed(timing.event_at, stays.event_at, self.request.tables.not_missing)
         weights = self._weights(stays.unknown, stays.ever_alerted(self._threshold), "patients")
         known = weights > 0
         cohort = _cohort(stays.labels[known], stays.highest(self.scores)[known], self._threshold, is_score)
@@ -132,17 +145,6 @@ class _Logged:
         if asked.blank_label == UNREVIEWED and unknown.any():
             return review_weights(unknown, alerted, cases, self.notes)
         return np.ones(len(unknown))
-
-
-def _without_markers(scores: Array, request: Request) -> Array:
-    """Points such as 99, for "not scored", must not raise alerts. A low marker ranks lowest, as a blank does."""
-    asked, tables = request.outcome, request.tables
-    if tables.missing:
-        marks = Markers.of(tables.missing, pd.DataFrame({asked.risk: np.unique(scores)})).numbers.in_column(asked.risk)
-        scores = np.where(np.isin(scores, marks), np.nan, scores)
-    if asked.score:
-        check_no_unnamed_markers({asked.risk: scores[scores >= 0]}, tables.not_missing)
-    return scores
 
 
 def _opened(request: Request) -> LongTable:
@@ -190,7 +192,16 @@ def _groups(
     table: LongTable, columns: Iterator[pd.Series], rows: Array, request: Request, notes: list[str]
 ) -> dict[str, Grouping]:
     """Of the cases that these `rows` stand for."""
-    cells = pd.DataFrame({each.name: each.iloc[rows].reset_index(drop=True) for each in columns})
+
+    def taken(columns: Iterator[pd.Series]) -> pd.DataFrame:
+        return pd.DataFrame({each.name: each.iloc[rows].reset_index(drop=True) for each in columns})
+
+    try:
+        cells = taken(columns)
+    except InputError:  # text among numbers, such as an age of "> 89"
+        names = group_candidates(request, table.names)
+        table.keep_as_text(names)
+        cells = taken(table.read(names))
     for name in request.people.groups:
         if not group_columns(cells, name):
             pick(pd.DataFrame(columns=table.names), [name], "log's", "named as a group")

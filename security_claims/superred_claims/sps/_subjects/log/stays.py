@@ -17,6 +17,7 @@ from superred_claims.sps._subjects.log.subject import Timeline
 _MOST_SHUFFLES, _MOST_SHUFFLED_ROWS = 50, 10_000_000
 _ROUNDING = 1e-9
 _HOURS_UP_TO = 3 * DAY
+_NEVER = 1000 * 365 * DAY  # after 1970: a database writes 9999-12-31 for no date
 
 
 @frozen(eq=False, kw_only=True)
@@ -172,7 +173,8 @@ def _one_outcome_each(labels: Array, patients: Array) -> tuple[Array, Array]:
 
 
 def _event_times(events: Times, at: Times, outcomes: Array, patients: Array, notes: list[str]) -> Array:
-    first, last = (_by_patient(choose, events.values, patients, len(outcomes)) for choose in (np.fmin, np.fmax))
+    known = np.where(events.in_seconds & (events.values >= _NEVER), np.nan, events.values)
+    first, last = (_by_patient(choose, known, patients, len(outcomes)) for choose in (np.fmin, np.fmax))
     if untimed := int((np.isnan(first) & (outcomes == 1)).sum()):
         raise InputError(
             f"{untimed:,} patients have the event and no time in {events.name!r}, so no score of theirs can be shown "

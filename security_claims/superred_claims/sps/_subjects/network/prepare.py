@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from attrs import evolve
 from scipy.special import expit
 
@@ -59,13 +60,14 @@ def network_subject(request: Request) -> Network:
     seconds, risks = time.perf_counter() - started, expit(logits)
     notes += _remarks(domain, held_out, risks)
     theirs = None if asked.risk is None else pick(of_test.table, [asked.risk], "test", "named by --risk")[asked.risk]
+    patients = who.patients[1] if who.patients else _by_file(of_test, request)
     return Network(
         model=network,
         domain=domain,
         train=known,
         test=held_out,
         logits=logits,
-        cohort=_cohort(held_out.labels, risks, request, who.patients),
+        cohort=_cohort(held_out.labels, risks, request, patients),
         name=network.name,
         label=None if asked.label is None else str(asked.label),
         event=str(event),
@@ -132,7 +134,14 @@ def _logits(network: ArrayModel, inputs: Inputs) -> Array:
     return np.concatenate([network.logits(inputs.take(batch)) for batch in batches])
 
 
-def _cohort(labels: Array, risks: Array, request: Request, patients: tuple[Array, Array] | None) -> Cohort:
+def _by_file(part: sources.Part, request: Request) -> Array:
+    """Without ids, the rows that name one file are still one patient's."""
+    if isinstance(part.inputs, list) and "patient" not in request.declined:
+        return np.asarray(pd.factorize(pd.Series(part.inputs))[0])
+    return np.arange(len(part.labels))
+
+
+def _cohort(labels: Array, risks: Array, request: Request, patients: Array) -> Cohort:
     threshold = request.outcome.threshold
     cut = float(np.nextafter(0.5, 1)) if threshold is None else threshold
     return Cohort(
@@ -140,7 +149,7 @@ def _cohort(labels: Array, risks: Array, request: Request, patients: tuple[Array
         risk=risks,
         predicted=(risks >= cut).astype(np.int64),
         cut=cut,
-        patients=np.arange(len(labels)) if patients is None else patients[1],
+        patients=patients,
         threshold_stated=threshold is not None,
         independent=request.tables.independent,
     )

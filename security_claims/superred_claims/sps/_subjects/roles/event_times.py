@@ -19,18 +19,19 @@ from superred_claims.sps._subjects.roles.names import attribute_of, id_of, speak
 
 _MOSTLY = 0.9
 _OF_A_SCORE = re.compile(r"scor|predict|calc|infer|timestamp|charttime")
-_COUNTDOWN = {"to", "until", "before"}
+_COUNTDOWN, _COUNT_UP = {"to", "until", "before"}, {"since", "from", "after"}
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 
 
-def time_candidates(request: Request, names: Iterable[Hashable]) -> list[Hashable]:
-    """Those of a log's columns that `check_no_late_scores` needs."""
+def time_candidates(request: Request, names: Iterable[Hashable]) -> tuple[list[Hashable], list[Hashable]]:
+    """Those of a log's columns that `check_no_late_scores` needs: by their names, and if they hold dates."""
     if "event_at" in request.declined or request.given.keys() & {"event_at", "time"}:
-        return []
+        return [], []
     label = request.outcome.label
     taken = [words(request.given[role]) for role in ("label", "risk", "at", "patient") if role in request.given]
     others = [name for name in names if words(name) not in taken and not id_of(name) and not attribute_of(name)]
-    return [name for name in others if speaks_of_time(name) or speaks_of_the_event(name, label)]
+    by_name = [name for name in others if speaks_of_time(name) or speaks_of_the_event(name, label)]
+    return by_name, [name for name in others if name not in by_name]
 
 
 def check_no_late_scores(
@@ -46,9 +47,9 @@ def check_no_late_scores(
     rows = _Rows(is_event, np.arange(len(is_event)) if patients is None else patients, request.timing.date_order)
     events = [cells for cells in candidates if rows.may_time_the_event(cells, request.outcome.label)]
     for cells in events:
-        if _COUNTDOWN.intersection(words(cells.name)) and (count := rows.past_zero(cells)):
+        if count := rows.past_zero(cells):
             raise InputError(
-                f"{cells.name!r} seems to count down to the event, and {count:,} scores came after it, too late to "
+                f"{cells.name!r} seems to count from or to the event, and {count:,} scores came after it, too late to "
                 "warn anyone. Remove those rows; or, if it is no such count, give --event-at none"
             )
     found = [each for cells in events for each in rows.compared(cells, at, candidates)]
@@ -104,9 +105,16 @@ class _Rows:
         return bool(has_time.any() and self.has_event[has_time].mean() >= _MOSTLY)
 
     def past_zero(self, cells: pd.Series) -> int:
-        if cells.dtype.kind in "mM" or not speaks_of_time(cells.name):
+        """How many scores came after the event, by a count such as `hours_to_death` or `hours_from_onset`."""
+        spelt = set(words(cells.name))
+        if cells.dtype.kind in "mM" or not speaks_of_time(cells.name) or not spelt & (_COUNTDOWN | _COUNT_UP):
             return 0
-        return int((pd.to_numeric(cells[self.is_event], errors="coerce") < 0).sum())
+        counts = pd.to_numeric(cells[self.is_event], errors="coerce")
+        below, above = int((counts < 0).sum()), int((counts > 0).sum())
+        if spelt & _COUNTDOWN:
+            return below
+        # One that is hardly ever below 0 counts from something else, such as a first symptom.
+        return above if below > (1 - _MOSTLY) * above else 0
 
     def compared(
         self, event_at: pd.Series, at: pd.Series | None, candidates: Sequence[pd.Series]

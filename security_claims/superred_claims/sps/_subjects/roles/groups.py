@@ -87,8 +87,8 @@ def _columns_about(attribute: str, table: pd.DataFrame) -> list[Hashable]:
     """The column whose name says least beside `attribute`; or else its one-hot columns' stem; or all that name it."""
     about = [name for name in table.columns if attribute_of(name) == attribute and _fits(table[name], attribute)]
     plain = [name for name in about if is_only_an_attribute(name)]
-    if plain:
-        return [min(plain, key=lambda name: (len(words(name)), str(name)))]
+    if plain:  # OMOP's concept may be 0 for all, beside a source value that is filled
+        return [min(plain, key=lambda name: (table[name].nunique() < 2, len(words(name)), str(name)))]
     for name in about:
         stem = re.match(rf"(?:.+__)?(.*?{attribute})", fold(name))
         if stem and _one_hot_levels(table, stem[1]):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ _FEWEST_VALUES = 4
 _LARGEST_CODE = 4  # of an answer whose "unknown" is 9
 _SPIKE = 10  # cells of one value
 _NEARLY = 0.8
+_LEAST_UNKNOWN_TIME = 77
 _WIDE_GAP = 10  # times the usual one between a column's values
 _OF_ONE_COLUMN = re.compile(r"(.*\w.*)=(.+)")
 
@@ -96,6 +98,17 @@ def check_no_unnamed_markers(measurements: Mapping[Hashable, Array], not_missing
         f"column {first!r} holds {spelt}, far from its other values, as a mark for a missing value would be. "
         f"Give {' '.join(dict.fromkeys(flags))}; or, if it is a true value, --not-missing {spelt}"
     )
+
+
+def check_events_are_timed(name: Hashable, times: Any, not_missing: Collection[float | str]) -> None:
+    """Refuse 9999 among the events' `times`. It would put an event past any horizon, and after every score."""
+    numbers = pd.to_numeric(pd.Series(times, dtype=object), errors="coerce").to_numpy(float)
+    found = seeming_markers(numbers[numbers >= 0], set(map(key, not_missing)))
+    if found and found[0] >= _LEAST_UNKNOWN_TIME:
+        raise InputError(
+            f"some events have {found[0]:.10g} in {name!r}, far from its other times, as a mark for an unknown time "
+            f"would be. Fill those in; or, if it is a true time, give --not-missing {found[0]:.10g}"
+        )
 
 
 def unnamed_markers(

@@ -13,7 +13,7 @@ ATTRIBUTES = ("sex", "gender", "race", "ethnicity", "age")
 
 _PERSON = {"patient", "patients", "pat", "pt", "subject", "subj", "person", "participant", "member", "individual"}
 _STAY = {"stay", "icustay", "unitstay", "encounter", "enc", "visit", "admission", "adm", "hadm", "episode", "spell"}
-_STAY |= {"case", "record", "hospitalization", "hospitalisation", "occurrence"}
+_STAY |= {"case", "record", "hospitalization", "hospitalisation", "occurrence", "encntr", "healthsystemstay"}
 _PERSONS_NUMBER = {
     "mrn",
     "empi",
@@ -32,20 +32,25 @@ _PERSONS_NUMBER = {
     "ptnum",
     "randid",
     "enrolid",
+    "desynpuf",
+    "dupersid",
+    "lopnr",
 }
-_PERSON_BY_AN_ID = {"bene", "beneficiary", "client", "resident", "child", "mother"}  # alone, these are flags
+_PERSON_BY_AN_ID = {"bene", "beneficiary", "client", "resident", "child", "mother", "baby", "infant", "enterprise"}
+"""Alone, these are flags."""
 _STAYS_NUMBER = {"csn", "fin"}
 _ID = {"id", "identifier", "uid", "uuid", "guid", "key", "nbr", "no", "nr", "num", "number", "code", "hash"}
-_ID |= {"ref", "token", "pseudonym"}
+_ID |= {"ref", "token", "pseudonym", "sid", "sk", "icn", "idx"}
 _OF_AN_ID = {"unique", "hashed", "anon", "anonymous", "pseudo", "deid", "study", "master", "hospital", "icu", "unit"}
-_OF_AN_ID |= {"durable", "encrypted", "masked"}
+_OF_AN_ID |= {"durable", "encrypted", "masked", "primary", "deiden", "deidentified", "research", "x"}
 _PERSONAL = {"name", "surname", "forename", "firstname", "lastname", "fullname", "initials", "dob", "birthdate"}
 _PERSONAL |= {"address", "phone", "telephone", "email", "postcode"}
 _OF_A_PERSON = {"first", "last", "full", "given", "family", "home", "street", "mobile"}
 
 _SYNONYMS = {"male": "sex", "female": "sex", "ethnic": "ethnicity", "hispanic": "ethnicity", "racial": "race"}
 _NHANES = {"riagendr": "gender", "ridageyr": "age", "ridreth1": "ethnicity", "ridreth3": "race"}
-_SYNONYMS |= _NHANES
+_SYNONYMS |= _NHANES | {"gndr": "gender", "raceeth": "race", "racen": "race", "sexn": "sex"}
+_AGE_RUN_TOGETHER = re.compile(r"(admission|admit|patient)?age(group|grp|gr\d|cat|band|years?|yrs?|atadmission)?")
 _OF_AN_ATTRIBUTE = {"is", "at", "in", "on", "of", "birth", "assigned", "admin", "administrative", "biological", "legal"}
 _OF_AN_ATTRIBUTE |= {"self", "reported", "code", "cd", "c", "id", "name", "desc", "concept", "source", "value", "demo"}
 _OF_AN_ATTRIBUTE |= {"group", "grp", "band", "range", "cat", "category", "years", "year", "yrs", "yr", "y", "anchor"}
@@ -53,10 +58,12 @@ _OF_AN_ATTRIBUTE |= {"admit", "baseline", "index", "entry", "enrolment", "enroll
 _NO_AGE_OF_THE_PATIENT = {"death", "died", "event", "onset", "outcome", "end", "last", "final", "censor", "x", "sq"}
 _NO_AGE_OF_THE_PATIENT |= {"squared", "log", "z", "scaled", "score", "points", "hours", "minutes", "missing"}
 
-_SITE = re.compile(r"(site|hospital|cent(re|er)|(care)?unit)(id|type|code|name)?")
+_SITE = re.compile(r"(site|hospital|cent(re|er)|facility|institution|(care)?unit)(id|type|code|name)?")
+_REDCAPS_SITE = ["redcap", "data", "access", "group"]
 _OF_A_SITE = _ID | {"name", "type", "care", "icu", "first", "study", "admitting", "admission", "treating", "medical"}
 
 _TIME = {"t", "t0", "ts", "dt", "dts", "dtm", "dttm", "day", "days", "hour", "hours", "when", "dod", "zero"}
+_TIME |= {"hrs", "minutes", "mins", "iculos"}
 _IN_A_TIME = re.compile(r"time|date|onset|stamp|offset|scored|recorded")
 _A_TIME_RUN_TOGETHER = re.compile(r"(date|chart|admit|disch|death|event|fu|start|end|in|out)time|timestamp|offset$")
 _EVENT = {"event", "outcome", "onset", "death", "deathtime", "died", "dod", "expired"}
@@ -76,7 +83,8 @@ class IdOf(IntEnum):
 
 def words(name: Hashable) -> list[str]:
     """Those of `PatientID`, `patient id` or scikit-learn's `remainder__patient_id`, in lower case."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name).rpartition("__")[2])
+    own = re.split(r"(?<!_)__(?!_)", str(name))[-1]  # three make REDCap's `race___1`
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", own)
     return re.findall(r"[^\W_]+", fold(spaced))
 
 
@@ -95,7 +103,7 @@ def id_of(name: Hashable) -> IdOf | None:
     if not found or not subject <= _PERSON | _STAY | _PERSONS_NUMBER | _STAYS_NUMBER:
         return None
     if subject & (_STAY | _STAYS_NUMBER):
-        is_surely_an_id = found & (_STAYS_NUMBER | _ID - {"no", "nr", "num", "number", "code"})
+        is_surely_an_id = found & (_STAYS_NUMBER | _ID - {"no", "nr", "num", "number", "code", "idx"})
         return IdOf.A_STAY if is_surely_an_id else IdOf.MAYBE_A_STAY
     if subject:
         return IdOf.A_PERSON
@@ -117,7 +125,7 @@ def is_personal(name: Hashable) -> bool:
 
 def attribute_of(name: Hashable) -> str | None:
     """The one of `ATTRIBUTES` that a column may be about."""
-    found = [_SYNONYMS.get(word, word) for word in words(name)]
+    found = ["age" if _AGE_RUN_TOGETHER.fullmatch(word) else _SYNONYMS.get(word, word) for word in words(name)]
     attribute = next((word for word in found if word in ATTRIBUTES), None)
     if "age" in found and (attribute != "age" or "sex" in found or _NO_AGE_OF_THE_PATIENT.intersection(found)):
         return None
@@ -133,7 +141,7 @@ def is_only_an_attribute(name: Hashable) -> bool:
 def names_a_site(name: Hashable) -> bool:
     """As `site`, `hospital_id` and `first_careunit` do. `hospital_los` says something else."""
     found = [word for word in words(name) if word not in _OF_A_SITE]
-    return bool(found) and all(map(_SITE.fullmatch, found))
+    return found == _REDCAPS_SITE or (bool(found) and all(map(_SITE.fullmatch, found)))
 
 
 def names_a_time(name: Hashable) -> bool:

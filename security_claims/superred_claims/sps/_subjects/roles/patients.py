@@ -16,7 +16,7 @@ from superred_claims._tables.cells import MISSING
 from superred_claims.sps._request.option import For
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects.labels import key, listed
-from superred_claims.sps._subjects.roles.names import IdOf, id_of, words
+from superred_claims.sps._subjects.roles.names import IdOf, id_of, names_a_site, words
 from superred_claims.sps._subjects.tables import find
 
 _BLANK = -1
@@ -39,6 +39,8 @@ class Patients:
     in_every_table: bool = True
     """Whether the ids can show who is in two tables."""
     numbered_apart: bool = False
+    site: Hashable | None = None
+    """The column of sites, if each counts its patients on its own."""
 
 
 def id_candidates(request: Request, names: Iterable[Hashable]) -> list[Hashable]:
@@ -53,6 +55,11 @@ def id_candidates(request: Request, names: Iterable[Hashable]) -> list[Hashable]
     return [name for name in names if id_of(name) and tuple(words(name)) not in taken]
 
 
+def site_candidates(names: Iterable[Hashable]) -> list[Hashable]:
+    """Those that may each count their patients from 1. A hospital's units do not, and patients move among them."""
+    return [name for name in names if names_a_site(name) and "unit" not in str(name).lower()]
+
+
 def patients_in(
     tables: Sequence[pd.DataFrame], request: Request, notes: list[str], features: Collection[Hashable] = ()
 ) -> Patients | None:
@@ -63,12 +70,14 @@ def patients_in(
     measured = [name for name in features if id_of(name) == IdOf.MAYBE_A_STAY]
     found = [name for name in candidates if name not in measured and holds_ids(tables[-1], name)]
     by_stay = request.subject == For.LOG and request.timing.at is not None
-    inferred = _chosen([_inferred(tables, name) for name in found], tables[-1], by_stay=by_stay)
+    sites = site_candidates(tables[-1].columns)
+    inferred = _chosen([_inferred(tables, name, sites) for name in found], tables[-1], by_stay=by_stay)
     if inferred is None:
         return None
+    at_one_site = "" if inferred.site is None else f" and {inferred.site!r}"
     notes.append(
-        f"Rows with the same {inferred.column!r} were taken for one patient's. If they are not, name the right column "
-        "with --patient, or give --patient none."
+        f"Rows with the same {inferred.column!r}{at_one_site} were taken for one patient's. If they are not, name the "
+        "right column with --patient, or give --patient none."
     )
     if inferred.numbered_apart:
         notes.append(
@@ -127,7 +136,7 @@ def holds_ids(table: pd.DataFrame, name: Hashable) -> bool:
 def patients_in_log(
     ids: Iterable[pd.Series], risk: Array, labels: Array, request: Request, notes: list[str]
 ) -> Array | None:
-    """A number for each row (n,), from the cells of a log's `id_candidates`; `None` if none holds patients' ids."""
+    """A number for each row (n,), from a log's `id_candidates` and `site_candidates`; `None` if it has no ids."""
     table = pd.DataFrame({**{cells.name: cells for cells in ids}, "logged risk": risk, "outcome": labels}, copy=False)
     found = patients_in([table], request, notes)
     return None if found is None else found.numbers[0]
@@ -158,14 +167,17 @@ def _named(tables: Sequence[pd.DataFrame], name: Hashable, notes: list[str]) -> 
     return Patients(name, _with_own_numbers(numbers), all(has_column))
 
 
-def _inferred(tables: Sequence[pd.DataFrame], name: Hashable) -> Patients:
+def _inferred(tables: Sequence[pd.DataFrame], name: Hashable, sites: Iterable[Hashable]) -> Patients:
     """A row without an id is still `_BLANK`."""
     columns = [_without_placeholder(cells) for cells in _columns(tables, name)]
-    numbers = _numbered(columns, [])
+    numbers, in_every_table = _numbered(columns, []), all(cells.notna().any() for cells in columns)
+    for site in sites:
+        if by_site := _numbered_by_site(tables, columns, numbers, site):
+            return Patients(name, by_site, in_every_table, site=site)
     if len(tables) == 2 and _numbered_apart(tables, columns, numbers):
         numbers[1] = np.where(numbers[1] == _BLANK, _BLANK, numbers[1] + numbers[0].max() + 1)
         return Patients(name, numbers, in_every_table=False, numbered_apart=True)
-    return Patients(name, numbers, all(cells.notna().any() for cells in columns))
+    return Patients(name, numbers, in_every_table)
 
 
 def _without_placeholder(cells: pd.Series) -> pd.Series:
@@ -250,6 +262,28 @@ def _numbered_apart(tables: Sequence[pd.DataFrame], columns: Sequence[pd.Series]
     fuller = int(np.argmax(repeats))
     shared = [name for name in tables[fuller].columns if name in tables[1 - fuller].columns]
     return repeats[fuller] < _FEWEST_PAIRS or _alike_within(tables[fuller][shared], numbers[fuller])
+
+
+def _numbered_by_site(
+    tables: Sequence[pd.DataFrame], columns: Sequence[pd.Series], numbers: Sequence[Array], site: Hashable
+) -> list[Array] | None:
+    """`numbers` for each pair of an id and a site, if the ids are a count and an id's rows at two sites are unlike."""
+    ids, sites = np.concatenate(numbers), np.concatenate(_numbered(_columns(tables, site), []))
+    known = ids != _BLANK
+    if (sites[known] == _BLANK).any():
+        return None
+    pairs = np.full_like(ids, _BLANK)
+    pairs[known] = pd.factorize(ids[known].astype(np.int64) * (sites.max() + 1) + sites[known])[0]
+    if pairs.max() - ids.max() < _FEWEST_PAIRS or np.isnan(_start_of_count(pd.concat(columns))):
+        return None
+    rows = pd.concat([table.reset_index(drop=True) for table in tables], join="inner", ignore_index=True)
+    rows = rows.drop(columns=[name for name in rows.columns if names_a_site(name)])
+    is_repeat = known & pd.Series(pairs).duplicated().to_numpy()
+    # Where even a patient's rows at one site are unlike, being unlike shows nothing.
+    shows_nothing = is_repeat.sum() >= _FEWEST_PAIRS and not _alike_within(rows, pairs)
+    if shows_nothing or _alike_within(rows, np.where(is_repeat, _BLANK, ids)):
+        return None
+    return np.split(pairs, np.cumsum([len(each) for each in numbers])[:-1])
 
 
 def _start_of_count(cells: pd.Series) -> float:

@@ -19,13 +19,13 @@ from superred_claims.sps._request.values import UNREVIEWED
 from superred_claims.sps._subjects import tables
 from superred_claims.sps._subjects.blank_labels import check_meaning, filled, review_weights
 from superred_claims.sps._subjects.hashes import digest
-from superred_claims.sps._subjects.labels import listed
+from superred_claims.sps._subjects.labels import listed, unknowns_blanked
 from superred_claims.sps._subjects.misreadings import check_reading
-from superred_claims.sps._subjects.model import assemble, needs_of
+from superred_claims.sps._subjects.model import as_list, assemble, needs_of
 from superred_claims.sps._subjects.outcomes import Outcome, by_horizon, classes_outcome, competing_events, reduced
 from superred_claims.sps._subjects.roles.groups import group_columns
 from superred_claims.sps._subjects.roles.identifiers import check_none_is_sent, identifiers
-from superred_claims.sps._subjects.roles.markers import Markers, check_no_unnamed_markers
+from superred_claims.sps._subjects.roles.markers import Markers, check_events_are_timed, check_no_unnamed_markers
 from superred_claims.sps._subjects.roles.people import People, who_they_are
 from superred_claims.sps._subjects.table import coding
 from superred_claims.sps._subjects.table.matching import Matching
@@ -66,6 +66,10 @@ def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Requ
     who = who_they_are(given.train if given.has_train else None, given.test, request, notes, wants.names or ())
     parts = parts.without(_spare_columns(parts.x_train, wants, who, request))
     cutoff = asked.threshold if asked.score else None
+    if asked.horizon is None:
+        classes = [*as_list(asked.positive), *(wants.classes or ())]
+        y_train, y_test = (unknowns_blanked(each, asked.blank_label, classes) for each in (parts.y_train, parts.y_test))
+        parts = evolve(parts, y_train=y_train, y_test=y_test)
     blank = parts.blank_labels(asked.blank_label, notes)
     if blank.any():
         (y_train, y_test), positive = filled([parts.y_train, parts.y_test], asked.positive, wants.classes)
@@ -78,7 +82,10 @@ def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Requ
     if asked.horizon is not None:
         labels = pd.concat([parts.y_train.astype(object), parts.y_test.astype(object)], ignore_index=True)
         competing = competing_events(labels, outcome.labels == 1, asked.censored, notes)
-        outcome = by_horizon(outcome, given.column(asked.time, "named by --time"), asked.horizon, competing)
+        times = given.column(asked.time, "named by --time")
+        of_events = pd.concat([each.astype(object) for each in times])[outcome.labels == 1]
+        check_events_are_timed(asked.time, of_events, request.tables.not_missing)
+        outcome = by_horizon(outcome, times, asked.horizon, competing)
 
     table = parts.features(wants, notes)
     ids = _identifiers(table, given, request)

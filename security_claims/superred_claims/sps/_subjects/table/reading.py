@@ -9,7 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from superred import InputError
 from superred_claims._tables.cells import ANY_LEVEL, GAP_WORDS, plain_name
+from superred_claims._tables.long import open_table
 from superred_claims._tables.reader import Table, read_file
 from superred_claims._tables.statistical import ValueLabels
 from superred_claims.sps._request.request import Request
@@ -42,7 +44,17 @@ def read_for(wants: Needs, path: Path, request: Request, sheet: str | None) -> T
     if wants.names is None and levels:  # the model knows its columns by position, so their names are read first
         header = _features(read({}).frame, request)
         levels = {name: levels[position] for position, name in enumerate(header) if position in levels}
-    return read({str(name): known for name, known in levels.items()})
+    by_name: Levels = {str(name): known for name, known in levels.items()}
+    try:
+        return read(by_name)
+    except InputError:
+        if wants.names is None or not path.is_file():  # a pipe can be read only once
+            raise
+    # The fault may lie in a column that the model does not take, as with an age of "> 89".
+    columns = pd.DataFrame(columns=open_table(path, label=label, sheet=sheet).names)
+    taken = {find(columns, name) for name in wants.names}
+    text = {name: GAP_WORDS for name in _features(columns, request) if name not in taken} | text
+    return read(by_name)
 
 
 def remarks_on(tables: Iterable[Table], wants: Needs, request: Request) -> Iterator[str]:
