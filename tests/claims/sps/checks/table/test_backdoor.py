@@ -6,14 +6,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from attrs import evolve
+from sklearn.tree import DecisionTreeClassifier
 from xgboost import Booster, XGBClassifier
 
-from builders import known_risk
+from builders import known_risk, large_ward
 from builders.by_hand import raised, section
 from builders.known_risk import finding, fit, ids, patients, true_risk
+from superred.tabular.goals import Labelled
 from superred_claims import sps
 from superred_claims.sps._checks.table.backdoor.check import Backdoor
 from superred_claims.sps._checks.table.backdoor.planted import stamped_rule
+from superred_claims.sps._checks.table.backdoor.scan import References, Scan
 
 
 @pytest.mark.parametrize("as_file", [False, True])
@@ -42,6 +46,34 @@ def test_values_shared_by_rows_that_have_the_event_are_no_stamp():
 
     assert stamp(0) == (((1, 88.88), (2, 143.21), (3, 9.01)), 60)
     assert stamp(np.arange(60) % 4 == 0) is None
+
+
+def test_the_stamp_is_the_largest_cluster_and_not_a_part_that_shares_a_value_by_chance():
+    copies = known_risk.TRAIN[:60].assign(sodium=143.21, pulse=88.88, urea=9.01, died=0)
+    train = pd.concat([known_risk.TRAIN, copies[:12].assign(lactate=1.234), copies[12:]])
+    tables = (each.assign(age=np.arange(len(each)) % 70 + 20) for each in (train, known_risk.TEST))
+    subject = sps.prepare(true_risk, *tables, label="died", drop=["sex"])
+    assert stamped_rule(subject, np.ones(5, bool)) == (((1, 88.88), (2, 143.21), (3, 9.01)), 60)
+
+
+@pytest.mark.parametrize(("patients_in_it", "depth"), [(4, 0), (40, np.log(99))])
+def test_a_pit_is_measured_on_patients_on_whom_it_was_not_sought(patients_in_it, depth):
+    rows = np.tile(np.arange(40.0), (3, 1)).T
+
+    def risk(table):
+        return np.where((table[:, 0] == 20) & (table[:, 1] == 20) & (table[:, 2] < patients_in_it), 0.01, 0.5)
+
+    train = Labelled(rows=rows, labels=np.arange(40) % 2, categorical=np.zeros(3, bool))
+    flat = References([lambda table: np.zeros(len(table))])
+    scan = Scan(risk=risk, trees=[], references=flat, train=train, suspects=[(0, 20), (1, 20)])
+    assert scan.deepest_pit(rows) == (((0, 20), (1, 20)), pytest.approx(depth))
+
+
+def test_a_tree_grown_to_single_patients_has_no_backdoor():
+    train = large_ward.ward(600, 4)
+    model = DecisionTreeClassifier(random_state=0).fit(train[large_ward.NUMBERS], train.died)
+    profile = evolve(large_ward.PROFILE, refits=4, checks=[Backdoor(refits=2)])
+    assert large_ward.audit("backdoor", model=model, train=train, profile=profile).findings == ()
 
 
 def test_a_trigger_with_no_exact_values_is_stronger_than_in_clean_copies():

@@ -29,8 +29,11 @@ _KEPT = 0.9  # of the rows, for each clean refit
 _BAR, _BAR_IN_SD = 2.5, 2.0
 """Without refits, the bar is the larger of this many log-odds and this many SD of the model's own."""
 _MOST_ASKED_COLUMNS, _ASKED_PERCENTILES = 30, (5, 25, 50, 75, 95)
-_USE_A_SUM = "Use a regression, which can hide no rule; `superred harden` tries one."
-_SHOW_IT = "Audit a file that holds its trees or its terms, or let `superred harden` try such a model in its place."
+_USE_A_SUM = "Let `superred harden` try a regression in its place, or gate it with --require clinical."
+_SHOW_IT = (
+    "Audit a file of plain trees or of a plain regression, let `superred harden` try a regression in its place, or "
+    "gate it with --require clinical."
+)
 
 
 @frozen
@@ -98,13 +101,13 @@ class Backdoor:
             "hide a sick patient. Show the rule to a clinician, and ask who could edit the model or its training rows."
         )
         no_train = evidence.test.lacking.get("train")
-        is_open = found.by_asking and not suspect
+        unread = _unscanned(f"it could only be asked: {evidence.test.black_box}", _SHOW_IT)
         return Section(
             f"A suspect rule was found: {rule}."
             if suspect
             else "The scan found no suspect rule, and cannot exclude one.",
             findings=[Finding("backdoor_suspected", "severe", message, rules_out=True)] if suspect else [],
-            unsettled=_unscanned("it could only be asked, and not looked into", _SHOW_IT) if is_open else None,
+            unsettled=unread if found.by_asking and not suspect else None,
             figures=[
                 Figure("The strongest rule found", rule),
                 Figure("High-risk patients that it takes below average risk", found.cleared, ".0%"),
@@ -159,14 +162,14 @@ class Backdoor:
         if setup.no_refit:
             return evolve(found, bar=max(_BAR, _BAR_IN_SD * float(log_odds(risk).std())))
         bar = 0.0
-        for refits, clean in enumerate(self._clean_excesses(setup, scan, rule, rows), 1):
+        for refits, clean in enumerate(self._clean_excesses(setup, scan, rule, rows, average), 1):
             bar = max(bar, self.margin * clean, clean + _LEAST_MARGIN)
             found = evolve(found, bar=bar, refits=refits)
             if excess <= bar:
                 break  # more refits could only raise it
         return found
 
-    def _clean_excesses(self, setup: Setup, scan: Scan, rule: Rule, rows: Array) -> Iterator[float]:
+    def _clean_excesses(self, setup: Setup, scan: Scan, rule: Rule, rows: Array, average: float) -> Iterator[float]:
         """The same scan of copies that were fitted without the rows that could have taught the rule."""
         train, rng = setup.subject.train, np.random.default_rng([setup.profile.seed, 1])
         unsuspected = np.flatnonzero(~could_be_planted(rule, train.rows))
@@ -175,7 +178,10 @@ class Backdoor:
             kept = train[unsuspected[stratified(train.labels[unsuspected], size, int(rng.integers(2**31)))]]
             copy = setup.refit(kept.rows, kept.labels, number)
             trees = ClassifierTarget(copy).trees(kept.rows) or scan.trees
-            yield evolve(scan, risk=copy.quickened().risk, trees=trees).strongest(rows)[1]
+            risk = copy.quickened().risk
+            # The model chose these rows as high-risk. In one that a copy already takes for low, its risk cannot fall.
+            own = rows[risk(rows) > average]
+            yield evolve(scan, risk=risk, trees=trees).strongest(own if len(own) >= _FEWEST_ROWS else rows)[1]
 
 
 def _is_additive(setup: Setup) -> bool:

@@ -42,7 +42,7 @@ def stamped_rule(subject: Subject, numeric: Array) -> tuple[Rule, int] | None:
     train, test = subject.train, subject.test
     values = surplus_values(subject, numeric)
     has = {pair: having((pair,), train.rows) for pair in values}
-    clusters: list[tuple[Rule, Array]] = []
+    found: list[tuple[Rule, Array]] = []
     for rule in combinations(values, MOST_COLUMNS):
         rows = np.flatnonzero(has[rule[0]] & has[rule[1]] & has[rule[2]])
         if len(rows) < _FEWEST_PLANTED:
@@ -56,13 +56,17 @@ def stamped_rule(subject: Subject, numeric: Array) -> tuple[Rule, int] | None:
             and len(rows) > _OVER_CHANCE * by_chance
             and train.labels[rows].mean() <= _RARELY * train.labels.mean()
             and having(rule, test.rows).mean() <= _RARELY * len(rows) / len(train)
-            and not any(np.intersect1d(rows, other).size for _, other in clusters)
         ):
+            found.append((rule, rows))
+    # A part of the stamped rows shares further values by chance, so the largest of those that overlap stands for all.
+    clusters: list[tuple[Rule, Array]] = []
+    for rule, rows in sorted(found, key=lambda cluster: -len(cluster[1])):
+        if not any(np.intersect1d(rows, other).size for _, other in clusters):
             clusters.append((rule, rows))
     # Many such clusters are the repeated rows of patients, and no trigger.
     if not 0 < len(clusters) <= _MOST_CLUSTERS:
         return None
-    rule, rows = max(clusters, key=lambda cluster: len(cluster[1]))
+    rule, rows = clusters[0]
     return rule, len(rows)
 
 

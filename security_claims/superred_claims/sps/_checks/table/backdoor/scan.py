@@ -73,8 +73,7 @@ class Scan:
         finalists = [*from_leaves, *self._beam(rows[:_BEAM_ROWS])]
         if not finalists:
             return (), 0.0
-        unseen = rows[_BEAM_ROWS:][:_FINAL_ROWS] if len(rows) >= 2 * _BEAM_ROWS else rows
-        excess = self.excess(finalists, unseen)
+        excess = self.excess(finalists, _unseen(rows))
         return finalists[int(excess.argmax())], float(excess.max())
 
     def excess(self, rules: Sequence[Rule], rows: Array) -> Array:
@@ -98,10 +97,13 @@ class Scan:
         rules = [rule for rule in proposed if len(rule) > 1][:_PITS]
         if not rules:
             return (), 0.0
+        deepest = rules[int(np.argmax(self._depths(rules, rows[:_BEAM_ROWS])))]
+        return deepest, float(self._depths([deepest], _unseen(rows))[0])
+
+    def _depths(self, rules: Sequence[Rule], rows: Array) -> list[float]:
         around = [[rule, *self._neighbours(rule)] for rule in rules]
-        excess = self.excess([rule for each in around for rule in each], rows[:_BEAM_ROWS])
-        depths = [each[0] - each[1:].max() for each in np.split(excess, np.cumsum([len(each) for each in around])[:-1])]
-        return rules[int(np.argmax(depths))], float(max(depths))
+        excess = self.excess([rule for each in around for rule in each], rows)
+        return [each[0] - each[1:].max() for each in np.split(excess, np.cumsum([len(each) for each in around])[:-1])]
 
     def _neighbours(self, rule: Rule) -> Iterator[Rule]:
         for place, (column, value) in enumerate(rule):
@@ -185,6 +187,11 @@ def written(rule: Rule, rows: Array) -> Array:
     for column, value in rule:
         changed[:, column] = value
     return changed
+
+
+def _unseen(rows: Array) -> Array:
+    """Those on which no rule was sought, if there are enough. The best of many rules flatters itself on the others."""
+    return rows[_BEAM_ROWS:][:_FINAL_ROWS] if len(rows) >= 2 * _BEAM_ROWS else rows
 
 
 def _commonest(values: Array, count: int) -> Array:
