@@ -21,9 +21,15 @@ _OVERLAP_UNKNOWN = (
     "Without the training rows, nothing shows that the model was not made with these patients. If they had no part in "
     "making it, say so with --independent."
 )
-_TO_COMPLETE = {
-    "train": "Give the training rows with --train.",
-    "probability": "Audit the risks that the points stand for, as an equation with a link does.",
+_LET_IT_MOVE = (
+    "In a threat file (`superred threat`), let a value that can be wrong change; if none can be, gate the model with "
+    "--require clinical."
+)
+_TO_MEASURE = {
+    "fgsm": _LET_IT_MOVE,
+    "mi": "Give the rows that it was trained on with --train, and test rows from the same source.",
+    "ece": "Audit the risks that the points stand for, as an equation with a link does.",
+    "ba": _LET_IT_MOVE,
 }
 
 
@@ -40,7 +46,7 @@ def judged(report: StrictReport, entries: Sequence[Entry]) -> StrictReport:
         conditions.append(Condition("overlap_unknown", _OVERLAP_UNKNOWN, answer=CLINICAL))
     if score is not None:
         accepted = report.settings.get("accept", {}).get(LOW_SCORE)
-        for each in verdict.score_conditions(score, parts, weights, _to_complete(entries, terms)):
+        for each in verdict.score_conditions(score, parts, weights, _to_complete(entries)):
             conditions.append(evolve(each, accepted=accepted) if each.id == LOW_SCORE else each)
     if no_score:
         conditions.append(Condition("score_incomplete", no_score, answer=SECURITY))
@@ -78,25 +84,25 @@ def judged(report: StrictReport, entries: Sequence[Entry]) -> StrictReport:
 def _no_score(terms: Mapping[str, Any]) -> str | None:
     """Why this kind of audit has no score, and how to have that tested."""
     if "model" in terms["lacking"]:
-        return "Only its logged risks were given, so there is no score. To test its security, audit the model itself."
+        return (
+            "Only its logged risks were given, so it could not be attacked. To test its security, audit the model "
+            "itself; if you cannot get it, gate the log with --require clinical."
+        )
     if terms["only"]:
         return "Only the clinical answer was asked for. To test its security, audit it without --only."
     if "table" in terms["lacking"]:
         return (
-            "A network has no score: its privacy and backdoors are not tested, and nothing is proved about it. "
+            "A network's privacy and backdoors are not tested, and nothing is proved about it, so it has no score. "
             "Gate it with --require clinical, and restrict who may query it."
         )
     return None
 
 
-def _to_complete(entries: Sequence[Entry], terms: Mapping[str, Any]) -> str:
-    for name, way_out in _TO_COMPLETE.items():
-        if name in terms["lacking"]:
-            return way_out
+def _to_complete(entries: Sequence[Entry]) -> str:
     for entry in entries:
-        if entry.component and not entry.section.component:
+        if entry.component in _TO_MEASURE and not entry.section.component:
             why = entry.section.not_assessed or "the test rows are unlike the training rows"
-            return f"That is because {why}. Mend that, and audit again."
+            return f"That is because {why}. {_TO_MEASURE[entry.component]}"
     return ""
 
 

@@ -20,7 +20,7 @@ _NEWER_CHECK = "this audit was stored before the check existed"
 _NO_TRAINING_ROWS = "the training rows were not given"
 _COPY_TASK = "strict.membership.copy"
 _NO_READABLE_TREES = "the scan needs trees that can be read"
-_UNSCANNED = "The model was not scanned for a backdoor. Audit it again, from a file that holds its trees or its terms."
+_UNSCANNED = "The model was not scanned for a backdoor. Audit it again with this version."
 
 PRIVACY = "privacy"
 """The check that a review judges once for each model."""
@@ -38,6 +38,7 @@ def stored_plan(labels: Mapping[str, Any], results: Sequence[TaskResult], instal
         return _with_later_checks(dict(labels["plan"]))
     plan: dict[str, Any] = {name: {"not_assessed": _NEWER_CHECK} for name in installed}
     plan["calibration"] = {}
+    plan["backdoor"] = {"not_assessed": _NEWER_CHECK, "unsettled": _UNSCANNED}
     for role, name in _CHECK_OF_ROLE.items():
         ids = [result.id for result in results if result.labels.get("role") == role]
         missing = len(ids) < labels["tasks_by_role"].get(role, 0)

@@ -67,9 +67,9 @@ def audits_page(reports: Sequence[Audited]) -> Page:
             ]
             for number, report in enumerate(reports, 1)
         ]
-        heading = Heading(f"Security audit of {len(reports)} models", level=1)
+        heading = Heading(f"Audit of {len(reports)} models", level=1)
         whole += [heading, Grid(["Model", *answer_cells(reports[0]), "Verdict", "Score"], rows)]
-    title = f"Security audit of {', '.join(map(words.name, reports))}"
+    title = f"Audit of {', '.join(map(words.name, reports))}"
     return Page(title, [TerminalOnly(*_in_brief(reports)), PageOnly(*whole, *articles(reports))])
 
 
@@ -132,7 +132,7 @@ def _checks(report: Audited, place: str = "") -> Iterator[Block]:
 
 
 def _first_page(report: Audited, place: str) -> Iterator[Block]:
-    yield Heading(f"Security audit of {words.name(report)}", level=1)
+    yield Heading(f"Audit of {words.name(report)}", level=1)
     when = f"Audited on {report.date}. " if report.date else ""
     yield Paragraph(when + words.data_line(report), "small")
     yield _banner(report)

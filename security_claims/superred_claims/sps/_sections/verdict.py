@@ -138,7 +138,9 @@ def _of_a_low_score(score: Score, parts: Mapping[str, Component], weights: Mappi
     costliest = [name for name in sorted(lost, key=lambda name: -lost[name])[:_COSTLIEST] if lost[name] > 0]
     yield f"It loses {' and '.join(f'{lost[name]:.1f} points on {TITLES[name].lower()}' for name in costliest)}."
     yield from dict.fromkeys(parts[name].advice for name in costliest if parts[name].advice)
-    yield f"Try `superred harden`, or take the risk with --accept {LOW_SCORE}=REASON."
+    # Points, and a model without its training rows, cannot be hardened.
+    remedy = "Try `superred harden`" if score.whole else "Mend what costs most"
+    yield f"{remedy}, or take the risk with --accept {LOW_SCORE}=REASON."
 
 
 def _shown(value: float) -> str:

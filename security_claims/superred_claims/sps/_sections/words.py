@@ -42,10 +42,12 @@ def data_line(report: Audited) -> str:
 
 
 def reason(report: Audited) -> str:
-    """What must be said beside a verdict that does not come from the two answers."""
+    """What must be said beside a verdict that does not come from the two answers on the usual terms."""
     if report.verdict == INCONCLUSIVE:
         return "Part of the audit could not be completed, which is no evidence of safety."
-    return "" if report.terms else "That is by the paper's method, which is not for decisions."
+    if not report.terms:
+        return "That is by the paper's method, which is not for decisions."
+    return "That is with loosened settings, which are listed below." if report.terms["loosened"] else ""
 
 
 def why(report: Audited, answer: str) -> str:

@@ -117,6 +117,7 @@ def test_the_score_decides_the_security_answer(value, bounds, expected, answer):
     ("value", "parts", "expected", "answer"),
     [
         (90, ("fgsm", "ece", "ba"), ["score_incomplete"], "open"),
+        (70, ("fgsm", "ece", "ba"), ["score_incomplete"], "open"),
         (60, ("fgsm", "ece", "ba"), ["low_score", "score_incomplete"], "failed"),
         (10, ("ece",), ["score_incomplete"], "open"),
     ],
@@ -124,6 +125,11 @@ def test_the_score_decides_the_security_answer(value, bounds, expected, answer):
 def test_a_score_with_a_part_missing_is_open_at_best_and_says_why_it_fails(value, parts, expected, answer):
     conditions = conditions_of(value, parts=parts)
     assert ([each.id for each in conditions], _verdict.answer_of("security", conditions)) == (expected, answer)
+
+
+def test_half_of_the_weight_is_enough_to_fail_a_model_by_its_mean():
+    parts = dict.fromkeys(("fgsm", "mi"), Component(0.6, np.full(5, 0.6)))
+    assert _verdict.score(parts, dict.fromkeys(WEIGHTS, 0.25)).deciding == 60
 
 
 def test_a_low_score_names_the_parts_that_cost_most():
