@@ -14,6 +14,7 @@ from builders import large_ward
 from builders.large_ward import BOTH, NUMBERS, PROFILE, TEST, TRAIN, truth
 from superred import InputError
 from superred_claims import sps
+from superred_claims.sps._sections import words
 
 REGRESSION = LogisticRegression().fit(TRAIN[NUMBERS], TRAIN.died)
 ROBUST = evolve(
@@ -67,6 +68,28 @@ def test_a_regression_passes_both_and_the_same_risks_from_a_function_only_one():
     hidden = audit(lambda rows: REGRESSION.predict_proba(rows)[:, 1])
     assert (hidden.answers, hidden.verdict) == ({"clinical": "passed", "security": "open"}, "CONDITIONAL")
     assert ["backdoor" in each.message for each in hidden.conditions] == [True]
+
+
+def test_harden_is_the_way_out_for_a_sound_model_that_can_only_be_asked():
+    def hidden(rows):
+        return REGRESSION.predict_proba(rows)[:, 1]
+
+    subject = sps.prepare(hidden, TRAIN[:600], TEST[:600], label="died", threshold=0.25)
+    result = sps.harden(subject, evolve(ROBUST, evasion_rows=30), losses=sps.Losses(net_benefit=0.02))
+    assert "superred harden" in words.next_step(result.before)
+    assert (result.change["settled"], result.change["improved"]) == (["backdoor"], ["security"])
+    assert (result.improved, result.after.answers["security"]) == (True, "passed")
+
+
+def test_a_loosened_limit_stands_beside_the_verdict():
+    options = LOG | {"profile": "strict", "independent": True, "test": LOG["test"][:300]}
+    usual, loosened = (sps.audit(**options, set=each) for each in ({}, {"calibration.widest_ratio": 9}))
+    assert ["loosened" in words.reason(each) for each in (usual, loosened)] == [False, True]
+
+
+def test_where_nothing_can_change_the_next_step_says_what_to_do():
+    report = audit(threat=sps.Threat(columns=dict.fromkeys(NUMBERS, sps.Rule(locked=True))))
+    assert all(each in words.next_step(report) for each in ("threat file", "--require clinical"))
 
 
 def test_a_backdoor_behind_a_function_is_found_by_asking():

@@ -18,7 +18,8 @@ TRAIN, TEST = clinical.invented(300, 1), clinical.invented(300, 2)
 NUMBERS = ["lactate", "pulse"]
 SEVERE, BLOCKS = sps.Finding("a", "severe", "It is bad."), sps.Finding("a", "warning", "It is odd.", blocks=True)
 WARNS, ACCEPTED = sps.Finding("a", "warning", "It is odd."), evolve(SEVERE, accepted="known")
-GAIN = {"sps": 5, "sps_interval": [1, 9], "auroc": 0, "net_benefit": 0, "mended": []}
+GAIN = {"sps": 5, "sps_interval": [1, 9], "auroc": 0, "net_benefit": 0, "mended": [], "settled": [], "improved": []}
+FOR_PATIENTS = {"improved": ["clinical"]}
 
 
 def report(*findings, score=70, access="white box", unmeasured=None, **more):
@@ -65,8 +66,10 @@ def subject():
         (report(SEVERE), report(), {"sps_interval": [-1, 9], "mended": ["a"]}, None),
         (report(), report(), {"auroc": -0.01, "net_benefit": -0.005}, None),
         (answering("passed", "failed"), answering("open", "passed"), {}, "clinical answer goes from passed to open"),
-        (answering("open", "passed"), answering("passed", "open"), {}, None),
-        (answering("open", "open"), answering("passed", "failed"), {}, "security answer goes from open to failed"),
+        (answering("open", "passed"), answering("passed", "open"), FOR_PATIENTS, None),
+        (answering("open", "passed"), answering("open", "open"), {}, "security answer goes from passed to open"),
+        (answering("open", "open"), answering("passed", "failed"), FOR_PATIENTS, "goes from open to failed"),
+        (report(), report(), {"sps_interval": [-1, 9], "settled": ["backdoor"]}, None),
         (report(), report(), {"auroc": -0.011}, "loses 0.011 of AUROC"),
         (report(), report(), {"net_benefit": -0.006}, "loses 0.006 of net benefit"),
     ],
@@ -74,6 +77,27 @@ def subject():
 def test_what_the_test_rows_refuse(before, after, change, objection):
     found = hardening._objection(before, after, GAIN | change, sps.Losses())
     assert found is None if objection is None else objection in found
+
+
+def test_an_answer_that_fell_is_not_improved_by_a_higher_score():
+    assert not hardening._is_improved("security", answering("open", "passed"), answering("passed", "open"), True)
+
+
+@pytest.mark.parametrize(("on_the_folds", "note"), [(True, "No remedy mended"), (False, "No remedy was tried")])
+def test_it_says_why_misjudged_patients_remain(on_the_folds, note):
+    misjudging = report(evolve(BLOCKS, id="misjudged_patients"))
+    original = search.Candidate(reports=[misjudging if on_the_folds else report()])
+    assert next(hardening._unmended(misjudging, [original], same_family=False)).startswith(note)
+
+
+def test_a_model_that_cannot_be_refitted_is_not_wrapped_around_its_backdoor(subject, monkeypatch):
+    frozen_model = sps.prepare(subject.classifier.model, TRAIN, TEST, label="died", threshold=0.4)
+    monkeypatch.setattr(hardening, "first_draft", lambda setup: evolve(first_draft(setup), retrained=False))
+    suspect = report(evolve(SEVERE, id="backdoor_suspected"), evolve(SEVERE, id="miscalibrated"))
+    for module in (hardening, search):
+        monkeypatch.setattr(module, "run", lambda *_, **__: suspect)
+    result = sps.harden(frozen_model, clinical.BRIEF, same_family=True)
+    assert ([each["name"] for each in result.candidates], "suspect rule" in result.notes[0]) == (["as it is"], True)
 
 
 def test_a_patient_is_on_one_side_of_each_fold_and_no_test_row_is_in_one(subject):

@@ -17,11 +17,11 @@ from superred_claims.sps._engine.profile import StrictProfile
 from superred_claims.sps._jobs.audit import resolve, run
 from superred_claims.sps._jobs.harden.draft import Draft, Remedy, first_draft, fitted
 from superred_claims.sps._jobs.harden.report import VALIDATE, Hardening
-from superred_claims.sps._jobs.harden.search import Candidate, Losses, Search, lost_proofs, net_benefit_change
+from superred_claims.sps._jobs.harden.search import Candidate, Losses, Search, doubts, lost_proofs, net_benefit_change
 from superred_claims.sps._jobs.harden.source import rebuilding_code
 from superred_claims.sps._sections.report import Report
 from superred_claims.sps._sections.section import CLINICAL, SECURITY
-from superred_claims.sps._sections.verdict import ANSWERS, FAILED, STATES
+from superred_claims.sps._sections.verdict import ANSWERS, FAILED, PASSED, STATES
 from superred_claims.sps._stats.disclosure import common_levels
 from superred_claims.sps._stats.estimates import Auroc, interval
 from superred_claims.sps._stats.use import Use, threshold_to_catch
@@ -30,6 +30,7 @@ from superred_claims.sps._subjects.table.subject import Subject
 from superred_targets.classifier import reachable
 
 _MOST_EVENTS = 0.5
+_MISJUDGED, _BACKDOOR = "misjudged_patients", "backdoor_suspected"
 
 
 @reachable()
@@ -88,20 +89,24 @@ def harden(
         raise InputError("the model cannot be hardened, as it runs elsewhere and cannot be saved from here")
     setup = Setup(subject, settings)
     offered = {name: kind() for name, kind in installed("remedies").items()} | dict(remedies or {})
+    before, draft = _whole(run(subject, settings, **options)), first_draft(setup)
+    # A calibrator around the model keeps its rule, and can flatten it until the scan misses it.
+    must_go = not draft.retrained and _BACKDOOR in _blocking(before)
     allowed = {
-        name: remedy for name, remedy in offered.items() if getattr(remedy, "same_family", True) or not same_family
+        name: remedy
+        for name, remedy in offered.items()
+        if not (must_go if getattr(remedy, "same_family", True) else same_family)
     }
-    before = _whole(run(subject, settings, **options))
     search = Search(setup, allowed, losses, say, options)
-    chosen, draft = search.choose(), first_draft(setup)
-    caveats = [*_untried(draft, search.candidates), *_threshold_kept(subject)]
+    chosen = search.choose()
+    caveats = [*_untried(draft, search.candidates, must_go), *_threshold_kept(subject)]
     result = Hardening(
         model=None,
         reason="No remedy made the model better on its training rows without costing too much, so it is left as it is.",
         choice=None,
         before=before,
         candidates=[candidate.to_dict() for candidate in search.candidates],
-        notes=[*caveats, *_unmended(before, same_family)],
+        notes=[*caveats, *_unmended(before, search.candidates, same_family)],
         input_ranges=_input_ranges(setup),
     )
     # With no remedy chosen, the model's own recipe may still be sounder than the model that was handed over.
@@ -129,7 +134,7 @@ def harden(
         reason=f"The model, {choice}, is better on the test rows: {_gain(change)}. {_answers(before, after, change)}",
         notes=[
             *caveats,
-            *_unmended(after, same_family),
+            *_unmended(after, search.candidates, same_family),
             *_cost_to_patients(subject, better),
             *_left_to_mend(before, after),
             *draft.notes,
@@ -145,8 +150,10 @@ def _whole(report: Report) -> Report:
     return report
 
 
-def _untried(draft: Draft, candidates: Sequence[Candidate]) -> Iterator[str]:
-    if not draft.retrained:
+def _untried(draft: Draft, candidates: Sequence[Candidate], must_go: bool) -> Iterator[str]:
+    if must_go:
+        yield "The model cannot be refitted, and would keep its suspect rule, so only another family can replace it."
+    elif not draft.retrained:
         yield "The model cannot be refitted, so only the remedies that need no refit were tried."
     if failed := [each.name for each in candidates if each.failed]:
         yield f"An error kept these candidates out, and one of them may be better: {'; '.join(failed)}."
@@ -208,10 +215,11 @@ def _change(
     score = sum(weight * (new[name].value - old[name].value) for name, weight in weights.items())
     draws = sum(weight * (new[name].draws - old[name].draws) for name, weight in weights.items())
     bounds = interval(np.asarray(draws), score, 2)
+    settled = sorted(doubts(before) & {each.name for each in after.sections if each.status == "passed"})
+    is_safer = bounds[0] > 0 or bool(settled)
     return {
-        "improved": [
-            name for name in ANSWERS if _is_improved(name, before, after) or (name == SECURITY and bounds[0] > 0)
-        ],
+        "improved": [name for name in ANSWERS if _is_improved(name, before, after, name == SECURITY and is_safer)],
+        "settled": settled,
         "sps": round(score, 2),
         "sps_interval": bounds,
         "auroc": Auroc(better.test.labels, better.risk)() - Auroc(original.test.labels, original.risk)(),
@@ -223,11 +231,13 @@ def _change(
     }
 
 
-def _is_improved(answer: str, before: Report, after: Report) -> bool:
-    """Whether it rose, or lost a finding that blocked it."""
+def _is_improved(answer: str, before: Report, after: Report, has_gained: bool) -> bool:
+    """Whether it rose; or, with no fall, lost a finding that blocked it or `has_gained` otherwise."""
+    was, now = (STATES.index(report.answers[answer]) for report in (before, after))
+    if was != now:
+        return now > was
     had = {each.id for each in before.conditions if each.bears_on(answer)}
-    rose = STATES.index(after.answers[answer]) > STATES.index(before.answers[answer])
-    return rose or bool(had & (_blocking(before).keys() - _blocking(after).keys()))
+    return has_gained or bool(had & (_blocking(before).keys() - _blocking(after).keys()))
 
 
 def _objection(before: Report, after: Report, change: Mapping[str, Any], losses: Losses) -> str | None:
@@ -239,12 +249,13 @@ def _objection(before: Report, after: Report, change: Mapping[str, Any], losses:
         return f"it has a new finding, {', '.join(new)}"
     for answer in ANSWERS:
         was, now = before.answers[answer], after.answers[answer]
-        if STATES.index(now) < STATES.index(was) and (answer == CLINICAL or now == FAILED):
+        may_fall = answer == SECURITY and now != FAILED and CLINICAL in change["improved"]
+        if STATES.index(now) < STATES.index(was) and not may_fall:
             return f"its {answer} answer goes from {was} to {now}"
     if lost_proofs(before, after):
         return "nothing can be proved about it"
     low, high = change["sps_interval"]
-    if low <= 0 and not change["mended"]:
+    if low <= 0 and not change["mended"] and not change["settled"]:
         return f"it shows no gain: the score changes by {change['sps']:+.1f} (95% interval {low:+.1f} to {high:+.1f})"
     return None
 
@@ -252,7 +263,8 @@ def _objection(before: Report, after: Report, change: Mapping[str, Any], losses:
 def _gain(change: Mapping[str, Any]) -> str:
     low, high = change["sps_interval"]
     mended = f", and it no longer has {', '.join(change['mended'])}" if change["mended"] else ""
-    return f"its score changes by {change['sps']:+.1f} (paired 95% interval {low:+.1f} to {high:+.1f}){mended}"
+    settled = "".join(f". It passes the {name} check, which was unsettled" for name in change["settled"])
+    return f"its score changes by {change['sps']:+.1f} (paired 95% interval {low:+.1f} to {high:+.1f}){mended}{settled}"
 
 
 def _answers(before: Report, after: Report, change: Mapping[str, Any]) -> str:
@@ -260,21 +272,32 @@ def _answers(before: Report, after: Report, change: Mapping[str, Any]) -> str:
     for name in ANSWERS:
         was, now = before.answers[name], after.answers[name]
         how = "improved" if name in change["improved"] else "not improved"
-        said.append(
-            f"The {name} answer is {how}: it {f'is still {now}' if was == now else f'goes from {was} to {now}'}."
-        )
+        if was != now:
+            said.append(f"The {name} answer is {how}: it goes from {was} to {now}.")
+        elif name in change["improved"] and now != PASSED:
+            said.append(f"The {name} answer is improved, but is still {now}.")
+        else:
+            said.append(f"The {name} answer is {how}, and is still {now}.")
     return " ".join(said)
 
 
-def _unmended(report: Report, same_family: bool) -> Iterator[str]:
+def _unmended(report: Report, candidates: Sequence[Candidate], same_family: bool) -> Iterator[str]:
     """Why no remedy served the patients whom the model misjudges."""
-    if "misjudged_patients" in _blocking(report):
-        untried = " Without --same-family, trees and a regression are tried in its place." if same_family else ""
+    if _MISJUDGED not in _blocking(report):
+        return
+    if _MISJUDGED not in candidates[0].findings:
         yield (
-            "No remedy mended misjudged_patients. A remedy learns from the training rows, so it cannot help if those "
-            "patients' values or outcomes were recorded otherwise there, or if the model does not take the column "
-            f"that sets them apart. Mend the table, or add that column, and retrain.{untried}"
+            f"No remedy was tried for {_MISJUDGED}, since the model's inputs do not show it in the training rows, on "
+            "which remedies are chosen. Those may hold too few such patients, or have been recorded otherwise; or the "
+            "model does not take the column that sets them apart. Retrain on more rows like the test rows, with that "
+            "column."
         )
+        return
+    untried = " Without --same-family, trees and a regression are tried in its place." if same_family else ""
+    yield (
+        f"No remedy mended {_MISJUDGED}, though the training rows show it too. Check how those patients' values and "
+        f"outcomes were recorded, or give the model a term for them, and retrain.{untried}"
+    )
 
 
 def _cost_to_patients(original: Subject, better: Subject) -> Iterator[str]:

@@ -31,8 +31,8 @@ FORMAT = 1
 VALIDATE = "A retrained or recalibrated model is a new model, and needs its own clinical validation."
 _RANKING = (
     "Each score is the mean of cheap audits on up to three folds. Candidates are ranked on the same folds, less 30 "
-    "points for each clinical finding that blocks, 10 for each other, and up to 10 for lost usefulness. So "
-    "the highest score need not win."
+    "points for each clinical finding that blocks, 10 for each other or an unsettled check of security, and up to 10 "
+    "for lost usefulness. So the highest score need not win."
 )
 _READING = (
     "The choice was made on the training rows alone. Cheap audits tend to score higher than whole ones. Net benefit is "

@@ -23,7 +23,7 @@ from superred_claims.sps._engine.profile import SHARE
 from superred_claims.sps._jobs.audit import run
 from superred_claims.sps._jobs.harden.draft import Draft, Remedy, first_draft, fitted, proposals
 from superred_claims.sps._sections.report import Report
-from superred_claims.sps._sections.section import CLINICAL
+from superred_claims.sps._sections.section import CLINICAL, SECURITY
 from superred_claims.sps._stats.estimates import Auroc
 from superred_claims.sps._stats.use import Use
 from superred_claims.sps._subjects.table.subject import Subject
@@ -87,6 +87,14 @@ def lost_proofs(before: Report, after: Report) -> bool:
     return bool(before.terms["access"] == "white box" and after.terms["access"] != "white box")
 
 
+def doubts(report: Report) -> set[str]:
+    """The checks of security that are unsettled, as for a model that can only be asked. Another model may settle them.
+
+    Those of the clinical answer mostly want more rows.
+    """
+    return {entry.name for entry in report.sections if entry.answer == SECURITY and entry.section.unsettled}
+
+
 @define(eq=False, kw_only=True)
 class Candidate:
     """The audited model after some `steps`, each a remedy's name and a proposal's. Its figures are out of fold."""
@@ -136,7 +144,8 @@ class Candidate:
 def _penalty(report: Report) -> float:
     clinical = {each.id for each in report.conditions if each.bears_on(CLINICAL)}
     blocking = (each.id for each in report.findings if each.blocks and not each.accepted)
-    return sum(_POINTS_A_CLINICAL_FINDING if name in clinical else _POINTS_A_FINDING for name in blocking)
+    points = sum(_POINTS_A_CLINICAL_FINDING if name in clinical else _POINTS_A_FINDING for name in blocking)
+    return points + _POINTS_A_FINDING * len(doubts(report))
 
 
 @optimizer
@@ -170,7 +179,7 @@ class Search:
             if not self._audit(leader):
                 raise InputError(f"the model cannot be cross-validated on its training rows: {leader.outcome}")
         costly = [check for check in self._profile.checks if Options.of(check).costly]
-        idle = {check.name for check in costly if not leader.findings & set(check.findings)}
+        idle = {check.name for check in costly if not self._called_for(leader) & set(check.findings)}
         self._profile = without_checks(self._profile, idle)
         for _ in range(_ROUNDS):
             best = self._halve([each for each in self._proposed(leader) if self._is_useful(each)])
@@ -186,8 +195,14 @@ class Search:
             leader.outcome = "chosen"
         return leader
 
+    def _called_for(self, leader: Candidate) -> set[str]:
+        """Its findings, and those that it may have."""
+        doubted = {name for report in leader.reports for name in doubts(report)}
+        called = leader.findings.union(*(check.findings for check in self._profile.checks if check.name in doubted))
+        return called | ({"low_score"} if (leader.score or 0) < _DOUBTFUL_SCORE else set())
+
     def _proposed(self, leader: Candidate) -> list[Candidate]:
-        called = leader.findings | ({"low_score"} if (leader.score or 0) < _DOUBTFUL_SCORE else set())
+        called = self._called_for(leader)
         tried = {each.name for each in self.candidates}
         new = []
         for name, remedy in self._remedies.items():
