@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from attrs import evolve, frozen
@@ -13,7 +15,9 @@ from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section,
 from superred_claims.sps.toolkit import HELPS_PATIENTS, Auroc, Regression, normal_interval, patients_by_class
 
 _FOLDS, _FEWEST_TO_FIT = 5, 30
-_IF_THE_SAME = "That is a fault only if the model was given those columns. Name its inputs with --features."
+_IF_THE_SAME = "That is a fault only if the model was given those columns."
+_OF_A_LOG = "Name its inputs with --features."
+_OF_A_FUNCTION = "It does not seem to read them all; leave out with --drop any that it is not meant to."
 
 
 @frozen(eq=False)
@@ -49,18 +53,30 @@ class Reference:
         cohort, features = setup.audited.cohort, setup.audited.features
         assert features is not None
         fewest = min(patients_by_class(cohort.labels[features.cases], cohort.patients[features.cases]))
-        if "train" in setup.audited.lacking and (fewest < _FEWEST_TO_FIT or not features.columns):
+        if not features.columns:
+            return NotAssessed("the model takes no column but ids")
+        if "train" in setup.audited.lacking and fewest < _FEWEST_TO_FIT:
             return NotAssessed("the training rows were not given, and the test rows are too few to fit one")
-        return [measurement("strict.reference", _measure, setup)]
+        tasks = [measurement("strict.reference", _measure, setup, True)] if features.inputs else []
+        if len(features.inputs) < len(features.columns):
+            tasks.append(measurement("strict.reference.all", _measure, setup, False))
+        return tasks
 
     def section(self, evidence: Evidence) -> Section:
-        test, [rival] = evidence.test, evidence.read(_Rival)
+        rivals = sorted(evidence.read(_Rival), key=lambda rival: not rival.is_fair)
+        sections = [self._beside(rival, evidence) for rival in rivals]
+        return next((each for each in sections if each.findings or each.unsettled), sections[0])
+
+    def _beside(self, rival: _Rival, evidence: Evidence) -> Section:
+        test = evidence.test
         cases = slice(None) if rival.cases is None else rival.cases
         labels, weights, patients = test.labels[cases], test.weights[cases], test.patients[cases]
         own, other = (Auroc(labels, risk, weights) for risk in (test.risk[cases], rival.risk))
         gap = other() - own()
         bounds = normal_interval(gap, other.influence() - own.influence(), patients, labels)
-        summary = f"A plain regression on the same columns has AUROC {other():.2f}, and the model {own():.2f}."
+        given = "the same columns" if rival.is_fair else "all the columns"
+        way_out = _OF_A_LOG if "model" in test.lacking else _OF_A_FUNCTION
+        summary = f"A plain regression on {given} has AUROC {other():.2f}, and the model {own():.2f}."
         message = (
             f"{summary} The regression is better by {gap:.3f} (paired 95% interval {span(bounds, '.3f')}). Check the "
             "model's coefficients, signs and units; if they are right, it does not suit these patients."
@@ -79,26 +95,35 @@ class Reference:
             findings=[Finding("beaten_by_reference", "warning", message, blocks=True)]
             if is_beaten and rival.is_fair
             else [],
-            unsettled=f"{summary} {_IF_THE_SAME}" if is_beaten and not rival.is_fair else None,
+            unsettled=f"{summary} {_IF_THE_SAME} {way_out}" if is_beaten and not rival.is_fair else None,
             notes=[] if rival.cases is None else ["The regression was cross-validated on the test rows."],
             figures=figures,
             details={"reference": {"auroc": other(), "lead": gap, "lead_interval": list(bounds)}},
         )
 
 
-def _measure(setup: Setup) -> _Rival:
+def _measure(setup: Setup, is_fair: bool) -> _Rival:
     cohort, features = setup.audited.cohort, setup.audited.features
     assert features is not None
-    if "train" not in setup.audited.lacking:
-        return _Rival(np.asarray(setup.regression.risk(setup.subject.test.rows)))
-    is_fair = bool(features.inputs)
     columns = [each for each in features.columns if each.name in features.inputs or not is_fair]
+    if "train" not in setup.audited.lacking:
+        return _Rival(_trained(setup, [each.name for each in columns]).risk(setup.subject.test.rows), None, is_fair)
     table, cases = evolve(features, columns=columns).table(cohort.labels), features.cases
     risk, fold = np.zeros(len(cases)), _folds(table.labels, cohort.risk[cases], cohort.patients[cases])
     for held_out in (fold == number for number in range(_FOLDS)):
         fitted = Regression.of(table[~held_out], cohort.weights[cases][~held_out], setup.profile.seed)
         risk[held_out] = fitted.risk(table.rows[held_out])
     return _Rival(risk, cases, is_fair)
+
+
+def _trained(setup: Setup, names: Sequence[str]) -> Regression:
+    """On these columns of the training rows. A regression leaves out a column that is all blank."""
+    subject = setup.subject
+    is_kept = np.isin(list(map(str, subject.classifier.columns.names)), names)
+    if is_kept.all():
+        return setup.regression
+    train = evolve(subject.train, rows=np.where(is_kept, subject.train.rows, np.nan))
+    return Regression.of(train, subject.weights and subject.weights[0], setup.profile.seed)
 
 
 def _folds(labels: Array, risk: Array, patients: Array) -> Array:

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from attrs import evolve
 from scipy.special import expit, logit
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import make_pipeline
 
 from builders import known_risk, large_ward, quick_audits
 from builders.by_hand import ORDINARY, predictions, raised, ranked, section
@@ -16,6 +18,7 @@ from clinical import QUICK, scaled_logistic
 from superred.tabular.goals import Labelled
 from superred_claims import sps
 from superred_claims.sps._checks.cohort.data.overlap import identities, overlap
+from superred_claims.sps._engine.plan import checks_of, without_checks
 
 
 def test_second_visits_overlap_by_patient():
@@ -266,3 +269,74 @@ def test_one_value_for_all_blanks_and_a_leak_in_training_alone_are_none():
     ]
     assert effects(large_ward.audit("data", train=plain[0], test=plain[1])) == {}
     assert effects(large_ward.audit("data", train=filled_by_outcome(large_ward.TRAIN))) == {}
+
+
+def leaks_in(extra, died, **options):
+    """What a log with this one input is told of it."""
+    table = pd.DataFrame({"extra": extra, "died": died, "risk": 0.2 + 0.1 * np.asarray(died)})
+    log = sps.prepare_log(table, risk="risk", label="died", threshold=0.25, features=["extra"], **options)
+    report = sps.run(log, without_checks(large_ward.PROFILE, checks_of(large_ward.PROFILE).keys() - {"data"}))
+    return " ".join(each.message for each in report.findings if each.id == "leaky_column")
+
+
+def with_a_spike(rows, events, under=0.2, over=0.2, value=0.5):
+    """So many `rows` and `events` at one `value`, between 200 distinct values on each side with these event rates."""
+    sides = [np.diff(np.floor(np.arange(201) * rate + 1e-9)) for rate in (under, over)]
+    values = np.concatenate([-np.arange(1, 201) / 8, 10 + np.arange(200) / 8, np.full(rows, value)])
+    return values, np.concatenate([*sides, np.arange(rows) < events]).astype(int)
+
+
+@pytest.mark.parametrize(
+    ("spike", "is_found"),
+    [
+        ({"rows": 200, "events": 104}, True),
+        ({"rows": 200, "events": 96}, False),
+        ({"rows": 200, "events": 20, "under": 0.45, "over": 0.45}, True),
+        ({"rows": 200, "events": 120, "over": 0.5}, False),
+        ({"rows": 200, "events": 160, "value": -999}, False),
+        ({"rows": 15, "events": 14}, True),
+        ({"rows": 14, "events": 14}, False),
+        ({"rows": 15, "events": 10, "under": 0.35, "over": 0.35}, False),
+    ],
+    ids=["0.32 over", "0.28 over", "under", "a step", "a detection limit", "15", "14", "by chance"],
+)
+def test_the_limits_of_an_exact_value(spike, is_found):
+    assert ("has an exact value" in leaks_in(*with_a_spike(**spike))) == is_found
+
+
+def test_a_code_or_a_grade_is_no_exact_value():
+    grades = np.arange(1500) % 15
+    died = (np.arange(1500) // 15 < np.where(grades == 7, 70, 10)).astype(int)
+    assert (leaks_in(grades, died), "exact value" in leaks_in(grades / 2, died)) == ("", True)
+
+
+@pytest.mark.parametrize(
+    ("spike", "is_found"),
+    [
+        ({"rows": 19, "events": 19, "value": -999}, True),
+        ({"rows": 19, "events": 19, "value": np.nan}, True),
+        ({"rows": 18, "events": 18, "value": np.nan}, False),
+        ({"rows": 60, "events": 57, "value": -999}, False),
+        ({"rows": 40, "events": 40, "value": 999, "over": 0.55}, True),
+        ({"rows": 40, "events": 40, "value": 999, "over": 0.65}, False),
+    ],
+    ids=["an end", "a blank", "18", "three survive", "a leap", "the top of a slope"],
+)
+def test_a_value_with_which_nearly_everyone_has_the_event(spike, is_found):
+    assert ("nearly everyone" in leaks_in(*with_a_spike(**spike))) == is_found
+
+
+def test_a_level_that_follows_the_outcome_is_a_leak_and_one_long_stay_is_none():
+    test = large_ward.TEST.assign(sent_to=np.where(large_ward.TEST.died & (DRAWN[:1500] < 0.3), "morgue", "home"))
+    [leak] = large_ward.audit("data", train=None, test=test).findings
+    assert (leak.id, leak.blocks, leak.to_dict()["about"]) == ("leaky_column", True, ["sent_to"])
+    test["patient_id"] = np.where(test.sent_to == "morgue", 9999, test.index)
+    assert large_ward.audit("data", train=None, test=test, patient="patient_id").findings == ()
+
+
+def test_a_column_that_a_pipeline_drops_is_no_leak_and_no_rival():
+    train, test = (part.assign(died_later=part.died) for part in (large_ward.TRAIN, large_ward.TEST))
+    model = make_pipeline(make_column_transformer(("passthrough", large_ward.NUMBERS)), scaled_logistic())
+    model.fit(train.drop(columns="died"), train.died)
+    report = large_ward.audit("data", "reference", model=model, train=train, test=test)
+    assert (report.findings, status(report, "reference")) == ((), "passed")

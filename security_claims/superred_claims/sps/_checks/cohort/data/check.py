@@ -68,6 +68,7 @@ class Data:
     event_rate_rows: float = setting(0.9, "lower")
     precision_gap: float = setting(0.2, "lower")
     exact_value_gap: float = setting(0.3, "lower")
+    sure_value_gap: float = setting(0.4, "lower")
 
     def tasks(self, setup: Setup) -> list[Task]:
         if "features" in setup.audited.lacking:
@@ -89,7 +90,8 @@ class Data:
             "column_auroc": tables.column_auroc,
         }
         figures = [Figure("AUROC of all test rows", auroc(), interval=found["test_auroc_interval"], headline=True)]
-        summary = f"AUROC is {auroc():.2f} on all {len(test.labels):,} test rows, with {test.labels.sum():,} events."
+        rows = "test rows whose outcome is known" if test.censored else "test rows"
+        summary = f"AUROC is {auroc():.2f} on all {len(test.labels):,} {rows}, with {test.labels.sum():,} events."
         if test.shuffled_auroc is not None:
             found["shuffled_auroc"] = test.shuffled_auroc
             figures.append(Figure("AUROC of the same scores, shuffled across all rows", test.shuffled_auroc))
@@ -172,6 +174,7 @@ class Data:
             "record_number": (self.record_number_effect, "looks like a record number, and moves the risk by {:.0%}"),
             "event_rate": (self.event_rate_rows, "is the event rate over both tables, in {:.0%} of rows"),
             "exact_value": (self.exact_value_gap, "has an exact value whose event rate is {:.2f} off its neighbours'"),
+            "sure_value": (self.sure_value_gap, "has a value, or a blank, with which nearly everyone has the event"),
             "precision": (self.precision_gap, "is whole in one class, and not in {:.0%} of the other, as after SMOTE"),
         }
         alone = [{"column": name, "sign": "alone", "size": size} for name, size in tables.column_auroc.items()]
@@ -179,8 +182,9 @@ class Data:
         leaks.sort(key=lambda each: each["sign"] == "precision")
         if leaks:
             said = (f"{each['column']!r} {rules[each['sign']][1].format(each['size'])}" for each in leaks[:_MOST_NAMED])
+            blocking = [each["column"] for each in leaks if each["sign"] != "precision"]
             message = f"{'; '.join(said)}. {_IF_IT_LEAKS if tables.are_inputs else _IF_AN_INPUT}"
-            yield Finding("leaky_column", "warning", message, blocks=leaks[0]["sign"] != "precision")
+            yield Finding("leaky_column", "warning", message, blocks=bool(blocking), about=blocking)
 
 
 def _figures(tables: _Tables) -> Iterator[Figure]:
@@ -241,10 +245,16 @@ def _of_a_log(setup: Setup) -> _Tables:
 def _measure(setup: Setup) -> _Tables:
     subject = setup.subject
     train, test, names = subject.train, subject.test, subject.classifier.columns.names
+    # A pipeline may be handed a column, such as another outcome, only to drop it.
+    taken = {*(each.name for each in subject.features.columns), *map(str, subject.identifiers)}
+    signs = [each for each in signs_in_tables(setup) if each["column"] in taken]
     if "train" in subject.lacking:
-        return _Tables(
-            None, _aurocs_by_halves(test, names, subject.test_weights), signs_of_leaks=signs_in_tables(setup)
-        )
+        aurocs = _aurocs_by_halves(test, names, subject.test_weights)
+    else:
+        aurocs = column_aurocs(train, test, names, subject.weights)
+    aurocs = {name: auroc for name, auroc in aurocs.items() if name in taken}
+    if "train" in subject.lacking:
+        return _Tables(None, aurocs, signs_of_leaks=signs)
     known, held_out = identities(train), identities(test)
     shared = None
     if subject.patients and subject.ids_in_both:
@@ -254,9 +264,9 @@ def _measure(setup: Setup) -> _Tables:
     ours, theirs = distinct_rows(patients[0], known.to_numpy()), distinct_rows(patients[1], held_out.to_numpy())
     return _Tables(
         overlap=overlap(known[ours], held_out[theirs]),
-        column_auroc=column_aurocs(train, test, names, subject.weights),
+        column_auroc=aurocs,
         patient_overlap=shared,
         overlap_by_class=overlap_by_class(train[ours], test[theirs], known[ours], held_out[theirs]),
         near_copies=near_copies(setup, known),
-        signs_of_leaks=signs_in_tables(setup),
+        signs_of_leaks=signs,
     )

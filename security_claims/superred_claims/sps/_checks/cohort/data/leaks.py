@@ -21,6 +21,7 @@ _Z = 3
 _MOST_ROWS = 100_000
 _MOST_GRADES = 20  # a column with more values is a measurement
 _FEWEST_AT_A_VALUE, _NEAREST, _FEWEST_ON_A_SIDE = 15, 100, 20
+_SURE_RATE, _NEAREST_TO_A_SURE_VALUE = 0.95, 30
 _LEVEL = 0.01  # for all values of all columns together
 
 
@@ -33,11 +34,13 @@ class Cells:
     values: Array
     labels: Array
     patients: Array
+    test_weights: Array
     first_test: int = 0
 
     def signs(self, columns: int) -> Iterator[dict[str, object]]:
         """For each sign that it shows among so many `columns`: its `column`, the `sign`, and its `size`."""
         signs = dict(_of_gaps(np.isnan(self.values), self.labels, self.patients))
+        signs |= _of_a_sure_value(self)
         if not self.is_category:
             test = slice(self.first_test, None)
             signs |= _of_rates(self.values, self.labels)
@@ -55,15 +58,15 @@ def signs_in_tables(setup: Setup) -> list[dict[str, object]]:
     for position, name in enumerate(map(str, names)):
         values = np.concatenate([train.rows[:, position], test.rows[:, position]])
         is_category = bool(test.categorical[position])
-        found += Cells(name, is_category, values, labels, patients, len(train)).signs(len(names))
+        found += Cells(name, is_category, values, labels, patients, subject.test_weights, len(train)).signs(len(names))
         if not is_category and _is_like_a_record_number(subject.reference.rows[:_MOST_ROWS, position], values):
             found.append({"column": name, "sign": "record_number", "size": _effect_of_shuffling(setup, position)})
     return found
 
 
 def signs_in_a_log(features: Features, cohort: Cohort) -> list[dict[str, object]]:
-    labels, patients = cohort.labels[features.cases], cohort.patients[features.cases]
-    every = (Cells(each.name, each.levels is not None, each.values, labels, patients) for each in features.columns)
+    known = cohort.labels[features.cases], cohort.patients[features.cases], cohort.weights[features.cases]
+    every = (Cells(each.name, each.levels is not None, each.values, *known) for each in features.columns)
     return [sign for cells in every for sign in cells.signs(len(features.columns))]
 
 
@@ -92,13 +95,38 @@ def _of_an_exact_value(cells: Cells, columns: int) -> Iterator[tuple[str, float]
 
 def _gaps(counts: Array, events: Array) -> Array:
     """From the rows and `events` at each value (v,): its rate's lesser gap to a side, if both have one sign."""
-    rows_to, events_to = np.cumsum([0, *counts]), np.cumsum([0, *events])
-    starts, ends, rates = rows_to[:-1], rows_to[1:], events / np.maximum(counts, 1)
-    gaps = []
-    for low, high in (((starts - _NEAREST).clip(0), starts), (ends, (ends + _NEAREST).clip(max=rows_to[-1]))):
-        nearest = (np.interp(high, rows_to, events_to) - np.interp(low, rows_to, events_to)) / (high - low).clip(1)
-        gaps.append(np.where((high - low >= _FEWEST_ON_A_SIDE) & (counts > 0), rates - nearest, 0))
+    gaps = np.nan_to_num(events / np.where(counts, counts, np.nan) - _rates_beside(counts, events, _NEAREST))
     return np.asarray(np.median([*gaps, np.zeros(len(counts))], axis=0))
+
+
+def _rates_beside(counts: Array, events: Array, nearest: int) -> Array:
+    """The event rates (2, v) of the `nearest` rows under and over each value, or NaN where there are too few."""
+    rows_to, events_to = np.cumsum([0, *counts]), np.cumsum([0, *events])
+    low = np.array([rows_to[:-1] - nearest, rows_to[1:]]).clip(0)
+    high = np.array([rows_to[:-1], rows_to[1:] + nearest]).clip(max=rows_to[-1])
+    rows = np.where(high - low >= _FEWEST_ON_A_SIDE, high - low, np.nan)
+    return np.asarray((np.interp(high, rows_to, events_to) - np.interp(low, rows_to, events_to)) / rows)
+
+
+def _of_a_sure_value(cells: Cells) -> Iterator[tuple[str, float]]:
+    """Of a value, a level or a blank with which nearly every test patient has the event: how far its rate stands out.
+
+    A number is set beside its neighbours too, since the top grade of a good test may rightly be sure.
+    """
+    test = slice(cells.first_test, None)
+    rows = distinct_rows(cells.patients[test], cells.values[test])
+    labels, weights = cells.labels[test][rows], cells.test_weights[rows]
+    values, value_of, counts = np.unique(cells.values[test][rows], return_inverse=True, return_counts=True)
+    rates = np.bincount(value_of, weights * labels) / np.bincount(value_of, weights)
+    is_sure = rates * counts / (counts + 1) >= _SURE_RATE  # with one more patient, who has no event
+    if not is_sure.any():
+        return
+    events, given = np.bincount(value_of, labels), ~np.isnan(values)
+    others = (events.sum() - events) / (counts.sum() - counts).clip(1)
+    if not cells.is_category and given.any():
+        beside = _rates_beside(counts[given], events[given], _NEAREST_TO_A_SURE_VALUE)
+        others[given] = np.nanmax([others[given], *beside], axis=0)
+    yield "sure_value", float((rates - others)[is_sure].max())
 
 
 def _clear_difference(marked: Array, labels: Array, patients: Array) -> tuple[float, float] | None:
