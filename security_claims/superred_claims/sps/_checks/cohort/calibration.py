@@ -173,7 +173,8 @@ def slope_interval(labels: Array, risk: Array, patients: Array, weights: Array) 
     influence = weights * (labels - fitted) * centred / information
     sandwich = standard_error(influence, patients, labels)
     growth = max(1, sandwich / np.linalg.norm(influence))  # from rows to patients
-    margin = norm.isf(_LEVEL / 2) * max(sandwich, growth / np.sqrt(information))
+    own = np.sqrt((weights * variances) @ centred**2) / information  # a row that stands for many is one observation
+    margin = norm.isf(_LEVEL / 2) * max(sandwich, growth * own)
     return [float(slope - margin), float(slope + margin)]
 
 

@@ -131,7 +131,9 @@ def _worth_showing(setup: Setup, rows: Array, risk: Array) -> list[int]:
 
 def _measure(setup: Setup) -> _Shapes:
     subject, columns = setup.subject, setup.subject.classifier.columns
-    chosen = np.argsort(subject.risk, kind="stable")[np.linspace(0, len(subject.risk) - 1, _ROWS).astype(int)]
+    in_order = np.argsort(subject.risk, kind="stable")
+    patients_to = np.cumsum(subject.test_weights[in_order])  # reviewed charts are mostly those of high risks
+    chosen = in_order[np.searchsorted(patients_to, np.linspace(0, patients_to[-1] - 1, _ROWS), side="right")]
     rows = subject.test.rows[chosen]
     grids = {column: _values(setup, column) for column in _worth_showing(setup, rows, subject.risk[chosen])}
     tables = (with_column(rows, column, value) for column, (values, _) in grids.items() for value in values)

@@ -51,3 +51,12 @@ def test_a_tree_on_few_rows_is_unstable_and_a_regression_is_not():
     by_hand = np.mean(tree.predict(TEST[NUMBERS][800:]) != other.predict(TEST[NUMBERS][800:]))
     assert changed(DecisionTreeClassifier(random_state=0), TRAIN[:150]) == pytest.approx(by_hand, abs=0.05)
     assert changed(LogisticRegression(), TRAIN) < 0.05
+
+
+def test_reviewed_charts_stand_for_the_unread_ones_in_the_plots():
+    unread = (truth(TEST) < 0.25) & (TEST.index % 10 > 0)
+    test = TEST.assign(died=TEST.died.mask(unread))
+    report = large_ward.audit("learned", train=None, test=test, blank_label="unreviewed")
+    [plot, _] = next(each.section.plots for each in report.sections if each.name == "learned")
+    values, percents = np.array(plot.series[0].points).T
+    assert np.polyfit(values, np.log(percents / (100 - percents)), 1)[1] == pytest.approx(-1.5, abs=0.25)
