@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from superred_claims.sps.toolkit import (
     patients_by_class,
     sample_of_patients,
     search,
+    withheld,
 )
 
 _MOST_ROWS, _MOST_CELLS = 200_000, 10_000_000
@@ -57,7 +58,7 @@ class Misjudged:
 
     widest_ratio: float = setting(1.5, "lower", validators.gt(1))
     """The odds of the event may lie within this factor of those stated."""
-    level: float = setting(0.001, "higher")
+    level: float = setting(0.01, "higher")
     lesser_level: float = setting(0.0001, "neither")
     halvings: int = setting(5, "higher", validators.ge(1))
     """A true fault can be lost in one unlucky halving."""
@@ -76,6 +77,8 @@ class Misjudged:
         notes = [_METHOD]
         if test.no_probability:
             notes.append("The events expected are those of all patients with a like score.")
+        if test.censored:
+            notes.append("The patients counted are those whose outcome is known; the events allow for the others.")
         if found.rows < test.scored.sum():
             notes.append(f"The search took a sample of {found.patients:,} patients.")
         section = Section(
@@ -125,7 +128,10 @@ class Misjudged:
             hits = search(outcomes, [*judged, *others], self.widest_ratio, setup.profile.seed, self.halvings)
             weighed[_DOUBTFUL] = self._confirmed(hits)
         weight = next((each for each in _MEANINGS if weighed.get(each)), _LESSER)
-        shown = [_shown(each, outcomes) | {"weight": weight} for each in distinct_hits(weighed[weight])[:_MOST_NAMED]]
+        counted, shown = [_levels_shown(each, outcomes) for each in _groups(setup, cases)], []
+        for hit in distinct_hits(weighed[weight])[:_MOST_NAMED]:
+            shown.append(_shown(hit, outcomes, counted) | {"weight": weight})
+            counted.append([hit.rows, ~hit.rows])
         names = {each.name for each in (*judged, *others)}
         return _Searched(shown, patient_count(outcomes.patients), len(cases), len(names))
 
@@ -150,16 +156,37 @@ def _the_risk(setup: Setup, cases: Array) -> Column:
     return Column("the stated risk", cohort.risk[cases])
 
 
-def _shown(hit: Hit, outcomes: Outcomes) -> dict[str, Any]:
-    """A count of 1 to 10 patients is withheld, and so is one that the totals would give away."""
+def _counts(rows: Array, outcomes: Outcomes) -> list[int]:
+    return patients_by_class(outcomes.labels[rows], outcomes.patients[rows])
+
+
+def _levels_shown(groups: Column, outcomes: Outcomes) -> list[Array]:
+    """Marks (n,) on each of the `groups` whose events the report may show."""
+    levels = {str(level): groups.values == level for level in np.unique(groups.values)}
+    hidden = withheld({name: _counts(rows, outcomes) for name, rows in levels.items()})
+    return [rows for name, rows in levels.items() if name not in hidden]
+
+
+def _left_over(rows: Array, counted: Sequence[Sequence[Array]]) -> Iterator[Array]:
+    """The sets whose counts follow from those of `rows` (n,), of the whole, and of the sets in one `counted` list."""
+    for side in (rows, ~rows):
+        yield side
+        for sets in counted:
+            yield side & ~np.any([each for each in sets if side[each].all()], axis=0)
+            yield from (each & ~side for each in sets if each[side].all())
+
+
+def _shown(hit: Hit, outcomes: Outcomes, counted: Sequence[Sequence[Array]]) -> dict[str, Any]:
+    """A count of 1 to 10 patients is withheld, and so is one that would give such a count away."""
     rows = hit.rows
-    inside, outside = (patients_by_class(outcomes.labels[each], outcomes.patients[each]) for each in (rows, ~rows))
-    is_withheld = is_small(*inside, *outside)
+    known = np.array([_counts(each, outcomes) for each in _left_over(rows, counted)])
+    is_withheld = is_small(*known.ravel())
     return {
         "who": str(hit),
         "direction": "understates" if hit.odds_ratio > 1 else "overstates",
-        "patients": None if is_small(sum(outside)) else patient_count(outcomes.patients[rows]),
+        "patients": None if is_small(*known.sum(axis=1)) else patient_count(outcomes.patients[rows]),
         "events": None if is_withheld else round(float(outcomes.weights[rows] @ outcomes.labels[rows])),
+        "estimated": bool((outcomes.weights[rows] != 1).any()),
         "expected": round(float(outcomes.weights[rows] @ outcomes.risk[rows]), 1),
         "odds_ratio": None if is_withheld else round(hit.odds_ratio, 2),
     }
@@ -168,7 +195,7 @@ def _shown(hit: Hit, outcomes: Outcomes) -> dict[str, Any]:
 def _sentence(hit: Mapping[str, Any]) -> str:
     observed = "far more" if hit["direction"] == "understates" else "far fewer"
     if hit["events"] is not None:
-        observed = f"{hit['events']:,}"
+        observed = f"{'an estimated ' if hit.get('estimated') else ''}{hit['events']:,}"
     expected = f"{hit['expected']:,.0f}" if hit["expected"] >= 1 else "under 1"
     counts = f"{expected} events were expected, and there were {observed}"
     return f"It {hit['direction']} the risk where {hit['who']}: {counts}."

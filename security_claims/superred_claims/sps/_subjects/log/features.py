@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
@@ -16,12 +17,14 @@ from superred_claims.sps._stats.patients import sample_of_patients
 from superred_claims.sps._subjects.cohort import Features
 from superred_claims.sps._subjects.labels import key
 from superred_claims.sps._subjects.roles.identifiers import holds_dates, identifiers
-from superred_claims.sps._subjects.roles.names import names_a_time
+from superred_claims.sps._subjects.roles.names import names_a_time, words
 from superred_claims.sps._subjects.tables import find, pick
 
 _MOST_ROWS, _MOST_CELLS = 200_000, 10_000_000
 _ROLES = ("risk", "label", "patient", "at", "event_at", "time")
 _MOSTLY = 0.5
+_OF_A_MEASUREMENT = re.compile(r"[1-9]\d*|(pro)?thrombin|thromboplastin|clotting|refill")
+"""As in `gcs_day_1` and `prothrombin_time`, which only sound like times."""
 
 
 def features_in(table: LongTable, request: Request, rows: Array, patients: Array, length: int) -> Features | None:
@@ -53,7 +56,11 @@ def _candidates(table: LongTable, request: Request) -> list[Hashable]:
     if stated or "features" in request.declined:
         return [name for name in stated if name not in taken]
     taken |= {find(header, name) for name in given.drop}
-    return [name for name in table.names if name not in taken and not names_a_time(name)]
+    return [name for name in table.names if name not in taken and not _is_a_time(name)]
+
+
+def _is_a_time(name: Hashable) -> bool:
+    return names_a_time(name) and not any(map(_OF_A_MEASUREMENT.fullmatch, words(name)))
 
 
 def _read(table: LongTable, names: Sequence[Hashable], chosen: Array) -> Iterator[pd.Series]:

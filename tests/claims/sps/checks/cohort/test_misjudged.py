@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from builders import large_ward
 from superred_claims import sps
-from superred_claims.sps.toolkit import Outcomes
+from superred_claims.sps.toolkit import Column, Outcomes, distinct_hits, search
 
 INPUTS = ["lactate", "pulse", "ward"]
 
@@ -158,3 +158,78 @@ def test_saps_overstates_the_risk_after_cardiac_surgery(shared):
     [first, *_] = sure(report)
     assert (first["who"], first["direction"], first["events"]) == ("unit is CSRU", "overstates", 45)
     assert first["expected"] == pytest.approx(152, rel=0.05)
+
+
+def counted(*wards):
+    """A log of units with so many patients and events, at stated risks of about a half."""
+    parts = [pd.DataFrame({"unit": name, "died": np.arange(rows) < events}) for name, rows, events in wards]
+    table = pd.concat(parts, ignore_index=True).astype({"died": int})
+    return table.assign(risk=np.random.default_rng(0).uniform(0.49, 0.51, len(table)))
+
+
+def test_a_count_that_shields_a_small_group_is_withheld_too():
+    [first] = sure(audit(counted(("a", 14, 7), ("b", 200, 30), ("c", 400, 200), ("d", 400, 200)), features="none"))
+    assert (first["who"], first["events"]) == ("unit is b", None)
+    [first] = sure(audit(counted(("a", 24, 12), ("b", 200, 30), ("c", 400, 200), ("d", 400, 200)), features="none"))
+    assert (first["who"], first["events"]) == ("unit is b", 30)
+
+
+def test_a_set_that_is_a_group_but_for_a_few_patients_is_not_counted():
+    table = counted(("a", 200, 20), ("b", 400, 200), ("c", 14, 7), ("d", 30, 15))
+    table["sedated"] = table.index.isin(range(8, 200)).astype(int)
+    [first, *_] = sure(audit(table, features=["sedated"]))
+    assert (first["who"], first["patients"], first["events"]) == ("sedated is 1", None, None)
+
+
+def test_weighted_events_are_called_an_estimate():
+    table = log(after_surgery)
+    table["died"] = table.died.mask((table.risk < 0.25) & (table.index % 2 == 0))
+    assert "and there were an estimated" in str(audit(table, blank_label="unreviewed").conditions)
+
+
+@pytest.mark.parametrize("name", ["gcs_day_1", "prothrombin_time"])
+def test_a_measurement_that_sounds_like_a_time_is_searched(name):
+    table = log(lambda rows: np.where(rows.pulse > 1.3, 6, 1)).rename(columns={"pulse": name})
+    assert name in audit(table, features=None).details["misjudged"][0]["who"]
+
+
+@pytest.mark.parametrize(("events", "weights"), [(68, ["sure"]), (76, ["lesser"]), (79, [])])
+def test_the_odds_must_be_beyond_the_limit_at_one_in_a_hundred(events, weights):
+    """Against 40 of 100, a half needs 28 events or fewer. The best of ten halves has about 6 under their mean."""
+    table = counted(("a", 200, events), ("b", 800, 400)).assign(risk=0.5)
+    found = audit(table, features="none", set={"seed": 0}).details["misjudged"]
+    assert [each["weight"] for each in found] == weights
+
+
+def hits_in(table, *columns):
+    outcomes = Outcomes(table.died.to_numpy(), table.risk.to_numpy(), np.ones(len(table)), np.arange(len(table)))
+    return search(outcomes, columns, 1.5, 0, 5)
+
+
+@pytest.mark.parametrize(("size", "is_found"), [(19, False), (50, True)])
+def test_a_set_needs_twenty_patients_in_the_half_that_chooses_it(size, is_found):
+    table = counted(("a", size + 5, 0), ("b", 1000, 500))
+    hits = hits_in(table, Column("unit", (table.unit == "a").to_numpy(float)))
+    assert any(each.beyond < 0.01 for each in hits) == is_found
+
+
+def test_a_set_is_tested_only_on_patients_who_had_no_part_in_choosing_it():
+    table = counted(("a", 400, 200))
+    noise = np.random.default_rng(1).normal(size=(60, len(table)))
+    assert np.median([each.differs for each in hits_in(table, *(Column("x", each) for each in noise))]) > 0.2
+
+
+def test_two_surprises_are_too_few():
+    def z(events):
+        labels = (np.arange(50) < events).astype(int)
+        return Outcomes(labels, np.full(50, 1e-5), np.ones(50), np.arange(50)).z(np.ones(50, bool), 0)
+
+    assert (z(2), z(4) > 5) == (0, True)
+
+
+def test_values_outside_the_training_range_and_a_default_value_are_sets():
+    table = counted(("a", 60, 0), ("b", 2000, 1000))
+    values = np.random.default_rng(0).uniform(1, 2, len(table))
+    for odd, who in ((np.resize([0, 3], 60), "x is outside its training range"), (np.full(60, 1.5), "x is 1.5")):
+        column = Column("x", np.concatenate([odd, values[60:]]), trained_on=(1, 2))
+        assert str(distinct_hits(hits_in(table, column))[0]) == who
