@@ -42,6 +42,7 @@ def test_without_training_rows_the_score_is_a_range_and_the_gate_takes_its_lower
         "--risk",
         "theirs",
         "--accept=beaten_by_reference=five small trees are enough here",
+        "--accept=misjudged_patients=they make little use of the pulse",
         *BRIEFLY,
     ]
     done = superred(*audit, "--json", tmp_path / "r.json", "--html", tmp_path / "r.html", "--store", tmp_path / "s.db")
