@@ -28,6 +28,8 @@ Each option has three spellings, which do the same:
 
 A name that has a comma stands in double quotes, as in `--drop '"Weight, kg",id'`. In a Python list it needs none.
 
+[`--junit`](review.md#gating-in-ci) reports a command's exit status, so it is a flag alone.
+
 In Python a table may also be a DataFrame, and a model or a scaler a fitted object. The last column below says where an
 option applies: to the audit of a model of a *table*, of [a *log*](logs.md), of [a *network*](networks.md) or of one of
 the paper's *variants*, or to [*monitor*](monitor.md). Anywhere else it is refused.

@@ -149,7 +149,7 @@ USES = {
         REPORTS,
         model="risk",
     ),
-    "review": Use("review review.toml", ("review.toml", "own_code.py", "test.csv"), REPORTS, model="risk"),
+    "review": Use("review review.toml", ("review.toml", "own_code.py", "test.csv"), (*FOR_CI, "--cards"), model="risk"),
     "threat": Use("threat --train train.csv --label died", ["train.csv"], ["--out"]),
     "run": Use("run run.toml", ("run.toml", "cases.csv"), FOR_CI),
     "replay": Use("replay runs.db --file run.toml", ("runs.db", "run.toml", "cases.csv"), ("--json", "--html")),

@@ -26,6 +26,8 @@ from ._jobs.monitor.report import Period as Period
 from ._jobs.monitor.requested import monitor as monitor
 from ._jobs.requested import GateMissed as GateMissed
 from ._jobs.requested import audit as audit
+from ._jobs.review.requested import review as review
+from ._jobs.review.review import Review as Review
 from ._jobs.subjects import load_model as load_model
 from ._jobs.subjects import prepare as prepare
 from ._jobs.subjects import prepare_log as prepare_log

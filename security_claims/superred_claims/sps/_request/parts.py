@@ -86,6 +86,13 @@ class Tables:
     split: Hashable | None = option(
         ONE, "COL", "the column that marks each row as train or test", For.TABLE | For.NETWORK | For.MONITOR
     )
+    where: Mapping[Hashable, Sequence[Any]] = option(
+        values.LEVELS,
+        "COL=A,B",
+        "audit only the test rows with one of these values, as of one site; the training rows stay whole",
+        For.TABLE | For.LOG,
+        see="review.md#sites-in-one-table",
+    )
     log: Any = option(
         PATH_OR_OBJECT, "F", "the logged rows: time, risk, inputs and any outcomes", For.MONITOR, is_input=True
     )

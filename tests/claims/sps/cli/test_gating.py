@@ -65,7 +65,9 @@ def test_a_run_has_a_case_for_each_case_and_quotes_no_reply(superred, tmp_path, 
     with serving(answer) as server:
         (tmp_path / "run.toml").write_text(uses.RUN.format(url=server.url))
         assert superred("run", tmp_path / "run.toml", "--junit", tmp_path / "r.xml").status == status
-    assert [state for (suite, _), state in states(tmp_path / "r.xml").items() if suite.startswith(AS_WRITTEN)] == expected
+    assert [
+        state for (suite, _), state in states(tmp_path / "r.xml").items() if suite.startswith(AS_WRITTEN)
+    ] == expected
     assert not any(word in (tmp_path / "r.xml").read_text() for word in ("Visiting hours", "Canary"))
 
 

@@ -132,7 +132,7 @@ def test_several_files_give_one_inventory_and_each_runs_its_own_code(superred, f
         text = f"[audit]\ntest = {json.dumps(str(folder / 'south.csv'))}\n{settings}[models]\nown = 'own:risk'\n"
         written(tmp_path / name, text, f"{name}.toml")
     files = tmp_path / "a" / "a.toml", tmp_path / "b" / "b.toml"
-    done = superred("review", *files, "--json", tmp_path / "r.json", "--html", tmp_path / "r.html")
+    done = superred("review", *files, "--require=none", "--json", tmp_path / "r.json", "--html", tmp_path / "r.html")
     assert done.status == 0, done.err
     audits = json.loads((tmp_path / "r.json").read_text())["audits"]
     figures = [audits[f"{name}: own"]["test"]["figures"] for name in "ab"]
@@ -158,12 +158,19 @@ def test_several_files_give_one_inventory_and_each_runs_its_own_code(superred, f
         ('owner = "Clinical safety"', "", "owner is missing"),
         ("accept.evasion_collapse", "accept.evasion", "cannot accept 'evasion'"),
         ("accept.evasion_collapse", "accept.no_skill", "cannot be accepted"),
+        ("reason = ", 'models = ["laso"]\nreason = ', "there is no model 'laso'"),
+        ("accept.evasion_collapse]", 'accept.low_score]\ncolumns = ["pulse"]', "is about no column"),
+        ("[audit]", 'card.model_develper = "Us"\n[audit]', "did you mean 'ModelDeveloper'"),
+        ("[audit]", 'card.summary.laso = "Ours"\n[audit]', "there is no model 'laso'"),
+        ('"lasso.skops"', '{ risk = "low", train = "train.csv" }', "`train` needs a MODEL"),
         ("refits = 0", "refit = 0", "no setting 'refit'"),
         ('label = "died"', "", "also give `label`"),
     ],
 )
 def test_a_faulty_file_is_refused_before_any_audit(superred, folder, monkeypatch, old, new, cause):
-    monkeypatch.setattr("superred_claims.sps._jobs.review.review.review", lambda *_, **__: pytest.fail("an audit ran"))
+    monkeypatch.setattr(
+        "superred_claims.sps._jobs.review.requested.reviewed", lambda *_, **__: pytest.fail("an audit ran")
+    )
     done = superred("review", written(folder, FILE.replace(old, new)))
     assert (done.status, cause in done.err) == (2, True), done.err
 

@@ -59,7 +59,7 @@ def test_no_small_count_of_a_group_is_shown_or_can_be_worked_out(levels, groups)
     report = audit_by(levels)
     assert not re.search("samoan|tongan", json.dumps(report.to_dict()) + sps.to_html(report))
     if "subgroups" not in report.details:
-        [table] = next(each for each in report.sections if each.name == "subgroups").section.tables
+        _, table, _ = next(each for each in report.sections if each.name == "subgroups").section.tables
         assert [row["Group"] for row in table.rows] == [f"ethnicity {name}" for name in groups]
         return
     shown = report.details["subgroups"]
@@ -68,7 +68,12 @@ def test_no_small_count_of_a_group_is_shown_or_can_be_worked_out(levels, groups)
     left = np.array([TEST.died.sum(), (1 - TEST.died).sum()]) - np.sum(counts, axis=0)
     missed = [each["events"] * each["missed_events"] for each in shown.values() if each["missed_events"] is not None]
     missed_left = TEST.died.sum() * (1 - report.details["alerts"]["caught"]) - sum(missed)
-    assert not [count for count in [*np.ravel(counts), *left, *missed, missed_left] if 0.5 < count < 10.5]
+    with_alarms = [each for each in shown.values() if each["false_alarms"] is not None]
+    alarms = [(each["rows"] - each["events"]) * each["false_alarms"] for each in with_alarms]
+    alarms.append((1 - TEST.died).sum() * report.details["alerts"]["false_alarms"] - sum(alarms))
+    assert not [count for count in [*np.ravel(counts), *left, *missed, missed_left, *alarms] if 0.5 < count < 10.5]
+    for each in shown.values():
+        assert (each["alert_rate"] is None) == (None in (each["missed_events"], each["false_alarms"]))
     assert shown[next(name for name in shown if "common" in name)]["events"] > 10
 
 

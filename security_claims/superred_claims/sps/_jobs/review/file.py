@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from attrs import asdict, field, frozen
+from attrs import asdict, evolve, field, frozen
 
 from superred import InputError
 from superred.files import parse_toml, read_text
-from superred.settings import spelt, structured
+from superred.settings import plain_key, spelt, structured
+from superred_claims.sps._engine.acceptances import EVERYTHING, finding_of
+from superred_claims.sps._jobs.review import card_form
+from superred_claims.sps._jobs.review.acceptances import Acceptance
 from superred_claims.sps._request.option import For
 from superred_claims.sps._request.request import BY_SPELLING, CONSENTS, OPTIONS, Request
 from superred_claims.sps._request.rules import checked_request
 from superred_claims.sps._request.spelling import as_keys
 from superred_claims.sps._request.url import Url
+from superred_claims.sps._sections.verdict import LOW_SCORE
 
 _KEYS = tuple(key for key, option in BY_SPELLING.items() if option.applies & For.AUDIT)
 _ONLY_TEST = "test"
+# Without one of these a model would be audited on other rows or another outcome, under the same table's name.
+_NEVER_LEFT_OUT = ("model", "variant", "where", "time", "horizon")
+_CARD_FIELDS = {"purpose": "IntendedUseAndWorkflow", "population": "TargetedPatientPopulation"}
 
 
 def _text(given: str) -> str:
@@ -42,6 +50,7 @@ class _Use:
     population: str | None = None
     owner: str | None = None
     event_rate: list[float] | None = None
+    card: Mapping[str, str | Mapping[str, str]] | None = None
 
     def __attrs_post_init__(self) -> None:
         if any(text is not None and not text.strip() for text in (self.purpose, self.population, self.owner)):
@@ -56,6 +65,8 @@ class _Risk:
     reason: str = field(converter=_text)
     owner: str = field(converter=_text)
     until: date = field(converter=_day)
+    models: Sequence[str] = ()
+    columns: Sequence[str] = ()
 
 
 @frozen(kw_only=True)
@@ -66,31 +77,21 @@ class _Content:
     audit: Mapping[str, Any] = field(factory=dict)
     models: Mapping[str, str | Mapping[str, Any]] = field(factory=dict)
     tests: Mapping[str, str | Mapping[str, Any]] = field(factory=lambda: {_ONLY_TEST: {}})
-    accept: Mapping[str, _Risk] = field(factory=dict)
-
-
-@frozen(kw_only=True)
-class Acceptance:
-    """The `owner` takes the risk of a `finding`, for a `reason`, up to and including the day `until`."""
-
-    finding: str
-    reason: str
-    owner: str
-    until: date
-
-    @property
-    def expired(self) -> bool:
-        return self.until < date.today()
+    accept: Mapping[str, _Risk | list[_Risk]] = field(factory=dict)
 
 
 @frozen(kw_only=True)
 class ReviewFile:
-    """`audits` are the requests, by model and then by table. Their paths are relative to `path`'s folder."""
+    """`audits` are the requests, by model and then by table. Their paths are relative to `path`'s folder.
+
+    `cards` has, by model, the fields of its card that the file states.
+    """
 
     path: Path
     use: Mapping[str, Any]
     audits: Mapping[str, Mapping[str, Request]]
     acceptances: tuple[Acceptance, ...]
+    cards: Mapping[str, Mapping[str, str]]
 
     @classmethod
     def load(cls, path: Path, granted: Collection[str] = ()) -> ReviewFile:
@@ -99,32 +100,83 @@ class ReviewFile:
         try:
             content = structured(_Content, parse_toml(text))
             use = asdict(content.use, filter=lambda _, value: value is not None)
-            acceptances = tuple(Acceptance(finding=name, **asdict(risk)) for name, risk in content.accept.items())
-            common = _merged(_implied(use, acceptances), _options(content.audit, "[audit]"))
+            common = _merged(_implied(use), _options(content.audit, "[audit]"))
             models, tests = _named(content.models, "models", "model"), _named(content.tests, "tests", "test")
+            acceptances = tuple(_acceptances(content.accept, common, models, tests))
+            cards = _cards(use, models)
             audits = {
                 model: {
                     test: _request(common, own, theirs, f"{model} on {test}", granted) for test, theirs in tests.items()
                 }
                 for model, own in models.items()
             }
+            _check_all_are_taken([common, *tests.values()], audits)
         except RecursionError:
             raise InputError(f"{path}: it is nested too deeply") from None
         except ValueError as error:
             raise InputError(f"{path}: {as_keys(str(error))}") from None
-        return cls(path=path.expanduser().resolve(), use=use, audits=audits, acceptances=acceptances)
+        return cls(path=path.expanduser().resolve(), use=use, audits=audits, acceptances=acceptances, cards=cards)
+
+    def renamed(self, names: Mapping[str, str]) -> ReviewFile:
+        """With these new `names` for its models."""
+        return evolve(
+            self,
+            audits={names[model]: each for model, each in self.audits.items()},
+            cards={names[model]: each for model, each in self.cards.items()},
+            acceptances=tuple(
+                evolve(each, models=[names[model] for model in each.models]) for each in self.acceptances
+            ),
+        )
 
 
-def _implied(use: Mapping[str, Any], acceptances: tuple[Acceptance, ...]) -> dict[str, Any]:
-    """The options that `[use]` and `[accept]` stand for."""
-    return {
-        "set": dict(zip(("prevalence.lowest", "prevalence.highest"), use.get("event_rate", ()), strict=False)),
-        "accept": {
-            each.finding: f"{each.reason} ({each.owner}, until {each.until})"
-            for each in acceptances
-            if not each.expired
-        },
-    }
+def _implied(use: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that `[use]` stands for."""
+    return {"set": dict(zip(("prevalence.lowest", "prevalence.highest"), use.get("event_rate", ()), strict=False))}
+
+
+def _check_models(named: Collection[str], models: Collection[str], where: str) -> None:
+    for name in named:
+        if name not in models:
+            raise InputError(f"{where}: there is no model {name!r}; the models are {', '.join(models)}")
+
+
+def _acceptances(
+    risks: Mapping[str, _Risk | list[_Risk]],
+    common: Mapping[str, Any],
+    models: Mapping[str, Mapping[str, Any]],
+    tests: Mapping[str, Mapping[str, Any]],
+) -> Iterator[Acceptance]:
+    """Those of `[accept]`, and then those of each `accept` key."""
+
+    def made(key: str, columns: Sequence[str] = (), **more: Any) -> Acceptance:
+        _, colon, name = key.partition(":")
+        return Acceptance(finding=finding_of(key), columns=[name.strip(), *columns] if colon else columns, **more)
+
+    for key, given in risks.items():
+        for risk in given if isinstance(given, list) else [given]:
+            _check_models(risk.models, models, f"[accept.{key}]")
+            each = made(key, **asdict(risk))
+            is_for_whole_models = each.models and not each.columns and each.finding != LOW_SCORE
+            yield evolve(each, columns=[EVERYTHING]) if is_for_whole_models else each
+    scopes: list[tuple[Mapping[str, Any], dict[str, Any]]] = [(common, {})]
+    scopes += [(options, {"tables": [name]}) for name, options in tests.items()]
+    scopes += [(options, {"models": [name]}) for name, options in models.items()]
+    for options, scope in scopes:
+        yield from (made(key, reason=reason, **scope) for key, reason in options.get("accept", {}).items())
+
+
+def _cards(use: Mapping[str, Any], models: Collection[str]) -> dict[str, dict[str, str]]:
+    """A field's text is for every model, or is a table by model. A key may have underscores between its words."""
+    fields = {name: use[key] for key, name in _CARD_FIELDS.items() if key in use}
+    joined = {plain_key(key).replace("_", ""): text for key, text in use.get("card", {}).items()}
+    fields |= spelt(joined, card_form.FIELDS, "[use.card]")
+    cards: dict[str, dict[str, str]] = {model: {} for model in models}
+    for name, given in fields.items():
+        by_model = dict.fromkeys(models, given) if isinstance(given, str) else given
+        _check_models(by_model, models, f"[use.card] {name}")
+        for model, text in by_model.items():
+            cards[model][name] = text.strip()
+    return cards
 
 
 def _options(given: Mapping[str, Any], where: str) -> dict[str, Any]:
@@ -177,9 +229,30 @@ def _request(
     try:
         if not options.keys() & {"model", "variant", "risk"}:
             raise InputError("give `model`, or `risk` for a log of scores")
-        return checked_request(_with_consents(options, granted))
+        taken = {name: value for name, value in options.items() if name in of_model or _is_taken(name, options)}
+        return checked_request(_with_consents(taken, granted))
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+
+
+def _is_taken(name: str, options: Mapping[str, Any]) -> bool:
+    """Whether the model that these `options` describe takes a key that it shares with others."""
+    option, is_served = OPTIONS[name], isinstance(options.get("model"), Url)
+    subject = Request.of(options).subject if options.keys() & {"model", "variant"} else For.LOG
+    if option.part == "service":
+        return is_served
+    if option.part == "hosting" and is_served:
+        return name == "timeout"
+    return name in _NEVER_LEFT_OUT or bool(option.applies & subject)
+
+
+def _check_all_are_taken(shared: Sequence[Mapping[str, Any]], audits: Mapping[str, Mapping[str, Request]]) -> None:
+    requests = [request for by_table in audits.values() for request in by_table.values()]
+    taken = {name for request in requests for name in (*request.given, *request.declined)}
+    for name in dict.fromkeys(name for options in shared for name in Request.of(options).given if name not in taken):
+        if name == "fail_under":
+            raise InputError("no model here has a score for --fail-under to gate on; its gate is --require")
+        warnings.warn(f"no model of the review takes `{name}`", stacklevel=2)
 
 
 def _with_consents(options: Mapping[str, Any], granted: Collection[str]) -> dict[str, Any]:

@@ -1,14 +1,15 @@
-"""Reviews as a page whose first sheet is the record of a decision."""
+"""Reviews as a page: the record of a decision, which prints alone, and each audit behind a link."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 
 from attrs import evolve
 
 from superred.command import span
-from superred_claims.sps._jobs.review.review import Review
+from superred_claims.sps._jobs.review.acceptances import Ruling
+from superred_claims.sps._jobs.review.review import Review, by_tables, figures_of, grounds, identity, on_tables
 from superred_claims.sps._pages.blocks import (
     Block,
     Cell,
@@ -21,20 +22,37 @@ from superred_claims.sps._pages.blocks import (
     PageOnly,
     Paragraph,
     Tag,
+    Term,
     TerminalOnly,
 )
 from superred_claims.sps._pages.page import Page
 from superred_claims.sps._sections import layout, words
-from superred_claims.sps._sections.section import SECURITY
-from superred_claims.sps._sections.verdict import NOT_ASSESSED
+from superred_claims.sps._sections.report import Report
+from superred_claims.sps._sections.section import SECURITY, Figure
+from superred_claims.sps._sections.verdict import NOT_ASSESSED, Condition
 
 _SPECS = {"AUROC": ".3f", "net benefit": ".3f", "score": ".1f"}
 _TO_SIGN = ("Model chosen, or none", "Name and role", "Signature", "Date")
-_NOT_RANKED = "A model whose security was not assessed is no better for that than one that showed its own."
-_OF_DIFFERENCES = (
-    "Net benefit is compared only at the same threshold. The score measures resistance, and not clinical worth. "
-    "Of many such intervals, one in twenty leaves out 0 by chance."
+_NOT_RANKED = "A model whose security was not assessed is no safer than one whose faults were found."
+_RULES_OUT = "rules out"
+_OF_ANSWERS = (
+    "Clinical: does it help these patients? Security: does it withstand misuse? An open answer has conditions, and is "
+    'no pass. It fails only on a condition marked "rules out". A model is given its worst answers on any table.'
 )
+_OF_FIGURES = (
+    "Small figures are 95% intervals. Alerts are a share of all who were tested. AUROC is the chance that a patient "
+    "with the event is given a higher risk than one without: 0.5 is a coin's toss."
+)
+_OF_EQUAL_ALERTS = (
+    "A model that alerts more often catches more. So each row takes one model's alerts, and gives every other model as "
+    "many, for its highest risks; patients with tied scores share the last ones. Brackets hold the paired 95% interval "
+    'of the gain, in percentage points. "More" and "fewer" mark one that leaves out 0.'
+)
+_OF_DIFFERENCES = (
+    "Brackets hold paired 95% intervals, and bold marks one that leaves out 0; one in twenty does so by chance. Net "
+    "benefit is compared only at the same threshold. The score measures resistance, and not clinical worth."
+)
+_OF_AUDITS = "Each opens on a click, and is printed only while it is open."
 
 
 def reviews_page(reviews: Sequence[Review]) -> Page:
@@ -47,8 +65,12 @@ def reviews_page(reviews: Sequence[Review]) -> Page:
         blocks.append(Group("decision", list(_decision(review, anchors))))
         if comparison := list(_comparison(review)):
             heading = Heading(f"The models of {review.file.path.name}, side by side", level=1)
-            blocks.append(Group("decision", [PageOnly(heading), *comparison]))
-    blocks.append(PageOnly(*layout.articles(reports)))
+            blocks.append(Group("decision comparison", [PageOnly(heading), *comparison]))
+    audits = [
+        Group("whole", [article], folded=f"{words.name(report)}: {report.verdict}")
+        for report, article in zip(reports, layout.articles(reports), strict=True)
+    ]
+    blocks.append(PageOnly(Group("unprinted", [Heading("The whole audits", level=1), Paragraph(_OF_AUDITS)]), *audits))
     return Page(f"Review of {', '.join(review.file.path.name for review in reviews)}", blocks)
 
 
@@ -60,7 +82,9 @@ def _inventory(reviews: Sequence[Review]) -> Group:
             "Verdict": Tag(review.verdict(model)),
             "Purpose": review.file.use.get("purpose", "not stated"),
             "Owner": review.file.use.get("owner", "not stated"),
-            "First acceptance to end": min((str(each.until) for each in review.file.acceptances), default="none"),
+            "First acceptance to end": min(
+                (str(each.until) for each in review.file.acceptances if each.until), default="none"
+            ),
         }
         for review in reviews
         for model in review.reports
@@ -79,18 +103,31 @@ def _decision(review: Review, anchors: Mapping[int, str]) -> Iterator[Block]:
             "Model": model,
             **{name.capitalize(): Tag(state) for name, state in review.answers(model).items()},
             "Verdict (its worst)": Tag(review.verdict(model)),
-            **{f"On {table}": Link(each.verdict, anchors[id(each)]) for table, each in by_table.items()},
         }
-        for model, by_table in review.reports.items()
+        for model in review.reports
     ]
     yield Grid.of(verdicts, "stacked")
+    yield PageOnly(Paragraph(_OF_ANSWERS, "small"))
     if len({review.answers(model)[SECURITY] == NOT_ASSESSED for model in review.reports}) > 1:
         yield Paragraph(_NOT_RANKED, "small")
-    conditions = _conditions(review)
-    brief = [evolve(each, text=words.first_sentence(each.text)) for each in conditions]
-    yield TerminalOnly(Items(conditions), Paragraph(""))
-    yield PageOnly(Heading("Conditions"), Items(brief or ["None."]), Heading("Accepted risks"))
-    yield Grid.of(_accepted(review), "stacked") if review.file.acceptances else PageOnly(Paragraph("None."))
+    audits = [
+        _audit_row(Link(f"{model} on {table}", anchors[id(report)]), report)
+        for model, by_table in review.reports.items()
+        for table, report in by_table.items()
+    ]
+    yield from (PageOnly(Heading("Each model on each table")), Grid.of(audits, "stacked audits"))
+    yield PageOnly(Paragraph(_OF_FIGURES, "small"), Heading("What the verdicts rest on"), _grounds(review))
+    for model, by_table in review.reports.items():
+        whole = [evolve(each, where=f"{model} on {each.where}") for each in _conditions(by_table, str)]
+        yield TerminalOnly(Items(whole), Paragraph(""))
+        brief = _conditions(by_table, words.first_sentence)
+        yield PageOnly(Heading(f"Conditions on {model}"), Items(brief or ["None."], "plain"))
+    yield PageOnly(Heading("Accepted risks"))
+    yield (
+        Grid.of(list(map(_accepted, review.rulings)), "stacked risks")
+        if review.rulings
+        else PageOnly(Paragraph("None."))
+    )
     signatures = Group("signatures", [Paragraph(each, "small") for each in _TO_SIGN])
     yield PageOnly(Paragraph(words.BLIND_SPOTS, "small"), Heading("Decision"), signatures)
 
@@ -104,61 +141,96 @@ def _use(review: Review) -> Grid:
     return Grid((), [*rows, ["Event rate in care", rate], ["Audited on", date.today().isoformat()]], "facts")
 
 
-def _conditions(review: Review) -> list[Item]:
-    """One for each model and kind of condition, with the tables on which it stands and its gravest message."""
-    items = []
-    for model, by_table in review.reports.items():
-        found = [(name, each) for name, report in by_table.items() for each in report.conditions]
-        found.sort(key=lambda pair: (not pair[1].rules_out, pair[1].severity != "severe"))
-        for kind in dict.fromkeys(each.id for _, each in found):
-            tables, (gravest, *_) = zip(*(pair for pair in found if pair[1].id == kind), strict=True)
-            where = f"{model} on {', '.join(dict.fromkeys(tables))}"
-            items.append(Item(words.tag(gravest), kind, gravest.message, where=where))
-    return items
+def _audit_row(name: Link, report: Report) -> dict[str, Cell]:
+    about = report.subject
+    return {
+        "Audit": name,
+        **layout.answer_cells(report),
+        "Events": f"{about['test_events']:,} of {about['test_rows']:,}" if "test_rows" in about else "–",
+        "Threshold": words.threshold(report).partition(",")[0] if report.terms else "–",
+        **{each.title: _with_interval(each) for each in figures_of(report).values()},
+    }
+
+
+def _with_interval(figure: Figure) -> Cell:
+    if figure.interval is None:
+        return str(figure)
+    return Term(format(figure.value, figure.spec), span(figure.interval, figure.spec).replace("% to", " to"))
+
+
+def _grounds(review: Review) -> Grid:
+    """What holds for every model is said once."""
+    said = {
+        model: on_tables({table: grounds(report) for table, report in by_table.items()})
+        for model, by_table in review.reports.items()
+    }
+    shared = [text for text, models in by_tables(said).items() if len(models) == len(said) > 1]
+    rows = [
+        [model, " ".join([identity(review.reports[model]), *(text for text in texts if text not in shared)])]
+        for model, texts in said.items()
+    ]
+    return Grid((), [*rows, ["Every model", " ".join(shared)]] if shared else rows, "facts")
+
+
+def _conditions(by_table: Mapping[str, Report], shorten: Callable[[str], str]) -> list[Item]:
+    """One model's, the gravest first. Tables share a line only if it says the same of each."""
+    said = {
+        table: [(_tag(each), each.id, shorten(each.message)) for each in report.conditions]
+        for table, report in by_table.items()
+    }
+    items = [Item(*each, where=", ".join(tables)) for each, tables in by_tables(said).items()]
+    return sorted(
+        items, key=lambda each: (each.tag != _RULES_OUT, each.tag != "severe", each.tag == "accepted", each.id)
+    )
+
+
+def _tag(condition: Condition) -> str:
+    return _RULES_OUT if condition.fails else words.tag(condition)
+
+
+def _accepted(ruling: Ruling) -> dict[str, str]:
+    asked, covers = ruling.acceptance, str(ruling)
+    if asked.expired:
+        covers = f"nothing: it has expired, and would cover {ruling}"
+    elif ruling.refusal:
+        covers = f"nothing: it was not applied, since it would cover {ruling}"
+    return {
+        "Finding": asked.finding,
+        "Covers": covers,
+        "Reason": asked.reason,
+        "Owner": asked.owner or "not stated",
+        "Until": str(asked.until or "not stated"),
+    }
 
 
 def _comparison(review: Review) -> Iterator[Block]:
+    if review.equal_alerts:
+        yield from (Heading("Events caught at an equal number of alerts"), Grid.of(_equal_alerts(review), "stacked"))
+        yield Paragraph(_OF_EQUAL_ALERTS, "small")
     if differences := _differences(review):
-        yield Grid.of(differences, "stacked")
-        yield PageOnly(Paragraph(_OF_DIFFERENCES, "small"))
-    if spread := _spread(review):
-        yield Grid.of(spread, "stacked")
+        yield from (Heading("Differences on the same rows"), Grid.of(differences, "stacked"))
+        yield Paragraph(_OF_DIFFERENCES, "small")
 
 
-def _accepted(review: Review) -> list[dict[str, str]]:
-    return [
-        {
-            "Finding": each.finding,
-            "Reason": each.reason,
-            "Owner": each.owner,
-            "Until": f"{each.until}: expired, and no longer counts" if each.expired else str(each.until),
-        }
-        for each in review.file.acceptances
-    ]
+def _equal_alerts(review: Review) -> list[dict[str, Cell]]:
+    rows: dict[tuple[str, str], dict[str, Cell]] = {}
+    for each in review.equal_alerts:
+        table, first = each["table"], each["first"]
+        blank: dict[str, Cell] = {"With the alerts of": f"{first} on {table} ({each['alert_rate']:.0%})"}
+        row = rows.setdefault((table, first), blank | dict.fromkeys(review.reports, "not compared"))
+        sure = {None: "", first: ", fewer", each["second"]: ", more"}[each["better"]]
+        gain = span([round(100 * end) for end in each["interval"]], "+")
+        row[first] = f"{each['first_caught']:.0%}, its own"
+        row[each["second"]] = f"{each['second_caught']:.0%}{sure} ({gain})"
+    return list(rows.values())
 
 
-def _differences(review: Review) -> list[dict[str, str]]:
-    return [
-        {
-            "On the same rows": f"{each['second']} less {each['first']}, on {each['table']}",
-            "Figure": each["figure"],
-            "Difference": f"{each['difference']:+{_SPECS[each['figure']]}}",
-            "Paired 95% interval": span(each["interval"], _SPECS[each["figure"]]),
-            "Surely higher": each["better"] or "neither",
-        }
-        for each in review.differences()
-    ]
-
-
-def _spread(review: Review) -> list[dict[str, str]]:
-    return [
-        {
-            "Across the tables": each["model"],
-            "Figure": each["figure"],
-            **{
-                end.capitalize(): f"{each[end]:{_SPECS[each['figure']]}} ({each[f'{end}_on']})"
-                for end in ("lowest", "highest")
-            },
-        }
-        for each in review.spread()
-    ]
+def _differences(review: Review) -> list[dict[str, Cell]]:
+    found = list(review.differences())
+    blank = {name: "–" for name in _SPECS if any(each["figure"] == name for each in found)}
+    rows: dict[str, dict[str, Cell]] = {}
+    for each in found:
+        pair, spec = f"{each['second']} less {each['first']}, on {each['table']}", f"+{_SPECS[each['figure']]}"
+        text = f"{each['difference']:{spec}} ({span(each['interval'], spec)})"
+        rows.setdefault(pair, {"Models": pair, **blank})[each["figure"]] = Term(text) if each["better"] else text
+    return list(rows.values())

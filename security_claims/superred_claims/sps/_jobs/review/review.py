@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir
 from datetime import date
 from functools import partial
-from itertools import combinations
+from itertools import combinations, permutations
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
-from attrs import asdict, evolve, frozen
+import numpy as np
+import pandas as pd
+from attrs import evolve, field, frozen
 
 from superred import InputError
 from superred.errors import ConfidentialError, StoreError, describe, for_the_record
@@ -25,28 +28,55 @@ from superred_claims.sps._engine.stored import PRIVACY, control_in, net_benefit_
 from superred_claims.sps._jobs.audit import run
 from superred_claims.sps._jobs.compare import are_paired, main_rows
 from superred_claims.sps._jobs.outputs import files_read
-from superred_claims.sps._jobs.requested import write_exposure, write_reports
+from superred_claims.sps._jobs.requested import shortfall, write_exposure, write_reports
+from superred_claims.sps._jobs.review.acceptances import Ruling, accept_for, ruled
 from superred_claims.sps._jobs.review.file import ReviewFile
 from superred_claims.sps._jobs.settings import profile_for
 from superred_claims.sps._jobs.subjects import subject_of
 from superred_claims.sps._jobs.watched import needs_watching, watched
+from superred_claims.sps._request.gates import gate_of
+from superred_claims.sps._request.parts import Gate
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.spelling import as_keys
-from superred_claims.sps._sections.report import Report, StrictReport
-from superred_claims.sps._sections.section import Entry
-from superred_claims.sps._sections.verdict import ANSWERS, FAILED, INCONCLUSIVE, STATES, VERDICTS, Condition
+from superred_claims.sps._request.values import NONE
+from superred_claims.sps._sections import words
+from superred_claims.sps._sections.report import Report, StrictReport, condition_lines
+from superred_claims.sps._sections.section import SECURITY, Entry, Figure
+from superred_claims.sps._sections.verdict import (
+    ANSWERS,
+    FAILED,
+    INCONCLUSIVE,
+    NOT_ASSESSED,
+    STATES,
+    VERDICTS,
+    Condition,
+)
 from superred_claims.sps._stats.score import COMPONENTS
+from superred_claims.sps._stats.workload import Ranking, at_equal_alerts
+from superred_claims.sps._subjects.cohort import Cohort
+
+Said = TypeVar("Said")
 
 FORMAT = 1
+_HASH_SHOWN = 12
 COMPARED = {"test AUROC": "AUROC", "net benefit": "net benefit", "sps": "score"}
 
 
 @frozen(eq=False)
 class Review:
-    """The `reports` of a `file`'s audits, by model and then by table."""
+    """What `review` returns. It holds no patient's row.
 
-    file: ReviewFile
+    Attributes:
+        file: What the review's file asked for.
+        reports: Each audit's `Report`, by model and then by table.
+        rulings: What each acceptance covers, and whether it was refused as too broad.
+        equal_alerts: Each model's sensitivity with as many alerts as each other model raises, as in the JSON.
+    """
+
+    file: ReviewFile = field(repr=False)
     reports: Mapping[str, Mapping[str, Report]]
+    rulings: Sequence[Ruling] = field(repr=False)
+    equal_alerts: Sequence[Mapping[str, Any]] = field(repr=False)
 
     @property
     def tables(self) -> list[str]:
@@ -60,6 +90,30 @@ class Review:
         """Each of a model's answers is its worst. A fault that one table shows is not hidden by another's gap."""
         states = {name: [report.answers[name] for report in self.reports[model].values()] for name in ANSWERS}
         return {name: FAILED if FAILED in each else min(each, key=STATES.index) for name, each in states.items()}
+
+    def errors(self) -> list[str]:
+        """The audits that could not be completed, and the acceptances that were refused. No gate is met with any."""
+        gaps = [
+            f"{model} on {table} is INCONCLUSIVE: {next(iter(report.unmeasured.values()))}"
+            for model, by_table in self.reports.items()
+            for table, report in by_table.items()
+            if report.unmeasured
+        ]
+        return [*gaps, *filter(None, (each.refusal for each in self.rulings))]
+
+    def misses(self, require: str | None = None) -> Iterator[tuple[str, Report]]:
+        """Each completed audit that misses a gate, after a line on why."""
+        for model, by_table in self.reports.items():
+            for table, report in by_table.items():
+                gates = [] if report.unmeasured else _gates(require, self.file.audits[model][table])
+                reasons = dict.fromkeys(filter(None, (shortfall(gate, report) for gate in gates)))
+                if reasons:
+                    yield f"{model} on {table}: {'; '.join(reasons)}", report
+
+    def unmet(self, require: str | None = None) -> list[str]:
+        """Lines on why an audit misses `require` or the file's own gate, with its conditions; none if all meet them."""
+        missed = (line for why, report in self.misses(require) for line in (why, *condition_lines(report)))
+        return [*self.errors(), *missed]
 
     def differences(self) -> Iterator[dict[str, Any]]:
         """Between each two models on the same rows: the second's figure less the first's, with its paired interval."""
@@ -98,15 +152,72 @@ class Review:
 
     def to_dict(self) -> dict[str, Any]:
         """The record of the decision, without the audits."""
-        accepted = [
-            asdict(each) | {"until": str(each.until), "expired": each.expired} for each in self.file.acceptances
-        ]
         return {
             "file": self.file.path.name,
             "use": dict(self.file.use),
             "models": list(self.reports),
-            "accepted": accepted,
+            "accepted": [each.to_dict() for each in self.rulings if each.acceptance.owner],
+            "accepted_without_owner": [each.to_dict() for each in self.rulings if not each.acceptance.owner],
         }
+
+
+def _gates(required: str | None, request: Request) -> list[Gate]:
+    """An audit must meet both the verdict that is `required` of the review and its file's own gate."""
+    if required is None:
+        return [gate_of(request)]
+    return [] if required == NONE else [Gate(require=required), request.gate]
+
+
+def figures_of(report: Report) -> dict[str, Figure]:
+    """What the record and the card say of each audit."""
+    alerts = getattr(report, "details", {}).get("alerts", {})
+    titles = {"alert_rate": "Alerts", "caught": "Events caught (sensitivity)", "ppv": "Alerts that are right (PPV)"}
+    figures = {key: Figure(text, alerts.get(key), ".0%", alerts.get(f"{key}_interval")) for key, text in titles.items()}
+    auroc = Figure("AUROC", report.figures.get("test_auroc"), ".2f", report.figures.get("test_auroc_interval"))
+    return figures | {"auroc": auroc}
+
+
+def grounds(report: Report) -> list[str]:
+    """Sentences on what was locked, assumed or left out. If security was not assessed, its checks go without saying."""
+    not_run = report.terms.get("not_run", {})
+    if report.answers[SECURITY] == NOT_ASSESSED:
+        not_run = {each.name: "" for each in report.sections if each.name in not_run and each.answer != SECURITY}
+    said = []
+    if report.terms:
+        terms = words.terms(evolve(report, terms={**report.terms, "not_run": not_run, "accepted": {}}))
+        said = [sentence for each in terms for sentence in re.split(r" (?=Tolerance: |Access: )", each)]
+    if report.subject.get("label"):
+        said.append(f"The event is {report.subject['label']} = {report.subject['event']}.")
+    if report.terms.get("independent"):
+        said.append("Assumed, as stated: these patients had no part in making the model.")
+    return [*said, *map(words.first_sentence, words.own_notes(report))]
+
+
+def identity(by_table: Mapping[str, Report]) -> str:
+    """The hash of a model's file; or, if it has none, of its scores."""
+    files = by_tables({table: [each.hashes["model"]] for table, each in by_table.items() if "model" in each.hashes})
+    if len(files) == 1:
+        return f"SHA-256 of the model: {next(iter(files))}."
+    key, what = (
+        ("model", "SHA-256 of the model") if files else ("predictions", "No model's file. SHA-256 of its scores")
+    )
+    starts = [f"{each.hashes[key][:_HASH_SHOWN]} ({table})" for table, each in by_table.items() if key in each.hashes]
+    return f"{what} begins {', '.join(starts)}." if starts else "It could not be audited."
+
+
+def by_tables(said: Mapping[str, Sequence[Said]]) -> dict[Said, list[str]]:
+    """From what is `said` on each table, the tables on which each thing is."""
+    tables: dict[Said, list[str]] = {}
+    for table, things in said.items():
+        for each in dict.fromkeys(things):
+            tables.setdefault(each, []).append(table)
+    return tables
+
+
+def on_tables(said: Mapping[str, Sequence[str]]) -> list[str]:
+    """The sentences that are `said` on every table; and then the others, each after the names of its tables."""
+    in_order = sorted(by_tables(said).items(), key=lambda each: len(each[1]) < len(said))
+    return [text if len(on) == len(said) else f"On {', '.join(on)}: {text}" for text, on in in_order]
 
 
 def _figures(report: Report) -> dict[str, float | None]:
@@ -124,6 +235,7 @@ def as_json(reviews: Sequence[Review]) -> dict[str, Any]:
         "verdicts": {model: review.verdict(model) for review in reviews for model in review.reports},
         "reviews": [review.to_dict() for review in reviews],
         "differences": [each for review in reviews for each in review.differences()],
+        "equal_alerts": [each for review in reviews for each in review.equal_alerts],
         "spread": [each for review in reviews for each in review.spread()],
         "audits": {
             model: {table: each.to_dict() for table, each in by_table.items()} for model, by_table in reports.items()
@@ -146,12 +258,7 @@ def with_distinct_names(files: Sequence[ReviewFile]) -> list[ReviewFile]:
         else [f"{path.parent.name}/{path.stem} ({number})" for number, path in enumerate(paths, 1)]
     )
     return [
-        evolve(
-            file,
-            audits={
-                model if names.count(model) == 1 else f"{home}: {model}": each for model, each in file.audits.items()
-            },
-        )
+        file.renamed({model: model if names.count(model) == 1 else f"{home}: {model}" for model in file.audits})
         for file, home in zip(files, homes, strict=True)
     ]
 
@@ -174,9 +281,10 @@ def check_files(files: Sequence[ReviewFile], outputs: Sequence[Path], store: Pat
         with chdir(file.path.parent):
             read += files_read(request, written)
             try:
-                profile = cast(StrictProfile, profile_for(request))
                 # An acceptance that has expired must still name a finding.
-                check_accepted([*profile.accept, *(each.finding for each in file.acceptances)], checks_of(profile))
+                accept = {key: reason for each in file.acceptances for key, reason in each.reasons.items()}
+                profile = cast(StrictProfile, profile_for(_accepting(request, accept)))
+                check_accepted(profile.accept, checks_of(profile))
             except InputError as error:
                 raise InputError(f"{file.path.name}: {name}: {as_keys(str(error))}") from None
     check_outputs(written, read)
@@ -189,18 +297,58 @@ def _each_audit(files: Sequence[ReviewFile]) -> Iterator[tuple[ReviewFile, str, 
                 yield file, f"{model} on {table}", request
 
 
-def review(file: ReviewFile, progress: Progress, *, store: Path | None, cluster: str | None) -> Review:
+def _accepting(request: Request, accept: Mapping[str, str]) -> Request:
+    return evolve(request, standard=evolve(request.standard, accept=accept))
+
+
+def reviewed(file: ReviewFile, progress: Progress, *, store: Path | None, cluster: str | None) -> Review:
     """An audit that cannot be run is INCONCLUSIVE, and the others go on. `store` serves those that name none."""
-    reports: dict[str, dict[str, Report]] = {model: {} for model in file.audits}
+    audited: dict[str, dict[str, Report]] = {model: {} for model in file.audits}
+    cohorts: dict[str, dict[str, Cohort]] = {}
+    named = [each for each in file.acceptances if each.columns]  # the others may turn out too broad for the store
     with chdir(file.path.parent):
         for model, by_table in file.audits.items():
             for table, request in by_table.items():
                 options = {"store": request.outputs.store or store, "cluster": cluster}
-                reports[model][table] = _audit(request, f"{model} on {table}", progress, options)
-            reports[model] = _with_one_privacy(reports[model])
+                accepting = _accepting(request, accept_for(named, model, table))
+                audited[model][table], cohort = _audit(accepting, f"{model} on {table}", progress, options)
+                if cohort is not None:
+                    cohorts.setdefault(table, {})[model] = cohort
+        rulings, reports = ruled(file.acceptances, {model: _with_one_privacy(each) for model, each in audited.items()})
+        for model, by_table in file.audits.items():
             for table, request in by_table.items():
                 write_reports(request.outputs, [reports[model][table]])
-    return Review(file, reports)
+    return Review(file, reports, rulings, list(_equal_alerts(cohorts, reports)))
+
+
+def _equal_alerts(
+    cohorts: Mapping[str, Mapping[str, Cohort]], reports: Mapping[str, Mapping[str, Report]]
+) -> Iterator[dict[str, Any]]:
+    """`cohorts` are by table, and then by model."""
+    for table, by_model in cohorts.items():
+        for (first, own), (second, other) in permutations(by_model.items(), 2):
+            if not _have_the_same_rows(own, other):
+                continue
+            resamples, seed = (reports[first][table].settings[name] for name in ("resamples", "seed"))
+            ranking = Ranking.of(other.risk, other.weights)
+            found = at_equal_alerts(own.labels, own.patients, own.predicted, own.weights, ranking, resamples, seed)
+            low, high = found.interval
+            yield {
+                "table": table,
+                "first": first,
+                "second": second,
+                "alert_rate": found.alert_rate,
+                "first_caught": found.own,
+                "second_caught": found.other,
+                "difference": round(found.other - found.own, 4),
+                "interval": found.interval,
+                "better": second if low > 0 else first if high < 0 else None,
+            }
+
+
+def _have_the_same_rows(one: Cohort, other: Cohort) -> bool:
+    patients = [pd.factorize(each.patients)[0] for each in (one, other)]
+    return np.array_equal(one.labels, other.labels) and np.array_equal(*patients)
 
 
 def _with_one_privacy(by_table: Mapping[str, Report]) -> dict[str, Report]:
@@ -232,27 +380,26 @@ def _training(report: Report) -> tuple[object, ...]:
     return report.hashes.get("model"), report.hashes.get("train_values"), report.settings
 
 
-def _audit(request: Request, name: str, progress: Progress, options: Mapping[str, Any]) -> Report:
+def _audit(request: Request, name: str, progress: Progress, options: Mapping[str, Any]) -> tuple[Report, Cohort | None]:
+    """The report; and its test rows, if the audit was completed."""
     progress.step(f"Reading {name}")
     try:
         if needs_watching(request):
             progress.step(f"Auditing {name}")
-            report = watched(request, partial(_report, request, name, options))
-        else:
-            report = _report(request, name, {"plugins": [progress], **options})
+            return watched(request, partial(_report, request, name, options))
+        return _report(request, name, {"plugins": [progress], **options})
     except StoreError:
         raise
     except Exception as error:
         is_ours = isinstance(error, InputError | OSError) and not isinstance(error, ConfidentialError)
-        report = _not_run(name, as_keys(scrub(str(error))) if is_ours else for_the_record(_confidential(error)))
-    return report
+        return _not_run(name, as_keys(scrub(str(error))) if is_ours else for_the_record(_confidential(error))), None
 
 
-def _report(request: Request, name: str, options: Mapping[str, Any]) -> Report:
+def _report(request: Request, name: str, options: Mapping[str, Any]) -> tuple[Report, Cohort | None]:
     subject = evolve(subject_of(request), name=name)
     report = run(subject, profile_for(request, subject), **options)
     write_exposure(request, subject, report)
-    return report
+    return report, None if report.unmeasured else subject.cohort
 
 
 def _confidential(error: Exception) -> ConfidentialError:

@@ -20,6 +20,7 @@ from superred_claims._tables.times import read_times
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.values import UNREVIEWED
 from superred_claims.sps._subjects.blank_labels import check_meaning, review_weights
+from superred_claims.sps._subjects.chosen import chosen_log
 from superred_claims.sps._subjects.cohort import Cohort, Grouping
 from superred_claims.sps._subjects.hashes import digest
 from superred_claims.sps._subjects.labels import unknowns_blanked
@@ -40,7 +41,7 @@ def log_subject(request: Request) -> Log:
     """The risks that a model logged, for an audit without the model."""
     source, asked, timing, notes = request.tables.test, request.outcome, request.timing, list[str]()
     threshold = cast(float, asked.threshold)
-    table = _opened(request)
+    table = chosen_log(_opened(request), request.tables.where, notes)
     ids, (other_times, maybe_dates) = id_candidates(request, table.names), time_candidates(request, table.names)
     table.keep_as_text([*ids, *other_times])
     if ids and request.people.patient is None:

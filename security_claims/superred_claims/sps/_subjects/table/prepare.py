@@ -18,6 +18,7 @@ from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.values import UNREVIEWED
 from superred_claims.sps._subjects import tables
 from superred_claims.sps._subjects.blank_labels import check_meaning, filled, review_weights
+from superred_claims.sps._subjects.chosen import chosen_rows
 from superred_claims.sps._subjects.hashes import digest
 from superred_claims.sps._subjects.labels import listed, unknowns_blanked
 from superred_claims.sps._subjects.misreadings import check_reading
@@ -60,7 +61,7 @@ def table_subject(request: Request) -> Subject:
 
 def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Request) -> Subject:
     asked, notes = request.outcome, list[str]()
-    given = _Given.of(by_role, request.tables.split, notes)
+    given = _Given.of(by_role, request, notes)
     aside = [name for name in (asked.risk, asked.time) if name is not None]
     parts = given.parts(asked.label, request.tables.drop, aside)
     who = who_they_are(given.train if given.has_train else None, given.test, request, notes, wants.names or ())
@@ -134,10 +135,11 @@ class _Given:
     has_train: bool
 
     @classmethod
-    def of(cls, by_role: Mapping[str, Any], split: Hashable | None, notes: list[str]) -> _Given:
+    def of(cls, by_role: Mapping[str, Any], request: Request, notes: list[str]) -> _Given:
         train, test = by_role.get("train"), by_role.get("test")
         if "data" in by_role:
-            train, test = tables.two_parts(by_role["data"], split, notes)
+            train, test = tables.two_parts(by_role["data"], request.tables.split, notes)
+        test = chosen_rows(test, request.tables.where, notes)
         return cls(test if train is None else train, test, train is not None)
 
     @property

@@ -9,17 +9,17 @@ from attrs import asdict, evolve, frozen
 
 from superred import Task
 from superred.command import span
-from superred.typing import Array
 from superred_claims.sps import Cohort, Evidence, Figure, Finding, Section, Setup, WorstCase, setting
 from superred_claims.sps._checks.cohort.alerts import curves
+from superred_claims.sps._checks.cohort.alerts.roc import roc_curve, roc_plots
+from superred_claims.sps._checks.cohort.alerts.shares import alerted, cases_of, share_of
+from superred_claims.sps._checks.cohort.subgroups.tables import who_table
 from superred_claims.sps.toolkit import (
     HELPS_PATIENTS,
     Use,
     interval,
     net_benefit,
     patient_count,
-    share_interval,
-    share_of_two_samples,
     threshold_to_catch,
 )
 
@@ -45,17 +45,19 @@ class Alerts:
 
     def section(self, evidence: Evidence) -> Section:
         test = evidence.test
-        cases = _cases(test)
+        cases = cases_of(test)
         alert, event = test.predicted == 1, test.labels == 1
         # A model with a rule of its own alerts from about the lowest risk at which it was seen to.
         use = Use.of(test.labels, alert, test.cut or float(test.risk[alert].min(initial=1)), test.weights)
         if test.no_probability:
             use = evolve(use, threshold=test.threshold or 0, net_benefit=None, net_benefit_of_alerting_all=None)
         caught, cleared = (
-            _alerted("Events caught (sensitivity)", test, event),
-            _share("", test, ~event, ~alert),
+            alerted("Events caught (sensitivity)", test, event),
+            share_of("", test, ~event, ~alert),
         )
-        right = _share("Alerts that are right (positive predictive value)", test, event, alert)
+        right = share_of("Alerts that are right (positive predictive value)", test, event, alert)
+        load = alerted("", test, np.ones(len(alert), bool))
+        roc, own_point = roc_curve(test)
         assert caught.interval is not None
         silenced, attacked, left = _under_attack(WorstCase.if_attacked(evidence), use.caught)
         attack = f"; the attack silences {silenced} of the {attacked} true alerts that it tried" if attacked else ""
@@ -69,19 +71,24 @@ class Alerts:
             "npv": cleared.value,
             "npv_interval": cleared.interval,
             "counted": cases,
+            "alert_rate": load.value,
+            "alert_rate_interval": load.interval,
+            "roc": roc,
         }
         section = Section(
-            f"It alerts on {np.average(alert, weights=test.weights):.0%} of {cases}{attack}.",
+            f"It alerts on {load.value:.0%} of {cases}{attack}.",
             effect=_effect(test, cases, use, left),
             findings=self._misses(test, cases, use, caught.interval),
             unsettled=self._too_few_reviewed(test, use, caught.interval),
             figures=[
                 evolve(caught, headline=True),
                 Figure("Events caught under attack", left, ".1%", headline=True),
-                evolve(_alerted("False alarms, among patients without the event", test, ~event), headline=True),
+                evolve(alerted("False alarms, among patients without the event", test, ~event), headline=True),
                 right,
                 evolve(cleared, title="No alert, and no event (negative predictive value)"),
             ],
+            plots=roc_plots(roc, own_point),
+            tables=[who_table(test, {})] if "groups" in test.lacking else [],
             details={"alerts": found},
         )
         if test.no_probability:
@@ -116,10 +123,6 @@ class Alerts:
             )
 
 
-def _cases(test: Cohort) -> str:
-    return "patients" if patient_count(test.patients) == len(test.patients) else "rows"
-
-
 def _effect(test: Cohort, cases: str, use: Use, under_attack: float | None) -> str:
     attacked = "" if under_attack is None else f"; under attack, {100 * under_attack:.0f}"
     effect = (
@@ -135,26 +138,6 @@ def _effect(test: Cohort, cases: str, use: Use, under_attack: float | None) -> s
         share = caught / with_event
         effect += f" Counting patients, {share:.0%} of those with the event get an alert in such a row."
     return effect
-
-
-def _share(title: str, test: Cohort, marked: Array, among: Array) -> Figure:
-    """Of the rows `among` (n,), those that are `marked` (n,)."""
-    if not among.any():
-        return Figure(title, None)
-    weights, patients = test.weights[among], test.patients[among]
-    share = float(np.average(marked[among], weights=weights))
-    return Figure(title, share, ".1%", share_interval(marked[among], weights, patients))
-
-
-def _alerted(title: str, test: Cohort, among: Array) -> Figure:
-    """Of the rows `among` (n,), those with an alert. More charts may have been reviewed with one than without."""
-    alert = test.predicted == 1
-    share = _share(title, test, alert, among)
-    if not test.partly_reviewed:
-        return share
-    quiet, alerted = (float(test.weights[side].mean()) if side.any() else 1.0 for side in (~alert, alert))
-    bounds = share_of_two_samples(alert[among], test.weights[among], test.patients[among], (quiet, alerted))
-    return evolve(share, interval=bounds)
 
 
 def _under_attack(worst: WorstCase | None, caught: float) -> tuple[int | None, int | None, float | None]:
@@ -183,8 +166,8 @@ def _with_net_benefit(section: Section, evidence: Evidence, use: Use) -> Section
             Figure(_BENEFIT, own, interval=bounds, headline=True),
             Figure(_BENEFIT_OF_ALL, of_all),
         ],
-        plots=[curves.decision_plot(curve, use.threshold), curves.risks_plot(test, use.threshold)],
-        tables=[curves.thresholds_table(curve, use.threshold)],
+        plots=[*section.plots, curves.decision_plot(curve, use.threshold), curves.risks_plot(test, use.threshold)],
+        tables=[*section.tables, curves.thresholds_table(curve, use.threshold)],
         details={"alerts": {**section.details["alerts"], "net_benefit_interval": bounds, "decision_curve": curve}},
         draws={"net benefit": draws},
     )
@@ -215,7 +198,7 @@ def _sets_few_aside(test: Cohort) -> Iterator[Finding]:
     share = float(np.average(alert, weights=test.weights))
     if share > _NEARLY_ALL and (use.net_benefit or 0) <= (1 + _NO_MORE) * (use.net_benefit_of_alerting_all or 0):
         message = (
-            f"It alerts on {share:.0%} of {_cases(test)}, who would do about as well with an alert for everyone. "
+            f"It alerts on {share:.0%} of {cases_of(test)}, who would do about as well with an alert for everyone. "
             "Raise the threshold."
         )
         yield Finding("no_net_benefit", "warning", message, blocks=True)

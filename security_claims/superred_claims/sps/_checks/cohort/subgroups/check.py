@@ -2,36 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, Final
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Final
 
-import numpy as np
 from attrs import evolve, frozen, validators
 
 from superred import Task
 from superred.command import span
 from superred.typing import Array
-from superred_claims.sps import Cohort, Evidence, Finding, Section, Setup, Table, measurement, setting
+from superred_claims.sps import Cohort, Evidence, Finding, Section, Setup, measurement, setting
 from superred_claims.sps._checks.cohort.subgroups import skill
 from superred_claims.sps._checks.cohort.subgroups.contrasts import MISSED, Contrasts
 from superred_claims.sps._checks.cohort.subgroups.members import OTHERS, Members, members_of
+from superred_claims.sps._checks.cohort.subgroups.tables import figures_shown, group_tables
 from superred_claims.sps.toolkit import (
     HELPS_PATIENTS,
     POSITIVE,
-    WITHHELD,
     Auroc,
-    is_small,
     observed_over_expected,
-    patient_count,
     patients_by_class,
-    withheld,
 )
 
 _LEVEL = 0.05
 _COIN = 0.5
 _MOST_NAMED = 3
 _Z_OF_SKILL, _Z_OF_CROSSING = 2.5, 4
-_WITHHOLDING = "A figure is withheld where it would show a count of 1 to 10, alone or with the others and the totals."
 _WARNS, _BLOCKS, _SEVERE = range(3)
 
 
@@ -69,18 +64,20 @@ class Subgroups:
         as_risks = evolve(test, risk=test.as_risks)
         large = [name for name, inside in members.test.items() if _fewer_events(test, inside) >= self.fewest_events]
         ratios = {name: _ratio(as_risks, members.test[name], _LEVEL / len(large)) for name in large}
-        shown = _shown(test, members, ratios, self.fewest_events)
-        table = Table(_WITHHOLDING, [_row(name, each, name in ratios) for name, each in shown.items()])
+        shown = figures_shown(test, members, ratios, self.fewest_events)
+        tables = group_tables(test, shown)
         faults = [*self._of_skill(test, members, large), *self._of_risks(as_risks, members, ratios)]
         if not large and not faults:
             reason = f"too few to tell: no group and its rest both have {self.fewest_events} events"
-            return Section(f"Not assessed: {reason}.", tables=[table], not_assessed=reason)
+            return Section(f"Not assessed: {reason}.", tables=tables, not_assessed=reason)
 
         gaps = {name: getattr(self, name) for name in ("missed_gap", "risk_gap", "membership_gap")}
         notes = [f"Each group is set against all other patients, with a correction for testing {len(large)} groups."]
         if test.no_probability:
             notes.append("The events expected are those of all patients with a like score.")
         for gap in Contrasts(fewest=self.fewest_events, **gaps).standing(evidence, members, large):
+            if gap.figure in MISSED and shown[gap.group]["missed_events"] is None:
+                gap = evolve(gap, may_be_shown=False)  # with the totals, it would give another group's away
             # A sound model misses more of a group at lower risk. It is a fault only where the risks are too low.
             if gap.figure in MISSED and ratios[gap.group][1] <= 1:
                 notes.append(
@@ -97,7 +94,7 @@ class Subgroups:
         return Section(
             f"Of {len(large)} groups, {outcome}{small}.",
             findings=[_finding(faults, members)] if faults else [],
-            tables=[table],
+            tables=tables,
             notes=notes,
             details={"subgroups": shown},
         )
@@ -171,60 +168,3 @@ def _names(who: str, members: Members) -> list[str]:
     """By which a fault may be accepted: the group's, and its column's."""
     columns = [column for column, groups in members.columns.items() if who in (*groups, f"each {column}")]
     return [members.spelt.get(who, who), *columns]
-
-
-def _shown(
-    test: Cohort, members: Members, ratios: Mapping[str, Sequence[float]], fewest: int
-) -> dict[str, dict[str, Any]]:
-    """Each group's figures, with `None` for those that are withheld or that it has too few events for."""
-    shown = {}
-    for names in members.columns.values():
-        groups = {name: members.test[name] for name in names}
-        no_events = _withheld(groups, test.labels, test.patients)
-        events_of = {name: inside & (test.labels == 1) for name, inside in groups.items()}
-        no_misses = _withheld(events_of, test.predicted, test.patients, no_events | (set(names) - ratios.keys()))
-        for name in names:
-            judged = ratios.get(name)
-            inside, events = groups[name], events_of[name]
-            auroc = skill.auroc_in(test, inside, fewest) if name in ratios else None
-            shown[name] = {
-                "rows": None if is_small(patient_count(test.patients[inside])) else int(inside.sum()),
-                "events": None if name in no_events else int(events.sum()),
-                "missed_events": None
-                if name in no_misses
-                else float(np.average(test.predicted[events] == 0, weights=test.weights[events])),
-                "observed_over_expected": None if judged is None else judged[0],
-                "interval": None if judged is None else list(judged[1:]),
-                "auroc": None if auroc is None else round(auroc(), 3),
-                "auroc_interval": None if auroc is None else auroc.interval(test.patients[inside]),
-            }
-    return shown
-
-
-def _withheld(groups: Mapping[str, Array], classes: Array, patients: Array, already: Collection[str] = ()) -> set[str]:
-    """The `groups` whose rows cannot be told by their `classes` (n,), as too few patients would be behind a count."""
-
-    def counts(names: Collection[str]) -> list[int]:
-        inside = np.any([groups[name] for name in names], axis=0)
-        return patients_by_class(classes[inside], patients[inside])
-
-    return withheld({name: counts([name]) for name in groups}, already, counts)
-
-
-def _row(name: str, shown: Mapping[str, Any], is_judged: bool) -> dict[str, str]:
-    def text(key: str, spec: str) -> str:
-        return WITHHELD if shown[key] is None else format(shown[key], spec)
-
-    ratio = "too few to tell"
-    if shown["interval"]:
-        ratio = f"{shown['observed_over_expected']:.2f} ({span(shown['interval'], '.2f')})"
-    return {
-        "Group": name,
-        "Test rows": text("rows", ","),
-        "Events": text("events", ","),
-        "Events missed": text("missed_events", ".0%") if is_judged else "too few to tell",
-        "AUROC": "too few to tell"
-        if shown["auroc"] is None
-        else f"{shown['auroc']:.2f} ({span(shown['auroc_interval'], '.2f')})",
-        "Observed over expected events": ratio,
-    }
