@@ -146,7 +146,7 @@ USES = {
     "monitor": Use(
         f"monitor own_code.py:risk --test test.csv --log log.csv {LOG} --every 10 --drop sex",
         ("own_code.py", "test.csv", "log.csv"),
-        REPORTS,
+        FOR_CI,
         model="risk",
     ),
     "review": Use("review review.toml", ("review.toml", "own_code.py", "test.csv"), (*FOR_CI, "--cards"), model="risk"),

@@ -60,10 +60,14 @@ def superred_checks() -> dict[str, str]:
 def superred_monitors() -> dict[str, str]:
     """In the order of the report."""
     homes = {
+        "scoring": "scoring:Scoring",
         "feeds": "feeds:Feeds",
+        "outcomes": "outcomes:Outcomes",
         "population": "population:Population",
         "alerts": "alerts:AlertRate",
         "performance": "performance:Performance",
+        "subgroups": "groups:Groups",
+        "misjudged": "misjudged:Misjudged",
         "bunching": "bunching:Bunching",
         "model": "model:SameModel",
     }

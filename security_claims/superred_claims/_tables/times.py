@@ -25,7 +25,9 @@ _PIECE = 500_000
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+) *(s(ec(ond)?s?)?|m(in(ute)?s?)?|h((ou)?rs?)?|d(ays?)?|w(eeks?)?)")
 _SPAN = r"-?\d+ days?\b|-?P\d+D"  # as pandas and Python write a duration, or as ISO 8601 does
-_ZONE = r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
+_CLOCK_END, _OFFSET = r":\d\d(?:\.\d+)?", r" ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
+_ZONE = _CLOCK_END + _OFFSET
+_TRIED_FOR_ZONES = 1000
 _ISO = r"\d{4}-\d\d-\d\d"
 _YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d")
 _MONTH_NAMED = (
@@ -107,6 +109,19 @@ def read_times(columns: Iterator[pd.Series], date_order: str | None) -> list[Tim
         kinds = " and ".join(f"{each.name!r} holds {each.kind}" for each in times)
         raise InputError(f"the times cannot be compared: {kinds}; write them alike")
     return times
+
+
+def without_zone(cells: pd.Series) -> pd.Series:
+    """The times as each one's own clock showed them."""
+    if isinstance(cells.dtype, pd.ArrowDtype) and cells.dtype.kind == "M":
+        cells = pa.array(cells).to_pandas(date_as_object=False).rename(cells.name)
+    if isinstance(cells.dtype, pd.DatetimeTZDtype):
+        return cells.dt.tz_localize(None)
+    if cells.dtype.kind in "biufmM":
+        return cells
+    text = cells.astype(TEXT)
+    has_zones = text.dropna()[:_TRIED_FOR_ZONES].str.contains(_ZONE).any()
+    return text.str.replace(rf"({_CLOCK_END}){_OFFSET}", r"\1", regex=True) if has_zones else cells
 
 
 def _readings(cells: pd.Series, orders: Sequence[str]) -> dict[str, Times]:

@@ -21,8 +21,8 @@ from ._jobs.harden.draft import Remedy as Remedy
 from ._jobs.harden.hardening import harden as harden
 from ._jobs.harden.report import Hardening as Hardening
 from ._jobs.harden.search import Losses as Losses
+from ._jobs.monitor.episodes import Period as Period
 from ._jobs.monitor.report import Monitoring as Monitoring
-from ._jobs.monitor.report import Period as Period
 from ._jobs.monitor.requested import monitor as monitor
 from ._jobs.requested import GateMissed as GateMissed
 from ._jobs.requested import audit as audit
@@ -53,8 +53,8 @@ from ._stats.score import Weights as Weights
 from ._subjects.cohort import Cohort as Cohort
 from ._subjects.log.subject import Log as Log
 from ._subjects.network.subject import Network as Network
+from ._subjects.periods.rows import Rows as Rows
 from ._subjects.periods.subject import PeriodSetup as PeriodSetup
-from ._subjects.periods.subject import Rows as Rows
 from ._subjects.table.subject import Subject as Subject
 from ._subjects.threat import Rule as Rule
 from ._subjects.threat import Threat as Threat

@@ -26,7 +26,8 @@ from superred_claims.sps._stats.estimates import (
     stratified,
     weighted_wilson,
 )
-from superred_claims.sps._stats.feed_signs import FEED_LIMITS, feed_signs
+from superred_claims.sps._stats.feed_signs import FEED_LIMITS, feed_signs, plausible
+from superred_claims.sps._stats.group_shares import GroupShares
 from superred_claims.sps._stats.patients import (
     design_effects,
     distinct_rows,
@@ -71,6 +72,7 @@ __all__ = [
     "Auroc",
     "Column",
     "Features",
+    "GroupShares",
     "Hit",
     "Outcomes",
     "Pool",
@@ -101,6 +103,7 @@ __all__ = [
     "of_both_tables",
     "patient_count",
     "patients_by_class",
+    "plausible",
     "pooled",
     "records",
     "risks",

@@ -52,16 +52,21 @@ def too_broad(accept: Mapping[str, str], findings: Sequence[Finding]) -> dict[st
 
 
 def check_none_too_broad(accept: Mapping[str, str], findings: Sequence[Finding]) -> None:
+    if refusal := refusal_of(accept, findings):
+        raise InputError(refusal)
+
+
+def refusal_of(accept: Mapping[str, str], findings: Sequence[Finding]) -> str | None:
     for id, names in too_broad(accept, findings).items():
-        raise InputError(
+        return (
             f"the acceptance of {id} was not applied, since it would cover {', '.join(map(repr, names))}. Name each "
             f"that you accept, as in --accept '{id}:{names[0]}=REASON'; or all, now and later, with '{id}:{EVERYTHING}'"
         )
+    return None
 
 
-def with_acceptances(entries: Sequence[Entry], accept: Mapping[str, str], among: Sequence[Finding] = ()) -> list[Entry]:
-    """`among` are all the findings of the report, if it has more than those of the `entries`."""
-    refused = too_broad(accept, among or findings_in(entries))
+def with_acceptances(entries: Sequence[Entry], accept: Mapping[str, str]) -> list[Entry]:
+    refused = too_broad(accept, findings_in(entries))
     heeded = {acceptance: reason for acceptance, reason in accept.items() if acceptance not in refused}
     return [_entry_with(entry, heeded) for entry in entries]
 

@@ -56,7 +56,8 @@ class Check(Protocol):
     - `component`: the part of the score that its section gives;
     - `unacceptable`: those of its findings that `--accept` may not name;
     - `wanted = False`, if under its settings it has nothing to ask, and is to be left out of the report;
-    - `costly = True`, if `harden` is to try it on candidates only where it found a fault in the original.
+    - `costly = True`, if `harden` is to try it on candidates only where it found a fault in the original;
+    - `reads_empty_periods = True`, if `monitor` is to call it for a period without rows too.
 
     It may also have the methods `attackers(profile)`, for the optimizer factories that its goals name under `attack`,
     and `passes(setup)`, for the forecast of a network's audit.
@@ -101,6 +102,7 @@ class Options:
     unacceptable: Sequence[str] = ()
     wanted: bool = True
     costly: bool = False
+    reads_empty_periods: bool = False
     attackers: Callable[[StrictProfile], Mapping[str, Callable[[], Optimizer]]] = lambda profile: {}
     passes: Callable[[Setup], int] = lambda setup: 0
 

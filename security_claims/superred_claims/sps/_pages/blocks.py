@@ -16,7 +16,7 @@ from superred_claims.sps._pages.plots import Picture, Plot
 _TONES = {
     **dict.fromkeys(("PRODUCTION", "passed"), "good"),
     **dict.fromkeys(("CONDITIONAL", "warning", "unsettled", "open", "accepted"), "fair"),
-    **dict.fromkeys(("not assessed", "measured", "earlier"), "none"),
+    **dict.fromkeys(("not assessed", "measured", "cleared"), "none"),
 }
 
 

@@ -156,7 +156,9 @@ class Tables:
 class Outcome:
     """The outcome and its risk"""
 
-    label: Hashable | None = option(ONE, "COL", "the outcome's column", For.OWN_ROWS)
+    label: Hashable | None = option(
+        ONE, "COL", "the outcome's column; for monitor, none says that the log has none", For.OWN_ROWS, is_inferred=True
+    )
     positive: Any = option(
         values.LABELS,
         "VALUE",
@@ -216,7 +218,7 @@ class People:
         values.COLUMNS,
         "A,B",
         "further columns whose groups are compared, beside sex, race, age and site; none leaves those out",
-        For.TABLE | For.LOG | For.NETWORK | For.MIMIC,
+        For.OWN_ROWS,
         see="inputs.md#what-is-inferred",
         is_inferred=True,
     )

@@ -18,7 +18,7 @@ from superred_claims.sps._request.split import ORIGINAL_SPLIT
 from superred_claims.sps._request.url import Url
 from superred_claims.sps._request.values import EVERY_TABLE, UNREVIEWED
 
-UNUSED_BY_MONITOR = ("train", "groups", "epsilon", "threat", "lead", "independent", "features", "only")
+UNUSED_BY_MONITOR = ("train", "epsilon", "threat", "lead", "independent", "features", "only")
 """An audit's command line can be given to `monitor` with these still in it."""
 CENSORING = ("time", "horizon", "censored")
 

@@ -167,6 +167,8 @@ class Section:
         not_assessed: The reason that the evidence settles nothing, though it may have given findings.
         unsettled: That the evidence allows both a sound value and a faulty one, and what would settle it. That leaves
             the check's answer open, and is no fault.
+        in_doubt: For `monitor`: the columns and groups whose earlier findings this period cannot clear, with `None` for
+            a finding about neither. If it names none and is `unsettled`, it clears nothing.
         judged: `False` if it has figures and no limit, so that it is not shown as passed.
         draws: By name, those of `Evidence.bootstrap` for a figure where higher is better. `compare` pairs two audits by
             them.
@@ -184,6 +186,7 @@ class Section:
     component: Component | None = field(default=None, kw_only=True, eq=False)
     not_assessed: str | None = field(default=None, kw_only=True)
     unsettled: str | None = field(default=None, kw_only=True)
+    in_doubt: Sequence[str | None] = field(default=(), kw_only=True, converter=_tuple)
     judged: bool = field(default=True, kw_only=True)
     draws: Mapping[str, Any] = field(factory=dict, kw_only=True, eq=False, repr=False)
 

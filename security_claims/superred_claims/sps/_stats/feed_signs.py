@@ -9,6 +9,18 @@ from superred.typing import Array
 FEED_LIMITS = {"blank": 0.25, "stuck": 0.4, "out_of_range": 0.2}
 """By sign, how far its share of the rows may rise."""
 
+_BULK, _FENCE = (0.05, 0.95), 2
+
+
+def plausible(values: Array) -> Array:
+    """Those of the filled `values` (n,) that are not far beyond the bulk, as a pH of 735 is.
+
+    A range or a spread of them rests on no few rows.
+    """
+    low, high = np.quantile(values, _BULK)
+    reach = _FENCE * (high - low) or np.inf
+    return np.asarray(values[(values >= low - reach) & (values <= high + reach)])
+
 
 def feed_signs(before: Array, after: Array, is_category: bool) -> dict[str, tuple[Array, Array]]:
     """Mark the cells of one column that are blank, that hold its commonest value, or that are out of its range.
@@ -16,7 +28,7 @@ def feed_signs(before: Array, after: Array, is_category: bool) -> dict[str, tupl
     Args:
         before: The column (n,) as it should be, with NaN for a blank and a number for each level.
         after: The column (m,) as it is now.
-        is_category: Whether a value is out of range when it is new, and not only beyond the lowest or highest.
+        is_category: Whether a value is out of range when it is new, and not only beyond the `plausible` ones.
 
     Returns:
         By each of `FEED_LIMITS`, the marks before (n,) and after (m,). Only "blank", if either has no value.
@@ -28,8 +40,9 @@ def feed_signs(before: Array, after: Array, is_category: bool) -> dict[str, tupl
         commonest = values[counts.argmax()]
         marks["stuck"] = before == commonest, after == commonest
         if is_category:
-            unseen = ~np.isin(after, known) & ~np.isnan(after)
+            marks["out_of_range"] = np.zeros(len(before), bool), ~np.isin(after, known) & ~np.isnan(after)
         else:
-            unseen = (after < known.min()) | (after > known.max())
-        marks["out_of_range"] = np.zeros(len(before), bool), unseen
+            usual = plausible(known) if np.isfinite(known).all() else known
+            was, now = ((cells < usual.min()) | (cells > usual.max()) for cells in (before, after))
+            marks["out_of_range"] = was, now
     return marks

@@ -85,7 +85,7 @@ def test_dated_periods_include_the_empty_ones(every, names):
     periods = monitor(log, every=every).periods
     assert [each.period for each in periods] == names
     assert [each.rows for each in periods] == [100, *[0] * (len(names) - 2), 200]
-    assert all(each.status == "unsettled" for each in periods[1:-1])
+    assert all([finding.id for finding in each.findings] == ["scoring_stopped"] for each in periods[1:-1])
 
 
 @pytest.mark.slow
@@ -97,7 +97,7 @@ def test_the_command_reads_a_model_and_text_as_the_audit_does(command, deployed,
     assert (done.status, [each["status"] for each in done.json["periods"]]) == (0, ["passed"] * 3)
 
 
-def test_the_gate_looks_at_the_latest_period_with_enough_rows_and_after(command):
+def test_the_gate_holds_a_finding_until_a_period_with_enough_rows_passes(command):
     mended = LOG.assign(pulse=LOG.pulse.mask(LOG.month == 2))
     assert command(mended).status == 0
     assert monitor(mended[:2020]).exit_status == 1
@@ -235,6 +235,6 @@ def test_the_page_draws_each_figure_and_keeps_text_as_text(tmp_path):
     (path := tmp_path / "page.html").write_text(monitor(log, reference, checks=[Volume()]).to_html(), encoding="utf-8")
     with opened(path) as page:
         assert HOSTILE in page.locator(".banner").inner_text()
-        assert page.locator(".cells").first.inner_text().split() == ["✓", "✓", "✕"]
-        assert page.locator("figure svg").count() == 5
+        assert page.locator(".cells").nth(1).inner_text().split() == ["✓", "✓", "✕"]
+        assert page.locator("figure svg").count() == 7
         assert clipped_on_a_phone(page) == []

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from attrs import frozen, validators
+import numpy as np
+from attrs import evolve, frozen, validators
 
 from superred import Task
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Section, measurement, setting
-from superred_claims.sps._checks.live.common import may_be_faulty
+from superred_claims.sps._checks.live.common import SEASONAL, SEASONAL_Z, may_be_faulty
 from superred_claims.sps.toolkit import ShareChange
-
-_Z = 3.5
 
 
 @frozen
@@ -38,7 +37,7 @@ class AlertRate:
     fold: float = setting(1.5, "lower", validators.gt(1))
 
     def tasks(self, setup: PeriodSetup) -> list[Task]:
-        return [measurement("rate", _measure, setup)]
+        return [measurement("rate", _measure, setup, self.fold**SEASONAL)]
 
     def section(self, evidence: PeriodEvidence) -> Section:
         [rate] = evidence.read(_Rate)
@@ -48,18 +47,18 @@ class AlertRate:
         figures = [
             Figure("Share of rows that raise an alert", rate.after, ".1%", rate.interval, headline=True, band=band)
         ]
-        if abs(rate.log_ratio) > math.log(self.fold) and abs(rate.z) > _Z:
+        if abs(rate.log_ratio) > math.log(self.fold) and abs(rate.z) > SEASONAL_Z:
             effect = "Staff get more alerts than was planned" if rate.z > 0 else "Patients at risk may be missed"
             cause = "If no input has a finding, look for a change in who is scored, or in the model"
             finding = Finding("alert_rate_shift", "warning", f"{rate.said} {effect}. {cause}.")
             return Section(rate.said, findings=[finding], figures=figures)
         if may_be_faulty(abs(rate.log_ratio), rate.error, math.log(self.fold)):
-            doubt = f"{rate.said} There are too few alerts to tell a change from chance."
+            doubt = f"{rate.said} It is too soon to tell a change from chance or the season."
             return Section(doubt, unsettled=doubt, figures=figures)
         return Section(rate.said, figures=figures)
 
 
-def _measure(setup: PeriodSetup) -> _Rate:
+def _measure(setup: PeriodSetup, seasonal: float) -> _Rate:
     if not setup.period.scored.any():
         return _Rate()
     before, after = (
@@ -72,4 +71,6 @@ def _measure(setup: PeriodSetup) -> _Rate:
     log_ratio, error = change.log_ratio()
     if change.before.value and change.after.value:
         log_ratio = math.log(change.after.value / change.before.value)
-    return _Rate(said, change.before.shown, change.after.shown, interval, log_ratio, error, change.z)
+    nearest = np.clip(change.after.value, change.before.value / seasonal, change.before.value * seasonal)
+    z = evolve(change, before=evolve(change.before, value=float(nearest))).z
+    return _Rate(said, change.before.shown, change.after.shown, interval, log_ratio, error, z)

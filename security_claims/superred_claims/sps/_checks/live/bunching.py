@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
-from superred_claims.sps._checks.live.common import Z_95, may_be_faulty, spanned
+from superred_claims.sps._checks.live.common import Z_95, may_be_faulty, spanned, spread_of_scores
 from superred_claims.sps.toolkit import ShareChange
 
 _Z = 3.5
@@ -25,7 +25,7 @@ _AIMS = {"under": "to avoid an alert", "over": "to raise an alert"}
 
 @frozen
 class _Sides:
-    """By side, the change in the log-odds of lying just there: its `rise`, `error` and `z`, and whether `small`.
+    """By side, the change in the log-odds of being just there: its `rise`, `error` and `z`, and whether `small`.
 
     It is a `pile` if it also rose against the scores further out on that side. A drift of all scores does not.
     """
@@ -51,13 +51,12 @@ class Bunching:
         figures = [self._figure(name, side) for name, side in found.sides.items()]
         for name, side in found.sides.items():
             if side["rise"] > limit and side["z"] > _Z and side["pile"]:
-                size = (
-                    ""
-                    if side["small"]
-                    else f": the odds of lying there are {math.exp(side['rise']):.1f} times the reference's"
-                )
+                size = "" if side["small"] else f", at {math.exp(side['rise']):.1f} times the reference's odds"
                 summary = f"Scores pile up just {name} the threshold {found.when}{size}."
-                message = f"{summary} Entries may be nudged {_AIMS[name]}. Review how those near it were made."
+                message = (
+                    f"{summary} A change in the mix of patients, or in how scores or inputs are rounded, can do that. "
+                    f"If there was none, entries may be adjusted {_AIMS[name]}: review how those near it were made."
+                )
                 return Section(summary, findings=[Finding("threshold_bunching", "warning", message)], figures=figures)
         in_doubt = any(may_be_faulty(side["rise"], side["error"], limit) for side in found.sides.values())
         if in_doubt or len(found.sides) < len(_AIMS):
@@ -93,7 +92,7 @@ def _is_pile(setup: PeriodSetup, recent: Sequence[Rows], side: str, edge: float)
     """Whether the scores between the threshold and `edge` have gained on those just beyond `edge`."""
     step = -_FAR if side == "under" else _FAR
     if setup.is_score:
-        end = edge + step * max(float(np.nanstd(setup.reference.risk)), 2 * abs(edge - setup.threshold))
+        end = edge + step * max(setup.reference.once(spread_of_scores), 2 * abs(edge - setup.threshold))
     else:
         end = expit(logit(edge) + step)
     last = np.nextafter(setup.threshold, -np.inf) if side == "under" else setup.threshold
@@ -111,7 +110,7 @@ def _windows(setup: PeriodSetup) -> dict[str, tuple[float, float]]:
     steps, threshold = np.array([-_NEAR, _FAR, -_FAR, _NEAR]), setup.threshold
     if setup.is_score:
         points = setup.reference.risk[setup.reference.scored]
-        ends = threshold + steps * points.std()
+        ends = threshold + steps * setup.reference.once(spread_of_scores)
         # Whole points may lie further apart than that, so each side has at least the nearest.
         under, over = points[points < threshold], points[points >= threshold]
         ends[::2] = np.minimum(ends[::2], under.max() if len(under) else threshold)

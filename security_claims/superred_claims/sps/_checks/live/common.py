@@ -9,10 +9,13 @@ import pandas as pd
 
 from superred.typing import Array
 from superred_claims.sps import Rows
+from superred_claims.sps.toolkit import GroupShares, plausible
 
 COLUMN_Z = 4
 """Each column is tested in each period, so chance has hundreds of tries a year."""
 Z_95 = 1.96
+SEASONAL, SEASONAL_Z = 2 / 3, 3.2
+"""Rates move with the seasons by up to this share of their limit. A change must be beyond that by more than chance."""
 
 
 def numbers(cells: pd.Series) -> Array:
@@ -23,11 +26,35 @@ def numbers(cells: pd.Series) -> Array:
     return np.asarray(cells.to_numpy())
 
 
+def group_shares(
+    rows: Rows, column: str | None, among: Array, marks: Array, chances: Array | float = 0.5
+) -> GroupShares:
+    """Of the rows `among` (n,), by their group in `column`, for which all must have `groups`; or as one."""
+    groups, count = np.zeros(len(rows), int), 1
+    if column is not None:
+        groups, count = rows.groups[column].cat.codes.to_numpy(), len(rows.groups[column].cat.categories)
+    chances = np.broadcast_to(chances, len(rows))
+    return GroupShares.of(marks[among], groups[among], count, rows.patients[among], rows.weights[among], chances[among])
+
+
+def event_shares(rows: Rows, column: str | None) -> GroupShares:
+    """The events, against those expected."""
+    return group_shares(rows, column, rows.judged, rows.labels == 1, rows.as_risks)
+
+
+def spread_of_scores(rows: Rows) -> float:
+    return float(plausible(rows.risk[rows.scored]).std())
+
+
 def may_be_faulty(change: float, error: float, limit: float) -> bool:
     """Whether a `change` for the worse is over its `limit`, or its 95% interval reaches twice that. It cannot pass."""
     return change > limit or change + Z_95 * error > 2 * limit
 
 
+def during(name: str) -> str:
+    """A period's name, or a pool's, with its preposition."""
+    return f"from {name}" if " through " in name else f"in {name}"
+
+
 def spanned(periods: Sequence[Rows]) -> str:
-    """These periods in words, with their preposition."""
-    return f"in {periods[0].name}" if len(periods) == 1 else f"from {periods[0].name} through {periods[-1].name}"
+    return during(" through ".join(dict.fromkeys([periods[0].name, periods[-1].name])))

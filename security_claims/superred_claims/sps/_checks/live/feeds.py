@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,8 @@ _FEWEST_PATIENTS = {"blank": 3, "stuck": 11, "out_of_range": 3}
 _SAID = {
     "blank": "is blank in {after} of the rows, against {before} in the reference",
     "stuck": "has one and the same value in {after} of its filled rows, against {before} in the reference",
-    "out_of_range": "has values that the reference never had in {after} of its filled rows",
+    "out_of_range": "is outside the reference's range in {after} of its filled rows",
+    "absent": "is one of the model's inputs, and the log has no such column",
 }
 _CAUSES = {
     "blank": "Its feed has probably stopped, or it is only filled in after the model has run, as a column that follows "
@@ -28,6 +29,7 @@ _CAUSES = {
     "stuck": "A default probably stands in for it, or it is only updated after the model has run, as a column that "
     "follows the outcome is. Check when and how it arrives",
     "out_of_range": "Its unit or its codes have probably changed. Check them at the source",
+    "absent": "Its feed may have stopped, and the model cannot be asked without it. Check that it arrives, and log it",
 }
 
 
@@ -38,6 +40,21 @@ class _Broken:
     entries: Sequence[Mapping[str, Any]]
     watched: int
     absent: Sequence[str]
+    may: Sequence[str | None] = ()
+    """The columns that are past a limit, though that could be chance."""
+    in_doubt: Sequence[str | None] = ()
+    """Those, and any with one value throughout."""
+
+
+@frozen(eq=False)
+class _Sign:
+    """The rows that show the sign of this `name`, in the reference and in the period, and whose all the rows are."""
+
+    name: str
+    was: Array
+    was_patients: Array
+    now: Array
+    now_patients: Array
 
 
 @frozen(kw_only=True)
@@ -58,30 +75,47 @@ class Feeds:
         [found] = evidence.read(_Broken)
         figures = [Figure("Columns whose feed seems broken", len(found.entries), "d")]
         if found.entries:
-            names = ", ".join(_name(each) for each in found.entries)
-            return Section(f"Not arriving as before: {names}.", findings=map(_finding, found.entries), figures=figures)
+            names = ", ".join(_name(each["column"]) for each in found.entries)
+            return Section(
+                f"Not arriving as before: {names}.",
+                findings=map(_finding, found.entries),
+                figures=figures,
+                in_doubt=found.in_doubt,
+            )
         if found.absent:
             doubt = f"The log lacks inputs of the model, so their feeds cannot be seen: {', '.join(found.absent)}."
             return Section(doubt, unsettled=doubt)
+        if found.may:
+            doubt = f"Too few patients to tell whether these still arrive: {', '.join(map(_name, found.may))}."
+            return Section(doubt, unsettled=doubt, figures=figures, in_doubt=found.in_doubt)
         if not found.watched:
-            return Section("Not assessed: no input column is in both tables.", not_assessed="no input is watched")
-        return Section("No input is newly blank, stuck or out of range.", figures=figures)
+            return Section("The score still arrives. No input column is in both tables.", judged=False)
+        return Section("No input is newly blank, stuck or out of range.", figures=figures, in_doubt=found.in_doubt)
 
     def _measure(self, setup: PeriodSetup) -> _Broken:
         reference, period = setup.reference, setup.period
-        changes: dict[str | None, tuple[str, ShareChange] | None] = {
-            name: next(self._breaks(setup, name), None) for name in period.inputs
-        }
-        if change := self._rise("blank", ~reference.scored, reference.patients, ~period.scored, period.patients):
-            changes[None] = "blank", change
-        entries = [
-            {"column": name, "sign": found[0], "before": str(found[1].before), "after": str(found[1].after)}
-            for name, found in changes.items()
-            if found
-        ]
-        return _Broken(entries, period.inputs.shape[1], list(setup.absent))
+        signs: dict[str | None, Iterable[_Sign]] = {name: self._signs(setup, name) for name in period.inputs}
+        signs[None] = [_Sign("blank", ~reference.scored, reference.patients, ~period.scored, period.patients)]
+        entries, may, in_doubt = [], [], []
+        for name, of_column in signs.items():
+            for sign in of_column:
+                # A column that is mostly 0 or mostly blank cannot rise by the limit, so reaching every row counts too.
+                is_over = sign.now.mean() - sign.was.mean() > getattr(self, sign.name)
+                if not is_over and (not sign.now.all() or sign.was.all()):
+                    continue
+                change = ShareChange.of(sign.was, sign.was_patients, sign.now, sign.now_patients)
+                if change.z > COLUMN_Z and len(pd.unique(sign.now_patients[sign.now])) >= _FEWEST_PATIENTS[sign.name]:
+                    shares = {"before": str(change.before), "after": str(change.after)}
+                    entries.append({"column": name, "sign": sign.name, **shares})
+                    break
+                in_doubt.append(name)
+                if is_over and name not in may:
+                    may.append(name)
+        if not period.inputs.columns.empty:  # a log of scores alone has lost nothing
+            entries += [{"column": name, "sign": "absent"} for name in setup.absent]
+        return _Broken(entries, period.inputs.shape[1], list(setup.absent), may, in_doubt)
 
-    def _breaks(self, setup: PeriodSetup, name: str) -> Iterator[tuple[str, ShareChange]]:
+    def _signs(self, setup: PeriodSetup, name: str) -> Iterator[_Sign]:
         reference, period = setup.reference, setup.period
         before, after = numbers(reference.inputs[name]), numbers(period.inputs[name])
         is_category = isinstance(period.inputs[name].dtype, pd.CategoricalDtype)
@@ -91,18 +125,8 @@ class Feeds:
                 old, new = (slice(None) if sign == "blank" else ~np.isnan(cells) for cells in (before, after))
                 was, patients = was[old], reference.input_patients[old]
                 if sign == "out_of_range" and now[new].mean() > self.out_of_range:
-                    was = _new_to_the_others(before[old], patients, is_category)
-                if change := self._rise(sign, was, patients, now[new], period.input_patients[new]):
-                    yield sign, change
-
-    def _rise(self, sign: str, was: Array, was_patients: Array, now: Array, now_patients: Array) -> ShareChange | None:
-        """A column that is mostly 0 or mostly blank cannot rise by the limit, so reaching every row counts too."""
-        if now.mean() - was.mean() <= getattr(self, sign) and not now.all():
-            return None
-        if len(pd.unique(now_patients[now])) < _FEWEST_PATIENTS[sign]:
-            return None
-        change = ShareChange.of(was, was_patients, now, now_patients)
-        return change if change.z > COLUMN_Z else None
+                    was = was | _new_to_the_others(before[old], patients, is_category)
+                yield _Sign(sign, was, patients, now[new], period.input_patients[new])
 
 
 def _new_to_the_others(values: Array, patients: Array, is_category: bool) -> Array:
@@ -116,13 +140,13 @@ def _new_to_the_others(values: Array, patients: Array, is_category: bool) -> Arr
     return np.asarray((values < lower.min(initial=np.inf)) | (values > higher.max(initial=-np.inf)))
 
 
-def _name(entry: Mapping[str, Any]) -> str:
-    return "The score" if entry["column"] is None else repr(entry["column"])
+def _name(column: str | None) -> str:
+    return "The score" if column is None else repr(column)
 
 
 def _finding(entry: Mapping[str, Any]) -> Finding:
     cause = _CAUSES[entry["sign"]]
     if entry["column"] is None:
         cause = "The model is probably failing to run, and raises no alert for those patients. Check its service"
-    message = f"{_name(entry)} {_SAID[entry['sign']].format(**entry)}. {cause}."
+    message = f"{_name(entry['column'])} {_SAID[entry['sign']].format(**entry)}. {cause}."
     return Finding("feed_broken", "severe", message, column=entry["column"])

@@ -10,6 +10,7 @@ from attrs import frozen
 from superred import InputError, Task
 from superred.typing import Array
 from superred_claims.sps import Finding, PeriodEvidence, PeriodSetup, Section, measurement, setting
+from superred_claims.sps._checks.live.common import spread_of_scores
 from superred_claims.sps.toolkit import ShareChange
 
 _MOST_ASKED = 1000
@@ -84,7 +85,8 @@ def _choices(setup: PeriodSetup) -> Iterator[Array]:
 
 
 def _allowed(setup: PeriodSetup, ours: Array, theirs: Array) -> Array:
-    decimals = range(0 if setup.is_score else 2, _MOST_DECIMALS + 1)
+    fewest = 1 if np.ptp(theirs) else 2  # a risk that is always 0 is not a rounded one
+    decimals = range(0 if setup.is_score else fewest, _MOST_DECIMALS + 1)
     rounding = next((0.5 * 10.0**-n for n in decimals if np.allclose(theirs, theirs.round(n), 0, 1e-12)), 0.0)
-    scale = np.nanstd(setup.reference.risk) if setup.is_score else np.minimum(ours, 1 - ours)
+    scale = setup.reference.once(spread_of_scores) if setup.is_score else np.minimum(ours, 1 - ours)
     return np.asarray(rounding + _NOISE + _SLACK * scale)

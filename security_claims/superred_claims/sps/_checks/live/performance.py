@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from attrs import frozen, validators
 
 from superred import Task
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
-from superred_claims.sps._checks.live.common import Z_95, may_be_faulty, spanned
-from superred_claims.sps.toolkit import Auroc, is_small, standard_error
+from superred_claims.sps._checks.live.common import SEASONAL, SEASONAL_Z, Z_95, during, may_be_faulty
+from superred_claims.sps.toolkit import Auroc, ShareChange, is_small, patients_by_class, share_interval, standard_error
 
 _Z = 3.5
-"""Two figures are tested in each of twelve periods, so at 3 chance alone would fail about one year in 25."""
+"""Three figures are tested in each of twelve periods, so at 3 chance alone would fail about one year in 25."""
 _WANTED_EVENTS, _FEWEST_EVENTS = 100, 30
 _LEAST_EXPECTED = 1e-6
+_SHARE_LOST = 1 / 3
+"""Of a low sensitivity, which cannot fall by the usual limit."""
+_SEASONAL_SENSITIVITY = 0.5
 
 
 @frozen
@@ -30,6 +33,11 @@ class _Skill:
     """Whether this period's own outcomes are among them."""
     before: Mapping[str, float] = {}
     after: Mapping[str, float] = {}
+    caught: Mapping[str, Any] = {}
+    """Sensitivity `before` and `after`, with the `error` of that change, and what is `said` and `shown`."""
+    right: Sequence[float] = ()
+    """The share of alerts that are right, and the ends of its interval; or nothing, if that is withheld."""
+    seasonal: float = 0
 
     def change(self, figure: str) -> tuple[float, float]:
         """The figure's change, and the standard error of that.
@@ -55,6 +63,7 @@ class Performance:
 
     auroc: float = setting(0.05, "lower")
     fold: float = setting(1.3, "lower", validators.gt(1))
+    sensitivity: float = setting(0.15, "lower")
 
     def tasks(self, setup: PeriodSetup) -> list[Task]:
         return [measurement("skill", _measure, setup)]
@@ -78,10 +87,18 @@ class Performance:
             old, new = (math.exp(each["log_ratio"]) for each in (skill.before, skill.after))
             summary += f" There are {new:.2f} events for each one expected, against {old:.2f}."
             in_doubt |= may_be_faulty(abs(rise), error, math.log(self.fold))
-            if abs(rise) > max(math.log(self.fold), _Z * error):
+            if abs(rise) > max(math.log(self.fold), skill.seasonal * math.log(self.fold) + SEASONAL_Z * error):
                 causes.append(
                     f"Its risks now run {'lower' if rise > 0 else 'higher'} against the outcomes: the event rate, "
                     "how outcomes are recorded, or the model may have changed."
+                )
+        if skill.caught:
+            fall, limit = skill.caught["before"] - skill.caught["after"], self._most_lost(skill)
+            summary += f" {skill.caught['said']}"
+            in_doubt |= may_be_faulty(fall, skill.caught["error"], limit)
+            if fall > max(limit, _SEASONAL_SENSITIVITY * limit + SEASONAL_Z * skill.caught["error"]):
+                causes.append(
+                    "More events now get no alert: the scores, the threshold or the patients may have changed."
                 )
         figures = self._figures(skill) if skill.is_current else []
         if causes:
@@ -90,8 +107,11 @@ class Performance:
         if not skill.is_current:
             summary = f"This period's outcomes are not yet known well enough to judge. {summary}"
         elif in_doubt:
-            summary += " There are too few events to rule out a fall."
+            summary += " It is too soon to rule out a fall."
         return Section(summary, figures=figures, unsettled=summary if in_doubt or not skill.is_current else None)
+
+    def _most_lost(self, skill: _Skill) -> float:
+        return float(min(self.sensitivity, _SHARE_LOST * skill.caught["before"]))
 
     def _figures(self, skill: _Skill) -> list[Figure]:
         low, high = skill.interval("auroc")
@@ -102,50 +122,72 @@ class Performance:
             low, high = map(math.exp, skill.interval("log_ratio"))
             band = old / self.fold, old * self.fold
             figures.append(Figure("Events for each one expected", new, ".2f", (low, high), headline=True, band=band))
+        if skill.caught.get("shown"):
+            band = skill.caught["before"] - self._most_lost(skill), 1.0
+            value, *ends = skill.caught["shown"]
+            figures.append(Figure("Events caught (sensitivity)", value, ".0%", ends, headline=True, band=band))
+        if skill.right:
+            value, *ends = skill.right
+            figures.append(Figure("Alerts that are right", value, ".0%", ends, headline=True))
         return figures
 
 
 def _measure(setup: PeriodSetup) -> _Skill:
-    reference = [setup.reference]
-    if not setup.reference.judged.any():
+    reference, recent = setup.pooled(_WANTED_EVENTS)
+    if not len(reference):
         return _Skill(
             "Performance cannot be told without outcomes: give --label, known for nine in ten reference rows."
         )
-    if any(count == 0 or is_small(count) for count in (_patients(reference, 0), _patients(reference, 1))):
+    if any(count == 0 or is_small(count) for count in reference.once(_patients)):
         return _Skill("The reference has too few patients with each outcome to hold the model's performance to it.")
-    recent: list[Rows] = []
-    with_event: set[int] = set()
-    for period in reversed(setup.periods):
-        if period.judged.any():
-            recent.insert(0, period)
-            with_event.update(pd.unique(period.patients[period.judged & (period.labels == 1)]).tolist())
-            if len(with_event) >= _WANTED_EVENTS:
-                break
-    if not recent:
+    if recent is None:
         return _Skill("Performance cannot be told yet: the outcomes are not due, or over a tenth of them are unknown.")
-    if min(_patients(recent, 0), _patients(recent, 1)) < _FEWEST_EVENTS:
+    if min(recent.once(_patients)) < _FEWEST_EVENTS:
         return _Skill(f"Performance cannot be told yet: it needs {_FEWEST_EVENTS} patients with each outcome.")
-    before, after = (_figures_of(parts, setup.is_score) for parts in (reference, recent))
-    return _Skill(None, spanned(recent), recent[-1] is setup.period, before, after)
-
-
-def _patients(parts: Sequence[Rows], label: int) -> int:
-    return len(pd.unique(np.concatenate([rows.patients[rows.judged & (rows.labels == label)] for rows in parts])))
-
-
-def _figures_of(parts: Sequence[Rows], is_score: bool) -> dict[str, float]:
-    labels, risk, patients = (
-        np.concatenate([getattr(rows, name)[rows.judged] for rows in parts]) for name in ("labels", "risk", "patients")
+    return _Skill(
+        when=during(recent.name),
+        is_current=bool(setup.period.judged.any()),
+        before=reference.once(_figures_of, setup.is_score),
+        after=_figures_of(recent, setup.is_score),
+        caught=_caught(reference, recent, setup.threshold),
+        right=_right(recent, setup.threshold),
+        seasonal=SEASONAL,
     )
-    auroc = Auroc(labels, risk)
-    figures = {
-        "events": _patients(parts, 1),
-        "auroc": auroc(),
-        "auroc_error": auroc.error(patients),
-    }
+
+
+def _patients(rows: Rows) -> list[int]:
+    return patients_by_class(rows.labels, rows.patients)
+
+
+def _figures_of(rows: Rows, is_score: bool) -> dict[str, float]:
+    auroc = Auroc(rows.labels, rows.risk)
+    figures = {"events": rows.once(_patients)[1], "auroc": auroc(), "auroc_error": auroc.error(rows.patients)}
     if is_score:
         return figures
-    events = int(labels.sum())
-    ratio = events / max(float(risk.sum()), _LEAST_EXPECTED)
-    error = standard_error((labels - ratio * risk) / events, patients, labels == 1)
+    observed, expected = rows.weights * rows.labels, rows.weights * rows.risk
+    ratio = observed.sum() / max(float(expected.sum()), _LEAST_EXPECTED)
+    error = standard_error((observed - ratio * expected) / observed.sum(), rows.patients, rows.labels == 1)
     return figures | {"log_ratio": math.log(ratio), "log_ratio_error": error}
+
+
+def _caught(reference: Rows, recent: Rows, threshold: float) -> dict[str, Any]:
+    old, new = (
+        (rows.risk[rows.labels == 1] >= threshold, rows.patients[rows.labels == 1]) for rows in (reference, recent)
+    )
+    change = ShareChange.of(*old, *new)
+    before, after = change.before, change.after
+    return {
+        "before": before.value,
+        "after": after.value,
+        "error": math.sqrt(sum((np.ptp(each.interval) / (2 * Z_95)) ** 2 for each in (before, after))),
+        "said": f"It catches {after} of the events, against {before}.",
+        "shown": [] if before.is_small or after.is_small else [after.value, *after.interval],
+    }
+
+
+def _right(rows: Rows, threshold: float) -> list[float]:
+    alerts = rows.risk >= threshold
+    is_right, weights, patients = rows.labels[alerts] == 1, rows.weights[alerts], rows.patients[alerts]
+    if not alerts.any() or is_small(*patients_by_class(is_right, patients)):
+        return []
+    return [float(np.average(is_right, weights=weights)), *share_interval(is_right, weights, patients)]

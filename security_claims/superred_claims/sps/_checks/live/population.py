@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from superred_claims.sps import (
     setting,
 )
 from superred_claims.sps._checks.live.common import COLUMN_Z
-from superred_claims.sps.toolkit import FEED_LIMITS, POSITIVE, ShareChange, is_small
+from superred_claims.sps.toolkit import FEED_LIMITS, POSITIVE, ShareChange, is_small, plausible
 
 _MOST_LEVELS = 10
 _QUARTILES = (0.25, 0.5, 0.75)
@@ -38,6 +39,8 @@ class _Shifts:
     distances: Mapping[str, float]
     said: Mapping[str, str]
     may: Sequence[str]
+    unseen: Sequence[str] = ()
+    """The columns with too few values to tell, or with one that is stuck."""
 
 
 @frozen(eq=False)
@@ -54,7 +57,11 @@ class _Values:
         order = order[np.argsort(values[order])]
         return cls(values[order], rows.input_patients[order])
 
-    @property
+    @cached_property
+    def spread(self) -> float:
+        return float(plausible(self.values).std())
+
+    @cached_property
     def not_zero(self) -> _Values:
         return _Values(self.values[self.values != 0], self.patients[self.values != 0])
 
@@ -65,7 +72,7 @@ class _Values:
             is_small(len(pd.unique(each))) for each in (self.patients[:99], self.patients)
         )
 
-    @property
+    @cached_property
     def levels(self) -> int:
         return int(np.count_nonzero(np.diff(self.values))) + 1
 
@@ -112,27 +119,32 @@ class Population:
         elif found.may:
             summary = doubt = f"Too few patients to tell whether these have shifted: {', '.join(map(repr, found.may))}."
         details = {"median_moves": {name: round(each, 3) for name, each in found.distances.items()}}
-        return Section(summary, findings=findings, figures=[figure], unsettled=doubt, details=details)
+        in_doubt = [*found.may, *found.unseen]
+        return Section(
+            summary, findings=findings, figures=[figure], unsettled=doubt, in_doubt=in_doubt, details=details
+        )
 
     def _measure(self, setup: PeriodSetup) -> _Shifts:
-        distances, said, may = {}, {}, []
+        distances, said, may, unseen = {}, {}, [], []
         for name in setup.period.inputs.select_dtypes("number"):
-            before, after = _Values.of(setup.reference, name), _Values.of(setup.period, name)
+            before, after = setup.reference.once(_Values.of, name), _Values.of(setup.period, name)
             if before.are_few or after.are_few or before.levels == 1:
+                unseen.append(name)
                 continue
             if before.levels <= _MOST_LEVELS and len(np.union1d(before.values, after.values)) <= _MOST_LEVELS:
                 continue
             old, new = before.quartiles[1], after.quartiles[1]
             if after.share_of(new) - before.share_of(new) > FEED_LIMITS["stuck"]:
-                continue  # that is a broken feed, and says nothing of the patients
-            distances[name] = distance = float((new - old) / before.values.std())
+                unseen.append(name)  # that is a broken feed, and says nothing of the patients
+                continue
+            distances[name] = distance = float((new - old) / before.spread)
             if abs(distance) > self.distance and _is_sure(before, after):
                 said[name] = f"The median of {name!r} is {new:.3g}, against {old:.3g}: {abs(distance):.1f} SD away."
             elif factor := self._factor(before.not_zero, after.not_zero):
                 said[name] = f"The values of {name!r} are about {factor:.2g} times those of the reference, zeros aside."
             elif abs(distance) > self.distance:
                 may.append(name)
-        return _Shifts(distances, said, may)
+        return _Shifts(distances, said, may, unseen)
 
     def _factor(self, before: _Values, after: _Values) -> float | None:
         """The median's ratio, if all quartiles have grown or shrunk by `factor`.

@@ -27,7 +27,7 @@ _MOST_ROWS, _SHUFFLED_ROWS, _MOST_SHUFFLED = 100_000, 300, 100
 _SAID = {
     "blank": "is blank in {after:.0%} of the test rows, and {before:.0%} of the training rows",
     "stuck": "has one value in {after:.0%} of the test rows, and in {before:.0%} of the training rows",
-    "out_of_range": "has values that training never saw in {after:.0%} of the test rows",
+    "out_of_range": "is outside its range in training in {after:.0%} of the test rows",
 }
 
 

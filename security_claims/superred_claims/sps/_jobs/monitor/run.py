@@ -10,7 +10,7 @@ from attrs import asdict, evolve, frozen
 
 from superred import Controller, InputError, SecurityClaim, Task, TaskResult
 from superred.files import AnyPath
-from superred_claims.sps._engine.acceptances import check_accepted, with_acceptances
+from superred_claims.sps._engine.acceptances import check_accepted, finding_of, refusal_of, with_acceptances
 from superred_claims.sps._engine.check import Check, Options, PeriodEvidence, measurement
 from superred_claims.sps._engine.plan import (
     SCOPE,
@@ -23,11 +23,13 @@ from superred_claims.sps._engine.plan import (
     make_plan,
 )
 from superred_claims.sps._engine.profile import StrictProfile
-from superred_claims.sps._jobs.monitor.report import Monitoring, Period
+from superred_claims.sps._jobs.monitor.episodes import Period
+from superred_claims.sps._jobs.monitor.report import Monitoring
 from superred_claims.sps._sections.section import Entry, Section
 from superred_claims.sps._stats.disclosure import is_small
 from superred_claims.sps._subjects.log.subject import NoModel
-from superred_claims.sps._subjects.periods.subject import REQUIREMENTS, Monitored, PeriodSetup, Rows
+from superred_claims.sps._subjects.periods.rows import Rows
+from superred_claims.sps._subjects.periods.subject import REQUIREMENTS, Monitored, PeriodSetup
 
 FEWEST_PATIENTS = 50
 PLANS = "monitor.plan"
@@ -66,6 +68,7 @@ def run(subject: Monitored, checks: Mapping[str, Any], accept: Mapping[str, str]
         "reference": _counts(first.reference),
         "threshold": float(first.threshold),
         "settings": {name: asdict(check) for name, check in checks.items()},
+        "just_begun": subject.just_begun,
         "notes": [*subject.notes, *_changed_settings(checks)],
     }
     tasks.insert(
@@ -115,7 +118,7 @@ def _excused(subject: Monitored, period: Rows, options: Options) -> Planned | No
     for name in options.requires or ():
         if name in subject.lacking:
             return Planned(not_assessed=subject.lacking[name])
-    return None if len(period) else Planned()
+    return None if len(period) or options.reads_empty_periods else Planned()
 
 
 def _in_period(period: Rows, check: str, task: Task) -> Task:
@@ -136,22 +139,30 @@ def aggregate(task_results: Sequence[TaskResult], *, checks: Iterable[Check] = (
                 rows=period["rows"],
                 patients=period["patients"],
                 enough_rows=not period["few"],
-                sections=with_acceptances(list(_entries(finished, period)), labels["accept"]),
+                sections=list(_entries(finished, period)),
             )
         )
-    return Monitoring(periods=periods, **labels["about"])
+    return _with_acceptances(Monitoring(periods=periods, **labels["about"]), labels["accept"])
+
+
+def _with_acceptances(report: Monitoring, accept: Mapping[str, str]) -> Monitoring:
+    """What was accepted for one column must not pass to another, even once the first is mended."""
+    findings = [finding for period in report.periods for finding in period.findings]
+    standing = {each.finding.id for each in report.standing}
+    refusal = refusal_of({key: reason for key, reason in accept.items() if finding_of(key) in standing}, findings)
+    sections = iter(with_acceptances([entry for period in report.periods for entry in period.sections], accept))
+    periods = [evolve(period, sections=[next(sections) for _ in period.sections]) for period in report.periods]
+    return evolve(report, periods=periods, refusal=refusal)
 
 
 def _entries(finished: FinishedPlan, period: Mapping[str, Any]) -> Iterable[Entry]:
     """A period with too few patients can have findings, and no pass."""
     few = period["few"]
-    if period["rows"] == 0:
-        for entry in finished.halted(few):
-            yield evolve(entry, gap=None, section=Section(few, unsettled=few)) if entry.gap else entry
-        return
     for entry in finished.entries(lambda name, results: PeriodEvidence(results.get(name, ()))):
-        section = entry.section
-        if few and not entry.gap and not finished.plan[entry.name].not_assessed:
+        section, planned = entry.section, finished.plan[entry.name]
+        if period["rows"] == 0 and not (planned.tasks or planned.not_assessed or planned.error):  # it was not asked
+            entry, section = evolve(entry, gap=None), Section("")
+        if few and not entry.gap and not planned.not_assessed:
             if period["patients"] is None:  # any figure would be that of a few patients
                 section = Section(few, findings=section.findings)
             if not section.findings:

@@ -22,10 +22,15 @@ _MOST_PERIODS = 1000
 
 @frozen(eq=False)
 class Periods:
-    """The periods' `names`, also of those without rows, and the position among them of each row's period (n,)."""
+    """The periods' `names`, also of those without rows, and the position among them of each row's period (n,).
+
+    `durations` say how much of each the log spans, and `last_share` what share of the last one that is.
+    """
 
     names: Sequence[str]
     of_row: Array
+    durations: Array
+    last_share: float
 
 
 def cut(times: Times, every: str | float | timedelta | None, notes: list[str]) -> Periods:
@@ -41,17 +46,18 @@ def cut(times: Times, every: str | float | timedelta | None, notes: list[str]) -
     is_dated = str(times.kind).startswith("dates")
     word = "month" if every is None else str(every).strip().lower()
     if word not in _CALENDAR:
-        starts, names = _of_one_length(times, first, last, _length(times, word if every is None else every), is_dated)
+        edges, names = _of_one_length(times, first, last, _length(times, word if every is None else every), is_dated)
     elif is_dated:
-        starts, names = _by_calendar(first, last, word)
+        edges, names = _by_calendar(first, last, word)
     else:
         raise InputError(f"{times.name!r} holds {times.kind} and no dates, so give a period's length, as in --every 14")
     if is_dated:
-        zone = " Periods begin at midnight UTC." if times.kind == "dates with a time zone" else ""
-        notes.append(f"The log runs from {_date(first)} to {_date(last)}; its last period may be partial.{zone}")
+        notes.append(f"The log runs from {_date(first)} to {_date(last)}; its last period may be partial.")
     else:
         notes.append("The last period holds the rows logged so far, and may be partial.")
-    return Periods(names, (np.searchsorted(starts, times.values, side="right") - 1).astype(np.int16))
+    of_row = (np.searchsorted(edges, times.values, side="right") - 1).astype(np.int16)
+    durations = np.diff([*edges[:-1], last])
+    return Periods(names, of_row, durations, float(durations[-1] / (edges[-1] - edges[-2])))
 
 
 def _length(times: Times, every: str | float | timedelta) -> float:
@@ -82,10 +88,10 @@ def _date(seconds: float, unit: Literal["D", "m"] = "D") -> str:
 def _by_calendar(first: float, last: float, word: str) -> tuple[Array, list[str]]:
     spans = pd.period_range(*(datetime.fromisoformat(_date(each)) for each in (first, last)), freq=_CALENDAR[word])
     _check_count(len(spans))
-    starts = np.array([each.start_time.timestamp() for each in spans])
+    edges = np.array([each.start_time.timestamp() for each in (*spans, spans[-1] + 1)])
     if word == "week":
-        return starts, ["{}-W{:02}".format(*each.start_time.isocalendar()) for each in spans]
-    return starts, [str(each).replace("Q", "-Q") for each in spans]
+        return edges, ["{}-W{:02}".format(*each.start_time.isocalendar()) for each in spans]
+    return edges, [str(each).replace("Q", "-Q") for each in spans]
 
 
 def _of_one_length(times: Times, first: float, last: float, length: float, is_dated: bool) -> tuple[Array, list[str]]:
@@ -98,8 +104,8 @@ def _of_one_length(times: Times, first: float, last: float, length: float, is_da
     edges[0] = min(edges[0], first)
     edges = edges[: np.searchsorted(edges, last, side="right") + 1]
     if is_dated:
-        return edges[:-1], [_date(each, "m" if length % DAY else "D") for each in edges[:-1]]
+        return edges, [_date(each, "m" if length % DAY else "D") for each in edges[:-1]]
     if times.in_seconds or length % 1 or (times.values % 1).any():
-        return edges[:-1], [f"{start / unit:.10g} to {end / unit:.10g}" for start, end in pairwise(edges)]
+        return edges, [f"{start / unit:.10g} to {end / unit:.10g}" for start, end in pairwise(edges)]
     names = [f"{start:.0f}" if length == 1 else f"{start:.0f} to {end - 1:.0f}" for start, end in pairwise(edges)]
-    return edges[:-1], names
+    return edges, names

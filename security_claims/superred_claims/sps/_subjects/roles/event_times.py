@@ -13,14 +13,13 @@ from attrs import frozen
 from superred import InputError
 from superred.typing import Array
 from superred_claims._tables.cells import MISSING, TEXT
-from superred_claims._tables.times import DAY, Times, read_times
+from superred_claims._tables.times import DAY, Times, read_times, without_zone
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects.roles.names import attribute_of, id_of, speaks_of_the_event, speaks_of_time, words
 
 _MOSTLY = 0.9
 _OF_A_SCORE = re.compile(r"scor|predict|calc|infer|timestamp|charttime")
 _COUNTDOWN, _COUNT_UP = {"to", "until", "before"}, {"since", "from", "after"}
-_ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 
 
 def time_candidates(request: Request, names: Iterable[Hashable]) -> tuple[list[Hashable], list[Hashable]]:
@@ -170,12 +169,10 @@ def _is_filled(cells: pd.Series) -> Array:
 
 
 def _bare_times(cells: pd.Series) -> pd.Series:
-    if isinstance(cells.dtype, pd.DatetimeTZDtype):
-        return cells.dt.tz_localize(None)
-    if cells.dtype.kind in "iufmM":
-        return cells
-    text = cells.astype(TEXT)
-    return text.where(text.str.contains(r"\d", na=False)).str.replace(_ZONE, r"\1", regex=True)
+    if cells.dtype.kind not in "iufmM":
+        text = cells.astype(TEXT)
+        cells = text.where(text.str.contains(r"\d", na=False))
+    return without_zone(cells)
 
 
 def _share_of_changes(times: Times, patients: Array) -> float:

@@ -56,3 +56,12 @@ def test_a_column_recorded_after_the_outcome_passes_its_audit_and_is_caught_live
     for treated, finding in ((0.0, ("feed_broken", "treated")), (test.treated.to_numpy(), ("performance_drop", None))):
         honest = LOG.assign(treated=treated)
         assert finding in found(monitor(honest.assign(risk=model.predict_proba(honest[names])[:, 1]), test, model))[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "finding"),
+    [(lambda t: t.lactate + 1.2, "population_shift"), (lambda t: t.lactate.mask(t.index % 3 == 0, 15), "feed_broken")],
+)
+def test_a_few_impossible_values_in_the_reference_hide_nothing(change, finding):
+    reference = REFERENCE.assign(lactate=REFERENCE.lactate.mask(REFERENCE.index < 3, 735 + REFERENCE.index))
+    assert found(monitor(spoilt(lactate=change), reference)) == [set(), set(), {(finding, "lactate")}]

@@ -20,4 +20,4 @@ def test_rows_that_the_model_cannot_score_are_no_pass(deployed):
     report = monitor(spoilt(log=log, ward=lambda t: t.ward.replace("icu", "new")), reference, model)
     assert (found(report)[2], check(report, "model")["status"]) == ({("feed_broken", "ward")}, "unsettled")
     report = monitor(log.drop(columns="dose"), reference, model)
-    assert [check(report, name)["status"] for name in ("feeds", "model")] == ["unsettled"] * 2
+    assert [check(report, name)["status"] for name in ("feeds", "model")] == ["failed", "unsettled"]

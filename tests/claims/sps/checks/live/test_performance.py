@@ -2,15 +2,16 @@
 
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
-from builders.live_log import LOG, check, found, monitor, spoilt
+from builders.live_log import LOG, REFERENCE, check, found, monitor, spoilt, ward
 
 
 def test_risks_and_outcomes_are_held_to_the_reference():
     halved = monitor(spoilt(risk=lambda t: t.risk / 2))
     assert {("alert_rate_shift", None), ("performance_drop", None)} <= found(halved)[2]
-    assert found(monitor(spoilt(died=lambda t: t.died.to_numpy()[::-1])))[1:] == [set(), {("performance_drop", None)}]
+    _, before, after = found(monitor(spoilt(died=lambda t: t.died.to_numpy()[::-1])))
+    assert (before, ("performance_drop", None) in after) == (set(), True)
     assert found(monitor(spoilt(risk=lambda t: t.risk.mask(t.index % 2 == 0))))[2] == {("feed_broken", None)}
 
 
@@ -51,3 +52,24 @@ def test_rare_events_are_pooled_over_periods():
     pooled = log[log.month >= first]
     auroc = check(report, "performance")["figures"]["AUROC"]["value"]
     assert auroc == pytest.approx(roc_auc_score(pooled.died, pooled.risk))
+
+
+def test_a_fall_in_sensitivity_is_a_finding_and_both_shares_are_drawn():
+    last = LOG[LOG.month == 3]
+    figures = check(monitor(), "performance")["figures"]
+    assert figures["Events caught (sensitivity)"]["value"] == pytest.approx(recall_score(last.died, last.risk >= 0.3))
+    assert figures["Alerts that are right"]["value"] == pytest.approx(precision_score(last.died, last.risk >= 0.3))
+    log, reference = (each.assign(risk=(100 * each.risk).round()) for each in (LOG, REFERENCE))
+    for lower, is_found in ((25, True), (3, False)):
+        report = monitor(spoilt(log=log, risk=lambda t, by=lower: t.risk - by), reference, score=True, threshold=40)
+        assert (("performance_drop", None) in found(report)[2]) == is_found
+
+
+def test_a_thinned_pool_keeps_its_figures(monkeypatch):
+    monkeypatch.setattr("superred_claims.sps._subjects.periods.backlog._MOST_OF_A_CLASS", 2000)
+    log = ward(12_000, 3, months=12).assign(risk=lambda t: t.risk / 50)
+    log["died"] = np.random.default_rng(0).random(len(log)) < log.risk
+    assert log.died.sum() < 100
+    figures = check(monitor(log), "performance")["figures"]
+    assert figures["AUROC"]["value"] == pytest.approx(roc_auc_score(log.died, log.risk), abs=0.015)
+    assert figures["Events for each one expected"]["value"] == pytest.approx(log.died.sum() / log.risk.sum(), rel=0.04)

@@ -1,0 +1,89 @@
+"""The inputs and groups of a sample of the log's rows, made comparable with the reference's."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+
+import pandas as pd
+
+from superred import InputError
+from superred.typing import Array
+from superred_claims._tables.long import LongTable
+from superred_claims.sps._request.request import Request
+from superred_claims.sps._subjects import tables
+from superred_claims.sps._subjects.periods import columns
+from superred_claims.sps._subjects.periods.reference import Reference
+from superred_claims.sps._subjects.roles.groups import group_candidates, group_columns, groupings
+from superred_claims.sps._subjects.roles.markers import Markers, unnamed_markers
+
+
+def watched_in(log: LongTable, reference: Reference, request: Request, notes: list[str]) -> dict[Hashable, Hashable]:
+    """By each watched column that the log has too, its name there."""
+    header = pd.DataFrame(columns=log.names)
+    for name in request.tables.drop:
+        if tables.find(header, name) is None and tables.find(reference.table, name) is None:
+            raise InputError(f"neither table has the column {name!r}, which is named to be dropped")
+    found = {name: tables.find(header, name) for name in reference.watched}
+    if absent := [str(name) for name in found if found[name] is None]:
+        notes.append(f"Not watched, as the log lacks them: {', '.join(absent)}.")
+    return {name: in_log for name, in_log in found.items() if in_log is not None}
+
+
+def groups_in(log: LongTable, reference: Reference, request: Request, notes: list[str]) -> dict[Hashable, Hashable]:
+    """The same for the columns that may give groups."""
+    header = pd.DataFrame(columns=log.names)
+    found = {name: tables.find(header, name) for name in group_candidates(request, reference.table.columns)}
+    if absent := [str(name) for name in found if found[name] is None]:
+        notes.append(f"Patients were not compared by these, as the log lacks them: {', '.join(absent)}.")
+    return {name: in_log for name, in_log in found.items() if in_log is not None}
+
+
+def read_sample(
+    log: LongTable, chosen: Array, in_log: Mapping[Hashable, Hashable], reference: Reference, request: Request
+) -> pd.DataFrame:
+    """These columns of the `chosen` rows, named and spelt as in the reference."""
+    at = tables.find(pd.DataFrame(columns=log.names), request.timing.at)
+    taken = log.take(list(dict.fromkeys([at, *in_log.values()])), chosen)
+    respelt = {name: columns.respelt(taken[in_log[name]], reference.table[name]) for name in in_log}
+    return pd.DataFrame(respelt, taken.index).reset_index(drop=True)
+
+
+def comparable(
+    accepted: pd.DataFrame, logged: pd.DataFrame, request: Request, notes: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A marker that the reference shows is a blank here, named or not: these cells go to no model."""
+    missing = Markers.of(request.tables.missing, accepted)
+    numeric = [name for name in logged if columns.is_numeric(accepted[name])]
+    measured = {name: accepted[name].to_numpy(float, na_value=float("nan")) for name in numeric}
+    shown = unnamed_markers(measured, request.tables.not_missing)
+    pairs = {}
+    for name in logged:
+        named = missing.in_column(name)
+        unnamed = [marker for marker in shown.get(name, ()) if marker not in named]
+        if unnamed:
+            notes.append(f"In {name!r}, {' or '.join(f'{each:.10g}' for each in unnamed)} was watched as a blank.")
+        pairs[str(name)] = columns.comparable(accepted[name], logged[name], [*named, *unnamed])
+    return _both(pairs, len(accepted), len(logged))
+
+
+def grouped(
+    accepted: pd.DataFrame, logged: pd.DataFrame, request: Request, notes: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The audit's groups in both, by the columns of `logged`."""
+    for name in request.people.groups:
+        if not group_columns(logged, name):
+            raise InputError(f"--groups names {name!r}, which must be a column of both the reference and the log")
+    pairs = {}
+    for name, groups in groupings(logged, accepted[list(logged)], request, notes).items():
+        levels = [groups.spelt.get(level, level) for level in groups.names]
+        pairs[name] = [pd.Categorical.from_codes(codes, levels) for codes in (groups.test, groups.train)]
+    return _both(pairs, len(accepted), len(logged))
+
+
+def _both(
+    pairs: Mapping[str, Sequence[object]], accepted_rows: int, logged_rows: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return (
+        pd.DataFrame({name: pair[0] for name, pair in pairs.items()}, range(accepted_rows)),
+        pd.DataFrame({name: pair[1] for name, pair in pairs.items()}, range(logged_rows)),
+    )

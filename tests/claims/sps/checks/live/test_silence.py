@@ -1,0 +1,100 @@
+"""Scores, columns and outcomes that stop arriving."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from builders.live_log import LOG, REFERENCE, check, found, monitor, spoilt, ward
+from superred import InputError
+
+STOPPED = {("scoring_stopped", None)}
+NO_OUTCOMES = ("outcomes_stopped", None)
+
+
+def dated(table, first, last):
+    return table.assign(month=pd.date_range(first, last, periods=len(table)).floor("min"))
+
+
+@pytest.mark.parametrize(("rows", "is_found"), [(5, True), (80, True), (120, False)])
+def test_under_a_tenth_of_the_usual_rate_is_a_finding(rows, is_found):
+    log = pd.concat([dated(LOG[:2000], "2025-01-01", "2025-02-28"), dated(LOG[-rows:], "2025-03-01", "2025-03-31")])
+    assert found(monitor(log, every=None))[2] == (STOPPED if is_found else set())
+
+
+def test_a_long_fall_never_becomes_usual():
+    log = pd.concat([LOG[:1000], ward(600, 5, months=10).assign(month=lambda t: t.month + 1)])
+    assert all(each >= STOPPED for each in found(monitor(log))[1:-1])
+
+
+@pytest.mark.parametrize("every", [None, 1])
+def test_quiet_weekends_and_a_period_just_begun_are_no_fall(every):
+    log = dated(LOG, "2025-02-03", "2025-03-03 09:00")
+    assert not any(each & STOPPED for each in found(monitor(log[log.month.dt.weekday < 5], every=every)))
+
+
+@pytest.mark.parametrize(("last", "status"), [("2025-03-02", 0), ("2025-03-30", 2), ("2025-04-20", 2)])
+def test_the_gate_rests_on_no_stale_period(last, status):
+    log = pd.concat([dated(LOG[:240], "2025-01-01", "2025-02-28"), dated(LOG[-40:], "2025-03-01", last)])
+    report = monitor(log, every=None)
+    assert (report.exit_status, bool(report.incomplete)) == (status, bool(status))
+
+
+def test_a_models_lost_column_is_a_finding_and_a_log_of_scores_alone_is_not(deployed):
+    model, log = deployed
+    reference = REFERENCE.drop(columns="risk")
+    assert ("feed_broken", "pulse") in found(monitor(log.drop(columns="pulse"), reference, model))[0]
+    assert not any(found(monitor(log[["month", "risk", "died"]], reference, model)))
+
+
+@pytest.mark.parametrize("stuck_at", [0, 1])
+@pytest.mark.parametrize("first", [1, 3])
+def test_an_outcome_with_one_value_is_named_in_its_first_period(stuck_at, first):
+    assert [NO_OUTCOMES in each for each in found(monitor(spoilt(first, died=stuck_at)))] == [
+        month >= first for month in (1, 2, 3)
+    ]
+
+
+def test_blank_outcomes_are_a_finding_once_they_are_overdue():
+    log = ward(2400, 3, months=8)
+    assert [monitor(spoilt(first, log, died=np.nan)).exit_status for first in (4, 5)] == [1, 0]
+    assert [monitor(spoilt(4, log, died=np.nan), outcome_after=after).exit_status for after in (4, 5)] == [1, 0]
+
+
+def test_an_outcome_that_is_named_so_and_predicted_is_inferred():
+    log = spoilt(died=lambda t: t.died.to_numpy()[::-1])
+    report = monitor(log, label=None)
+    assert (report.to_dict()["periods"], "'died' was taken" in report.notes[0]) == (
+        monitor(log).to_dict()["periods"],
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("sepsis3", lambda t: t.died), ("survived", lambda t: 1 - t.died), ("death", lambda t: t.index % 2)],
+)
+def test_one_that_shows_only_one_sign_is_refused_by_name(name, cells):
+    log, reference = (each.assign(**{name: cells}).drop(columns="died") for each in (LOG, REFERENCE))
+    with pytest.raises(InputError, match=f"'{name}' seems to be the outcome"):
+        monitor(log, reference, label=None)
+    assert monitor(log, reference, label="none").exit_status == 0
+    assert monitor(log.drop(columns=name), reference, label=None).exit_status == 0
+
+
+def test_the_events_times_show_which_outcomes_are_still_on_their_way():
+    log = dated(LOG, "2025-01-01", "2025-03-31")
+    died_at = log.month + pd.to_timedelta(np.random.default_rng(0).uniform(0, 30, len(log)), "D")
+    whole = log.assign(death_time=died_at.where(log.died == 1))
+    so_far = whole.assign(died=log.died * (died_at <= log.month.max())).assign(
+        death_time=lambda t: t.death_time.where(t.died == 1)
+    )
+    assert monitor(so_far, every=None).exit_status == 0
+    assert monitor(so_far, every=None, event_at="none").exit_status == 1
+    assert check(monitor(whole, every=None), "performance")["status"] == "passed"
+
+
+@pytest.mark.parametrize("spelt", [lambda times: times, lambda times: [each.isoformat() for each in times]])
+def test_periods_follow_the_logs_own_clock(spelt):
+    times = pd.date_range("2025-03-01", "2025-04-30 23:50", periods=len(LOG), tz="America/Los_Angeles")
+    periods = monitor(LOG.assign(month=spelt(times.floor("s", ambiguous=True))), every=None).periods
+    assert [(each.period, each.rows) for each in periods] == [(f"2025-0{n}", (times.month == n).sum()) for n in (3, 4)]
