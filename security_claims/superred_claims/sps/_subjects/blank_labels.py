@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from superred.typing import Array
 from superred_claims.sps._request.values import NO_EVENT, UNREVIEWED
 from superred_claims.sps._subjects.labels import check_may_be_the_event, choose_event, classes_in, key, other_of
 from superred_claims.sps._subjects.model import as_list
+
+_UNEVEN = 1.95  # Kolmogorov's statistic at 0.001
 
 
 def check_meaning(blank: Array, meaning: str | None, name: Hashable, cases: str, notes: list[str]) -> None:
@@ -49,23 +51,40 @@ def filled(labels: Sequence[pd.Series], positive: Any, classes: Sequence[Any] | 
     return [each.astype(object).where(each.notna(), other) for each in labels], positive
 
 
-def review_weights(unread: Array, alerted: Array, cases: str, notes: list[str]) -> Array:
+def review_weights(unread: Array, alerted: Array, scores: Array, cases: str, notes: list[str]) -> Array:
     """How many cases (n,) each reviewed one stands for, among those alike in their alert (Begg and Greenes, 1983).
 
-    It is 0 for an `unread` one.
+    It is 0 for an `unread` one. Where the share that was read changes with the `scores` (n,), as when the charts were
+    chosen at another threshold, each band of them is weighted apart.
     """
     weights, said = np.zeros(len(unread)), []
-    for stratum, which in ((alerted, "with an alert"), (~alerted, "without one")):
-        reviewed = stratum & ~unread
-        if stratum.any() and not reviewed.any():
-            raise InputError(
-                f"none of the {stratum.sum():,} {cases} {which.replace('one', 'an alert')} has an outcome, so what the "
-                "model catches and misses cannot be known; review a random sample of them, such as a tenth"
-            )
-        weights[reviewed] = stratum.sum() / max(1, reviewed.sum())
-        said.append(f"{reviewed.sum():,} of {stratum.sum():,} {cases} {which}")
+    for stratum, which in ((alerted, "with an alert"), (~alerted, "without an alert")):
+        bands = list(_evenly_read(np.flatnonzero(stratum), unread, scores))
+        for band in bands:
+            if unread[band].all():
+                who = f"{cases} {which}" if len(bands) == 1 else f"{cases} in one band of scores {which}"
+                raise InputError(
+                    f"none of the {len(band):,} {who} has an outcome, so what the model catches and misses cannot be "
+                    "known; review a random sample of them, such as a tenth"
+                )
+            weights[band] = ~unread[band] / np.mean(~unread[band])
+        apart = f" (at other rates in {len(bands)} bands of scores, which are weighted apart)" if len(bands) > 1 else ""
+        said.append(f"{(stratum & ~unread).sum():,} of {stratum.sum():,} {cases} {which}{apart}")
     notes.append(
         f"Charts were reviewed for {' and '.join(said)}. In every figure they stand for the rest, which assumes that "
-        "they were chosen at random among those with the same alert, at this threshold."
+        "they were chosen at random among those with the same alert."
     )
     return weights
+
+
+def _evenly_read(rows: Array, unread: Array, scores: Array) -> Iterator[Array]:
+    """The positions `rows`, in bands of their `scores` (n,) within which the share that was read does not change."""
+    if not len(rows):
+        return
+    share, rank = unread[rows].mean(), np.unique(scores[rows], return_inverse=True)[1]
+    drift = np.abs(np.cumsum(np.bincount(rank, unread[rows] - share)))
+    if drift.max() <= _UNEVEN * np.sqrt(len(rows) * share * (1 - share)):
+        yield rows
+        return
+    for side in (rank <= drift.argmax(), rank > drift.argmax()):
+        yield from _evenly_read(rows[side], unread, scores)

@@ -99,3 +99,19 @@ def test_a_log_by_patient_is_weighted_by_patient():
     cohort = as_a_log(log, at="hour", blank_label="unreviewed").cohort
     assert cohort.weights.sum() == pytest.approx(2000)
     assert cohort.weights[cohort.predicted == 1].tolist() == [1] * ALERT[:2000].sum()
+
+
+@pytest.mark.parametrize("prepare", [as_a_log, as_a_model])
+@pytest.mark.parametrize("chosen_from", [0.1, 0.6])
+def test_charts_that_another_threshold_chose_give_the_whole_tables_figures(prepare, chosen_from):
+    table = WHOLE.assign(died=WHOLE.died.where((WHOLE.risk >= chosen_from) | (WHOLE.index % 4 == 0)))
+    cohort = prepare(table, blank_label="unreviewed").cohort
+    for alert in (False, True):
+        inside = cohort.predicted == alert
+        rate = np.average(cohort.labels[inside], weights=cohort.weights[inside])
+        assert rate == pytest.approx(WHOLE.died[alert == ALERT].mean(), abs=0.02)
+
+
+def test_a_band_of_scores_with_no_chart_read_is_refused():
+    with pytest.raises(InputError, match=f"none of the {(WHOLE.risk < 0.1).sum():,} rows in one band"):
+        as_a_log(WHOLE.assign(died=WHOLE.died.where(WHOLE.risk >= 0.1)), blank_label="unreviewed")

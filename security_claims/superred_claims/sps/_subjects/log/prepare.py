@@ -128,7 +128,7 @@ class _Logged:
         stays = Stays.of(self.scores, self.labels, self.patients, times, timing.lead, self.notes)
         if not times[0].in_seconds:
             check_events_are_timed(timing.event_at, stays.event_at, self.request.tables.not_missing)
-        weights = self._weights(stays.unknown, stays.ever_alerted(self._threshold), "patients")
+        weights = self._weights(stays.unknown, stays.ever_alerted(self._threshold), "patients", stays.patients)
         known = weights > 0
         cohort = _cohort(stays.labels[known], stays.highest(self.scores)[known], self._threshold, is_score)
         cohort = evolve(
@@ -140,11 +140,12 @@ class _Logged:
         )
         return _Cases(cohort, stays.first_rows[known], stays.deciding_rows()[known], stays.timeline(self._threshold))
 
-    def _weights(self, unknown: Array, alerted: Array, cases: str) -> Array:
+    def _weights(self, unknown: Array, alerted: Array, cases: str, case_of_row: Array | None = None) -> Array:
         asked = self.request.outcome
         check_meaning(unknown, asked.blank_label, asked.label, cases, self.notes)
         if asked.blank_label == UNREVIEWED and unknown.any():
-            return review_weights(unknown, alerted, cases, self.notes)
+            scores = self.scores if case_of_row is None else pd.Series(self.scores).groupby(case_of_row).max()
+            return review_weights(unknown, alerted, np.asarray(scores), cases, self.notes)
         return np.ones(len(unknown))
 
 

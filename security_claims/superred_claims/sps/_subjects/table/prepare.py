@@ -107,7 +107,8 @@ def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Requ
     count = len(parts.x_train)  # without a training table, these are the test rows
     partly_reviewed = asked.blank_label == UNREVIEWED and bool(blank.any())
     if partly_reviewed:
-        of_test = review_weights(blank[count:], classifier.predict(rows[count:])[0] == 1, "test rows", notes)
+        predicted, risk = classifier.predict(rows[count:])
+        of_test = review_weights(blank[count:], predicted == 1, risk, "test rows", notes)
         outcome = evolve(outcome, weights=np.concatenate([~blank[:count], of_test]))
     if risks_checked is None:
         read = ~blank[:count] if partly_reviewed else slice(None)
