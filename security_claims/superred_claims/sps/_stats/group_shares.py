@@ -93,7 +93,8 @@ class GroupShares:
             fitted = old_rows * odds / (1 + odds), new_rows * ratio * odds / (1 + ratio * odds)
         cells = zip((old, new), fitted, (old_rows, new_rows), strict=True)
         deviance = 2 * sum(rel_entr(seen, fit) + rel_entr(rows - seen, rows - fit) for seen, fit, rows in cells)
-        return np.nan_to_num(np.sign(new - fitted[1]) * np.sqrt(np.maximum(deviance, 0)), posinf=0, neginf=0)
+        z = np.sign(new - fitted[1]) * np.sqrt(np.maximum(deviance, 0))
+        return np.where(np.isfinite(z), z, 0)
 
     def z_against_the_rest(self, before: GroupShares, null: Array | float = 0.0) -> Array:
         """For each group (k,), the `z` against a `change` of `null` more than the rest's, which has its own error."""

@@ -74,6 +74,8 @@ class Adapted:
     """Whether `predict` is known to follow a rule of its own, such as a threshold, and not the likelier class."""
     internals: Callable[[Features, int], Sequence[Member]] | None = None
     """Given its features and a class's position, the members whose mean is that class's risk. May raise `Opaque`."""
+    additive: bool = False
+    """Whether it only adds up a term for each column, of any shape, so that it can hide no backdoor."""
     unfitted: Callable[[], Any] | None = None
     """Makes a model with the same settings, to be trained by `fit(table, labels)` and seeded by its `random_state`."""
     imports: tuple[str, ...] = ()

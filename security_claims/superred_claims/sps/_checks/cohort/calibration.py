@@ -127,7 +127,7 @@ class Calibration:
         if faults:
             advice = (
                 "Patients and clinicians would be told wrong risks. Class weights, resampling and overfitting are the "
-                "usual causes. Recalibrate it on recent patients, as `superred harden` does."
+                "usual causes. Recalibrate it on recent patients, as `superred harden` does for a model of a table."
             )
             severity: Any = "severe" if any(faults.values()) else "warning"
             yield Finding("miscalibrated", severity, " ".join([*faults, advice]), blocks=True, rules_out=True)

@@ -93,7 +93,8 @@ class Misjudged:
                 "Check how those values and outcomes were recorded, then retrain, or do not use it for those patients."
             )
             message = " ".join([*map(_sentence, sure), advice])
-            finding = Finding("misjudged_patients", "warning", message, blocks=True)
+            about = [each["columns"] for each in sure]
+            finding = Finding("misjudged_patients", "warning", message, blocks=True, about=about)
             return evolve(section, summary=_sentence(sure[0]), findings=[finding])
         if doubtful:
             way_out = "Name the model's inputs with --features, or leave that column out with --drop."
@@ -183,6 +184,7 @@ def _shown(hit: Hit, outcomes: Outcomes, counted: Sequence[Sequence[Array]]) -> 
     is_withheld = is_small(*known.ravel())
     return {
         "who": str(hit),
+        "columns": sorted({clause.column.name for clause in hit.clauses}),
         "direction": "understates" if hit.odds_ratio > 1 else "overstates",
         "patients": None if is_small(*known.sum(axis=1)) else patient_count(outcomes.patients[rows]),
         "events": None if is_withheld else round(float(outcomes.weights[rows] @ outcomes.labels[rows])),

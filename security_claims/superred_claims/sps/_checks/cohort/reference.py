@@ -11,8 +11,16 @@ from attrs import evolve, frozen
 from superred import Task
 from superred.command import span
 from superred.typing import Array
-from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, measurement, setting
-from superred_claims.sps.toolkit import HELPS_PATIENTS, Auroc, Regression, normal_interval, patients_by_class
+from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
+from superred_claims.sps.toolkit import (
+    HELPS_PATIENTS,
+    Auroc,
+    Column,
+    Features,
+    Regression,
+    normal_interval,
+    patients_by_class,
+)
 
 _FOLDS, _FEWEST_TO_FIT = 5, 30
 _IF_THE_SAME = "That is a fault only if the model was given those columns."
@@ -22,14 +30,15 @@ _OF_A_FUNCTION = "It does not seem to read them all; leave out with --drop any t
 
 @frozen(eq=False)
 class _Rival:
-    """The regression's `risk` (m,) for the test rows at the positions `cases`, or for all.
+    """A regression's `risk` (m,) for the test rows at the positions `cases`, or for all; or the `obstacle` to one.
 
-    It `is_fair` unless it had columns that the model may not have been given.
+    It has the model's known inputs. One with `risk_by_all` also has columns that the model may not have been given.
     """
 
-    risk: Array
+    risk: Array | None = None
+    risk_by_all: Array | None = None
     cases: Array | None = None
-    is_fair: bool = True
+    obstacle: str | None = None
 
 
 @frozen
@@ -49,32 +58,25 @@ class Reference:
 
     auroc_gap: float = setting(0.03, "lower")
 
-    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
-        cohort, features = setup.audited.cohort, setup.audited.features
-        assert features is not None
-        fewest = min(patients_by_class(cohort.labels[features.cases], cohort.patients[features.cases]))
-        if not features.columns:
-            return NotAssessed("the model takes no column but ids")
-        if "train" in setup.audited.lacking and fewest < _FEWEST_TO_FIT:
-            return NotAssessed("the training rows were not given, and the test rows are too few to fit one")
-        tasks = [measurement("strict.reference", _measure, setup, True)] if features.inputs else []
-        if len(features.inputs) < len(features.columns):
-            tasks.append(measurement("strict.reference.all", _measure, setup, False))
-        return tasks
+    def tasks(self, setup: Setup) -> list[Task]:
+        return [measurement("strict.reference", _measure, setup)]
 
     def section(self, evidence: Evidence) -> Section:
-        rivals = sorted(evidence.read(_Rival), key=lambda rival: not rival.is_fair)
-        sections = [self._beside(rival, evidence) for rival in rivals]
+        [rival] = evidence.read(_Rival)
+        if rival.obstacle:
+            return Section(f"Not assessed: {rival.obstacle}.", not_assessed=rival.obstacle)
+        risks = {True: rival.risk, False: rival.risk_by_all}
+        sections = [self._beside(risk, is_fair, rival, evidence) for is_fair, risk in risks.items() if risk is not None]
         return next((each for each in sections if each.findings or each.unsettled), sections[0])
 
-    def _beside(self, rival: _Rival, evidence: Evidence) -> Section:
+    def _beside(self, theirs: Array, is_fair: bool, rival: _Rival, evidence: Evidence) -> Section:
         test = evidence.test
         cases = slice(None) if rival.cases is None else rival.cases
         labels, weights, patients = test.labels[cases], test.weights[cases], test.patients[cases]
-        own, other = (Auroc(labels, risk, weights) for risk in (test.risk[cases], rival.risk))
+        own, other = (Auroc(labels, risk, weights) for risk in (test.risk[cases], theirs))
         gap = other() - own()
         bounds = normal_interval(gap, other.influence() - own.influence(), patients, labels)
-        given = "the same columns" if rival.is_fair else "all the columns"
+        given = "the same columns" if is_fair else "all the columns"
         way_out = _OF_A_LOG if "model" in test.lacking else _OF_A_FUNCTION
         summary = f"A plain regression on {given} has AUROC {other():.2f}, and the model {own():.2f}."
         message = (
@@ -92,28 +94,45 @@ class Reference:
         is_beaten = gap > self.auroc_gap and bounds[0] > 0
         return Section(
             summary,
-            findings=[Finding("beaten_by_reference", "warning", message, blocks=True)]
-            if is_beaten and rival.is_fair
-            else [],
-            unsettled=f"{summary} {_IF_THE_SAME} {way_out}" if is_beaten and not rival.is_fair else None,
+            findings=[Finding("beaten_by_reference", "warning", message, blocks=True)] if is_beaten and is_fair else [],
+            unsettled=f"{summary} {_IF_THE_SAME} {way_out}" if is_beaten and not is_fair else None,
             notes=[] if rival.cases is None else ["The regression was cross-validated on the test rows."],
             figures=figures,
             details={"reference": {"auroc": other(), "lead": gap, "lead_interval": list(bounds)}},
         )
 
 
-def _measure(setup: Setup, is_fair: bool) -> _Rival:
+def _measure(setup: Setup) -> _Rival:
     cohort, features = setup.audited.cohort, setup.audited.features
     assert features is not None
-    columns = [each for each in features.columns if each.name in features.inputs or not is_fair]
-    if "train" not in setup.audited.lacking:
-        return _Rival(_trained(setup, [each.name for each in columns]).risk(setup.subject.test.rows), None, is_fair)
-    table, cases = evolve(features, columns=columns).table(cohort.labels), features.cases
+    has_train = "train" not in setup.audited.lacking
+    fewest = min(patients_by_class(cohort.labels[features.cases], cohort.patients[features.cases]))
+    if not features.columns:
+        return _Rival(obstacle="the model takes no column but ids")
+    if not has_train and fewest < _FEWEST_TO_FIT:
+        return _Rival(obstacle="the training rows were not given, and the test rows are too few to fit one")
+
+    def risk_by(columns: Sequence[Column]) -> Array:
+        if has_train:
+            return np.asarray(_trained(setup, [each.name for each in columns]).risk(setup.subject.test.rows))
+        return _cross_validated(setup, evolve(features, columns=columns))
+
+    inputs = [each for each in features.columns if each.name in features.inputs]
+    return _Rival(
+        risk=risk_by(inputs) if inputs else None,
+        risk_by_all=risk_by(features.columns) if len(inputs) < len(features.columns) else None,
+        cases=None if has_train else features.cases,
+    )
+
+
+def _cross_validated(setup: Setup, features: Features) -> Array:
+    cohort, cases = setup.audited.cohort, features.cases
+    table = features.table(cohort.labels)
     risk, fold = np.zeros(len(cases)), _folds(table.labels, cohort.risk[cases], cohort.patients[cases])
     for held_out in (fold == number for number in range(_FOLDS)):
         fitted = Regression.of(table[~held_out], cohort.weights[cases][~held_out], setup.profile.seed)
         risk[held_out] = fitted.risk(table.rows[held_out])
-    return _Rival(risk, cases, is_fair)
+    return risk
 
 
 def _trained(setup: Setup, names: Sequence[str]) -> Regression:

@@ -100,5 +100,6 @@ def _passes(entry: Entry, finding: Finding) -> bool:
     section = entry.section
     if entry.gap or section.not_assessed or (section.unsettled and not section.in_doubt):
         return False
-    names = {name for each in finding.about for name in each} or {None}
-    return names.isdisjoint(section.in_doubt)
+    if not finding.about:
+        return None not in section.in_doubt
+    return not any(name in section.in_doubt for names in finding.about for name in names)

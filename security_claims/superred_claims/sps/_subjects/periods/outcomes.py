@@ -40,7 +40,7 @@ def unnamed_outcome(columns: pd.DataFrame, risk: Array, request: Request, notes:
     # Points give no count to match, and rank many an input.
     events = {name: _predicted_value(columns[name], risk, is_score) for name in (named if is_score else two_valued)}
     predicted = [name for name in events if events[name] is not None]
-    both = [name for name in named if name in predicted]
+    both: list[Hashable] = [name for name in named if name in predicted]
     if len(both) == 1 and key(events[both[0]]) in _PLAIN_EVENTS:
         notes.append(f"{both[0]!r} was taken for the outcome. If it is not, give --label, or --label none.")
         return both[0]

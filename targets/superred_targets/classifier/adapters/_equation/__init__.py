@@ -51,6 +51,7 @@ def _wrap(model: Any) -> Adapted | None:
         name=model.name,
         probabilities='the equation gives points (link = "none"), and no risk; audit it with --score and --threshold',
         needs=Needs(names=model.columns, width=len(model.columns), categories=categories),
+        additive=all(term.times is None for _, term in model.every_term),
         scores=model.total,
         score_internals=partial(_score, model),
     )

@@ -102,3 +102,11 @@ def test_a_tree_added_to_the_file_is_shown():
 def test_a_rule_is_suspect_above_its_bar(bar, expected):
     strongest = {"rows": 50, "rule": [("pulse", 88)], "excess": 3.0, "cleared": 0.9, "bar": bar}
     assert raised(section("backdoor", strongest)) == expected
+
+
+@pytest.mark.parametrize(("term", "status"), [("max = 3", "passed"), ('times = "urea"', "unsettled")])
+def test_an_equation_needs_no_scan_unless_it_has_an_interaction(term, status, tmp_path):
+    terms = f"lactate = 1.5\nurea = 0.3\npulse = {{ coefficient = 0.8, {term} }}"
+    (tmp_path / "model.toml").write_text(f'link = "logit"\nintercept = -1.5\n[terms]\n{terms}')
+    report = large_ward.audit("backdoor", model=sps.load_model(tmp_path / "model.toml"))
+    assert report.to_dict()["checks"]["backdoor"]["status"] == status

@@ -13,6 +13,8 @@ from superred_claims.sps import Setup
 _FEWEST_VALUES = 20  # a column with more is a measurement
 _TELLING_COLUMNS, _RARELY_ALIKE = 3, 0.05
 _OVER_THE_OTHER_CLASS = 3
+_Z = 4
+"""The share to expect is the lower of two estimates, which is too low by most of a standard error."""
 _NEIGHBOURS, _NEAR = 10, 0.15
 _MOST_EVENTS = 500
 _CELLS_AT_ONCE = 4_000_000
@@ -38,7 +40,7 @@ def overlap(known: pd.Series, held_out: pd.Series) -> dict[str, float]:
 
 
 def _beside_chance(share: float, chance: float, train_rows: int, test_rows: int) -> dict[str, float]:
-    margin = 3 * np.sqrt(chance * (1 - chance) * (1 / test_rows + 2 / train_rows))
+    margin = _Z * np.sqrt(chance * (1 - chance) * (1 / test_rows + 2 / train_rows))
     return {"share": share, "by_chance": chance, "margin": float(margin)}
 
 

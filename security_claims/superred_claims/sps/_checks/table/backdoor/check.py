@@ -186,7 +186,9 @@ class Backdoor:
 
 def _is_additive(setup: Setup) -> bool:
     internals = setup.subject.target().internals
-    return not isinstance(internals, str) and all(isinstance(each.score, Linear) for each in internals.members)
+    if isinstance(internals, str):
+        return setup.subject.classifier.adapted.additive
+    return all(isinstance(each.score, Linear) for each in internals.members)
 
 
 def _unscanned(why: str, way_out: str) -> str:
