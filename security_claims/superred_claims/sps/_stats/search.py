@@ -37,7 +37,8 @@ class Hit:
     """Patients of whom all the `clauses` hold, with marks (n,) on their `rows`.
 
     `beyond` and `differs` are p-values from the half that had no part in choosing them: that their odds of the event
-    are within the limit of those stated, and that they are just those. The rest is of all their rows.
+    are within the limit of those stated, and that they are just those. The `odds_ratio` of observed to stated, and its
+    `deviance`, are of all their rows.
     """
 
     clauses: tuple[Clause, ...]
@@ -141,7 +142,7 @@ def search(outcomes: Outcomes, columns: Sequence[Column], widest_ratio: float, s
 
 
 def distinct_hits(hits: Sequence[Hit]) -> list[Hit]:
-    """The strongest first, without those that mostly share their patients with a stronger one."""
+    """The `hits`, strongest first, without those that mostly share their patients with a stronger one."""
     kept: list[Hit] = []
     for hit in sorted(hits, key=lambda hit: -hit.deviance / _PAIR_MUST_GAIN ** len(hit.clauses)):
         shared = ((hit.rows & other.rows).sum() / min(hit.rows.sum(), other.rows.sum()) for other in kept)

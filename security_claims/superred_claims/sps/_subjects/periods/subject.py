@@ -35,6 +35,7 @@ class PeriodSetup:
         absent: The model's columns that the log does not have.
         model_risk: Given positions (k,) among this period's `inputs`, it asks the model for their risks (k,).
             It raises `InputError` if the model refuses them. It is `None` without a model.
+        backlogs: What `pooled` draws on.
     """
 
     reference: Rows
