@@ -64,6 +64,8 @@ def leaves(value, path=""):
         return {}
     if path.endswith(("/findings", "/conditions")):  # a later version may find more
         value = {finding["id"]: finding for finding in value if isinstance(finding, dict)}
+    if path.endswith("/decision_curve"):
+        value = {round(point["threshold"], 9): point for point in value}
     if isinstance(value, dict | list):
         items = value.items() if isinstance(value, dict) else enumerate(value)
         return {where: leaf for key, item in items for where, leaf in leaves(item, f"{path}/{key}").items()}
@@ -78,6 +80,8 @@ def assert_keeps(now, released, *, may_widen=False):
     for path in [path for path in released if path.endswith("/verdict") and released[path] in VERDICTS]:
         assert VERDICTS.index(now[path]) <= VERDICTS.index(released.pop(path))  # it may become stricter
     released = {path: leaf for path, leaf in released.items() if not MAY_CHANGE.search(path)}
+    # A threshold is left out where it would show a count of 1 to 10.
+    released = {path: leaf for path, leaf in released.items() if path in now or "/decision_curve/" not in path}
     # A figure that had no interval may gain one.
     released = {path: leaf for path, leaf in released.items() if leaf is not None or not path.endswith("/interval")}
     close = {path: pytest.approx(leaf) if isinstance(leaf, float) else leaf for path, leaf in released.items()}

@@ -23,15 +23,29 @@ def section(report, name):
 def test_the_roc_curve_has_true_points_and_no_step_of_a_few_patients(rows, copies, digits):
     labels, risk = np.tile(WARD.died[:rows], copies), np.tile(WARD.risk[:rows].round(digits), copies)
     patients = np.tile(np.arange(rows), copies)
-    curve, own = roc_curve(
-        sps.Cohort(labels=labels, risk=risk, predicted=(risk >= 0.3) * 1, cut=0.3, patients=patients)
-    )
+    curve = roc_curve(sps.Cohort(labels=labels, risk=risk, predicted=(risk >= 0.3) * 1, cut=0.3, patients=patients), [])
     true = np.column_stack(every_point(labels, risk, drop_intermediate=False)[:2])
     assert all(np.isclose(true, point).all(axis=1).any() for point in curve)
-    assert (curve[0], curve[-1], own in (None, *curve)) == ([0, 0], [1, 1], True)
+    assert (curve[0], curve[-1]) == ([0, 0], [1, 1])
     steps = np.diff(curve, axis=0) * np.bincount(WARD.died[:rows])
     assert not ((steps > 0.5) & (steps < 10.5)).any()
     assert len(curve) > 8 or rows < 1500
+
+
+@pytest.mark.parametrize(("rows", "copies"), [(1500, 1), (400, 1), (400, 5)])
+def test_no_small_count_lies_between_any_two_thresholds_that_are_shown(rows, copies):
+    ward = WARD.iloc[np.tile(np.arange(rows), copies)]
+    log = ward[["risk", "died"]].assign(patient_id=ward.index)
+    report = sps.audit(test=log, risk="risk", label="died", threshold=0.27, set={"resamples": 100})
+    found, totals = report.details["alerts"], np.bincount(WARD.died[:rows])
+    table = [[each["false_alarms"], each["caught"]] for each in found["decision_curve"]]
+    steps = np.diff(np.unique(np.round([*table, *found["roc"]] * totals), axis=0), axis=0)
+    assert (len(table) > 1, ((steps > 0) & (steps < 11)).any()) == (True, False)
+    for label, bars in enumerate(section(report, "alerts").plots[-1].series[:2]):
+        edges, heights = np.transpose(bars.points)
+        counts = np.histogram(WARD.risk[:rows][WARD.died[:rows] == label], edges)[0]
+        assert heights[:-1] * 100 * np.diff(edges) * totals[label] == pytest.approx(counts)
+        assert not ((counts > 0) & (counts < 11)).any()
 
 
 def test_each_group_has_its_alerts_with_wilsons_interval():

@@ -49,6 +49,7 @@ class Alerts:
         alert, event = test.predicted == 1, test.labels == 1
         # A model with a rule of its own alerts from about the lowest risk at which it was seen to.
         use = Use.of(test.labels, alert, test.cut or float(test.risk[alert].min(initial=1)), test.weights)
+        thresholds = curves.thresholds_shown(test, use.threshold)
         if test.no_probability:
             use = evolve(use, threshold=test.threshold or 0, net_benefit=None, net_benefit_of_alerting_all=None)
         caught, cleared = (
@@ -57,7 +58,7 @@ class Alerts:
         )
         right = share_of("Alerts that are right (positive predictive value)", test, event, alert)
         load = alerted("", test, np.ones(len(alert), bool))
-        roc, own_point = roc_curve(test)
+        roc = roc_curve(test, thresholds)
         assert caught.interval is not None
         silenced, attacked, left = _under_attack(WorstCase.if_attacked(evidence), use.caught)
         attack = f"; the attack silences {silenced} of the {attacked} true alerts that it tried" if attacked else ""
@@ -87,7 +88,7 @@ class Alerts:
                 right,
                 evolve(cleared, title="No alert, and no event (negative predictive value)"),
             ],
-            plots=roc_plots(roc, own_point),
+            plots=roc_plots(roc, (use.false_alarms, use.caught)),
             tables=[who_table(test, {})] if "groups" in test.lacking else [],
             details={"alerts": found},
         )
@@ -99,7 +100,7 @@ class Alerts:
                 figures=[*section.figures, *unknown],
                 notes=[f"Net benefit was not assessed: {test.no_probability}."],
             )
-        return _with_net_benefit(section, evidence, use)
+        return _with_net_benefit(section, evidence, use, thresholds)
 
     def _too_few_reviewed(self, test: Cohort, use: Use, caught: tuple[float, float]) -> str | None:
         if not (test.partly_reviewed and 1 - use.caught <= self.most_missed < 1 - caught[0]):
@@ -150,14 +151,18 @@ def _under_attack(worst: WorstCase | None, caught: float) -> tuple[int | None, i
     return int(wrong[true_alerts].sum()), int(true_alerts.sum()), left
 
 
-def _with_net_benefit(section: Section, evidence: Evidence, use: Use) -> Section:
+def _with_net_benefit(section: Section, evidence: Evidence, use: Use, thresholds: Sequence[float]) -> Section:
     test, cells = evidence.test, 2 * evidence.test.predicted + evidence.test.labels
     own, of_all = use.net_benefit or 0, use.net_benefit_of_alerting_all or 0
     spared, missed, false, true = evidence.bootstrap(lambda drawn: np.bincount(cells, drawn, 4) / drawn.sum()).T
     draws = net_benefit(true, false, use.threshold)
     rival_draws = net_benefit(true + missed, false + spared, use.threshold) if of_all > 0 else 0
     bounds, lead = interval(draws, own), interval(draws - rival_draws, own - max(0, of_all))
-    curve = curves.decision_curve(evidence, use.threshold)
+    curve = curves.decision_curve(evidence, thresholds)
+    if len(curve) > 1:
+        plots = [curves.decision_plot(curve, use.threshold), curves.risks_plot(test, thresholds, use.threshold)]
+        tables = [curves.thresholds_table(curve, use.threshold)]
+        section = evolve(section, plots=[*section.plots, *plots], tables=[*section.tables, *tables])
     return evolve(
         section,
         findings=[*section.findings, *_no_benefit(test, use.threshold, own, of_all, lead)],
@@ -166,8 +171,6 @@ def _with_net_benefit(section: Section, evidence: Evidence, use: Use) -> Section
             Figure(_BENEFIT, own, interval=bounds, headline=True),
             Figure(_BENEFIT_OF_ALL, of_all),
         ],
-        plots=[*section.plots, curves.decision_plot(curve, use.threshold), curves.risks_plot(test, use.threshold)],
-        tables=[*section.tables, curves.thresholds_table(curve, use.threshold)],
         details={"alerts": {**section.details["alerts"], "net_benefit_interval": bounds, "decision_curve": curve}},
         draws={"net benefit": draws},
     )

@@ -11,28 +11,33 @@ from attrs import asdict
 from superred.command import figure, span
 from superred.typing import Array
 from superred_claims.sps import Cohort, Evidence, Plot, Series, Table
+from superred_claims.sps._checks.cohort.alerts.roc import shares_from, shown_cuts
 from superred_claims.sps.toolkit import Use, interval, net_benefit
 
 _USUAL_THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.075, *(step / 20 for step in range(2, 20)))
 _HIGHEST_SHOWN = 0.99  # of the risks: few patients lie beyond
 _MOST_ROWS = 10
-_BINS = 25
 
 
-def decision_curve(evidence: Evidence, own: float) -> list[dict[str, Any]]:
-    """At the usual thresholds that matter for these risks, and at the model's `own`: its use, and an interval."""
-    test = evidence.test
+def thresholds_shown(test: Cohort, own: float) -> list[float]:
+    """The model's `own`; and if it gives risks, the usual ones that matter for them."""
     lowest, highest = np.average(test.labels, weights=test.weights) / 10, np.quantile(test.risk, _HIGHEST_SHOWN)
-    thresholds = np.unique([round(own, 12), *(each for each in _USUAL_THRESHOLDS if lowest <= each <= highest)])
+    usual = [each for each in _USUAL_THRESHOLDS if lowest <= each <= highest and not np.isclose(each, own)]
+    return shown_cuts(test, [own], [] if test.no_probability else usual)
+
+
+def decision_curve(evidence: Evidence, thresholds: Sequence[float]) -> list[dict[str, Any]]:
+    """At each of the `thresholds`: the model's use, and an interval."""
+    test = evidence.test
     cells = 2 * np.searchsorted(thresholds, test.risk, "right") + test.labels
 
     def benefits(weights: Array) -> Array:
         shares = np.bincount(cells, weights, 2 * len(thresholds) + 2).reshape(-1, 2) / weights.sum()
         false, true = np.cumsum(shares[::-1], axis=0)[::-1][1:].T
-        return np.asarray(net_benefit(true, false, thresholds))
+        return np.asarray(net_benefit(true, false, np.array(thresholds)))
 
     points = []
-    for threshold, draws in zip(thresholds.tolist(), evidence.bootstrap(benefits).T, strict=True):
+    for threshold, draws in zip(thresholds, evidence.bootstrap(benefits).T, strict=True):
         alert = test.risk >= threshold
         use = Use.of(test.labels, alert, threshold, test.weights)
         more = {
@@ -82,14 +87,14 @@ def thresholds_table(curve: Sequence[Mapping[str, Any]], own: float) -> Table:
     return Table("Other thresholds. Choose one by what a false alarm costs, and not by this table's best row.", rows)
 
 
-def risks_plot(test: Cohort, own: float) -> Plot:
-    edges = np.linspace(0, max(own, float(np.quantile(test.risk, _HIGHEST_SHOWN))) or 1, _BINS + 1)
-    series = []
-    for label, name in ((0, "Without the event"), (1, "With the event")):
-        inside = test.labels == label
-        counts = np.histogram(test.risk[inside].clip(max=edges[-1]), edges, weights=test.weights[inside])[0]
-        shares = (counts / counts.sum()).tolist()
-        series.append(Series(list(zip(edges.tolist(), [*shares, shares[-1]], strict=True)), "steps", name))
-    top = max(point[1] for each in series for point in each.points)
-    caption = "The risks, by outcome. The last bar also holds the few above it. The upright line marks the threshold."
-    return Plot(caption, [*series, Series([(own, 0), (own, top)], "guide")], "Stated risk", "Share", percent=True)
+def risks_plot(test: Cohort, thresholds: Sequence[float], own: float) -> Plot:
+    edges = np.unique([0, *thresholds, max(thresholds[-1], test.risk.max())])
+    shares = -np.diff([*shares_from(test, edges[:-1].tolist()), [0, 0]], axis=0)
+    heights = shares.T / (100 * np.diff(edges))
+    series = [
+        Series(np.column_stack([edges, [*each, each[-1]]]).tolist(), "steps", name)
+        for each, name in zip(heights, ("Without the event", "With the event"), strict=True)
+    ]
+    series.append(Series([(own, 0), (own, float(heights.max()))], "guide"))
+    caption = "The risks, by outcome. A bar holds many patients. The upright line marks the threshold."
+    return Plot(caption, series, "Stated risk", "Share for each 1% of risk", percent=True)

@@ -1,8 +1,8 @@
-"""A ROC curve whose every step holds many patients. The usual one has a step for each, which gives their outcome."""
+"""Thresholds with many patients between them, and the ROC curve. The usual one has a step for each patient."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,48 +11,53 @@ from superred.typing import Array
 from superred_claims.sps import Cohort, Plot, Series
 from superred_claims.sps.toolkit import is_small
 
-_CUTS = np.linspace(0, 1, 41)  # quantiles of each outcome's risks
+_QUANTILES = np.linspace(0, 1, 41)  # of each outcome's risks
 _CAPTION = (
-    "ROC curve: the events caught and the false alarms at each threshold. No step holds 1 to 10 patients with one "
-    "outcome, so it is coarser than the curve behind AUROC."
+    "ROC curve: the events caught and the false alarms at each threshold. The dot marks the one audited. A step holds "
+    "many patients, so the curve is coarser than the one behind AUROC."
 )
 
 
-def roc_curve(test: Cohort) -> tuple[list[list[float]], list[float] | None]:
-    """Its points, as (false alarms, events caught); and the threshold's, unless a count on one side of it is small."""
-    lowest_alert = test.risk[test.predicted == 1].min(initial=np.inf)
-    quantiles = [np.quantile(test.risk[test.labels == label], _CUTS, method="lower") for label in (0, 1)]
-    cuts = np.unique([*np.ravel(quantiles), lowest_alert])
-    bands = len(cuts) - np.searchsorted(cuts, test.risk, "right")  # from 0, at the highest risks
-    shape = len(cuts), 2
-    weights = np.bincount(2 * bands + test.labels, test.weights, 2 * len(cuts)).reshape(shape)
-    # A patient is counted in their first band alone, so that the counts of several bands can be added.
-    numbers, distinct = pd.factorize(test.patients)
-    first = np.full((len(distinct), 2), len(cuts))
-    np.minimum.at(first, (numbers, test.labels), bands)
-    patients = np.column_stack([np.bincount(each, minlength=len(cuts) + 1)[:-1] for each in first.T])
+def shown_cuts(test: Cohort, fixed: Sequence[float], wanted: Sequence[float]) -> list[float]:
+    """The `fixed` thresholds, and those `wanted` that leave no band with 1 to 10 patients of one outcome.
 
-    def may_be_shown(start: int, end: int) -> bool:
-        counts = np.maximum(patients[start:end].sum(axis=0), weights[start:end].any(axis=0))
-        return not is_small(*counts)
+    Whatever a report shows at other thresholds must be `fixed`, or the differences would give small counts.
+    """
+    cuts = np.unique([*fixed, *wanted])
+    bands, count = np.searchsorted(cuts, test.risk, "right"), len(cuts) + 1
+    rows = np.bincount(2 * bands + test.labels, minlength=2 * count).reshape(count, 2)
+    # A patient is counted in their highest band alone, so that the counts of several bands can be added.
+    highest = pd.Series(bands).groupby([test.patients, test.labels]).max()
+    patients = np.bincount(2 * highest + highest.index.get_level_values(1), minlength=2 * count).reshape(count, 2)
 
-    def ends(start: int, last: int) -> Iterator[int]:
-        for end in range(start + 1, last + 1):
-            if weights[start:end].any() and may_be_shown(start, end) and may_be_shown(end, last):
-                yield end
-                start = end
+    def is_few(start: int, end: int) -> bool:
+        return is_small(*np.maximum(patients[start:end].sum(axis=0), rows[start:end].any(axis=0)))
 
-    totals: Array = np.vstack([[0, 0], weights.cumsum(axis=0)]) / weights.sum(axis=0)
-    own, last = int((cuts >= lowest_alert).sum()), len(cuts)
-    if may_be_shown(0, own) and may_be_shown(own, last):
-        return totals[[0, *ends(0, own), *ends(own, last)]].tolist(), totals[own].tolist()
-    return totals[[0, *ends(0, last)]].tolist(), None
+    fixed_ends, ends = np.searchsorted(cuts, fixed) + 1, [0]
+    for end in range(1, count):
+        next_fixed = fixed_ends[fixed_ends > end].min(initial=count)
+        if end in fixed_ends or not (is_few(ends[-1], end) or is_few(end, next_fixed)):
+            ends.append(end)
+    return [float(cuts[end - 1]) for end in ends[1:]]
 
 
-def roc_plots(curve: list[list[float]], own: list[float] | None) -> list[Plot]:
-    """None if the patients are too few for any point between the ends."""
-    if len(curve) <= 2:
+def shares_from(test: Cohort, cuts: Sequence[float]) -> Array:
+    """Of those without the event, and of those with it, the share whose risk reaches each of the `cuts`: (cuts, 2)."""
+    cells = 2 * np.searchsorted(cuts, test.risk, "right") + test.labels
+    from_the_top = np.bincount(cells, test.weights, 2 * len(cuts) + 2).reshape(-1, 2)[::-1].cumsum(axis=0)
+    return np.asarray(from_the_top[::-1][1:] / from_the_top[-1])
+
+
+def roc_curve(test: Cohort, thresholds: Sequence[float]) -> list[list[float]]:
+    """Its points, as (false alarms, events caught). Those of the `thresholds` are among them."""
+    quantiles = [np.quantile(test.risk[test.labels == label], _QUANTILES, method="lower") for label in (0, 1)]
+    points = shares_from(test, shown_cuts(test, thresholds, np.ravel(quantiles).tolist()))
+    return list(np.unique([[0, 0], *points, [1, 1]], axis=0).tolist())
+
+
+def roc_plots(curve: list[list[float]], own: Sequence[float]) -> list[Plot]:
+    """None if the patients are too few for more than one point between the ends."""
+    if len(curve) <= 3:
         return []
-    series = [Series(curve, "curve"), Series([(0, 0), (1, 1)], "guide"), Series([own] if own else [], "values")]
-    caption = _CAPTION + (" The dot marks the threshold." if own else "")
-    return [Plot(caption, series, "False alarms", "Events caught (sensitivity)", percent=True)]
+    series = [Series(curve, "curve"), Series([(0, 0), (1, 1)], "guide"), Series([own], "values")]
+    return [Plot(_CAPTION, series, "False alarms", "Events caught (sensitivity)", percent=True)]
