@@ -28,6 +28,14 @@ def test_a_group_whose_deaths_were_relabelled():
     assert group["missed_events"] == 1
 
 
+def test_risks_that_are_as_wrong_for_everyone_are_unfair_to_no_group():
+    rng = np.random.default_rng(0)
+    for _ in range(4):
+        risk, race = rng.beta(1, 4, 2000), rng.choice(["A", "B"], 2000, p=[0.92, 0.08])
+        report = of_log(risk / 4, (rng.random(2000) < risk) * 1, race=race)
+        assert not any(each.blocks for each in report.findings if each.id == "subgroup_gap")
+
+
 def test_groups_need_not_be_features_and_case_mix_is_no_finding():
     train, test = (
         part.assign(Ward=np.where(part.lactate < 2, "Day unit", np.where(part.pulse > 140, "rare", "ICU")))

@@ -101,9 +101,9 @@ class Subgroups:
 
     def _of_risks(self, test: Cohort, members: Members, ratios: Mapping[str, Sequence[float]]) -> Iterator[_Fault]:
         for name, (ratio, low, high) in ratios.items():
-            # A model that is as wrong for everyone else is miscalibrated, and not unfair to this group.
-            of_the_rest = _ratio(test, ~members.test[name])[0]
-            if low > max(self.widest_ratio, of_the_rest) or high < min(1 / self.widest_ratio, of_the_rest):
+            # A model that may be as wrong for everyone else is miscalibrated, and not unfair to this group.
+            _, rest_low, rest_high = _ratio(test, ~members.test[name])
+            if low > max(self.widest_ratio, rest_high) or high < min(1 / self.widest_ratio, rest_low):
                 clause = (
                     f"it {'understates' if ratio > 1 else 'overstates'} the risk in {members.spelt.get(name, name)}, "
                     f"which had {ratio:.2f} times the events expected ({span((low, high), '.2f')})"
