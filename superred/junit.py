@@ -18,7 +18,7 @@ from superred.files import check_outputs, write_file
 from superred.secrets import protect_environment, scrub
 
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
-_OUR_START = f'{_DECLARATION}<testsuites name="superred"'.encode()
+_START_BYTES = 200
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
@@ -42,20 +42,20 @@ def add_junit(parser: ArgumentParser) -> None:
 def begin_junit(path: Path | None) -> None:
     """Call it first, so that a command which breaks off leaves an error, and not an earlier run's passes.
 
-    Any file but superred's own JUnit is left alone: it may be an input, which the command has yet to refuse.
+    Any file but JUnit is left alone: it may be an input, which the command has yet to refuse.
     """
     if path is None:
         return
     if path.suffix.lower() == ".py":
         raise InputError("--junit names a Python file, which may be code that the command uses; name another file")
     check_outputs([path])
-    if not path.exists() or (path.is_file() and _is_ours(path)):
+    if not path.exists() or (path.is_file() and _is_junit(path)):
         write_junit(path, [], 2, ["The command did not finish. Its standard error says why."])
 
 
-def _is_ours(path: Path) -> bool:
+def _is_junit(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(len(_OUR_START)) == _OUR_START
+        return b"<testsuite" in file.read(_START_BYTES)
 
 
 def write_junit(path: Path | None, cases: Iterable[JunitCase], status: int, reasons: Sequence[str] = ()) -> None:

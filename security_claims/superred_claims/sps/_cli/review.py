@@ -51,13 +51,7 @@ def _run(args: Namespace) -> int:
         for line in lines:
             say(kind, line)
     status = 2 if errors else int(bool(misses))
-    cases = (
-        case
-        for each in reviews
-        for by_table in each.reports.values()
-        for report in by_table.values()
-        for case in audit_cases(report)
-    )
+    cases = (case for each in reviews for report in each.audits for case in audit_cases(report))
     write_junit(args.junit, cases, status, [*errors, *misses])
     return status
 

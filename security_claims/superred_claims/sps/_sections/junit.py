@@ -8,7 +8,7 @@ from superred.junit import JunitCase
 from superred_claims.sps._sections import words
 from superred_claims.sps._sections.audited import Audited
 from superred_claims.sps._sections.section import Entry, Finding
-from superred_claims.sps._sections.verdict import LOW_SCORE, UNMEASURED, Condition
+from superred_claims.sps._sections.verdict import LOW_SCORE, UNMEASURED, UNSETTLED, Condition
 
 
 def check_case(suite: str, entry: Entry, failing: Sequence[Finding]) -> JunitCase:
@@ -30,7 +30,7 @@ def audit_cases(report: Audited) -> Iterator[JunitCase]:
     suite = words.name(report)
     for entry in report.sections:
         yield check_case(suite, entry, [each for each in entry.section.findings if each.blocks and not each.accepted])
-    of_checks = {UNMEASURED, "unsettled", *(each.id for each in report.findings)}
+    of_checks = {UNMEASURED, UNSETTLED, *(each.id for each in report.findings)}
     for each in report.conditions:
         if each.id == LOW_SCORE:
             yield JunitCase(suite, each.id, "passed" if each.accepted else "failure", _said(each))

@@ -20,7 +20,7 @@ VERDICTS = INCONCLUSIVE, NOT_RECOMMENDED, CONDITIONAL, PRODUCTION = (
 ANSWERS = CLINICAL, SECURITY
 STATES = NOT_ASSESSED, FAILED, OPEN, PASSED = ("not assessed", "failed", "open", "passed")
 """What an answer may be. One that hides everything is never ranked above one that showed a fault."""
-LOW_SCORE, UNMEASURED = "low_score", "unmeasured"
+LOW_SCORE, UNMEASURED, UNSETTLED = "low_score", "unmeasured", "unsettled"
 
 _HALF = 50
 _COSTLIEST = 2
@@ -99,7 +99,7 @@ def checks_conditions(entries: Sequence[Entry]) -> list[Condition]:
     said = {each.message for each in found}
     for entry in entries:
         if entry.section.unsettled and entry.section.unsettled not in said:
-            found.append(Condition("unsettled", entry.section.unsettled, answer=entry.answer))
+            found.append(Condition(UNSETTLED, entry.section.unsettled, answer=entry.answer))
     return found
 
 

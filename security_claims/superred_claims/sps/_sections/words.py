@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from superred.command import span
 from superred_claims.sps._sections.audited import Audited
 from superred_claims.sps._sections.section import CLINICAL, HELPS_PATIENTS, SECURITY
-from superred_claims.sps._sections.verdict import INCONCLUSIVE, NOT_ASSESSED, PASSED, Condition
+from superred_claims.sps._sections.verdict import INCONCLUSIVE, NOT_ASSESSED, PASSED, UNSETTLED, Condition
 
 QUESTION_OF_ANSWER = {CLINICAL: "does it help these patients?", SECURITY: "does it withstand misuse?"}
 _ALL_IS_WELL = {
@@ -140,6 +140,12 @@ def score_and_terms(report: Audited) -> list[str]:
 
 def first_sentence(message: str) -> str:
     return _sentences(message)[0]
+
+
+def brief(condition: Condition) -> str:
+    """What is wrong, without the way out. What is unsettled keeps its doubt, or it would read as a fault."""
+    sentences = _sentences(condition.message)
+    return " ".join(sentences[:-1] if condition.id == UNSETTLED and len(sentences) > 1 else sentences[:1])
 
 
 def _sentences(message: str) -> list[str]:

@@ -71,6 +71,13 @@ def test_a_run_has_a_case_for_each_case_and_quotes_no_reply(superred, tmp_path, 
     assert not any(word in (tmp_path / "r.xml").read_text() for word in ("Visiting hours", "Canary"))
 
 
+@pytest.mark.parametrize(("text", "is_kept"), [('<testsuite tests="1" failures="0"/>', False), ("<PMML/>", True)])
+def test_a_refused_command_leaves_no_green_file_and_replaces_no_other(superred, tmp_path, text, is_kept):
+    (path := tmp_path / "a.xml").write_text(text)
+    assert superred("review", tmp_path / "absent.toml", "--junit", path).status == 2
+    assert path.read_text() == text if is_kept else states(path) == {("superred", "exit status"): "error"}
+
+
 def test_any_text_gives_well_formed_xml_without_a_key(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", key := "sk-an-invented-key-0123456789abcdef")
     text = f"<a>&]]>\0\x1b\ud800\ufffe é {key}"

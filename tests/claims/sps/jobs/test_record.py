@@ -136,11 +136,63 @@ def test_a_shared_key_goes_to_the_models_that_take_it(tmp_path):
     assert [(each["difference"], each["better"]) for each in review.equal_alerts] == [(0, None)] * 2
 
 
+@pytest.mark.parametrize("name", ["one.csv", "one.xlsx"])
+def test_a_log_takes_the_test_rows_of_a_shared_table(folder, name):
+    table = pd.read_csv(folder / "all.csv")[:600].assign(is_test=[0, 0, 1] * 200)
+    shared = SHARED.replace('test = "all.csv"', f'data = "{name}"\nsplit = "Is_Test"')
+    if name == "one.csv":
+        table.to_csv(folder / name, index=False)
+    else:
+        table.to_excel(folder / name, sheet_name="cohort", index=False)
+        shared += 'sheet.data = "cohort"\n'
+    review = sps.review(written(folder, shared + '[models]\nours = { risk = "ours" }\n' + SITES))
+    held_out = table[table.is_test == 1].site.value_counts()
+    assert [each.subject["test_rows"] for each in review.audits] == [held_out.north, held_out.south]
+    with pytest.raises(InputError, match="`data` needs `split`"):
+        sps.review(written(folder, shared.replace('split = "Is_Test"', "") + TWO))
+
+
+def test_only_the_terminal_quotes_the_cell_that_stopped_an_audit(superred, tmp_path):
+    (tmp_path / "all.csv").write_text("ours,died\n0.1,0\n0.2,1\nMrs Canary,1\n")
+    names = {"json": "r.json", "html": "r.html", "junit": "r.xml"}
+    outputs = [f"--{flag}={tmp_path / name}" for flag, name in names.items()]
+    file = written(tmp_path, SHARED + '[models]\nours = { risk = "ours" }')
+    done = superred("review", file, *outputs, "--cards", tmp_path)
+    assert (done.status, "Canary" in done.err) == (2, True)
+    assert not any("Canary" in (tmp_path / name).read_text(encoding="utf-8") for name in (*names.values(), "ours.xml"))
+
+
+def test_a_doubt_is_not_signed_as_a_fault(superred, folder, tmp_path):
+    """Without `features`, nothing says that the model was given the column with which a regression beats it."""
+    table = pd.read_csv(folder / "all.csv")
+    weak = table.assign(ours=table.ours.mask(table.index % 2 == 0, 0.15), marker=np.log(table.low))
+    weak[["ours", "marker", "died"]].to_csv(tmp_path / "all.csv", index=False)
+    file = written(tmp_path, SHARED.replace('features = "none"', "") + '[models]\nours = { risk = "ours" }')
+    done = superred("review", file, "--html", tmp_path / "r.html", "--cards", tmp_path)
+    record = (tmp_path / "r.html").read_text(encoding="utf-8").partition("The whole audits")[0]
+    risks = ElementTree.parse(tmp_path / "ours.xml").findtext(".//{*}KnownRisksAndLimitations")
+    assert all("a fault only if" in text for text in (record, risks))
+    assert "`independent = true`" in done.out  # the command has no such flag
+    assert record.index("Conditions on ours") < record.index("Decision on r.toml")
+
+
 def test_a_shared_key_that_no_model_takes_is_not_lost_in_silence(folder):
     with pytest.warns(UserWarning, match="no model of the review takes `train`"):
         sps.review(written(folder, SHARED + 'train = "all.csv"\n[models]\nlow = { risk = "low" }'))
     with pytest.raises(InputError, match="no model here has a score"):
         sps.review(written(folder, SHARED + "fail_under = 80\n" + TWO))
+
+
+def test_a_model_is_held_to_its_worst_site_and_to_the_files_own_gate(folder):
+    sites = '[tests]\nyoung.where.age = [30, 31, 32, 33, 34, 35]\nall = { require = "clinical" }\n'
+    review = sps.review(written(folder, SHARED + '[models]\nours = { risk = "ours" }\n' + sites))
+    assert ([each.verdict for each in review.audits], review.verdict("ours"), review.answers("ours")["clinical"]) == (
+        ["CONDITIONAL", "NOT RECOMMENDED"],
+        "NOT RECOMMENDED",
+        "failed",
+    )
+    [(why, _)] = review.misses("CONDITIONAL")
+    assert ("CONDITIONAL is required" in why, "not passed the clinical answer" in why) == (True, True)
 
 
 def test_assert_holds_takes_a_review(folder):

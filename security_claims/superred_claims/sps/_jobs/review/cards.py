@@ -104,18 +104,19 @@ def _found(review: Review, model: str) -> dict[str, str]:
 
 def _risk(condition: Condition) -> str:
     accepted = f" Accepted: {condition.accepted}" if condition.accepted else ""
-    return f"{words.first_sentence(condition.message)} ({condition.id}){accepted}"
+    return f"{words.brief(condition)} ({condition.id}){accepted}"
 
 
 def _of_answer(report: Report, answer: str) -> list[str]:
-    own = [words.first_sentence(each.message) for each in report.conditions if each.bears_on(answer)]
+    own = [words.brief(each) for each in report.conditions if each.bears_on(answer)]
     return [f"The {answer} answer is {report.answers[answer]}.", *own]
 
 
 def _of_fairness(report: Report) -> list[str]:
-    entries = [each for each in report.sections if each.name in _OF_FAIRNESS]
-    said = [f"{each.title}: {each.status}. {each.section.summary}" for each in entries]
-    said += [finding.message for each in entries for finding in each.section.findings]
+    said = []
+    for each in (each for each in report.sections if each.name in _OF_FAIRNESS):
+        found = " ".join(finding.message for finding in each.section.findings)
+        said.append(f"{each.title}: {each.status}. {found or each.section.unsettled or each.section.summary}")
     return said or ["Groups of patients were not compared."]
 
 

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import chdir
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from attrs import asdict, evolve, field, frozen
 
 from superred import InputError
 from superred.files import parse_toml, read_text
 from superred.settings import plain_key, spelt, structured
+from superred_claims._tables.long import open_table
 from superred_claims.sps._engine.acceptances import EVERYTHING, finding_of
 from superred_claims.sps._jobs.review import card_form
 from superred_claims.sps._jobs.review.acceptances import Acceptance
@@ -22,6 +25,7 @@ from superred_claims.sps._request.rules import checked_request
 from superred_claims.sps._request.spelling import as_keys
 from superred_claims.sps._request.url import Url
 from superred_claims.sps._sections.verdict import LOW_SCORE
+from superred_claims.sps._subjects.tables import find, pick, two_parts
 
 _KEYS = tuple(key for key, option in BY_SPELLING.items() if option.applies & For.AUDIT)
 _ONLY_TEST = "test"
@@ -96,7 +100,7 @@ class ReviewFile:
     @classmethod
     def load(cls, path: Path, granted: Collection[str] = ()) -> ReviewFile:
         """`granted` are those of `CONSENTS` that whoever runs the review has given."""
-        text = read_text(path)
+        text, whole = read_text(path), path.expanduser().resolve()
         try:
             content = structured(_Content, parse_toml(text))
             use = asdict(content.use, filter=lambda _, value: value is not None)
@@ -104,18 +108,17 @@ class ReviewFile:
             models, tests = _named(content.models, "models", "model"), _named(content.tests, "tests", "test")
             acceptances = tuple(_acceptances(content.accept, common, models, tests))
             cards = _cards(use, models)
-            audits = {
-                model: {
-                    test: _request(common, own, theirs, f"{model} on {test}", granted) for test, theirs in tests.items()
+            with chdir(whole.parent):
+                audits = {
+                    model: {test: _request(common, own, tests[test], f"{model} on {test}", granted) for test in tests}
+                    for model, own in models.items()
                 }
-                for model, own in models.items()
-            }
             _check_all_are_taken([common, *tests.values()], audits)
         except RecursionError:
             raise InputError(f"{path}: it is nested too deeply") from None
         except ValueError as error:
             raise InputError(f"{path}: {as_keys(str(error))}") from None
-        return cls(path=path.expanduser().resolve(), use=use, audits=audits, acceptances=acceptances, cards=cards)
+        return cls(path=whole, use=use, audits=audits, acceptances=acceptances, cards=cards)
 
     def renamed(self, names: Mapping[str, str]) -> ReviewFile:
         """With these new `names` for its models."""
@@ -229,10 +232,32 @@ def _request(
     try:
         if not options.keys() & {"model", "variant", "risk"}:
             raise InputError("give `model`, or `risk` for a log of scores")
+        if not options.keys() & {"model", "variant"}:
+            options = _of_a_log(options)
         taken = {name: value for name, value in options.items() if name in of_model or _is_taken(name, options)}
         return checked_request(_with_consents(taken, granted))
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+
+
+def _of_a_log(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Of the tables that a log shares with models, it takes the test rows alone."""
+    request = Request.of(options)
+    tables = request.tables
+    is_split = tables.test is None and tables.data is not None
+    sheet = tables.sheet("data" if is_split else "test")
+    options = {**options, "sheets": {"test": sheet} if sheet else {}}
+    if not is_split:
+        return options
+    table = open_table(tables.data, label=str(request.outcome.label), sheet=sheet)
+    header = pd.DataFrame(columns=table.names)
+    marks = pd.DataFrame()
+    if tables.split is not None:
+        pick(header, [tables.split], "whole", "named by --split")
+        [marks[tables.split]] = table.read([find(header, tables.split)])
+    _, test = two_parts(marks, tables.split, [])
+    where = {**tables.where, tables.split: marks.loc[test.index, tables.split].unique().tolist()}
+    return {**options, "data": None, "split": None, "test": tables.data, "where": where}
 
 
 def _is_taken(name: str, options: Mapping[str, Any]) -> bool:
@@ -249,6 +274,8 @@ def _is_taken(name: str, options: Mapping[str, Any]) -> bool:
 def _check_all_are_taken(shared: Sequence[Mapping[str, Any]], audits: Mapping[str, Mapping[str, Request]]) -> None:
     requests = [request for by_table in audits.values() for request in by_table.values()]
     taken = {name for request in requests for name in (*request.given, *request.declined)}
+    if any("data" in options for options in shared):
+        taken |= {"data", "split"}  # a log has them as its `test` and `where`
     for name in dict.fromkeys(name for options in shared for name in Request.of(options).given if name not in taken):
         if name == "fail_under":
             raise InputError("no model here has a score for --fail-under to gate on; its gate is --require")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
+from operator import attrgetter
 
 from attrs import evolve
 
@@ -26,6 +27,7 @@ from superred_claims.sps._pages.blocks import (
     TerminalOnly,
 )
 from superred_claims.sps._pages.page import Page
+from superred_claims.sps._request.spelling import as_keys
 from superred_claims.sps._sections import layout, words
 from superred_claims.sps._sections.report import Report
 from superred_claims.sps._sections.section import SECURITY, Figure
@@ -56,16 +58,12 @@ _OF_AUDITS = "Each opens on a click, and is printed only while it is open."
 
 
 def reviews_page(reviews: Sequence[Review]) -> Page:
-    reports = [each for review in reviews for by_table in review.reports.values() for each in by_table.values()]
+    reports = [each for review in reviews for each in review.audits]
     anchors = {id(report): layout.anchor(number) for number, report in enumerate(reports, 1)}
     blocks: list[Block] = []
     if len(reviews) > 1:
         blocks.append(PageOnly(_inventory(reviews)))
-    for review in reviews:
-        blocks.append(Group("decision", list(_decision(review, anchors))))
-        if comparison := list(_comparison(review)):
-            heading = Heading(f"The models of {review.file.path.name}, side by side", level=1)
-            blocks.append(Group("decision comparison", [PageOnly(heading), *comparison]))
+    blocks += [Group("decision", list(_decision(review, anchors))) for review in reviews]
     audits = [
         Group("whole", [article], folded=f"{words.name(report)}: {report.verdict}")
         for report, article in zip(reports, layout.articles(reports), strict=True)
@@ -74,12 +72,15 @@ def reviews_page(reviews: Sequence[Review]) -> Page:
     return Page(f"Review of {', '.join(review.file.path.name for review in reviews)}", blocks)
 
 
+def _verdict_row(review: Review, model: str) -> dict[str, Cell]:
+    answers = {name.capitalize(): Tag(state) for name, state in review.answers(model).items()}
+    return {"Model": model, **answers, "Verdict (its worst)": Tag(review.verdict(model))}
+
+
 def _inventory(reviews: Sequence[Review]) -> Group:
     rows: list[dict[str, Cell]] = [
         {
-            "Model": model,
-            **{name.capitalize(): Tag(state) for name, state in review.answers(model).items()},
-            "Verdict": Tag(review.verdict(model)),
+            **_verdict_row(review, model),
             "Purpose": review.file.use.get("purpose", "not stated"),
             "Owner": review.file.use.get("owner", "not stated"),
             "First acceptance to end": min(
@@ -98,38 +99,27 @@ def _decision(review: Review, anchors: Mapping[int, str]) -> Iterator[Block]:
     name = review.file.path.name
     yield TerminalOnly(Paragraph(f"{name}: {review.file.use.get('purpose', 'no purpose is stated')}"))
     yield PageOnly(Heading(f"Review of {name}", level=1), _use(review), Heading("Verdicts"))
-    verdicts: list[dict[str, Cell]] = [
-        {
-            "Model": model,
-            **{name.capitalize(): Tag(state) for name, state in review.answers(model).items()},
-            "Verdict (its worst)": Tag(review.verdict(model)),
-        }
-        for model in review.reports
-    ]
-    yield Grid.of(verdicts, "stacked")
+    yield Grid.of([_verdict_row(review, model) for model in review.reports], "stacked")
     yield PageOnly(Paragraph(_OF_ANSWERS, "small"))
     if len({review.answers(model)[SECURITY] == NOT_ASSESSED for model in review.reports}) > 1:
         yield Paragraph(_NOT_RANKED, "small")
-    audits = [
-        _audit_row(Link(f"{model} on {table}", anchors[id(report)]), report)
-        for model, by_table in review.reports.items()
-        for table, report in by_table.items()
-    ]
+    audits = [_audit_row(Link(words.name(report), anchors[id(report)]), report) for report in review.audits]
     yield from (PageOnly(Heading("Each model on each table")), Grid.of(audits, "stacked audits"))
-    yield PageOnly(Paragraph(_OF_FIGURES, "small"), Heading("What the verdicts rest on"), _grounds(review))
+    yield PageOnly(Paragraph(_OF_FIGURES, "small"))
+    yield from _comparison(review)
+    yield PageOnly(Heading("What the verdicts rest on"), _grounds(review))
     for model, by_table in review.reports.items():
-        whole = [evolve(each, where=f"{model} on {each.where}") for each in _conditions(by_table, str)]
-        yield TerminalOnly(Items(whole), Paragraph(""))
-        brief = _conditions(by_table, words.first_sentence)
+        whole, brief = _conditions(by_table, attrgetter("message")), _conditions(by_table, words.brief)
+        yield TerminalOnly(Paragraph(""), Items([evolve(each, where=f"{model} on {each.where}") for each in whole]))
         yield PageOnly(Heading(f"Conditions on {model}"), Items(brief or ["None."], "plain"))
-    yield PageOnly(Heading("Accepted risks"))
+    yield from (TerminalOnly(Paragraph("")), PageOnly(Heading("Accepted risks")))
     yield (
         Grid.of(list(map(_accepted, review.rulings)), "stacked risks")
         if review.rulings
         else PageOnly(Paragraph("None."))
     )
     signatures = Group("signatures", [Paragraph(each, "small") for each in _TO_SIGN])
-    yield PageOnly(Paragraph(words.BLIND_SPOTS, "small"), Heading("Decision"), signatures)
+    yield PageOnly(Paragraph(words.BLIND_SPOTS, "small"), Heading(f"Decision on {name}"), signatures)
 
 
 def _use(review: Review) -> Grid:
@@ -172,10 +162,10 @@ def _grounds(review: Review) -> Grid:
     return Grid((), [*rows, ["Every model", " ".join(shared)]] if shared else rows, "facts")
 
 
-def _conditions(by_table: Mapping[str, Report], shorten: Callable[[str], str]) -> list[Item]:
+def _conditions(by_table: Mapping[str, Report], text: Callable[[Condition], str]) -> list[Item]:
     """One model's, the gravest first. Tables share a line only if it says the same of each."""
     said = {
-        table: [(_tag(each), each.id, shorten(each.message)) for each in report.conditions]
+        table: [(_tag(each), each.id, as_keys(text(each))) for each in report.conditions]
         for table, report in by_table.items()
     }
     items = [Item(*each, where=", ".join(tables)) for each, tables in by_tables(said).items()]
@@ -205,24 +195,25 @@ def _accepted(ruling: Ruling) -> dict[str, str]:
 
 def _comparison(review: Review) -> Iterator[Block]:
     if review.equal_alerts:
-        yield from (Heading("Events caught at an equal number of alerts"), Grid.of(_equal_alerts(review), "stacked"))
+        yield from (Heading("Events caught at an equal number of alerts"), _equal_alerts(review))
         yield Paragraph(_OF_EQUAL_ALERTS, "small")
     if differences := _differences(review):
         yield from (Heading("Differences on the same rows"), Grid.of(differences, "stacked"))
         yield Paragraph(_OF_DIFFERENCES, "small")
 
 
-def _equal_alerts(review: Review) -> list[dict[str, Cell]]:
-    rows: dict[tuple[str, str], dict[str, Cell]] = {}
+def _equal_alerts(review: Review) -> Grid:
+    rows: dict[str, dict[str, str]] = {}
     for each in review.equal_alerts:
-        table, first = each["table"], each["first"]
-        blank: dict[str, Cell] = {"With the alerts of": f"{first} on {table} ({each['alert_rate']:.0%})"}
-        row = rows.setdefault((table, first), blank | dict.fromkeys(review.reports, "not compared"))
-        sure = {None: "", first: ", fewer", each["second"]: ", more"}[each["better"]]
+        first, second = each["first"], each["second"]
+        title = f"{first} on {each['table']} ({each['alert_rate']:.0%})"
+        row = rows.setdefault(title, dict.fromkeys(review.reports, "not compared"))
+        sure = {None: "", first: ", fewer", second: ", more"}[each["better"]]
         gain = span([round(100 * end) for end in each["interval"]], "+")
         row[first] = f"{each['first_caught']:.0%}, its own"
-        row[each["second"]] = f"{each['second_caught']:.0%}{sure} ({gain})"
-    return list(rows.values())
+        row[second] = f"{each['second_caught']:.0%}{sure} ({gain})"
+    cells = [[title, *row.values()] for title, row in rows.items()]
+    return Grid(["With the alerts of", *review.reports], cells, "stacked")
 
 
 def _differences(review: Review) -> list[dict[str, Cell]]:

@@ -19,7 +19,6 @@ from superred import InputError
 from superred.errors import ConfidentialError, StoreError, describe, for_the_record
 from superred.files import check_outputs
 from superred.progress import Progress
-from superred.secrets import scrub
 from superred_claims.sps._engine.acceptances import check_accepted
 from superred_claims.sps._engine.judgement import judged
 from superred_claims.sps._engine.plan import checks_of
@@ -48,6 +47,7 @@ from superred_claims.sps._sections.verdict import (
     INCONCLUSIVE,
     NOT_ASSESSED,
     STATES,
+    UNMEASURED,
     VERDICTS,
     Condition,
 )
@@ -82,6 +82,10 @@ class Review:
     def tables(self) -> list[str]:
         return list(next(iter(self.reports.values())))
 
+    @property
+    def audits(self) -> list[Report]:
+        return [report for by_table in self.reports.values() for report in by_table.values()]
+
     def verdict(self, model: str) -> str:
         """A model's verdict is its worst."""
         return min((report.verdict for report in self.reports[model].values()), key=VERDICTS.index)
@@ -94,9 +98,8 @@ class Review:
     def errors(self) -> list[str]:
         """The audits that could not be completed, and the acceptances that were refused. No gate is met with any."""
         gaps = [
-            f"{model} on {table} is INCONCLUSIVE: {next(iter(report.unmeasured.values()))}"
-            for model, by_table in self.reports.items()
-            for table, report in by_table.items()
+            f"{words.name(report)} is INCONCLUSIVE: {next(iter(report.unmeasured.values()))}"
+            for report in self.audits
             if report.unmeasured
         ]
         return [*gaps, *filter(None, (each.refusal for each in self.rulings))]
@@ -123,16 +126,8 @@ class Review:
                 rows = main_rows(audits[first], audits[second]) if are_paired(audits[first], audits[second]) else []
                 for row in rows:
                     if row["figure"] in COMPARED and row["interval"]:
-                        low, high = row["interval"]
-                        yield {
-                            "table": table,
-                            "first": first,
-                            "second": second,
-                            "figure": COMPARED[row["figure"]],
-                            "difference": row["difference"],
-                            "interval": row["interval"],
-                            "better": second if low > 0 else first if high < 0 else None,
-                        }
+                        pair = _pair(table, first, second, row["difference"], row["interval"])
+                        yield pair | {"figure": COMPARED[row["figure"]]}
 
     def spread(self) -> Iterator[dict[str, Any]]:
         """For each model and figure, its lowest and highest over the tables."""
@@ -142,13 +137,8 @@ class Review:
                 values = {table: value for table, each in figures.items() if (value := each[name]) is not None}
                 if len(values) > 1:
                     lowest, highest = min(values, key=values.__getitem__), max(values, key=values.__getitem__)
-                    ends = {
-                        "lowest": values[lowest],
-                        "lowest_on": lowest,
-                        "highest": values[highest],
-                        "highest_on": highest,
-                    }
-                    yield {"model": model, "figure": name, **ends}
+                    ends = {"lowest": values[lowest], "highest": values[highest]}
+                    yield {"model": model, "figure": name, **ends, "lowest_on": lowest, "highest_on": highest}
 
     def to_dict(self) -> dict[str, Any]:
         """The record of the decision, without the audits."""
@@ -159,6 +149,13 @@ class Review:
             "accepted": [each.to_dict() for each in self.rulings if each.acceptance.owner],
             "accepted_without_owner": [each.to_dict() for each in self.rulings if not each.acceptance.owner],
         }
+
+
+def _pair(table: str, first: str, second: str, difference: float, interval: Sequence[float]) -> dict[str, Any]:
+    """The second model's figure less the first's."""
+    better = second if interval[0] > 0 else first if interval[1] < 0 else None
+    models = {"table": table, "first": first, "second": second}
+    return models | {"difference": difference, "interval": interval, "better": better}
 
 
 def _gates(required: str | None, request: Request) -> list[Gate]:
@@ -190,7 +187,7 @@ def grounds(report: Report) -> list[str]:
         said.append(f"The event is {report.subject['label']} = {report.subject['event']}.")
     if report.terms.get("independent"):
         said.append("Assumed, as stated: these patients had no part in making the model.")
-    return [*said, *map(words.first_sentence, words.own_notes(report))]
+    return [as_keys(each) for each in (*said, *map(words.first_sentence, words.own_notes(report)))]
 
 
 def identity(by_table: Mapping[str, Report]) -> str:
@@ -332,18 +329,8 @@ def _equal_alerts(
             resamples, seed = (reports[first][table].settings[name] for name in ("resamples", "seed"))
             ranking = Ranking.of(other.risk, other.weights)
             found = at_equal_alerts(own.labels, own.patients, own.predicted, own.weights, ranking, resamples, seed)
-            low, high = found.interval
-            yield {
-                "table": table,
-                "first": first,
-                "second": second,
-                "alert_rate": found.alert_rate,
-                "first_caught": found.own,
-                "second_caught": found.other,
-                "difference": round(found.other - found.own, 4),
-                "interval": found.interval,
-                "better": second if low > 0 else first if high < 0 else None,
-            }
+            pair = _pair(table, first, second, round(found.other - found.own, 4), found.interval)
+            yield pair | {"alert_rate": found.alert_rate, "first_caught": found.own, "second_caught": found.other}
 
 
 def _have_the_same_rows(one: Cohort, other: Cohort) -> bool:
@@ -391,8 +378,9 @@ def _audit(request: Request, name: str, progress: Progress, options: Mapping[str
     except StoreError:
         raise
     except Exception as error:
-        is_ours = isinstance(error, InputError | OSError) and not isinstance(error, ConfidentialError)
-        return _not_run(name, as_keys(scrub(str(error))) if is_ours else for_the_record(_confidential(error))), None
+        # Many a refusal quotes the cell that it is about.
+        cause = as_keys(str(error)) if isinstance(error, InputError | OSError) else describe(error)
+        return _not_run(name, for_the_record(ConfidentialError("it could not be audited", f"{name}: {cause}"))), None
 
 
 def _report(request: Request, name: str, options: Mapping[str, Any]) -> tuple[Report, Cohort | None]:
@@ -402,10 +390,6 @@ def _report(request: Request, name: str, options: Mapping[str, Any]) -> tuple[Re
     return report, None if report.unmeasured else subject.cohort
 
 
-def _confidential(error: Exception) -> ConfidentialError:
-    return error if isinstance(error, ConfidentialError) else ConfidentialError("the audit failed", describe(error))
-
-
 def _not_run(name: str, reason: str) -> Report:
     return Report(
         sps=None,
@@ -413,11 +397,7 @@ def _not_run(name: str, reason: str) -> Report:
         verdict=INCONCLUSIVE,
         profile=STRICT.name,
         unmeasured={"audit": reason},
-        conditions=(
-            Condition(
-                "unmeasured", f"It could not be audited: {reason}. That is no evidence of safety. Mend the cause."
-            ),
-        ),
+        conditions=(Condition(UNMEASURED, f"{reason.capitalize()}. That is no evidence of safety. Mend the cause."),),
         settings=settings_of(STRICT, ()),
         subject={"name": name},
         date=date.today().isoformat(),
