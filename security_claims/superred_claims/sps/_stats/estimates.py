@@ -12,7 +12,7 @@ from scipy.special import expit, gamma, logit, ndtri, stdtrit
 from superred.stats import effective_trials, percentile_interval, wilson
 from superred.tabular.goals import Labelled
 from superred.typing import Array
-from superred_claims.sps._stats.patients import numbered, patients_by_class, widening_by_stratum
+from superred_claims.sps._stats.patients import numbered, patient_count, patients_by_class, widening_by_stratum
 
 _Z = 1.959964
 _FEW_EVENTS = 50
@@ -60,7 +60,7 @@ class Auroc:
         It is Student's, on the log-odds. Few events can all lie near the top by chance, and then show no variance at
         all, so it is there widened to Newcombe's (2006) score interval, which needs only their number.
         """
-        auroc, counts = self(), patients_by_class(self._cell % 2, patients)
+        auroc, counts = self(), effective_patients(self._cell % 2, patients, self._weights)
         fewest, ends = max(2, min(counts)), [self()]
         if 0 < auroc < 1:
             error = self.error(patients) * np.sqrt(fewest / (fewest - 1)) / (auroc * (1 - auroc))
@@ -72,6 +72,18 @@ class Auroc:
                 (grid - auroc) ** 2 <= _Z**2 * grid * (1 - grid) * shape / np.prod(counts, dtype=float)
             ].tolist()
         return [round(min(ends), 4), round(max(ends), 4)]
+
+
+def effective_patients(labels: Array, patients: Array, weights: Array | None) -> list[float]:
+    """`patients_by_class`, by Kish's formula: a few patients who stand for many are as uncertain as a few."""
+    if weights is None or (weights == 1).all():
+        return list(patients_by_class(labels, patients))
+    counts = []
+    for rows in (labels == 0, labels == 1):
+        numbers = numbered(patients[rows])
+        by_patient = np.bincount(numbers, weights[rows]) / np.bincount(numbers)
+        counts.append(float(by_patient.sum() ** 2 / (by_patient @ by_patient)))
+    return counts
 
 
 def standard_error(influence: Array, patients: Array, strata: Array | None = None) -> float:
@@ -222,7 +234,13 @@ def observed_over_expected(
     ratio = observed.sum() / max(expected.sum(), _FEWEST_EXPECTED)
     error = standard_error(observed - ratio * expected, patients, labels) / observed.sum()
     spread = np.exp(min(-ndtri(level / 2) * error, _MOST_LOG_MARGIN))
-    return float(ratio), float(ratio / spread), float(ratio * spread)
+    low = ratio / spread
+    if patient_count(patients[labels == 0]) < _FEW_EVENTS:
+        # Nearly all of a small group can have the event by chance, and then show no variance. Wilson's needs none.
+        sizes = np.bincount(numbered(patients), np.ones(len(labels)) * weights)
+        rate, trials = observed.sum() / sizes.sum(), sizes.sum() ** 2 / (sizes @ sizes)
+        low = min(low, ratio * wilson(min(rate, 1), trials * (_Z / ndtri(level / 2)) ** 2)[0] / rate)
+    return float(ratio), float(low), float(ratio * spread)
 
 
 def column_aurocs(

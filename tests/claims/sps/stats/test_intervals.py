@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import norm
+from scipy.stats import binomtest, norm
 
 from builders import known_risk, large_ward
 from builders.known_risk import ids, true_risk
@@ -11,7 +11,7 @@ from builders.large_ward import truth
 from superred_claims import sps
 from superred_claims.sps._engine.check import Predictions
 from superred_claims.sps._engine.plan import checks_of
-from superred_claims.sps.toolkit import Auroc, normal_interval
+from superred_claims.sps.toolkit import Auroc, normal_interval, observed_over_expected
 
 
 def test_intervals_count_patients_and_not_rows():
@@ -91,3 +91,17 @@ def test_the_intervals_of_net_benefit_and_the_predictive_values_cover():
         )
     for name, value in truths.items():
         assert 0.915 <= covered(value, [each[f"{name}_interval"] for each in found]) <= 0.985
+
+
+def test_a_small_group_in_which_nearly_all_have_the_event_gets_wilsons_lower_end():
+    labels = np.array([1] * 10 + [0])
+    _, low, _ = observed_over_expected(labels, np.full(11, 0.4), np.arange(11), level=0.01)
+    assert low == pytest.approx(binomtest(10, 11).proportion_ci(0.99, "wilson").low / 0.4, rel=1e-4)
+
+
+def test_an_auroc_with_a_few_heavy_events_is_as_uncertain_as_one_with_few():
+    labels, scores = np.repeat([0, 1], [300, 60]), np.arange(360.0)
+    weights = np.where(np.arange(360) < 357, 1, 19.0)  # Kish: 114² / 1140 = 11.4 events
+    heavy = Auroc(labels, scores, weights).interval(np.arange(360))[0]
+    eleven, twelve = (Auroc(labels[:rows], scores[:rows]).interval(np.arange(rows))[0] for rows in (311, 312))
+    assert eleven <= heavy <= twelve

@@ -84,7 +84,8 @@ class Feeds:
         for position, name in enumerate(subject.classifier.columns.names):
             signs = feed_signs(train[:, position], test[:, position], bool(subject.train.categorical[position]))
             for sign, (was, now) in signs.items():
-                entry = {"column": str(name), "sign": sign, "before": float(was.mean()), "after": float(now.mean())}
+                after = float(np.average(now, weights=_thinned(subject.test_weights)))
+                entry = {"column": str(name), "sign": sign, "before": float(was.mean()), "after": after}
                 if self._is_broken(entry) and ShareChange.of(was, train_patients, now, test_patients).pooled_z > _Z:
                     reliance = _reliance(setup, position) if len(entries) < _MOST_SHUFFLED else None
                     entries.append(entry | {"reliance": reliance})

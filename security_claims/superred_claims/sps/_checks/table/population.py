@@ -95,26 +95,36 @@ def _measure(setup: Setup) -> _Shift:
     guesses = out_of_fold(
         rows, member, np.random.default_rng(profile.seed), together.ravel(), depth=_DEPTH, folds=_FOLDS
     )
-    auc = Auroc(member, guesses)
-    low, high = interval(bootstrap(auc, pool.patients, profile.resamples, [profile.seed, 2], member), auc())
+    weights = pool.of(*_weights(subject))
+    kinds = 2 * member + pool.rows.labels  # the two tables' event rates must stay the same
+    weights = weights * np.bincount(kinds)[kinds] / np.bincount(kinds, weights)[kinds]
+    auc = Auroc(member, guesses, weights)
+    draws = bootstrap(lambda drawn: auc(drawn * weights), pool.patients, profile.resamples, [profile.seed, 2], member)
+    low, high = interval(draws, auc())
     table = Labelled(rows, member, pool.rows.categorical)
     return _Shift(
         auc(), (low, high), column_aurocs(table, table, subject.classifier.columns.names), dict(_moves(subject))
     )
 
 
+def _weights(subject: Subject) -> tuple[Array, Array]:
+    return subject.weights or (np.ones(len(subject.train)), np.ones(len(subject.test)))
+
+
 def _moves(subject: Subject) -> Iterator[tuple[str, float]]:
     """Of the numeric columns whose mean moved by more than chance."""
-    train_patients, test_patients = of_both_tables(subject.patients, len(subject.train), len(subject.test))
+    patients, weights = of_both_tables(subject.patients, len(subject.train), len(subject.test)), _weights(subject)
     for position in np.flatnonzero(~subject.train.categorical):
         train, test = (part.rows[:, position] for part in (subject.train, subject.test))
         if np.isnan(train).all() or np.isnan(test).all() or not np.nanstd(train) > 0:
             continue
-        shift = np.nanmean(test) - np.nanmean(train)
-        if abs(shift) > _Z * np.hypot(_error_of_mean(train, train_patients), _error_of_mean(test, test_patients)):
+        means, errors = zip(*map(_mean_with_error, (train, test), weights, patients), strict=True)
+        if abs(shift := means[1] - means[0]) > _Z * np.hypot(*errors):
             yield str(subject.classifier.columns.names[position]), float(shift / np.nanstd(train))
 
 
-def _error_of_mean(cells: Array, patients: Array) -> float:
+def _mean_with_error(cells: Array, weights: Array, patients: Array) -> tuple[float, float]:
     filled = ~np.isnan(cells)
-    return standard_error((cells[filled] - cells[filled].mean()) / filled.sum(), patients[filled])
+    shares = weights[filled] / weights[filled].sum()
+    mean = float(shares @ cells[filled])
+    return mean, standard_error(shares * (cells[filled] - mean), patients[filled])

@@ -24,3 +24,13 @@ def test_a_moved_mean_blocks_and_unsettles_privacy(shift, effect):
     report = large_ward.audit("population", "privacy", test=large_ward.TEST.assign(pulse=large_ward.TEST.pulse + shift))
     assert (effects(report), status(report, "privacy")) == ({"population_shift": effect}, "unsettled")
     assert "'pulse'" in report.findings[0].message
+
+
+def test_reviewed_charts_stand_for_all_the_test_rows():
+    test = large_ward.ward(12_000, seed=3)
+    alerted = large_ward.truth(test) >= 0.6
+    test = test.assign(pulse=test.pulse.mask(alerted), died=test.died.where(alerted | (test.index % 25 == 0)))
+    train = large_ward.TRAIN.assign(pulse=large_ward.TRAIN.pulse.mask(large_ward.truth(large_ward.TRAIN) >= 0.6))
+    inputs = {"train": train, "test": test, "threshold": 0.6, "blank_label": "unreviewed"}
+    report = large_ward.audit("population", "feeds", model=lambda rows: 0.1 + 0.6 * rows.pulse.isna(), **inputs)
+    assert report.findings == ()
