@@ -463,3 +463,19 @@ def test_text_among_numbers_that_no_model_reads_is_no_fault(tmp_path):
         assert (ages.test == list(ages.names).index("80 and over")).sum() == (AGE >= 80).sum()
     with pytest.raises(InputError, match="text among numbers"):
         sps.prepare(LogisticRegression().fit(table.assign(age=AGE)[["age"]], table.died), None, path, label="died")
+
+
+def with_clocks(table):
+    for name, whole in (("score", dated(HOURS)), ("death", table.pop("died_at"))):
+        table[f"{name}_date"], table[f"{name}_time"] = whole.str[:10], whole.str[11:16]
+    return table.drop(columns="scored_at", errors="ignore")
+
+
+def test_a_date_is_read_with_its_time_of_day_from_another_column():
+    sps.prepare_log(with_clocks(stays(died_at=death(2.5))), **LOG)
+    with pytest.raises(InputError, match=rf"'death_date' seems .* {people().died.sum()} scores came .* in one column"):
+        sps.prepare_log(with_clocks(stays(died_at=death(1.5))), **LOG)
+
+
+def test_a_marker_in_a_countdown_is_no_late_score():
+    sps.prepare_log(stays(hours_to_death=np.where(DIED & (HOURS > 0), 9 - HOURS, -999)), **LOG)

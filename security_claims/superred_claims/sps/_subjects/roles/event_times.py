@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -15,10 +15,16 @@ from superred.typing import Array
 from superred_claims._tables.cells import MISSING, TEXT
 from superred_claims._tables.times import DAY, Times, read_times, without_zone
 from superred_claims.sps._request.request import Request
+from superred_claims.sps._subjects.roles.identifiers import holds_dates
+from superred_claims.sps._subjects.roles.markers import seeming_markers
 from superred_claims.sps._subjects.roles.names import attribute_of, id_of, speaks_of_the_event, speaks_of_time, words
 
 _MOSTLY = 0.9
 _OF_A_SCORE = re.compile(r"scor|predict|calc|infer|timestamp|charttime")
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
+_DATE_OR_CLOCK = re.compile(r"date|time|clock|day|\b(dt|tm|at|on|of)\b| ")
+_CELLS_TRIED = 50
+_LEAST_MARKER = 77  # -1 may well be an hour after the event
 _COUNTDOWN, _COUNT_UP = {"to", "until", "before"}, {"since", "from", "after"}
 
 
@@ -44,6 +50,9 @@ def check_no_late_scores(
     if not candidates or not is_event.any():
         return
     rows = _Rows(is_event, np.arange(len(is_event)) if patients is None else patients, request.timing.date_order)
+    clocks = {_stem(cells): cells for cells in candidates if _holds_clocks(cells)}
+    candidates = [_with_clock(cells, clocks) for cells in candidates if not _holds_clocks(cells)]
+    at = None if at is None else _with_clock(at, clocks)
     events = [cells for cells in candidates if rows.may_time_the_event(cells, request.outcome.label)]
     for cells in events:
         if count := rows.past_zero(cells):
@@ -62,10 +71,32 @@ def check_no_late_scores(
             flags = f"--at {each.scored_at!r} {flags}"
         if patients is None:
             flags += ", with the patients' ids in --patient"
+        if clocks:
+            flags += ", once each date is in one column with its time of day"
         raise InputError(
             f"{each.event_at!r} seems to be the time of the event, and {each.late:,} scores came at or after it, too "
             f"late to warn anyone. To leave them out, give {flags}; if it is no such time, --event-at none"
         )
+
+
+def _stem(cells: pd.Series) -> str:
+    """What `death_date` and `time_of_death` share."""
+    return _DATE_OR_CLOCK.sub("", " ".join(words(cells.name)))
+
+
+def _holds_clocks(cells: pd.Series) -> bool:
+    first = cells[_is_filled(cells)][:_CELLS_TRIED]
+    return len(first) > 0 and all(_CLOCK.fullmatch(str(each).strip()) for each in first)
+
+
+def _with_clock(cells: pd.Series, clocks: Mapping[str, pd.Series]) -> pd.Series:
+    """Dates with the time of day that another column holds. Alone, they would make every score of that day late."""
+    clock = clocks.get(_stem(cells))
+    if clock is None or not holds_dates(cells):
+        return cells
+    dates = cells.astype(TEXT).str.replace(r"[ T]00:00(:00)?$", "", regex=True)
+    has_both = _is_filled(cells) & _is_filled(clock) & ~dates.str.contains(":", na=False)
+    return dates.mask(has_both, dates + " " + clock.astype(TEXT).str.strip())
 
 
 @frozen
@@ -109,6 +140,8 @@ class _Rows:
         if cells.dtype.kind in "mM" or not speaks_of_time(cells.name) or not spelt & (_COUNTDOWN | _COUNT_UP):
             return 0
         counts = pd.to_numeric(cells[self.is_event], errors="coerce")
+        markers = seeming_markers(counts.to_numpy(float, na_value=np.nan))
+        counts = counts[~counts.isin([each for each in markers if abs(each) >= _LEAST_MARKER])]
         below, above = int((counts < 0).sum()), int((counts > 0).sum())
         if spelt & _COUNTDOWN:
             return below
