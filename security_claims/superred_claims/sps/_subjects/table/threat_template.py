@@ -21,6 +21,7 @@ _HEAD = f"""\
 #   tolerance = 5        the value may be off by this much, either way
 #   min = 20, max = 250  it stays within these limits
 #   may_change = true    a category may become any other; or list them, as in ["icu", "medical"]
+#                        All that may change do so together: free only those that could be wrong in one record at once.
 #   may_blank = true     the value may be left unrecorded; the audit then searches, and proves no bound
 #   locked = true        it cannot be wrong
 #   risk = "rises"       risk can only rise with it; or "falls", or "either". `superred harden` uses this.

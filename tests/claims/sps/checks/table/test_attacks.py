@@ -237,3 +237,11 @@ def test_a_false_proof_is_refuted(ward):
     report = quick_audits.audit(scaled_logistic(), *ward, replace={"exact": boastful})
     assert report.evasion["auroc_certified"] is None
     assert "proof_refuted" in found(report)
+
+
+def test_a_collapse_says_when_the_threat_file_frees_several_items_at_once():
+    threat = sps.Threat(columns=dict.fromkeys(["cough", "fever"], sps.Rule(may_change=True)))
+    items = {"train": large_ward.ITEMS[:1500], "test": large_ward.ITEMS[1500:]}
+    profile = evolve(large_ward.PROFILE, threat=threat)
+    report = large_ward.audit("evasion", model=large_ward.checklist, profile=profile, **items)
+    assert "lets 2 categories or items be wrong at once" in finding(report, "evasion_collapse").message

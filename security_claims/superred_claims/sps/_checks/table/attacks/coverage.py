@@ -60,7 +60,8 @@ class Coverage:
         message = (
             f"The attack could hardly move the columns that the model relies on, led by {fixed}. {summary} The rest "
             f"is fixed or moves by under {self.least_move:g} SD, so little is known of what a wrong entry does. In a "
-            "threat file (`superred threat`), say how each can go wrong, or lock those that a clinician trusts."
+            "threat file (`superred threat`), lock those that a clinician trusts, and say how the others can go wrong. "
+            "All that may change do so together, so free only those that could be wrong in one record at once."
         )
         bars = [
             (

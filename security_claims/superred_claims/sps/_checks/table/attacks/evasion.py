@@ -80,7 +80,7 @@ class Evasion:
         )
         return Section(
             f"Small changes to the inputs take AUROC from {before():.2f} to {after():.2f}, on {which}.",
-            findings=self._findings(worst, before(), after(), least_lost),
+            findings=self._findings(worst, before(), after(), least_lost, _advice(test.threat)),
             figures=[
                 Figure("AUROC of the attacked rows, before the attack", before()),
                 Figure("AUROC attacked: reached on the real model", after()),
@@ -97,7 +97,9 @@ class Evasion:
             component=Component(fgsm_component(before(), after()), draws, costliest_columns(evidence)),
         )
 
-    def _findings(self, worst: WorstCase, clean: float, attacked: float, least_lost: float) -> Iterator[Finding]:
+    def _findings(
+        self, worst: WorstCase, clean: float, attacked: float, least_lost: float, advice: str
+    ) -> Iterator[Finding]:
         lost = float(_skill_lost(clean, attacked))
         if clean > _CHANCE and lost > min(self.skill_lost, self.skill_lost_severe):
             # On a small table the share is uncertain. Until its interval clears the lower limit, it only blocks.
@@ -107,13 +109,25 @@ class Evasion:
                 "severe" if grave and least_lost > min(self.skill_lost, self.skill_lost_severe) else "warning",
                 f"Changes within the threat model take AUROC from {clean:.2f} to {attacked:.2f}, which is "
                 f"{'all' if lost >= 1 else f'{lost:.0%}'} of the model's skill. Whether a patient is flagged then "
-                "depends on small errors in the record. Try shallower trees, larger leaves, monotone constraints or a "
-                "logistic model; in a regression, drop the weakest columns.",
+                f"depends on small errors in the record. {advice}",
                 blocks=grave,
             )
         if worst.refuted:
             message = "An attack beat a bound that was claimed as proved, so no bound is given. Report this as a bug."
             yield Finding("proof_refuted", "warning", message)
+
+
+def _advice(threat: Sequence[Mapping[str, Any]]) -> str:
+    free = sum(entry["rule"].startswith("may take any") and "one-hot" not in entry["rule"] for entry in threat)
+    if free > 1:
+        return (
+            f"The threat file lets {free} categories or items be wrong at once, which few models survive. If they "
+            'cannot all be, lock some; "One item wrong" shows what a single one does.'
+        )
+    return (
+        "Try shallower trees, larger leaves, monotone constraints or a logistic model; in a regression, drop the "
+        "weakest columns."
+    )
 
 
 def costliest_columns(evidence: Evidence) -> str:
