@@ -57,11 +57,22 @@ class Features:
         cases: The positions (m,) among the cohort's cases for which they are held: all, or a sample of the patients.
         columns: Each has a value (m,) for those cases.
         inputs: The names of those that are known to be the model's inputs.
+        unread: The names of those that a function is handed and does not seem to read, ids among them.
     """
 
     cases: Array
     columns: Sequence[Column]
     inputs: Collection[str]
+    unread: Sequence[str] = ()
+
+    @property
+    def way_out(self) -> str:
+        """How the user can say which columns are inputs. It names them all, so that one more audit is enough."""
+        if not self.unread:
+            return "Name the model's inputs with --features, or leave the other columns out with --drop."
+        return (
+            f"It does not seem to read {', '.join(self.unread)}: leave out with --drop those that are not its inputs."
+        )
 
     def table(self, labels: Array) -> Labelled:
         """With the cohort's `labels` (n,)."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from attrs import evolve, frozen, validators
+from scipy.special import expit
 from scipy.stats import rankdata
 
 from superred import Task
@@ -20,6 +21,7 @@ from superred_claims.sps.toolkit import (
     Outcomes,
     distinct_hits,
     is_small,
+    observed_over_expected,
     patient_count,
     patients_by_class,
     sample_of_patients,
@@ -30,6 +32,8 @@ from superred_claims.sps.toolkit import (
 _MOST_ROWS, _MOST_CELLS = 200_000, 10_000_000
 _FEWEST_PATIENTS = 80
 _MOST_NAMED = 3
+_MISCALIBRATED = 1.3  # observed over expected events, from which the check of calibration blocks
+_Z_OF_A_CHOSEN_SET = 4
 _SURE, _DOUBTFUL, _LESSER = "sure", "doubtful", "lesser"
 _MEANINGS = {_SURE: "Confirmed", _DOUBTFUL: "Confirmed, if these are inputs", _LESSER: "Worth a look"}
 _METHOD = (
@@ -46,6 +50,9 @@ class _Searched:
     patients: int
     rows: int
     columns: int
+    way_out: str = ""
+    all_are_misjudged: bool = False
+    """If so, the `hits` are only those that stand out from the rest."""
 
 
 @frozen(kw_only=True)
@@ -81,8 +88,11 @@ class Misjudged:
             notes.append("The patients counted are those whose outcome is known; the events allow for the others.")
         if found.rows < test.scored.sum():
             notes.append(f"The search took a sample of {found.patients:,} patients.")
+        whose = "whose risks are clearly wrong"
+        if found.all_are_misjudged:
+            whose = "who are misjudged more than the rest, but the model is miscalibrated as a whole"
         section = Section(
-            f"A search by {found.columns:,} columns and their pairs found no patients whose risks are clearly wrong.",
+            f"A search by {found.columns:,} columns and their pairs found no patients {whose}.",
             figures=[Figure("Sets whose risks are confirmed to be wrong", len(sure), "d")],
             tables=[Table("The sets of patients that stood out.", [_row(each) for each in found.hits])],
             notes=notes,
@@ -97,15 +107,8 @@ class Misjudged:
             finding = Finding("misjudged_patients", "warning", message, blocks=True, about=about)
             return evolve(section, summary=_sentence(sure[0]), findings=[finding])
         if doubtful:
-            way_out = "Name the model's inputs with --features, or leave that column out with --drop."
-            if "model" not in test.lacking:
-                way_out = (
-                    "The model does not seem to read that column; if it is not meant to, leave it out with --drop."
-                )
-            doubt = "That is a fault only if the model was given those columns."
-            return evolve(
-                section, summary=_sentence(doubtful[0]), unsettled=f"{_sentence(doubtful[0])} {doubt} {way_out}"
-            )
+            doubt = f"That is a fault only if the model was given those columns. {found.way_out}"
+            return evolve(section, summary=_sentence(doubtful[0]), unsettled=f"{_sentence(doubtful[0])} {doubt}")
         if lesser:
             return evolve(section, summary=f"{section.summary} Worth a look: {_sentence(lesser[0])}")
         return section
@@ -123,24 +126,49 @@ class Misjudged:
         inputs = [each for each in columns if features is not None and each.name in features.inputs]
         judged = [*_groups(setup, cases), *inputs, _the_risk(setup, cases)]
         others = [each for each in columns if each not in inputs and each.name not in setup.audited.groups]
-        hits = search(outcomes, judged, self.widest_ratio, setup.profile.seed, self.halvings)
+        hits = self._hits(outcomes, judged, setup.profile.seed)
         weighed = {_SURE: self._confirmed(hits), _LESSER: [each for each in hits if self._is_lesser(each)]}
         if others and not weighed[_SURE]:
-            hits = search(outcomes, [*judged, *others], self.widest_ratio, setup.profile.seed, self.halvings)
-            weighed[_DOUBTFUL] = self._confirmed(hits)
+            weighed[_DOUBTFUL] = self._confirmed(self._hits(outcomes, [*judged, *others], setup.profile.seed))
         weight = next((each for each in _MEANINGS if weighed.get(each)), _LESSER)
         counted, shown = [_levels_shown(each, outcomes) for each in _groups(setup, cases)], []
         for hit in distinct_hits(weighed[weight])[:_MOST_NAMED]:
             shown.append(_shown(hit, outcomes, counted) | {"weight": weight})
             counted.append([hit.rows, ~hit.rows])
         names = {each.name for each in (*judged, *others)}
-        return _Searched(shown, patient_count(outcomes.patients), len(cases), len(names))
+        way_out, all_are_misjudged = "" if features is None else features.way_out, _is_miscalibrated(outcomes)
+        return _Searched(shown, patient_count(outcomes.patients), len(cases), len(names), way_out, all_are_misjudged)
+
+    def _hits(self, outcomes: Outcomes, columns: Sequence[Column], seed: int) -> list[Hit]:
+        """Where all the risks are wrong, only the sets in which they are more so than in the rest."""
+        hits = search(outcomes, columns, self.widest_ratio, seed, self.halvings)
+        if not _is_miscalibrated(outcomes):
+            return hits
+        overall, kept = outcomes.shift(np.ones(len(outcomes.labels), bool)), []
+        # Beside the stated risks, a set of nearly everyone would hide a smaller one.
+        recalibrated = evolve(outcomes, risk=expit(outcomes.odds + overall))
+        hits += search(recalibrated, columns, self.widest_ratio, seed, self.halvings)
+        for hit in (each for each in hits if each.beyond < self.level):
+            own = outcomes.shift(hit.rows)
+            z = np.hypot(outcomes.z(hit.rows, overall), outcomes.z(~hit.rows, overall))
+            if min(abs(own), np.sign(own) * (own - overall)) > np.log(self.widest_ratio) and z > _Z_OF_A_CHOSEN_SET:
+                kept.append(evolve(hit, odds_ratio=float(np.exp(own)), deviance=float(z**2)))
+        return kept
 
     def _confirmed(self, hits: Sequence[Hit]) -> list[Hit]:
         return [each for each in hits if each.beyond < self.level]
 
     def _is_lesser(self, hit: Hit) -> bool:
         return hit.differs < self.lesser_level and not 1 / self.widest_ratio <= hit.odds_ratio <= self.widest_ratio
+
+
+def _is_miscalibrated(outcomes: Outcomes) -> bool:
+    if not outcomes.labels.any():
+        return False
+    ratio, low, high = observed_over_expected(
+        outcomes.labels, outcomes.risk, outcomes.patients, weights=outcomes.weights
+    )
+    return not 1 / _MISCALIBRATED <= ratio <= _MISCALIBRATED and not low <= 1 <= high
 
 
 def _groups(setup: Setup, cases: Array) -> list[Column]:

@@ -24,8 +24,6 @@ from superred_claims.sps.toolkit import (
 
 _FOLDS, _FEWEST_TO_FIT = 5, 30
 _IF_THE_SAME = "That is a fault only if the model was given those columns."
-_OF_A_LOG = "Name its inputs with --features."
-_OF_A_FUNCTION = "It does not seem to read them all; leave out with --drop any that it is not meant to."
 
 
 @frozen(eq=False)
@@ -39,6 +37,7 @@ class _Rival:
     risk_by_all: Array | None = None
     cases: Array | None = None
     obstacle: str | None = None
+    way_out: str = ""
 
 
 @frozen
@@ -77,7 +76,6 @@ class Reference:
         gap = other() - own()
         bounds = normal_interval(gap, other.influence() - own.influence(), patients, labels)
         given = "the same columns" if is_fair else "all the columns"
-        way_out = _OF_A_LOG if "model" in test.lacking else _OF_A_FUNCTION
         summary = f"A plain regression on {given} has AUROC {other():.2f}, and the model {own():.2f}."
         message = (
             f"{summary} The regression is better by {gap:.3f} (paired 95% interval {span(bounds, '.3f')}). Check the "
@@ -95,7 +93,7 @@ class Reference:
         return Section(
             summary,
             findings=[Finding("beaten_by_reference", "warning", message, blocks=True)] if is_beaten and is_fair else [],
-            unsettled=f"{summary} {_IF_THE_SAME} {way_out}" if is_beaten and not is_fair else None,
+            unsettled=f"{summary} {_IF_THE_SAME} {rival.way_out}" if is_beaten and not is_fair else None,
             notes=[] if rival.cases is None else ["The regression was cross-validated on the test rows."],
             figures=figures,
             details={"reference": {"auroc": other(), "lead": gap, "lead_interval": list(bounds)}},
@@ -122,6 +120,7 @@ def _measure(setup: Setup) -> _Rival:
         risk=risk_by(inputs) if inputs else None,
         risk_by_all=risk_by(features.columns) if len(inputs) < len(features.columns) else None,
         cases=None if has_train else features.cases,
+        way_out=features.way_out,
     )
 
 

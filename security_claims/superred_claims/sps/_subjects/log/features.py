@@ -18,6 +18,7 @@ from superred_claims.sps._subjects.cohort import Features
 from superred_claims.sps._subjects.labels import key
 from superred_claims.sps._subjects.roles.identifiers import holds_dates, identifiers
 from superred_claims.sps._subjects.roles.names import names_a_time, words
+from superred_claims.sps._subjects.roles.patients import copies_in
 from superred_claims.sps._subjects.tables import find, pick
 
 _MOST_ROWS, _MOST_CELLS = 200_000, 10_000_000
@@ -43,6 +44,15 @@ def features_in(table: LongTable, request: Request, rows: Array, patients: Array
         return None
     columns = [_column(cells[name]) for name in kept]
     return Features(cases=cases, columns=columns, inputs=[each.name for each in columns if are_stated])
+
+
+def copies_in_log(table: LongTable, request: Request, scores: Array, notes: list[str]) -> Array | None:
+    """`copies_in`, for a log without ids. Its `scores` (n,) follow from its other columns, so they prove no copy."""
+    risk = find(pd.DataFrame(columns=table.names), request.outcome.risk)
+    names = [name for name in table.names if name != risk]
+    if "patient" in request.declined or len(scores) * len(names) > _MOST_CELLS or pd.Series(scores).is_unique:
+        return None
+    return copies_in(pd.DataFrame({each.name: each for each in _read(table, names, np.ones(len(scores), bool))}), notes)
 
 
 def _candidates(table: LongTable, request: Request) -> list[Hashable]:

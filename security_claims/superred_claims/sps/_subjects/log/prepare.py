@@ -25,7 +25,7 @@ from superred_claims.sps._subjects.cohort import Cohort, Grouping
 from superred_claims.sps._subjects.hashes import digest
 from superred_claims.sps._subjects.labels import unknowns_blanked
 from superred_claims.sps._subjects.log import log_columns
-from superred_claims.sps._subjects.log.features import features_in
+from superred_claims.sps._subjects.log.features import copies_in_log, features_in
 from superred_claims.sps._subjects.log.stays import Stays
 from superred_claims.sps._subjects.log.subject import Log, Timeline
 from superred_claims.sps._subjects.model import as_list
@@ -61,14 +61,14 @@ def log_subject(request: Request) -> Log:
     is_scored_event = (labels == 1) & ~np.isnan(scores)
     times = chain(islice(columns, len(other_times)), log_columns.dates_in(table, maybe_dates, is_scored_event))
     check_no_late_scores(list(times), cells.get("at"), is_scored_event, patients, request)
-    if patients is None:
-        patients = np.arange(len(scores))
-    logged = _Logged(scores, labels, patients, cells, request, notes)
+    logged = _Logged(scores, labels, np.arange(len(scores)) if patients is None else patients, cells, request, notes)
     cases = logged.by_row() if timing.at is None else logged.by_patient()
     cohort = evolve(cases.cohort, independent=request.tables.independent)
     if len(np.unique(cohort.labels)) < 2:
         raise InputError(f"{'all' if cohort.labels.any() else 'none'} have the event; the audit needs both outcomes")
     features = features_in(table, request, cases.deciding_rows, cohort.patients, len(scores))
+    if patients is None and (copies := copies_in_log(table, request, scores, notes)) is not None:
+        cohort = evolve(cohort, patients=copies[cases.deciding_rows])
     groups = _groups(table, columns, cases.first_rows, request, notes)
     return Log(
         cohort=cohort,

@@ -30,8 +30,10 @@ def features_of(classifier: Classifier, train: Labelled, test: Labelled, ids: Co
             columns.append(Column(str(name), test.rows[:, place], trained_on=_range(train.rows[:, place])))
     wants = classifier.adapted.needs
     takes_any_table = wants.names is None and wants.width is None and len(used) <= _MOST_COLUMNS_ASKED
-    inputs = [str(name) for name, place in used.items() if not takes_any_table or _is_read(classifier, test, place)]
-    return Features(cases=np.arange(len(test)), columns=columns, inputs=inputs)
+    asked = used_columns(classifier) if takes_any_table else {}
+    unread = [str(name) for name, place in asked.items() if not _is_read(classifier, test, place)]
+    inputs = [each.name for each in columns if each.name not in unread]
+    return Features(cases=np.arange(len(test)), columns=columns, inputs=inputs, unread=unread)
 
 
 def _range(cells: Array) -> tuple[float, float] | None:

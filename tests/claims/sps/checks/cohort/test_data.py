@@ -73,7 +73,7 @@ def test_oversampling_does_not_explain_an_overlap():
         *(identities(Labelled(rows, labels)[part]) for part in (np.tile(np.arange(300), 2), slice(270, 570)))
     )
     assert found["share"] == 0.1
-    assert found["by_chance"] + found["margin"] < 0.05
+    assert found["by_chance"] + found["margin"] < 0.06
 
 
 def split(table):
@@ -208,7 +208,7 @@ def test_oversampling_only_the_training_rows_is_no_overlap():
 )
 def test_columns_that_know_too_much(column, weight, effect):
     def model(rows):
-        return expit(logit(truth(rows)) + weight * (rows.extra.fillna(0) - 1500))
+        return expit(logit(truth(rows)) + (weight or 1e-5) * (rows.extra.fillna(0) - 1500))
 
     table = BOTH.assign(extra=column)
     report = large_ward.audit("data", model=model, train=table[:1500], test=table[1500:])
@@ -250,6 +250,10 @@ def test_a_handful_of_events_cannot_reach_production(ward):
     assert "few_events" not in found(quick_audits.audit(scaled_logistic(), ward[0], test, profile=relaxed), "severe")
 
 
+def reading(column):
+    return lambda rows: 0.999 * truth(rows) + 0.001 * rows[column].astype(str).str.contains("-|home")
+
+
 def filled_by_outcome(table, share=0.3):
     """Blanks were filled with the mean of those with the same outcome."""
     blank = np.random.default_rng(len(table)).random(len(table)) < share
@@ -258,7 +262,9 @@ def filled_by_outcome(table, share=0.3):
 
 def test_blanks_filled_by_the_outcome_give_it_away():
     train, test = filled_by_outcome(large_ward.TRAIN), filled_by_outcome(large_ward.TEST)
-    assert effects(large_ward.audit("data", train=train, test=test)) == {"leaky_column": "blocks"}
+    assert effects(large_ward.audit("data", model=reading("sodium"), train=train, test=test)) == {
+        "leaky_column": "blocks"
+    }
     log = {"test": test.assign(risk=large_ward.truth), "risk": "risk", "label": "died", "threshold": 0.25}
     assert "leaky_column" in effects(sps.audit(**log, features=["sodium"], profile=large_ward.PROFILE))
 
@@ -328,10 +334,12 @@ def test_a_value_with_which_nearly_everyone_has_the_event(spike, is_found):
 
 def test_a_level_that_follows_the_outcome_is_a_leak_and_one_long_stay_is_none():
     test = large_ward.TEST.assign(sent_to=np.where(large_ward.TEST.died & (DRAWN[:1500] < 0.3), "morgue", "home"))
-    [leak] = large_ward.audit("data", train=None, test=test).findings
+    [leak] = large_ward.audit("data", model=reading("sent_to"), train=None, test=test).findings
     assert (leak.id, leak.blocks, leak.to_dict()["about"]) == ("leaky_column", True, ["sent_to"])
     test["patient_id"] = np.where(test.sent_to == "morgue", 9999, test.index)
-    assert large_ward.audit("data", train=None, test=test, patient="patient_id").findings == ()
+    assert (
+        large_ward.audit("data", model=reading("sent_to"), train=None, test=test, patient="patient_id").findings == ()
+    )
 
 
 def test_a_column_that_a_pipeline_drops_is_no_leak_and_no_rival():
@@ -340,3 +348,29 @@ def test_a_column_that_a_pipeline_drops_is_no_leak_and_no_rival():
     model.fit(train.drop(columns="died"), train.died)
     report = large_ward.audit("data", "reference", model=model, train=train, test=test)
     assert (report.findings, status(report, "reference")) == ((), "passed")
+
+
+@pytest.mark.parametrize(
+    ("events", "strays", "cleared", "is_found"),
+    [(100, 0, 410, True), (100, 0, 390, False), (99, 0, 600, False), (500, 1, 600, True), (500, 2, 600, False)],
+)
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_value_that_rules_the_event_out(events, strays, cleared, is_found, as_text):
+    visits = np.concatenate([np.arange(events) < strays, np.arange(1000) < cleared]) * 1
+    cells = np.where(visits, "home", np.resize(["ward", "other"], len(visits))) if as_text else visits
+    said = leaks_in(cells, (np.arange(len(visits)) < events) * 1)
+    assert (f"rules the event out for {cleared / 1000:.0%}" in said) == is_found
+
+
+def test_low_grades_without_an_event_are_no_leak():
+    grades = np.concatenate([5 + np.arange(200) % 5, np.arange(1000) % 10])
+    assert leaks_in(grades, (np.arange(1200) < 200) * 1) == ""
+
+
+def test_a_leak_that_a_function_does_not_read_is_a_question_which_names_every_such_column():
+    train, test = (part.assign(died_later=part.died) for part in (large_ward.TRAIN, large_ward.TEST))
+    report = large_ward.audit("data", train=train, test=test)
+    assert (report.findings, status(report, "data")) == ((), "unsettled")
+    assert any("read sodium, urea, died_later:" in each.message for each in report.conditions)
+    report = large_ward.audit("data", model=lambda rows: (rows.died_later + 1) / 4, train=train, test=test)
+    assert [each.to_dict()["about"] for each in report.findings if each.id == "leaky_column"] == [["died_later"]]

@@ -233,3 +233,18 @@ def test_values_outside_the_training_range_and_a_default_value_are_sets():
     for odd, who in ((np.resize([0, 3], 60), "x is outside its training range"), (np.full(60, 1.5), "x is 1.5")):
         column = Column("x", np.concatenate([odd, values[60:]]), trained_on=(1, 2))
         assert str(distinct_hits(hits_in(table, column))[0]) == who
+
+
+@pytest.mark.parametrize(("in_csru", "named"), [(1 / 3, []), (1 / 20, ["ward is CSRU"])])
+def test_where_all_risks_are_too_high_only_patients_who_stand_out_are_named(in_csru, named):
+    report = audit(log(lambda rows: np.where(rows.ward == "CSRU", in_csru, 1 / 3)))
+    assert "miscalibrated" in [each.id for each in report.findings]
+    assert [each["who"] for each in sure(report)][:1] == named
+
+
+def test_a_logs_exact_copies_count_once_without_an_id():
+    table = log(count=300).assign(lactate=np.linspace(0, 9, 300))
+    once, often = (audit(pd.concat([table] * times)).figures["test_auroc_interval"] for times in (1, 5))
+    assert often == pytest.approx(once, abs=0.002)
+    by_row = audit(pd.concat([table] * 5), patient="none").figures["test_auroc_interval"]
+    assert np.ptp(by_row) == pytest.approx(np.ptp(once) / np.sqrt(5), rel=0.1)

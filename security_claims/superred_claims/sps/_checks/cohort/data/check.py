@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from attrs import frozen, validators
+from attrs import evolve, frozen, validators
 
 from superred import Task
 from superred.tabular.goals import Labelled
@@ -36,7 +36,6 @@ _IF_IT_LEAKS = (
     "If that value comes after the outcome, was filled in by it, or was made from the test rows, the model will do far "
     "worse in care. Find out when and how it is made, and retrain without it."
 )
-_IF_AN_INPUT = "Name the model's inputs with --features, or leave that column out with --drop."
 _SPLIT_AGAIN = "The model will do worse on new patients. Split by patient before any resampling, and retrain."
 
 
@@ -48,8 +47,9 @@ class _Tables:
     overlap_by_class: Sequence[Mapping[str, float]] = ()
     near_copies: Mapping[str, float] | None = None
     signs_of_leaks: Sequence[Mapping[str, Any]] = ()
-    are_inputs: bool = True
-    """Whether the model is known to have been given these columns."""
+    maybe_no_inputs: Sequence[str] = ()
+    """The columns that the model may not take. The `way_out` says how to settle that."""
+    way_out: str = ""
 
 
 @frozen(kw_only=True)
@@ -105,15 +105,14 @@ class Data:
             fewest = min(fewest, round(of_events.sum() ** 2 / (of_events @ of_events)))
         few = list(self._few_events(fewest, limits))
         no_train = test.lacking.get("train")
-        leaks = list(self._leaks(tables, limits))
-        doubts = [each.message for each in (*few, *leaks) if each in few or (each.blocks and not tables.are_inputs)]
+        doubts = [each.message for each in (*few, *self._leaks(tables, limits, of_inputs=False)) if each.blocks]
         return Section(
             summary,
             findings=[
                 *_of_skill(found, limits),
                 *few,
                 *self._overlap(tables, limits),
-                *(leaks if tables.are_inputs else ()),
+                *self._leaks(tables, limits, of_inputs=True),
             ],
             figures=[*figures, *_figures(tables)],
             notes=[f"Whether the model was trained on the test rows is unknown: {no_train}."]
@@ -167,7 +166,7 @@ class Data:
                 f"sound splits stay under 0.1), {cause}."
             )
 
-    def _leaks(self, tables: _Tables, limits: Limits) -> Iterator[Finding]:
+    def _leaks(self, tables: _Tables, limits: Limits, *, of_inputs: bool) -> Iterator[Finding]:
         rules = {
             "alone": (limits.column_auroc, "tells the outcome on its own, with AUROC {:.3f}"),
             "gaps": (self.gaps_auroc, "tells the outcome by whether it is blank, with AUROC {:.2f}"),
@@ -175,15 +174,21 @@ class Data:
             "event_rate": (self.event_rate_rows, "is the event rate over both tables, in {:.0%} of rows"),
             "exact_value": (self.exact_value_gap, "has an exact value whose event rate is {:.2f} off its neighbours'"),
             "sure_value": (self.sure_value_gap, "has a value, or a blank, with which nearly everyone has the event"),
+            "clearing_value": (self.sure_value_gap, "rules the event out for {:.0%} of the patients without it"),
             "precision": (self.precision_gap, "is whole in one class, and not in {:.0%} of the other, as after SMOTE"),
         }
         alone = [{"column": name, "sign": "alone", "size": size} for name, size in tables.column_auroc.items()]
         leaks = [each for each in (*alone, *tables.signs_of_leaks) if each["size"] > rules[each["sign"]][0]]
         leaks.sort(key=lambda each: each["sign"] == "precision")
+        by_column: dict[str, Mapping[str, Any]] = {}
+        for each in leaks:
+            if of_inputs != (each["column"] in tables.maybe_no_inputs):
+                by_column.setdefault(each["column"], each)
+        leaks = [*by_column.values()]
         if leaks:
             said = (f"{each['column']!r} {rules[each['sign']][1].format(each['size'])}" for each in leaks[:_MOST_NAMED])
             blocking = [each["column"] for each in leaks if each["sign"] != "precision"]
-            message = f"{'; '.join(said)}. {_IF_IT_LEAKS if tables.are_inputs else _IF_AN_INPUT}"
+            message = f"{'; '.join(said)}. {_IF_IT_LEAKS if of_inputs else tables.way_out}"
             yield Finding("leaky_column", "warning", message, blocks=bool(blocking), about=blocking)
 
 
@@ -239,7 +244,8 @@ def _of_a_log(setup: Setup) -> _Tables:
     if np.bincount(table.labels, minlength=2).min() < _FEWEST_TO_HALVE:
         return _Tables(None, {})
     aurocs = _aurocs_by_halves(table, names, cohort.weights[features.cases])
-    return _Tables(None, aurocs, signs_of_leaks=signs_in_a_log(features, cohort), are_inputs=bool(features.inputs))
+    signs, others = signs_in_a_log(features, cohort), [name for name in names if name not in features.inputs]
+    return _Tables(None, aurocs, signs_of_leaks=signs, maybe_no_inputs=others, way_out=features.way_out)
 
 
 def _measure(setup: Setup) -> _Tables:
@@ -253,8 +259,10 @@ def _measure(setup: Setup) -> _Tables:
     else:
         aurocs = column_aurocs(train, test, names, subject.weights)
     aurocs = {name: auroc for name, auroc in aurocs.items() if name in taken}
+    features = subject.features
+    tables = _Tables(None, aurocs, signs_of_leaks=signs, maybe_no_inputs=features.unread, way_out=features.way_out)
     if "train" in subject.lacking:
-        return _Tables(None, aurocs, signs_of_leaks=signs)
+        return tables
     known, held_out = identities(train), identities(test)
     shared = None
     if subject.patients and subject.ids_in_both:
@@ -262,11 +270,10 @@ def _measure(setup: Setup) -> _Tables:
     # A patient's own repeats say nothing of how often two patients are alike.
     patients = of_both_tables(subject.patients, len(train), len(test))
     ours, theirs = distinct_rows(patients[0], known.to_numpy()), distinct_rows(patients[1], held_out.to_numpy())
-    return _Tables(
+    return evolve(
+        tables,
         overlap=overlap(known[ours], held_out[theirs]),
-        column_auroc=aurocs,
         patient_overlap=shared,
         overlap_by_class=overlap_by_class(train[ours], test[theirs], known[ours], held_out[theirs]),
         near_copies=near_copies(setup, known),
-        signs_of_leaks=signs,
     )

@@ -22,6 +22,7 @@ _MOST_ROWS = 100_000
 _MOST_GRADES = 20  # a column with more values is a measurement
 _FEWEST_AT_A_VALUE, _NEAREST, _FEWEST_ON_A_SIDE = 15, 100, 20
 _SURE_RATE, _NEAREST_TO_A_SURE_VALUE = 0.95, 30
+_FEWEST_EVENTS, _STRAY_EVENTS = 100, 0.002  # a good test misses more of the events than that
 _LEVEL = 0.01  # for all values of all columns together
 
 
@@ -41,6 +42,7 @@ class Cells:
         """For each sign that it shows among so many `columns`: its `column`, the `sign`, and its `size`."""
         signs = dict(_of_gaps(np.isnan(self.values), self.labels, self.patients))
         signs |= _of_a_sure_value(self)
+        signs |= _of_a_clearing_value(self)
         if not self.is_category:
             test = slice(self.first_test, None)
             signs |= _of_rates(self.values, self.labels)
@@ -127,6 +129,20 @@ def _of_a_sure_value(cells: Cells) -> Iterator[tuple[str, float]]:
         beside = _rates_beside(counts[given], events[given], _NEAREST_TO_A_SURE_VALUE)
         others[given] = np.nanmax([others[given], *beside], axis=0)
     yield "sure_value", float((rates - others)[is_sure].max())
+
+
+def _of_a_clearing_value(cells: Cells) -> Iterator[tuple[str, float]]:
+    """The share of the non-events in a level that no event has; or without the one number that all the events have.
+
+    Any number that no event has would not do, since the lowest grades of a good test may rightly have none.
+    """
+    values, value_of = np.unique(cells.values, return_inverse=True)
+    rows = distinct_rows(cells.patients, 2 * value_of + cells.labels)
+    others, events = (np.bincount(value_of[rows & (cells.labels == label)], minlength=len(values)) for label in (0, 1))
+    if events.sum() < _FEWEST_EVENTS or not others.any():
+        return
+    cleared, missed = (others, events) if cells.is_category else (others.sum() - others, events.sum() - events)
+    yield "clearing_value", float(cleared[missed <= _STRAY_EVENTS * events.sum()].max(initial=0) / others.sum())
 
 
 def _clear_difference(marked: Array, labels: Array, patients: Array) -> tuple[float, float] | None:
