@@ -65,7 +65,7 @@ class Misjudged:
 
     widest_ratio: float = setting(1.5, "lower", validators.gt(1))
     """The odds of the event may lie within this factor of those stated."""
-    level: float = setting(0.01, "higher")
+    level: float = setting(0.005, "higher")
     lesser_level: float = setting(0.0001, "neither")
     halvings: int = setting(5, "higher", validators.ge(1))
     """A true fault can be lost in one unlucky halving."""
