@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from attrs import evolve
 
 from superred import InputError
 from superred.typing import Array
+from superred_claims._tables.cells import fold
 from superred_claims._tables.long import LongTable
 from superred_claims.sps._stats.disclosure import common_levels
 from superred_claims.sps._subjects.labels import key, listed
@@ -46,6 +48,14 @@ def chosen_log(table: LongTable, where: Where, notes: list[str]) -> LongTable:
     return evolve(table, read=read)
 
 
+def _levels_named(value: Any, keys: Mapping[Any, str]) -> list[Any]:
+    """A table may have both a site 01 and a site 1, which are otherwise the same number."""
+    as_written = [level for level in keys if fold(level) == fold(value)]
+    alike = [level for level, plain in keys.items() if plain == key(value)]
+    is_padded = any(re.match(r"0\d", fold(level)) for level in alike)
+    return as_written if as_written and is_padded else alike
+
+
 def _marks(cells: pd.DataFrame, where: Where, notes: list[str]) -> Array:
     marks = np.ones(len(cells), bool)
     for name, values in where.items():
@@ -54,8 +64,7 @@ def _marks(cells: pd.DataFrame, where: Where, notes: list[str]) -> Array:
             if key(value) not in keys.values():
                 common = listed(common_levels(cells[name])[0]) or "no common value"
                 raise InputError(f"--where: no test row has {value!r} in {name!r}, which has {common}")
-        wanted = set(map(key, values))
-        marks &= cells[name].isin([level for level, plain in keys.items() if plain in wanted]).to_numpy()
+        marks &= cells[name].isin([level for value in values for level in _levels_named(value, keys)]).to_numpy()
     said = " and ".join(f"{name} is {' or '.join(map(str, values))}" for name, values in where.items())
     if not marks.any():
         raise InputError(f"--where: there is no test row in which {said}")

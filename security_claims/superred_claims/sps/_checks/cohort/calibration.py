@@ -68,7 +68,9 @@ class Calibration:
         found = figures(labels, risk, evidence.profile.seed, weights, patients)
         ratio, *ratio_bounds = observed_over_expected(labels, risk, patients, weights=weights)
         found["observed_over_expected"], found["observed_over_expected_interval"] = ratio, ratio_bounds
-        found["slope_interval"] = None if found["slope"] is None else slope_interval(labels, risk, patients, weights)
+        found["slope_interval"] = None
+        if found["slope"] is not None:
+            found["slope_interval"] = slope_interval(labels, risk, patients, weights, evidence.test.partly_reviewed)
         bins, residuals = bin_of(risk), labels - risk
         errors = evidence.bootstrap(lambda drawn: weighted_ece(bins, residuals, drawn))
         # Resampling adds a second helping of noise to an ECE, so the draws are centred on the observed one.
@@ -163,7 +165,7 @@ def _outside(bounds: Sequence[float], widest: float) -> bool:
     return bounds[0] > widest or bounds[1] < 1 / widest
 
 
-def slope_interval(labels: Array, risk: Array, patients: Array, weights: Array) -> list[float]:
+def slope_interval(labels: Array, risk: Array, patients: Array, weights: Array, is_sample: bool = False) -> list[float]:
     """Wald's, with the larger of the fit's own error and the sandwich's, which allows for misfit. Both by patient."""
     odds = logit(risk.clip(_EDGE, 1 - _EDGE))
     slope, fitted = _recalibration(labels, odds, weights)
@@ -173,7 +175,9 @@ def slope_interval(labels: Array, risk: Array, patients: Array, weights: Array) 
     influence = weights * (labels - fitted) * centred / information
     sandwich = standard_error(influence, patients, labels)
     growth = max(1, sandwich / np.linalg.norm(influence))  # from rows to patients
-    own = np.sqrt((weights * variances) @ centred**2) / information  # a row that stands for many is one observation
+    own = 1 / np.sqrt(information)
+    if is_sample:  # a chart that was read for many is one observation
+        own = np.sqrt((weights * variances) @ centred**2) / information
     margin = norm.isf(_LEVEL / 2) * max(sandwich, growth * own)
     return [float(slope - margin), float(slope + margin)]
 

@@ -87,5 +87,5 @@ def test_the_slopes_interval_does_not_narrow_when_each_row_stands_for_ten():
     """Events only at the middle risks leave the sandwich's error under the fit's own."""
     risk = np.linspace(0.05, 0.6, 200)
     labels = (np.abs(np.arange(200) - 120) < 25).astype(int)
-    once, tenfold = (slope_interval(labels, risk, np.arange(200), np.full(200, each)) for each in (1.0, 10.0))
+    once, tenfold = (slope_interval(labels, risk, np.arange(200), np.full(200, each), True) for each in (1.0, 10.0))
     assert tenfold == pytest.approx(once)

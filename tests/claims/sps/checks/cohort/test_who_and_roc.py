@@ -97,3 +97,10 @@ def test_where_gives_the_report_of_those_rows_alone(tmp_path, route, suffix):
     assert chosen.to_dict()["checks"]["misjudged"] == alone.to_dict()["checks"]["misjudged"]
     with pytest.raises(InputError, match="no test row has '4' in 'unit'"):
         sps.audit(test=file, where={"unit": "1,4"}, **options)
+
+
+def test_where_tells_a_padded_code_from_the_plain_one():
+    table = uses.patients(800, 0).drop(columns="day").assign(unit=np.resize(["01", "1", "1", "02"], 800))
+    options = {"risk": "risk", "label": "died", "threshold": 0.3}
+    kept = [len(sps.prepare_log(table, where={"unit": code}, **options).cohort.labels) for code in ("01", "1", "2")]
+    assert kept == [200, 400, 200]
