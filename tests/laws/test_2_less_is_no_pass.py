@@ -162,7 +162,8 @@ def test_a_group_with_no_scores_at_all_is_named(folder, superred):
     table = people(1600, 0).assign(sex=np.where(np.arange(1600) % 6, "m", "f"))
     save(None, table.assign(risk=table.risk.where(table.sex == "m")))
     done, report = audited(superred, LOG)
-    assert (done.status, "sex f" in str(report["conditions"])) == (1, True)
+    assert (done.status, "no alert, in most rows with sex f" in str(report["conditions"])) == (1, True)
+    assert report["details"]["subgroups"]["sex f"]["observed_over_expected"] is None
 
 
 def test_a_verdict_of_not_recommended_fails_every_command_that_judges(folder, superred):

@@ -64,7 +64,8 @@ class Subgroups:
         as_risks = evolve(test, risk=test.as_risks)
         large = [name for name, inside in members.test.items() if _fewer_events(test, inside) >= self.fewest_events]
         ratios = {name: _ratio(as_risks, members.test[name], _LEVEL / len(large)) for name in large}
-        shown = figures_shown(test, members, ratios, self.fewest_events)
+        with_scores = {name: each for name, each in ratios.items() if not _is_mostly_unscored(test, members.test[name])}
+        shown = figures_shown(test, members, with_scores, self.fewest_events)
         tables = group_tables(test, shown)
         faults = [*self._of_skill(test, members, large), *self._of_risks(as_risks, members, ratios)]
         if not large and not faults:
@@ -108,6 +109,8 @@ class Subgroups:
                     f"it {'understates' if ratio > 1 else 'overstates'} the risk in {members.spelt.get(name, name)}, "
                     f"which had {ratio:.2f} times the events expected ({span((low, high), '.2f')})"
                 )
+                if _is_mostly_unscored(test, members.test[name]):
+                    clause = f"it gives no score, and so no alert, in most rows with {members.spelt.get(name, name)}"
                 yield _Fault(_SEVERE, name, clause)
         for name, ratio, z in skill.crossed(test, members):
             if z > _Z_OF_CROSSING and not 1 / self.crossed_ratio <= ratio <= self.crossed_ratio:
@@ -139,6 +142,10 @@ def _fewer_events(test: Cohort, inside: Array) -> int:
     """The patients with the event, in the rows `inside` (n,) or in the rest, whichever has fewer."""
     event = test.labels == 1
     return min(patients_by_class(inside[event], test.patients[event]))
+
+
+def _is_mostly_unscored(test: Cohort, inside: Array) -> bool:
+    return bool(test.scored[inside].mean() < 1 / 2)
 
 
 def _ratio(test: Cohort, inside: Array, level: float = _LEVEL) -> tuple[float, float, float]:
