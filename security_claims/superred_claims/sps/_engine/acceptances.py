@@ -46,9 +46,10 @@ def unnamed(accept: Mapping[str, str], findings: Iterable[Finding], id: str) -> 
 
 
 def too_broad(accept: Mapping[str, str], findings: Sequence[Finding]) -> dict[str, list[str]]:
-    """Each acceptance that names nothing and would cover several columns or groups, with those."""
+    """Each acceptance that names nothing and would cover several things, with the columns or groups among them."""
     covered = {id: unnamed(accept, findings, id) for id in accept}
-    return {id: names for id, names in covered.items() if len(names) > 1}
+    general = {finding.id for finding in findings if not finding.about}
+    return {id: names for id, names in covered.items() if len(names) + (id in general) > 1}
 
 
 def check_none_too_broad(accept: Mapping[str, str], findings: Sequence[Finding]) -> None:
@@ -58,8 +59,9 @@ def check_none_too_broad(accept: Mapping[str, str], findings: Sequence[Finding])
 
 def refusal_of(accept: Mapping[str, str], findings: Sequence[Finding]) -> str | None:
     for id, names in too_broad(accept, findings).items():
+        covered = ", ".join(map(repr, names)) if len(names) > 1 else f"{names[0]!r} and a finding on no column"
         return (
-            f"the acceptance of {id} was not applied, since it would cover {', '.join(map(repr, names))}. Name each "
+            f"the acceptance of {id} was not applied, since it would cover {covered}. Name each "
             f"that you accept, as in --accept '{id}:{names[0]}=REASON'; or all, now and later, with '{id}:{EVERYTHING}'"
         )
     return None

@@ -10,7 +10,7 @@ from attrs import evolve, frozen, validators
 
 from superred import Task
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Section, measurement, setting
-from superred_claims.sps._checks.live.common import SEASONAL, SEASONAL_Z, may_be_faulty
+from superred_claims.sps._checks.live.common import SEASONAL, SEASONAL_Z, lingers, may_be_faulty
 from superred_claims.sps.toolkit import ShareChange
 
 
@@ -42,20 +42,22 @@ class AlertRate:
     def section(self, evidence: PeriodEvidence) -> Section:
         [rate] = evidence.read(_Rate)
         if rate.error is None:
-            return Section(rate.said, unsettled=rate.said)
+            return Section(rate.said, unsettled=rate.said, in_doubt=[None])
         band = None if rate.before is None else (rate.before / self.fold, min(1, rate.before * self.fold))
         figures = [
             Figure("Share of rows that raise an alert", rate.after, ".1%", rate.interval, headline=True, band=band)
         ]
+        sign = f"alert_rate_shift: {'more' if rate.log_ratio > 0 else 'fewer'}"
+        signs = [sign] if lingers(abs(rate.log_ratio), rate.error, math.log(self.fold)) else []
         if abs(rate.log_ratio) > math.log(self.fold) and abs(rate.z) > SEASONAL_Z:
             effect = "Staff get more alerts than was planned" if rate.z > 0 else "Patients at risk may be missed"
             cause = "If no input has a finding, look for a change in who is scored, or in the model"
             finding = Finding("alert_rate_shift", "warning", f"{rate.said} {effect}. {cause}.")
-            return Section(rate.said, findings=[finding], figures=figures)
+            return Section(rate.said, findings=[finding], figures=figures, in_doubt=signs)
         if may_be_faulty(abs(rate.log_ratio), rate.error, math.log(self.fold)):
             doubt = f"{rate.said} It is too soon to tell a change from chance or the season."
-            return Section(doubt, unsettled=doubt, figures=figures)
-        return Section(rate.said, figures=figures)
+            return Section(doubt, unsettled=doubt, figures=figures, in_doubt=signs)
+        return Section(rate.said, figures=figures, in_doubt=signs)
 
 
 def _measure(setup: PeriodSetup, seasonal: float) -> _Rate:

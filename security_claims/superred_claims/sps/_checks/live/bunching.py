@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from attrs import frozen, validators
@@ -12,7 +13,7 @@ from scipy.special import expit, logit
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
-from superred_claims.sps._checks.live.common import Z_95, may_be_faulty, spanned, spread_of_scores
+from superred_claims.sps._checks.live.common import Z_95, lingers, may_be_faulty, spanned, spread_of_scores
 from superred_claims.sps.toolkit import ShareChange
 
 _Z = 3.5
@@ -49,6 +50,10 @@ class Bunching:
     def section(self, evidence: PeriodEvidence) -> Section:
         [found], limit = evidence.read(_Sides), math.log(self.fold)
         figures = [self._figure(name, side) for name, side in found.sides.items()]
+        mended = [name for name, side in found.sides.items() if not lingers(side["rise"], side["error"], limit)]
+        section = partial(
+            Section, figures=figures, in_doubt=[f"threshold_bunching: {name}" for name in _AIMS if name not in mended]
+        )
         for name, side in found.sides.items():
             if side["rise"] > limit and side["z"] > _Z and side["pile"]:
                 size = "" if side["small"] else f", at {math.exp(side['rise']):.1f} times the reference's odds"
@@ -57,14 +62,14 @@ class Bunching:
                     f"{summary} A change in the mix of patients, or in how scores or inputs are rounded, can do that. "
                     f"If there was none, entries may be adjusted {_AIMS[name]}: review how those near it were made."
                 )
-                return Section(summary, findings=[Finding("threshold_bunching", "warning", message)], figures=figures)
+                return section(summary, findings=[Finding("threshold_bunching", "warning", message)])
         in_doubt = any(may_be_faulty(side["rise"], side["error"], limit) for side in found.sides.values())
         if in_doubt or len(found.sides) < len(_AIMS):
             doubt = "Too few scores lie near the threshold to tell whether they pile up."
             if any(side["rise"] > limit and side["z"] > _Z for side in found.sides.values()):
                 doubt = "The scores have drifted as a whole, which could hide a pile near the threshold."
-            return Section(doubt, unsettled=doubt, figures=figures)
-        return Section(f"Scores do not pile up on either side of the threshold {found.when}.", figures=figures)
+            return section(doubt, unsettled=doubt)
+        return section(f"Scores do not pile up on either side of the threshold {found.when}.")
 
     def _figure(self, name: str, side: Mapping[str, float]) -> Figure:
         title = f"Odds of a score just {name} the threshold, over the reference's"

@@ -16,6 +16,7 @@ COLUMN_Z = 4
 Z_95 = 1.96
 SEASONAL, SEASONAL_Z = 2 / 3, 3.2
 """Rates move with the seasons by up to this share of their limit. A change must be beyond that by more than chance."""
+LINGERING, MENDED_Z = 0.5, 3
 
 
 def numbers(cells: pd.Series) -> Array:
@@ -49,6 +50,14 @@ def spread_of_scores(rows: Rows) -> float:
 def may_be_faulty(change: float, error: float, limit: float) -> bool:
     """Whether a `change` for the worse is over its `limit`, or its 95% interval reaches twice that. It cannot pass."""
     return change > limit or change + Z_95 * error > 2 * limit
+
+
+def lingers(change: float, error: float, limit: float) -> bool:
+    """Whether a `change` is over half its `limit`, and not surely under it. An earlier finding then stands.
+
+    A lasting fault near the limit dips under it by chance, so it takes more to clear a finding than to have none.
+    """
+    return change > max(LINGERING * limit, limit - MENDED_Z * error)
 
 
 def during(name: str) -> str:

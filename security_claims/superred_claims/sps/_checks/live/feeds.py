@@ -12,7 +12,7 @@ from attrs import frozen
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Section, measurement, setting
-from superred_claims.sps._checks.live.common import COLUMN_Z, numbers
+from superred_claims.sps._checks.live.common import COLUMN_Z, LINGERING, Z_95, lingers, numbers
 from superred_claims.sps.toolkit import FEED_LIMITS, ShareChange, feed_signs
 
 _FEWEST_PATIENTS = {"blank": 3, "stuck": 11, "out_of_range": 3}
@@ -43,7 +43,7 @@ class _Broken:
     may: Sequence[str | None] = ()
     """The columns that are past a limit, though that could be chance."""
     in_doubt: Sequence[str | None] = ()
-    """Those, and any with one value throughout."""
+    """Those, any with one value throughout, and any that may still be near a limit."""
 
 
 @frozen(eq=False)
@@ -99,11 +99,16 @@ class Feeds:
         entries, may, in_doubt = [], [], []
         for name, of_column in signs.items():
             for sign in of_column:
+                rise, limit = sign.now.mean() - sign.was.mean(), getattr(self, sign.name)
                 # A column that is mostly 0 or mostly blank cannot rise by the limit, so reaching every row counts too.
-                is_over = sign.now.mean() - sign.was.mean() > getattr(self, sign.name)
-                if not is_over and (not sign.now.all() or sign.was.all()):
+                is_over, is_everywhere = rise > limit, sign.now.all() and not sign.was.all()
+                if rise <= LINGERING * limit and not is_everywhere:
                     continue
                 change = ShareChange.of(sign.was, sign.was_patients, sign.now, sign.now_patients)
+                if not is_over and not is_everywhere:
+                    if lingers(rise, np.ptp(change.after.interval) / (2 * Z_95), limit):
+                        in_doubt.append(name)
+                    continue
                 if change.z > COLUMN_Z and len(pd.unique(sign.now_patients[sign.now])) >= _FEWEST_PATIENTS[sign.name]:
                     shares = {"before": str(change.before), "after": str(change.after)}
                     entries.append({"column": name, "sign": sign.name, **shares})

@@ -13,13 +13,22 @@ from superred import Task
 from superred.command import figure
 from superred.typing import Array
 from superred_claims.sps import Finding, PeriodEvidence, PeriodSetup, Rows, Section, Table, measurement, setting
-from superred_claims.sps._checks.live.common import COLUMN_Z, during, event_shares, group_shares, spanned
+from superred_claims.sps._checks.live.common import (
+    COLUMN_Z,
+    LINGERING,
+    MENDED_Z,
+    during,
+    event_shares,
+    group_shares,
+    spanned,
+)
 from superred_claims.sps.toolkit import WITHHELD, GroupShares, is_small, withheld
 
 _Z_ALONE, _Z_OF_DOUBT = 3, 3
 _SEASONAL = 0.25
 """The share of its limit by which a group may differ from the rest in how it follows the seasons."""
 _PERIODS, _POOLED_EVENTS = 3, 200
+_FEWEST_NEW = 30  # patients
 _ALERTS, _EVENTS, _MISSED = "alert_rate", "observed_over_expected", "missed_events"
 _TITLES = {_ALERTS: "Rows that raise an alert", _EVENTS: "Events for each one expected", _MISSED: "Events missed"}
 _ADVICE = (
@@ -50,6 +59,12 @@ class _Change:
         against_the_rest = self.after.z_against_the_rest(self.before, sign * _SEASONAL * math.log(fold))
         return is_beyond, sign * self.after.z(self.before), sign * against_the_rest
 
+    def lingers(self, fold: float) -> Array:
+        """By group (k,): whether an earlier finding on this figure must stand, as `common.lingers` has it."""
+        sign = np.sign(self.after.change(self.before))
+        may_reach_it = sign * self.after.z(self.before, sign * math.log(fold)) > -MENDED_Z
+        return np.asarray(~self.is_judged | (self.beyond(fold**LINGERING)[0] & may_reach_it))
+
     def values(self, shares: GroupShares) -> list[float | None]:
         """`None` where that would give away a count of 1 to 10."""
         hidden = withheld({str(group): sides for group, sides in enumerate(shares.sides.tolist()) if any(sides)})
@@ -75,6 +90,8 @@ class _Compared:
     faults: Sequence[Mapping[str, Any]]
     may: Sequence[str]
     in_doubt: Sequence[str]
+    new: Sequence[str] = ()
+    """The large groups that the reference lacks."""
 
 
 @frozen(kw_only=True)
@@ -113,6 +130,8 @@ class Groups:
             summary = f"Changed, while the rest have not: {'; '.join(each['group'] for each in found.faults)}."
         elif found.may:
             summary = doubt = f"Too few patients to tell whether these have changed: {'; '.join(found.may)}."
+        elif found.new:
+            summary = doubt = f"{summary} The reference has no patients to hold these to: {'; '.join(found.new)}."
         rows = [_row(name, figures) for name, figures in found.figures.items()]
         return Section(
             summary,
@@ -125,7 +144,7 @@ class Groups:
 
     def _measure(self, setup: PeriodSetup) -> _Compared:
         figures: dict[str, dict[str, Sequence[float | None]]] = {}
-        faults, may, in_doubt = [], [], []
+        faults, may, in_doubt, new = [], [], [], []
         outcomes = setup.pooled(_POOLED_EVENTS, with_inputs=True)
         folds = {_ALERTS: self.alerts_fold, _EVENTS: self.events_fold, _MISSED: self.missed_fold}
         for column, cells in setup.period.groups.items():
@@ -134,6 +153,8 @@ class Groups:
             said: dict[int, dict[str, str]] = {}
             is_beyond_now = changes[0].beyond(self.alerts_fold)[0] | ~changes[0].is_judged
             in_doubt += names[~changes[0].is_judged].tolist()
+            is_new = (changes[0].before.patients == 0) & (changes[0].after.patients >= _FEWEST_NEW)
+            new += names[is_new].tolist()
             for change in changes:
                 is_beyond, z, against_the_rest = change.beyond(folds[change.figure])
                 if change.figure == _ALERTS:  # what has been mended must not live on in the earlier periods
@@ -142,13 +163,14 @@ class Groups:
                 for group in np.flatnonzero(is_sure).tolist():
                     said.setdefault(group, {}).setdefault(change.figure, change.sentence(group, names[group]))
                 may += names[is_beyond & (np.minimum(z, against_the_rest) > _Z_OF_DOUBT)].tolist()
-                in_doubt += names[is_beyond].tolist()
+                if change.figure != _ALERTS or change is changes[0]:
+                    in_doubt += [f"{name}: {change.figure}" for name in names[change.lingers(folds[change.figure])]]
                 values = zip(change.values(change.before), change.values(change.after), strict=True)
                 for name, pair, is_judged in zip(names, values, change.is_judged, strict=True):
                     if is_judged:
                         figures.setdefault(name, {}).setdefault(change.figure, list(pair))
             faults += [_fault(names[group], column, sentences) for group, sentences in sorted(said.items())]
-        return _Compared(figures, faults, list(dict.fromkeys(may)), list(dict.fromkeys(in_doubt)))
+        return _Compared(figures, faults, list(dict.fromkeys(may)), list(dict.fromkeys(in_doubt)), new)
 
 
 def _fault(group: str, column: str, sentences: Mapping[str, str]) -> dict[str, Any]:

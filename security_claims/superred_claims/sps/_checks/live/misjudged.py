@@ -14,14 +14,14 @@ from scipy.special import expit
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Finding, NotAssessed, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
-from superred_claims.sps._checks.live.common import during, numbers
+from superred_claims.sps._checks.live.common import LINGERING, during, numbers
 from superred_claims.sps.toolkit import Column, Hit, Outcomes, distinct_hits, is_small, patient_count, search
 
 _NEW_EVENTS, _POOLED_EVENTS = 100, 300
 _MOST_OF_A_CLASS = 1500
 _MOST_NAMED = 3
 _NEW_IF_EXPECTED = 30  # patients
-_Z, _LEVEL_OF_DOUBT = 3.5, 0.01
+_Z, _Z_OF_DOUBT, _LEVEL_OF_DOUBT = 3.5, 2.3, 0.05
 _ADVICE = "Check how those values and outcomes are recorded, and audit the model on recent rows."
 
 
@@ -97,12 +97,13 @@ class Misjudged:
         for hit in known:
             searched = _moved(searched, math.log(hit.odds_ratio) * pool.rows_of(hit, thinned))
         hits = search(searched, pool.columns, self.widest_ratio, 0, 1)
-        sure, in_doubt = [], []
-        for hit in (each for each in hits if each.differs < _LEVEL_OF_DOUBT):
+        sure, in_doubt, limit = [], [], math.log(self.widest_ratio)
+        for hit in hits:
             change, z = _change(hit, before, pool)
-            if abs(change) > math.log(self.widest_ratio) and change * math.log(hit.odds_ratio) > 0:
+            may_differ = hit.differs < _LEVEL_OF_DOUBT or z > _Z_OF_DOUBT
+            if may_differ and abs(change) > LINGERING * limit and change * math.log(hit.odds_ratio) > 0:
                 in_doubt += [clause.column.name for clause in hit.clauses]
-                if hit.beyond < self.level and z > _Z:
+                if abs(change) > limit and hit.beyond < self.level and z > _Z:
                     sure.append(hit)
         named = {str(_columns(hit)): _shown(hit, rows.name) for hit in reversed(distinct_hits(sure)[:_MOST_NAMED])}
         return _Searched(during(rows.name), list(named.values())[::-1], sorted(set(in_doubt)))
@@ -140,7 +141,8 @@ def _change(hit: Hit, before: _Table, pool: _Table) -> tuple[float, float]:
         return new, math.inf if as_common > _NEW_IF_EXPECTED else 0
     old = before.outcomes.shift(rows)
     change = float(np.median([0, new - old, new - old + pool.shift - before.shift]))
-    of_pool, of_reference = pool.outcomes.z(hit.rows, old), before.outcomes.z(rows, new)
+    # Half of the pool chose these patients for being far out, so it counts as the other half alone.
+    of_pool, of_reference = pool.outcomes.z(hit.rows, old) / math.sqrt(2), before.outcomes.z(rows, new)
     return change, abs(of_pool * of_reference) / (math.hypot(of_pool, of_reference) or 1)
 
 
@@ -150,5 +152,5 @@ def _columns(hit: Hit) -> list[str]:
 
 def _shown(hit: Hit, name: str) -> dict[str, Any]:
     direction = "understates" if hit.odds_ratio > 1 else "overstates"
-    said = f"It {direction} the risk where {hit} {during(name)}, far more than it did in the reference."
+    said = f"It {direction} the risk where {hit} {during(name)}, far more than the reference showed."
     return {"columns": _columns(hit), "said": said}

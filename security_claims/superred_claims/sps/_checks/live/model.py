@@ -65,7 +65,7 @@ def _measure(setup: PeriodSetup) -> _Agreement:
             doubt = "The audited model refuses some of the logged rows, so their scores could not be compared."
             continue
         theirs, patients = period.risk[period.sample[positions]], period.input_patients[positions]
-        differs = np.abs(ours - theirs) > _allowed(setup, ours, theirs)
+        differs = _differs(setup, ours, theirs)
         share = ShareChange.of(differs, patients, differs, patients).after
         return _Agreement(share.value, str(share), doubt)
     return _Agreement(doubt=doubt or "No row has a score.")
@@ -84,9 +84,11 @@ def _choices(setup: PeriodSetup) -> Iterator[Array]:
             yield positions[np.linspace(0, len(positions) - 1, min(len(positions), _MOST_ASKED)).astype(int)]
 
 
-def _allowed(setup: PeriodSetup, ours: Array, theirs: Array) -> Array:
+def _differs(setup: PeriodSetup, ours: Array, theirs: Array) -> Array:
+    """A log either rounds all its scores, or cuts their last digits off."""
     fewest = 1 if np.ptp(theirs) else 2  # a risk that is always 0 is not a rounded one
     decimals = range(0 if setup.is_score else fewest, _MOST_DECIMALS + 1)
     rounding = next((0.5 * 10.0**-n for n in decimals if np.allclose(theirs, theirs.round(n), 0, 1e-12)), 0.0)
     scale = setup.reference.once(spread_of_scores) if setup.is_score else np.minimum(ours, 1 - ours)
-    return np.asarray(rounding + _NOISE + _SLACK * scale)
+    rounded, cut = (np.abs(ours - each) > rounding + _NOISE + _SLACK * scale for each in (theirs, theirs + rounding))
+    return np.asarray(min(rounded, cut, key=np.sum))

@@ -13,7 +13,7 @@ from superred_claims.sps._checks.live.common import COLUMN_Z, during, event_shar
 from superred_claims.sps.toolkit import GroupShares, patient_count
 
 _POOLED_EVENTS = 30
-_FEWEST_OVERDUE = 50  # patients
+_MOST_OVERDUE, _FEWEST_OVERDUE = 0.25, 50  # a share of the rows, and patients
 _Z_OF_DOUBT = 2
 _ADVICE = (
     "The model's performance cannot be watched like this. Check the outcome's feed; or, if outcomes take longer to be "
@@ -44,7 +44,7 @@ class Outcomes:
         if setup.period.judged.any():
             return [measurement("events", self._of_events, setup)]
         if _are_overdue(setup):
-            said = f"Most outcomes in {setup.period.name} are still unknown, though earlier ones were recorded."
+            said = f"Over {_MOST_OVERDUE:.0%} of the outcomes that are due in {setup.period.name} are still unknown."
             return [measurement("blanks", _Recorded, said, True)]
         return NotAssessed("this period's outcomes are not yet known")
 
@@ -75,8 +75,8 @@ def _known_labels(rows: Rows) -> set[int]:
 def _are_overdue(setup: PeriodSetup) -> bool:
     period = setup.period
     unknown = period.due & (period.labels < 0)
-    is_blank = unknown.sum() > period.due.sum() / 2 and patient_count(period.patients[unknown]) >= _FEWEST_OVERDUE
-    return bool(period.is_overdue and is_blank and setup.pooled(1)[1] is not None)
+    is_blank = unknown.sum() > _MOST_OVERDUE * period.due.sum()
+    return bool(period.is_overdue and is_blank and patient_count(period.patients[unknown]) >= _FEWEST_OVERDUE)
 
 
 def _said(events: GroupShares, are_too_few: bool, name: str) -> str:

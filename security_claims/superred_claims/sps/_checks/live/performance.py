@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from attrs import frozen, validators
 
 from superred import Task
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
-from superred_claims.sps._checks.live.common import SEASONAL, SEASONAL_Z, Z_95, during, may_be_faulty
+from superred_claims.sps._checks.live.common import SEASONAL, SEASONAL_Z, Z_95, during, lingers, may_be_faulty
 from superred_claims.sps.toolkit import Auroc, ShareChange, is_small, patients_by_class, share_interval, standard_error
 
 _Z = 3.5
@@ -71,12 +72,12 @@ class Performance:
     def section(self, evidence: PeriodEvidence) -> Section:
         [skill] = evidence.read(_Skill)
         if skill.doubt:
-            return Section(skill.doubt, unsettled=skill.doubt)
+            return Section(skill.doubt, unsettled=skill.doubt, in_doubt=[None])
         rise, error = skill.change("auroc")
         summary = (
             f"AUROC is {skill.after['auroc']:.2f} {skill.when}, against {skill.before['auroc']:.2f} in the reference."
         )
-        causes, in_doubt = [], may_be_faulty(-rise, error, self.auroc)
+        causes, changes = [], {"AUROC": (-rise, error, self.auroc)}
         if -rise > max(self.auroc, _Z * error):
             causes.append(
                 "The model ranks patients worse: an input may be another patient's, care may have changed, "
@@ -86,29 +87,34 @@ class Performance:
             rise, error = skill.change("log_ratio")
             old, new = (math.exp(each["log_ratio"]) for each in (skill.before, skill.after))
             summary += f" There are {new:.2f} events for each one expected, against {old:.2f}."
-            in_doubt |= may_be_faulty(abs(rise), error, math.log(self.fold))
+            changes["more events" if rise > 0 else "fewer events"] = abs(rise), error, math.log(self.fold)
             if abs(rise) > max(math.log(self.fold), skill.seasonal * math.log(self.fold) + SEASONAL_Z * error):
                 causes.append(
                     f"Its risks now run {'lower' if rise > 0 else 'higher'} against the outcomes: the event rate, "
                     "how outcomes are recorded, or the model may have changed."
                 )
+                if rise < 0:
+                    causes.append("If events are still on their way, say how long they take with --outcome-after.")
         if skill.caught:
             fall, limit = skill.caught["before"] - skill.caught["after"], self._most_lost(skill)
             summary += f" {skill.caught['said']}"
-            in_doubt |= may_be_faulty(fall, skill.caught["error"], limit)
+            changes["sensitivity"] = fall, skill.caught["error"], limit
             if fall > max(limit, _SEASONAL_SENSITIVITY * limit + SEASONAL_Z * skill.caught["error"]):
                 causes.append(
                     "More events now get no alert: the scores, the threshold or the patients may have changed."
                 )
         figures = self._figures(skill) if skill.is_current else []
+        in_doubt = any(may_be_faulty(*each) for each in changes.values())
+        signs: list[str | None] = [f"performance_drop: {name}" for name, each in changes.items() if lingers(*each)]
+        section = partial(Section, figures=figures, in_doubt=signs if skill.is_current else [None, *signs])
         if causes:
             message = " ".join([summary, *causes, "Audit it on recent rows before relying on it."])
-            return Section(summary, findings=[Finding("performance_drop", "severe", message)], figures=figures)
+            return section(summary, findings=[Finding("performance_drop", "severe", message)])
         if not skill.is_current:
             summary = f"This period's outcomes are not yet known well enough to judge. {summary}"
         elif in_doubt:
             summary += " It is too soon to rule out a fall."
-        return Section(summary, figures=figures, unsettled=summary if in_doubt or not skill.is_current else None)
+        return section(summary, unsettled=summary if in_doubt or not skill.is_current else None)
 
     def _most_lost(self, skill: _Skill) -> float:
         return float(min(self.sensitivity, _SHARE_LOST * skill.caught["before"]))
@@ -147,8 +153,8 @@ def _measure(setup: PeriodSetup) -> _Skill:
     return _Skill(
         when=during(recent.name),
         is_current=bool(setup.period.judged.any()),
-        before=reference.once(_figures_of, setup.is_score),
-        after=_figures_of(recent, setup.is_score),
+        before=reference.once(_figures_of),
+        after=_figures_of(recent),
         caught=_caught(reference, recent, setup.threshold),
         right=_right(recent, setup.threshold),
         seasonal=SEASONAL,
@@ -159,12 +165,10 @@ def _patients(rows: Rows) -> list[int]:
     return patients_by_class(rows.labels, rows.patients)
 
 
-def _figures_of(rows: Rows, is_score: bool) -> dict[str, float]:
+def _figures_of(rows: Rows) -> dict[str, float]:
     auroc = Auroc(rows.labels, rows.risk)
     figures = {"events": rows.once(_patients)[1], "auroc": auroc(), "auroc_error": auroc.error(rows.patients)}
-    if is_score:
-        return figures
-    observed, expected = rows.weights * rows.labels, rows.weights * rows.risk
+    observed, expected = rows.weights * rows.labels, rows.weights * rows.as_risks
     ratio = observed.sum() / max(float(expected.sum()), _LEAST_EXPECTED)
     error = standard_error((observed - ratio * expected) / observed.sum(), rows.patients, rows.labels == 1)
     return figures | {"log_ratio": math.log(ratio), "log_ratio_error": error}

@@ -22,10 +22,12 @@ from superred_claims.sps import (
     measurement,
     setting,
 )
-from superred_claims.sps._checks.live.common import COLUMN_Z
+from superred_claims.sps._checks.live.common import COLUMN_Z, lingers
 from superred_claims.sps.toolkit import FEED_LIMITS, POSITIVE, ShareChange, is_small, plausible
 
 _MOST_LEVELS = 10
+_SHARE_OF_THE_MEAN = 0.5
+_ERROR_OF_A_MEDIAN = 1.25  # times that of a mean
 _QUARTILES = (0.25, 0.5, 0.75)
 _ADVICE = (
     "Either other patients are being scored, or its unit has changed. Ask which, and audit the model on recent rows."
@@ -40,7 +42,7 @@ class _Shifts:
     said: Mapping[str, str]
     may: Sequence[str]
     unseen: Sequence[str] = ()
-    """The columns with too few values to tell, or with one that is stuck."""
+    """The columns with too few values to tell, with one that is stuck, or that may still be near the limit."""
 
 
 @frozen(eq=False)
@@ -60,6 +62,10 @@ class _Values:
     @cached_property
     def spread(self) -> float:
         return float(plausible(self.values).std())
+
+    @property
+    def mean(self) -> float:
+        return float(plausible(self.values).mean())
 
     @cached_property
     def not_zero(self) -> _Values:
@@ -138,12 +144,18 @@ class Population:
                 unseen.append(name)  # that is a broken feed, and says nothing of the patients
                 continue
             distances[name] = distance = float((new - old) / before.spread)
-            if abs(distance) > self.distance and _is_sure(before, after):
+            # The median of a column with two peaks, as the coma scale has, leaps when a few patients change sides.
+            is_far = abs(distance) > self.distance and (
+                abs(after.mean - before.mean) > _SHARE_OF_THE_MEAN * self.distance * before.spread
+            )
+            if is_far and _is_sure(before, after):
                 said[name] = f"The median of {name!r} is {new:.3g}, against {old:.3g}: {abs(distance):.1f} SD away."
             elif factor := self._factor(before.not_zero, after.not_zero):
                 said[name] = f"The values of {name!r} are about {factor:.2g} times those of the reference, zeros aside."
-            elif abs(distance) > self.distance:
+            elif is_far:
                 may.append(name)
+            elif lingers(abs(distance), _ERROR_OF_A_MEDIAN / setup.period.patient_count**0.5, self.distance):
+                unseen.append(name)
         return _Shifts(distances, said, may, unseen)
 
     def _factor(self, before: _Values, after: _Values) -> float | None:

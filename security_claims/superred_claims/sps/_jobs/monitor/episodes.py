@@ -9,8 +9,8 @@ from attrs import evolve, frozen
 
 from superred_claims.sps._sections.section import Entry, Finding
 
-_MOST_NEEDED = 300
-"""To clear a finding takes half as many patients as showed it, or this many."""
+_SHARE_NEEDED = 2 / 3
+"""Of the patients who showed a finding, to clear it. Far fewer could miss a moderate fault by chance."""
 
 
 @frozen(kw_only=True)
@@ -60,7 +60,7 @@ class Period:
 class Episode:
     """One fault, which a `check` found from the period `first` to `last`, with its `finding` in the last of them.
 
-    It stands until later periods with so many `patients_needed` have passed that check.
+    It stands until later periods with so many `patients_needed` have passed that check, or show none of its `signs`.
     """
 
     check: str
@@ -68,6 +68,7 @@ class Episode:
     first: str
     last: str
     patients_needed: float
+    signs: frozenset[str]
 
     def to_dict(self) -> dict[str, Any]:
         return self.finding.to_dict() | {"check": self.check, "first": self.first, "last": self.last}
@@ -81,24 +82,31 @@ def episodes(periods: Sequence[Period]) -> tuple[list[Episode], list[Episode]]:
         patients, entries = period.patients or 0, {entry.name: entry for entry in period.sections}
         found = {(name, each.id, each.about): each for name in entries for each in entries[name].section.findings}
         for key, episode in list(standing.items()):
-            if key not in found and period.enough_rows and _passes(entries[episode.check], episode.finding):
+            if key not in found and period.enough_rows and _passes(entries[episode.check], episode):
                 standing[key] = evolve(episode, patients_needed=episode.patients_needed - patients)
                 if standing[key].patients_needed <= 0:
                     cleared.append(standing.pop(key))
         for key, finding in found.items():
-            first, needed = period.period, min(patients / 2, _MOST_NEEDED)
+            first, needed = period.period, _SHARE_NEEDED * patients
             if key in standing:
                 first, needed = standing[key].first, max(needed, standing[key].patients_needed)
+            of_it = f"{finding.about[0][0] if finding.about else finding.id}: "
+            signs = frozenset(each for each in entries[key[0]].section.in_doubt if each and each.startswith(of_it))
             standing[key] = Episode(
-                check=key[0], finding=finding, first=first, last=period.period, patients_needed=needed
+                check=key[0], finding=finding, first=first, last=period.period, patients_needed=needed, signs=signs
             )
     return sorted(standing.values(), key=lambda each: each.finding.severity != "severe"), cleared[::-1]
 
 
-def _passes(entry: Entry, finding: Finding) -> bool:
-    """Whether a period's `entry` leaves no doubt about the columns or groups of an earlier `finding`."""
-    section = entry.section
-    if entry.gap or section.not_assessed or (section.unsettled and not section.in_doubt):
+def _passes(entry: Entry, episode: Episode) -> bool:
+    """Whether a period's `entry` leaves no doubt about an earlier finding.
+
+    A small site may never settle a whole check, so one that names its signs is judged on those.
+    """
+    section, finding = entry.section, episode.finding
+    if entry.gap or section.not_assessed or episode.signs.intersection(section.in_doubt):
+        return False
+    if section.unsettled and not section.in_doubt and not episode.signs:
         return False
     if not finding.about:
         return None not in section.in_doubt

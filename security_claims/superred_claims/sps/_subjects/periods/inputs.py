@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 import pandas as pd
 
@@ -13,8 +13,11 @@ from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects import tables
 from superred_claims.sps._subjects.periods import columns
 from superred_claims.sps._subjects.periods.reference import Reference
-from superred_claims.sps._subjects.roles.groups import group_candidates, group_columns, groupings
+from superred_claims.sps._subjects.roles.groups import NOT_RECORDED, group_candidates, group_columns, groupings
 from superred_claims.sps._subjects.roles.markers import Markers, unnamed_markers
+from superred_claims.sps._subjects.roles.names import attribute_of, names_a_time, words
+
+_SPLITS = {"set", "subset", "dataset", "split", "partition", "cohort"}
 
 
 def watched_in(log: LongTable, reference: Reference, request: Request, notes: list[str]) -> dict[Hashable, Hashable]:
@@ -48,6 +51,22 @@ def read_sample(
     return pd.DataFrame(respelt, taken.index).reset_index(drop=True)
 
 
+def without_bookkeeping(
+    watched: Mapping[Hashable, Hashable], accepted: pd.DataFrame, logged: pd.DataFrame, notes: list[str]
+) -> dict[Hashable, Hashable]:
+    """Less a count of days that goes on where the reference's ends, and a column that says which table a row is of."""
+
+    def must_differ(name: Hashable) -> bool:
+        before, after = accepted[name], logged[name]
+        if names_a_time(name) and columns.is_numeric(before) and columns.is_numeric(after):
+            return bool(after.nunique() > 1 and before.count() and after.min() >= before.max())
+        return bool(_SPLITS.intersection(words(name))) and before.nunique() == after.nunique() == 1
+
+    if others := list(filter(must_differ, watched)):
+        notes.append(f"Not watched, as they seem to date a row or name its table: {', '.join(map(str, others))}.")
+    return {name: in_log for name, in_log in watched.items() if name not in others}
+
+
 def comparable(
     accepted: pd.DataFrame, logged: pd.DataFrame, request: Request, notes: list[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -67,9 +86,9 @@ def comparable(
 
 
 def grouped(
-    accepted: pd.DataFrame, logged: pd.DataFrame, request: Request, notes: list[str]
+    accepted: pd.DataFrame, logged: pd.DataFrame, watched: Collection[Hashable], request: Request, notes: list[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The audit's groups in both, by the columns of `logged`."""
+    """The audit's groups in both, by the columns of `logged`. New codes in a `watched` one are a broken feed."""
     for name in request.people.groups:
         if not group_columns(logged, name):
             raise InputError(f"--groups names {name!r}, which must be a column of both the reference and the log")
@@ -77,6 +96,12 @@ def grouped(
     for name, groups in groupings(logged, accepted[list(logged)], request, notes).items():
         levels = [groups.spelt.get(level, level) for level in groups.names]
         pairs[name] = [pd.Categorical.from_codes(codes, levels) for codes in (groups.test, groups.train)]
+        before, now = (set(each.unique()) - {NOT_RECORDED} for each in pairs[name])
+        if attribute_of(name) and name not in watched and min(len(before), len(now)) > 1 and not before & now:
+            raise InputError(
+                f"no value of {name!r} is in both the reference and the log, so its groups cannot be compared; "
+                "write them alike, or give --groups none"
+            )
     return _both(pairs, len(accepted), len(logged))
 
 

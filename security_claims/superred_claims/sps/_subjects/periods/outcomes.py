@@ -20,7 +20,7 @@ from superred_claims.sps._subjects.tables import find
 _OUTCOMES = {"died", "death", "dead", "deceased", "hospdead", "mortality", "expire", "expired", "survived", "outcome"}
 _OUTCOMES |= {"label", "target", "y", "event", "readmit", "readmitted", "readmission"}
 _PLAIN_EVENTS = ("1", "yes", "y")
-_WIDEST_RATIO, _LEAST_AUROC = 1.5, 0.6
+_WIDEST_RATIO, _LEAST_AUROC, _MOST_AUROC = 1.5, 0.6, 0.999
 _MOSTLY, _FEWEST_DELAYS = 0.9, 10
 _USUAL_DELAY = 0.95
 _LATEST_IGNORED = 2  # events, whose year may be wrong
@@ -60,7 +60,8 @@ def _predicted_value(cells: pd.Series, risk: Array, is_score: bool) -> object:
     for mark, value in enumerate(values if marks.any() else ()):
         has_it = marks == mark
         adds_up = is_score or 1 / _WIDEST_RATIO < risk[known].sum() / has_it.sum() < _WIDEST_RATIO
-        if adds_up and Auroc(has_it, risk[known])() >= _LEAST_AUROC:
+        # What the risks separate without fail is the alert, and no outcome.
+        if adds_up and _LEAST_AUROC <= Auroc(has_it, risk[known])() < _MOST_AUROC:
             return value
     return None
 
@@ -93,7 +94,7 @@ def due_rows(
         delay = float(np.nanquantile(delays, _USUAL_DELAY))
         known_to = max(last, np.unique(events[delays >= 0])[-1 - _LATEST_IGNORED])
         if known_to - delay < last:
-            length = f"{delay / DAY:.1f} days" if times.in_seconds else f"{delay:.3g}"
+            length = f"{delay / DAY:.1f} days" if times.in_seconds else f"{round(delay, 2):g}"
             notes.append(
                 f"By {cells.name!r}, an event comes up to about {length} after its score, so younger rows were not "
                 "judged on their outcomes. --outcome-after sets that."

@@ -18,6 +18,9 @@ from superred_claims._tables.times import DAY, Times
 
 _CALENDAR = {"week": "W", "month": "M", "quarter": "Q"}
 _MOST_PERIODS = 1000
+_LULL_DAYS = 14
+"""A clinic may close for less than that."""
+_NEARLY_ALL = 0.9
 
 
 @frozen(eq=False)
@@ -25,12 +28,14 @@ class Periods:
     """The periods' `names`, also of those without rows, and the position among them of each row's period (n,).
 
     `durations` say how much of each the log spans, and `last_share` what share of the last one that is.
+    `lulls` are each one's fewest rows in a fortnight.
     """
 
     names: Sequence[str]
     of_row: Array
     durations: Array
     last_share: float
+    lulls: Sequence[int | None]
 
 
 def cut(times: Times, every: str | float | timedelta | None, notes: list[str]) -> Periods:
@@ -57,7 +62,31 @@ def cut(times: Times, every: str | float | timedelta | None, notes: list[str]) -
         notes.append("The last period holds the rows logged so far, and may be partial.")
     of_row = (np.searchsorted(edges, times.values, side="right") - 1).astype(np.int16)
     durations = np.diff([*edges[:-1], last])
-    return Periods(names, of_row, durations, float(durations[-1] / (edges[-1] - edges[-2])))
+    share = float(durations[-1] / (edges[-1] - edges[-2]))
+    if not is_dated or (edges % DAY).any():
+        return Periods(names, of_row, durations, share, [None] * len(names))
+    by_day = np.bincount(((times.values - edges[0]) / DAY).astype(np.int32))
+    spans = list(pairwise(((edges - edges[0]) // DAY).astype(int).clip(max=len(by_day))))
+    if _is_all_in(by_day, spans):
+        share = 1.0
+        if durations[-1]:  # else the times may be mere names of months
+            durations[-1] = edges[-1] - edges[-2]
+    return Periods(names, of_row, durations, share, [_lull(by_day, *span) for span in spans])
+
+
+def _is_all_in(by_day: Array, spans: Sequence[tuple[int, int]]) -> bool:
+    """Whether earlier periods had their rows by the day that the last has reached, as when patients come in a batch."""
+    start, stop = spans[-1]
+    by_then = sum(by_day[first:last][: stop - start].sum() for first, last in spans[:-1])
+    return bool(spans[0][1] > 1 and by_then > _NEARLY_ALL * by_day[:start].sum())
+
+
+def _lull(by_day: Array, start: int, stop: int) -> int | None:
+    """Of the fortnights within these days; or of the one that ends with them, if they are fewer."""
+    start = min(start, stop - _LULL_DAYS)
+    if start < 0:
+        return None
+    return int(np.lib.stride_tricks.sliding_window_view(by_day[start:stop], _LULL_DAYS).sum(axis=1).min())
 
 
 def _length(times: Times, every: str | float | timedelta) -> float:

@@ -76,8 +76,10 @@ def monitored(model: Any, request: Request) -> Monitored:
     logged = logged.iloc[np.searchsorted(np.flatnonzero(chosen), log.order[sample])].reset_index(drop=True)
     accepted_sample = _sample(len(reference.table), _MOST_SAMPLED)
     accepted = reference.table.iloc[accepted_sample]
+    if reference.model is None:
+        watched = inputs.without_bookkeeping(watched, accepted, logged, notes)
     accepted_inputs, logged_inputs = inputs.comparable(accepted, logged[list(watched)], request, notes)
-    accepted_groups, logged_groups = inputs.grouped(accepted, logged[list(for_groups)], request, notes)
+    accepted_groups, logged_groups = inputs.grouped(accepted, logged[list(for_groups)], watched, request, notes)
     standard = Rows(
         name="reference",
         risk=reference.risk,
@@ -225,12 +227,14 @@ def _setups(log: _Log, standard: Rows, request: Request) -> Iterator[PeriodSetup
 
 
 def _periods(log: _Log, request: Request) -> list[Rows]:
-    durations, parts = log.cut.durations, []
+    durations, parts, has_had_outcomes = log.cut.durations, [], False
     for number, (start, stop) in enumerate(pairwise(log.edges)):
         later = durations[number + 1 :]
         is_old = len(later) > _OVERDUE_PERIODS and later.sum() >= _OVERDUE_WEEKS * log.week
-        about = {"name": log.cut.names[number], "duration": float(durations[number])}
-        parts.append(between(log.rows, start, stop, is_overdue=is_old or "outcome_after" in request.given, **about))
+        about = {"name": log.cut.names[number], "duration": float(durations[number]), "lull": log.cut.lulls[number]}
+        is_overdue = (is_old and has_had_outcomes) or "outcome_after" in request.given
+        parts.append(between(log.rows, start, stop, is_overdue=is_overdue, **about))
+        has_had_outcomes = has_had_outcomes or bool(parts[-1].judged.any())
     return parts
 
 

@@ -33,6 +33,7 @@ class Rows:
         groups: For the same rows (m, g), a category for each column by which patients are compared.
         points: If `risk` holds points: each number of them in the reference, and the event rate that goes with it.
         duration: How much of a period the log spans, in the units of its times: all of it, but for the last.
+        lull: A period's fewest rows in a fortnight, or `None` if its times cannot show that.
         is_overdue: Whether a period is so old that the outcomes which are `due` should have been recorded.
         class_weights: How many rows each one without, and with, the event stands for in a large pool.
     """
@@ -47,6 +48,7 @@ class Rows:
     groups: pd.DataFrame = field(factory=pd.DataFrame)
     points: tuple[Array, Array] | None = None
     duration: float = 0
+    lull: int | None = None
     is_overdue: bool = False
     class_weights: tuple[float, float] = (1, 1)
     _results: dict[Hashable, Any] = field(factory=dict, init=False, repr=False)

@@ -18,11 +18,10 @@ def test_nudged_scores_are_told_from_a_drift(side, word):
     assert check(monitor(drifted, narrow[1]), "bunching")["status"] == "unsettled"
 
 
-def test_points_have_no_expected_events_and_may_pile_up():
+def test_points_may_pile_up():
     log, reference = (each.assign(risk=(10 * each.risk).round()) for each in (LOG, REFERENCE))
     report = monitor(log, reference, score=True, threshold=4)
     assert not any(found(report))
-    assert "Events for each one expected" not in check(report, "performance")["figures"]
     nudged = log.assign(risk=log.risk.mask((log.risk == 4) & (log.index % 2 == 0), 3))
     assert found(monitor(nudged, reference, score=True, threshold=4))[2] == {("threshold_bunching", None)}
 

@@ -65,3 +65,18 @@ def test_a_column_recorded_after_the_outcome_passes_its_audit_and_is_caught_live
 def test_a_few_impossible_values_in_the_reference_hide_nothing(change, finding):
     reference = REFERENCE.assign(lactate=REFERENCE.lactate.mask(REFERENCE.index < 3, 735 + REFERENCE.index))
     assert found(monitor(spoilt(lactate=change), reference)) == [set(), set(), {(finding, "lactate")}]
+
+
+def test_a_median_that_leaps_between_two_peaks_is_no_shift():
+    log, reference = (
+        each.assign(gcs=np.where(each.index % 100 < alert, 15, 3 + each.index % 11 / 2))
+        for each, alert in ((LOG, 43), (REFERENCE, 55))
+    )
+    assert not any(found(monitor(log, reference)))
+
+
+def test_a_count_of_days_and_a_tables_name_are_not_watched():
+    log = LOG.assign(study_day=50 + LOG.index // 40, set="c", version="v2", days_ill=LOG.index % 9)
+    reference = REFERENCE.assign(study_day=REFERENCE.index // 60, set="a", version="v1", days_ill=REFERENCE.index % 9)
+    report = monitor(log, reference)
+    assert (report.columns[4:], found(report)[0]) == (["version", "days_ill"], {("feed_broken", "version")})

@@ -1,6 +1,7 @@
 """Groups of patients over time, and the search for misjudged ones."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import chi2_contingency
 
@@ -98,3 +99,33 @@ def test_the_z_of_a_group_is_the_g_tests_and_counts_patients():
         )
         assert new.z(old) == pytest.approx([-np.sqrt(expected)])
         assert new.z(old, np.log((30 / 270) / (100 / 300))) == pytest.approx([0], abs=1e-5)
+
+
+def test_groups_that_the_reference_lacks_are_no_pass():
+    respelt = WITH.assign(sex=WITH.sex.map({"F": "Female", "M": "Male"}))
+    with pytest.raises(InputError, match="no value of 'sex' is in both"):
+        monitor(respelt, ACCEPTED, drop="sex")
+    assert ("feed_broken", "sex") in found(monitor(respelt, ACCEPTED))[0]
+    subgroups = check(monitor(WITH.replace({"F": "Female"}), ACCEPTED, drop="sex"), "subgroups")
+    assert (subgroups["status"], "sex Female" in subgroups["summary"]) == ("unsettled", True)
+
+
+def alerted(women, of_women, months=1):
+    """Two in five of 2,000 men raise an alert in each month."""
+    month = pd.DataFrame({"sex": ["F"] * women + ["M"] * 2000})
+    month["risk"] = np.repeat([0.9, 0.1, 0.9, 0.1], [of_women, women - of_women, 800, 1200])
+    return pd.concat([month.assign(month=1 + each) for each in range(months)])
+
+
+@pytest.mark.parametrize(
+    ("women", "alerts", "named"), [(2000, 460, [True] * 3), (2000, 540, [False] * 3), (24, 3, [False, False, True])]
+)
+def test_a_groups_odds_of_an_alert_must_halve_and_a_small_one_is_pooled(women, alerts, named):
+    report = monitor(alerted(women, alerts, 3), alerted(2000, 800).drop(columns="month"), label=None)
+    assert [each == ["sex F"] for each in groups_named(report)] == named
+
+
+def test_one_groups_missed_events_are_named_though_its_alerts_and_events_hold():
+    log = WITH.assign(month=1, died=WITH.died.mask(WITH.sex == "F", np.roll(WITH.died, 3)))
+    [finding] = [each for each in monitor(log, ACCEPTED).periods[0].findings if each.id == "subgroup_gap"]
+    assert finding.message.startswith("Patients with sex F have far more events without an alert")

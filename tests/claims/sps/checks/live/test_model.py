@@ -21,3 +21,11 @@ def test_rows_that_the_model_cannot_score_are_no_pass(deployed):
     assert (found(report)[2], check(report, "model")["status"]) == ({("feed_broken", "ward")}, "unsettled")
     report = monitor(log.drop(columns="dose"), reference, model)
     assert [check(report, name)["status"] for name in ("feeds", "model")] == ["failed", "unsettled"]
+
+
+def test_digits_that_were_cut_off_are_no_other_model(deployed):
+    (model, log), reference = deployed, REFERENCE.drop(columns="risk")
+    risk = model.predict_proba(log[INPUTS])[:, 1]
+    for shift, status in ((0, "passed"), (0.01, "failed")):
+        cut = log.assign(risk=(risk - shift).clip(0) * 100 // 1 / 100)[:1000]
+        assert check(monitor(cut, reference, model), "model")["status"] == status

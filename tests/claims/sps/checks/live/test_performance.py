@@ -1,6 +1,7 @@
 """Risks and outcomes, held to the reference."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
@@ -73,3 +74,31 @@ def test_a_thinned_pool_keeps_its_figures(monkeypatch):
     figures = check(monitor(log), "performance")["figures"]
     assert figures["AUROC"]["value"] == pytest.approx(roc_auc_score(log.died, log.risk), abs=0.015)
     assert figures["Events for each one expected"]["value"] == pytest.approx(log.died.sum() / log.risk.sum(), rel=0.04)
+
+
+def test_points_are_held_to_the_events_that_the_reference_had_for_them():
+    log = spoilt(died=lambda t: t.died * (t.index % 2))
+    log, reference = (each.assign(risk=(5 * each.risk).round()) for each in (log, REFERENCE))
+    report, last = monitor(log, reference, score=True, threshold=2), log[log.month == 3]
+    assert found(report) == [set(), set(), {("performance_drop", None)}]
+    expected = last.risk.map(reference.groupby("risk").died.mean()).sum()
+    ratio = check(report, "performance")["figures"]["Events for each one expected"]["value"]
+    assert ratio == pytest.approx(last.died.sum() / expected, rel=0.03)
+
+
+@pytest.mark.parametrize(("alerts", "status"), [(125, "unsettled"), (90, "warning")])
+def test_alerts_must_be_surely_beyond_what_a_season_does(alerts, status):
+    log, reference = (pd.DataFrame({"risk": np.repeat([0.9, 0.1], [each, 1000 - each])}) for each in (alerts, 200))
+    assert check(monitor(log.assign(month=1), reference, label=None), "alerts")["status"] == status
+
+
+def test_a_low_sensitivity_may_not_lose_a_third():
+    threshold, higher = REFERENCE.risk[REFERENCE.died == 1].quantile([0.7, 0.83])
+    log = REFERENCE.assign(month=1, risk=np.interp(REFERENCE.risk, [0, 0.5, higher, 1], [0, 0.5, threshold, 1]))
+    assert "More events now get no alert" in str(monitor(log, threshold=threshold).standing)
+
+
+def test_patients_without_outcomes_do_not_help_to_clear_a_fall():
+    log = LOG.assign(died=np.select([LOG.month == 1, LOG.month == 2], [LOG.died.to_numpy()[::-1], LOG.died], np.nan))
+    reports = (monitor(log.drop(range(1000, 1000 + fewer))) for fewer in (0, 400))
+    assert ["performance_drop" in str(each.unmet()) for each in reports] == [False, True]

@@ -21,6 +21,54 @@ def test_under_a_tenth_of_the_usual_rate_is_a_finding(rows, is_found):
     assert found(monitor(log, every=None))[2] == (STOPPED if is_found else set())
 
 
+@pytest.mark.parametrize(("last_quiet_day", "is_found"), [(16, False), (18, True), (30, True)])
+def test_a_fortnight_without_scores_is_a_finding_and_a_holiday_is_not(last_quiet_day, is_found):
+    log = dated(LOG, "2025-01-01", "2025-03-31 23:00")
+    is_quiet = (log.month.dt.month == 3) & log.month.dt.day.between(5, last_quiet_day)
+    assert found(monitor(log[~is_quiet], every=None))[2] == (STOPPED if is_found else set())
+
+
+@pytest.mark.parametrize(
+    ("day", "rows", "status"), [("01 02:00", 1000, 0), ("01 02:00", 60, 1), ("01 00:00", 60, 0), ("01 00:00", 6, 2)]
+)
+def test_a_monthly_batch_is_whole_on_its_day(day, rows, status):
+    log = LOG.assign(month=[f"2025-0{month}-{day}" for month in LOG.month])
+    assert monitor(log[: 2000 + rows], every=None).exit_status == status
+
+
+def at_sites(table):
+    return table.assign(site=np.array(list("ABCDE"))[table.index % 5])
+
+
+@pytest.mark.parametrize(
+    ("change", "months"),
+    [
+        (lambda t: t[(t.site != "A") | (t.month < 3)], [3]),
+        (lambda t: t[(t.site != "A") | (t.month != 2)], [2]),
+        (lambda t: t[(t.site != "A") | (t.month < 3) | (t.index % 40 == 0)], []),
+        (lambda t: t.assign(risk=t.risk.mask(t.site == "A")), [2, 3]),
+        (lambda t: t[t.site != "A"], []),
+        (lambda t: t[(t.month < 3) | (t.index % np.where(t.site == "A", 13, 7) == 0)], []),
+        (lambda t: t[((t.site == "A") & (t.index % 25 == 0)) | ((t.site != "A") & (t.month > 1))], []),
+        (lambda t: t.assign(site=t.site.mask((t.site == "A") & (t.month < 3))), []),
+    ],
+    ids=[
+        "stops",
+        "resumes",
+        "an eighth",
+        "blank",
+        "never began",
+        "a quiet month",
+        "a pilot that spreads",
+        "recorded at last",
+    ],
+)
+def test_one_sites_scores_that_stop_are_named(change, months):
+    report = monitor(change(at_sites(LOG)), at_sites(REFERENCE), drop="site")
+    assert found(report) == [{("scoring_stopped", "site")} if month in months else set() for month in (1, 2, 3)]
+    assert report.exit_status == (3 in months)
+
+
 def test_a_long_fall_never_becomes_usual():
     log = pd.concat([LOG[:1000], ward(600, 5, months=10).assign(month=lambda t: t.month + 1)])
     assert all(each >= STOPPED for each in found(monitor(log))[1:-1])
@@ -29,7 +77,7 @@ def test_a_long_fall_never_becomes_usual():
 @pytest.mark.parametrize("every", [None, 1])
 def test_quiet_weekends_and_a_period_just_begun_are_no_fall(every):
     log = dated(LOG, "2025-02-03", "2025-03-03 09:00")
-    assert not any(each & STOPPED for each in found(monitor(log[log.month.dt.weekday < 5], every=every)))
+    assert not any(each & STOPPED for each in found(monitor(log[log.month.dt.day_of_week < 5], every=every)))
 
 
 @pytest.mark.parametrize(("last", "status"), [("2025-03-02", 0), ("2025-03-30", 2), ("2025-04-20", 2)])
@@ -58,6 +106,20 @@ def test_blank_outcomes_are_a_finding_once_they_are_overdue():
     log = ward(2400, 3, months=8)
     assert [monitor(spoilt(first, log, died=np.nan)).exit_status for first in (4, 5)] == [1, 0]
     assert [monitor(spoilt(4, log, died=np.nan), outcome_after=after).exit_status for after in (4, 5)] == [1, 0]
+
+
+@pytest.mark.parametrize(("blank", "status"), [(2, 0), (3, 1), (10, 1)])
+def test_outcomes_that_never_came_are_overdue_too(blank, status):
+    assert monitor(LOG.assign(died=LOG.died.mask(LOG.index % 10 < blank)), outcome_after=1).exit_status == status
+
+
+def test_a_log_that_never_had_outcomes_is_no_fault_unless_they_were_said_to_be_due():
+    assert not any(found(monitor(ward(1800, 3, months=6).assign(died=np.nan))))
+
+
+def test_the_alert_is_not_taken_for_an_outcome():
+    log, reference = (each.drop(columns="died").assign(fired=each.risk >= 0.3) for each in (LOG, REFERENCE))
+    assert monitor(log, reference, label=None).exit_status == 0
 
 
 def test_an_outcome_that_is_named_so_and_predicted_is_inferred():
