@@ -34,7 +34,6 @@ _GO_WITH = {
     "horizon": ("time", "--time: the column of follow-up times"),
     "lead": ("event_at", "--event-at: the column of the event's time"),
     "event_at": ("at", "--at: the column of each score's time"),
-    "outcome_after": ("label", "--label: the column of outcomes"),
     "sandbox_read": ("sandbox", "--sandbox"),
     "sandbox_memory": ("sandbox", "--sandbox"),
 }

@@ -13,7 +13,15 @@ from attrs import frozen, validators
 from superred import Task
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
 from superred_claims.sps._checks.live.common import SEASONAL, SEASONAL_Z, Z_95, during, lingers, may_be_faulty
-from superred_claims.sps.toolkit import Auroc, ShareChange, is_small, patients_by_class, share_interval, standard_error
+from superred_claims.sps.toolkit import (
+    Auroc,
+    Share,
+    ShareChange,
+    is_small,
+    patients_by_class,
+    share_interval,
+    standard_error,
+)
 
 _Z = 3.5
 """Three figures are tested in each of twelve periods, so at 3 chance alone would fail about one year in 25."""
@@ -184,8 +192,8 @@ def _caught(reference: Rows, recent: Rows, threshold: float) -> dict[str, Any]:
         "before": before.value,
         "after": after.value,
         "error": math.sqrt(sum((np.ptp(each.interval) / (2 * Z_95)) ** 2 for each in (before, after))),
-        "said": f"It catches {after} of the events, against {before}.",
-        "shown": [] if before.is_small or after.is_small else [after.value, *after.interval],
+        "said": f"It catches {_said(after)} of the events, against {_said(before)}.",
+        "shown": [] if before.is_small or after.is_small else _rounded(after.value, *after.interval),
     }
 
 
@@ -194,4 +202,13 @@ def _right(rows: Rows, threshold: float) -> list[float]:
     is_right, weights, patients = rows.labels[alerts] == 1, rows.weights[alerts], rows.patients[alerts]
     if not alerts.any() or is_small(*patients_by_class(is_right, patients)):
         return []
-    return [float(np.average(is_right, weights=weights)), *share_interval(is_right, weights, patients)]
+    return _rounded(np.average(is_right, weights=weights), *share_interval(is_right, weights, patients))
+
+
+def _rounded(*shares: float) -> list[float]:
+    """To whole percents. Exact shares of two pools would give the few events of the period that lies between them."""
+    return [round(float(each), 2) for each in shares]
+
+
+def _said(share: Share) -> str:
+    return str(share) if share.is_small else f"{share.value:.0%}"

@@ -65,6 +65,8 @@ def monitored(model: Any, request: Request) -> Monitored:
         told = evolve(request, given={**request.given, "label": label}, outcome=evolve(request.outcome, label=label))
         subject = monitored(model, told)
         return evolve(subject, notes=[*inferred, *subject.notes])
+    if request.outcome.label is None and request.timing.outcome_after is not None:
+        raise InputError("--outcome-after needs --label: the column of outcomes")
     watched = inputs.watched_in(table, reference, request, notes)
     for_groups = inputs.groups_in(table, reference, request, notes)
     log = _read_log(table, reference, request, notes)

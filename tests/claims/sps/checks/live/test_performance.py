@@ -58,8 +58,8 @@ def test_rare_events_are_pooled_over_periods():
 def test_a_fall_in_sensitivity_is_a_finding_and_both_shares_are_drawn():
     last = LOG[LOG.month == 3]
     figures = check(monitor(), "performance")["figures"]
-    assert figures["Events caught (sensitivity)"]["value"] == pytest.approx(recall_score(last.died, last.risk >= 0.3))
-    assert figures["Alerts that are right"]["value"] == pytest.approx(precision_score(last.died, last.risk >= 0.3))
+    assert figures["Events caught (sensitivity)"]["value"] == round(recall_score(last.died, last.risk >= 0.3), 2)
+    assert figures["Alerts that are right"]["value"] == round(precision_score(last.died, last.risk >= 0.3), 2)
     log, reference = (each.assign(risk=(100 * each.risk).round()) for each in (LOG, REFERENCE))
     for lower, is_found in ((25, True), (3, False)):
         report = monitor(spoilt(log=log, risk=lambda t, by=lower: t.risk - by), reference, score=True, threshold=40)

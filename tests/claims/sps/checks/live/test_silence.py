@@ -124,7 +124,7 @@ def test_the_alert_is_not_taken_for_an_outcome():
 
 def test_an_outcome_that_is_named_so_and_predicted_is_inferred():
     log = spoilt(died=lambda t: t.died.to_numpy()[::-1])
-    report = monitor(log, label=None)
+    report = monitor(log, label=None, outcome_after=0)
     assert (report.to_dict()["periods"], "'died' was taken" in report.notes[0]) == (
         monitor(log).to_dict()["periods"],
         True,
