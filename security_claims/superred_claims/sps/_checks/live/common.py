@@ -17,6 +17,7 @@ Z_95 = 1.96
 SEASONAL, SEASONAL_Z = 2 / 3, 3.2
 """Rates move with the seasons by up to this share of their limit. A change must be beyond that by more than chance."""
 LINGERING, MENDED_Z = 0.5, 3
+_MOSTLY = 2 / 3
 
 
 def numbers(cells: pd.Series) -> Array:
@@ -58,6 +59,11 @@ def lingers(change: float, error: float, limit: float) -> bool:
     A lasting fault near the limit dips under it by chance, so it takes more to clear a finding than to have none.
     """
     return change > max(LINGERING * limit, limit - MENDED_Z * error)
+
+
+def can_clear(period: Rows) -> bool:
+    """Whether its outcomes can clear a finding. All its patients count for that, though few may be old enough yet."""
+    return bool(period.judged.any() and period.due.mean() >= _MOSTLY)
 
 
 def during(name: str) -> str:

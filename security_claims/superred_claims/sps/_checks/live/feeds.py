@@ -13,10 +13,12 @@ from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Section, measurement, setting
 from superred_claims.sps._checks.live.common import COLUMN_Z, LINGERING, Z_95, lingers, numbers
-from superred_claims.sps.toolkit import FEED_LIMITS, ShareChange, feed_signs
+from superred_claims.sps.toolkit import FEED_LIMITS, ShareChange, feed_signs, is_small
 
 _FEWEST_PATIENTS = {"blank": 3, "stuck": 11, "out_of_range": 3}
 """Who must show a sign. Among a handful of patients some value is always common, however rare it was before."""
+_SITE_Z, _SITE_Z_OF_DOUBT = 5, 3
+"""Each column is tested at each site, so chance has thousands of tries a year."""
 _SAID = {
     "blank": "is blank in {after} of the rows, against {before} in the reference",
     "stuck": "has one and the same value in {after} of its filled rows, against {before} in the reference",
@@ -35,7 +37,7 @@ _CAUSES = {
 
 @frozen
 class _Broken:
-    """An entry for each broken `column`, with its `sign`, and its shares `before` and `after` as text."""
+    """An entry for each broken `column`, with its `sign`, `where` that is, and its shares `before` and `after`."""
 
     entries: Sequence[Mapping[str, Any]]
     watched: int
@@ -55,6 +57,8 @@ class _Sign:
     was_patients: Array
     now: Array
     now_patients: Array
+    where: str = ""
+    """The site to which the rows are kept, in words."""
 
 
 @frozen(kw_only=True)
@@ -98,20 +102,23 @@ class Feeds:
         signs[None] = [_Sign("blank", ~reference.scored, reference.patients, ~period.scored, period.patients)]
         entries, may, in_doubt = [], [], []
         for name, of_column in signs.items():
-            for sign in of_column:
+            for sign in sorted(of_column, key=lambda each: bool(each.where)):
                 rise, limit = sign.now.mean() - sign.was.mean(), getattr(self, sign.name)
                 # A column that is mostly 0 or mostly blank cannot rise by the limit, so reaching every row counts too.
                 is_over, is_everywhere = rise > limit, sign.now.all() and not sign.was.all()
                 if rise <= LINGERING * limit and not is_everywhere:
                     continue
                 change = ShareChange.of(sign.was, sign.was_patients, sign.now, sign.now_patients)
+                if sign.where and (change.z < _SITE_Z_OF_DOUBT or is_small(len(pd.unique(sign.now_patients)))):
+                    continue
                 if not is_over and not is_everywhere:
                     if lingers(rise, np.ptp(change.after.interval) / (2 * Z_95), limit):
                         in_doubt.append(name)
                     continue
-                if change.z > COLUMN_Z and len(pd.unique(sign.now_patients[sign.now])) >= _FEWEST_PATIENTS[sign.name]:
+                is_sure = change.z > (_SITE_Z if sign.where else COLUMN_Z)
+                if is_sure and len(pd.unique(sign.now_patients[sign.now])) >= _FEWEST_PATIENTS[sign.name]:
                     shares = {"before": str(change.before), "after": str(change.after)}
-                    entries.append({"column": name, "sign": sign.name, **shares})
+                    entries.append({"column": name, "sign": sign.name, "where": sign.where, **shares})
                     break
                 in_doubt.append(name)
                 if is_over and name not in may:
@@ -129,9 +136,35 @@ class Feeds:
                 # Values are judged among the filled cells, or a column that is mostly blank could never break.
                 old, new = (slice(None) if sign == "blank" else ~np.isnan(cells) for cells in (before, after))
                 was, patients = was[old], reference.input_patients[old]
-                if sign == "out_of_range" and now[new].mean() > self.out_of_range:
+                sites = list(_sites_with_a_rise(setup, was, old, now[new], new, LINGERING * getattr(self, sign)))
+                if sign == "out_of_range" and (sites or now[new].mean() > self.out_of_range):
                     was = was | _new_to_the_others(before[old], patients, is_category)
-                yield _Sign(sign, was, patients, now[new], period.input_patients[new])
+                whole = _Sign(sign, was, patients, now[new], period.input_patients[new])
+                yield whole
+                for where, then, there in sites:
+                    yield _Sign(sign, was[then], patients[then], whole.now[there], whole.now_patients[there], where)
+
+
+def _sites_with_a_rise(
+    setup: PeriodSetup, was: Array, old: Array | slice, now: Array, new: Array | slice, least: float
+) -> Iterator[tuple[str, Array, Array]]:
+    """Each site where the marks rose by `least`, with its rows among the reference's `old` and the period's `new`.
+
+    A feed stops at one site, and among five that is too few of all the rows to pass a limit.
+    """
+    for column in setup.sites:
+        levels = setup.period.groups[column].cat.categories
+        then, there = (
+            rows.groups[column].cat.codes.to_numpy()[kept]
+            for rows, kept in ((setup.reference, old), (setup.period, new))
+        )
+        with np.errstate(invalid="ignore"):  # a site that either lacks has no rise
+            before, after = (
+                np.bincount(sites[marks], minlength=len(levels)) / np.bincount(sites, minlength=len(levels))
+                for sites, marks in ((then, was), (there, now))
+            )
+        for site in np.flatnonzero(after - before > least):
+            yield f"At {column} {levels[site]}, ", then == site, there == site
 
 
 def _new_to_the_others(values: Array, patients: Array, is_category: bool) -> Array:
@@ -153,5 +186,5 @@ def _finding(entry: Mapping[str, Any]) -> Finding:
     cause = _CAUSES[entry["sign"]]
     if entry["column"] is None:
         cause = "The model is probably failing to run, and raises no alert for those patients. Check its service"
-    message = f"{_name(entry['column'])} {_SAID[entry['sign']].format(**entry)}. {cause}."
+    message = f"{entry.get('where', '')}{_name(entry['column'])} {_SAID[entry['sign']].format(**entry)}. {cause}."
     return Finding("feed_broken", "severe", message, column=entry["column"])

@@ -9,11 +9,12 @@ from attrs import frozen, validators
 
 from superred import Task
 from superred_claims.sps import Finding, NotAssessed, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
-from superred_claims.sps._checks.live.common import COLUMN_Z, during, event_shares
+from superred_claims.sps._checks.live.common import COLUMN_Z, can_clear, during, event_shares
 from superred_claims.sps.toolkit import GroupShares, patient_count
 
 _POOLED_EVENTS = 30
-_MOST_OVERDUE, _FEWEST_OVERDUE = 0.25, 50  # a share of the rows, and patients
+_MOST_OVERDUE, _FEWEST_OVERDUE = 0.1, 50
+"""A share of the patients, past which no outcome of the period is used; and a number of them."""
 _Z_OF_DOUBT = 2
 _ADVICE = (
     "The model's performance cannot be watched like this. Check the outcome's feed; or, if outcomes take longer to be "
@@ -27,6 +28,7 @@ class _Recorded:
 
     said: str = ""
     is_sure: bool = False
+    can_clear: bool = False
 
 
 @frozen(kw_only=True)
@@ -55,11 +57,13 @@ class Outcomes:
         if found.said:
             doubt = f"{found.said} That may yet be chance."
             return Section(doubt, unsettled=doubt)
-        return Section("Patients with and without the event are still being recorded.")
+        summary = "Patients with and without the event are still being recorded."
+        return Section(summary, in_doubt=[] if found.can_clear else [None])
 
     def _of_events(self, setup: PeriodSetup) -> _Recorded:
-        found, pool = _Recorded(), setup.pooled(_POOLED_EVENTS)[1]
-        before = setup.reference.once(event_shares, None)
+        found, before = _Recorded(can_clear=can_clear(setup.period)), setup.reference.once(event_shares, None)
+        # A pool that waited for events which have stopped would keep the sound periods before them for good.
+        _, pool = setup.pooled(_POOLED_EVENTS, rows=_POOLED_EVENTS * before.rows[0] / before.sides[0, 0])
         for rows in {each.name: each for each in (pool, setup.period) if each is not None}.values():
             after = event_shares(rows, None)
             [change], [z] = after.change(before), after.z(before)
@@ -74,9 +78,9 @@ def _known_labels(rows: Rows) -> set[int]:
 
 def _are_overdue(setup: PeriodSetup) -> bool:
     period = setup.period
-    unknown = period.due & (period.labels < 0)
-    is_blank = unknown.sum() > _MOST_OVERDUE * period.due.sum()
-    return bool(period.is_overdue and is_blank and patient_count(period.patients[unknown]) >= _FEWEST_OVERDUE)
+    due, unknown = (patient_count(period.patients[rows]) for rows in (period.due, period.due & (period.labels < 0)))
+    by_chance = COLUMN_Z * math.sqrt(_MOST_OVERDUE * (1 - _MOST_OVERDUE) * due)
+    return period.is_overdue and unknown >= max(_FEWEST_OVERDUE, _MOST_OVERDUE * due + by_chance)
 
 
 def _said(events: GroupShares, are_too_few: bool, name: str) -> str:

@@ -12,7 +12,15 @@ from attrs import frozen, validators
 
 from superred import Task
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
-from superred_claims.sps._checks.live.common import SEASONAL, SEASONAL_Z, Z_95, during, lingers, may_be_faulty
+from superred_claims.sps._checks.live.common import (
+    SEASONAL,
+    SEASONAL_Z,
+    Z_95,
+    can_clear,
+    during,
+    lingers,
+    may_be_faulty,
+)
 from superred_claims.sps.toolkit import (
     Auroc,
     Share,
@@ -40,6 +48,7 @@ class _Skill:
     when: str = ""
     is_current: bool = False
     """Whether this period's own outcomes are among them."""
+    can_clear: bool = False
     before: Mapping[str, float] = {}
     after: Mapping[str, float] = {}
     caught: Mapping[str, Any] = {}
@@ -114,7 +123,7 @@ class Performance:
         figures = self._figures(skill) if skill.is_current else []
         in_doubt = any(may_be_faulty(*each) for each in changes.values())
         signs: list[str | None] = [f"performance_drop: {name}" for name, each in changes.items() if lingers(*each)]
-        section = partial(Section, figures=figures, in_doubt=signs if skill.is_current else [None, *signs])
+        section = partial(Section, figures=figures, in_doubt=signs if skill.can_clear else [None, *signs])
         if causes:
             message = " ".join([summary, *causes, "Audit it on recent rows before relying on it."])
             return section(summary, findings=[Finding("performance_drop", "severe", message)])
@@ -161,6 +170,7 @@ def _measure(setup: PeriodSetup) -> _Skill:
     return _Skill(
         when=during(recent.name),
         is_current=bool(setup.period.judged.any()),
+        can_clear=can_clear(setup.period),
         before=reference.once(_figures_of),
         after=_figures_of(recent),
         caught=_caught(reference, recent, setup.threshold),

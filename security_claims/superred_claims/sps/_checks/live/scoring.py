@@ -98,8 +98,8 @@ def _first_of_the_latest(setup: PeriodSetup) -> int:
 
 
 def _usual(rates: Array) -> float:
-    """The highest that has lasted, so that a long fault never becomes usual."""
-    padded = np.pad(rates, (_SMOOTHED_OVER - 1, 0), mode="edge")
+    """The highest that has lasted, so that a long fault never becomes usual. The first period may be partial."""
+    padded = np.pad(rates, (_SMOOTHED_OVER - 1, 0), constant_values=rates[:2].max())
     return float(np.median(np.lib.stride_tricks.sliding_window_view(padded, _SMOOTHED_OVER), axis=1).max())
 
 
@@ -132,6 +132,8 @@ def _groups(
     gone, thin = {}, []
     elapsed = np.cumsum([each.duration for each in earlier])[:, None]
     duration = sum(each.duration for each in latest) or earlier[-1].duration
+    # Only a sample has groups, and one long stay in it must not count as many patients.
+    fewest = _FEWEST_EXPECTED * max(1, sum(map(len, latest)) / max(1, sum(len(each.sample) for each in latest)))
     for column, cells in reference.groups.items():
         so_far = np.cumsum([each.once(_by_group, column)[0] for each in earlier], axis=0)
         scored, logged = np.sum([each.once(_by_group, column) for each in latest], axis=0)
@@ -145,7 +147,7 @@ def _groups(
         for group, level in enumerate(cells.cat.categories):
             if level != _NO_GROUP and scored[group] < least * max(by_rate[group], due[group]):
                 thin.append(f"{column} {level}")
-                if scored[group] < least * expected[group] and expected[group] >= _FEWEST_EXPECTED:
+                if scored[group] < least * expected[group] and expected[group] >= fewest:
                     gone[thin[-1]] = str(column)
     return gone, thin
 

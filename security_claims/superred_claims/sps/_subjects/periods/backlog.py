@@ -40,9 +40,10 @@ class Backlog:
         events = np.searchsorted(firsts, edges)
         return cls(log=log, periods=periods, edges=edges, by_label=by_label, events=events, with_inputs=with_inputs)
 
-    def pooled(self, count: int, events: int) -> Rows | None:
-        """From the last of the first `count` periods, back until so many patients have had `events`."""
-        first = max(0, int(np.searchsorted(self.events[:count], self.events[count] - events, side="right")) - 1)
+    def pooled(self, count: int, events: int, rows: float) -> Rows | None:
+        """From the last of the first `count` periods, back until so many patients have had `events`, or to `rows`."""
+        judged = sum(np.searchsorted(each, self.edges[: count + 1].astype(each.dtype)) for each in self.by_label)
+        first = max(_start(self.events[: count + 1], events), _start(np.asarray(judged), rows))
         classes = [each[slice(*np.searchsorted(each, self.edges[[first, count]]))] for each in self.by_label]
         ends = [each[end] for each in classes if len(each) for end in (0, -1)]
         if not ends:
@@ -56,6 +57,11 @@ class Backlog:
             name=oldest.name if oldest is newest else f"{oldest.name} through {newest.name}",
             class_weights=tuple(len(whole) / max(1, len(part)) for whole, part in zip(classes, kept, strict=True)),
         )
+
+
+def _start(totals: Array, wanted: float) -> int:
+    """The latest period since whose start the running `totals` have grown by what is `wanted`; or else the first."""
+    return max(0, int(np.searchsorted(totals[:-1], totals[-1] - wanted, side="right")) - 1)
 
 
 def _thinned(positions: Array, most: int) -> Array:

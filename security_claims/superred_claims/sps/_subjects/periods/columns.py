@@ -73,7 +73,10 @@ def comparable(reference: pd.Series, logged: pd.Series, missing: Collection[floa
 def outcomes(reference: pd.Series, logged: pd.Series, positive: Any, notes: list[str]) -> Sequence[Array]:
     """The labels of both. The reference says which there are: any other word, such as "pending", is no outcome."""
     reference = reference.mask(reference.isin([each for each in words_of(reference) if not each.strip()]))
-    labels, _ = log_columns.outcomes(reference, positive)
+    try:
+        labels, _ = log_columns.outcomes(reference, positive)
+    except InputError as error:
+        raise InputError(f"in the reference, {str(error).replace('the logged rows', 'the rows')}") from None
     firsts = reference.dropna().drop_duplicates()
     label_of = {key(cell): labels[row] for row, cell in firsts.items()}
     codes, distinct = pd.factorize(logged)

@@ -30,6 +30,7 @@ from superred_claims.sps._subjects.periods.backlog import Backlog
 from superred_claims.sps._subjects.periods.reference import Reference, column, named
 from superred_claims.sps._subjects.periods.rows import Rows, between, taken
 from superred_claims.sps._subjects.periods.subject import REQUIREMENTS, Monitored, PeriodSetup
+from superred_claims.sps._subjects.roles.names import names_a_site
 from superred_claims.sps._subjects.roles.patients import id_candidates, patients_in_log, site_candidates
 
 _MOST_SAMPLED, _FEWEST_SAMPLED, _SAMPLED_CELLS = 20_000, 2000, 20_000_000
@@ -222,6 +223,7 @@ def _setups(log: _Log, standard: Rows, request: Request) -> Iterator[PeriodSetup
             threshold=cast(float, asked.threshold),
             is_score=asked.score,
             week=log.week,
+            sites=[str(name) for name in standard.groups if names_a_site(name)],
             absent=[],
             model_risk=None,
             backlogs=backlogs,

@@ -32,6 +32,7 @@ class PeriodSetup:
         threshold: The risk, or the points, from which the model raises an alert.
         is_score: Whether `risk` holds points, and no probabilities.
         week: A week's length in the units of `Rows.duration`, or 0 if the times are plain numbers.
+        sites: Those columns of `Rows.groups` that name a site or a unit.
         absent: The model's columns that the log does not have.
         model_risk: Given positions (k,) among this period's `inputs`, it asks the model for their risks (k,).
             It raises `InputError` if the model refuses them. It is `None` without a model.
@@ -43,6 +44,7 @@ class PeriodSetup:
     threshold: float
     is_score: bool
     week: float
+    sites: Sequence[str]
     absent: Sequence[str]
     model_risk: Callable[[Array], Array] | None
     _backlogs: Mapping[bool, Backlog]
@@ -52,14 +54,16 @@ class PeriodSetup:
         """The period to judge."""
         return self.periods[-1]
 
-    def pooled(self, events: int, *, with_inputs: bool = False) -> tuple[Rows, Rows | None]:
+    def pooled(self, events: int, *, with_inputs: bool = False, rows: float = np.inf) -> tuple[Rows, Rows | None]:
         """The `judged` rows of the reference, and those of the latest periods, or `None` if they have none.
 
         Args:
             events: Periods are added, the latest first, until so many patients have had the event.
             with_inputs: Take only the rows that have `inputs` and `groups`, and keep those.
+            rows: Add no more periods once they hold so many rows, however few their events.
         """
-        return self.reference.once(_judged, with_inputs), self._backlogs[with_inputs].pooled(len(self.periods), events)
+        latest = self._backlogs[with_inputs].pooled(len(self.periods), events, rows)
+        return self.reference.once(_judged, with_inputs), latest
 
 
 def _judged(rows: Rows, with_inputs: bool) -> Rows:

@@ -28,6 +28,15 @@ def test_a_faulty_column_is_named_in_its_first_period(column, change, finding):
     assert found(monitor(spoilt(**{column: change}))) == [set(), set(), {(finding, column)} if finding else set()]
 
 
+@pytest.mark.parametrize(("value", "month", "status"), [(np.nan, 3, 1), (90, 3, 1), (999, 3, 1), (np.nan, 2, 0)])
+def test_a_feed_that_breaks_at_one_site_of_eight_is_named_until_it_is_mended(value, month, status):
+    log, reference = (each.assign(site=np.array(list("ABCDEFGH"))[each.index % 8]) for each in (LOG, REFERENCE))
+    report = monitor(log.assign(pulse=log.pulse.mask((log.site == "C") & (log.month == month), value)), reference)
+    assert found(report) == [{("feed_broken", "pulse")} if each == month else set() for each in (1, 2, 3)]
+    assert report.periods[month - 1].findings[0].message.startswith("At site C, 'pulse'")
+    assert report.exit_status == status
+
+
 @pytest.mark.parametrize("rows", [1, 2, 5])
 def test_the_first_rows_of_a_period_are_no_stuck_feed(rows):
     report = monitor(LOG[: 2000 + rows])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from builders.live_log import LOG, REFERENCE, check, found, monitor, spoilt, ward
+from builders.live_log import INPUTS, LOG, REFERENCE, check, found, monitor, spoilt, ward
 from superred import InputError
 
 STOPPED = {("scoring_stopped", None)}
@@ -69,6 +69,19 @@ def test_one_sites_scores_that_stop_are_named(change, months):
     assert report.exit_status == (3 in months)
 
 
+def test_a_few_long_stays_in_a_sample_are_no_group_that_can_stop():
+    """Four patients a month are expected, so one month in 55 has none."""
+    log = ward(900, 2, months=3).assign(stay=lambda t: t.index)
+    log = log.assign(sex=np.where((log.stay % 300 < 4) & (log.month < 3), "X", "F")).loc[log.index.repeat(600)]
+    reference = REFERENCE.assign(sex="F")[["sex", "risk"]]
+    assert not any(found(monitor(log, reference, label="none", patient="stay", drop="sex")))
+
+
+def test_a_log_that_begins_late_in_its_first_month_has_the_second_for_its_usual_rate():
+    log = pd.concat([dated(LOG[:1100], "2025-01-29", "2025-02-28"), dated(LOG[-60:], "2025-03-01", "2025-03-31")])
+    assert found(monitor(log, every=None))[2] == STOPPED
+
+
 def test_a_long_fall_never_becomes_usual():
     log = pd.concat([LOG[:1000], ward(600, 5, months=10).assign(month=lambda t: t.month + 1)])
     assert all(each >= STOPPED for each in found(monitor(log))[1:-1])
@@ -102,15 +115,44 @@ def test_an_outcome_with_one_value_is_named_in_its_first_period(stuck_at, first)
     ]
 
 
+def rare(rows, seed, months=1):
+    """About one patient in fifty has the event."""
+    table = ward(rows, seed, months).assign(risk=lambda t: t.risk / 16)
+    return table.assign(died=1.0 * (np.random.default_rng(seed).random(rows) < table.risk))
+
+
+def test_rare_events_that_stop_are_found_once_thirty_were_expected():
+    log = rare(3000, 1, months=12)
+    reports = [monitor(each, rare(6000, 0), threshold=0.03, drop=INPUTS) for each in (log, spoilt(6, log, died=0))]
+    assert [NO_OUTCOMES in found(each)[-1] for each in reports] == [False, True]
+
+
+@pytest.mark.parametrize(("last", "died", "status"), [("04-30 12:00", 0, 1), ("05-31", None, 0)])
+def test_a_few_outcomes_that_are_due_clear_nothing(last, died, status):
+    """March had no event. Of April, only the first hours are 29 days old on the 30th."""
+    log = dated(ward(500, 4), "2025-01-01", "2025-05-31")
+    month = log.month.dt.month
+    log = log.assign(died=log.died.mask((month == 3) | ((month > 3) & (died == 0)), 0))
+    report = monitor(log[log.month <= f"2025-{last}"], every=None, outcome_after="29d")
+    assert NO_OUTCOMES in found(report)[2]
+    assert sum(each.finding.id == "outcomes_stopped" for each in report.standing) == status
+
+
+@pytest.mark.parametrize("died", [np.nan, 0])
+def test_a_reference_without_events_is_refused_as_the_reference(died):
+    with pytest.raises(InputError, match=r"^in the reference, (?!.*logged)"):
+        monitor(reference=REFERENCE.assign(died=died))
+
+
 def test_blank_outcomes_are_a_finding_once_they_are_overdue():
     log = ward(2400, 3, months=8)
     assert [monitor(spoilt(first, log, died=np.nan)).exit_status for first in (4, 5)] == [1, 0]
     assert [monitor(spoilt(4, log, died=np.nan), outcome_after=after).exit_status for after in (4, 5)] == [1, 0]
 
 
-@pytest.mark.parametrize(("blank", "status"), [(2, 0), (3, 1), (10, 1)])
+@pytest.mark.parametrize(("blank", "status"), [(12, 0), (20, 1), (100, 1)])
 def test_outcomes_that_never_came_are_overdue_too(blank, status):
-    assert monitor(LOG.assign(died=LOG.died.mask(LOG.index % 10 < blank)), outcome_after=1).exit_status == status
+    assert monitor(LOG.assign(died=LOG.died.mask(LOG.index % 100 < blank)), outcome_after=1).exit_status == status
 
 
 def test_a_log_that_never_had_outcomes_is_no_fault_unless_they_were_said_to_be_due():
