@@ -79,7 +79,9 @@ def monitored(model: Any, request: Request) -> Monitored:
     logged = logged.iloc[np.searchsorted(np.flatnonzero(chosen), log.order[sample])].reset_index(drop=True)
     accepted_sample = _sample(len(reference.table), _MOST_SAMPLED)
     accepted = reference.table.iloc[accepted_sample]
-    if reference.model is None:
+    absent = [str(name) for name in reference.watched if name not in watched]
+    if not reference.names_its_inputs:
+        watched = {name: in_log for name, in_log in watched.items() if name not in reference.only_passed}
         watched = inputs.without_bookkeeping(watched, accepted, logged, notes)
     accepted_inputs, logged_inputs = inputs.comparable(accepted, logged[list(watched)], request, notes)
     accepted_groups, logged_groups = inputs.grouped(accepted, logged[list(for_groups)], watched, request, notes)
@@ -99,7 +101,6 @@ def monitored(model: Any, request: Request) -> Monitored:
 
     setups = list(_setups(log, standard, request))
     if reference.model is not None:
-        absent = [str(name) for name in reference.watched if name not in watched]
         parts = (logged.iloc[start:stop] for start, stop in pairwise(np.searchsorted(sample, log.edges)))
         asks = [partial(reference.model.risk, part) for part in parts]
         setups = [evolve(each, absent=absent, model_risk=ask) for each, ask in zip(setups, asks, strict=True)]
@@ -132,8 +133,7 @@ def _open_log(reference: Reference, request: Request) -> LongTable:
 def _may_be_outcomes(log: LongTable, reference: Reference, request: Request) -> pd.DataFrame:
     """The reference's columns that the log has too, but for those that are dropped or are the model's inputs."""
     header = pd.DataFrame(columns=log.names)
-    inputs_are_known = reference.model is not None and reference.model.matching.wants.names is not None
-    known = [*request.tables.drop, request.outcome.risk, *(reference.watched if inputs_are_known else ())]
+    known = [*request.tables.drop, request.outcome.risk, *(reference.watched if reference.names_its_inputs else ())]
     others = tables.without(reference.table, known, "", strict=False)
     return others[[name for name in others if tables.find(header, name) is not None]]
 

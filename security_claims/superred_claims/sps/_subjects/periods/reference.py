@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import frozen
+from attrs import evolve, frozen
 
 from superred import InputError
 from superred.typing import Array
@@ -28,12 +28,13 @@ from superred_targets.classifier import Needs
 
 @frozen(eq=False, kw_only=True)
 class Reference:
-    """Its `table` and `risk`, with the columns that may be `watched`."""
+    """Its `table` and `risk`, with the columns that may be `watched`. Some are `only_passed` on to the `model`."""
 
     table: pd.DataFrame
     risk: Array
     watched: Sequence[Hashable]
     model: Accepted | None
+    only_passed: Collection[Hashable] = ()
 
     @classmethod
     def of(cls, model: Any, request: Request, notes: list[str]) -> Reference:
@@ -46,11 +47,20 @@ class Reference:
         if model is not None:
             labels, own_risks = column(table, asked.label), column(table, asked.risk)
             accepted, risk = Accepted.of(model, features, labels, own_risks, request, notes)
-            return cls(table=table, risk=risk, watched=accepted.watched, model=accepted)
+            reference = cls(table=table, risk=risk, watched=accepted.watched, model=accepted)
+            if reference.names_its_inputs:
+                return reference
+            measured = _without_times_and_ids(accepted.features, request, notes)
+            return evolve(reference, only_passed=set(accepted.watched).difference(measured))
         watched = _without_times_and_ids(features, request, notes)
         logged_risk = tables.pick(table, [asked.risk], "reference", "named by --risk, as no MODEL was given")
         risk = log_columns.scores(logged_risk[asked.risk], asked.score, asked.threshold, request.tables.missing)
         return cls(table=table, risk=risk, watched=watched, model=None)
+
+    @property
+    def names_its_inputs(self) -> bool:
+        """Whether there is a model that does. A function is given every column, whichever it uses."""
+        return self.model is not None and self.model.matching.wants.names is not None
 
     def patients(self, request: Request, notes: list[str]) -> Array:
         patient = request.people.patient

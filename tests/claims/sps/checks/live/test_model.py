@@ -1,8 +1,9 @@
 """Whether the log's risks are those of the audited model."""
 
 import pytest
+from scipy.special import expit
 
-from builders.live_log import INPUTS, REFERENCE, check, encoded_model, found, monitor, spoilt
+from builders.live_log import INPUTS, LOG, REFERENCE, check, encoded_model, found, monitor, spoilt
 from superred import InputError
 
 
@@ -29,3 +30,16 @@ def test_digits_that_were_cut_off_are_no_other_model(deployed):
     for shift, status in ((0, "passed"), (0.01, "failed")):
         cut = log.assign(risk=(risk - shift).clip(0) * 100 // 1 / 100)[:1000]
         assert check(monitor(cut, reference, model), "model")["status"] == status
+
+
+def test_a_function_is_given_ids_and_dates_which_are_not_watched():
+    def model(rows):
+        assert rows.stay_id.is_unique
+        return expit(1.2 * (rows.lactate - 2) + (rows.pulse - 95) / 40 - 1).to_numpy()
+
+    log, reference = (
+        each.assign(stay_id=first + each.index, admit_day=first + each.index // 50)
+        for each, first in ((LOG, 9000), (REFERENCE, 0))
+    )
+    report = monitor(log, reference, model)
+    assert (report.columns, [each.status for each in report.periods]) == (INPUTS, ["passed"] * 3)
