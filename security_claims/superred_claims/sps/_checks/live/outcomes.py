@@ -28,7 +28,7 @@ class _Recorded:
 
     said: str = ""
     is_sure: bool = False
-    can_clear: bool = False
+    can_clear: bool = True
 
 
 @frozen(kw_only=True)

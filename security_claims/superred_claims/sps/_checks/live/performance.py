@@ -48,7 +48,7 @@ class _Skill:
     when: str = ""
     is_current: bool = False
     """Whether this period's own outcomes are among them."""
-    can_clear: bool = False
+    can_clear: bool = True
     before: Mapping[str, float] = {}
     after: Mapping[str, float] = {}
     caught: Mapping[str, Any] = {}
@@ -123,7 +123,9 @@ class Performance:
         figures = self._figures(skill) if skill.is_current else []
         in_doubt = any(may_be_faulty(*each) for each in changes.values())
         signs: list[str | None] = [f"performance_drop: {name}" for name, each in changes.items() if lingers(*each)]
-        section = partial(Section, figures=figures, in_doubt=signs if skill.can_clear else [None, *signs])
+        section = partial(
+            Section, figures=figures, in_doubt=signs if skill.is_current and skill.can_clear else [None, *signs]
+        )
         if causes:
             message = " ".join([summary, *causes, "Audit it on recent rows before relying on it."])
             return section(summary, findings=[Finding("performance_drop", "severe", message)])
