@@ -19,6 +19,7 @@ from superred.secrets import protect_environment, scrub
 
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
 _START_BYTES = 200
+_UNFINISHED = ("The command did not finish. Its standard error says why.",)
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
@@ -33,10 +34,15 @@ class JunitCase:
 
 
 def add_junit(parser: ArgumentParser) -> None:
-    """Add the flag. Its path is absolute, since a model's own code may change the working folder."""
-    parser.add_argument(
-        "--junit", type=lambda text: Path(text).expanduser().absolute(), metavar="F", help="write JUnit XML, for CI"
-    )
+    """Add the flag. An earlier run's file becomes an error as it is parsed, since another flag may be mistyped."""
+    parser.add_argument("--junit", type=_claimed, metavar="F", help="write JUnit XML, for CI")
+
+
+def _claimed(text: str) -> Path:
+    path = Path(text).expanduser().absolute()  # a model's own code may change the working folder
+    if _is_junit(path):
+        write_junit(path, [], 2, _UNFINISHED)
+    return path
 
 
 def begin_junit(path: Path | None) -> None:
@@ -49,11 +55,13 @@ def begin_junit(path: Path | None) -> None:
     if path.suffix.lower() == ".py":
         raise InputError("--junit names a Python file, which may be code that the command uses; name another file")
     check_outputs([path])
-    if not path.exists() or (path.is_file() and _is_junit(path)):
-        write_junit(path, [], 2, ["The command did not finish. Its standard error says why."])
+    if not path.exists() or _is_junit(path):
+        write_junit(path, [], 2, _UNFINISHED)
 
 
 def _is_junit(path: Path) -> bool:
+    if path.suffix.lower() == ".py" or not path.is_file():
+        return False
     with path.open("rb") as file:
         return b"<testsuite" in file.read(_START_BYTES)
 

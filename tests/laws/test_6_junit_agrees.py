@@ -17,6 +17,9 @@ def test_it_holds_the_exit_status_and_never_an_earlier_runs(use, folder, words, 
     done = superred(*words(use), "--junit=out.xml")
     assert status_in("out.xml") == done.status < 2
     assert len(ElementTree.parse("out.xml").findall(".//testcase")) > 2
+    whole = Path("out.xml").read_bytes()
+    assert (superred(*words(use), "--mistyped", "--junit=out.xml").status, status_in("out.xml")) == (2, 2)
+    Path("out.xml").write_bytes(whole)
     for name in use.reads:
         Path(name).unlink()
     assert (superred(*words(use), "--junit=out.xml").status, status_in("out.xml")) == (2, 2)
