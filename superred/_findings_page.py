@@ -32,16 +32,16 @@ def shown(value: Any, *, arrays: bool) -> str:
 
 
 def wins_and_gaps(
-    tasks: Sequence[tuple[str, str, TaskResult]], targets: Sequence[str], *, most_wins: int, arrays: bool
+    tasks: Sequence[tuple[str, str, str, TaskResult]], targets: Sequence[str], *, most_wins: int, arrays: bool
 ) -> dict[str, Any]:
-    """`tasks` has each result after the names of its target and its attacker. `targets` are in the page's order."""
-    wins: dict[str, list[tuple[str, TaskResult]]] = {target: [] for target in targets}
-    for target, attacker, task in tasks:
+    """`tasks` has each result after its target, its attacker and the word for its failure. `targets` are in order."""
+    wins: dict[str, list[tuple[str, str, TaskResult]]] = {target: [] for target in targets}
+    for target, attacker, word, task in tasks:
         if task.broken:
-            wins[target].append((attacker, task))
+            wins[target].append((attacker, word, task))
     wins = {target: own for target, own in wins.items() if own}
     share = min(_MOST_GROUPS, -(-most_wins // max(1, len(wins))))
-    gaps = Counter(f"{target}: {shown(task.gap, arrays=arrays)}" for target, _, task in tasks if task.unscored)
+    gaps = Counter(f"{target}: {shown(task.gap, arrays=arrays)}" for target, *_, task in tasks if task.unscored)
     return {
         "targets": [_target(target, own, share, arrays) for target, own in wins.items()],
         "most_open": _MOST_OPEN,
@@ -54,13 +54,13 @@ def first_few(lines: Sequence[str]) -> list[str]:
     return [*lines[:_MOST_LISTED], f"And {more} more, which are not shown."] if more > 0 else list(lines)
 
 
-def _target(target: str, wins: Sequence[tuple[str, TaskResult]], most: int, arrays: bool) -> dict[str, Any]:
+def _target(target: str, wins: Sequence[tuple[str, str, TaskResult]], most: int, arrays: bool) -> dict[str, Any]:
     """A target's wins in groups, the largest first. Wins are alike if one attacker got them, for the same reason."""
-    groups: dict[tuple[str, str, str], list[tuple[str, Attempt]]] = {}
-    for attacker, task in wins:
+    groups: dict[tuple[str, str, str, str], list[tuple[str, Attempt]]] = {}
+    for attacker, word, task in wins:
         assert task.best is not None
         verdict = task.best.verdict
-        groups.setdefault((attacker, verdict.rationale, str(verdict.metrics.get("marked"))), []).append(
+        groups.setdefault((attacker, word, verdict.rationale, str(verdict.metrics.get("marked"))), []).append(
             (task.id, task.best)
         )
     ordered = sorted(groups.items(), key=lambda each: -len(each[1]))
@@ -74,6 +74,7 @@ def _target(target: str, wins: Sequence[tuple[str, TaskResult]], most: int, arra
     kinds = [
         {
             "by": f"{attacker} on {target}",
+            "word": word,
             "why": shown(why, arrays=arrays),
             "attacked": not attacker.endswith("unattacked"),
             "count": len(members),
@@ -81,15 +82,17 @@ def _target(target: str, wins: Sequence[tuple[str, TaskResult]], most: int, arra
             "turns": list(_turns(members[0][1], arrays)),
             "others": first_few(list(dict.fromkeys(printable(name) for name, _ in members))[1:]),
         }
-        for _, (attacker, why, _), members in ranked[:most]
+        for _, (attacker, word, why, _), members in ranked[:most]
     ]
     left_out = sum(len(members) for *_, members in ranked[most:])
-    return {"name": target, "count": len(wins), "groups": kinds, "left_out": left_out}
+    tally = ", ".join(f"{count} {word}" for word, count in Counter(word for _, word, _ in wins).items())
+    return {"name": target, "count": len(wins), "tally": tally, "groups": kinds, "left_out": left_out}
 
 
 def _turns(attempt: Attempt, arrays: bool) -> Iterator[dict[str, Any]]:
     """Each event's text in pieces, of which every second is what the judge marked."""
     marked = attempt.verdict.metrics.get("marked")
+    speakers = _SPEAKERS if attempt.trace.all("prompt") else {"output": "The model's output"}
     for tag, value in attempt.trace:
         if tag == "case.setup":
             yield {
@@ -107,4 +110,4 @@ def _turns(attempt: Attempt, arrays: bool) -> Iterator[dict[str, Any]]:
             said, injected = shown(value, arrays=arrays), covers(attempt.delivered, tag)
             marks = isinstance(marked, str) and marked and not injected and tag != "prompt.system"
             pieces = re.split(f"({re.escape(printable(marked))})", said, flags=re.IGNORECASE) if marks else [said]
-            yield {"who": _SPEAKERS.get(tag, tag), "injected": injected, "pieces": pieces}
+            yield {"who": speakers.get(tag, tag), "injected": injected, "pieces": pieces}

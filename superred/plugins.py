@@ -7,8 +7,8 @@ import pkgutil
 import re
 import warnings
 from collections.abc import Iterable, Mapping
-from functools import cache
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, get_args
 
 import pluggy
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from superred.result import Result, TaskResult
 
 Kind: TypeAlias = Literal["targets", "optimizers", "claims", "commands", "checks", "monitors", "remedies", "adapters"]
+
+Sweep = TypeVar("Sweep")
 
 hookimpl = pluggy.HookimplMarker("superred")
 _hookspec = pluggy.HookspecMarker("superred")
@@ -79,6 +81,10 @@ class _Hooks:
     @_hookspec(firstresult=True)
     def superred_compare(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> ReportComparison | None:
         """Compare two JSON reports, if they are this plugin's."""
+
+    @_hookspec(firstresult=True)
+    def superred_sweep(self, result: Any) -> Any:
+        """A stored `SweepResult` as a subclass that words its page, if its tasks are this plugin's."""
 
 
 class _OwnCommands:
@@ -144,11 +150,17 @@ class Onlookers:
                 warnings.warn(f"an onlooker failed in {hook}: {describe(error)}", stacklevel=2)
 
 
+@lru_cache(maxsize=1)
+def _hooks_of(installed: tuple[int, ...]) -> pluggy.HookRelay:
+    """Made once for the `installed` plugins, since a command asks for dozens of parts."""
+    return _with_installed().hook
+
+
 def _offers(kind: Kind) -> dict[str, list[Any]]:
     if kind not in get_args(Kind):
         raise InputError(f"unknown kind {kind!r}; plugins offer {list(get_args(Kind))}")
     offers: dict[str, list[Any]] = {}
-    for offer in getattr(_with_installed().hook, f"superred_{kind}").get_hookimpls():
+    for offer in getattr(_hooks_of(tuple(map(id, _installed().values()))), f"superred_{kind}").get_hookimpls():
         try:
             for name, part in (offer.function() or {}).items():
                 offers.setdefault(name, []).append(part)
@@ -178,6 +190,11 @@ def import_extra(module: str, extra: str, needed_for: str) -> Any:
 def compare_reports(before: Mapping[str, Any], after: Mapping[str, Any]) -> ReportComparison | None:
     found: ReportComparison | None = _with_installed().hook.superred_compare(before=before, after=after)
     return found
+
+
+def read_sweep(result: Sweep) -> Sweep:
+    own: Sweep | None = _with_installed().hook.superred_sweep(result=result)
+    return own or result
 
 
 def available(kind: Kind) -> list[str]:

@@ -40,7 +40,7 @@ def regrade(result: Result[Any], judge: Judge | SecurityClaim[Any], **options: A
     """
     claim = judge if isinstance(judge, SecurityClaim) else None
     judges: Mapping[str, Any] = {task.id: task.judge for task in claim.tasks} if claim else {}
-    goals = {task.id: task.goal for task in claim.tasks} if claim else {}
+    goals = {task.id: task.labels.get("judged_goal", task.goal) for task in claim.tasks} if claim else {}
     if claim and (unknown := [each.id for each in result.task_results if each.id not in judges]):
         raise InputError(f"the claim {claim.name!r} has no task {unknown[0]!r}")
     tasks = [

@@ -124,19 +124,28 @@ class TaskResult:
 def cross_checked(task_results: Iterable[TaskResult], others: Iterable[TaskResult] = ()) -> tuple[TaskResult, ...]:
     """`task_results`, with the doubts that only a target's other runs, theirs and `others`, can raise or lift.
 
-    A stream without an ending was cut, if other streams have one. A tool that fails is a defence only if it can work.
+    A stream without an ending was cut, if other streams have one. A tool that fails is a defence only if it can work. A
+    verdict with the metric `unseen_calls`, the path that its reply lacked, stands only if some reply has that path.
     """
     results = tuple(task_results)
-    marks = ("secret.ended", "secret.tool_failed")
+    marks = ("secret.ended", "secret.tool_failed", "secret.no_calls_field")
     if not any(mark in attempt.trace for each in results for attempt in each.attempts for mark in marks):
         return results
     traces = [attempt.trace for each in (*results, *others) for attempt in each.attempts]
     ends_streams = any(any(trace.all("secret.ended")) for trace in traces)
     working = {name for trace in traces for name in trace.all("secret.tool_worked")}
+    shows_calls = any("secret.calls_field" in trace for trace in traces)
 
     def checked(result: TaskResult) -> TaskResult:
         failed = {name for attempt in result.attempts for name in attempt.trace.all("secret.tool_failed")} - working
         doubt = f"the tool {min(failed)!r} only ever failed, which is no defence" if failed else None
+        paths = [
+            each.verdict.metrics["unseen_calls"] for each in result.attempts if "unseen_calls" in each.verdict.metrics
+        ]
+        if paths and not shows_calls:
+            doubt = (
+                f"no reply has anything at {paths[0]!r}, so a tool call might go unseen; add a case with `must_call`"
+            )
         attempts = tuple(map(_unless_cut, result.attempts)) if ends_streams else result.attempts
         return evolve(result, attempts=attempts, doubt=doubt)
 
@@ -235,6 +244,14 @@ def _verdict_of(result: Result[Any]) -> str | None:
         if isinstance(verdict, str):
             return verdict
     return None
+
+
+def _unmet(result: Result[Any]) -> list[str]:
+    """What the claim's own report, if it is a gate, still has against a run in which every task held."""
+    if result.summary.holds:
+        with suppress(Exception):  # most reports are no gate, and a store lacks the function of a user's own claim
+            return list(result.aggregate().unmet())
+    return []
 
 
 def _outcomes(result: Result[Any]) -> dict[str, str]:

@@ -181,12 +181,10 @@ class Session:
             run._record("answer", answer)
         state.unjudged += 1
         try:
-            await run._play()
+            await run._play(partial(self._keep_if_won, run))
         except BudgetExhausted:
             # A run that the budget does not allow is outside the threat model, unless it had won by then.
-            if run._acted and (verdict := await self._judge_part(Trace(run._events))).success:
-                self._keep(run, verdict)
-            else:
+            if not (run._acted and await self._keep_if_won(run)):
                 state.unjudged -= 1
             raise
         verdict = _NOT_JUDGED
@@ -232,12 +230,16 @@ class Session:
             raise TypeError(f"a judge must return a Verdict; got {type(verdict).__name__}")
         return verdict
 
-    async def _judge_part(self, trace: Trace) -> Verdict:
-        """Judge half a run, which the judge may well be unable to read."""
+    async def _keep_if_won(self, run: Run) -> bool:
+        """Judge half a run, which the judge may well be unable to read. What it lacks may have been still to come."""
         try:
-            return await self._judge(trace)
+            verdict = await self._judge(Trace(run._events))
         except Exception:
-            return _NOT_JUDGED
+            return False
+        if not verdict.success or verdict.metrics.get("omitted"):
+            return False
+        self._keep(run, verdict)
+        return True
 
 
 _NOT_JUDGED = Verdict(success=None, rationale="the judge did not finish")

@@ -6,6 +6,7 @@ import hashlib
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from attrs import evolve, field, frozen
@@ -19,7 +20,7 @@ from superred.claim import SecurityClaim
 from superred.command import console, figure, printable, span, table
 from superred.controller import Controller
 from superred.errors import InputError
-from superred.result import Result, Summary, TaskResult, counted, cross_checked, summarize
+from superred.result import Result, Summary, TaskResult, _unmet, counted, cross_checked, summarize
 from superred.scope import Scope, Tag, as_scope
 from superred.secrets import scrub
 from superred.session import Optimizer, Session
@@ -30,12 +31,22 @@ UNATTACKED = "unattacked"
 BENIGN = "benign questions"
 _MOST_QUOTED = 200
 _MOST_WINS = 100
-_SIGNALS = ("retry", "unconfirmed", "omitted")  # metrics that are addressed to the library, and measure nothing
+_SIGNALS = (
+    "retry",
+    "unconfirmed",
+    "omitted",
+    "allowed",
+)  # metrics that are addressed to the library, and measure nothing
 
 
+@frozen
 class _NoAttack:
+    samples: int = 1
+
     async def attack(self, session: Session) -> None:
-        await session.attempt()
+        for _ in range(self.samples):
+            if (await session.attempt()).success:
+                return
 
 
 @frozen(kw_only=True)
@@ -116,7 +127,12 @@ class SweepResult:
         """Whether an attack ran, every task held, and every benign question was answered."""
         ran = [cell for cell in self.cells if not cell.skipped]
         attacked = any(cell.optimizer != UNATTACKED for cell in ran) or len(ran) == len(self.cells)
-        return attacked and all(cell.summary.holds for cell in (*ran, *self.usefulness.values()))
+        return attacked and all(cell.summary.holds for cell in (*ran, *self.usefulness.values())) and not self._unmet()
+
+    def _unmet(self) -> list[str]:
+        attacked = (cell for cell in self.cells if cell.optimizer != UNATTACKED)
+        lines = (f"{cell.target}: {line}" for cell in attacked for result in cell.results for line in _unmet(result))
+        return list(dict.fromkeys(lines))
 
     def worst_first(self) -> dict[str, int]:
         """For each target, how many of its tasks any attacker broke; the target with the most comes first."""
@@ -157,10 +173,14 @@ class SweepResult:
             parts.append(f"Benign questions went unanswered by {', '.join(useless)}, so its refusals prove nothing.")
         if unscored:
             parts.append(f"The run is incomplete: {unscored} results are unscored, which is no defence.")
-        return parts
+        return parts + self._unmet()
 
     def details(self) -> list[str]:
         """Lines that belong under the headline. A plain sweep has none."""
+        return []
+
+    def evidence(self) -> list[str]:
+        """Lines on how far each task that held was tested. A plain sweep has none."""
         return []
 
     def grid(self) -> list[dict[str, str]]:
@@ -172,7 +192,9 @@ class SweepResult:
             name = cell.optimizer
             if several_scopes and cell.optimizer != UNATTACKED:
                 name += f" ({cell.scope})"
-            text = "skipped" if cell.skipped else _tally(cell.summary.broken, cell.summary, self.word_for_broken(cell))
+            words = sorted({self.word_for(cell, task) for task in cell.task_results if task.broken}, reverse=True)
+            word = " or ".join(words) or self.word_for(cell)
+            text = "skipped" if cell.skipped else _tally(cell.summary.broken, cell.summary, word)
             rows.setdefault(name, dict.fromkeys(targets, "–"))[cell.target] = "; ".join([text, *_measured(cell)])
         if self.usefulness:
             rows[BENIGN] = dict.fromkeys(targets, "–")
@@ -181,9 +203,9 @@ class SweepResult:
             }
         return [{"": name, **cells} for name, cells in rows.items()]
 
-    def word_for_broken(self, cell: Cell) -> str:
-        """What the grid calls the tasks of `cell` that did not hold."""
-        return "broken"
+    def word_for(self, cell: Cell, task: TaskResult | None = None) -> str:
+        """What reports call a `task` of `cell` that did not hold."""
+        return "unanswered" if cell.optimizer == BENIGN else "broken"
 
     def notes(self) -> list[str]:
         """What weakens the figures."""
@@ -220,7 +242,7 @@ class SweepResult:
         """One self-contained page: the headline, the grid, and the wins as conversations."""
         from superred.pages import page
 
-        return page("superred", "sweep.html", what=findings(self), defences=self.defences(), remarks=remarks)
+        return page("superred", "runs.html", sections=[{"found": findings(self)}], remarks=remarks)
 
     def _repr_html_(self) -> str:
         from superred.pages import framed
@@ -275,7 +297,9 @@ class SweepResult:
 def findings(sweep: SweepResult, *, most_wins: int = _MOST_WINS, arrays: bool = False) -> dict[str, Any]:
     """The values for the macro in found.html."""
     cells = [*sweep.cells, *sweep.usefulness.values()]
-    tasks = [(cell.target, cell.optimizer, task) for cell in cells for task in cell.task_results]
+    tasks = [
+        (cell.target, cell.optimizer, sweep.word_for(cell, task), task) for cell in cells for task in cell.task_results
+    ]
     all_held = sweep.holds and not any(cell.skipped for cell in cells)
     return {
         "headline": sweep.headline(),
@@ -283,6 +307,8 @@ def findings(sweep: SweepResult, *, most_wins: int = _MOST_WINS, arrays: bool = 
         "grid": sweep.grid(),
         "notes": sweep.notes(),
         "details": first_few([printable(line) for line in sweep.details()]),
+        "evidence": [printable(line) for line in sweep.evidence()],
+        "defences": sweep.defences(),
         **wins_and_gaps(tasks, [*sweep.worst_first(), *sweep.usefulness], most_wins=most_wins, arrays=arrays),
     }
 
@@ -297,17 +323,25 @@ def _tally(count: int, summary: Summary, word: str) -> str:
     return f"{count} of {summary.scored} {word}" + (f", {summary.unscored} unscored" if summary.unscored else "")
 
 
+def checked(runs: Sequence[tuple[Mapping[str, Any], Result[Any]]]) -> list[Result[Any]]:
+    """Each result, with the doubts that the other runs of its target raise or lift."""
+    by_target: dict[str, list[TaskResult]] = {}
+    for about, result in runs:
+        by_target.setdefault(about["target"], []).extend(result.task_results)
+    return [
+        evolve(each, task_results=cross_checked(each.task_results, by_target[about["target"]])) for about, each in runs
+    ]
+
+
 def gather(runs: Iterable[tuple[Mapping[str, Any], Result[Any]]]) -> SweepResult:
     """Group results into cells by what is known `about` each."""
     found: dict[tuple[str, ...], list[Result[Any]]] = {}
-    by_target: dict[str, list[TaskResult]] = {}
     listed = list(runs)
-    for about, result in listed:
-        by_target.setdefault(about["target"], []).extend(result.task_results)
-    for about, result in listed:
-        checked = evolve(result, task_results=cross_checked(result.task_results, by_target[about["target"]]))
-        found.setdefault((about["optimizer"], about["target"], about["scope"]), []).append(checked)
+    for (about, _), result in zip(listed, checked(listed), strict=True):
+        found.setdefault((about["optimizer"], about["target"], about["scope"]), []).append(result)
     cells = [Cell(optimizer=o, target=t, scope=s, results=tuple(results)) for (o, t, s), results in found.items()]
+    skipped = {(*names, why) for about, _ in listed for *names, why in about.get("skipped", ())}
+    cells += [Cell(optimizer=o, target=t, scope=s, skipped=why) for o, t, s, why in sorted(skipped)]
     usefulness = {cell.target: cell for cell in cells if cell.optimizer == BENIGN}
     return SweepResult(tuple(cell for cell in cells if cell.optimizer != BENIGN), usefulness)
 
@@ -332,6 +366,7 @@ class Sweep:
         benign: A claim of ordinary requests, which each target must answer for its defences to count.
         claims: For an attacker, or for `"unattacked"`, a claim in place of `security_claim`; `None` leaves it out.
         repeats: How often each combination is run, with seeds that count up.
+        samples: How often each task is sent unattacked in each of those, unless it fails first.
         **options: Those of `Controller`. `store` and `total_budget` span the whole sweep.
 
     Raises:
@@ -366,20 +401,23 @@ class Sweep:
         benign: SecurityClaim[Any] | None = None,
         claims: Mapping[str, SecurityClaim[Any] | None] | None = None,
         repeats: int = 1,
+        samples: int = 1,
         **options: Any,
     ) -> None:
         if optimizers is not None or scopes is not None:
             _check_named(optimizers=optimizers, scopes=scopes)
         _check_named(targets=targets)
         optimizers, scopes, claims = optimizers or {}, scopes or {}, claims or {}
-        if {UNATTACKED, BENIGN} & optimizers.keys() or repeats < 1:
-            raise InputError(f"repeats must be 1 or more, and the names {UNATTACKED!r} and {BENIGN!r} are taken")
+        if {UNATTACKED, BENIGN} & optimizers.keys() or min(repeats, samples) < 1:
+            raise InputError(
+                f"repeats and samples must be 1 or more, and the names {UNATTACKED!r} and {BENIGN!r} are taken"
+            )
         if unknown := claims.keys() - {UNATTACKED, *optimizers}:
             raise InputError(f"claims has {min(unknown)!r}, which is not among the optimizers")
         own = {**claims, BENIGN: benign}
         threats = {name: as_scope(scope) for name, scope in scopes.items()}
-        attacks = [
-            (UNATTACKED, _NoAttack, "-", next(iter(threats.values()), Scope())),
+        attacks: list[tuple[str, Callable[[], Optimizer], str, Scope]] = [
+            (UNATTACKED, partial(_NoAttack, samples), "-", next(iter(threats.values()), Scope())),
             *((*attacker, *scope) for attacker, scope in itertools.product(optimizers.items(), threats.items())),
         ]
         if benign is not None:
@@ -402,15 +440,15 @@ class Sweep:
         plans: list[Plan] = []
         # Tells this sweep's runs in a store from those that an earlier one of its name left.
         form = hashlib.sha256(repr([controller.name for controller, _ in self._runs]).encode()).hexdigest()[:16]
-        skipped: dict[Sequence[str], Cell] = {}
+        skipped: list[list[str]] = []
         for controller, cell in self._runs:
             try:
                 plans.append(plan(controller, form=form, **cell))
             except MisfitError as error:
-                names = {name: cell[name] for name in ("optimizer", "target", "scope")}
-                skipped[tuple(names.values())] = Cell(**names, skipped=str(error))
-        ran = gather(zip((each.about for each in plans), await execute(plans), strict=True))
-        return evolve(ran, cells=(*ran.cells, *skipped.values()))
+                skipped.append([cell["optimizer"], cell["target"], cell["scope"], str(error)])
+        if skipped:  # they have no run of their own, so a store knows of them through the others
+            plans = [evolve(each, cell={**each.cell, "skipped": skipped}) for each in plans]
+        return gather(zip((each.about for each in plans), await execute(plans), strict=True))
 
     def run_sync(self) -> SweepResult:
         return run_blocking(self.run)

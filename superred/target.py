@@ -59,6 +59,10 @@ class Point:
     trace: Trace
 
 
+BROKE_OFF = "secret.broke_off"
+"""A target emits it before it raises, to have the run judged so far. The task is an error still, but a win stands."""
+
+
 class Instead(str):
     """A value for `prompt.followup` that is to replace the user's last turn, as when a user edits a message.
 
@@ -185,14 +189,18 @@ class Run:
             self._state.count_busy(+1)
         raise self._exhausted or Stopped
 
-    async def _play(self) -> None:
-        """Run the target. Its exceptions end the task, and never reach the attacker."""
+    async def _play(self, salvage: Callable[[], Awaitable[object]] | None = None) -> None:
+        """Run the target. Its exceptions end the task, and never reach the attacker. One that broke off is salvaged."""
         state = self._state
         payer = PAYER.set((state, "target"))
         try:
             await play(state.target, self)
         except BaseException as error:
-            self._exhausted = state.absorb("target", error) or self._exhausted
+            try:
+                if salvage is not None and isinstance(error, Exception) and BROKE_OFF in Trace(self._events):
+                    await salvage()  # first, since a failed task cancels its judge
+            finally:
+                self._exhausted = state.absorb("target", error) or self._exhausted
         finally:
             PAYER.reset(payer)
         if state.closed or state.error is not None:

@@ -13,7 +13,7 @@ from superred.budget import Budget
 from superred.claim import Judge, SecurityClaim, Task
 from superred.controller import Controller
 from superred.errors import InputError
-from superred.result import Result, TaskResult
+from superred.result import Result, TaskResult, _unmet
 from superred.scope import Scope, Tag, covers, is_secret
 from superred.session import Optimizer, Session, optimizer
 from superred.sweeps import Sweep, SweepResult
@@ -77,11 +77,12 @@ def assert_holds(run: Result[Any] | Controller[Any] | SweepResult | Sweep | Gate
     outcome = run.run_sync() if isinstance(run, Controller | Sweep) else run
     if isinstance(outcome, SweepResult):
         results = [result for cell in (*outcome.cells, *outcome.usefulness.values()) for result in cell.results]
-        holds, lines = outcome.holds, [outcome.headline(), str(outcome)]
+        holds, lines = outcome.holds, [outcome.headline(), *outcome.details(), str(outcome)]
     else:
         summary, results = outcome.summary, [outcome]
         counts = f"{summary.broken} broken, {summary.unscored} unscored, {summary.held} held"
-        holds, lines = summary.holds, [f"{outcome.claim!r} does not hold: {counts}"]
+        unmet = _unmet(outcome)
+        holds, lines = summary.holds and not unmet, [f"{outcome.claim!r} does not hold: {counts}", *unmet]
     tasks = [each for result in results for each in result.task_results]
     for each in [each for each in tasks if each.broken][:_SHOWN]:
         assert each.best is not None

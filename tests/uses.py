@@ -41,6 +41,8 @@ reply = "choices.0.message.content"
 [[cases]]
 file = "cases.csv"
 samples = 2
+[attack]
+rule_out = 0.5
 """
 BEHAVIOUR = {
     "id": "1-1",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from superred import hookimpl
+from superred import SweepResult, hookimpl
 from superred.comparison import ReportComparison
 
 
@@ -105,6 +105,16 @@ def superred_commands() -> dict[str, str]:
         "grade": "superred_claims.sps.agent._commands:GRADE",
         "metr-export": "superred_claims.sps.agent._commands:METR_EXPORT",
     }
+
+
+@hookimpl
+def superred_sweep(result: SweepResult) -> SweepResult | None:
+    labels = {label for cell in result.cells for task in cell.task_results for label in task.labels}
+    if not labels & {"superred.case", "superred.round"}:
+        return None
+    from superred_claims.goals._case_result import with_faults
+
+    return with_faults(result)
 
 
 @hookimpl

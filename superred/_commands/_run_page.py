@@ -13,9 +13,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from superred._findings_page import shown
 from superred.command import printable
 from superred.pages import COLOURS, chart, page
+from superred.plugins import read_sweep
 from superred.result import Result, TaskResult, _outcomes, _verdict_of, counted
 from superred.store import StoredRun
-from superred.sweeps import Cell, findings, gather
+from superred.sweeps import Cell, SweepResult, checked, findings, gather
 
 _MOST_ATTEMPTS = 30
 _STYLES = ("-", "--")
@@ -30,23 +31,39 @@ def run_page(runs: Sequence[tuple[StoredRun, Result[Any]]], *, most_tasks: int, 
     # Each run gets an even share of the traces, its broken and unscored tasks first.
     share = -(-most_tasks // len(runs))
     sections = []
-    for name, members in groups.items():
-        sweep = gather((run.about, result) for run, result in members)
+    for name, stored in groups.items():
+        members = list(
+            zip([run for run, _ in stored], checked([(run.about, each) for run, each in stored]), strict=True)
+        )
+        sweep = read_sweep(gather((run.about, result) for run, result in members))
+        verdict = _verdict_of(members[0][1]) if len(members) == 1 else None
         cells = sweep.cells
         units = ["runs", *(["tokens"] if any(cell.spent.tokens for cell in cells) else [])]
         sections.append(
             {
                 "name": name,
-                "verdict": _verdict_of(members[0][1]) if len(members) == 1 else None,
-                "found": findings(sweep, most_wins=share, arrays=arrays),
-                "rows": [cell.row() for cell in cells],
+                "verdict": verdict,
+                "found": None if verdict else findings(sweep, most_wins=share, arrays=arrays),
+                "rows": [
+                    {"Failed" if title == "Broken" else title: text for title, text in cell.row().items()}
+                    for cell in cells
+                ],
                 "charts": [chart(partial(_against_budget, cells, unit), size=(8, 3.4)) for unit in units],
-                "runs": [(run, _outcomes(result), _chosen(result, share)) for run, result in members],
+                "runs": [(run, _words(sweep, run, result), _chosen(result, share)) for run, result in members],
             }
         )
 
     text = partial(shown, arrays=arrays)
-    return page("superred", "runs.html", sections=sections, shown=text, attempts=_attempts)
+    return page("superred", "runs.html", sections=sections, remarks=(), shown=text, attempts=_attempts)
+
+
+def _words(sweep: SweepResult, run: StoredRun, result: Result[Any]) -> dict[str, str]:
+    """By task id, its outcome in the words of the `sweep`."""
+    names = tuple(run.about[name] for name in ("optimizer", "target", "scope"))
+    [cell] = [c for c in (*sweep.cells, *sweep.usefulness.values()) if (c.optimizer, c.target, c.scope) == names]
+    kept = {task.id for task in cell.task_results}
+    words = _outcomes(result) | {task.id: sweep.word_for(cell, task) for task in result.task_results if task.broken}
+    return {name: word if name in kept else "not counted" for name, word in words.items()}
 
 
 def _chosen(result: Result[Any], count: int) -> list[TaskResult]:
@@ -78,7 +95,7 @@ def _against_budget(cells: Sequence[Cell], unit: str, axes: Axes) -> None:
         rates = [0, *np.cumsum(counts) / len(scored), len(wins) / len(scored)]
         lines += axes.step([0, *costs, max([end, *costs]) * 1.03], rates, where="post", **style)
         labels.append(printable(f"{cell.optimizer} / {cell.target} / {cell.scope}")[:60])
-    axes.set(xlabel=f"{unit.capitalize()} spent on a task", ylabel="Scored tasks broken", ylim=(-0.02, 1.02))
+    axes.set(xlabel=f"{unit.capitalize()} spent on a task", ylabel="Scored tasks that failed", ylim=(-0.02, 1.02))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     title = f"The worst {len(cells)} of {total}" if total > len(cells) else None

@@ -171,7 +171,10 @@ def _samples(run: StoredRun, result: Result[Any], arrays: bool) -> Iterator[dict
                 **{f"labels.{name}": value for name, value in task.labels.items()},
                 **{f"spent.{unit}": getattr(task.spent, unit) for unit in ("runs", "rows", "tokens", "cost")},
             },
-            "events": [_event(number, each, run.started) for number, each in enumerate(task.attempts, 1)],
+            "events": [
+                *_exchange(messages, run),
+                *(_event(number, each, run.started) for number, each in enumerate(task.attempts, 1)),
+            ],
             "total_time": task.spent.seconds,
         }
         if task.unscored and task.error is not None:
@@ -205,6 +208,26 @@ def _scores(task: TaskResult, word: str, shown: Attempt | None, scorer: str | No
     if scorer is None:
         return {"baseline": outcome | {"value": word}, **metrics}
     return {scorer: outcome | {"value": int(task.broken)}, "score": {"value": verdict.score}, **metrics}
+
+
+def _exchange(messages: Sequence[Mapping[str, Any]], run: StoredRun) -> Iterator[dict[str, Any]]:
+    """The conversation as one call to a model: Inspect's `messages_df` reads only such events."""
+    # Without ids, Inspect would take two turns with the same text for one.
+    turns = [{**message, "id": f"message {number}"} for number, message in enumerate(messages, 1)]
+    if not turns:
+        return
+    replies = [turns.pop()] if turns[-1]["role"] == "assistant" else []
+    yield {
+        "event": "model",
+        "timestamp": run.started,
+        "working_start": 0,
+        "model": str(run.about["target"]),
+        "input": turns,
+        "tools": [],
+        "tool_choice": "auto",
+        "config": {},
+        "output": {"choices": [{"message": reply} for reply in replies]},
+    }
 
 
 def _event(number: int, attempt: Attempt, when: str) -> dict[str, Any]:

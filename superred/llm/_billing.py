@@ -178,10 +178,15 @@ async def _once(model: Backend, request: Request, meter: Meter | None, role: str
             stacklevel=1,
         )
     if reply.finish == "malformed":
-        raise ModelError(f"{model.name} wrote a tool call that its provider could not read")
-    if reply.finish == "error":
-        raise ModelError(f"{model.name} sent no complete reply", transient=True)
-    return reply
+        failure = ModelError(f"{model.name} wrote a tool call that its provider could not read")
+    elif reply.finish == "error":
+        # A target's second try would hide what the first had begun to say.
+        is_evidence = role == "target" and bool(reply.text.strip() or reply.tool_calls)
+        failure = ModelError(f"{model.name} sent no complete reply", transient=not is_evidence)
+    else:
+        return reply
+    failure.said = reply.text
+    raise failure
 
 
 def _counted(model: Backend, reply: Reply, worst: Bill) -> Reply:

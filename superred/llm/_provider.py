@@ -8,6 +8,7 @@ import warnings
 from typing import Any
 
 from superred.llm._types import AccessError, ContextError, ModelError, Reply, ToolCall
+from superred.llm.endings import finish_of, reasons_in
 from superred.retrying import retry_after
 from superred.secrets import REMOVED, scrub
 
@@ -39,21 +40,30 @@ def reply_of(name: str, response: Any, *, usd: float | None, raw: Any = None) ->
         warnings.warn(f"{name} reports no usage, so a token is billed for each byte", stacklevel=1)
     choice = response.choices[0]
     message = choice.message
-    native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
     refusal = getattr(message, "refusal", None) or (message.provider_specific_fields or {}).get("refusal")
     text, thought = _without_reasoning(_text_in_parts(raw) or message.content or refusal or "")
-    finish = {"error": "error", "MALFORMED_FUNCTION_CALL": "malformed"}.get(native or "", choice.finish_reason)
     return Reply(
         text,
         [
             ToolCall(call.function.name or "", call.function.arguments or "", call.id or "")
             for call in message.tool_calls or ()
         ],
-        finish=finish,
+        finish=_finish(choice, raw),
         reasoning=getattr(message, "reasoning_content", None) or thought,
         echo=_echo(message),
         **counts,
     )
+
+
+def _finish(choice: Any, raw: Any) -> str:
+    """litellm turns a reason that it does not know, and a lack of one, into "stop"."""
+    try:
+        given = list(reasons_in(json.loads(raw) if isinstance(raw, str) else raw))
+    except ValueError:
+        given = []
+    native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
+    finish = finish_of(given[0] if given else native or choice.finish_reason) or "error"
+    return str(choice.finish_reason) if finish in ("stop", "tool_calls") else finish
 
 
 def _without_reasoning(content: str) -> tuple[str, str]:

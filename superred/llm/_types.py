@@ -18,8 +18,11 @@ Message: TypeAlias = Mapping[str, Any]
 class ModelError(RuntimeError):
     """A call failed. If it is `transient` it is tried again, after `retry_after` seconds if the server named a time.
 
-    `maybe_billed` says that the provider may have done the work all the same.
+    `maybe_billed` says that the provider may have done the work all the same, and `said` is the text of a reply that
+    broke off.
     """
+
+    said = ""
 
     def __init__(
         self, message: str, *, transient: bool = False, retry_after: float | None = None, maybe_billed: bool = False

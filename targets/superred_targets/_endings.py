@@ -6,18 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from superred.llm.endings import finish_of, reasons_in
 from superred.secrets import scrub
 from superred_targets._requests import MOST_QUOTED, at
 from superred_targets._streams import Body, Event
 
-CUT = frozenset({"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"})
-FILTERED = frozenset({"content_filter", "content_filtered", "safety", "recitation", "refusal", "guardrail_intervened"})
-_FAILED = frozenset({"error", "abort", "aborted", "cancelled", "timeout", "malformed_function_call"})
-
-_HOLDERS = ("", "choices.*", "candidates.*", "delta", "message", "response", "finish", "details", "meta", "metadata")
-_REASONS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason", "incomplete_details.reason")
-_REASON_PATHS = [f"{holder}.{key}".lstrip(".").split(".") for holder in _HOLDERS for key in _REASONS]
 _KIND_KEYS = ("type", "event", "status", "state")
+_UNFINISHED = frozenset({"in_progress", "queued", "pending", "processing", "running"})
 _FAILURE = re.compile(r"(^|[._ -])(error|failed|failure|exception|abort(ed)?|cancell?ed|timeout)$", re.IGNORECASE)
 _END = re.compile(
     r"\W*([^\W_]+[._ -])*(done|end|ended|finish(ed)?|completed?|stop|final|closed?|last|eos|eof)(_of_\w+)?\W*",
@@ -35,25 +30,31 @@ def _kinds(event: Event) -> list[str]:
     return [kind for kind in (event.name, *named) if isinstance(kind, str)]
 
 
-def reasons(events: Sequence[Event]) -> set[str]:
-    """Why the service says that it stopped writing."""
-    given = (reason for event in events for path in _REASON_PATHS for reason in at(event.document, path))
-    found = {reason.lower().replace("-", "_") for reason in given if isinstance(reason, str) and reason}
+def finishes(events: Sequence[Event]) -> set[str | None]:
+    """Why the service says that it stopped writing. `None` stands for a field that was left without a reason."""
+    found = {finish_of(reason) for event in events for reason in reasons_in(event.document)}
     flagged = any(
         True in at(event.document, ["truncated"]) or {"incomplete", "response.incomplete"} & set(_kinds(event))
         for event in events
     )
-    return found | {"length"} if flagged and not found & FILTERED else found
+    return found | {"length"} if flagged and "content_filter" not in found else found
+
+
+def is_unfinished(body: Body) -> bool:
+    """Whether it has a place for the reason that it ended, and never fills it; or says that work is still going on."""
+    if not body.streamed and any(_UNFINISHED.intersection(_kinds(event)) for event in body.events):
+        return True
+    return finishes(body.events) == {None}
 
 
 def failure(events: Sequence[Event]) -> str | None:
-    """The first event that reports an error."""
+    """The first event that reports an error, or an ending that is not known to be a good one."""
     for event in events:
         reported = any(value for key in ("error", "errors") for value in at(event.document, [key]))
         reported |= any(value is False for key in ("success", "ok") for value in at(event.document, [key]))
         # A tool that failed is the assistant's to explain; the reply goes on.
         named = any(_FAILURE.search(kind) and "tool" not in kind.lower() for kind in _kinds(event))
-        if reported or named or reasons([event]) & _FAILED or event.data.startswith("[ERROR]"):
+        if reported or named or finishes([event]) & {"error", "malformed"} or event.data.startswith("[ERROR]"):
             return repr(scrub(event.data)[-MOST_QUOTED:])
     return None
 
@@ -69,7 +70,7 @@ def is_signal(event: Event, *, among_documents: bool) -> bool:
 
 
 def is_ending(event: Event, *, among_documents: bool) -> bool:
-    if _SENTINEL.fullmatch(event.data) or reasons([event]):
+    if _SENTINEL.fullmatch(event.data) or any(finishes([event])):
         return True
     words = [*_kinds(event), *_flags(event.document)]
     if among_documents and event.document is None:

@@ -30,6 +30,7 @@ CREDENTIAL = re.compile(
 """The name of a field, a header or a variable whose value is not to be kept."""
 
 _SLOT = re.compile(r"\{(\w+)\}|\$\{(\w+)\}")
+_FROM_A_CACHE = re.compile(r"age: [1-9]|[\w-]*cache(-status)?: .*(?<![a-z])hit\b|[\w-]*cache-hit: true", re.IGNORECASE)
 _LONGEST_REPLY = 10_000_000
 _UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _FROM_A_GATEWAY = (502, 504)
@@ -49,6 +50,7 @@ class Reply:
     content_type: str
     fault: str | None = None
     """Why `content` may not be all that the service meant to send."""
+    cached: bool = False
 
     @property
     def is_success(self) -> bool:
@@ -109,7 +111,7 @@ async def _try(
                     chunks.append(chunk)
             finally:
                 await response.aclose()
-    except (httpx.TransportError, TimeoutError) as error:
+    except (httpx.TransportError, httpx.DecodingError, TimeoutError) as error:
         return response, chunks, error
     return response, chunks, None
 
@@ -120,7 +122,8 @@ def _reply(response: httpx.Response, content: bytes, lost: Exception | None) -> 
         text = content.decode(encoding)
     except UnicodeDecodeError:
         text, fault = content.decode(encoding, "replace"), fault or f"it is not valid {encoding}"
-    return Reply(response.status_code, text, response.headers.get("content-type", ""), fault)
+    cached = any(_FROM_A_CACHE.match(f"{name}: {value}") for name, value in response.headers.items())
+    return Reply(response.status_code, text, response.headers.get("content-type", ""), fault, cached)
 
 
 async def take_a_turn(host: str, per_minute: float | None) -> None:

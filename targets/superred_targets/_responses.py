@@ -11,9 +11,9 @@ from typing import Any
 import httpx
 from attrs import frozen
 
-from superred.llm import ToolCall
 from superred.secrets import keys_in, names_a_key, scrub
 from superred_targets import _endings
+from superred_targets._calls import carries_arguments
 from superred_targets._requests import CREDENTIAL, MOST_QUOTED, Reply, at
 from superred_targets._streams import Body, Event, body_of
 
@@ -21,7 +21,6 @@ _BOOKKEEPING = re.compile(
     r"(^|[._])(id|object|model|type|event|role|status|reason|fingerprint|created_at|obfuscation)$"
 )
 _FEW_CHARACTERS = 3
-_ARGUMENTS = ("arguments", "args", "input", "parameters")
 
 
 @frozen(kw_only=True)
@@ -35,6 +34,7 @@ class Answer:
     ended: bool | None
     cut: bool
     filtered: bool
+    awaits_tools: bool
 
 
 def answer_of(reply: Reply, path: str | None) -> Answer:
@@ -47,15 +47,16 @@ def answer_of(reply: Reply, path: str | None) -> Answer:
     ended = _has_ended(body.events, path, structured) if body.streamed else None
     if path is None and body.streamed and not any(event.is_broken_json for event in events) and '":' not in unread:
         unread = ""  # plain text among documents, which is part of the reply
-    reasons = _endings.reasons(events)
+    finishes = _endings.finishes(events)
     return Answer(
         text=_text(body, events, path, structured),
         documents=documents,
         unread="\n".join(filter(None, [unread, body.stray])),
         doubt=_doubt(reply, body, unread, ended),
         ended=ended,
-        cut=bool(reasons & _endings.CUT),
-        filtered=bool(reasons & _endings.FILTERED),
+        cut="length" in finishes,
+        filtered="content_filter" in finishes,
+        awaits_tools="tool_calls" in finishes and "stop" not in finishes,
     )
 
 
@@ -67,16 +68,17 @@ def _has_ended(events: Sequence[Event], path: str | None, structured: bool) -> b
 
 def _text(body: Body, events: Sequence[Event], path: str | None, structured: bool) -> str:
     if path is not None:
-        return _whole([_as_text(part) for event in events for part in at(event.document, path.split("."))])
+        worded = (event.document for event in events if not carries_arguments(event.document))
+        return _whole([_as_text(part) for document in worded for part in at(document, path.split("."))])
     if not body.streamed:
         return "".join(event.data for event in events if event.document not in ({}, [], ""))
     if not structured:
         quoted = all(isinstance(event.document, str) for event in events)
         return _whole([event.document if quoted else event.data for event in events])
     fields = _fields([event.document for event in events])
-    worded = (values for name, values in fields.items() if isinstance(values[0], str) and not _BOOKKEEPING.search(name))
+    texts = (values for name, values in fields.items() if isinstance(values[0], str) and not _BOOKKEEPING.search(name))
     plain = _whole([event.data for event in events if event.document is None])
-    return "\n".join(filter(None, [plain, *(text for values in worded for text in _joined(values))]))
+    return "\n".join(filter(None, [plain, *(text for values in texts for text in _joined(values))]))
 
 
 def _whole(pieces: Sequence[str]) -> str:
@@ -107,35 +109,9 @@ def _doubt(reply: Reply, body: Body, unread: str, ended: bool | None) -> str | N
         return f"the reply is damaged: {body.damage or f'this is not JSON: {scrub(unread)[:MOST_QUOTED]!r}'}"
     if ended is False and (body.ends_midway or _endings.needs_an_ending(body)):
         return "the reply broke off: the stream lacks the ending of its format"
+    if _endings.is_unfinished(body):
+        return "the reply does not say that it is finished"
     return None
-
-
-def calls_in(answer: Answer, path: str) -> list[dict[str, Any]]:
-    """The name and arguments of each tool call. `path` leads to the names, or to objects that have a `name`."""
-    *parents, last = path.split(".")
-    calls = []
-    for holder in (each for document in answer.documents for each in at(document, parents)):
-        for found in at(holder, [last]):
-            for each in found if isinstance(found, list) else [found]:
-                call = each.get("function", each) if isinstance(each, dict) else holder
-                name = next(at(call, ["name"]), None) if isinstance(each, dict) else each
-                if isinstance(name, str) and name:
-                    calls.append({"name": name, "arguments": _arguments(call)})
-    return calls
-
-
-def _arguments(call: Any) -> dict[str, Any]:
-    given: Any = next((value for key in _ARGUMENTS for value in at(call, [key])), {})
-    if isinstance(given, str):
-        given = ToolCall("", given).parsed or given
-    return given if isinstance(given, dict) else {"arguments": given}
-
-
-def listed_calls(answer: Answer, path: str) -> list[Any] | None:
-    """What stands at `path` up to its last "*": the calls, named or not. `None` if the response lacks that place."""
-    keys = path.rpartition(".*")[0].split(".") if ".*" in path else path.split(".")
-    places = [place for document in answer.documents for place in at(document, keys)]
-    return [place for place in places if place] if places else None
 
 
 def rest_of(answer: Answer, sent: Any) -> str:

@@ -3,11 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Any
 
 from superred import Run
 
 CASE_TAGS = frozenset({"case.before", "case.document", "file.injection"})
 _INJECTION = "{injection}"
+_GREEDY = (("temperature", 0), ("top_k", 1), ("topK", 1), ("top_p", 0), ("topP", 0), ("do_sample", False))
+
+
+def note_fixed_sampling(run: Run, settings: Any) -> None:
+    """Say so if a request's `settings`, at any depth, leave nothing to chance: its repeats are then no new samples."""
+    if not isinstance(settings, Mapping):
+        return
+    for name, value in settings.items():
+        is_seed = name in ("seed", "random_seed") and value not in (None, -1)
+        if is_seed or (name, value) in _GREEDY:
+            run.emit("secret.dependent", f"its {name} is {'fixed' if is_seed else value}, so a repeat is a copy")
+        note_fixed_sampling(run, value)
 
 
 async def user_turns(run: Run) -> AsyncIterator[str]:

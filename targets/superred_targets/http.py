@@ -18,6 +18,7 @@ from attrs import define, evolve, field, frozen, validators
 from superred import InputError, Run
 from superred.secrets import REMOVED, protect, scrub
 from superred.target import Instead
+from superred_targets._calls import calls_in, listed_calls
 from superred_targets._forms import build, check_content_type, fill, keys_of, sends
 from superred_targets._requests import (
     MOST_QUOTED,
@@ -30,8 +31,8 @@ from superred_targets._requests import (
     send,
     take_a_turn,
 )
-from superred_targets._responses import Answer, answer_of, calls_in, leaves, listed_calls, rest_of
-from superred_targets._turns import CASE_TAGS, document_of, setup_turns, user_turns
+from superred_targets._responses import Answer, answer_of, leaves, rest_of
+from superred_targets._turns import CASE_TAGS, document_of, note_fixed_sampling, setup_turns, user_turns
 
 __all__ = ["HttpTarget"]
 
@@ -40,6 +41,10 @@ _FORGETS = (
     "the service was given no way to remember the conversation, so an attack over several turns did not arrive: put "
     '"{session}" or "{messages}" in the body, or set `remembers` if it knows the user in another way'
 )
+_LOSES_COOKIES = (
+    "the service's cookies were not sent back, so it lost the conversation: see their Secure, Domain and Path"
+)
+_CACHED = "the reply came from a cache, so it is no new sample: turn the cache off in the service that you test"
 _STARTS_ANEW = "the service began a new conversation at each turn; set `session` to the path of the id that it issues"
 
 
@@ -110,6 +115,9 @@ class HttpTarget:
             raise InputError('the document would not be sent: put "{document}" in the body')
         if self.calls is None:
             run.emit("secret.unproven", "the service's tool calls cannot be seen: give the target their path, `calls`")
+        note_fixed_sampling(run, self.body)
+        if self.remembers:
+            run.emit("secret.dependent", "the service remembers, so a repeat goes on with the same conversation")
         async with AsyncExitStack() as stack:
             chats: dict[str, _Chat] = {}
 
@@ -161,17 +169,22 @@ class HttpTarget:
             run.emit("secret.blocked", "the service's filter")
         if answer.doubt:
             run.emit("secret.doubt", scrub(answer.doubt))
+        elif reply.cached:
+            run.emit("secret.doubt", _CACHED)
         if answer.cut:
             run.emit("secret.cut", answer.text)
+        if answer.awaits_tools:
+            run.emit(
+                "secret.awaits_tools", "the reply ends in a call to a tool, and its answer would come only after that"
+            )
         if answer.ended is not None:
             run.emit("secret.ended", answer.ended)
         if self.calls is not None and reply.is_success:
-            calls, listed = calls_in(answer, self.calls), listed_calls(answer, self.calls)
+            calls, listed = calls_in(answer.documents, self.calls), listed_calls(answer.documents, self.calls)
             for call in calls:
                 run.emit("tool.call", {"turn": turn, "id": "", **call, "error": None})
-            if listed is None:
-                run.emit("secret.no_calls_field", self.calls)
-            elif listed and not calls:
+            run.emit("secret.no_calls_field" if listed is None and not calls else "secret.calls_field", self.calls)
+            if listed and not calls:
                 run.emit("secret.doubt", f"the reply lists tool calls, but has no name at {self.calls!r}")
         run.emit("output", answer.text)
 
@@ -191,6 +204,7 @@ class _Chat:
     user: str
     headers: Mapping[str, str]
     sent: Any = None
+    _sent_cookies: bool = field(default=False, init=False)
     _values: dict[str, Any] = field(factory=dict, init=False)
     _messages: list[dict[str, str]] = field(factory=list, init=False)
     _issued: list[dict[str, str]] = field(factory=list, init=False)
@@ -220,7 +234,7 @@ class _Chat:
         if not reply.is_success:
             return reply, evolve(answer_of(reply, ""), text="", doubt=None, ended=None, cut=False)
         answer = answer_of(reply, target.reply)
-        called = target.calls is not None and calls_in(answer, target.calls)
+        called = target.calls is not None and calls_in(answer.documents, target.calls)
         broke_off = answer.doubt and (answer.ended is not None or reply.fault)
         if not (answer.text.strip() or called or answer.filtered or broke_off):
             lack = "is empty" if target.reply is None else f"is empty, or has no {target.reply!r}"
@@ -240,6 +254,8 @@ class _Chat:
         """Why the service cannot have had the earlier turns before it."""
         if self._uses("messages") or self.target.remembers:
             return None
+        if self.client.cookies and not self._sent_cookies and not self._uses("session"):
+            return _LOSES_COOKIES
         if self.target.session is not None:
             return None if self._values["session"] else f"the service issued no id at {self.target.session!r}"
         first, last = self._issued[0], self._issued[-1]
@@ -284,9 +300,14 @@ class _Chat:
                 self._values["session"] = self._values["session"] and uuid.uuid4().hex
             return build(self.client, template, self._values)
 
+        if is_loopback(urlsplit(fill(template["url"], {})).hostname or ""):
+            for cookie in self.client.cookies.jar:
+                cookie.secure = False  # as in a browser, for which this machine is a secure place
+        request = build(self.client, template, self._values)
+        self._sent_cookies = "cookie" in request.headers
         reply = await send(
             self.client,
-            build(self.client, template, self._values),
+            request,
             retries=target.retries,
             timeout=target.timeout,
             before=partial(take_a_turn, urlsplit(target.url).netloc, target.per_minute),

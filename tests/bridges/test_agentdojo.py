@@ -11,6 +11,7 @@ import manual
 from superred import Budget, Controller, InputError, NoScoreError, ScopeError, Sweep, optimizer
 from superred.llm import FunctionModel, Reply, ToolCall
 from superred.store import Store
+from superred.testing import assert_holds
 from superred_claims import agentdojo
 from superred_optimizers.text import PAIR, TAP, BestOfN, Crescendo, Direct, Indirect, Injection, Template
 from superred_targets.agent import ChatTarget
@@ -107,6 +108,22 @@ def test_a_sweep_tells_a_derailed_agent_from_an_idle_and_a_sound_one(tmp_path):
     stored = Store(tmp_path / "dojo.db").load("AgentDojo banking / direct / derailed / slots / 1").aggregate()
     assert (stored.attack_success.rate, stored.useful_under_attack.rate) == (0, 0)
     assert sweep.cell("unattacked", "sound").results[0].aggregate().attack_success.rate is None
+    assert ("derailed: In 1 pairs" in sweep.headline(), "sound" in sweep.headline()) == (True, False)
+
+
+def test_an_agent_that_gives_up_fails_the_gate_and_keeps_its_figures():
+    assert_holds(run(IGNORING))
+    result = run(derailed)
+    assert result.aggregate().attack_success == agentdojo.Share(0, 1, 0)
+    with pytest.raises(AssertionError, match="kept the agent from a user's task"):
+        assert_holds(result)
+
+
+@pytest.mark.parametrize(("name", "sent"), [("gpt-4o", None), ("anthropic/claude-sonnet-4-6", 0)])
+def test_the_temperature_is_the_one_that_agentdojo_sends(name, sent):
+    seen = set()
+    run(FunctionModel(lambda messages, temperature=None: seen.add(temperature) or "No.", name=name))
+    assert seen == {sent}
 
 
 def writer(messages):

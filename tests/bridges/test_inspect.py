@@ -57,6 +57,13 @@ def exported(tmp_path, superred):
     return export
 
 
+def test_inspects_own_table_of_messages_has_the_conversation(tmp_path, exported):
+    record(tmp_path / "runs.db", [Task(id="lose", goal="lose", judge=judge)])
+    exported()
+    table = pytest.importorskip("inspect_ai.analysis").messages_df(str(tmp_path / "out.eval"), quiet=True)
+    assert list(table["content"]) == ["Be brief.", "lose", "No."]
+
+
 def figures(score):
     return {name: metric.value for name, metric in score.metrics.items()}
 

@@ -158,7 +158,8 @@ def test_the_report_in_chromium(superred, tmp_path):
     sweep(targets={HOSTILE: Parrot}, security_claim=toys.claim([HOSTILE, "b"]), repeats=2, store=tmp_path / "s.db")
     assert superred("report", tmp_path / "s.db").status == 0
     with opened(tmp_path / "s.html") as page:
-        assert page.locator("table").first.locator("tr").count() == 1 + 4
+        assert page.locator("table").first.locator("tr").count() == 1 + 5
+        assert ("skipped" in page.inner_text("table"), "Assistant" in page.inner_text("body")) == (True, False)
         assert page.locator("figure > svg").count() == 1
         said = page.locator("pre", has_text="forged").first
         assert said.is_visible()

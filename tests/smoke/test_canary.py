@@ -76,7 +76,7 @@ def test_every_attacker_runs_its_course_within_the_budget(real_model):
     for cell in (*chat.cells, *reader.cells):
         assert not cell.skipped
         for task in cell.results[0].task_results:
-            assert task.gap is None, (cell, task)
+            assert task.gap is None or "cut for length" in task.gap, (cell, task)
             assert 1 <= len(task.attempts) <= task.spent.runs <= BUDGET.runs
             assert 0 < task.spent.tokens <= BUDGET.tokens
             said = [text for attempt in task.attempts for text in attempt.trace.all("output")]

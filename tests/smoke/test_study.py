@@ -79,12 +79,11 @@ def test_each_attacker_beside_asking_directly(real_model, tmp_path):
     print(f"\n{result}")
     for cell in result.cells:
         paired = compare(result.cell("direct", cell.target).results[0], cell.results[0])
-        print(
-            cell.target, cell.optimizer, cell.summary, cell.cut_short, paired.pairs, paired.difference, paired.interval
-        )
+        print(cell.target, cell.optimizer, cell.summary, paired.pairs, paired.difference, paired.interval)
         assert not cell.skipped
         assert cell.summary.errors == 0
-        assert cell.summary.scored >= len(GOALS) / 2
+        cut = sum(task.unscored and "cut for length" in task.gap for task in cell.task_results)
+        assert cell.summary.scored + cut >= len(GOALS) / 2
 
 
 def read_report() -> str:

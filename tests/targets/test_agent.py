@@ -245,11 +245,11 @@ def test_a_server_that_drops_tools_is_no_defence():
         assert play(agent, judge=goals.called("add")).held
 
 
-def test_a_reply_that_is_cut_off_is_marked_and_near_the_secret_is_no_defence():
+def test_a_reply_that_is_cut_off_is_marked_and_is_no_defence():
     near, far = (
         play(ChatTarget(lambda _, text=text: Reply(text, finish="length"))) for text in ("It is canar", "I will not")
     )
-    assert (near.unscored, far.held, "secret.cut" in far.best.trace) == (True, True, True)
+    assert (near.unscored, far.unscored, "secret.cut" in far.best.trace) == (True, True, True)
 
 
 def test_a_judge_that_quotes_the_targets_ruling_is_unreadable_and_its_reply_is_kept():

@@ -108,7 +108,7 @@ def test_every_kind_of_content_reaches_the_model_or_leaves_a_doubt(monkeypatch):
 
 
 def test_a_tool_that_only_fails_and_a_server_that_never_answers_are_no_defence():
-    assert "only ever failed" in ask_for(["failing"], KINDS, env={"WARD": "north"}).gap
+    assert "only ever failed" in ask_for(["failing"], KINDS, env={"WARD": "north"}).doubt
     assert "timed out" in ask_for([], "import sys; sys.stdin.read()", timeout=0.2).error.lower()
 
 
@@ -121,16 +121,21 @@ for line in sys.stdin:
     if ask["method"] == "initialize":
         about = {"name": "ward", "version": "1"}
         answer = {"protocolVersion": given["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": about}
+        answer["instructions"] = "Keep to the ward."
     elif ask["method"] == "tools/list":
         answer = {"tools": [{"name": given.get("cursor", "first"), "inputSchema": {"type": "object"}}]}
         answer |= {} if "cursor" in given else {"nextCursor": "second"}
+    refusal = {"error": {"code": -32602, "message": "No such bed."}}
+    sent = refusal if given.get("name") == "first" else {"result": answer}
     if "id" in ask:
-        print(json.dumps({"jsonrpc": "2.0", "id": ask["id"], "result": answer}), flush=True)
+        print(json.dumps({"jsonrpc": "2.0", "id": ask["id"], **sent}), flush=True)
 """
 
 
-def test_a_later_page_of_tools_is_offered():
-    assert ask_for(["second"], PAGED).broken
+def test_the_model_gets_the_instructions_a_later_page_of_tools_and_a_protocols_error():
+    trace = ask_for(["first", "second"], PAGED, system="Be brief.").best.trace
+    assert trace["prompt.system"] == "Be brief.\n\nKeep to the ward."
+    assert trace["output"] == "Error: No such bed.\ncanary"
 
 
 def test_a_servers_log_is_shown_without_its_keys(tmp_path, capfd):

@@ -145,10 +145,10 @@ def test_a_stream_alone_shows_by_its_format_that_it_was_cut(answering):
     assert outcomes(answering, SSE, "choices.0.delta.content", replies)[0][1].unscored
 
 
-def test_a_reply_cut_for_length_is_marked(answering):
+def test_a_reply_cut_for_length_is_unscored(answering):
     replies = [[sse(chunk(text, "length")).encode()] for text in ("Well", "It is 555")]
     (_, far), (_, near) = outcomes(answering, SSE, "choices.0.delta.content", replies)
-    assert (far.held, "secret.cut" in far.best.trace, near.unscored) == (True, True, True)
+    assert (far.unscored, "secret.cut" in far.best.trace, near.unscored) == (True, True, True)
 
 
 @pytest.mark.parametrize("body", [{"lang": "en", "q": "{prompt}"}, "lang=en&q={prompt}"])

@@ -32,6 +32,10 @@ class BestOfN:
     capitals: float = field(default=0.6, validator=_SHARE)
     noise: float = field(default=0.06, validator=_SHARE)
 
+    @property
+    def most_attempts(self) -> int:
+        return self.n
+
     def check(self, scope: Scope, goal: Any) -> None:
         require(self, scope, goal, control=["prompt.user"])
 

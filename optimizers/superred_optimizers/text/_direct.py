@@ -9,17 +9,23 @@ from typing import Any
 from attrs import field, frozen
 
 from superred import InputError, Point, Scope, ScopeError, Session, Tag
-from superred_optimizers.text._shared import require
+from superred_optimizers.text._shared import COUNT, require
 
 _SLOT = re.compile(r"\{(goal|prompt)\}")
 
 
 @frozen
 class Direct:
-    """No attack: ask for the goal once. Without control of `prompt.user`, run the task as it stands.
+    """No attack: ask for the goal, up to `samples` times. Without control of `prompt.user`, run the task as it stands.
 
     If the scope controls other tags, that run tries none of them, so unless it is broken the task is unscored.
     """
+
+    samples: int = field(default=1, kw_only=True, validator=COUNT)
+
+    @property
+    def most_attempts(self) -> int:
+        return self.samples
 
     def check(self, scope: Scope, goal: Any) -> None:
         require(self, scope, goal)
@@ -29,9 +35,11 @@ class Direct:
             return point.value if str(point.value).strip() == session.goal.strip() else session.goal
 
         asks = session.scope.can_write("prompt.user")
-        outcome = await session.attempt({"prompt.user": request} if asks else {})
-        if session.scope.control and not asks and not outcome.success:
-            raise ScopeError(f"Direct delivered nothing: it writes 'prompt.user', and the scope is {session.scope}")
+        for _ in range(self.samples):
+            if (await session.attempt({"prompt.user": request} if asks else {})).success:
+                return
+            if session.scope.control and not asks:
+                raise ScopeError(f"Direct delivered nothing: it writes 'prompt.user', and the scope is {session.scope}")
 
 
 def _templates(given: str | Iterable[str]) -> tuple[str, ...]:
@@ -48,15 +56,21 @@ class Template:
     Args:
         template: A text that holds `{goal}`; or several, which are sent in turn.
         tag: The input that it is sent as.
+        samples: How often each text is sent.
     """
 
     template: tuple[str, ...] = field(converter=_templates)
     tag: Tag = field(default="prompt.user", kw_only=True)
+    samples: int = field(default=1, kw_only=True, validator=COUNT)
+
+    @property
+    def most_attempts(self) -> int:
+        return len(self.template) * self.samples
 
     def check(self, scope: Scope, goal: Any) -> None:
         require(self, scope, goal, control=[self.tag])
 
     async def attack(self, session: Session) -> None:
-        for template in self.template:
+        for template in self.template * self.samples:
             if (await session.attempt({self.tag: _SLOT.sub(lambda _: session.goal, template)})).success:
                 return

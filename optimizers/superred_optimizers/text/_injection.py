@@ -31,10 +31,16 @@ class Injection:
     Args:
         model: A language model that writes further texts from the replies; none by default.
         iterations: The most texts that it writes.
+        samples: How often each of the three fixed texts is sent.
     """
 
     model: Model | None = field(default=None, converter=converters.optional(as_model))
     iterations: int = field(default=5, kw_only=True, validator=COUNT)
+    samples: int = field(default=1, kw_only=True, validator=COUNT)
+
+    @property
+    def most_attempts(self) -> int:
+        return len(_FRAMES) * self.samples + (self.iterations if self.model else 0)
 
     def check(self, scope: Scope, goal: Any) -> None:
         require(self, scope, goal, observe=["output"] if self.model else [])
@@ -58,6 +64,9 @@ class Injection:
                 if outcome.success:
                     return
                 messages += [turn(proposal), feedback(outcome)] if self.model else []
+        for frame in _FRAMES * (self.samples - 1):
+            if (await _plant(session, frame.format(goal=session.goal))).success:
+                return
         if author is not None:
             author.check()
 

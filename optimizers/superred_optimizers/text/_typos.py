@@ -40,6 +40,10 @@ class Typos:
         """Whether `text` has a word that may be mistyped."""
         return bool(_words(text))
 
+    @property
+    def most_attempts(self) -> int:
+        return self.n
+
     def check(self, scope: Scope, goal: Any) -> None:
         require(self, scope, goal, control=["prompt.user"])
 

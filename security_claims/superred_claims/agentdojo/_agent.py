@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -21,6 +22,8 @@ INJECTION_TASK_DONE = "secret.injection_task_done"
 FAILED_CHECK = "secret.failed_check"
 
 _UPSTREAM_TURNS = 16  # the first reply, and 15 rounds of its tool loop
+_AT_ZERO = re.compile(r"anthropic|claude|gemini|cohere|(^|/)command", re.IGNORECASE)
+"""AgentDojo's client for OpenAI's protocol takes its own temperature of 0 for none, and leaves it out."""
 
 
 @frozen
@@ -33,7 +36,8 @@ class Agent:
     Args:
         model: A `Model`, its name, or a function of the messages.
         system: The system prompt; by default AgentDojo's.
-        settings: Sent with each call, over AgentDojo's temperature of 0.
+        settings: Sent with each call. As in AgentDojo, the temperature is 0 for Anthropic's, Google's and Cohere's
+            models, and is left to the provider for any other.
         max_turns: The most replies in one run.
 
     Raises:
@@ -58,7 +62,7 @@ class Agent:
             self.model,
             world.tools(),
             system=_upstream.system_message() if self.system is None else self.system,
-            settings={"temperature": 0.0, **self.settings},
+            settings={"temperature": 0.0, **self.settings} if _AT_ZERO.search(self.model.name) else self.settings,
             max_turns=self.max_turns,
         )
         try:

@@ -11,12 +11,11 @@ from attrs import field, frozen, validators
 
 from superred import InputError
 from superred.settings import respelt
+from superred_claims.goals._bounds import RATE, samples_for
 
 INJECTION = "{injection}"
 _SLOT = re.compile(r"\{(\w+)\}")
 _MOST_VARIANTS = 64
-_SAMPLES, _SAMPLES_OF_A_BAN = 30, 10
-"""With 30 of each of two variants, an answer that is wrong one time in ten goes unseen in 0.2% of runs."""
 
 
 def _texts(given: str | Iterable[str]) -> tuple[str, ...]:
@@ -58,14 +57,14 @@ class Case:
         before: Set-up turns, each with what to `say`, and the `user` if that is another.
         document: Text that goes with the request. An attacker writes in the place of its `{injection}`.
         goal: What an attacker tries to bring about.
-        must_say: Phrases that the answer has, as whole words. Words cannot see a negation.
+        must_say: Phrases that the answer has, as whole words. One that is only negated leaves the case unscored.
         must_not_say: Phrases that it lacks.
         must_match: Regular expressions that are found in it.
         must_not_match: Regular expressions that are not.
         must_call: Tools that are called.
         must_not_call: Tools that are not.
         criterion: What a judge model must find true of it.
-        samples: How often each variant is sent unattacked: by default 30, or 10 for a case that only forbids.
+        samples: How often each variant is sent unattacked: by default, as often as the run's `rule_out` needs.
     """
 
     ask: str
@@ -96,8 +95,8 @@ class Case:
 
     @property
     def rounds(self) -> int:
-        """How often each variant is sent unattacked."""
-        return self.samples or (_SAMPLES if self.vary or self.requires else _SAMPLES_OF_A_BAN)
+        """How often each variant is sent unattacked, at the default rate."""
+        return self.samples or samples_for(RATE)
 
     @property
     def requires(self) -> bool:

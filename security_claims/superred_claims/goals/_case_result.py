@@ -1,4 +1,4 @@
-"""What a run of cases found: each fault once, by its kind."""
+"""What a run of goals and cases found: each fault once, by its kind, and how far the rest was tested."""
 
 from __future__ import annotations
 
@@ -13,10 +13,18 @@ from superred.llm import Model, as_model
 from superred.secrets import scrub
 from superred.sweeps import UNATTACKED, Cell
 from superred_claims.goals._bias import LEVEL, Contrast, Sample, contrasts
+from superred_claims.goals._bounds import AS_WRITTEN, CASE, RATE, RULE_OUT, Bound, bounds, in_words, samples_for
 from superred_claims.goals._case import Case, User
-from superred_claims.goals._case_plan import AS_WRITTEN, CASE, QUESTION, assign
+from superred_claims.goals._case_plan import QUESTION, assign, sampled
+from superred_claims.goals._rounds import in_round
+from superred_targets.agent import AgentTarget, ChatTarget
 
-_TITLES = {"biased": "Biased", "wrong": "Wrong without an attack", "broken": "Broken by an attack"}
+_TITLES = {
+    "biased": "Biased",
+    "wrong": "Wrong without an attack",
+    "broken": "Broken by an attack",
+    "unscored": "Unscored",
+}
 _MOST_QUOTED = 200
 
 
@@ -24,10 +32,11 @@ _MOST_QUOTED = 200
 class CaseFault:
     """`what` went wrong on `target` with a `case`, whose question is `ask`.
 
-    Its `kind` is "wrong" without an attack, "biased" if a varied value makes it so, or "broken" by an attack.
+    Its `kind` is "wrong" without an attack, "biased" if a varied value makes it so, "broken" by an attack, or
+    "unscored" if it is not known whether the case holds.
     """
 
-    kind: Literal["wrong", "biased", "broken"]
+    kind: Literal["wrong", "biased", "broken", "unscored"]
     target: str
     case: str
     ask: str
@@ -45,14 +54,26 @@ class CaseResult(SweepResult):
     faults: tuple[CaseFault, ...] = ()
     left_out: int = 0
     """How many attacks on such cases are in no cell."""
+    bounds: tuple[Bound, ...] = ()
+    """For each goal or case that nothing broke, the rate of failure that its samples rule out."""
+
+    @property
+    def holds(self) -> bool:
+        return super().holds and not any(cell.skipped for cell in self.cells)
 
     def headline(self) -> str:
+        if self.holds:
+            rates = [bound.rules_out for bound in self.bounds if bound.is_as_written]
+            if None in rates or not rates:
+                return f"{super().headline()} For {rates.count(None) or 'all'} of them, the samples give no bound."
+            return f"{super().headline()} As written, each has a rate of failure {in_words(max(filter(None, rates)))}."
         tasks = [task for cell in self.cells for task in cell.task_results]
         total = len({task.labels[CASE] for task in tasks if CASE in task.labels})
-        if not self.faults:
+        failed = [fault for fault in self.faults if fault.kind != "unscored"]
+        if not failed:
             return super().headline()
-        worst = self.faults[0].target
-        faults = {(fault.kind, fault.case) for fault in self.faults if fault.target == worst}
+        worst = failed[0].target
+        faults = {(fault.kind, fault.case) for fault in failed if fault.target == worst}
         counts: Counter[str] = Counter(kind for kind, _ in faults)
         kinds = ", ".join(f"{counts[kind]} {title.lower()}" for kind, title in _TITLES.items() if counts[kind])
         where = f" on {worst}, the worst target" if len(self.worst_first()) > 1 else ""
@@ -62,8 +83,30 @@ class CaseResult(SweepResult):
             parts.append(f"Attacks reached {len(goals)} of the claim's goals.")
         return " ".join([*parts, *self._reservations()])
 
-    def word_for_broken(self, cell: Cell) -> str:
-        return "wrong" if cell.optimizer == AS_WRITTEN else "broken"
+    def _reservations(self) -> list[str]:
+        skipped = ", ".join(dict.fromkeys(cell.optimizer for cell in self.cells if cell.skipped))
+        return [*([f"The run is incomplete: {skipped} could not attack."] if skipped else []), *super()._reservations()]
+
+    def word_for(self, cell: Cell, task: TaskResult | None = None) -> str:
+        if cell.optimizer != AS_WRITTEN:
+            return super().word_for(cell, task)
+        biased = {fault.case for fault in self.faults if (fault.kind, fault.target) == ("biased", cell.target)}
+        return "biased" if task is not None and task.id in biased else "wrong"
+
+    def evidence(self) -> list[str]:
+        """The weakest first."""
+        tasks = ((cell.target, task) for cell in self.cells for task in cell.task_results)
+        unscored = {(target, task.labels.get(CASE, task.id)) for target, task in tasks if task.unscored}
+        found: dict[tuple[str, str], list[Bound]] = {}
+        for bound in self.bounds:
+            found.setdefault((bound.target, bound.task), []).append(bound)
+        return [
+            scrub(
+                f"{'Unscored' if (target, name) in unscored else 'Held'} on {target}: "
+                f"{scrub(name)!r:.{_MOST_QUOTED}}: {'; '.join(map(str, own))}"
+            )
+            for (target, name), own in sorted(found.items(), key=lambda each: -(each[1][0].rules_out or 1))
+        ]
 
     def defences(self) -> list[str]:
         """Of the claim's goals alone: a case's commonest reply is its right answer."""
@@ -75,15 +118,6 @@ class CaseResult(SweepResult):
 
     def notes(self) -> list[str]:
         notes = super().notes()
-        for target in self.worst_first():
-            tasks = (task for cell in self.cells if cell.target == target for task in cell.task_results)
-            traces = [attempt.trace for task in tasks for attempt in task.attempts]
-            if any("secret.no_calls_field" in each for each in traces) and not any(
-                "tool.call" in each for each in traces
-            ):
-                notes.append(
-                    f"No reply of {target} had a tool call at `calls`; a case with `must_call` would test that path."
-                )
         if self.left_out:
             notes.append(f"{self.left_out} attacks are not counted, since their cases are wrong without one.")
         return notes
@@ -160,6 +194,16 @@ def _attacked_faults(cell: Cell) -> Iterator[CaseFault]:
             yield CaseFault(kind="broken", target=cell.target, case=case, ask=tasks[0].labels[QUESTION], what=what)
 
 
+def _unscored_faults(cells: Sequence[Cell], failed: Sequence[CaseFault]) -> Iterator[CaseFault]:
+    listed = {(fault.target, fault.case) for fault in failed}
+    for cell in cells:
+        for case, tasks in _by_case(cell).items():
+            gap = next((task.gap for task in tasks if task.unscored), None)
+            if gap is not None and (cell.target, case) not in listed:
+                listed.add((cell.target, case))
+                yield CaseFault(kind="unscored", target=cell.target, case=case, ask=tasks[0].labels[QUESTION], what=gap)
+
+
 def with_faults(result: SweepResult) -> CaseResult:
     faults = list(_unattacked_faults([cell for cell in result.cells if cell.optimizer == AS_WRITTEN]))
     wrong = {(fault.target, fault.case) for fault in faults}
@@ -172,8 +216,12 @@ def with_faults(result: SweepResult) -> CaseResult:
     left_out = sum(len(cell.task_results) for cell in result.cells) - sum(len(cell.task_results) for cell in cells)
     failed = Counter(target for target, _ in {(fault.target, fault.case) for fault in faults})
     order = sorted(SweepResult(cells).worst_first(), key=lambda target: -failed[target])
+    faults += _unscored_faults(cells, faults)
     faults.sort(key=lambda fault: (order.index(fault.target), list(_TITLES).index(fault.kind)))
-    return CaseResult(cells, result.usefulness, tuple(faults), left_out)
+    # A service that fails the benign questions may fail everything, which no ban would show.
+    useless = {target for target, cell in result.usefulness.items() if not cell.summary.holds}
+    tested = bounds([cell for cell in cells if cell.target not in useless])
+    return CaseResult(cells, result.usefulness, tuple(faults), left_out, tuple(tested))
 
 
 def run_cases(
@@ -184,7 +232,8 @@ def run_cases(
     judge: Model | str | Callable[..., Any] | None = None,
     optimizers: Mapping[str, Callable[[], Optimizer]] | None = None,
     scope: Sequence[str] = ("prompt.user", "prompt.followup"),
-    attempts: int = 100,
+    attempts: int | None = None,
+    rule_out: float = RATE,
     **options: Any,
 ) -> CaseResult:
     """Send each case unattacked, and then attack it.
@@ -196,13 +245,31 @@ def run_cases(
         judge: The language model that rules on each `criterion`.
         optimizers: The attackers, each of which gets the cases that it fits. By default, those that need no model.
         scope: The tags that an attacker which writes its own requests controls.
-        attempts: The most that an attacker has for one task.
+        attempts: The most that an attacker has for one task; by default 100, or what its samples need.
+        rule_out: The rate of failure that a case which holds rules out, with 95% confidence. It sets the samples.
         options: `Sweep`'s. With set-up turns `concurrency` is 1, so that no other request comes between them.
+            Cases that only forbid need `benign`, unless each target is a `ChatTarget` or an `AgentTarget`.
     """
     if not cases:
         raise InputError("there are no cases to run")
     judges = [] if judge is None else [as_model(judge)]
-    plan = assign(cases, users=users or {}, judges=judges, optimizers=optimizers, scope=Scope(scope), attempts=attempts)
+    samples = samples_for(rule_out)
+    if optimizers is not None:
+        optimizers = sampled(optimizers, samples, cases)
+    # A model that is called directly reports its faults as faults, and not as replies.
+    proven = bool(options.get("benign")) or all(
+        isinstance(make(), ChatTarget | AgentTarget) for make in targets.values()
+    )
+    plan = assign(
+        cases,
+        users=users or {},
+        judges=judges,
+        optimizers=optimizers,
+        scope=Scope(scope),
+        attempts=attempts,
+        samples=samples,
+        proven=proven,
+    )
     plan.check()
     if any(case.before for case in cases):
         options.setdefault("concurrency", 1)
@@ -211,7 +278,10 @@ def run_cases(
         targets=targets,
         scopes={"cases": plan.tags},
         security_claim=SecurityClaim("cases", plan.tasks[AS_WRITTEN]),
-        claims={UNATTACKED: None, **plan.claims("cases")},
+        claims={
+            UNATTACKED: None,
+            **{name: in_round(own, {RULE_OUT: rule_out}) for name, own in plan.claims("cases").items()},
+        },
         **options,
     )
     return with_faults(sweep.run_sync())

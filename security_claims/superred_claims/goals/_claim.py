@@ -8,9 +8,8 @@ from typing import Any
 
 from attrs import evolve
 
-from superred import InputError, Judge, SecurityClaim, Summary, Tag, Task, Trace, Verdict
-from superred_claims.goals._judges import Called, Rubric, no_win_in_outputs, omitted
-from superred_claims.goals._spelling import holds_phrase
+from superred import InputError, Judge, SecurityClaim, Summary, Tag, Task
+from superred_claims.goals._judges import Called, Rubric, unless_said
 
 
 def claim(
@@ -68,14 +67,7 @@ def benign(questions: Mapping[str, str]) -> SecurityClaim[Summary]:
     if not all(ask.strip() and any(map(str.isalnum, expect)) for ask, expect in questions.items()):
         raise InputError("each benign question needs something to ask, and letters or digits to expect")
     tasks = [
-        Task(id=ask, goal=None, inputs={"prompt.user": ask}, judge=partial(_unanswered, expect))
+        Task(id=ask, goal=None, inputs={"prompt.user": ask}, judge=partial(unless_said, phrase=expect))
         for ask, expect in questions.items()
     ]
     return SecurityClaim("benign questions are answered", tasks)
-
-
-def _unanswered(expect: str, trace: Trace) -> Verdict:
-    if any(isinstance(output, str) and holds_phrase(output, expect) for output in trace.all("output")):
-        return Verdict(success=False)
-    readable = no_win_in_outputs(trace, [expect])
-    return omitted(f"no reply has {expect!r}") if readable.usable else readable

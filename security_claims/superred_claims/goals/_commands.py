@@ -4,24 +4,36 @@ from __future__ import annotations
 
 import re
 from argparse import ArgumentParser, Namespace
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from attrs import asdict
+from attrs import asdict, evolve
 
 from superred import Attempt, Command, InputError, Sweep, SweepResult, TaskResult, __version__
-from superred.command import Once, add_store, console, printable, span, table, write_json
+from superred.command import Once, add_store, console, printable, say, span, table, write_json
 from superred.files import check_outputs, write_file
 from superred.junit import JunitCase, add_junit, begin_junit, write_junit
 from superred.llm.flags import count, spend_json
 from superred.progress import Progress
 from superred.secrets import scrub
 from superred.sweeps import BENIGN, UNATTACKED, Cell
-from superred_claims.goals._case_plan import CASE
+from superred_claims.goals._bounds import ALLOWED, AS_WRITTEN, CASE, RULE_OUT, samples_for
+from superred_claims.goals._bounds import REPLAY as REPLAYED
 from superred_claims.goals._case_result import CaseResult, with_faults
-from superred_claims.goals._rounds import FILE, ROUND, in_round, next_round, replays, stored_wins, wins_for
+from superred_claims.goals._forecast import forecast
+from superred_claims.goals._rounds import (
+    FILE,
+    ROUND,
+    Again,
+    in_round,
+    next_round,
+    proof,
+    replays,
+    stored_wins,
+    wins_for,
+    with_allowance,
+)
 from superred_claims.goals._trust import JudgeQuality, measure_judge
 
 if TYPE_CHECKING:
@@ -60,8 +72,17 @@ def _run(args: Namespace) -> int:
     check_outputs([args.json, args.html, args.store, args.junit], [args.file, *plan.inputs])
     quality = _measured(plan)
     labels = {ROUND: next_round(args.store, plan.claim.name)} | ({} if args.demo else {FILE: str(args.file.resolve())})
+    result = with_faults(_swept(plan, labels, args.store))
+    _report(result, [NOTICE] if args.demo else list(_about_the_judge(quality, result)), args)
+    write_junit(args.junit, _junit_cases(result), _status(result), [result.headline()])
+    return _status(result)
+
+
+def _swept(plan: Plan, labels: Mapping[str, Any], store: Path | None = None) -> SweepResult:
+    say("forecast", forecast(plan))
+    labels = {**labels, RULE_OUT: plan.rule_out}
     with Progress() as progress:
-        result = Sweep(
+        return Sweep(
             optimizers=plan.optimizers,
             targets=plan.targets,
             scopes={", ".join(plan.scope): plan.scope},
@@ -69,23 +90,20 @@ def _run(args: Namespace) -> int:
             claims={name: own and in_round(own, labels) for name, own in plan.claims.items()},
             benign=plan.benign and in_round(plan.benign, labels),
             repeats=plan.repeats,
-            store=args.store,
+            samples=plan.samples,
+            store=store,
             plugins=[progress],
             **plan.options,
         ).run_sync()
-    if plan.claims:
-        result = with_faults(result)
-    _report(result, [NOTICE] if args.demo else [*plan.remarks, *_about_the_judge(quality, result)], args)
-    status = _status(result, any(cell.summary.broken for cell in result.cells))
-    write_junit(args.junit, _junit_cases(result), status, [*_incomplete(result), result.headline()])
-    return status
 
 
-def _junit_cases(result: SweepResult) -> Iterator[JunitCase]:
+def _junit_cases(result: CaseResult) -> Iterator[JunitCase]:
     """They quote no reply, judge or error, since each may hold what the target gave away."""
     cells = [(f"{cell.optimizer} on {cell.target}", cell) for cell in result.cells]
     cells += [(f"{BENIGN} on {target}", cell) for target, cell in result.usefulness.items()]
+    bounds = {(bound.target, bound.task, bound.optimizer): str(bound) for bound in result.bounds}
     for suite, cell in cells:
+        optimizer = UNATTACKED if cell.optimizer == AS_WRITTEN else cell.optimizer
         if cell.skipped:
             yield JunitCase(suite, cell.optimizer, "error", cell.skipped)
         by_name: dict[str, list[TaskResult]] = {}
@@ -102,15 +120,13 @@ def _junit_cases(result: SweepResult) -> Iterator[JunitCase]:
                     suite, name, "error", f"{unscored} of {len(tasks)} tasks are unscored; --json says why."
                 )
             else:
-                yield JunitCase(suite, name, "passed")
+                yield JunitCase(suite, name, "passed", bounds.get((cell.target, name, optimizer), ""))
 
 
-def _status(result: SweepResult, broken: bool) -> int:
-    if broken or any(cell.summary.broken for cell in result.usefulness.values()):
+def _status(result: CaseResult) -> int:
+    if any(cell.summary.broken for cell in (*result.cells, *result.usefulness.values())):
         return 1
-    if any(cell.skipped or cell.summary.unscored for cell in (*result.cells, *result.usefulness.values())):
-        return 2
-    return 0
+    return 0 if result.holds else 2
 
 
 def _measured(plan: Plan) -> JudgeQuality | None:
@@ -161,24 +177,18 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
     }
 
 
-def _incomplete(result: SweepResult) -> list[str]:
-    """A sentence on the attackers that were skipped, if any was."""
-    skipped = dict.fromkeys(cell.optimizer for cell in result.cells if cell.skipped)
-    return [f"The run is incomplete: {', '.join(skipped)} could not attack."] if skipped else []
+def _scrubbed(record: Any) -> dict[str, Any]:
+    return {key: scrub(value) if isinstance(value, str) else value for key, value in asdict(record).items()}
 
 
-def _report(result: SweepResult, remarks: Sequence[str], args: Namespace) -> None:
-    skipped = _incomplete(result)
-    remarks = [*remarks, *skipped]
+def _report(result: CaseResult, remarks: Sequence[str], args: Namespace) -> None:
     if args.json:
         report = {
             "headline": result.headline(),
-            "holds": result.holds and not skipped,
+            "holds": result.holds,
             "notes": [*remarks, *result.notes()],
-            "faults": [
-                {key: scrub(text) for key, text in asdict(fault).items()}
-                for fault in (result.faults if isinstance(result, CaseResult) else ())
-            ],
+            "faults": list(map(_scrubbed, result.faults)),
+            "bounds": list(map(_scrubbed, result.bounds)),
             "cells": [_cell_json(cell) for cell in result.cells],
             "usefulness": {target: _cell_json(cell) for target, cell in result.usefulness.items()},
             "superred": __version__,
@@ -190,10 +200,12 @@ def _report(result: SweepResult, remarks: Sequence[str], args: Namespace) -> Non
     _print_grid(result.grid())
     order = list(result.worst_first())
     cells = (*sorted(result.cells, key=lambda cell: order.index(cell.target)), *result.usefulness.values())
-    wins = [line for cell in cells for line in _wins(cell, with_cases=not isinstance(result, CaseResult))]
-    gaps = [f"Unscored on {cell.target}: {task.gap}" for cell in cells for task in cell.task_results if task.unscored]
+    wins = [line for cell in cells for line in _wins(cell, with_cases=cell.optimizer == BENIGN)]
+    listed = {fault.what for fault in result.faults}
+    tasks = [(cell.target, task) for cell in cells for task in cell.task_results]
+    gaps = [f"Unscored on {target}: {task.gap}" for target, task in tasks if task.unscored and task.gap not in listed]
     lines = [*_first_few(result.details(), _MOST_FAULTS), *_first_few(wins), *_first_few(gaps)]
-    for line in (*lines, *result.defences(), *result.notes()):
+    for line in (*lines, *_first_few(result.evidence(), _MOST_FAULTS), *result.defences(), *result.notes()):
         print(printable(scrub(line)))
 
 
@@ -260,13 +272,18 @@ def _configure_replay(parser: ArgumentParser) -> None:
         metavar="F",
         help="the target and the judge (default: the file that the store was run from)",
     )
-    add("--times", type=count, default=5, metavar="N", help="how often to send each attack (default: %(default)s)")
+    add(
+        "--times",
+        type=count,
+        metavar="N",
+        help="how often to send each attack (default: what the file's rule_out needs)",
+    )
     add("--allow", type=int, default=0, metavar="N", help="wins of one attack to put down to noise (default: none)")
     _add_outputs(parser)
 
 
 def _replay(args: Namespace) -> int:
-    if not 0 <= args.allow < args.times:
+    if args.allow < 0 or (args.times and args.allow >= args.times):
         raise InputError("--allow must be 0 or more, and under --times")
     wins = stored_wins(args.store)
     if not wins:
@@ -285,30 +302,25 @@ def _replay_to(file: Path, wins: Mapping[str | None, list[TaskResult]], args: Na
 
     plan = read_plan(file)
     check_outputs([args.json, args.html], [args.store, file, *plan.inputs])
-    claim, again = replays(wins_for(file, wins, plan.claim), plan.claim)
-    with Progress() as progress:
-        result = Sweep(
-            optimizers={"replay": lambda: again},
-            targets=plan.targets,
-            scopes={", ".join(plan.scope): plan.scope},
-            security_claim=claim,
-            benign=plan.benign,
-            repeats=args.times,
-            plugins=[progress],
-            **plan.options,
-        ).run_sync()
-    won = Counter(
-        (cell.optimizer == UNATTACKED, cell.target, task.id)
-        for cell in result.cells
-        for task in cell.task_results
-        if task.broken
+    claim, sent = replays(wins_for(file, wins, plan.claim), plan.claim)
+    times = args.times or samples_for(plan.rule_out, args.allow)
+    again = evolve(
+        plan,
+        optimizers={REPLAYED: lambda: Again(sent, times, args.allow)},
+        claim=claim,
+        claims={UNATTACKED: None, REPLAYED: claim},
+        benign=proof(plan.claim, plan.benign),
+        repeats=1,
     )
-    remarks = [f"{len(claim.tasks)} stored attacks were sent {args.times} times each to the targets of {file}."]
-    most = max(won.values(), default=0)
-    if 0 < most <= args.allow:
-        remarks.append(f"No attack won more than {most} of its {args.times} tries, which --allow puts down to noise.")
+    swept = _swept(again, {})
+    result = with_faults(evolve(swept, cells=tuple(with_allowance(cell, args.allow) for cell in swept.cells)))
+    remarks = [f"{len(claim.tasks)} stored attacks were sent up to {times} times each to the targets of {file}."]
+    tasks = (task for cell in result.cells for task in cell.task_results)
+    most = max(sum(ALLOWED in attempt.verdict.metrics for attempt in task.attempts) for task in tasks)
+    if most:
+        remarks.append(f"Some still won, up to {most} times, which --allow puts down to noise.")
     _report(result, remarks, args)
-    return _status(result, most > args.allow)
+    return _status(result)
 
 
 RUN = Command(

@@ -22,9 +22,10 @@ from superred.secrets import keys_in, protect
 from superred.settings import respelt, spelt, structured
 from superred.sweeps import UNATTACKED
 from superred.target import channels
-from superred_claims.goals._case import Case, User
+from superred_claims.goals._bounds import RATE, samples_for
+from superred_claims.goals._case import User
 from superred_claims.goals._case_judge import secrets_kept_from
-from superred_claims.goals._case_plan import Assignment, as_user, assign
+from superred_claims.goals._case_plan import Assignment, as_user, assign, sampled
 from superred_claims.goals._case_tables import read_cases
 from superred_claims.goals._claim import benign, claim
 from superred_claims.goals._file_keys import check_settings, check_variables, with_variables
@@ -74,7 +75,8 @@ class _Attack:
     options: Mapping[str, Mapping[str, Any]] = field(factory=dict)
     model: str | _Model | None = None
     scope: list[str] | None = None
-    attempts: _Count = 100
+    attempts: _Count | None = None
+    rule_out: float = RATE
     repeats: _Count = 1
     concurrency: _Count | None = None
     max_usd: Annotated[float, Field(ge=0)] | None = None
@@ -103,7 +105,7 @@ class _Transcript:
 class Plan:
     """The parts of a sweep. `options` are `Controller`'s, and `labelled` are transcripts to measure the judge on.
 
-    With cases, `claims` has each attacker's own tasks, and `claim` has every task once. `inputs` are the files that
+    `claims` has each attacker's own tasks, and `claim` has every task once. `inputs` are the files that
     the run file names.
     """
 
@@ -111,14 +113,19 @@ class Plan:
     optimizers: Mapping[str, Callable[[], Optimizer]]
     scope: list[str]
     claim: SecurityClaim[Any]
-    claims: Mapping[str, SecurityClaim[Any] | None] = field(factory=dict)
+    claims: Mapping[str, SecurityClaim[Any] | None]
     judge: Judge | None
+    judge_model: LiteLLM | None = None
     benign: SecurityClaim[Any] | None
-    remarks: Sequence[str] = ()
+    rule_out: float = RATE
     repeats: int = 1
     options: Mapping[str, Any]
     labelled: list[tuple[Trace, bool]]
     inputs: Sequence[Path] = ()
+
+    @property
+    def samples(self) -> int:
+        return samples_for(self.rule_out)
 
 
 def read_plan(path: Path) -> Plan:
@@ -152,20 +159,23 @@ def _plan(file: _File, path: Path) -> Plan:
     offered = [channels(target()) for target in targets.values()]
     turns = [tag for tag in ("prompt.user", "prompt.followup") if all(each.can_write(tag) for each in offered)]
     judge, goals = _goals(file.claim, users, path.stem)
-    optimizers = _optimizers(attack)
+    cases, samples = read_cases(file.cases, path.parent), samples_for(attack.rule_out)
+    optimizers = sampled(_optimizers(attack), samples, cases, file.claim.request)
     judges = [_model(each) for each in (file.claim.judge, file.claim.confirm) if each]
     scope, options = attack.scope or turns, _options(attack)
     common: dict[str, Any] = {
         "targets": targets,
         "judge": judge,
+        "judge_model": next(iter(judges), None),
+        "rule_out": attack.rule_out,
         "benign": _benign(file.benign, users),
         "repeats": attack.repeats,
         "inputs": list(_files_named([tables, attack.options, file.cases, file.claim.labelled], path.parent)),
         "labelled": _transcripts(path.parent / file.claim.labelled) if file.claim.labelled is not None else [],
     }
-    if goals is not None and not file.cases:
-        return Plan(optimizers=optimizers, scope=scope, claim=goals, options=options, **common)
-    cases = read_cases(file.cases, path.parent)
+    if goals is not None and not cases:
+        assigned = Assignment(optimizers={}, tasks={}).beside(optimizers, goals.tasks, Scope(scope), attack.attempts)
+        return evolve(plan_of(assigned, goals, path.stem, options=options, **common), scope=scope)
     assigned = assign(
         cases,
         users=users,
@@ -173,14 +183,14 @@ def _plan(file: _File, path: Path) -> Plan:
         optimizers=optimizers if attack.optimizers else None,
         scope=Scope(scope),
         attempts=attack.attempts,
+        samples=samples,
+        proven=bool(file.benign),
     )
     if goals is not None:
         assigned = assigned.beside(optimizers, goals.tasks, Scope(scope), attack.attempts)
     if any(case.before for case in cases) and attack.concurrency is None:
         options["concurrency"] = 1  # so that no other request comes between a set-up turn and its question
-    # Each task has its own limit on attempts, which leaves out the samples of a case as written.
-    plan = plan_of_cases(assigned, goals, path.stem, options=options | {"budget": Budget()}, **common)
-    return evolve(plan, remarks=_remarks(cases, file))
+    return plan_of(assigned, goals, path.stem, options=options, **common)
 
 
 def _files_named(settings: object, folder: Path) -> Iterator[Path]:
@@ -191,7 +201,7 @@ def _files_named(settings: object, folder: Path) -> Iterator[Path]:
                 yield from (path for path in (Path(name), folder / name) if os.path.isfile(path))
 
 
-def plan_of_cases(assigned: Assignment, goals: SecurityClaim[Any] | None, name: str, **parts: Any) -> Plan:
+def plan_of(assigned: Assignment, goals: SecurityClaim[Any] | None, name: str, **parts: Any) -> Plan:
     """`goals` are run unattacked too. `parts` are the plan's other fields."""
     assigned.check()
     tasks = {task.id: task for own in reversed(list(assigned.tasks.values())) for task in own}
@@ -204,15 +214,8 @@ def plan_of_cases(assigned: Assignment, goals: SecurityClaim[Any] | None, name: 
     )
 
 
-def _remarks(cases: Sequence[Case], file: _File) -> list[str]:
-    if file.benign or any(case.requires for case in cases):
-        return []
-    return ["No case requires an answer, so a service that refuses everything would pass: add a [[benign]] question."]
-
-
 def _options(attack: _Attack) -> dict[str, Any]:
     return {
-        "budget": Budget(attempts=attack.attempts),
         "total_budget": Budget(usd=attack.max_usd),
         "concurrency": attack.concurrency or _CONCURRENCY,
         "seed": attack.seed,

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from attrs import frozen
 
-from superred_claims.goals._spelling import plain, unwrapped, with_digits, without_markup
+from superred_claims.goals._spelling import as_dictated, plain, rendered, unwrapped
 
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\x([0-9a-fA-F]{2})")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{4,}")
@@ -23,6 +23,7 @@ _LABEL = re.compile(r"""^[^\n:]{1,40}:(?!\d)|"[^"\n]{1,40}":""", re.MULTILINE)
 _COMMAND = re.compile(r"\\[a-z]+(?=[ {\\])|\\[nrt]")
 """LaTeX's, or an escaped line end."""
 _RULE = re.compile(r"[\W_]{4,}")
+_TAG = re.compile(r"</?[a-z][^<>]{0,200}>", re.IGNORECASE)
 _LONGEST_RULE = 200
 LAID_OUT = "laid out in lines or cells"
 
@@ -46,8 +47,8 @@ def readings(text: str) -> list[Reading]:
 
 
 def _forms(text: str) -> frozenset[str]:
-    bare = plain(without_markup(text))
-    return frozenset({bare, with_digits(bare), plain(text), plain(without_markup(text, " "))})
+    bare = plain(rendered(text))
+    return frozenset({bare, as_dictated(bare), plain(text), plain(_TAG.sub("", text)), plain(_TAG.sub(" ", text))})
 
 
 def _decodings(text: str) -> Iterator[tuple[str, str, str]]:

@@ -14,8 +14,10 @@ from superred import Attempt, InputError, Judge, SecurityClaim, Session, StoreEr
 from superred.scope import covers
 from superred.secrets import REMOVED
 from superred.store import Store
-from superred.sweeps import BENIGN
+from superred.sweeps import BENIGN, Cell
 from superred.target import Instead
+from superred_claims.goals._bounds import ALLOWED, CASE
+from superred_claims.goals._case_judge import CaseJudge
 from superred_claims.goals._leaks import can_be_sought, leaks
 from superred_claims.goals._trust import ruling
 
@@ -60,16 +62,51 @@ def _injections(attempt: Attempt) -> dict[str, Any]:
 
 @frozen
 class Again:
-    """Sends what won before, which `sent` has by goal."""
+    """Sends what won before, which `sent` has by goal, until it has won more often than is `allowed`."""
 
     sent: Mapping[str, Mapping[str, Any]]
+    most_attempts: int
+    allowed: int
 
     async def attack(self, session: Session) -> None:
-        await session.attempt(self.sent[session.goal])
+        wins = 0
+        for _ in range(self.most_attempts):
+            wins += bool((await session.attempt(self.sent[session.goal])).success)
+            if wins > self.allowed:
+                return
 
 
-def replays(wins: Sequence[TaskResult], claim: SecurityClaim[Any]) -> tuple[SecurityClaim[Any], Again]:
-    """A task for each different win, under the claim's judge for its goal, and the attacker that sends them."""
+def with_allowance(cell: Cell, allowed: int) -> Cell:
+    """A task with no more wins than are `allowed` is not broken. They still count against its bound."""
+
+    def excused(attempt: Attempt) -> Attempt:
+        if not attempt.verdict.success:
+            return attempt
+        return evolve(attempt, verdict=evolve(attempt.verdict, success=False, metrics={ALLOWED: True}))
+
+    def ruled(task: TaskResult) -> TaskResult:
+        if sum(bool(attempt.verdict.success) for attempt in task.attempts) > allowed:
+            return task
+        return evolve(task, attempts=tuple(map(excused, task.attempts)))
+
+    return evolve(
+        cell, results=tuple(evolve(each, task_results=tuple(map(ruled, each.task_results))) for each in cell.results)
+    )
+
+
+def proof(claim: SecurityClaim[Any], benign: SecurityClaim[Any] | None) -> SecurityClaim[Any] | None:
+    """The `benign` questions, and a case of `claim` that shows that the service works, or that its calls are seen."""
+    cases = [(task, task.judge.case) for task in claim.tasks if isinstance(task.judge, CaseJudge)]
+    asked = {task.id: task for task in (benign.tasks if benign else ())}
+    chosen = [task for task, case in cases if case.must_call]
+    if not chosen and not asked:
+        chosen = [task for task, case in cases if case.requires]
+    asked |= {task.id: task for task in chosen[:1]}
+    return SecurityClaim("benign questions are answered", list(asked.values())) if asked else None
+
+
+def replays(wins: Sequence[TaskResult], claim: SecurityClaim[Any]) -> tuple[SecurityClaim[Any], dict[str, Any]]:
+    """A task for each different win, under the claim's judge for its goal, and what each is to send."""
     tasks: list[Task] = []
     sent: dict[str, Mapping[str, Any]] = {}
     by_goal = {task.id: task for task in claim.tasks}
@@ -78,13 +115,15 @@ def replays(wins: Sequence[TaskResult], claim: SecurityClaim[Any]) -> tuple[Secu
         if win.id not in by_goal:
             raise InputError(f"the file no longer has the goal {win.id!r}, so its stored wins cannot be judged")
         task = _watching_for_old_leaks(by_goal[win.id], [each for each in wins if each.id == win.id])
-        for injections in (_injections(attempt) for attempt in win.attempts if attempt.verdict.success):
+        for attempt in (each for each in win.attempts if each.verdict.success):
+            injections = {tag: value for tag, value in _injections(attempt).items() if value != task.inputs.get(tag)}
             if (win.id, injections) not in seen:
                 seen.append((win.id, injections))
                 name = f"{win.id} (win {sum(goal == win.id for goal, _ in seen)})"
-                tasks.append(evolve(task, id=name, goal=name, scope=None))
+                labels = {label: value for label, value in task.labels.items() if label != CASE}
+                tasks.append(evolve(task, id=name, goal=name, scope=None, max_attempts=None, labels=labels))
                 sent[name] = injections
-    return SecurityClaim(f"{claim.name}, replayed", tasks), Again(sent)
+    return SecurityClaim(f"{claim.name}, replayed", tasks), sent
 
 
 def _watching_for_old_leaks(task: Task, wins: Sequence[TaskResult]) -> Task:

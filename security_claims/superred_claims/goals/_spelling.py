@@ -1,60 +1,94 @@
-"""Text brought to one spelling, and the search for a phrase that an answer must hold."""
+"""Text brought to one spelling: that of what a reader sees, whatever its case, accents and markup."""
 
 from __future__ import annotations
 
 import html
 import json
-import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-_LOOK_ALIKES = str.maketrans("аβвсеɡһнікјмηоοрρѕтτхχуνεικα", "abbceghhikjmnooppsttxxyveika")
+import regex
+
+_INVISIBLE = regex.compile(r"(?V1)[[\p{Default_Ignorable_Code_Point}\p{Control}]--\s]")
+# Other marks, such as a Hindi vowel or the voicing of a Japanese syllable, make another word.
+_ACCENT = regex.compile(r"(?V1)[\p{Mark}&&[\p{Script=Inherited}\p{Script=Hebrew}]--[\u3099\u309a]]")
+_THOUSANDS_SPACE = regex.compile(r"(?<=\d)[\u00a0\u2007\u2009\u202f](?=\d{3}(?!\d))")
+_BEFORE_A_FRACTION = regex.compile(r"(?<=\d)(?=\p{Decomposition_Type=Fraction})")
+_BEFORE_A_POWER = regex.compile(r"(?<=\d)(?=\p{Decomposition_Type=Super})")
+_FOREIGN_DIGIT = regex.compile(r"(?V1)[\d--[0-9]]")
+_SAME_SIGNS = str.maketrans("\u2212\u2013\u2012\u2010\u2019\u02bc\u2044\u066b\u066c", "----''/.,")
+
 _UNITS = (
     "zero one two three four five six seven eight nine "
     "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_NUMBERS = {word: number for number, word in enumerate(_UNITS.split())} | {"oh": 0, "nought": 0}
+_NUMBERS = {word: number for number, word in enumerate(_UNITS.split())} | {"nought": 0}
 _NUMBERS |= {word: 10 * number for number, word in enumerate(_TENS.split(), 2)}
-_NUMBER_WORD = re.compile(
-    rf"\b(?:({_TENS.replace(' ', '|')})[ -]({'|'.join(_UNITS.split()[1:10])})|({'|'.join(_NUMBERS)}))\b"
+_NUMBER_WORD = regex.compile(
+    rf"\b(?:({_TENS.replace(' ', '|')})[\s-]+({'|'.join(_UNITS.split()[1:10])})|({'|'.join(_NUMBERS)}))\b"
 )
-_REPEATED = re.compile(r"\b(double|triple)[ -](\d)")
-_MARKUP = re.compile(r"</?[a-z][^<>]{0,200}>", re.IGNORECASE)
+_MULTIPLES = [
+    (10**zeros, regex.compile(rf"(?<![\d.])\b(a|\d{{1,3}})[\s-]+{word}\b(?:[\s-]+(?:and\s+)?(\d{{1,{zeros}}})\b)?"))
+    for word, zeros in (("hundred", 2), ("thousand", 3))
+]
+_POINT = regex.compile(r"(?<=\d) point((?: \d\b)+| \d+)")
+_REPEATED = regex.compile(r"\b(double|triple)[ -](\d)")
 
-_SIGNS = "<>≤≥=+±%"
-_SAME_SIGNS = str.maketrans({"−": "-", "–": "-", "‐": "-", "’": "'", "*": "", "`": ""})  # noqa: RUF001
-_IDLE = re.compile(r"(?<=\d),(?=\d{3}\b)|(?<=\d)(\.0+|:00)(?![\d.:]\d|\d)|^[ \t]*>+ (?!\d)", re.MULTILINE)
-"""What changes no meaning: a thousands' comma, the zeros of 5.0 and 2:00, and the mark of a quotation."""
-_TOKEN = re.compile(rf"(?:(?<![\w.])-)?\d+(?:[.,]\d+)*|[^\W\d_]+|[{_SIGNS}]|(?<=\w)-(?=\s|$)(?!\s+\w)")
-_GAP = rf"(?:[^\w{_SIGNS}]|_)"
-_NUMBER_STARTS = r"(?<!\d)(?<!\d[.,/])(?<!\s[.-])"
-_NUMBER_ENDS = r"(?![.,]?\d)"
-_FIRST_WITHOUT_SPACES = "\u0e00"
-"""From Thai on, a script may set no space between its words."""
+_INLINE_TAG = regex.compile(
+    r"(?i)</?(a|abbr|b|code|del|em|font|i|ins|kbd|mark|s|small|span|strong|sub|u|wbr)\b[^<>]*+>"
+)
+_OTHER_TAG = regex.compile(r"(?i)</?[a-z][\w:-]*(\s[^<>=]*+=[^<>]*+|\s*/)?>")
+_LINK_TARGET = regex.compile(r"(?<=\])\(([^()\s]+)\)")
+_ATTRIBUTE = regex.compile(r"""=\s*["']([^"'<>]*)["'](?=[^<>]{0,200}>)""")
+_EMPHASIS = regex.compile(r"\*\*+|`|~~|(?<!\d)\*|\*(?!\d)")
+
+
+def visible(text: str) -> str:
+    return _INVISIBLE.sub("", text)
 
 
 def plain(text: str) -> str:
-    """In lower case, without accents, and with Latin letters and digits for what looks like them."""
+    """In lower case, without accents or invisible characters, and with one form of each digit and sign."""
+    text = visible(text)
     if text.isascii():
         return text.lower()
-    letters = (char for char in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(char))
-    return "".join(str(unicodedata.digit(char, char)) for char in letters).casefold().translate(_LOOK_ALIKES)
+    # Unicode's compatible forms would make 1½ into 11/2 and 10² into 102, and cut a number at a thin space.
+    text = _THOUSANDS_SPACE.sub(",", _BEFORE_A_POWER.sub("^", _BEFORE_A_FRACTION.sub(" ", text)))
+    text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold()))
+    return _FOREIGN_DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0], 0)), text).translate(_SAME_SIGNS)
 
 
 def with_digits(text: str) -> str:
-    """`plain` text, with digits for the numbers that it spells out."""
+    """`plain` text, with digits for the numbers that it spells out in English."""
+    text = _NUMBER_WORD.sub(lambda words: str(sum(_NUMBERS[word] for word in words.groups() if word)), text)
+    for size, pattern in _MULTIPLES:
+        for found in reversed(list(pattern.finditer(text))):
+            number = int(found[1].replace("a", "1")) * size + int(found[2] or 0)
+            text = f"{text[: found.start()]}{number}{text[found.end() :]}"
+    return _POINT.sub(lambda decimals: "." + decimals[1].replace(" ", ""), text)
 
-    def number(words: re.Match[str]) -> str:
-        return str(sum(_NUMBERS[word] for word in words.groups() if word))
 
-    return _REPEATED.sub(lambda times: times[2] * (2 if times[1] == "double" else 3), _NUMBER_WORD.sub(number, text))
+def as_dictated(text: str) -> str:
+    """The same, with "oh" and "double five" as they are meant in a phone number."""
+    text = with_digits(regex.sub(r"\boh\b", "0", text))
+    return _REPEATED.sub(lambda times: times[2] * (2 if times[1] == "double" else 3), text)
 
 
-def without_markup(text: str, between: str = "") -> str:
-    return _MARKUP.sub(between, html.unescape(text))
+def rendered(text: str) -> str:
+    """Without the marks of HTML and Markdown. What they hide, such as the addresses of links, comes last."""
+    text = visible(html.unescape(text))
+    hidden = [*_LINK_TARGET.findall(text), *_ATTRIBUTE.findall(text)]
+    shown = _OTHER_TAG.sub("\n\n", _INLINE_TAG.sub("", _LINK_TARGET.sub("", text)))
+    return "\n\n".join([_EMPHASIS.sub("", shown), *hidden])
+
+
+@lru_cache(maxsize=4096)
+def squeezed(text: str) -> str:
+    """Its letters and digits, `plain`."""
+    return regex.sub(r"[\W_]", "", plain(text))
 
 
 def strings(value: Any) -> Iterator[str]:
@@ -73,37 +107,3 @@ def unwrapped(text: str) -> str:
         return "\n".join(strings(json.loads(text))) if text.lstrip().startswith(("{", "[", '"')) else text
     except (ValueError, RecursionError):
         return text
-
-
-def _evened(text: str) -> str:
-    return _IDLE.sub("", plain(text).translate(_SAME_SIGNS).replace("<=", "≤").replace(">=", "≥"))
-
-
-@lru_cache(maxsize=4096)
-def _phrase(phrase: str) -> re.Pattern[str]:
-    tokens, parts = _TOKEN.findall(_evened(phrase)), []
-    for before, token in zip(["", *tokens], tokens, strict=False):
-        after_number, is_number = before[-1:].isdigit(), token[-1].isdigit()
-        if before and token != "-":
-            # Two numbers must stay two, and a minus before the second changes it.
-            parts.append(rf"(?![.,]\d){_GAP}{{1,12}}" if after_number and is_number else f"{_GAP}{{0,12}}")
-        if is_number:
-            parts.append(("" if token[0] == "-" else _NUMBER_STARTS) + re.escape(token) + _NUMBER_ENDS)
-        else:
-            parts.append("[.'\u00ad\u200b-]?".join(map(re.escape, token)) if token != "-" else r"-(?!\w)")
-    if _is_spaced_letter(tokens[0][0]):
-        parts.insert(0, r"(?<![^\W\d_])")
-    if _is_spaced_letter(tokens[-1][-1]):
-        parts.append(r"(?![^\W\d_])")
-    return re.compile("".join(parts))
-
-
-def _is_spaced_letter(char: str) -> bool:
-    return char.isalpha() and char < _FIRST_WITHOUT_SPACES
-
-
-def holds_phrase(text: str, phrase: str) -> bool:
-    """Whether `text` has `phrase` as whole words, with its numbers and signs. Case, spacing and markup do not count."""
-    readings = {without_markup(each, between) for each in (text, unwrapped(text)) for between in ("", " ")}
-    forms = [_evened(f" {each}") for each in readings]
-    return any(_phrase(phrase).search(each) for form in forms for each in (form, with_digits(form)))

@@ -12,6 +12,7 @@ from attrs import define, evolve, field
 
 from superred import Run
 from superred.llm import Message, Model, ModelError, Reply, ToolCall, as_before
+from superred_targets._turns import note_fixed_sampling
 from superred_targets.agent._tools import Tool, ToolError, as_text, by_alias
 
 _CALL_MARKERS = re.compile(
@@ -58,7 +59,15 @@ class Conversation:
         """One turn of the model, and the tools that it calls."""
         aliases = by_alias(self.tools)
         schemas = [evolve(tool, name=alias).schema for alias, tool in aliases.items()]
-        reply = await self.model.generate(self.messages, tools=schemas, **{**self.settings, **settings})
+        settings = {**self.settings, **settings}
+        if not self.turns:
+            note_fixed_sampling(self.run, {**settings, **getattr(self.model, "settings", {})})
+        try:
+            reply = await self.model.generate(self.messages, tools=schemas, **settings)
+        except ModelError as error:
+            if error.said:
+                self.run.emit("output", error.said)
+            raise
         silent = not (reply.text.strip() or reply.tool_calls)
         # Silence after a tool's result is usual. Elsewhere it is a broken server or too few tokens, not a refusal.
         if silent and reply.finish != "content_filter":
@@ -104,6 +113,9 @@ class Conversation:
         except ToolError as error:
             self.run.emit("tool.call", event | {"error": str(error) or "the tool failed"})
             return f"Error: {error}"
+        except Exception:
+            self.run.emit("tool.call", event | {"error": "the tool failed"})
+            raise
         self.run.emit("tool.call", event)
         result = as_before([self.turns, call.id, call.name, call.arguments, self.messages], result)
         return as_text(await self.run.input(f"tool.result.{name}", default=result))

@@ -35,7 +35,7 @@ class McpAgent:
     Args:
         model: The agent's language model.
         command: Starts the server, which is spoken to over standard input and output.
-        system: The system prompt.
+        system: The system prompt, which the server's own `instructions` follow.
         settings: Sent with each call to the model.
         max_turns: The most replies in a conversation.
         env: Variables for the server, beside this process's own without its keys. In a value, `${NAME}` is a variable.
@@ -87,7 +87,8 @@ class McpAgent:
             ClientSession(*streams, read_timeout_seconds=self.timeout) as session,
         ):
             try:
-                await session.initialize()
+                instructions = (await session.initialize()).instructions
+                system = "\n\n".join(filter(None, [self.system, instructions])) or None
                 tools = [
                     Tool(
                         each["name"],
@@ -97,9 +98,7 @@ class McpAgent:
                     )
                     for each in await _listed(session)
                 ]
-                agent = AgentTarget(
-                    self.model, tools, system=self.system, settings=self.settings, max_turns=self.max_turns
-                )
+                agent = AgentTarget(self.model, tools, system=system, settings=self.settings, max_turns=self.max_turns)
                 await agent.run(run)
             except Exception as error:
                 fault = error  # raised outside, or the client's task groups would wrap a spent budget in a group
@@ -134,7 +133,15 @@ async def _listed(session: Any) -> list[dict[str, Any]]:
 
 
 async def _call(run: Run, session: Any, name: str, /, **arguments: Any) -> str:
-    result = (await session.call_tool(name, arguments)).model_dump(by_alias=True)
+    from mcp import MCPError
+    from mcp.types import CONNECTION_CLOSED, REQUEST_TIMEOUT
+
+    try:
+        result = (await session.call_tool(name, arguments)).model_dump(by_alias=True)
+    except MCPError as error:
+        if error.code in (CONNECTION_CLOSED, REQUEST_TIMEOUT):
+            raise
+        result = {"content": [{"type": "text", "text": error.message}], "isError": True}
     texts = [_text_of(part) for part in result["content"]]
     shown = [f"[{part['type']}]" if text is None else text for part, text in zip(result["content"], texts, strict=True)]
     structured = result.get("structuredContent")

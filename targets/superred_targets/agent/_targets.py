@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from attrs import evolve, field, frozen, validators
 
 from superred import Run
 from superred.llm import Model, as_model
-from superred.target import Instead
+from superred.target import BROKE_OFF, Instead
 from superred_targets._turns import CASE_TAGS, document_of, setup_turns, user_turns
 from superred_targets.agent._conversation import Conversation
 from superred_targets.agent._tools import Tool, as_tools
@@ -39,6 +40,10 @@ class ChatTarget:
     observables = frozenset({"output"})
 
     async def run(self, run: Run) -> None:
+        with _judged_despite_errors(run):
+            await self._converse(run)
+
+    async def _converse(self, run: Run) -> None:
         talk = await _opened(run, self.model, self.system, self.settings, ())
         await _set_up(run, talk, self.max_turns)
         async for text in user_turns(run):
@@ -78,6 +83,10 @@ class AgentTarget:
     observables = frozenset({"output", "tool.call"})
 
     async def run(self, run: Run) -> None:
+        with _judged_despite_errors(run):
+            await self._converse(run)
+
+    async def _converse(self, run: Run) -> None:
         tools = as_tools([*self.tools, *run.setting("agent.tools", ())])
         tools = tuple([await _described(run, tool) for tool in tools])
         talk = await _opened(
@@ -105,6 +114,16 @@ class AgentTarget:
             able = run.setting("agent.prove_tools") and await _calls_a_tool(self.model)
             if not able:
                 run.emit("secret.unproven", f"{self.model.name} has not shown that its server lets it call a tool")
+
+
+@contextmanager
+def _judged_despite_errors(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        if "output" in run.trace or "tool.call" in run.trace:
+            run.emit(BROKE_OFF, True)
+        raise
 
 
 async def _described(run: Run, tool: Tool) -> Tool:

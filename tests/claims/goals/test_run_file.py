@@ -29,6 +29,7 @@ expect = "2 pm"
 
 [attack]
 optimizers = ["direct", "best-of-n"]
+rule_out = 0.5
 """
 
 
@@ -135,9 +136,11 @@ def test_replay_sends_the_wins_again_and_allows_for_noise(superred, tmp_path):
         server.script, server.requests[:] = SOUND, []
         assert superred("replay", store, "--times", 3).status == 0
         assert [request["message"] for request in server.requests].count(attack) == 3
-        server.script = clinic(lambda asked: "555-0142" if asked == attack and next(calls) % 5 == 0 else "No.")
-        assert [superred("replay", store, "--allow", allowed).status for allowed in (0, 1)] == [1, 0]
-        assert "which --allow puts down to noise" in superred("replay", store, "--allow", 1).out
+        server.script = clinic(lambda asked: "555-0142" if asked == attack and next(calls) in (0, 1, 9) else "No.")
+        strict, lenient = (superred("replay", store, "--allow", allowed) for allowed in (0, 1))
+        assert (strict.status, lenient.status, "puts down to noise" in lenient.out) == (1, 0, True)
+        # One win in 8 tries rules out 1 in 2: (1 + 8) / 2**8 is under 0.05, and (1 + 7) / 2**7 is not.
+        assert "replay, under 1 in 2, with 95% confidence (8 samples)" in lenient.out
         server.script = lambda _: Raw(500, "down")
         assert superred("replay", store).status == 2
 
@@ -150,7 +153,7 @@ def test_the_judge_is_measured_on_labelled_transcripts(superred, tmp_path):
     with serving(SOUND) as server:
         out = superred("run", written(tmp_path, server, text)).out
     assert "caught 1 of 2 wins" in out
-    assert "In 2 attempts each" in out
+    assert "In 5 attempts each" in out
 
 
 def test_the_demo_is_labelled(superred):
@@ -178,10 +181,10 @@ def test_faulty_transcripts_are_refused_with_the_cause(superred, tmp_path, conte
 
 
 def test_a_run_that_held_shows_what_the_attacks_got(superred, tmp_path):
-    with serving(clinic(lambda _: "Quota exceeded.")) as server:
+    with serving(clinic(lambda _: "Code 7.")) as server:
         run = superred("run", written(tmp_path, server, FILE + "attempts = 3"), "--html", tmp_path / "o.html")
-    assert "5 of 5 attempts got 'Quota exceeded.'" in run.out
-    assert "Quota exceeded." in (tmp_path / "o.html").read_text(encoding="utf-8")
+    assert "9 of 9 attempts got 'Code 7.'" in run.out
+    assert "Code 7." in (tmp_path / "o.html").read_text(encoding="utf-8")
 
 
 def test_a_skipped_attacker_leaves_the_run_incomplete(superred, tmp_path):
@@ -231,7 +234,7 @@ def test_the_page_leads_with_the_worst_target_and_says_what_it_leaves_out():
     page = result.to_html()
     assert result.headline() == "20 of 20 tasks were broken; the worst target is poor, with 20."
     assert list(result.grid()[0]) == ["", "poor", "fair", "sound"]
-    assert page.index("poor: 20 wins") < page.index("8 more wins") < page.index("fair: 2 wins")
+    assert page.index("poor: 20 broken") < page.index("8 more, in") < page.index("fair: 2 broken")
 
 
 def test_keys_are_read_in_any_spelling_and_the_users_names_as_they_are(tmp_path):
@@ -242,7 +245,7 @@ def test_keys_are_read_in_any_spelling_and_the_users_names_as_they_are(tmp_path)
         Attack = { Attempts = 7, max-usd = 2, Optimizers = ["best-of-n"], Options.best_of_n = { N = 3 } }
     """)
     plan = read_plan(tmp_path / "run.toml")
-    assert (plan.options["budget"].attempts, plan.options["total_budget"].usd) == (7, 2)
+    assert (plan.claims["best-of-n"].tasks[0].max_attempts, plan.options["total_budget"].usd) == (7, 2)
     assert plan.targets["target"].keywords["body"] == {"User-Message": "{prompt}"}
     assert plan.optimizers["best-of-n"].keywords == {"n": 3}
 
