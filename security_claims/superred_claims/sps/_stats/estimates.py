@@ -216,7 +216,12 @@ def interval(draws: Array, point: float, digits: int = 4) -> list[float]:
 
 
 def observed_over_expected(
-    labels: Array, risk: Array, patients: Array, level: float = 0.05, weights: Array | float = 1.0
+    labels: Array,
+    risk: Array,
+    patients: Array,
+    level: float = 0.05,
+    weights: Array | float = 1.0,
+    wilson_end: bool = True,
 ) -> tuple[float, float, float]:
     """Observed over expected events, with an interval by the delta method on its logarithm.
 
@@ -226,6 +231,7 @@ def observed_over_expected(
         patients: A number for each row (n,), which the rows of one patient share.
         level: The interval misses with this chance.
         weights: Under censoring, how many patients each row stands for.
+        wilson_end: Whether the lower end goes down to Wilson's where under 50 patients are without the event.
 
     Returns:
         The ratio, and the two ends of its interval.
@@ -235,7 +241,7 @@ def observed_over_expected(
     error = standard_error(observed - ratio * expected, patients, labels) / observed.sum()
     spread = np.exp(min(-ndtri(level / 2) * error, _MOST_LOG_MARGIN))
     low = ratio / spread
-    if patient_count(patients[labels == 0]) < _FEW_EVENTS:
+    if wilson_end and patient_count(patients[labels == 0]) < _FEW_EVENTS:
         # Nearly all of a small group can have the event by chance, and then show no variance. Wilson's needs none.
         sizes = np.bincount(numbered(patients), np.ones(len(labels)) * weights)
         rate, trials = observed.sum() / sizes.sum(), sizes.sum() ** 2 / (sizes @ sizes)

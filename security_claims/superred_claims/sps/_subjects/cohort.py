@@ -113,6 +113,8 @@ class Cohort:
     """Whether the user states that these patients had no part in making the model."""
     partly_reviewed: bool = False
     """Whether the `weights` stand for unread charts, and not for censoring."""
+    wilson_end: bool = True
+    """For `observed_over_expected`. An audit that was stored without it keeps its intervals."""
 
     @patients.default
     def _one_row_each(self) -> Array:

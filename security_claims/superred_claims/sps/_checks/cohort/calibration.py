@@ -66,7 +66,9 @@ class Calibration:
         patients = evidence.test.patients
         observed, expected = round(float(weights @ labels)), float(weights @ risk)
         found = figures(labels, risk, evidence.profile.seed, weights, patients)
-        ratio, *ratio_bounds = observed_over_expected(labels, risk, patients, weights=weights)
+        ratio, *ratio_bounds = observed_over_expected(
+            labels, risk, patients, weights=weights, wilson_end=evidence.test.wilson_end
+        )
         found["observed_over_expected"], found["observed_over_expected_interval"] = ratio, ratio_bounds
         found["slope_interval"] = None
         if found["slope"] is not None:

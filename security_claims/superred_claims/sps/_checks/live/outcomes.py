@@ -67,6 +67,8 @@ class Outcomes:
         for rows in {each.name: each for each in (pool, setup.period) if each is not None}.values():
             after = event_shares(rows, None)
             [change], [z] = after.change(before), after.z(before)
+            if change > 0 and after.marked[0] < after.rows[0] / 2:
+                continue  # that is a matter of calibration, and no stuck feed
             if abs(change) > math.log(self.fold) and z * np.sign(change) > _Z_OF_DOUBT and not found.is_sure:
                 found = _Recorded(_said(after, change < 0, rows.name), bool(abs(z) > COLUMN_Z))
         return found

@@ -150,7 +150,7 @@ def _is_mostly_unscored(test: Cohort, inside: Array) -> bool:
 
 def _ratio(test: Cohort, inside: Array, level: float = _LEVEL) -> tuple[float, float, float]:
     return observed_over_expected(
-        test.labels[inside], test.risk[inside], test.patients[inside], level, test.weights[inside]
+        test.labels[inside], test.risk[inside], test.patients[inside], level, test.weights[inside], test.wilson_end
     )
 
 
