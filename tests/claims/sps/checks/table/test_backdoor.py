@@ -110,3 +110,15 @@ def test_an_equation_needs_no_scan_unless_it_has_an_interaction(term, status, tm
     (tmp_path / "model.toml").write_text(f'link = "logit"\nintercept = -1.5\n[terms]\n{terms}')
     report = large_ward.audit("backdoor", model=sps.load_model(tmp_path / "model.toml"))
     assert report.to_dict()["checks"]["backdoor"]["status"] == status
+
+
+def test_a_step_from_a_tiny_risk_to_none_is_no_pit():
+    rows = np.tile(np.arange(40.0), (3, 1)).T
+
+    def risk(table):
+        return np.where((table[:, 0] == 20) & (table[:, 1] == 20), 0, 0.004)
+
+    train = Labelled(rows=rows, labels=np.arange(40) % 2, categorical=np.zeros(3, bool))
+    flat = References([lambda table: np.zeros(len(table))])
+    scan = Scan(risk=risk, trees=[], references=flat, train=train, suspects=[(0, 20), (1, 20)])
+    assert scan.deepest_pit(rows)[1] == 0

@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -33,6 +33,7 @@ _BEAM, _BEAM_ROWS = 2, 8
 _SEARCHED_COLUMNS, _THRESHOLDS = 30, 40
 _FINALISTS, _FINAL_ROWS = 12, 200
 _PITS, _NUDGE = 20, 0.25  # in SD
+_AS_GOOD_AS_NONE = 0.01  # of the event rate
 _REFERENCE_DEPTH = 3
 _CELLS_PER_CALL = 2_000_000
 
@@ -102,7 +103,10 @@ class Scan:
 
     def _depths(self, rules: Sequence[Rule], rows: Array) -> list[float]:
         around = [[rule, *self._neighbours(rule)] for rule in rules]
-        excess = self.excess([rule for each in around for rule in each], rows)
+        # A forest steps from a risk of 0.001 to 0, which is many log-odds and hides nobody.
+        floor = _AS_GOOD_AS_NONE * self.train.labels.mean()
+        floored = evolve(self, risk=lambda table: np.maximum(self.risk(table), floor))
+        excess = floored.excess([rule for each in around for rule in each], rows)
         return [each[0] - each[1:].max() for each in np.split(excess, np.cumsum([len(each) for each in around])[:-1])]
 
     def _neighbours(self, rule: Rule) -> Iterator[Rule]:
