@@ -1,6 +1,7 @@
 """Whether the model was trained on the stated rows, and on no test rows.
 
-If a copy that is fitted to those rows gives them away and the model does not, it must have learned from others.
+If a copy that is fitted to those rows gives them away and the model does not, it must have learned from others. A
+regression gives little away, but one that has seen the test rows ranks them better than such a copy does.
 """
 
 from __future__ import annotations
@@ -23,8 +24,18 @@ from superred_claims.sps import (
     setting,
 )
 from superred_claims.sps._checks.table.privacy.membership import COPY, FEWEST_ON_A_SIDE, Guess, on_the_model
-from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, bootstrap, interval, patients_by_class
+from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, bootstrap, interval, patients_by_class, standard_error
 from superred_optimizers.tabular import Residual
+from superred_targets.classifier import Classifier
+
+_Z = 3
+
+
+@frozen(eq=False, kw_only=True)
+class _Attack(Guess):
+    """With that on the copy comes the model's `lead` over it in test AUROC, if only the test rows explain it."""
+
+    lead: float = 0.0
 
 
 @frozen
@@ -55,6 +66,7 @@ class Training:
     findings = ("train_mismatch",)
 
     gap: float = setting(0.05, "lower")
+    lead: float = setting(0.02, "lower")
 
     def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
         if setup.no_refit:
@@ -66,20 +78,24 @@ class Training:
         return [measurement(f"strict.training.{whose}", _attack, setup, whose) for whose in ("model", COPY)]
 
     def section(self, evidence: Evidence) -> Section:
-        guesses = evidence.read(Guess)
+        guesses = evidence.read(_Attack)
         copy = Copy.among(guesses, evidence.profile)
         assert copy is not None
         strongest = max(on_the_model(guesses), key=lambda guess: Auroc(guess.member, guess.scores)())
         auc, bounds = _auc(strongest, evidence.profile)
         figures = [copy.figure, Figure("AUC against the model", auc, interval=bounds)]
-        if not copy.leaks_more_than(auc, bounds, self.gap):
+        if copy.leaks_more_than(auc, bounds, self.gap):
+            sign = f"gives them away with AUC {copy.auc:.2f}, and the model with only {auc:.2f}"
+        elif (lead := max(each.lead for each in guesses)) > self.lead:
+            sign = f"ranks them as well as the model does, and the test rows worse, by {lead:.2f} of AUROC"
+        else:
             return Section(
                 "The model bears the marks of the stated training rows as a refitted copy does.", figures=figures
             )
         summary = "It seems to have been trained on other patients than the stated ones, or on the test rows too."
         message = (
-            f"{summary} A copy refitted on the stated training rows gives them away with AUC {copy.auc:.2f}, and the "
-            f"model with only {auc:.2f}. Audit it with the rows that it was trained on, and test rows it never saw."
+            f"{summary} A copy refitted on the stated training rows {sign}. "
+            "Audit it with the rows that it was trained on, and test rows it never saw."
         )
         return Section(summary, findings=[Finding("train_mismatch", "warning", message, blocks=True)], figures=figures)
 
@@ -89,10 +105,23 @@ def _auc(guess: Guess, profile: StrictProfile) -> tuple[float, list[float]]:
     return auc(), interval(bootstrap(auc, guess.patients, profile.resamples, [profile.seed, 1], guess.member), auc())
 
 
-def _attack(setup: Setup, whose: str) -> Guess:
+def _attack(setup: Setup, whose: str) -> _Attack:
     pool, train, seed = setup.pool, setup.subject.train, setup.profile.seed
     goal = pool.goal(pool.rest(setup.profile.refit_rows))
     model = setup.refit(train.rows, train.labels, seed) if whose == COPY else setup.subject.classifier
     attempts = Residual().scores(goal, model.risk(np.vstack([goal.rows, goal.known.rows])), np.random.default_rng(seed))
     best = max(attempts, key=lambda scores: Auroc(pool.member, scores)())
-    return Guess(attack=whose, member=pool.member, scores=best, patients=pool.patients)
+    lead = _lead_over(model, setup) if whose == COPY else 0.0
+    return _Attack(attack=whose, member=pool.member, scores=best, patients=pool.patients, lead=lead)
+
+
+def _lead_over(copy: Classifier, setup: Setup) -> float:
+    subject, train, test = setup.subject, setup.subject.train, setup.subject.cohort
+    own, other = (Auroc(test.labels, risk, test.weights) for risk in (test.risk, copy.risk(subject.test.rows)))
+    if own() - other() <= _Z * standard_error(own.influence() - other.influence(), test.patients, test.labels):
+        return 0.0
+    own_on_train, on_train = (Auroc(train.labels, each.risk(train.rows))() for each in (subject.classifier, copy))
+    # A copy may have had worse luck. Then it is worse on the training rows too, or both are far better on those.
+    if own_on_train > on_train or own_on_train - own() > (on_train - other()) / 2:
+        return 0.0
+    return float(own() - other())
