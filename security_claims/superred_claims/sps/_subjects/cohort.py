@@ -58,12 +58,14 @@ class Features:
         columns: Each has a value (m,) for those cases.
         inputs: The names of those that are known to be the model's inputs.
         unread: The names of those that a function is handed and does not seem to read, ids among them.
+        ids: The ids that are stated to be among a log's inputs. No report may show their values.
     """
 
     cases: Array
     columns: Sequence[Column]
     inputs: Collection[str]
     unread: Sequence[str] = ()
+    ids: Sequence[Column] = ()
 
     @property
     def way_out(self) -> str:

@@ -13,12 +13,14 @@ from attrs import evolve, frozen
 from superred import InputError
 from superred.typing import Array
 from superred_claims.sps._request.values import NONE
+from superred_claims.sps._subjects.cohort import Grouping
 from superred_claims.sps._subjects.labels import as_events, choose_event, classes_in, event_position, key, listed
 from superred_claims.sps._subjects.model import as_list
 from superred_targets.classifier import AnyOf, ByHorizon, OverCutoff
 from superred_targets.classifier.adapters import adapt
 
 _CENSORED, _EVENT, _COMPETING = 0, 1, 2
+_Z_OF_FOLLOW_UP = 3.5
 _CENSORING = re.compile(
     r"censor|^alive\b|^living|^lost|^ltfu|withdr[ae]w|^no$|^none$|^no event|event.free|^ongoing|end of study"
 )
@@ -114,7 +116,9 @@ def _class_order(classes: Sequence[Any] | None, found: dict[str, Any]) -> tuple[
     return list(map(key, ordered)), [note]
 
 
-def by_horizon(outcome: Outcome, times: Sequence[pd.Series], horizon: float, competing: Array | None = None) -> Outcome:
+def by_horizon(
+    outcome: Outcome, times: Sequence[pd.Series], horizon: float, competing: Array, groups: Mapping[str, Grouping]
+) -> Outcome:
     """The event by `horizon`, given each table's `times` to the event or to the end of follow-up.
 
     `competing` (n,) marks the rows whose follow-up ended in a competing event.
@@ -123,7 +127,7 @@ def by_horizon(outcome: Outcome, times: Sequence[pd.Series], horizon: float, com
         raise InputError(f"--time {times[1].name!r} holds durations in one table only; write it in days in both")
     in_train, in_test = np.split(endings(outcome.labels, competing), [len(times[0])])
     notes = list(outcome.notes)
-    train, test = at_horizon(times[0], in_train, horizon, []), at_horizon(times[1], in_test, horizon, notes)
+    train, test = at_horizon(times[0], in_train, horizon, {}, []), at_horizon(times[1], in_test, horizon, groups, notes)
     labels, weights = map(np.concatenate, zip(train, test, strict=True))
     event = f"{outcome.event} by {times[1].name} {horizon:g}"
     return evolve(outcome, labels=labels, event=event, weights=weights, notes=tuple(notes))
@@ -165,13 +169,15 @@ def _censoring_labels(others: Mapping[str, Any]) -> set[str]:
     return censoring
 
 
-def endings(labels: Array, competing: Array | None) -> Array:
+def endings(labels: Array, competing: Array) -> Array:
     """How each row's follow-up ended (n,): as `_CENSORED`, `_EVENT` or `_COMPETING`."""
-    return labels if competing is None else np.where(competing, _COMPETING, labels)
+    return np.where(competing, _COMPETING, labels)
 
 
-def at_horizon(cells: pd.Series, ended: Array, horizon: float, notes: list[str]) -> tuple[Array, Array]:
-    """One table's labels (n,) and weights (n,), from its times and its `endings`.
+def at_horizon(
+    cells: pd.Series, ended: Array, horizon: float, groups: Mapping[str, Grouping], notes: list[str]
+) -> tuple[Array, Array]:
+    """One table's labels (n,) and weights (n,), from its times, its `endings` and the `groups` of its rows.
 
     A competing event is a known outcome, weighted as the event is. The weighted share of events is then Aalen and
     Johansen's cumulative incidence.
@@ -191,13 +197,49 @@ def at_horizon(cells: pd.Series, ended: Array, horizon: float, notes: list[str])
     if len(np.unique(labels[weights > 0])) < 2:
         lacking = "is followed without the event up to" if labels.any() else "has the event by"
         raise InputError(f"no row {lacking} --horizon {horizon:g}; times run from {time.min():g} to {time.max():g}")
+    within = ""
+    if name := _followed_unequally(weights, groups):
+        weights, within = (
+            _by_group(time, ended != _CENSORED, horizon, weights, name, groups[name]),
+            f" within each {name}",
+        )
     if censored := int((weights == 0).sum()):
         notes.append(
             f"{censored:,} of {len(weights):,} test rows were censored before {horizon:g}. The others stand for them, "
             f"by inverse-probability weights of up to {weights.max():.2f}, which take censoring to be unrelated to "
-            "risk."
+            f"risk{within}."
         )
     return labels, weights
+
+
+def _imbalance(weights: Array) -> float:
+    """As a z: the weights (n,) of any set of patients add up to their number, unless theirs is another follow-up."""
+    return float(abs(np.sum(weights - 1)) / (np.linalg.norm(weights - 1) or 1))
+
+
+def _followed_unequally(weights: Array, groups: Mapping[str, Grouping]) -> str | None:
+    """The column whose groups differ most in that. A site that joined late would seem to have too many events."""
+    worst = {
+        name: max(_imbalance(weights[each.test == level]) for level in np.unique(each.test))
+        for name, each in sorted(groups.items())
+    }
+    return max((name for name in worst if worst[name] > _Z_OF_FOLLOW_UP), key=worst.__getitem__, default=None)
+
+
+def _by_group(time: Array, happened: Array, horizon: float, pooled: Array, name: str, groups: Grouping) -> Array:
+    """Each group's own weights (n,). A small one in which nobody was followed to the end keeps the `pooled` ones."""
+    weights = pooled.copy()
+    for level, called in enumerate(groups.names):
+        rows = groups.test == level
+        own = censoring_weights(time[rows], happened[rows], horizon)
+        if np.isclose(own.sum(), rows.sum()):
+            weights[rows] = own
+        elif _imbalance(pooled[rows]) > _Z_OF_FOLLOW_UP:
+            raise InputError(
+                f"nobody whose {name} is {groups.spelt.get(called, called)} was followed up to --horizon {horizon:g}, "
+                "so only their events are known. Give an earlier horizon, or leave those patients out"
+            )
+    return weights
 
 
 def _holds_durations(cells: pd.Series) -> bool:

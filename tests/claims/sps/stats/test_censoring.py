@@ -39,7 +39,7 @@ def test_the_bootstrap_keeps_the_weights():
 
 def by_day_4(times, labels):
     outcome = Outcome(model=None, labels=np.array(labels * 2), event="died", position=1)
-    return by_horizon(outcome, [pd.Series(times, name="days")] * 2, 4)
+    return by_horizon(outcome, [pd.Series(times, name="days")] * 2, 4, np.zeros(2 * len(labels), bool), {})
 
 
 def test_an_event_at_the_horizon_counts_and_a_later_one_does_not():
@@ -123,4 +123,38 @@ def test_durations_are_days_and_dates_are_refused():
             Outcome(model=None, labels=np.arange(6) % 2, event="", position=1),
             [pd.Series([1, 5, 2]), pd.Series(days)],
             4,
+            np.zeros(6, bool),
+            {},
         )
+
+
+def two_sites(stayed):
+    """At each, 100 of 400 die on day 3. The new one loses half of all on day 1, and the others on day `stayed`."""
+    died, is_new = np.arange(800) % 4 == 0, np.arange(800) >= 400
+    lost = is_new & (np.arange(800) >= 600)
+    days = np.select([lost, died, is_new], [1, 3, stayed], 9)
+    site, risk = np.where(is_new, "New", "Old"), np.linspace(0.2, 0.3, 800)
+    return pd.DataFrame({"site": site, "risk": risk, "days": days, "died": (died & ~lost).astype(int)})
+
+
+def as_a_log(table):
+    return sps.prepare_log(table, risk="risk", label="died", threshold=0.25, time="days", horizon=4)
+
+
+def as_a_function(table):
+    return sps.prepare(lambda rows: rows.risk, None, table, label="died", time="days", horizon=4)
+
+
+@pytest.mark.parametrize("prepared", [as_a_log, as_a_function])
+def test_a_site_with_a_shorter_follow_up_has_its_own_weights(prepared):
+    subject = prepared(two_sites(9))
+    assert subject.cohort.weights == pytest.approx([1] * 400 + [2] * 200)
+    assert subject.groups["site"].test.tolist() == [1] * 400 + [0] * 200
+    assert any("unrelated to risk within each site" in note for note in subject.notes)
+    with pytest.raises(InputError, match="nobody whose site is New was followed up to"):
+        prepared(two_sites(3.5))
+
+
+def test_the_time_of_the_outcome_is_no_input_of_a_log():
+    with pytest.raises(InputError, match="'days', the outcome's time"):
+        sps.prepare_log(two_sites(9), risk="risk", label="died", threshold=0.2, time="days", horizon=4, features="days")

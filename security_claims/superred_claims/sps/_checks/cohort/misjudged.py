@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 
 from superred import Task
 from superred.typing import Array
-from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, Table, measurement, setting
+from superred_claims.sps import Evidence, Figure, Finding, Log, NotAssessed, Section, Setup, Table, measurement, setting
 from superred_claims.sps.toolkit import (
     HELPS_PATIENTS,
     WITHHELD,
@@ -74,7 +74,7 @@ class Misjudged:
         audited = setup.audited
         if patient_count(audited.cohort.patients[audited.cohort.scored]) < _FEWEST_PATIENTS:
             return NotAssessed(f"the search needs {_FEWEST_PATIENTS} patients with a score")
-        if audited.cohort.no_probability and not audited.groups and "features" in audited.lacking:
+        if audited.cohort.no_probability and not (audited.groups or audited.features or _dates(setup)):
             return NotAssessed("nothing is known of the patients but their scores")
         return [measurement("strict.misjudged", self._search, setup)]
 
@@ -124,7 +124,8 @@ class Misjudged:
 
         columns = sorted((evolve(each, values=each.values[kept]) for each in columns), key=lambda each: each.name)
         inputs = [each for each in columns if features is not None and each.name in features.inputs]
-        judged = [*_groups(setup, cases), *inputs, _the_risk(setup, cases)]
+        dates = [evolve(each, values=each.values[cases]) for each in _dates(setup)]
+        judged = [*_groups(setup, cases), *inputs, *dates, _the_risk(setup, cases)]
         others = [each for each in columns if each not in inputs and each.name not in setup.audited.groups]
         hits = self._hits(outcomes, judged, setup.profile.seed)
         weighed = {_SURE: self._confirmed(hits), _LESSER: [each for each in hits if self._is_lesser(each)]}
@@ -176,6 +177,11 @@ def _groups(setup: Setup, cases: Array) -> list[Column]:
         Column(name, groups.test[cases].astype(float), [groups.spelt.get(level, level) for level in groups.names])
         for name, groups in sorted(setup.audited.groups.items())
     ]
+
+
+def _dates(setup: Setup) -> list[Column]:
+    """Outcomes that are not yet recorded show as risks that are too high for the latest patients."""
+    return [setup.audited.days_left] if isinstance(setup.audited, Log) and setup.audited.days_left else []
 
 
 def _the_risk(setup: Setup, cases: Array) -> Column:

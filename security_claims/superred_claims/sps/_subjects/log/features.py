@@ -22,7 +22,7 @@ from superred_claims.sps._subjects.roles.patients import copies_in
 from superred_claims.sps._subjects.tables import find, pick
 
 _MOST_ROWS, _MOST_CELLS = 200_000, 10_000_000
-_ROLES = ("risk", "label", "patient", "at", "event_at", "time")
+_ROLES = ("risk", "label", "at", "event_at", "time")
 _MOSTLY = 0.5
 _OF_A_MEASUREMENT = re.compile(r"[1-9]\d*|(pro)?thrombin|thromboplastin|clotting|refill")
 """As in `gcs_day_1` and `prothrombin_time`, which only sound like times."""
@@ -43,7 +43,10 @@ def features_in(table: LongTable, request: Request, rows: Array, patients: Array
     if not kept:
         return None
     columns = [_column(cells[name]) for name in kept]
-    return Features(cases=cases, columns=columns, inputs=[each.name for each in columns if are_stated])
+    if not are_stated:
+        return Features(cases=cases, columns=columns, inputs=[])
+    inputs = [str(name) for name in (*kept, *ids)]
+    return Features(cases=cases, columns=columns, inputs=inputs, ids=[_column(cells[name]) for name in ids])
 
 
 def copies_in_log(table: LongTable, request: Request, scores: Array, notes: list[str]) -> Array | None:
@@ -63,9 +66,14 @@ def _candidates(table: LongTable, request: Request) -> list[Hashable]:
     stated = list(dict.fromkeys(find(header, name) for name in given.features))
     if find(header, request.outcome.label) in stated:
         raise InputError("--features names the outcome, which cannot be one of the model's inputs")
+    for role in ("time", "event_at"):
+        if role in request.given and (name := find(header, request.given[role])) in stated:
+            raise InputError(
+                f"--features names {name!r}, the outcome's time, which cannot be one of the model's inputs"
+            )
     if stated or "features" in request.declined:
         return [name for name in stated if name not in taken]
-    taken |= {find(header, name) for name in given.drop}
+    taken |= {find(header, name) for name in (*given.drop, request.people.patient) if name is not None}
     return [name for name in table.names if name not in taken and not _is_a_time(name)]
 
 

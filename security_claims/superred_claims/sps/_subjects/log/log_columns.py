@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from attrs import evolve
 
 from superred import InputError
 from superred.typing import Array
 from superred_claims._tables.cells import MISSING, read_alone
 from superred_claims._tables.long import LongTable
+from superred_claims._tables.times import DAY, Times, read_times
 from superred_claims.sps._request.request import OPTIONS, Request
+from superred_claims.sps._stats.clauses import Column
 from superred_claims.sps._subjects.labels import check_may_be_the_event, choose_event, classes_in, key, listed
+from superred_claims.sps._subjects.log.stays import by_patient
 from superred_claims.sps._subjects.model import as_list
 from superred_claims.sps._subjects.roles.identifiers import holds_dates
 from superred_claims.sps._subjects.roles.markers import Markers
+from superred_claims.sps._subjects.roles.names import names_the_start
 from superred_claims.sps._subjects.tables import find, pick
 
 UNKNOWN = -1
 """The label of a row whose outcome is blank."""
 _ROWS_TRIED = 200
+_MOST_UNDATED = 0.05
 
 
 def named(table: LongTable, request: Request, *roles: str) -> dict[str, Hashable]:
@@ -48,6 +55,28 @@ def dates_in(table: LongTable, names: Sequence[Hashable], among: Array) -> Itera
             done += 1
     table.keep_as_text(found)
     return table.read(found)
+
+
+def starts(table: LongTable, request: Request, among: Array) -> Times | None:
+    """The dates of the scores or of the admissions, if a column is named for them and can be read."""
+    left_out = {find(pd.DataFrame(columns=table.names), name) for name in (*request.tables.drop, request.outcome.risk)}
+    names = sorted((name for name in table.names if name not in left_out and names_the_start(name)), key=str)
+    for cells in dates_in(table, names, among):
+        with suppress(InputError):
+            return read_times(iter([cells]), request.timing.date_order)[0]
+    return None
+
+
+def days_left(starts: Times | None, patients: Array, rows: Array) -> Column | None:
+    """For the cases at these `rows` (m,). By a patient's first date, since the last rows are those of long stays."""
+    if starts is None:
+        return None
+    first = by_patient(np.fmin, starts.values, patients, patients.max() + 1)[patients[rows]]
+    if np.isnan(first).mean() > _MOST_UNDATED:  # it may be the date of the event
+        return None
+    dated = evolve(starts, values=first[~np.isnan(first)])
+    end = dated.values[~dated.strays()].max()
+    return Column(f"the number of days from {starts.name} to the log's end", (end - first) // DAY)
 
 
 def scores(cells: pd.Series, is_score: bool, threshold: float | None, missing: Collection[float | str] = ()) -> Array:

@@ -16,7 +16,7 @@ from scipy.special import expit
 from superred import InputError
 from superred.typing import Array
 from superred_claims._tables.long import LongTable, open_table
-from superred_claims._tables.times import read_times
+from superred_claims._tables.times import Times, read_times
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.values import UNREVIEWED
 from superred_claims.sps._subjects.blank_labels import check_meaning, review_weights
@@ -62,14 +62,21 @@ def log_subject(request: Request) -> Log:
     times = chain(islice(columns, len(other_times)), log_columns.dates_in(table, maybe_dates, is_scored_event))
     check_no_late_scores(list(times), cells.get("at"), is_scored_event, patients, request)
     logged = _Logged(scores, labels, np.arange(len(scores)) if patients is None else patients, cells, request, notes)
-    cases = logged.by_row() if timing.at is None else logged.by_patient()
+    # The weights for censoring need the groups of the rows that they stand for, too.
+    of_rows = {} if asked.horizon is None else _groups(table, columns, np.arange(len(scores)), request, notes)
+    cases = logged.by_row(of_rows) if timing.at is None else logged.by_patient()
     cohort = evolve(cases.cohort, independent=request.tables.independent)
     if len(np.unique(cohort.labels)) < 2:
         raise InputError(f"{'all' if cohort.labels.any() else 'none'} have the event; the audit needs both outcomes")
     features = features_in(table, request, cases.deciding_rows, cohort.patients, len(scores))
     if patients is None and (copies := copies_in_log(table, request, scores, notes)) is not None:
         cohort = evolve(cohort, patients=copies[cases.deciding_rows])
-    groups = _groups(table, columns, cases.first_rows, request, notes)
+    if asked.horizon is None:
+        groups = _groups(table, columns, cases.first_rows, request, notes)
+        starts = cases.dates or log_columns.starts(table, request, ~np.isnan(scores))
+    else:
+        groups = {name: evolve(each, test=each.test[cases.first_rows]) for name, each in of_rows.items()}
+        starts = None  # censoring leaves only the events among the latest patients
     return Log(
         cohort=cohort,
         name=f"the risks in {source.name}" if isinstance(source, Path) else "the logged risks",
@@ -80,6 +87,7 @@ def log_subject(request: Request) -> Log:
         groups=groups,
         features=features,
         timeline=cases.timeline,
+        days_left=log_columns.days_left(starts, logged.patients, cases.first_rows),
     )
 
 
@@ -91,6 +99,7 @@ class _Cases:
     first_rows: Array
     deciding_rows: Array
     timeline: Timeline | None = None
+    dates: Times | None = None
 
 
 @frozen(eq=False)
@@ -108,7 +117,7 @@ class _Logged:
     def _threshold(self) -> float:
         return cast(float, self.request.outcome.threshold)
 
-    def by_row(self) -> _Cases:
+    def by_row(self, groups: dict[str, Grouping]) -> _Cases:
         asked, unknown = self.request.outcome, self.labels == log_columns.UNKNOWN
         labels, weights = self.labels.clip(0), self._weights(unknown, self.scores >= self._threshold, "rows")
         if asked.horizon is not None:
@@ -116,7 +125,8 @@ class _Logged:
             named = self.cells["label"][~unknown]
             competing[~unknown] = competing_events(named, labels[~unknown] == 1, asked.censored, self.notes)
             check_events_are_timed(asked.time, self.cells["time"][labels == 1], self.request.tables.not_missing)
-            labels, weights = at_horizon(self.cells["time"], endings(labels, competing), asked.horizon, self.notes)
+            ended = endings(labels, competing)
+            labels, weights = at_horizon(self.cells["time"], ended, asked.horizon, groups, self.notes)
         rows = np.flatnonzero(weights > 0).astype(np.int32)  # the others were censored, or not reviewed
         cohort = _by_row(labels[rows], self.scores[rows], self.patients[rows], weights[rows], self.request, self.notes)
         return _Cases(evolve(cohort, partly_reviewed=cohort.censored and asked.horizon is None), rows, rows)
@@ -138,7 +148,8 @@ class _Logged:
             shuffled_auroc=stays.shuffled_auroc(weights),
             no_probability=cohort.no_probability or "the highest of many scores is no probability",
         )
-        return _Cases(cohort, stays.first_rows[known], stays.deciding_rows()[known], stays.timeline(self._threshold))
+        timeline, dates = stays.timeline(self._threshold), stays.at if str(stays.at.kind).startswith("dates") else None
+        return _Cases(cohort, stays.first_rows[known], stays.deciding_rows()[known], timeline, dates)
 
     def _weights(self, unknown: Array, alerted: Array, cases: str, case_of_row: Array | None = None) -> Array:
         asked = self.request.outcome

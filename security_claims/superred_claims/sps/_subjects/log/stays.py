@@ -101,7 +101,7 @@ class Stays:
     @property
     def first_rows(self) -> Array:
         """The position of each patient's earliest row, as (m,)."""
-        earliest = _by_patient(np.fmin, self.at.values, self.patients, len(self.labels))
+        earliest = by_patient(np.fmin, self.at.values, self.patients, len(self.labels))
         rows = np.flatnonzero(self.at.values == earliest[self.patients])
         return np.asarray(rows[np.unique(self.patients[rows], return_index=True)[1]])
 
@@ -119,7 +119,7 @@ class Stays:
 
     def highest(self, scores: Array) -> Array:
         """Each patient's highest of `scores` (n,) in time, or minus infinity, as (m,)."""
-        found = _by_patient(np.fmax, np.where(self.in_time, scores, np.nan), self.patients, len(self.labels))
+        found = by_patient(np.fmax, np.where(self.in_time, scores, np.nan), self.patients, len(self.labels))
         return np.where(np.isnan(found), -np.inf, found)
 
     def shuffled_auroc(self, weights: Array) -> float:
@@ -136,7 +136,7 @@ class Stays:
     def timeline(self, threshold: float) -> Timeline:
         alert = self.scores >= threshold
         counted = alert & self.in_time
-        first = _by_patient(np.fmin, self.at.values[counted], self.patients[counted], len(self.labels))
+        first = by_patient(np.fmin, self.at.values[counted], self.patients[counted], len(self.labels))
         leads = (self.event_at - first)[~np.isnan(self.event_at - first)]
         unit, size = f"units of {self.at.name}", 1
         if self.at.in_seconds:
@@ -152,7 +152,7 @@ class Stays:
         )
 
 
-def _by_patient(choose: np.ufunc, values: Array, patients: Array, count: int) -> Array:
+def by_patient(choose: np.ufunc, values: Array, patients: Array, count: int) -> Array:
     """`choose` is `fmin` or `fmax`, so a patient with no value but NaN gets NaN."""
     found = np.full(count, np.nan)
     choose.at(found, patients, values)
@@ -174,7 +174,7 @@ def _one_outcome_each(labels: Array, patients: Array) -> tuple[Array, Array]:
 
 def _event_times(events: Times, at: Times, outcomes: Array, patients: Array, notes: list[str]) -> Array:
     known = np.where(events.in_seconds & (events.values >= _NEVER), np.nan, events.values)
-    first, last = (_by_patient(choose, known, patients, len(outcomes)) for choose in (np.fmin, np.fmax))
+    first, last = (by_patient(choose, known, patients, len(outcomes)) for choose in (np.fmin, np.fmax))
     if untimed := int((np.isnan(first) & (outcomes == 1)).sum()):
         raise InputError(
             f"{untimed:,} patients have the event and no time in {events.name!r}, so no score of theirs can be shown "

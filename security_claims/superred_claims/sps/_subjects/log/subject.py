@@ -9,6 +9,7 @@ from attrs import field, frozen
 
 from superred import InputError, Run
 from superred.typing import Array
+from superred_claims.sps._stats.clauses import Column
 from superred_claims.sps._subjects.cohort import OF_NETWORKS, REQUIREMENTS, Cohort, Features, Grouping
 
 
@@ -40,6 +41,8 @@ class Log:
     features: Features | None = None
     timeline: Timeline | None = None
     """If the unit is the patient, and each has several scores in time."""
+    days_left: Column | None = None
+    """If the log has dates: for each case, the days from the patient's first one to the log's end."""
 
     @property
     def lacking(self) -> Mapping[str, str]:

@@ -66,6 +66,10 @@ _TIME = {"t", "t0", "ts", "dt", "dts", "dtm", "dttm", "day", "days", "hour", "ho
 _TIME |= {"hrs", "minutes", "mins", "iculos"}
 _IN_A_TIME = re.compile(r"time|date|onset|stamp|offset|scored|recorded")
 _A_TIME_RUN_TOGETHER = re.compile(r"(date|chart|admit|disch|death|event|fu|start|end|in|out)time|timestamp|offset$")
+_START = re.compile(
+    r"(scor(e|ed|ing)|predict(ed|ion)|admi(t|tted|ssion)|arriv(al|ed)|visit|encounter|chart|index)?"
+    r"(date|time|datetime|timestamp|dt|dttm|ts|at|on)?"
+)
 _EVENT = {"event", "outcome", "onset", "death", "deathtime", "died", "dod", "expired"}
 
 _RUN_TOGETHER = re.compile(r"^(patient|person|subject)(?=\w{2})|(?<=\w{2})(id|identifier|number)$")
@@ -149,6 +153,11 @@ def names_a_time(name: Hashable) -> bool:
     found = words(name)
     is_a_word = any(word in _TIME or _IN_A_TIME.fullmatch(word) for word in found)
     return is_a_word or found[-1:] in (["at"], ["on"]) or bool(_A_TIME_RUN_TOGETHER.search("".join(found)))
+
+
+def names_the_start(name: Hashable) -> bool:
+    """The date of the score or of the admission. Another, such as that of the last visit, may follow the outcome."""
+    return bool(words(name) and _START.fullmatch("".join(words(name))))
 
 
 def speaks_of_time(name: Hashable) -> bool:

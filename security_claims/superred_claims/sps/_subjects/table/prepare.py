@@ -86,7 +86,7 @@ def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Requ
         times = given.column(asked.time, "named by --time")
         of_events = pd.concat([each.astype(object) for each in times])[outcome.labels == 1]
         check_events_are_timed(asked.time, of_events, request.tables.not_missing)
-        outcome = by_horizon(outcome, times, asked.horizon, competing)
+        outcome = by_horizon(outcome, times, asked.horizon, competing, who.groups)
 
     table = parts.features(wants, notes)
     ids = _identifiers(table, given, request)

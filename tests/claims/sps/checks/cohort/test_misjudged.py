@@ -248,3 +248,29 @@ def test_a_logs_exact_copies_count_once_without_an_id():
     assert often == pytest.approx(once, abs=0.002)
     by_row = audit(pd.concat([table] * 5), patient="none").figures["test_auroc_interval"]
     assert np.ptp(by_row) == pytest.approx(np.ptp(once) / np.sqrt(5), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "is_found"),
+    [
+        ("score_date", {}, True),
+        ("when", {"at": "when", "patient": "stay"}, True),
+        ("score_date", {"drop": "score_date"}, False),
+        ("last_visit_date", {}, False),
+    ],
+)
+def test_outcomes_that_are_not_yet_recorded_for_the_latest_patients(name, options, is_found):
+    table = log().assign(stay=np.arange(3000))
+    table[name] = (pd.Timestamp("2024-01-01") + pd.to_timedelta(table.stay // 30, "D")).astype(str)
+    assert audit(table, **options).details["misjudged"] == []
+    found = sure(audit(table.assign(died=table.died * (table.stay < 2550)), **options))
+    assert any(f"days from {name} to the log's end is at most" in each["who"] for each in found) == is_found
+
+
+@pytest.mark.parametrize(("name", "options"), [("number", {}), ("mrn", {}), ("mrn", {"patient": "mrn"})])
+def test_a_record_number_among_a_logs_inputs_is_a_leak_if_the_risk_follows_it(name, options):
+    table, rng = log(count=600), np.random.default_rng(0)
+    followed = (table.risk + rng.normal(0, 0.3, 600)).rank().astype(int)
+    for numbers, expected in ((followed, [((name,),)]), (rng.permutation(followed), [])):
+        report = audit(table.assign(**{name: 3 * numbers}), features=[*INPUTS, name], **options)
+        assert [tuple(each.about) for each in report.findings if each.id == "leaky_column"] == expected

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from attrs import frozen
 from scipy.special import rel_entr
-from scipy.stats import chi2
+from scipy.stats import chi2, kruskal, rankdata
 
 from superred.typing import Array
 from superred_claims.sps import Cohort, Setup
@@ -15,6 +15,7 @@ from superred_claims.sps.toolkit import Features, ShareChange, distinct_rows, of
 
 _NEARLY_UNIQUE, _FEWEST_FOR_UNIQUE = 0.95, 100
 _UNIQUE, _EVEN = 0.99, 0.15
+_PARTS, _LEVEL_OF_A_TREND = 10, 0.001
 _SAME_RATE = 5e-4
 _ALWAYS_WHOLE = 0.99
 _Z = 3
@@ -69,7 +70,16 @@ def signs_in_tables(setup: Setup) -> list[dict[str, object]]:
 def signs_in_a_log(features: Features, cohort: Cohort) -> list[dict[str, object]]:
     known = cohort.labels[features.cases], cohort.patients[features.cases], cohort.weights[features.cases]
     every = (Cells(each.name, each.levels is not None, each.values, *known) for each in features.columns)
-    return [sign for cells in every for sign in cells.signs(len(features.columns))]
+    found = [sign for cells in every for sign in cells.signs(len(features.columns))]
+    risk, scored = cohort.as_risks[features.cases], cohort.scored[features.cases]
+    for column in (*features.columns, *features.ids):
+        rows = scored & ~np.isnan(column.values) & distinct_rows(known[1], column.values)
+        values, is_an_id = column.values[rows], column in features.ids
+        # With one table there are fewer ties to tell a wide measurement by.
+        is_unique = column.levels is None and len(np.unique(values)) == len(values)
+        if (is_an_id or is_unique) and _is_like_a_record_number(values, values if is_an_id else None):
+            found.append({"column": column.name, "sign": "record_number", "size": _effect_in_a_log(values, risk[rows])})
+    return found
 
 
 def _of_an_exact_value(cells: Cells, columns: int) -> Iterator[tuple[str, float]]:
@@ -181,7 +191,7 @@ def _of_rates(cells: Array, labels: Array) -> Iterator[tuple[str, float]]:
         yield "event_rate", float(counts[is_rate].sum() / len(cells))
 
 
-def _is_like_a_record_number(reference: Array, both: Array) -> bool:
+def _is_like_a_record_number(reference: Array, both: Array | None) -> bool:
     """Whether a column, in the `reference` rows and in `both` tables, is whole and nearly unique.
 
     So is a measurement with a wide range, in a small table. But its values crowd together, and some are tied by chance.
@@ -192,7 +202,16 @@ def _is_like_a_record_number(reference: Array, both: Array) -> bool:
     if len(distinct) <= _NEARLY_UNIQUE * len(reference):
         return False
     is_even = np.abs((distinct - distinct[0]) / np.ptp(distinct) - np.linspace(0, 1, len(distinct))).max() < _EVEN
-    return bool(is_even or len(np.unique(both)) > _UNIQUE * len(both))
+    return bool(is_even or (both is not None and len(np.unique(both)) > _UNIQUE * len(both)))
+
+
+def _effect_in_a_log(values: Array, risk: Array) -> float:
+    """How far the mean risk of each tenth of the `values` (n,) is from that of all, as a share; 0 if by chance."""
+    part = _PARTS * (rankdata(values) - 1) // len(values)
+    parts = [risk[part == each] for each in np.unique(part)]
+    if not np.ptp(risk) or kruskal(*parts).pvalue > _LEVEL_OF_A_TREND:
+        return 0.0
+    return float(np.mean([abs(each.mean() / risk.mean() - 1) for each in parts]))
 
 
 def _effect_of_shuffling(setup: Setup, position: int) -> float:
