@@ -147,10 +147,7 @@ def _from_one_hot(table: pd.DataFrame, levels: Mapping[Hashable, str]) -> pd.Ser
 
 def _grouping(name: Hashable, train: pd.Series, test: pd.Series) -> Grouping:
     cells = pd.concat([train.astype(object), test.astype(object)], ignore_index=True)
-    numbers = pd.to_numeric(cells, errors="coerce").astype(float)
-    # De-identified tables write the highest ages as "90+" or "> 89".
-    unread = cells[numbers.isna() & cells.notna()]
-    numbers = numbers.fillna(pd.to_numeric(unread.map(str).str.strip("<>=+ "), errors="coerce").astype(float))
+    numbers, unread = _numbers_in(cells)
     if numbers.nunique() > _MOST_LEVELS:  # an age of 999 is not recorded, and not the oldest
         numbers = numbers.mask(numbers.isin(seeming_markers(numbers.to_numpy())))
     if numbers.count() and unread.isin(GAP_WORDS).all():
@@ -168,6 +165,17 @@ def _grouping(name: Hashable, train: pd.Series, test: pd.Series) -> Grouping:
     written = [] if is_measure else sorted((each for each in cells.unique() if isinstance(each, str)), reverse=True)
     spelt = {key(each): each.strip() for each in written if key(each) in names}
     return Grouping(names, codes[: len(train)], codes[len(train) :], bool(banded), spelt)
+
+
+def _numbers_in(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The cells as numbers, and the distinct ones that are no plain number. A long log repeats each many times."""
+    codes, values = pd.factorize(cells)
+    distinct = pd.Series(values, dtype=object)
+    numbers = pd.to_numeric(distinct, errors="coerce").astype(float)
+    # De-identified tables write the highest ages as "90+" or "> 89".
+    unread = distinct[numbers.isna()]
+    numbers = numbers.fillna(pd.to_numeric(unread.map(str).str.strip("<>=+ "), errors="coerce").astype(float))
+    return pd.Series(np.append(numbers, np.nan)[codes]), unread
 
 
 def _is_age_in_years(name: Hashable, numbers: pd.Series) -> bool:
