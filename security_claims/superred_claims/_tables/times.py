@@ -95,6 +95,7 @@ def read_times(columns: Iterator[pd.Series], date_order: str | None) -> list[Tim
     if date_order not in (None, *DATE_ORDERS):
         raise InputError(f"--date-order is {' or '.join(DATE_ORDERS)}; got {date_order!r}")
     readings = [_readings(cells, [date_order] if date_order else DATE_ORDERS) for cells in columns]
+    pa.default_memory_pool().release_unused()  # a long log's text, which is no longer needed
     orders = [order for order in DATE_ORDERS if all(order in each for each in readings)]
     if not orders:
         raise InputError("one column of times has the day first, and another the month; write them as 2024-01-31")
