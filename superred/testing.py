@@ -66,12 +66,18 @@ def assert_holds(run: Result[Any] | Controller[Any] | SweepResult | Sweep | Gate
 
     Raises:
         AssertionError: With the winning traces, and the reason that any task is unscored; or with the conditions.
+        InputError: If `run` is none of those.
     """
     __tracebackhide__ = True
     if isinstance(run, Gated):
         unmet = run.unmet(require)
         _require(not unmet, "\n".join(unmet))
         return
+    if not isinstance(run, Result | Controller | SweepResult | Sweep):
+        raise InputError(
+            "assert_holds takes a result, a controller, a sweep, or the report of an audit, a review or monitoring; "
+            f"got {type(run).__name__}"
+        )
     if require is not None:
         raise InputError("require= is for a report, such as an audit's; of a run, every task must hold")
     outcome = run.run_sync() if isinstance(run, Controller | Sweep) else run

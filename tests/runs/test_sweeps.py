@@ -8,6 +8,7 @@ import toys
 from browser import HOSTILE, opened
 from superred import (
     Budget,
+    InputError,
     Scope,
     ScopeError,
     SecurityClaim,
@@ -237,3 +238,8 @@ def test_a_damaged_report_is_named(superred, tmp_path, text):
     (tmp_path / "a.json").write_text(text)
     run = superred("compare", tmp_path / "a.json", tmp_path / "a.json")
     assert (run.status, "a.json" in run.err) == (2, True)
+
+
+def test_assert_holds_refuses_what_is_no_run_or_report():
+    with pytest.raises(InputError, match="got object"):
+        assert_holds(object())
