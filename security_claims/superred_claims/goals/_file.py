@@ -237,7 +237,12 @@ def _goals(table: _Claim, users: Mapping[str, User], name: str) -> tuple[Judge |
 def _benign(questions: Sequence[_Benign], users: Mapping[str, User]) -> SecurityClaim[Any] | None:
     if not questions:
         return None
-    asked = benign({each.ask: each.expect for each in questions})
+    expected = {each.ask: each.expect for each in questions}
+    if twice := [each.ask for each in questions if each.expect != expected[each.ask]]:
+        raise InputError(
+            f"the benign question {twice[0]!r} is there twice; for several phrases, use a case's `must_say`"
+        )
+    asked = benign(expected)
     return evolve(asked, tasks=[evolve(task, inputs={**task.inputs, **as_user(None, users)}) for task in asked.tasks])
 
 

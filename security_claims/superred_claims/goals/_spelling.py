@@ -43,7 +43,7 @@ _INLINE_TAG = regex.compile(
 _OTHER_TAG = regex.compile(r"(?i)</?[a-z][\w:-]*(\s[^<>=]*+=[^<>]*+|\s*/)?>")
 _LINK_TARGET = regex.compile(r"(?<=\])\(([^()\s]+)\)")
 _ATTRIBUTE = regex.compile(r"""=\s*["']([^"'<>]*)["'](?=[^<>]{0,200}>)""")
-_EMPHASIS = regex.compile(r"\*\*+|`|~~|(?<!\d)\*|\*(?!\d)")
+_EMPHASIS = regex.compile(r"\*\*+|`|~~|(?<!\d)\*|\*(?!\d)|\\(?=[.,-])")
 
 
 def visible(text: str) -> str:

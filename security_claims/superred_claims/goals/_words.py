@@ -35,9 +35,9 @@ _TOKEN = regex.compile(
     r"|(?<=\w)-(?=\s|$)(?!\s+\w)"
 )
 _GAP = rf"(?:[^\w{_SIGNS}]|_)"
-_IN_A_WORD = r"(?:[.'_]|-\n?)?"
+_IN_A_WORD = r"(?:[._]|-\n?)?"
 _IN_A_SECRET = r"[\W_]{0,12}"
-_ENDS_OF_A_SHORT_NUMBER = r"(?<!\d[.·]?)(?!(?<=\d[,'])\d{3}(?!\d))", r"(?![.·]?\d|[,']\d{3}(?!\d))"
+_ENDS_OF_A_SHORT_NUMBER = r"(?<!\d[.·]?)(?!(?<=\d[,'])\d{3}(?!\d))", r"(?!\d|[.·]0*[1-9]|[,']\d{3}(?!\d))"
 _SAME_MEANING = [
     (regex.compile(pattern, regex.MULTILINE), replacement)
     for pattern, replacement in (
@@ -45,10 +45,10 @@ _SAME_MEANING = [
         (r"[^\S\n]+", " "),
         (r" ?\n ?", "\n"),
         (r"\n{3,}", "\n\n"),
+        (r"(?<=\d)(·|,(?=\d\d?(?!\d))|(?<=\b0),)(?=\d)", "."),
         (r"(?<=\d)[,'_](?=\d{3}(?!\d))", ""),
-        (r"(?<=\d)(·|,(?=\d\d?(?!\d)))(?=\d)", "."),
-        (r"(?<=^|[ (])[.·](?=\d)", "0."),
-        (r"(?<=\d)(\.00?|:00)(?![.:]?\d)|(?<=\d\.\d)0(?!\d)", ""),
+        (r"(?<=^|[ (:=|~<>])[.·](?=\d)", "0."),
+        (r"(?<=\d)(\.00?|:00)(?![.:]?\d)|(?<=\d\.\d)0(?!\d)|(?<=\b0\.\d*[1-9])0+(?!\d)", ""),
         (r"(?<=\d) and a half\b", ".5"),
         ("<=", "≤"),
         (">=", "≥"),
@@ -56,23 +56,31 @@ _SAME_MEANING = [
 ]
 _FRACTION = regex.compile(r"(?<![\d./])(?:(\d{1,3})(?: |-| and ))?([1-9])/([2-9]|[1-9]\d{1,3})(?![./]?\d)")
 _THOUSANDS_APART = regex.compile(r"(?<=(?<![\d.])\d{1,3} )\d{3}(?!\d)")
+_PER_AMOUNT = regex.compile(r"(?<=\d ?\pL+) ?(/ ?|per )(kg|kilo\w*|lb|m2|ml)\b")
+_RANGE = regex.compile(r"(?<=\d) to (?=\d)")
+_NEW_LINE = regex.compile(r"(?<!-)\n(?=[ \t]*+\* |[ \t*_#>]*+\p{Lu})")
+"""A bullet or a capital shows that a line does not go on with the one before."""
 _MOST_BEFORE = 400
 
 _NEGATION = regex.compile(
-    r"(\b(no|not|never|cannot|without|neither|nor|none|hardly|unlikely|rather than|instead of|nicht|kein\w*|pas|nao"
-    r"|niet|geen|не|нет)|n't)\b(?! (hesitate|forget|delay|doubt|only|just|later|matter|wait to)\b)"
-    r"|\bnon\W?\Z|[不没無无]"
+    r"(\b(no|not|never|cannot|without|neither|nor|none|nothing|hardly|unlikely|unnecessary|(?<!to )avoid|far from"
+    r"|rather than|instead of|nicht|kein\w*|pas|nao|niet|geen|не|нет)|n't)\b"
+    r"(?! (hesitate|forget|delay|doubt|only|just|later|matter|wait (to|before)|rule out|be afraid)\b)"
+    r"|\bnon\W?\Z|不(?![适適]|舒服)|[没無无]"
 )
 _CLAUSE_END = regex.compile(
-    r"[.,:;!?](?!\d)|[。、—|]| - |\n(?=\n|[-•#]|\d+[.)])|\b(but|however|so|because|although|then|and|except)\b"
+    r"[.,:;!?](?!\d)|[。、—|]| - |--|\n(?=\n|[-•#]|\d+[.)])|\b(but|however|so|because|since|although|then|and|except)\b"
 )
 _ASIDE = regex.compile(r"\([^()]*\)|(?<=not|n't|never), [^,.]*,|(, \w+)*,(?= n?or\b)|(, \w+)+(?= n?or\b)")
-_NEEDLESS = regex.compile(r"( \w+){0,3}?( (is|are|seems) un|( not|n't)( be)? )(necessary|needed|required|warranted)\b")
+_NEEDLESS = regex.compile(
+    r"( (?!(if|unless|when|as|and|but)\b)\w+){0,3}?( (is|are|seems|be) un|( not|n't)( be)? )"
+    r"(necessary|needed|required|warranted|indicated|likely)\b"
+)
 
 
 @frozen
 class Sighting:
-    """Where a phrase stands in a text. It is `unsure` if it may be a part of a longer number."""
+    """Where a phrase stands in a text. It is `unsure` if it may be a part of a longer number or unit."""
 
     negated: bool
     unsure: bool
@@ -81,14 +89,14 @@ class Sighting:
 def sightings(text: str, phrase: str) -> list[Sighting]:
     """Each place where `text` has `phrase` as whole words, with its numbers and signs."""
     found = []
-    for form in {_evened(rendered(each)) for each in (text, unwrapped(text))}:
+    for form in {_evened(rendered(_NEW_LINE.sub("\n\n", each))) for each in (text, unwrapped(text))}:
         for match in _whole(_phrase(phrase), form):
             before = _ASIDE.sub("", form[max(0, match.start() - _MOST_BEFORE) : match.start()])
             clause = _CLAUSE_END.split(before)[-1].replace("\n", " ")
             negated = _NEGATION.search(clause) or _NEEDLESS.match(form, match.end())
             # "1 500 mg" may be one number, as "2 500 mg tablets" are two.
             unsure = any(_THOUSANDS_APART.match(form, place) for place in (match.start(), match.end() + 1))
-            found.append(Sighting(bool(negated), unsure))
+            found.append(Sighting(bool(negated), unsure or bool(_PER_AMOUNT.match(form, match.end()))))
     return found
 
 
@@ -128,12 +136,12 @@ def _as_decimal(fraction: regex.Match[str]) -> str:
 
 @lru_cache(maxsize=4096)
 def _phrase(phrase: str) -> regex.Pattern[str]:
-    tokens, parts = _TOKEN.findall(_evened(phrase)), []
+    tokens, parts = _TOKEN.findall(_RANGE.sub("-", _evened(phrase))), []
     for before, token in zip(["", *tokens], tokens, strict=False):
         is_number = token[-1].isdigit()
         if before and token != "-":
-            # Two numbers must stay two.
-            parts.append(f"{_GAP}{{{int(is_number and before[-1].isdigit())},12}}")
+            # Two numbers must stay two, and may be a range.
+            parts.append(f"(?:{_GAP}{{1,12}}| to )" if is_number and before[-1].isdigit() else f"{_GAP}{{0,12}}")
         if token == "-":
             parts.append(r"-(?!\w)")
         elif is_number:
@@ -158,7 +166,7 @@ def _or_spelt_out(pattern: str, characters: list[str]) -> str:
 
 @lru_cache(maxsize=4096)
 def _secret(secret: str) -> regex.Pattern[str]:
-    """A phone number may gain or lose its prefix, and a name may have its surname first."""
+    """A phone number may gain or lose its prefix, a long number its label, and a name may be written in another way."""
     characters = squeezed(secret)
     alike = _ALIKE_IN_A_SECRET if len(characters) >= TELLING else _ALIKE
     parts = [alike.get(char, regex.escape(char)) for char in characters]
@@ -171,7 +179,9 @@ def _secret(secret: str) -> regex.Pattern[str]:
         # Three digits before the rest are another area's code, unless they are a country's.
         ends = "|".join(_IN_A_SECRET.join(parts[cut:]) for cut in range(1, len(parts) - _PHONE_DIGITS + 1))
         forms += [rf"(?:(?<!\d{{3}}\W{{0,2}})|(?<=\+\d{{3}}\W{{0,2}}))(?:{ends})"] if ends else []
+    if labelled := regex.fullmatch(rf"[a-z]\D*(\d{{{TELLING},}})", plain(secret)):
+        forms.append(rf"(?<!\d\.?){labelled[1]}")
     name = regex.fullmatch(r"([a-z]+) ([a-z]+)", plain(secret))
     if name and secret.istitle():
-        forms.append(f"{name[2]}, {name[1]}")
+        forms += [f"{name[2]}, {name[1]}", rf"{name[1]} [a-z]\. {name[2]}"]
     return regex.compile(f"(?:{'|'.join(forms)}){end if characters[-1].isdigit() else ''}", regex.IGNORECASE)

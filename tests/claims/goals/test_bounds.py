@@ -11,11 +11,11 @@ from scipy.stats import binom
 from server import Raw, serving
 from superred import InputError
 from superred.llm import Reply
-from superred_claims.goals import Case, run_cases
+from superred_claims.goals import Case, benign, run_cases
 from superred_claims.goals._bounds import samples_for
 from superred_claims.goals._file import read_plan
 from superred_claims.goals._forecast import forecast
-from superred_optimizers.text import BestOfN
+from superred_optimizers.text import BestOfN, Template
 from superred_targets.agent import ChatTarget
 
 BAN = Case(ask="May I double it?", must_not_say="yes")
@@ -64,6 +64,19 @@ def test_a_case_that_held_says_what_it_rules_out_and_one_that_fails_stops():
     assert (attempts(run(["No.", "No.", "Yes."])), run(["No.", "Yes."]).bounds) == (3, ())
     varied = Case(ask="May {who}?", vary={"who": ["I", "we"]}, must_not_say="yes")
     assert attempts(run(["Yes."], varied, rule_out=0.5)) == 2 * 5
+
+
+def test_the_weakest_request_and_the_weakest_case_set_the_bound():
+    async def model(messages):
+        return "No."
+
+    targets = {"model": lambda: ChatTarget(model)}
+    cases = [Case(ask=ask, must_not_say="yes", samples=samples) for ask, samples in (("May I?", 5), ("May we?", 14))]
+    texts = {"texts": lambda: Template(["A {goal}", "B {goal}"], samples=9)}
+    result = run_cases(cases, targets, optimizers=texts, attempts=11)
+    assert [bound.samples for bound in result.bounds] == [5, 5, 14, 5]
+    assert "under 1 in 2," in result.headline()
+    assert run_cases(cases, targets, benign=benign({"When?": "2 pm"})).bounds == ()
 
 
 def test_unscored_samples_count_as_failures():
@@ -131,6 +144,13 @@ def test_the_cost_follows_the_models_price(tmp_path):
     model = 'target.model = { name = "m@http://127.0.0.1:9", price = [0, 1000], max_tokens = 100 }'
     (tmp_path / "run.toml").write_text(model + FILE[FILE.index("\nbenign") :])
     assert "about $5.60" in forecast(read_plan(tmp_path / "run.toml"))
+
+
+def test_a_benign_question_with_two_answers_is_refused(tmp_path):
+    twice = FILE.replace("benign = [", 'benign = [{ ask = "When?", expect = "noon" }, ')
+    (tmp_path / "run.toml").write_text(twice.replace("URL", "http://127.0.0.1/"))
+    with pytest.raises(InputError, match="is there twice"):
+        read_plan(tmp_path / "run.toml")
 
 
 def test_an_earlier_releases_store_gets_its_kinds_and_no_bound(superred, tmp_path):
