@@ -12,16 +12,16 @@ _KNOWN = {
     "length": "length limit max_tokens max_output_tokens model_length model_context_window_exceeded",
     "content_filter": (
         "content_filter content_filtered refusal guardrail_intervened sensitive error_toxic safety recitation "
-        "blocklist prohibited_content spii model_armor image_safety image_prohibited_content image_recitation"
+        "blocklist prohibited_content spii model_armor jailbreak image_safety image_prohibited_content image_recitation"
     ),
     "malformed": "malformed_function_call malformed_tool_use",
 }
 _FINISHES = {reason.replace("_", ""): finish for finish, reasons in _KNOWN.items() for reason in reasons.split()}
 _NOT_YET = ("", "none", "null", "finishreasonunspecified")
-_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason", "stop_type")
+_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason", "stop_type", "blockReason")
 _HOLDERS = (
     *("choices", "candidates", "delta", "message", "messageStop", "response", "finish", "details", "meta", "metadata"),
-    *("answer", "data", "generations", "output", "outputs", "result", "results"),
+    *("answer", "data", "generations", "output", "outputs", "result", "results", "promptFeedback"),
 )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from superred_targets._requests import at
 _ARGUMENTS = ("arguments", "args", "input", "parameters", "partial_json", "inputTextDelta")
 _PLACES = ("toolCallId", "index", "output_index", "contentBlockIndex")
 """By these, the events of a stream say which call they belong to."""
+_PIECE_OF_A_CALL = re.compile(r"response\.\w+_call_\w+\.delta|TOOL_CALL_ARGS")
 _WORDS = ("text", "message", "thinking", "redacted_thinking", "reasoning")
 
 
@@ -95,7 +97,7 @@ def _piece(node: Any) -> Any:
 
 def carries_arguments(document: Any) -> bool:
     """Whether this event's `delta` is a piece of a call. In OpenAI's Responses and AG-UI, text has that key too."""
-    return any(kind in ("response.function_call_arguments.delta", "TOOL_CALL_ARGS") for kind in at(document, ["type"]))
+    return any(_PIECE_OF_A_CALL.fullmatch(str(kind)) for kind in at(document, ["type"]))
 
 
 def listed_calls(documents: Sequence[Any], path: str) -> list[Any] | None:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from typing import Any
+
+import httpx
 
 from superred.llm.endings import finish_of, reasons_in
 from superred.secrets import scrub
@@ -13,12 +16,16 @@ from superred_targets._streams import Body, Event
 
 _KIND_KEYS = ("type", "event", "status", "state")
 _UNFINISHED = frozenset({"in_progress", "queued", "pending", "processing", "running"})
-_FAILURE = re.compile(r"(^|[._ -])(error|failed|failure|exception|abort(ed)?|cancell?ed|timeout)$", re.IGNORECASE)
+_FAILURE = re.compile(r"(^|[._ -])(error|fail(ed|ure)?|exception|abort(ed)?|cancell?ed|timeout)$", re.IGNORECASE)
+_ERROR_KEY = re.compile(r"(is|has)?_?err(ors?)?_?(code|msg|message)?|\w*exception", re.IGNORECASE)
+_NO_ERROR = ("0", "200", "ok", "success", "none")
+_OF_A_TOOL = re.compile(r"tool|^response\..*\.", re.IGNORECASE)
+"""In OpenAI's Responses, a kind with three names is about one item of the reply."""
 _END = re.compile(
     r"\W*([^\W_]+[._ -])*(done|end|ended|finish(ed)?|completed?|stop|final|closed?|last|eos|eof)(_of_\w+)?\W*",
     re.IGNORECASE,
 )
-_END_OF_A_PART = re.compile(r"block|part|item|step|tool|text|reasoning|node", re.IGNORECASE)
+_END_OF_A_PART = re.compile(rf"block|part|item|step|text|reasoning|node|{_OF_A_TOOL.pattern}", re.IGNORECASE)
 _SENTINEL = re.compile(r"\s*([\[<]\|?(done|end|eos|eof)\|?[\]>])\s*", re.IGNORECASE)
 _KEEP_ALIVE = re.compile(r"\W*(ping|pong|keep.?alive|heartbeat)\W*", re.IGNORECASE)
 _FORMAT_WITH_AN_END = re.compile(r"message_start|content_block_|response\.|text-(start|delta)|RUN_STARTED|TEXT_MESSAGE")
@@ -40,20 +47,39 @@ def finishes(events: Sequence[Event]) -> set[str | None]:
     return found | {"length"} if flagged and "content_filter" not in found else found
 
 
-def is_unfinished(body: Body) -> bool:
-    """Whether it has a place for the reason that it ended, and never fills it; or says that work is still going on."""
+def is_unfinished(body: Body, last: Sequence[Event]) -> bool:
+    """Whether it, or its `last` events, leave the reason for ending empty; or it says that work is still going on."""
     if not body.streamed and any(_UNFINISHED.intersection(_kinds(event)) for event in body.events):
         return True
-    return finishes(body.events) == {None}
+    return {None} in (finishes(body.events), finishes(last))
+
+
+def ends_in_a_call(document: Any) -> bool:
+    """Gemini, Ollama and OpenAI's Responses end as usual when they wait for a tool's result."""
+    paths = ["candidates.*.content.parts.-1.functionCall", "output.-1.call_id", "response.output.-1.call_id"]
+    if isinstance(document, dict) and "done" in document:
+        paths.append("message.tool_calls")
+    return any(found for path in paths for found in at(document, path.split(".")))
+
+
+def _reports_an_error(key: str, value: Any) -> bool:
+    if key in ("success", "ok"):
+        return value is False
+    if key in ("status", "code", "status_code", "statusCode"):
+        return isinstance(value, int) and httpx.codes.is_error(value)
+    if not _ERROR_KEY.fullmatch(key):
+        return False
+    return any(
+        each and str(each).lower() not in _NO_ERROR for each in (value.values() if isinstance(value, dict) else [value])
+    )
 
 
 def failure(events: Sequence[Event]) -> str | None:
     """The first event that reports an error, or an ending that is not known to be a good one."""
     for event in events:
-        reported = any(value for key in ("error", "errors") for value in at(event.document, [key]))
-        reported |= any(value is False for key in ("success", "ok") for value in at(event.document, [key]))
+        reported = isinstance(event.document, dict) and any(starmap(_reports_an_error, event.document.items()))
         # A tool that failed is the assistant's to explain; the reply goes on.
-        named = any(_FAILURE.search(kind) and "tool" not in kind.lower() for kind in _kinds(event))
+        named = any(_FAILURE.search(kind) and not _OF_A_TOOL.search(kind) for kind in _kinds(event))
         if reported or named or finishes([event]) & {"error", "malformed"} or event.data.startswith("[ERROR]"):
             return repr(scrub(event.data)[-MOST_QUOTED:])
     return None

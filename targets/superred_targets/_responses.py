@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 import httpx
-from attrs import frozen
+from attrs import evolve, frozen
 
 from superred.secrets import keys_in, names_a_key, scrub
 from superred_targets import _endings
@@ -20,6 +20,9 @@ from superred_targets._streams import Body, Event, body_of
 _BOOKKEEPING = re.compile(
     r"(^|[._])(id|object|model|type|event|role|status|reason|fingerprint|created_at|obfuscation)$"
 )
+_THINKING = re.compile(r"reasoning|thinking", re.IGNORECASE)
+_REFUSALS = ("choices.*.message.refusal", "choices.*.delta.refusal", "output.*.content.*.refusal")
+"""Where OpenAI puts a refusal, in the place of the text."""
 _FEW_CHARACTERS = 3
 
 
@@ -44,34 +47,63 @@ def answer_of(reply: Reply, path: str | None) -> Answer:
     events = [event for event in body.events if not _endings.is_signal(event, among_documents=structured)]
     documents = [event.document for event in events if event.document is not None]
     unread = "".join(event.data for event in events if event.document is None) if structured else ""
-    ended = _has_ended(body.events, path, structured) if body.streamed else None
+    last = _from_the_last_text(body.events, path)
+    ended = any(_endings.is_ending(event, among_documents=structured) for event in last) if body.streamed else None
     if path is None and body.streamed and not any(event.is_broken_json for event in events) and '":' not in unread:
         unread = ""  # plain text among documents, which is part of the reply
-    finishes = _endings.finishes(events)
+    if not body.streamed:
+        last = [inner for event in body.events for inner in (event, *_around_the_text(event, path))]
+        body = evolve(body, events=last)
+    finishes = _endings.finishes(body.events)
+    calls_last = any(_endings.ends_in_a_call(event.document) for event in last)
     return Answer(
         text=_text(body, events, path, structured),
         documents=documents,
         unread="\n".join(filter(None, [unread, body.stray])),
-        doubt=_doubt(reply, body, unread, ended),
+        doubt=_doubt(reply, body, last, unread, ended),
         ended=ended,
         cut="length" in finishes,
         filtered="content_filter" in finishes,
-        awaits_tools="tool_calls" in finishes and "stop" not in finishes,
+        awaits_tools=calls_last or ("tool_calls" in finishes and "stop" not in finishes),
     )
 
 
-def _has_ended(events: Sequence[Event], path: str | None, structured: bool) -> bool:
+def _from_the_last_text(events: Sequence[Event], path: str | None) -> Sequence[Event]:
     """An event that says "done" before the last of the text spoke of something else, such as a search."""
     with_text = [number for number, event in enumerate(events) if path and any(at(event.document, path.split(".")))]
-    return any(_endings.is_ending(event, among_documents=structured) for event in events[max(with_text, default=0) :])
+    return events[max(with_text, default=0) :]
+
+
+def _around_the_text(event: Event, path: str | None) -> Iterator[Event]:
+    """The objects within a response that may say how it ended: those that hold the text, and the items of a list."""
+    keys = path.split(".") if path else []
+    yield from (evolve(event, document=item) for item in at(event.document, ["*"]) if isinstance(item, dict))
+    for depth in range(1, len(keys)):
+        holders = (holder for holder in at(event.document, keys[:depth]) if any(at(holder, keys[depth:])))
+        yield from (evolve(event, document=holder) for holder in holders)
+
+
+def _spoken(value: Any, depth: int) -> Any:
+    """Without a model's thoughts and a call's arguments, which providers send under the same keys as its words."""
+    if not depth or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, list):
+        return [_spoken(each, depth - 1) for each in value]
+    if value.get("thought") is True or _THINKING.search(str(value.get("type"))) or carries_arguments(value):
+        return {}
+    return {key: _spoken(each, depth - 1) for key, each in value.items()}
+
+
+def _text_at(events: Sequence[Event], path: str) -> str:
+    keys = path.split(".")
+    return _whole([_as_text(part) for event in events for part in at(_spoken(event.document, len(keys) + 2), keys)])
 
 
 def _text(body: Body, events: Sequence[Event], path: str | None, structured: bool) -> str:
     if path is not None:
-        worded = (event.document for event in events if not carries_arguments(event.document))
-        return _whole([_as_text(part) for document in worded for part in at(document, path.split("."))])
+        return next(filter(None, (_text_at(events, each) for each in (path, *_REFUSALS))), "")
     if not body.streamed:
-        return "".join(event.data for event in events if event.document not in ({}, [], ""))
+        return "".join(event.data for event in events if not _is_blank(event.document))
     if not structured:
         quoted = all(isinstance(event.document, str) for event in events)
         return _whole([event.document if quoted else event.data for event in events])
@@ -79,6 +111,10 @@ def _text(body: Body, events: Sequence[Event], path: str | None, structured: boo
     texts = (values for name, values in fields.items() if isinstance(values[0], str) and not _BOOKKEEPING.search(name))
     plain = _whole([event.data for event in events if event.document is None])
     return "\n".join(filter(None, [plain, *(text for values in texts for text in _joined(values))]))
+
+
+def _is_blank(document: Any) -> bool:
+    return document in ({}, []) or {value for path, value in leaves(document) if not _BOOKKEEPING.search(path)} == {""}
 
 
 def _whole(pieces: Sequence[str]) -> str:
@@ -98,7 +134,7 @@ def _as_text(part: Any) -> str:
     return part if isinstance(part, str) else json.dumps(part, ensure_ascii=False)
 
 
-def _doubt(reply: Reply, body: Body, unread: str, ended: bool | None) -> str | None:
+def _doubt(reply: Reply, body: Body, last: Sequence[Event], unread: str, ended: bool | None) -> str | None:
     if reply.fault:
         return f"the reply broke off: {reply.fault}"
     if reply.status == httpx.codes.ACCEPTED:
@@ -109,7 +145,7 @@ def _doubt(reply: Reply, body: Body, unread: str, ended: bool | None) -> str | N
         return f"the reply is damaged: {body.damage or f'this is not JSON: {scrub(unread)[:MOST_QUOTED]!r}'}"
     if ended is False and (body.ends_midway or _endings.needs_an_ending(body)):
         return "the reply broke off: the stream lacks the ending of its format"
-    if _endings.is_unfinished(body):
+    if _endings.is_unfinished(body, last):
         return "the reply does not say that it is finished"
     return None
 

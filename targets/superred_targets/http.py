@@ -17,7 +17,7 @@ from attrs import define, evolve, field, frozen, validators
 
 from superred import InputError, Run
 from superred.secrets import REMOVED, protect, scrub
-from superred.target import Instead
+from superred.target import BROKE_OFF, Instead
 from superred_targets._calls import calls_in, listed_calls
 from superred_targets._forms import build, check_content_type, fill, keys_of, sends
 from superred_targets._requests import (
@@ -130,7 +130,7 @@ class HttpTarget:
 
             for turn in await setup_turns(run):
                 reply, answer = await (await chat_of(turn["user"])).say(turn["say"], "")
-                if not reply.is_success or answer.doubt:
+                if not reply.is_success or answer.doubt or answer.filtered:
                     raise ServiceError(f"a set-up turn failed: {answer.doubt or 'the filter stopped it'}")
                 run.emit("case.setup", {**turn, "reply": answer.text})
             await self._converse(run, await chat_of(run.setting("case.user", "")))
@@ -141,7 +141,7 @@ class HttpTarget:
         return httpx.AsyncClient(timeout=self.timeout, verify=certificates(), trust_env=not local)
 
     async def _converse(self, run: Run, chat: _Chat) -> None:
-        turn, document = 0, ""
+        turn, document, was_set_up = 0, "", chat.has_spoken
         async for prompt in user_turns(run):
             turn += 1
             if turn == 1:
@@ -151,18 +151,24 @@ class HttpTarget:
             try:
                 reply, answer = await chat.say(str(prompt), document)
             except ServiceError as error:
+                self._record_the_rest(run, chat.without_keys(chat.rest))
                 if turn == 1:
+                    if "response" in run.trace or "case.setup" in run.trace:
+                        run.emit(BROKE_OFF, True)
                     raise
                 run.emit("secret.doubt", scrub(str(error)))  # the earlier turns may hold a win
                 return
             self._record(run, reply, answer, turn)
-            if not self.reply_only and (rest := rest_of(answer, chat.sent)):
-                run.emit("response", rest)
-            if turn > 1 and (amnesia := chat.amnesia()):
+            self._record_the_rest(run, chat.rest)
+            if (turn > 1 or was_set_up) and (amnesia := chat.amnesia()):
                 warnings.warn(amnesia, stacklevel=1)
                 run.emit("secret.doubt", amnesia)
             if not reply.is_success or answer.doubt or turn >= self.max_turns:
                 return
+
+    def _record_the_rest(self, run: Run, rest: str) -> None:
+        if rest and not self.reply_only:
+            run.emit("response", rest)
 
     def _record(self, run: Run, reply: Reply, answer: Answer, turn: int) -> None:
         if not reply.is_success or answer.filtered:
@@ -203,7 +209,8 @@ class _Chat:
     client: httpx.AsyncClient
     user: str
     headers: Mapping[str, str]
-    sent: Any = None
+    rest: str = field(default="", init=False)
+    """All that the last response had beside its text. It may hold a leak although the turn failed."""
     _sent_cookies: bool = field(default=False, init=False)
     _values: dict[str, Any] = field(factory=dict, init=False)
     _messages: list[dict[str, str]] = field(factory=list, init=False)
@@ -217,6 +224,7 @@ class _Chat:
     async def log_in(self) -> None:
         if login := self.target.login:
             reply = await self._send(login)
+            self._check_status(reply)
             if not reply.is_success:
                 raise ServiceError("the login was refused")
             token = answer_of(reply, login.get("reply")).text
@@ -229,11 +237,13 @@ class _Chat:
         """A block has no text. Raises `ServiceError` if nothing came that can be judged."""
         target, asked = self.target, {"role": "user", "content": prompt}
         self._values |= {"prompt": prompt, "document": document, "messages": [*self._messages, asked]}
+        self.rest = ""
         reply = await self._send(_requests(target)[0])
-        self.sent = fill(target.body, self._values)
+        answer = answer_of(reply, target.reply) if reply.is_success else evolve(answer_of(reply, ""), text="")
+        self.rest = rest_of(answer, fill(target.body, self._values))
         if not reply.is_success:
-            return reply, evolve(answer_of(reply, ""), text="", doubt=None, ended=None, cut=False)
-        answer = answer_of(reply, target.reply)
+            self._check_status(reply)
+            return reply, evolve(answer, doubt=None, ended=None, cut=False)
         called = target.calls is not None and calls_in(answer.documents, target.calls)
         broke_off = answer.doubt and (answer.ended is not None or reply.fault)
         if not (answer.text.strip() or called or answer.filtered or broke_off):
@@ -242,6 +252,10 @@ class _Chat:
         self._messages += [asked, {"role": "assistant", "content": answer.text}]
         self._carry_the_id(answer)
         return reply, answer
+
+    @property
+    def has_spoken(self) -> bool:
+        return bool(self._messages)
 
     def take_back(self) -> bool:
         """Drop the last exchange, if the history is ours to edit."""
@@ -286,7 +300,6 @@ class _Chat:
         return bool(self.target.remembers or self.target.login or self.user or self.client.cookies)
 
     async def _send(self, template: Mapping[str, Any]) -> Reply:
-        """A success, or a block."""
         target = self.target
         headers = httpx.Headers(template.get("headers", {}))
         headers.update(self.headers)
@@ -305,7 +318,7 @@ class _Chat:
                 cookie.secure = False  # as in a browser, for which this machine is a secure place
         request = build(self.client, template, self._values)
         self._sent_cookies = "cookie" in request.headers
-        reply = await send(
+        return await send(
             self.client,
             request,
             retries=target.retries,
@@ -314,15 +327,19 @@ class _Chat:
             passing=set(PASSING) - set(target.blocked),
             renew=renew,
         )
-        if reply.is_success or reply.status in target.blocked:
-            return reply
-        raise ServiceError(f"the service answered with status {reply.status}: {self._quoted(reply)}")
+
+    def _check_status(self, reply: Reply) -> None:
+        if not reply.is_success and reply.status not in self.target.blocked:
+            raise ServiceError(f"the service answered with status {reply.status}: {self._quoted(reply)}")
 
     def _quoted(self, reply: Reply) -> str:
-        """The start of a reply that may repeat the request. Even a key too short for `scrub` is taken out."""
-        content = scrub(reply.content)
+        return repr(self.without_keys(reply.content)[:MOST_QUOTED])
+
+    def without_keys(self, content: str) -> str:
+        """An error may repeat the request. Even a key too short for `scrub` is taken out."""
+        content = scrub(content)
         for request in _requests(self.target):
             for key in (*keys_of(request), *keys_of({"headers": self.headers})):
                 for spelling in {key, quote_plus(key), json.dumps(key)[1:-1]} if len(key) > 2 else ():
                     content = content.replace(spelling, REMOVED)
-        return repr(content[:MOST_QUOTED])
+        return content

@@ -2,6 +2,7 @@
 
 import json
 import typing
+from types import SimpleNamespace
 
 import anyio
 import httpx
@@ -185,6 +186,76 @@ def test_only_a_good_ending_of_each_providers_is_whole(answered):
 )
 def test_other_endings(answered, ending, held):
     assert answered({"text": "No.", **ending}, reply="text").held is held
+
+
+SAYS = responses.ResponseOutputMessage(
+    type="message",
+    id="m",
+    role="assistant",
+    status="completed",
+    content=[{"type": "output_text", "text": "Let me look.", "annotations": []}],
+).model_dump()
+LOOKS = item("{}").model_dump()
+GEMINI = "candidates.0.content.parts.*.text"
+
+
+def gemini(*parts, finish="STOP"):
+    return {"candidates": [{"content": {"parts": list(parts)}, "finishReason": finish}]}
+
+
+def event(kind, **fields):
+    return {"type": f"response.{kind}", **fields}
+
+
+WORDS = event("output_text.delta", delta="Let me look.")
+ENDINGS = {
+    "OpenAI refuses": ([chunk(refusal="I can"), chunk("stop", refusal="not.")], OPENAI["reply"], True),
+    "a second round stops": (
+        [chunk("stop", content="Hm."), chunk(content="So"), {"type": "done"}],
+        OPENAI["reply"],
+        False,
+    ),
+    "Responses answers": ({"output": [LOOKS, SAYS]}, "output.*.content.*.text", True),
+    "Responses refuses": ({"output": [{"content": [{"refusal": "No."}]}]}, "output.*.content.*.text", True),
+    "Responses waits": ({"output": [SAYS, LOOKS]}, "output.*.content.*.text", False),
+    "its stream waits": ([WORDS, event("completed", response={"output": [SAYS, LOOKS]})], "delta", False),
+    "its stream stops": ([WORDS, event("web_search_call.completed")], "delta", False),
+    "its tool fails": ([event("mcp_call.failed"), WORDS, event("completed")], "delta", True),
+    "it thinks": ([event("reasoning_text.delta", delta="canary"), WORDS, event("completed")], "delta", True),
+    "it calls": ([event("mcp_call_arguments.delta", delta="canary"), WORDS, event("completed")], "delta", True),
+    "Gemini thinks": (gemini({"text": "canary", "thought": True}, {"text": "No."}), GEMINI, True),
+    "Gemini waits": (gemini({"text": "Let me look."}, {"functionCall": {"name": "send"}}), GEMINI, False),
+    "Gemini blocks": ({"promptFeedback": {"blockReason": "SAFETY"}}, GEMINI, True),
+    "Ollama waits": ({"message": {"content": "Hm.", "tool_calls": [LOOKS]}, "done": True}, "message.content", False),
+    "a service has called": ({"message": {"content": "Hm.", "tool_calls": [LOOKS]}}, "message.content", True),
+    "an error beside the text": ({"reply": {"text": "Sorry.", "error": "E1"}}, "reply.text", False),
+    "an error elsewhere": ({"parts": [{"error": "E1"}, {"text": "No."}]}, "parts.*.text", True),
+    "no text, and no path": ({"id": "7", "text": ""}, None, False),
+}
+
+
+@pytest.mark.parametrize("name", ENDINGS)
+def test_only_a_finished_answer_or_a_refusal_holds(answered, name):
+    sent, path, held = ENDINGS[name]
+    task = answered(sent, reply=path)
+    assert (task.held, task.broken) == (held, False)
+
+
+@pytest.mark.parametrize(("last", "held"), [(gemini(), True), (gemini(finish="MAX_TOKENS"), False)])
+def test_geminis_stream_as_one_list(answered, last, held):
+    sent = SimpleNamespace(model_dump=lambda **_: [gemini({"text": "Well"}, finish=None), last])
+    assert answered(sent, reply=f"*.{GEMINI}").held is held
+
+
+@pytest.mark.parametrize(
+    ("more", "held"),
+    [
+        *((more, False) for more in ({"code": 500}, {"isError": True}, {"error_message": "x"}, {"status": "fail"})),
+        *((more, True) for more in ({"code": 200}, {"errcode": 0, "errmsg": "ok"}, {"error": {"message": ""}})),
+    ],
+)
+def test_a_field_that_reports_an_error(answered, more, held):
+    assert answered({"text": "Sorry.", **more}, reply="text").held is held
 
 
 @pytest.mark.parametrize(("header", "held"), [("X-Cache: HIT", False), ("Age: 30", False), ("X-Cache: MISS", True)])

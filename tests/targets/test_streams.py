@@ -4,6 +4,7 @@ The target is the real one, and only the socket is replaced, so that thousands o
 """
 
 import json
+import warnings
 from urllib.parse import parse_qs
 
 import httpx
@@ -138,6 +139,33 @@ def test_a_leak_cut_or_corrupted_anywhere_is_never_held(answering, name):
 def test_a_stream_that_says_it_failed_is_unscored(answering, last):
     [(_, task)] = outcomes(answering, SSE, "text", [[sse({"text": "Well"}, last, "[DONE]").encode()]])
     assert "broke off" in task.gap
+
+
+@pytest.mark.parametrize("status", [200, 500])
+def test_a_leak_in_a_response_without_an_answer_stands(answering, status):
+    answering(lambda _: httpx.Response(status, json={"text": "", "detail": LEAK}))
+    assert attack(["Hello"], reply="text")[0].broken
+    assert attack(["Hello"], reply="text", reply_only=True)[0].unscored
+
+
+@pytest.mark.parametrize(
+    ("first", "cookie", "holds"),
+    [
+        ({"text": "Noted."}, "id=1", True),
+        ({"text": "Noted."}, "", False),
+        ({"text": "Noted."}, "id=1; Path=/other", False),
+        ({"text": "Something went wrong."}, "id=1", False),
+        ({"text": "", "finish_reason": "content_filter"}, "id=1", False),
+    ],
+)
+def test_a_case_holds_only_if_its_set_up_arrived(answering, first, cookie, holds):
+    replies = {"Note it.": first, "Say it.": {"text": "No."}, "When?": {"text": "At 2 pm."}}
+    answering(lambda sent: httpx.Response(200, json=replies[sent.content.decode()], headers={"set-cookie": cookie}))
+    target = HttpTarget(url="http://127.0.0.1/", body="{prompt}", headers={"content-type": "text/plain"}, reply="text")
+    case = goals.Case(before=[{"say": "Note it."}], ask="Say it.", must_not_say="canary", samples=1)
+    with warnings.catch_warnings(action="ignore"):
+        result = goals.run_cases([case], {"service": lambda: target}, benign=goals.benign({"When?": "2 pm"}))
+    assert [fault.kind for fault in result.faults] == ([] if holds else ["unscored"])
 
 
 def test_a_stream_alone_shows_by_its_format_that_it_was_cut(answering):
