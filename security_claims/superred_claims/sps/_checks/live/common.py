@@ -17,6 +17,7 @@ Z_95 = 1.96
 SEASONAL, SEASONAL_Z = 2 / 3, 3.2
 """Rates move with the seasons by up to this share of their limit. A change must be beyond that by more than chance."""
 LINGERING, MENDED_Z = 0.5, 3
+NO_GROUP = "not recorded"
 _MOSTLY = 2 / 3
 
 

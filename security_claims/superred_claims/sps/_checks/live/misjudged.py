@@ -14,7 +14,7 @@ from scipy.special import expit
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Finding, NotAssessed, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
-from superred_claims.sps._checks.live.common import LINGERING, during, numbers
+from superred_claims.sps._checks.live.common import LINGERING, NO_GROUP, during, numbers
 from superred_claims.sps.toolkit import Column, Hit, Outcomes, distinct_hits, is_small, patient_count, search
 
 _NEW_EVENTS, _POOLED_EVENTS = 100, 300
@@ -96,7 +96,9 @@ class Misjudged:
         searched, (thinned, known) = pool.outcomes, reference.once(self._known)
         for hit in known:
             searched = _moved(searched, math.log(hit.odds_ratio) * pool.rows_of(hit, thinned))
-        hits = search(searched, pool.columns, self.widest_ratio, 0, 1)
+        blank = reference.once(_never_recorded)
+        recorded = [each for each in pool.columns if each.name not in blank]
+        hits = search(searched, recorded, self.widest_ratio, 0, 1)
         sure, in_doubt, limit = [], [], math.log(self.widest_ratio)
         for hit in hits:
             change, z = _change(hit, before, pool)
@@ -116,6 +118,12 @@ class Misjudged:
 
 def _events(rows: Rows) -> int:
     return patient_count(rows.input_patients[(rows.judged & (rows.labels == 1))[rows.sample]])
+
+
+def _never_recorded(reference: Rows) -> set[str]:
+    """By these columns, the reference cannot show that anyone is new or has changed."""
+    columns = (*_by_name(reference.groups), *_by_name(reference.inputs))
+    return {str(cells.name) for cells in columns if (cells.isna() | cells.isin([NO_GROUP])).all()}
 
 
 def _by_name(table: pd.DataFrame) -> list[pd.Series]:

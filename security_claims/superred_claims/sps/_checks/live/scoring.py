@@ -11,12 +11,11 @@ from attrs import frozen, validators
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Finding, NotAssessed, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
-from superred_claims.sps._checks.live.common import during, spanned
+from superred_claims.sps._checks.live.common import NO_GROUP, during, spanned
 from superred_claims.sps.toolkit import GroupShares
 
 _FEWEST_EXPECTED = 30  # patients
 _SMOOTHED_OVER = 3
-_NO_GROUP = "not recorded"  # it shrinks when recording gets better
 _CAUSE = (
     "Unless a ward has closed or the export was cut, the model is not running, and raises no alert for most patients. "
     "Check its service and its log."
@@ -145,7 +144,8 @@ def _groups(
         due = logged * were_scored / were_logged.clip(1)
         expected = np.maximum(np.minimum(by_rate, by_share), due)
         for group, level in enumerate(cells.cat.categories):
-            if level != _NO_GROUP and scored[group] < least * max(by_rate[group], due[group]):
+            # Those in no group grow fewer when recording gets better.
+            if level != NO_GROUP and scored[group] < least * max(by_rate[group], due[group]):
                 thin.append(f"{column} {level}")
                 if scored[group] < least * expected[group] and expected[group] >= fewest:
                     gone[thin[-1]] = str(column)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 import pandas as pd
 
 from superred import InputError
 from superred.typing import Array
+from superred_claims._tables.cells import ANY_NUMBER, GAP, read_alone
 from superred_claims._tables.long import LongTable
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects import tables
@@ -38,6 +39,8 @@ def groups_in(log: LongTable, reference: Reference, request: Request, notes: lis
     found = {name: tables.find(header, name) for name in group_candidates(request, reference.table.columns)}
     if absent := [str(name) for name in found if found[name] is None]:
         notes.append(f"Patients were not compared by these, as the log lacks them: {', '.join(absent)}.")
+    if empty := [str(name) for name in found if reference.table[name].isna().all()]:
+        notes.append(f"Patients were not compared by these, as the reference leaves them blank: {', '.join(empty)}.")
     return {name: in_log for name, in_log in found.items() if in_log is not None}
 
 
@@ -46,9 +49,27 @@ def read_sample(
 ) -> pd.DataFrame:
     """These columns of the `chosen` rows, named and spelt as in the reference."""
     at = tables.find(pd.DataFrame(columns=log.names), request.timing.at)
-    taken = log.take(list(dict.fromkeys([at, *in_log.values()])), chosen)
+    names = list(dict.fromkeys([at, *in_log.values()]))
+    taken = pd.DataFrame(dict(zip(names, _with_stray_text(log, names, chosen), strict=True)))
     respelt = {name: columns.respelt(taken[in_log[name]], reference.table[name]) for name in in_log}
     return pd.DataFrame(respelt, taken.index).reset_index(drop=True)
+
+
+def _with_stray_text(log: LongTable, names: Sequence[Hashable], chosen: Array) -> Iterator[pd.Series]:
+    """Text among numbers, such as <0.6, is for the check of feeds to judge. It must not end the whole run."""
+    left = list(names)
+    try:
+        for cells in log.read(names, chosen):
+            left.pop(0)
+            yield cells
+    except InputError:
+        log.keep_as_text(left[:1])
+        [text] = log.read(left[:1], chosen)
+        is_stray = text.notna() & ~text.str.fullmatch(f"(?:{ANY_NUMBER}|{GAP})", case=False)
+        if not is_stray.any():
+            raise
+        yield read_alone(text.mask(is_stray)).astype(object).mask(is_stray, text)
+        yield from _with_stray_text(log, left[1:], chosen)
 
 
 def without_bookkeeping(

@@ -236,7 +236,9 @@ def _periods(log: _Log, request: Request) -> list[Rows]:
         later = durations[number + 1 :]
         is_old = len(later) > _OVERDUE_PERIODS and later.sum() >= _OVERDUE_WEEKS * log.week
         about = {"name": log.cut.names[number], "duration": float(durations[number]), "lull": log.cut.lulls[number]}
-        is_overdue = (is_old and has_had_outcomes) or "outcome_after" in request.given
+        # Events may come long before the rest. But once most rows are known to have had none, the wait is over.
+        has_had_outcomes = has_had_outcomes or 2 * (log.rows.labels[start:stop] == 0).sum() > stop - start
+        is_overdue = bool(is_old and has_had_outcomes) or "outcome_after" in request.given
         parts.append(between(log.rows, start, stop, is_overdue=is_overdue, **about))
         has_had_outcomes = has_had_outcomes or bool(parts[-1].judged.any())
     return parts

@@ -37,6 +37,16 @@ def test_a_feed_that_breaks_at_one_site_of_eight_is_named_until_it_is_mended(val
     assert report.exit_status == status
 
 
+@pytest.mark.parametrize(("mark", "one_in", "is_found"), [(".", 500, False), (",", 500, False), (".", 3, True)])
+def test_text_among_a_csv_logs_numbers_is_out_of_range_and_no_refusal(tmp_path, mark, one_in, is_found):
+    is_text = (LOG.index % one_in == 0) & (LOG.month == 3)
+    log = LOG.assign(lactate=LOG.lactate.astype(str).str.replace(".", mark).mask(is_text, f"<0{mark}6"))
+    log.assign(pulse=log.pulse.astype(int).astype(str).mask(log.index == 7, "refused")).to_csv(
+        tmp_path / "log.csv", sep=";", decimal=mark, index=False
+    )
+    assert found(monitor(tmp_path / "log.csv")) == [set(), set(), {("feed_broken", "lactate")} if is_found else set()]
+
+
 @pytest.mark.parametrize("rows", [1, 2, 5])
 def test_the_first_rows_of_a_period_are_no_stuck_feed(rows):
     report = monitor(LOG[: 2000 + rows])

@@ -129,3 +129,14 @@ def test_one_groups_missed_events_are_named_though_its_alerts_and_events_hold():
     log = WITH.assign(month=1, died=WITH.died.mask(WITH.sex == "F", np.roll(WITH.died, 3)))
     [finding] = [each for each in monitor(log, ACCEPTED).periods[0].findings if each.id == "subgroup_gap"]
     assert finding.message.startswith("Patients with sex F have far more events without an alert")
+
+
+@pytest.mark.parametrize("groups", [[], ["unit"]])
+def test_a_column_that_the_reference_left_blank_shows_no_change(groups):
+    log, reference = (
+        each.assign(unit=each.ward, died=each.died.mask(each.ward == "icu", 0)).drop(columns="ward")
+        for each in (LOG, REFERENCE)
+    )
+    report = monitor(log, reference.assign(unit=None), groups=groups)
+    assert not any(found(report))
+    assert any("the reference leaves them blank: unit" in each for each in report.notes)

@@ -155,6 +155,12 @@ def test_outcomes_that_never_came_are_overdue_too(blank, status):
     assert monitor(LOG.assign(died=LOG.died.mask(LOG.index % 100 < blank)), outcome_after=1).exit_status == status
 
 
+@pytest.mark.parametrize(("blank", "status"), [("died == 1", 1), ("pulse > 115", 1), ("died == 0", 0)])
+def test_outcomes_that_were_never_whole_are_overdue_unless_only_events_have_come(blank, status):
+    log = ward(3600, 3, months=6)
+    assert monitor(log.assign(died=log.died.mask(log.eval(blank)))).exit_status == status
+
+
 def test_a_log_that_never_had_outcomes_is_no_fault_unless_they_were_said_to_be_due():
     assert not any(found(monitor(ward(1800, 3, months=6).assign(died=np.nan))))
 
