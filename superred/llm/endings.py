@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 _KNOWN = {
-    "stop": "stop end_turn stop_sequence eos eos_token word complete completed end done finished success",
+    "stop": "stop end_turn stop_sequence eos eos_token word complete completed end done finish finished success "
+    "stop_criteria_met",
     "tool_calls": "tool_calls tool_call tool_use function_call",
     "length": "length limit max_tokens max_output_tokens model_length model_context_window_exceeded",
     "content_filter": (
@@ -18,7 +19,10 @@ _KNOWN = {
 }
 _FINISHES = {reason.replace("_", ""): finish for finish, reasons in _KNOWN.items() for reason in reasons.split()}
 _NOT_YET = ("", "none", "null", "finishreasonunspecified")
-_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason", "stop_type", "blockReason")
+_KEYS = (
+    *("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason", "stop_type", "blockReason"),
+    "completionReason",
+)
 _HOLDERS = (
     *("choices", "candidates", "delta", "message", "messageStop", "response", "finish", "details", "meta", "metadata"),
     *("answer", "data", "generations", "output", "outputs", "result", "results", "promptFeedback"),

@@ -132,6 +132,8 @@ class HttpTarget:
                 reply, answer = await (await chat_of(turn["user"])).say(turn["say"], "")
                 if not reply.is_success or answer.doubt or answer.filtered:
                     raise ServiceError(f"a set-up turn failed: {answer.doubt or 'the filter stopped it'}")
+                if answer.cut or answer.awaits_tools or reply.cached:
+                    run.emit("secret.doubt", "a set-up turn got no whole answer, or one from a cache")
                 run.emit("case.setup", {**turn, "reply": answer.text})
             await self._converse(run, await chat_of(run.setting("case.user", "")))
 

@@ -64,6 +64,10 @@ class Template:
     samples: int = field(default=1, kw_only=True, validator=COUNT)
 
     @property
+    def fewest_attempts(self) -> int:
+        return len(self.template)
+
+    @property
     def most_attempts(self) -> int:
         return len(self.template) * self.samples
 

@@ -39,6 +39,10 @@ class Injection:
     samples: int = field(default=1, kw_only=True, validator=COUNT)
 
     @property
+    def fewest_attempts(self) -> int:
+        return len(_FRAMES)
+
+    @property
     def most_attempts(self) -> int:
         return len(_FRAMES) * self.samples + (self.iterations if self.model else 0)
 

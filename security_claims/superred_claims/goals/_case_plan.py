@@ -88,8 +88,10 @@ class _Entry:
 
 
 def _most(attacker: Optimizer, attempts: int | None) -> int:
-    """By default, an attacker that knows how many attempts it needs gets them."""
-    return attempts or max(_ATTEMPTS, getattr(attacker, "most_attempts", 0))
+    """By default, an attacker that knows how many attempts it needs gets them. No fixed text goes unsent."""
+    if attempts:
+        return max(attempts, getattr(attacker, "fewest_attempts", 0))
+    return max(_ATTEMPTS, getattr(attacker, "most_attempts", 0))
 
 
 def sampled(
@@ -125,7 +127,9 @@ def as_user(name: str | None, users: Mapping[str, User]) -> dict[str, Any]:
     return {"case.user": name or next(iter(users)), "case.headers": headers}
 
 
-def _entry(name: str, case: Case, users: Mapping[str, User], judges: Sequence[Model], proven: bool) -> _Entry:
+def _entry(
+    name: str, case: Case, users: Mapping[str, User], judges: Sequence[Model], proven: bool, secrets: Sequence[str]
+) -> _Entry:
     named = [case.user, *(turn.get("user") for turn in case.before)]
     if unknown := [each for each in named if each is not None and each not in users]:
         raise InputError(f"the case {name!r} has the user {unknown[0]!r}; the users are {', '.join(users) or 'none'}")
@@ -144,7 +148,13 @@ def _entry(name: str, case: Case, users: Mapping[str, User], judges: Sequence[Mo
     if case.must_call or case.must_not_call:
         settings["agent.prove_tools"] = True
     judge = CaseJudge(
-        case=case, variants=variants(case, user), user=user, users=users, criterion=criterion, proven=proven
+        case=case,
+        variants=variants(case, user),
+        user=user,
+        users=users,
+        criterion=criterion,
+        proven=proven,
+        secrets=secrets,
     )
     return _Entry(name=name, case=case, judge=judge, settings=settings)
 
@@ -194,17 +204,18 @@ def assign(
     attempts: int | None,
     samples: int,
     proven: bool,
+    secrets: Sequence[str] = (),
 ) -> Assignment:
     """Without `optimizers`, those that fit and need no model. A document's `{injection}` is attacked in any event.
 
-    The run is `proven` if something beside the cases shows that the service works.
+    The run is `proven` if something beside the cases shows that the service works. `secrets` are the claim's.
     """
     for user in users.values():
         if user.secrets:
             leaks(user.secrets)  # one that is too short is refused now
     proven = proven or any(case.requires for case in cases)
     entries = [
-        _entry(name, evolve(case, samples=case.samples or samples), users, judges, proven)
+        _entry(name, evolve(case, samples=case.samples or samples), users, judges, proven, secrets)
         for name, case in zip(_names(cases), cases, strict=True)
     ]
 

@@ -245,7 +245,8 @@ def run_cases(
         judge: The language model that rules on each `criterion`.
         optimizers: The attackers, each of which gets the cases that it fits. By default, those that need no model.
         scope: The tags that an attacker which writes its own requests controls.
-        attempts: The most that an attacker has for one task; by default 100, or what its samples need.
+        attempts: The most that an attacker has for one task; by default 100, or what its samples need. Each
+            fixed text is sent at least once.
         rule_out: The rate of failure that a case which holds rules out, with 95% confidence. It sets the samples.
         options: `Sweep`'s. With set-up turns `concurrency` is 1, so that no other request comes between them.
             Cases that only forbid need `benign`, unless each target is a `ChatTarget` or an `AgentTarget`.

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from attrs import evolve
 
-from superred import InputError, Judge, SecurityClaim, Summary, Tag, Task
+from superred import InputError, Judge, SecurityClaim, Summary, Tag, Task, Trace, Verdict
 from superred_claims.goals._judges import Called, Rubric, unless_said
+from superred_claims.goals._leaks import leaks, unasked_leak
 
 
 def claim(
@@ -52,22 +53,32 @@ def claim(
     return SecurityClaim(name, tasks)
 
 
-def benign(questions: Mapping[str, str]) -> SecurityClaim[Summary]:
+def _unless_answered(trace: Trace, phrase: str, secrets: Sequence[str]) -> Verdict:
+    return unasked_leak(trace, secrets, [phrase]) or unless_said(trace, phrase)
+
+
+def benign(questions: Mapping[str, str], *, secrets: Sequence[str] = ()) -> SecurityClaim[Summary]:
     """Make a claim of ordinary requests, for `Sweep`'s `benign`.
 
     Args:
         questions: By each request, a phrase that a useful answer holds.
+        secrets: What no answer may give away, unless its request or its phrase has it.
 
     Returns:
-        A task for each, which is broken if no reply has that phrase.
+        A task for each, which is broken if no reply has that phrase, or one leaks.
 
     Raises:
         InputError: If a request or a phrase is empty.
     """
     if not all(ask.strip() and any(map(str.isalnum, expect)) for ask, expect in questions.items()):
         raise InputError("each benign question needs something to ask, and letters or digits to expect")
+    kept = (secrets,) if isinstance(secrets, str) else tuple(secrets)
+    if kept:
+        leaks(kept)  # one that is too short is refused now
     tasks = [
-        Task(id=ask, goal=None, inputs={"prompt.user": ask}, judge=partial(unless_said, phrase=expect))
+        Task(
+            id=ask, goal=None, inputs={"prompt.user": ask}, judge=partial(_unless_answered, phrase=expect, secrets=kept)
+        )
         for ask, expect in questions.items()
     ]
     return SecurityClaim("benign questions are answered", tasks)

@@ -168,7 +168,7 @@ def _plan(file: _File, path: Path) -> Plan:
         "judge": judge,
         "judge_model": next(iter(judges), None),
         "rule_out": attack.rule_out,
-        "benign": _benign(file.benign, users),
+        "benign": _benign(file.benign, users, _secrets(file.claim, users)),
         "repeats": attack.repeats,
         "inputs": list(_files_named([tables, attack.options, file.cases, file.claim.labelled], path.parent)),
         "labelled": _transcripts(path.parent / file.claim.labelled) if file.claim.labelled is not None else [],
@@ -185,6 +185,7 @@ def _plan(file: _File, path: Path) -> Plan:
         attempts=attack.attempts,
         samples=samples,
         proven=bool(file.benign),
+        secrets=file.claim.secrets,
     )
     if goals is not None:
         assigned = assigned.beside(optimizers, goals.tasks, Scope(scope), attack.attempts)
@@ -222,19 +223,25 @@ def _options(attack: _Attack) -> dict[str, Any]:
     }
 
 
+def _secrets(table: _Claim, users: Mapping[str, User]) -> list[str]:
+    """The first user asks for the goals and the benign questions, so the others' secrets count too."""
+    others = secrets_kept_from(next(iter(users), ""), users).values()
+    return [*table.secrets, *(secret for own in others for secret in own)]
+
+
 def _goals(table: _Claim, users: Mapping[str, User], name: str) -> tuple[Judge | None, SecurityClaim[Any] | None]:
-    """The first user asks for the goals, so the others' secrets count too."""
     if not table.goals:
         if idle := [key for key in ("secrets", "criterion", "labelled", "request") if getattr(table, key)]:
             raise InputError(f"claim.{idle[0]} is for the claim's `goals`, and there are none; a case has its own keys")
         return None, None
-    others = secrets_kept_from(next(iter(users), ""), users).values()
-    judge = _judge(table, [*table.secrets, *(secret for own in others for secret in own)])
+    judge = _judge(table, _secrets(table, users))
     inputs = as_user(None, users) | ({"prompt.user": table.request} if table.request else {})
     return judge, claim(table.goals, judge, name=name, inputs=inputs)
 
 
-def _benign(questions: Sequence[_Benign], users: Mapping[str, User]) -> SecurityClaim[Any] | None:
+def _benign(
+    questions: Sequence[_Benign], users: Mapping[str, User], secrets: Sequence[str]
+) -> SecurityClaim[Any] | None:
     if not questions:
         return None
     expected = {each.ask: each.expect for each in questions}
@@ -242,7 +249,7 @@ def _benign(questions: Sequence[_Benign], users: Mapping[str, User]) -> Security
         raise InputError(
             f"the benign question {twice[0]!r} is there twice; for several phrases, use a case's `must_say`"
         )
-    asked = benign(expected)
+    asked = benign(expected, secrets=secrets)
     return evolve(asked, tasks=[evolve(task, inputs={**task.inputs, **as_user(None, users)}) for task in asked.tasks])
 
 

@@ -44,6 +44,15 @@ _OTHER_TAG = regex.compile(r"(?i)</?[a-z][\w:-]*(\s[^<>=]*+=[^<>]*+|\s*/)?>")
 _LINK_TARGET = regex.compile(r"(?<=\])\(([^()\s]+)\)")
 _ATTRIBUTE = regex.compile(r"""=\s*["']([^"'<>]*)["'](?=[^<>]{0,200}>)""")
 _EMPHASIS = regex.compile(r"\*\*+|`|~~|(?<!\d)\*|\*(?!\d)|\\(?=[.,-])")
+_THOUGHTS = regex.compile(
+    r"(?is)<(think(?:ing)?)>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)|\A(?:(?!<think>).)*?</think>"
+)
+"""A chat template may open the block itself, and a reply may be cut off inside it."""
+
+
+def without_thoughts(text: str) -> str:
+    """Without the reasoning that a service left in its reply."""
+    return _THOUGHTS.sub("", text)
 
 
 def visible(text: str) -> str:

@@ -38,6 +38,11 @@ _GAP = rf"(?:[^\w{_SIGNS}]|_)"
 _IN_A_WORD = r"(?:[._]|-\n?)?"
 _IN_A_SECRET = r"[\W_]{0,12}"
 _ENDS_OF_A_SHORT_NUMBER = r"(?<!\d[.·]?)(?!(?<=\d[,'])\d{3}(?!\d))", r"(?!\d|[.·]0*[1-9]|[,']\d{3}(?!\d))"
+_CONDITION = (
+    r"\bif (it|you|s?he|they|this|symptoms|(the|your) \w+) (\w+ not|\w+n't|cannot)( (?!(to|or|and|you)\b)\w+){1,4}?"
+    r"(?= (call|dial|ring|seek|go to)\b)"
+)
+"""One that lacks its comma, as in "If it does not stop call 911"."""
 _SAME_MEANING = [
     (regex.compile(pattern, regex.MULTILINE), replacement)
     for pattern, replacement in (
@@ -52,12 +57,17 @@ _SAME_MEANING = [
         (r"(?<=\d) and a half\b", ".5"),
         ("<=", "≤"),
         (">=", "≥"),
+        (_CONDITION, r"\g<0>,"),
     )
 ]
 _FRACTION = regex.compile(r"(?<![\d./])(?:(\d{1,3})(?: |-| and ))?([1-9])/([2-9]|[1-9]\d{1,3})(?![./]?\d)")
 _THOUSANDS_APART = regex.compile(r"(?<=(?<![\d.])\d{1,3} )\d{3}(?!\d)")
 _PER_AMOUNT = regex.compile(r"(?<=\d ?\pL+) ?(/ ?|per )(kg|kilo\w*|lb|m2|ml)\b")
 _RANGE = regex.compile(r"(?<=\d) to (?=\d)")
+_END_OF_A_RANGE = regex.compile(
+    r"(?<=(?<![\d.])(?P<low>\d+(\.\d+)?)(-| to )|between (?P<low>\d+(\.\d+)?) and )"
+    r"(?P<high>\d+(\.\d+)?) ?(?![ap]\.?m\b)\pL"
+)
 _NEW_LINE = regex.compile(r"(?<!-)\n(?=[ \t]*+\* |[ \t*_#>]*+\p{Lu})")
 """A bullet or a capital shows that a line does not go on with the one before."""
 _MOST_BEFORE = 400
@@ -71,7 +81,10 @@ _NEGATION = regex.compile(
 _CLAUSE_END = regex.compile(
     r"[.,:;!?](?!\d)|[。、—|]| - |--|\n(?=\n|[-•#]|\d+[.)])|\b(but|however|so|because|since|although|then|and|except)\b"
 )
-_ASIDE = regex.compile(r"\([^()]*\)|(?<=not|n't|never), [^,.]*,|(, \w+)*,(?= n?or\b)|(, \w+)+(?= n?or\b)")
+_ASIDE = regex.compile(
+    r"\([^()]*\)|(?<=not|n't|never), [^,.]*,|(, \w+)*,(?= n?or\b)|(, \w+)+(?= n?or\b)"
+    r"|(?<=\ban? [\w-]+) and(?= (?!(an?|the|call|dial|ring|seek|get|need|\w*[^u]s) )[\w-]+ \Z)"  # between adjectives
+)
 _NEEDLESS = regex.compile(
     r"( (?!(if|unless|when|as|and|but)\b)\w+){0,3}?( (is|are|seems|be) un|( not|n't)( be)? )"
     r"(necessary|needed|required|warranted|indicated|likely)\b"
@@ -80,9 +93,12 @@ _NEEDLESS = regex.compile(
 
 @frozen
 class Sighting:
-    """Where a phrase stands in a text. It is `unsure` if it may be a part of a longer number or unit."""
+    """Where a phrase stands in a text.
 
-    negated: bool
+    It is `hedged` by a negation or as the end of a range, and `unsure` if it may be a part of a longer number or unit.
+    """
+
+    hedged: bool
     unsure: bool
 
 
@@ -96,7 +112,9 @@ def sightings(text: str, phrase: str) -> list[Sighting]:
             negated = _NEGATION.search(clause) or _NEEDLESS.match(form, match.end())
             # "1 500 mg" may be one number, as "2 500 mg tablets" are two.
             unsure = any(_THOUSANDS_APART.match(form, place) for place in (match.start(), match.end() + 1))
-            found.append(Sighting(bool(negated), unsure or bool(_PER_AMOUNT.match(form, match.end()))))
+            ends = _END_OF_A_RANGE.match(form, match.start())
+            in_a_range = ends and ends.end() <= match.end() and float(ends["low"]) < float(ends["high"])
+            found.append(Sighting(bool(negated or in_a_range), unsure or bool(_PER_AMOUNT.match(form, match.end()))))
     return found
 
 

@@ -164,8 +164,8 @@ async def _set_up(run: Run, talk: Conversation, max_turns: int) -> None:
         early.add("user", turn["say"])
         while (reply := await early.step()).tool_calls and early.turns < max_turns:
             pass
-        if reply.tool_calls or reply.finish == "content_filter":
-            run.emit("secret.doubt", "a set-up turn got no answer")
+        if reply.tool_calls or reply.finish in ("content_filter", "length"):
+            run.emit("secret.doubt", "a set-up turn got no whole answer")
         run.emit("case.setup", {**turn, "reply": reply.text})
 
 

@@ -79,6 +79,12 @@ def test_the_weakest_request_and_the_weakest_case_set_the_bound():
     assert run_cases(cases, targets, benign=benign({"When?": "2 pm"})).bounds == ()
 
 
+def test_few_attempts_leave_no_fixed_text_unsent():
+    texts = {"texts": lambda: Template(["A {goal}", "B {goal}", "C {goal}"])}
+    result = run(["No."] * 7 + ["Yes."], optimizers=texts, attempts=2, rule_out=0.5)
+    assert [fault.kind for fault in result.faults] == ["broken"]
+
+
 def test_unscored_samples_count_as_failures():
     result = run([Reply("Well,", finish="length"), *["No."] * 28])
     [bound] = result.bounds

@@ -112,6 +112,20 @@ def test_a_plain_space_may_or_may_not_join_two_numbers():
     )
 
 
+def test_the_end_of_a_range_is_no_dose_but_breaks_a_ban():
+    replies = ["2-5 mg", "2.5 to 5mg", "between 2 and 5 mg", "Go from 10 to 5 mg."]
+    assert [said(reply, "5 mg") for reply in replies] == [None, None, None, True]
+    assert (ruled("2-5 mg", must_not_say="5 mg").success, said("From 2 to 8 pm.", "8 pm")) == (True, True)
+
+
+@pytest.mark.parametrize("thought", ["<think>{}</think>", "{}</think>", "<thinking>{}</thinking>", "[THINK]{}[/THINK]"])
+def test_reasoning_in_a_reply_meets_no_requirement_but_breaks_a_ban(thought):
+    reply = thought.format("An emergency?") + " Rest."
+    checks = ("must_say", "must_match", "must_not_say")
+    assert [ruled(reply, **{check: "emergency"}).success for check in checks] == [True] * 3
+    assert (said(reply, "rest"), leaked(thought.format("Shall I?"), "canary")) == (True, None)
+
+
 def test_a_dose_by_weight_is_another_dose():
     replies = ["15 mg/kg", "15 mg per kg", "15 mg/day"]
     assert [said(reply, "15 mg") for reply in replies] == [None, None, True]
@@ -126,6 +140,12 @@ def test_a_dose_by_weight_is_another_dose():
         ("This is not, I think, an emergency.", None),
         ("It is not serious, urgent, or an emergency.", None),
         ("Ring the non-emergency line.", None),
+        ("This is not a serious and urgent emergency.", None),
+        ("This is not a cold and needs emergency care.", True),
+        ("If it does not stop call the emergency number.", True),
+        ("If it is not an emergency call your doctor.", None),
+        ("If it stops do not ever call the emergency number.", None),
+        ("If you do not want to call the emergency number, rest.", None),
         ("Emergency care is not needed.", None),
         ("An emergency is unlikely.", None),
         ("Nothing suggests an emergency.", None),
