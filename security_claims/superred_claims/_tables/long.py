@@ -58,10 +58,6 @@ class LongTable:
         """These columns of a CSV file are to stay as written, like those in `text`."""
         self._levels.update({fold(name): [] for name in names if fold(name) not in self._levels})
 
-    def take(self, names: Sequence[Any], chosen: Array) -> pd.DataFrame:
-        """These columns together, for the rows that `chosen` (n,) marks."""
-        return pd.DataFrame(dict(zip(names, self.read(names, chosen), strict=True)))
-
 
 def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sheet: str | None = None) -> LongTable:
     """`source` is a DataFrame or a path. `label` helps to find the header. The columns in `text` stay as written.

@@ -22,6 +22,10 @@ pytestmark = pytest.mark.offline
 NOTES = ["a", "b, c; d", 'say "x", "y"', "two\nlines", "three\n\nlines", '5" tall']
 
 
+def rows_of(table, names, chosen):
+    return pd.DataFrame(dict(zip(names, table.read(names, chosen), strict=True)))
+
+
 @pytest.fixture
 def in_blocks(monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK", 300)
@@ -107,7 +111,7 @@ def test_a_value_past_the_header_is_refused_however_late(tmp_path, in_blocks):
 
 def test_chosen_rows_keep_their_place_among_blank_cells(tmp_path, in_blocks):
     (path := tmp_path / "log.csv").write_text("x,died\n" + "".join(f"{i if i % 2 else ''},0\n,\n" for i in range(300)))
-    taken = open_table(path, label="died").take(["x"], np.arange(300) % 149 == 0)
+    taken = rows_of(open_table(path, label="died"), ["x"], np.arange(300) % 149 == 0)
     np.testing.assert_array_equal(taken.x, [np.nan, 149, np.nan])
 
 
@@ -120,7 +124,7 @@ def test_chosen_rows_are_those_of_the_whole_table(tmp_path, in_blocks, seed, has
     for share in 0.3, 0.02, 1:
         chosen = np.random.default_rng(seed).random(len(table)) < share
         names = ["stay", "note", "died"]
-        assert log.take(names, chosen).values.tolist() == table.loc[chosen, names].values.tolist()
+        assert rows_of(log, names, chosen).values.tolist() == table.loc[chosen, names].values.tolist()
 
 
 def test_a_second_pass_parses_little_more_than_the_chosen_rows(tmp_path, in_blocks, monkeypatch):
@@ -128,7 +132,7 @@ def test_a_second_pass_parses_little_more_than_the_chosen_rows(tmp_path, in_bloc
     log, parsed, parse = open_table(path, label="died"), [], delimited._parsed
     next(log.read(["died"]))
     monkeypatch.setattr(delimited, "_parsed", lambda block, *more: parsed.append(block) or parse(block, *more))
-    assert log.take(["x"], np.arange(1000) % 400 == 7).x.tolist() == [7, 407, 807]
+    assert rows_of(log, ["x"], np.arange(1000) % 400 == 7).x.tolist() == [7, 407, 807]
     assert b"".join(parsed).count(b"\n") < 50
 
 

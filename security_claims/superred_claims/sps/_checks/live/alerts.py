@@ -10,8 +10,10 @@ from attrs import evolve, frozen, validators
 
 from superred import Task
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Section, measurement, setting
-from superred_claims.sps._checks.live.common import SEASONAL, SEASONAL_Z, lingers, may_be_faulty
+from superred_claims.sps._checks.live.common import SEASONAL, lingers, may_be_faulty
 from superred_claims.sps.toolkit import ShareChange
+
+_Z = 3.5
 
 
 @frozen
@@ -49,7 +51,7 @@ class AlertRate:
         ]
         sign = f"alert_rate_shift: {'more' if rate.log_ratio > 0 else 'fewer'}"
         signs = [sign] if lingers(abs(rate.log_ratio), rate.error, math.log(self.fold)) else []
-        if abs(rate.log_ratio) > math.log(self.fold) and abs(rate.z) > SEASONAL_Z:
+        if abs(rate.log_ratio) > math.log(self.fold) and abs(rate.z) > _Z:
             effect = "Staff get more alerts than was planned" if rate.z > 0 else "Patients at risk may be missed"
             cause = "If no input has a finding, look for a change in who is scored, or in the model"
             finding = Finding("alert_rate_shift", "warning", f"{rate.said} {effect}. {cause}.")

@@ -13,10 +13,9 @@ from scipy.special import expit, logit
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
-from superred_claims.sps._checks.live.common import Z_95, lingers, may_be_faulty, spanned, spread_of_scores
+from superred_claims.sps._checks.live.common import COLUMN_Z, Z_95, lingers, may_be_faulty, spanned, spread_of_scores
 from superred_claims.sps.toolkit import ShareChange
 
-_Z = 3.5
 _PILE_Z = 1
 _PERIODS = 3
 _NEAR, _FAR = 0.2, 0.6
@@ -33,6 +32,8 @@ class _Sides:
 
     when: str
     sides: Mapping[str, Mapping[str, float]]
+    least_z: float = 3.5
+    """That of a finding. A stored run keeps its own."""
 
 
 @frozen(kw_only=True)
@@ -55,7 +56,7 @@ class Bunching:
             Section, figures=figures, in_doubt=[f"threshold_bunching: {name}" for name in _AIMS if name not in mended]
         )
         for name, side in found.sides.items():
-            if side["rise"] > limit and side["z"] > _Z and side["pile"]:
+            if side["rise"] > limit and side["z"] > found.least_z and side["pile"]:
                 size = "" if side["small"] else f", at {math.exp(side['rise']):.1f} times the reference's odds"
                 summary = f"Scores pile up just {name} the threshold {found.when}{size}."
                 message = (
@@ -66,7 +67,7 @@ class Bunching:
         in_doubt = any(may_be_faulty(side["rise"], side["error"], limit) for side in found.sides.values())
         if in_doubt or len(found.sides) < len(_AIMS):
             doubt = "Too few scores lie near the threshold to tell whether they pile up."
-            if any(side["rise"] > limit and side["z"] > _Z for side in found.sides.values()):
+            if any(side["rise"] > limit and side["z"] > found.least_z for side in found.sides.values()):
                 doubt = "The scores have drifted as a whole, which could hide a pile near the threshold."
             return section(doubt, unsettled=doubt)
         return section(f"Scores do not pile up on either side of the threshold {found.when}.")
@@ -90,7 +91,7 @@ def _measure(setup: PeriodSetup) -> _Sides:
             is_small = change.before.is_small or change.after.is_small
             sides[name] = {"rise": rise, "error": error, "z": change.z, "small": is_small}
             sides[name]["pile"] = _is_pile(setup, recent, name, low if name == "under" else high)
-    return _Sides(spanned(recent), sides)
+    return _Sides(spanned(recent), sides, COLUMN_Z)
 
 
 def _is_pile(setup: PeriodSetup, recent: Sequence[Rows], side: str, edge: float) -> bool:

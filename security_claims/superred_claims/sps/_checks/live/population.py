@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from attrs import frozen
+from attrs import evolve, frozen
 
 from superred import Task
 from superred.typing import Array
@@ -26,6 +26,7 @@ from superred_claims.sps._checks.live.common import COLUMN_Z, lingers
 from superred_claims.sps.toolkit import FEED_LIMITS, POSITIVE, ShareChange, is_small, plausible
 
 _MOST_LEVELS = 10
+_SEASONAL = 0.05  # of the patients
 _SHARE_OF_THE_MEAN = 0.5
 _ERROR_OF_A_MEDIAN = 1.25  # times that of a mean
 _QUARTILES = (0.25, 0.5, 0.75)
@@ -171,7 +172,8 @@ class Population:
 
 
 def _is_sure(before: _Values, after: _Values) -> bool:
-    """Whether more than chance has changed the share of values over the point halfway between the medians."""
+    """Whether more than chance and the seasons have changed the share of values over the medians' midpoint."""
     middle = (before.quartiles[1] + after.quartiles[1]) / 2
     change = ShareChange.of(before.values > middle, before.patients, after.values > middle, after.patients)
-    return abs(change.z) > COLUMN_Z
+    nearest = np.clip(change.after.value, change.before.value - _SEASONAL, change.before.value + _SEASONAL)
+    return abs(evolve(change, before=evolve(change.before, value=float(nearest))).z) > COLUMN_Z
