@@ -83,7 +83,7 @@ def test_the_page_in_chromium(audit, ward, tmp_path):
     with opened(tmp_path / "r.html") as page:
         assert page.locator(".headline").inner_text() == "CONDITIONAL"
         assert page.locator(".headline").bounding_box()["y"] < 200
-        assert page.locator("figure > svg").count() == 10
+        assert page.locator("figure > svg").count() == 7  # so few events get no plot by threshold
         assert HOSTILE in page.locator("body").inner_text()
         assert "no claim of compliance" in page.locator(".summary").inner_text()
         assert page.pdf().startswith(b"%PDF")

@@ -71,7 +71,8 @@ def test_an_option_is_a_flag_a_keyword_and_a_key(option, tmp_path, monkeypatch):
     if option.name != "profile":
         monkeypatch.setattr(review_file, "checked_request", Request.of)
         key = option.spellings[0].replace("_", "-").title()
-        (tmp_path / "r.toml").write_text(f'[audit]\nrisk = "risk"\n[models.own]\n{key} = {in_toml}\n')
+        subject = "model" if option.name == "data" else "risk"  # a log takes the test rows of `data` as its `test`
+        (tmp_path / "r.toml").write_text(f'[audit]\n{subject} = "a"\n[models.own]\n{key} = {in_toml}\n')
         assert (
             review_file.ReviewFile.load(tmp_path / "r.toml", CONSENTS).audits["own"]["test"].given[option.name] == held
         )
