@@ -368,7 +368,7 @@ def torch_module(kind, table):
     outputs = model(rows).detach()
     case = {"gives": (outputs if ending else outputs.sigmoid())[:, 0 if kind == "first logit" else -1]}
     if kind == "two heads" or "training" in kind:
-        case["refused"] = "--model-output" if kind == "two heads" else "traced or exported in training mode"
+        case["refused"] = "model_output=" if kind == "two heads" else "traced or exported in training mode"
     if kind.startswith("traced"):
         return Case(model=torch.jit.trace(model, rows, check_trace=False), save=torch.jit.save, **case)
     if kind.startswith("exported"):

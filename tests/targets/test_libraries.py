@@ -310,7 +310,8 @@ def test_a_module_that_ends_otherwise_gives_only_a_score(torch):
     with pytest.raises(InputError, match="logits or probabilities"):
         prepared(network(torch, 1, torch.nn.Hardtanh(0, 1)), table)
     for module in (network(torch, 1, torch.nn.ELU()), network(torch, 1)):
-        subject = prepared(module, table, score=True, threshold=0)
+        own = outputs_of(torch, module)[:, 0]  # an untrained module may do better with its columns swapped
+        subject = prepared(module, table.assign(own=own), risk="own", score=True, threshold=0)
         np.testing.assert_allclose(subject.classifier.scores(subject.test.rows), outputs_of(torch, module)[120:, 0])
 
 

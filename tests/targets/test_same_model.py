@@ -196,7 +196,7 @@ class Greedy:
 @needs_bubblewrap
 def test_the_sandbox_has_a_cap_on_memory_that_can_be_raised(tmp_path):
     as_pickle(Greedy(), tmp_path / "m")
-    with pytest.raises(InputError, match=r"may take 4 GiB.*--sandbox-memory"):
+    with pytest.raises(InputError, match=r"may take 4 GiB.*sandbox_memory="):
         prepared(tmp_path / "m", sandbox=True)
     with pytest.raises(InputError, match="ndarray is not a model"):
         prepared(tmp_path / "m", sandbox=True, sandbox_memory=8)

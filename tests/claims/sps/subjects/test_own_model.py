@@ -155,6 +155,12 @@ def with_torch(table, labels, path):
     table = table.select_dtypes("number").fillna(0)
     torch.manual_seed(len(table.columns[0]))
     model = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.Tanh(), torch.nn.Linear(3, 1))
+    rows, outcomes = (torch.tensor(np.asarray(each, "float32")) for each in (table, labels))
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.05)
+    for _ in range(100):  # an untrained one may do better with its columns swapped, and be refused
+        optimizer.zero_grad()
+        torch.nn.functional.binary_cross_entropy_with_logits(model(rows)[:, 0], outcomes).backward()
+        optimizer.step()
     torch.save(model, path)
     return by_risk(lambda table: model(torch.tensor(table.to_numpy("float32"))).sigmoid().detach()), table, path
 
