@@ -24,7 +24,7 @@ def leaves(value, path=""):
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves(item, f"{path}/{key}")
-    elif isinstance(value, str) and "interval reaches down" in value:
+    elif isinstance(value, str) and value.startswith("The security score is"):  # its figures have their own leaves
         yield path, re.sub(r"\d+\.\d", "#", value)
     else:
         yield path, value

@@ -78,9 +78,9 @@ def test_what_a_survival_model_cannot_answer_is_refused_with_the_way_out():
     cox = lifelines.CoxPHFitter().fit(TRAIN[[*NUMBERS, "died", "days"]].query("days < 20"), "days", "died")
     ranker = svm.FastSurvivalSVM().fit(TRAIN[NUMBERS], OUTCOME)
     for model, more, cause in [
-        (cox, {}, "--time"),
+        (cox, {}, "with time="),
         (cox, {"time": "days", "horizon": HORIZON}, "follow-up ends at 19"),
-        (ranker, {"time": "days", "horizon": HORIZON}, "--score"),
+        (ranker, {"time": "days", "horizon": HORIZON}, "score="),
     ]:
         with pytest.raises(InputError, match=cause):
             sps.prepare(model, TRAIN, TEST, label="died", **more)
