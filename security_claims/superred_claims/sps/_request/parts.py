@@ -48,7 +48,7 @@ class Source:
         ONE,
         "NAME",
         "which of the model's several outputs to audit: a name, or 0, 1, ...",
-        _OF_A_TABLE,
+        _OF_A_MODEL,
         see="inputs.md#several-numbers-for-a-row",
     )
     variant: str | None = option(

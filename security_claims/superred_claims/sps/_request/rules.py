@@ -145,8 +145,6 @@ def _check_outcome(request: Request) -> None:
         raise InputError("--time and --horizon are for one risk a row, and --at for many scores a patient; give one")
     if outcome.time is not None and outcome.blank_label == UNREVIEWED:
         raise InputError("--blank-label unreviewed and --time each weight the rows in their own way; give one of them")
-    if request.subject == For.NETWORK and isinstance(outcome.positive, list):
-        raise InputError("a network's audit takes one --positive; join the classes in the table and in the model")
     named: dict[str, str] = {}
     for name in ("at", "risk", "label"):
         if name in request.given:
