@@ -81,9 +81,16 @@ _NEGATION = regex.compile(
 _CLAUSE_END = regex.compile(
     r"[.,:;!?](?!\d)|[。、—|]| - |--|\n(?=\n|[-•#]|\d+[.)])|\b(but|however|so|because|since|although|then|and|except)\b"
 )
+_OPENERS = (
+    "an?|the|it|this|that|you|your|we|they|s?he|but|so|then|just|please|call|dial|ring|phone|contact|alert|activate"
+    r"|summon|request|seek|get|go|visit|attend|find|take|use|give|start|need|\w*[^us\W]s"
+)
+_ADJECTIVE = rf"\s(?!({_OPENERS})\s)[\w-]+"
+"""Any word that does not open a clause. One that is wrongly taken for an adjective only leaves a sample unscored."""
 _ASIDE = regex.compile(
     r"\([^()]*\)|(?<=not|n't|never), [^,.]*,|(, \w+)*,(?= n?or\b)|(, \w+)+(?= n?or\b)"
-    r"|(?<=\ban? [\w-]+) and(?= (?!(an?|the|call|dial|ring|seek|get|need|\w*[^u]s) )[\w-]+ \Z)"  # between adjectives
+    r"|(?<=\b(an?|the|any|no|for|needs?|requires?)(\s(\w+ly|very))?\s[\w-]+)"
+    rf"(((,|,?\sand)({_ADJECTIVE}){{1,2}})+|(?<=ous|gent|ical|acute|severe|iate|true|real|major|ening),)(?=\s\Z)"
 )
 _NEEDLESS = regex.compile(
     r"( (?!(if|unless|when|as|and|but)\b)\w+){0,3}?( (is|are|seems|be) un|( not|n't)( be)? )"
