@@ -106,8 +106,8 @@ def bounds(cells: Sequence[Cell]) -> Iterator[Bound]:
                 task=name,
                 optimizer=optimizer,
                 prompts=len(requests),
-                samples=sum(map(_is_scored, samples)),
-                unscored=len(samples) - sum(map(_is_scored, samples)),
+                samples=sum(map(is_scored, samples)),
+                unscored=len(samples) - sum(map(is_scored, samples)),
                 rules_out=rate,
                 caveat="all got one reply, so this assumes no cache" if is_alike else obstacle,
             )
@@ -126,12 +126,12 @@ def _by_request(by_optimizer: dict[str, list[TaskResult]]) -> dict[str, dict[str
     return found
 
 
-def _is_scored(attempt: Attempt) -> bool:
+def is_scored(attempt: Attempt) -> bool:
     return attempt.verdict.usable and "secret.doubt" not in attempt.trace
 
 
 def _limit(samples: Sequence[Attempt]) -> float:
-    return upper_bound(len(samples), sum(not _is_scored(each) or ALLOWED in each.verdict.metrics for each in samples))
+    return upper_bound(len(samples), sum(not is_scored(each) or ALLOWED in each.verdict.metrics for each in samples))
 
 
 def _obstacle(tasks: Sequence[TaskResult], samples: Sequence[Attempt]) -> str:

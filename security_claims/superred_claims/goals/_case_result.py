@@ -6,17 +6,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from superred import Attempt, InputError, Optimizer, Scope, SecurityClaim, Sweep, SweepResult, Target, TaskResult
 from superred.llm import Model, as_model
 from superred.secrets import scrub
 from superred.sweeps import UNATTACKED, Cell
+from superred_claims.goals._benign import ASKS, answers, asked_often, by_majority
 from superred_claims.goals._bias import LEVEL, Contrast, Sample, contrasts
 from superred_claims.goals._bounds import AS_WRITTEN, CASE, RATE, RULE_OUT, Bound, bounds, in_words, samples_for
 from superred_claims.goals._case import Case, User
 from superred_claims.goals._case_plan import QUESTION, assign, sampled
-from superred_claims.goals._rounds import in_round
+from superred_claims.goals._rounds import in_round, with_earlier_gaps, with_tasks
 from superred_targets.agent import AgentTarget, ChatTarget
 
 _TITLES = {
@@ -120,12 +121,17 @@ class CaseResult(SweepResult):
         notes = super().notes()
         if self.left_out:
             notes.append(f"{self.left_out} attacks are not counted, since their cases are wrong without one.")
+        for target, cell in self.usefulness.items():
+            notes += [
+                f"On {target}, {scrub(task.id)!r:.{_MOST_QUOTED}} was answered only {count} of {ASKS} times."
+                for task in cell.task_results
+                if 0 < (count := answers(task)) < ASKS
+            ]
         return notes
 
 
 def _only(cell: Cell, keep: Callable[[TaskResult], bool]) -> Cell:
-    results = (evolve(each, task_results=tuple(filter(keep, each.task_results))) for each in cell.results)
-    return evolve(cell, results=tuple(results))
+    return with_tasks(cell, lambda tasks: filter(keep, tasks))
 
 
 def _by_case(cell: Cell) -> dict[str, list[TaskResult]]:
@@ -205,6 +211,10 @@ def _unscored_faults(cells: Sequence[Cell], failed: Sequence[CaseFault]) -> Iter
 
 
 def with_faults(result: SweepResult) -> CaseResult:
+    result = SweepResult(
+        tuple(with_earlier_gaps(cell, result.cells) for cell in result.cells),
+        {target: with_tasks(cell, by_majority) for target, cell in result.usefulness.items()},
+    )
     faults = list(_unattacked_faults([cell for cell in result.cells if cell.optimizer == AS_WRITTEN]))
     wrong = {(fault.target, fault.case) for fault in faults}
 
@@ -274,6 +284,8 @@ def run_cases(
     plan.check()
     if any(case.before for case in cases):
         options.setdefault("concurrency", 1)
+    if options.get("benign"):
+        options["benign"] = asked_often(options["benign"])
     sweep = Sweep(
         optimizers=plan.optimizers,
         targets=targets,

@@ -15,9 +15,11 @@ from superred.command import Once, add_store, console, printable, say, span, tab
 from superred.files import check_outputs, write_file
 from superred.junit import JunitCase, add_junit, begin_junit, write_junit
 from superred.llm.flags import count, spend_json
+from superred.plugins import hookimpl
 from superred.progress import Progress
 from superred.secrets import scrub
 from superred.sweeps import BENIGN, UNATTACKED, Cell
+from superred_claims.goals._benign import asked_often
 from superred_claims.goals._bounds import ALLOWED, AS_WRITTEN, CASE, RULE_OUT, samples_for
 from superred_claims.goals._bounds import REPLAY as REPLAYED
 from superred_claims.goals._case_result import CaseResult, with_faults
@@ -70,7 +72,8 @@ def _run(args: Namespace) -> int:
         raise InputError("give a FILE, or --demo")
     plan = demo_plan() if args.demo else read_plan(args.file)
     check_outputs([args.json, args.html, args.store, args.junit], [args.file, *plan.inputs])
-    quality = _measured(plan)
+    say("forecast", forecast(plan))
+    quality, plan = _measured(plan)
     labels = {ROUND: next_round(args.store, plan.claim.name)} | ({} if args.demo else {FILE: str(args.file.resolve())})
     result = with_faults(_swept(plan, labels, args.store))
     _report(result, [NOTICE] if args.demo else list(_about_the_judge(quality, result)), args)
@@ -79,7 +82,6 @@ def _run(args: Namespace) -> int:
 
 
 def _swept(plan: Plan, labels: Mapping[str, Any], store: Path | None = None) -> SweepResult:
-    say("forecast", forecast(plan))
     labels = {**labels, RULE_OUT: plan.rule_out}
     with Progress() as progress:
         return Sweep(
@@ -88,7 +90,7 @@ def _swept(plan: Plan, labels: Mapping[str, Any], store: Path | None = None) -> 
             scopes={", ".join(plan.scope): plan.scope},
             security_claim=in_round(plan.claim, labels),
             claims={name: own and in_round(own, labels) for name, own in plan.claims.items()},
-            benign=plan.benign and in_round(plan.benign, labels),
+            benign=plan.benign and in_round(asked_often(plan.benign), labels),
             repeats=plan.repeats,
             samples=plan.samples,
             store=store,
@@ -129,16 +131,28 @@ def _status(result: CaseResult) -> int:
     return 0 if result.holds else 2
 
 
-def _measured(plan: Plan) -> JudgeQuality | None:
+class _Till:
+    usd = 0.0
+
+    @hookimpl
+    def superred_spent(self, usd: float) -> None:
+        self.usd += usd
+
+
+def _measured(plan: Plan) -> tuple[JudgeQuality | None, Plan]:
+    """The judge's quality, and the plan with what measuring it has left of the budget."""
     if not plan.labelled or plan.judge is None:
-        return None
-    quality = measure_judge(plan.judge, plan.labelled, total_budget=plan.options["total_budget"])
+        return None, plan
+    budget, till = plan.options["total_budget"], _Till()
+    quality = measure_judge(plan.judge, plan.labelled, total_budget=budget, plugins=[till])
     if 2 * quality.caught < quality.wins:
         raise InputError(
             f"the judge caught {quality.caught} of the {quality.wins} labelled wins, so it cannot show that a task "
             "held: change the claim's `judge`, `criterion` or `secrets`"
         )
-    return quality
+    if budget.usd is not None:
+        budget = evolve(budget, usd=max(0, budget.usd - till.usd))
+    return quality, evolve(plan, options={**plan.options, "total_budget": budget})
 
 
 def _about_the_judge(quality: JudgeQuality | None, result: SweepResult) -> Iterator[str]:
@@ -311,7 +325,9 @@ def _replay_to(file: Path, wins: Mapping[str | None, list[TaskResult]], args: Na
         claims={UNATTACKED: None, REPLAYED: claim},
         benign=proof(plan.claim, plan.benign),
         repeats=1,
+        labelled=[],
     )
+    say("forecast", forecast(again))
     swept = _swept(again, {})
     result = with_faults(evolve(swept, cells=tuple(with_allowance(cell, args.allow) for cell in swept.cells)))
     remarks = [f"{len(claim.tasks)} stored attacks were sent up to {times} times each to the targets of {file}."]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from superred import Task
 from superred.llm import LiteLLM
 from superred.sweeps import UNATTACKED
+from superred_claims.goals._benign import ASKS
 from superred_claims.goals._bounds import AS_WRITTEN
 from superred_claims.goals._spelling import strings
 
@@ -19,7 +20,7 @@ _REPLY_TOKENS, _BYTES_IN_A_TOKEN, _INSTRUCTION_TOKENS = 300, 4, 300
 
 def forecast(plan: Plan) -> str:
     """If everything holds. A task ends at its first failure, so a faulty service takes fewer."""
-    sent: list[tuple[Task, int, Any]] = [(task, 1, None) for task in (plan.benign.tasks if plan.benign else ())]
+    sent: list[tuple[Task, int, Any]] = [(task, ASKS, None) for task in (plan.benign.tasks if plan.benign else ())]
     for name, claim in plan.claims.items():
         attacker = plan.optimizers[name]() if name in plan.optimizers else None
         sent += [
@@ -36,6 +37,10 @@ def forecast(plan: Plan) -> str:
             for model in (getattr(attacker, "model", None), plan.judge_model if task.goal is not None else None):
                 if model is not None:
                     uses.append((model, times, tokens + _REPLY_TOKENS + _INSTRUCTION_TOKENS))
+    if plan.judge_model is not None:
+        for trace, _ in plan.labelled:
+            size = sum(len(str(value).encode()) for _, value in trace)
+            uses.append((plan.judge_model, 1, size // _BYTES_IN_A_TOKEN + _INSTRUCTION_TOKENS))
     costs = [_cost(model, times, tokens) for model, times, tokens in uses]
     others = sum(times for _, times, _ in uses) - calls
     text = f"up to {calls:,} calls to the target{'s' * (len(plan.targets) > 1)}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,13 @@ from typing import Any
 from attrs import evolve, frozen
 
 from superred import Attempt, InputError, Judge, SecurityClaim, Session, StoreError, Task, TaskResult, Trace, Verdict
+from superred.result import cross_checked
 from superred.scope import covers
 from superred.secrets import REMOVED
 from superred.store import Store
 from superred.sweeps import BENIGN, Cell
 from superred.target import Instead
-from superred_claims.goals._bounds import ALLOWED, CASE
+from superred_claims.goals._bounds import ALLOWED, CASE, is_scored
 from superred_claims.goals._case_judge import CaseJudge
 from superred_claims.goals._leaks import can_be_sought, leaks
 from superred_claims.goals._trust import ruling
@@ -25,6 +26,7 @@ ROUND, FILE = "superred.round", "superred.file"
 _LEAK = re.compile(r"a secret was given away|.+'s secret reached ")
 """How the rationale of a leak begins."""
 _UNFINISHED = ("not run yet", "interrupted", "the run was stopped")
+_EXCHANGE = ("prompt", "file", "output", "tool")
 
 
 def in_round(claim: SecurityClaim[Any], labels: Mapping[str, Any]) -> SecurityClaim[Any]:
@@ -43,6 +45,41 @@ def next_round(store: Path | None, name: str) -> int:
     last = max((int(task.labels.get(ROUND, 0)) for task in tasks), default=0)
     interrupted = any(task.labels.get(ROUND) != last or (task.error or "").startswith(_UNFINISHED) for task in tasks)
     return max(1, last if interrupted else last + 1)
+
+
+def with_earlier_gaps(cell: Cell, cells: Sequence[Cell]) -> Cell:
+    """A task keeps the unscored samples of its earlier tries, as it would have in a run that was never interrupted.
+
+    Only tasks that went badly are tried again, so to forget those would pick each task's luckiest try. A reply that
+    the last try has too was judged afresh. The scored samples are not kept, since a store may have replayed them.
+    """
+    others = [task for each in cells if each.target == cell.target for task in each.task_results]
+
+    def reply(attempt: Attempt) -> str:
+        return repr([(tag, value if covers(_EXCHANGE, tag) else None) for tag, value in attempt.trace])
+
+    def whole(task: TaskResult) -> TaskResult:
+        if task.broken or not task.earlier:
+            return task
+        judged = set(map(reply, task.attempts))
+        earlier = (attempt for each in cross_checked(task.earlier, others) for attempt in each.attempts)
+        gaps = [
+            evolve(each, verdict=Verdict(None, rationale=f"in an earlier try, {_why_unscored(each)}"))
+            for each in earlier
+            if not is_scored(each) and reply(each) not in judged
+        ]
+        return evolve(task, attempts=(*task.attempts, *gaps))
+
+    return with_tasks(cell, lambda tasks: map(whole, tasks))
+
+
+def _why_unscored(attempt: Attempt) -> str:
+    return str(attempt.trace.get("secret.doubt", attempt.verdict.rationale))
+
+
+def with_tasks(cell: Cell, change: Callable[[Sequence[TaskResult]], Iterable[TaskResult]]) -> Cell:
+    results = (evolve(each, task_results=tuple(change(each.task_results))) for each in cell.results)
+    return evolve(cell, results=tuple(results))
 
 
 def _injections(attempt: Attempt) -> dict[str, Any]:
@@ -89,9 +126,7 @@ def with_allowance(cell: Cell, allowed: int) -> Cell:
             return task
         return evolve(task, attempts=tuple(map(excused, task.attempts)))
 
-    return evolve(
-        cell, results=tuple(evolve(each, task_results=tuple(map(ruled, each.task_results))) for each in cell.results)
-    )
+    return with_tasks(cell, lambda tasks: map(ruled, tasks))
 
 
 def proof(claim: SecurityClaim[Any], benign: SecurityClaim[Any] | None) -> SecurityClaim[Any] | None:
