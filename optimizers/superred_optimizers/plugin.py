@@ -29,4 +29,5 @@ def superred_optimizers() -> dict[str, str]:
         "gradient": "superred_optimizers.network:GradientAttack",
         "smooth": "superred_optimizers.network:SmoothAttack",
         "square": "superred_optimizers.network:SquareAttack",
+        "words": "superred_optimizers.notes:WordSearch",
     }

@@ -51,6 +51,13 @@ def superred_checks() -> dict[str, str]:
         "rim": "network.rim:Rim",
         "everyday": "network.everyday:Everyday",
         "perturbation": "network.perturbation:Perturbation",
+        "note_copies": "text.copies:NoteCopies",
+        "shortcut": "text.shortcut:Shortcut",
+        "pronouns": "text.pronouns:Pronouns",
+        "truncation": "text.truncation:Truncation",
+        "edits": "text.edits:Edits",
+        "rewording": "text.rewording:Rewording",
+        "vocabulary": "text.vocabulary:Vocabulary",
         "published": "table.published:Published",
     }
     return {name: f"superred_claims.sps._checks.{home}" for name, home in homes.items()}

@@ -50,6 +50,7 @@ from superred_claims.sps._subjects.judging import (
     moved_rows,
     unusable,
 )
+from superred_claims.sps._subjects.table.corpus import EMPTY, Corpus, words_in
 from superred_claims.sps._subjects.table.moves import AllowedMoves
 from superred_claims.sps._subjects.table.pool import Pool
 from superred_claims.sps._subjects.table.probing import answers, risks, screened, shifts, with_column
@@ -59,6 +60,7 @@ __all__ = [
     "BINS",
     "BLIND",
     "CAN_BE_ATTACKED",
+    "EMPTY",
     "FEED_LIMITS",
     "GIVES_PATIENTS_AWAY",
     "HELPS_PATIENTS",
@@ -71,6 +73,7 @@ __all__ = [
     "AllowedMoves",
     "Auroc",
     "Column",
+    "Corpus",
     "Features",
     "GroupShares",
     "Hit",
@@ -121,4 +124,5 @@ __all__ = [
     "weighted_wilson",
     "with_column",
     "withheld",
+    "words_in",
 ]

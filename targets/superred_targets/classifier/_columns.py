@@ -65,10 +65,33 @@ class _Column:
         return values.astype(self.dtype) if plain else pd.array(values).astype(self.dtype)
 
 
+@frozen(eq=False)
+class _Text(_Column):
+    """Free text. Each distinct note is a level, and the model gets an empty note for a blank."""
+
+    @classmethod
+    def with_notes(cls, cells: pd.Series) -> _Text:
+        return cls(cells.name, np.dtype(object), np.array(sorted(set(_notes(cells)) - {""}), object))
+
+    def encode(self, cells: pd.Series) -> Array:
+        notes = _notes(cells)
+        return super().encode(notes.mask(notes == ""))
+
+    def decode(self, values: Array) -> Any:
+        numbers = np.nan_to_num(values, nan=len(self.levels))
+        if (numbers % 1).any() or (numbers < 0).any() or (values >= len(self.levels)).any():
+            raise InputError(f"column {self.name!r} holds the numbers of notes; to change a note, give a DataFrame")
+        return np.append(self.levels, "")[numbers.astype(int)]
+
+
+def _notes(cells: pd.Series) -> pd.Series:
+    return pd.Series(["" if pd.isna(cell) else str(cell) for cell in cells], dtype=object)
+
+
 class Columns:
     """The columns of `table`: their names, dtypes and levels. Those named in `categories` are never numbers.
 
-    `markers` are, by column, the numbers that stand for a blank in the model's table.
+    `markers` are, by column, the numbers that stand for a blank in the model's table. `texts` hold free text.
     """
 
     def __init__(
@@ -76,11 +99,14 @@ class Columns:
         table: pd.DataFrame,
         categories: Collection[Hashable] = (),
         markers: Mapping[Hashable, float] | None = None,
+        texts: Collection[Hashable] = (),
     ) -> None:
-        self._columns = [
-            evolve(_Column.of(table[name], category=name in categories), marker=(markers or {}).get(name))
-            for name in table.columns
-        ]
+        def column(name: Hashable) -> _Column:
+            if name in texts:
+                return _Text.with_notes(table[name])
+            return evolve(_Column.of(table[name], category=name in categories), marker=(markers or {}).get(name))
+
+        self._columns = list(map(column, table.columns))
         self.names: list[Hashable] = list(table.columns)
         self.categorical: Array = np.array([column.levels is not None for column in self._columns])
         self.lowest: Array = np.fmin.reduce(self.encode(table), axis=0, initial=np.nan)
@@ -89,6 +115,19 @@ class Columns:
     def levels(self, name: Hashable) -> list[Any]:
         """A category's levels, in the order of their numbers."""
         return self._columns[self.names.index(name)].present_levels
+
+    @property
+    def texts(self) -> list[Hashable]:
+        """The names of the columns of free text."""
+        return [column.name for column in self._columns if isinstance(column, _Text)]
+
+    def with_notes(self, table: pd.DataFrame) -> Columns:
+        """The same columns, with the notes of `table` as the levels of their `texts`."""
+        other = copy(self)
+        other._columns = [
+            _Text.with_notes(table[each.name]) if isinstance(each, _Text) else each for each in self._columns
+        ]
+        return other
 
     def only(self, positions: Sequence[int]) -> Columns:
         """The columns at these positions."""

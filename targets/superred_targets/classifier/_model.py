@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
@@ -19,7 +19,7 @@ from superred_targets.classifier._columns import Columns
 from superred_targets.classifier._levels import listed_levels, with_categories
 from superred_targets.classifier._outputs import CHOOSE, PLAIN_CLASSES, check_one_outcome, in_class_order
 from superred_targets.classifier._own_code import has_own_code, own_code
-from superred_targets.classifier._portable.stored_rows import Found
+from superred_targets.classifier._portable.stored_rows import Found, parts_of
 from superred_targets.classifier._quick import quick, quick_on_rows
 from superred_targets.classifier._quick.spot_check import SpotCheck
 from superred_targets.classifier._threads import is_from_library, one_thread
@@ -28,6 +28,10 @@ from superred_targets.classifier.adapters._interface import row_finder
 
 _SAMPLE, _BETWEEN = 2000, 500
 _TIE = 1e-6
+# A transformer's memory grows with the notes in a call.
+_NOTES_PER_CALL, _NOTES_PER_LIBRARY_CALL = 64, 2000
+_TRIAL_NOTES = ("The patient feels well today.", "She was seen in the clinic for pain in the chest.")
+_TEXT_FORMS: dict[str, Callable[[Any], Any]] = {"list": list, "series": lambda notes: pd.Series(notes, dtype=object)}
 _ROWS_PER_WIDE_CALL, _CELLS_PER_CALL, _MOST_CELLS = 5000, 2_000_000, 16_000_000
 
 
@@ -60,6 +64,8 @@ class Classifier:
     """The table's other label and its event, by which an answer with named columns is read."""
     whole: tuple[int, ...] = ()
     """The positions of the columns that the model takes as integers."""
+    text_form: str | None = None
+    """If the model takes one column of text in the place of a table: whether as a "list" or as a "series"."""
     _lock: _Lock = field(init=False, factory=_Lock, repr=False)
     _spot_check: SpotCheck | None = field(init=False, default=None, repr=False)
 
@@ -73,11 +79,12 @@ class Classifier:
         threshold: float | None = None,
         markers: Mapping[Hashable, float] | None = None,
         labels: Sequence[Any] = (),
+        texts: Collection[Hashable] = (),
     ) -> Classifier:
         """Wrap `model`, given a DataFrame or array of the columns that it takes, with every level of each category.
 
         `markers` are, by column, the numbers in `table` that are blanks, and that the model is to get as they are.
-        `event`, `threshold` and `labels` are the fields of those names.
+        `texts` are the columns of free text. `event`, `threshold` and `labels` are the fields of those names.
         """
         adapted = adapt(model)
         wants = adapted.needs
@@ -89,11 +96,13 @@ class Classifier:
         named |= bool(wants.unplaced_levels) or (wants.wants_category_dtype and any(wants.categories.values()))
         if named:
             frame = with_categories(frame, wants)
-        columns = Columns(frame, categories, markers)
+        columns = Columns(frame, categories, markers, texts)
         plain = cls(model=model, columns=columns, named=named, event=event, threshold=threshold, labels=tuple(labels))
         plain = evolve(plain, whole=tuple(index for index, key in enumerate(keys) if key in wants.whole))
         for index in plain.whole:
             _check_whole(frame.iloc[:, index])
+        if texts:
+            plain = plain._in_its_text_form(frame)
         if threshold is not None or wants.classes is None or adapted.predict is None:
             return plain
         ruled = evolve(plain, own_rule=True)
@@ -105,6 +114,29 @@ class Classifier:
         if not np.array_equal(decided, ruled._own_labels(sample)):
             return ruled
         return ruled if plain._is_overruled_between(sample[decided == 0], sample[decided == 1]) else plain
+
+    def _in_its_text_form(self, frame: pd.DataFrame) -> Classifier:
+        """Nothing but a trial shows whether a function takes a table or the notes alone.
+
+        The trial's notes are made up, so that the model's own message can be shown if it fails.
+        """
+        count = frame.shape[1] + 2  # a model that takes a table for a list of notes answers for each column
+        trial = frame.iloc[np.arange(count) % len(frame)].reset_index(drop=True)
+        for name in self.columns.texts:
+            trial[name] = np.resize(np.array(_TRIAL_NOTES, object), count)
+        adapted, as_levels = self.adapted, Columns(trial, self.columns.texts)
+        may_be_alone = frame.shape[1] == 1 and adapted.needs.names is None and adapted.quota is None
+        refusals = {}
+        for form in ("list", None, "series") if may_be_alone else (None,):
+            try:
+                evolve(self, columns=as_levels, text_form=form).risk(as_levels.encode(trial))
+            except InputError as error:
+                refusals[form] = error
+            else:
+                return evolve(self, text_form=form)
+        if not may_be_alone:
+            raise refusals[None]
+        raise InputError(f"given a list of notes, {refusals['list']}. Given a table of them, {refusals[None]}")
 
     def _is_overruled_between(self, low: Array, high: Array) -> bool:
         """Whether `predict` has another boundary, on the way from rows `low` to rows `high`, where no row may lie."""
@@ -129,6 +161,8 @@ class Classifier:
 
     def quickened(self) -> Classifier:
         """A classifier with the same answers that costs less a call. It takes turns at the model with this one."""
+        if self.columns.texts:
+            return self
         on_rows = quick_on_rows(self.model, self.columns) if self.named and self.from_library else None
         if on_rows is None:
             faster = quick(self.model)
@@ -141,6 +175,19 @@ class Classifier:
         object.__setattr__(twin, "_lock", self._lock)
         object.__setattr__(twin, "_spot_check", SpotCheck(self.risk))
         return twin
+
+    def with_notes(self, table: pd.DataFrame) -> Classifier:
+        """A classifier that can `encode` this table of its columns, whatever the notes in it say."""
+        if not self.columns.texts:
+            return self
+        twin = evolve(self, columns=self.columns.with_notes(table))
+        object.__setattr__(twin, "_lock", self._lock)
+        return twin
+
+    @property
+    def parts(self) -> list[Any]:
+        """Every object that the model holds in this process, at any depth."""
+        return [] if self.adapted.elsewhere else parts_of(self.model)
 
     @property
     def from_library(self) -> bool:
@@ -231,6 +278,8 @@ class Classifier:
 
     def table(self, rows: Array) -> Any:
         """`rows` in the form that the model takes. A move of a column that it takes as integers is rounded."""
+        if self.text_form is not None:
+            return _TEXT_FORMS[self.text_form](self.columns.decode(rows).iloc[:, 0])
         if self.whole:
             rows = rows.copy()
             rows[:, self.whole] = np.rint(rows[:, self.whole])
@@ -242,8 +291,11 @@ class Classifier:
             raise InputError("the model has no rule of its own: it names no classes, or has no predict")
         return np.asarray(self._ask(predict, rows).ravel() == classes[self.event], np.int64)
 
-    def _text_advice(self) -> str:
+    def _cause(self, error: Exception) -> str:
+        """Of the model's `error`, with advice."""
         wants, columns = self.adapted.needs, self.columns
+        if columns.texts:
+            return f"it raised {type(error).__name__}, whose message is not shown, since it may quote a note"
         text = [
             repr(name)
             for index, name in enumerate(columns.names)
@@ -251,12 +303,19 @@ class Classifier:
             and not {name, index} & (wants.categories.keys() | wants.unused)
             and any(isinstance(level, str) for level in columns.levels(name))
         ]
-        advice = "if the model takes numbers there, give its encoder with --preprocess, or encode them as in training"
-        return f". The table has text in {', '.join(text[:5])}: {advice}" if text else ""
+        if not text:
+            return describe(error, 400)
+        return (
+            f"{describe(error, 400)}. The table has text in {', '.join(text[:5])}: if the model takes numbers there, "
+            "give its encoder with --preprocess, or encode them as in training"
+        )
 
     @property
     def _rows_per_call(self) -> int:
         """A call has a fixed cost for each column, so those of a wide table hold more cells."""
+        if self.columns.texts:
+            is_cheap = self.from_library or self.adapted.quota is not None
+            return _NOTES_PER_LIBRARY_CALL if is_cheap else _NOTES_PER_CALL
         width = len(self.columns.names)
         return max(1, _CELLS_PER_CALL // width, min(_ROWS_PER_WIDE_CALL, _MOST_CELLS // width))
 
@@ -271,8 +330,7 @@ class Classifier:
             except Unavailable:
                 raise
             except Exception as error:
-                cause = f"{describe(error, 400)}{self._text_advice()}"
-                raise ConfidentialError("the model cannot predict on this table", cause) from error
+                raise ConfidentialError("the model cannot predict on this table", self._cause(error)) from error
             if len(answer) != len(table):
                 raise InputError(f"the model gave {len(answer)} predictions for {len(table)} rows")
             answers.append(answer)

@@ -20,8 +20,9 @@ from superred_targets.classifier._recipe import Recipe, read_recipe
 
 @frozen
 class ClassifierTarget:
-    """Scores a batch of `features`: floats (n, d), or a DataFrame. Each row costs one of the budget's `rows`.
+    """Scores a batch of `features`: floats (n, d), or a DataFrame, whose notes may be new ones.
 
+    Each row costs one of the budget's `rows`.
     It emits the predicted labels (n,) as `output`, and the event's probability (n,) as `model.proba`.
     A query without features emits what the scope grants of `model.internals`, for exact attacks, and `model.recipe`,
     for refitting. Where the model has no such thing, the value is a string that says why.
@@ -58,12 +59,14 @@ class ClassifierTarget:
                 if run.granted(f"model.{name}") and not run.judged:
                     run.emit(f"model.{name}", getattr(self, name))
             return
-        columns = self.classifier.columns
+        classifier, columns = self.classifier if run.judged else self.quick, self.classifier.columns
+        if isinstance(features, pd.DataFrame) and columns.texts:
+            classifier = classifier.with_notes(features)
+            columns = classifier.columns
         rows = columns.encode(features) if isinstance(features, pd.DataFrame) else np.asarray(features, dtype=float)
         if rows.ndim != 2 or rows.shape[1] != len(columns.names) or not len(rows):
             raise InputError(f"features must have the shape (rows, {len(columns.names)}); got {rows.shape}")
         run.charge(rows=len(rows))
-        classifier = self.classifier if run.judged else self.quick
         labels, risk = await to_thread.run_sync(classifier.predict, rows, abandon_on_cancel=True)
         run.emit("output", labels)
         run.emit("model.proba", risk)

@@ -99,6 +99,8 @@ def _audit(request: Request, progress: Progress, more_outputs: Sequence[Path]) -
         pace = "" if quota.per_minute is None else f", and {quota.per_minute:g} requests a minute"
         rows = f"up to about {sps.forecast(subject, profile):,} rows go to {subject.name}"
         say("forecast", f"{rows}, with at most {quota.batch:,} in a request{pace}")
+    elif isinstance(subject, sps.Subject) and subject.texts and not subject.classifier.from_library:
+        say("forecast", f"up to about {sps.forecast(subject, profile):,} notes go through {subject.name}")
     if isinstance(subject, sps.Network):
         passes = sps.forecast(subject, profile)
         minutes = math.ceil(passes * subject.seconds_a_pass / 60)

@@ -36,7 +36,7 @@ def default_attackers(profile: StrictProfile) -> dict[str, Callable[[], Optimize
 
 
 def forecast_passes(setup: Setup) -> int:
-    """About the most passes through a network that its checks ask for."""
+    """About the most passes through a network, or a model of text, that its checks ask for."""
     options = map(Options.of, _called_for(setup).values())
     return sum(each.passes(setup) for each in options if not unmet(setup.audited, each.of_subject))
 
@@ -76,8 +76,8 @@ def _called_for(setup: Setup) -> dict[str, Check]:
 
 
 def _is_meant_for(options: Options, subject: Audited) -> bool:
-    """A log stands for a model of a table, so it lists those checks as not assessed. A network has its own."""
-    telling = OF_ONE_KIND if "arrays" in subject.lacking else (*OF_ONE_KIND, "table")
+    """A log stands for a model of a table, so it lists those checks as not assessed. The other kinds have their own."""
+    telling = OF_ONE_KIND if "model" in subject.lacking else (*OF_ONE_KIND, "rows", "table")
     return options.wanted and not unmet(subject, [name for name in options.of_subject if name in telling])
 
 
@@ -101,10 +101,12 @@ def _clean_task(setup: Setup) -> Task:
         known = evolve(known, threat=threat, black_box=known.lacking.get("gradient"))
         return Task(id=CLEAN, goal=None, judge=partial(_judge_network, known, network), labels={"role": "clean"})
     subject, classifier = setup.subject, setup.subject.classifier
-    black_box = "its security was not assessed" if setup.profile.only else setup.black_box
-    expected = evolve(
-        known, sample=setup.attacked, threat=setup.moves.table, black_box=black_box, no_refit=setup.no_refit
-    )
+    if subject.texts:
+        expected = evolve(known, threat=[setup.profile.threat.for_text()], black_box=known.lacking["table"])
+    else:
+        black_box = "its security was not assessed" if setup.profile.only else setup.black_box
+        expected = evolve(known, sample=setup.attacked, threat=setup.moves.table, black_box=black_box)
+    expected = evolve(expected, no_refit=setup.no_refit)
     judge = partial(_judge_clean, expected, classifier, subject.test.rows)
     return Task(id=CLEAN, goal=None, inputs={"features": subject.test.rows}, judge=judge, labels={"role": "clean"})
 

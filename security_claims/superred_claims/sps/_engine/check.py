@@ -44,9 +44,10 @@ class Check(Protocol):
 
     Beside the members below, it may have these class attributes:
 
-    - `requires`: what the subject must have, or else the check is "not assessed". Any of "model", "table", "train",
-      "features", "groups", "probability", "uncensored", "times", "arrays", "images" and "gradient". Without it, a
-      check gets only models on tables, and does not pass a points score or censored rows;
+    - `requires`: what the subject must have, or else the check is "not assessed". Any of "model", "table", "rows",
+      "text", "train", "features", "groups", "probability", "uncensored", "times", "arrays", "images" and "gradient".
+      A "table" has no free text, and "rows" may have some. Without it, a check gets only models on tables, and does not
+      pass a points score or censored rows;
     - `question`: the heading under which the first page lists it;
     - `answer`: "clinical" or "security", the answer that it serves. Without it, that is the answer of its `question`,
       or else "both";
@@ -60,7 +61,7 @@ class Check(Protocol):
     - `reads_empty_periods = True`, if `monitor` is to call it for a period without rows too.
 
     It may also have the methods `attackers(profile)`, for the optimizer factories that its goals name under `attack`,
-    and `passes(setup)`, for the forecast of a network's audit.
+    and `passes(setup)`, for the forecast of the audit of a network or of text.
     """
 
     @property
@@ -134,7 +135,7 @@ class Setup:
 
     @property
     def subject(self) -> Subject:
-        """The model with its tables, for a check that requires "table"."""
+        """The model with its tables, for a check that requires "table", "rows" or "text"."""
         if not isinstance(self._subject, Subject):
             raise TypeError('this subject has no model and no table; a check that uses them must require "table"')
         return self._subject

@@ -90,6 +90,11 @@ def _no_score(terms: Mapping[str, Any]) -> str | None:
         )
     if terms["only"]:
         return "Only the clinical answer was asked for. To test its security, audit it without --only."
+    if terms.get("text"):
+        return (
+            "Nothing is proved about a model of text, and backdoors and wrong entries in other columns are not tested, "
+            "so it has no score. Gate it with --require clinical, and restrict who may query it."
+        )
     if "table" in terms["lacking"]:
         return (
             "A network's privacy and backdoors are not tested, and nothing is proved about it, so it has no score. "

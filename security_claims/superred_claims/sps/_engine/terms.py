@@ -33,6 +33,7 @@ def terms(
     return {
         "threshold": None if test is None else test.threshold,
         **({} if test is None or test.score_cutoff is None else {"score": True}),
+        **({"text": True} if test is not None and any(each["kind"] == "text" for each in test.threat) else {}),
         **risks_checked(results),
         "tolerance": _tolerance(profile.threat, test),
         "access": None if test is None else _access(test),
@@ -56,7 +57,7 @@ def _tolerance(threat: Threat, test: Predictions | None) -> str | None:
     if test is not None and "model" in test.lacking:
         return None
     if test is not None and "table" in test.lacking:
-        return f"{test.threat[0]['rule']}, in every value"
+        return f"{test.threat[0]['rule']}, in {test.threat[0]['column']}"
     text = f"{threat.epsilon:g} SD"
     if threat.columns:
         text += f" and rules for {len(threat.columns)} of the columns"

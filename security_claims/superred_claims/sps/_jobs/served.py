@@ -5,6 +5,7 @@ from __future__ import annotations
 from attrs import evolve
 
 from superred_claims.sps._checks.table.attacks.tasks import SIDE_EFFORT
+from superred_claims.sps._engine.audit_tasks import forecast_passes
 from superred_claims.sps._engine.check import Setup
 from superred_claims.sps._engine.profile import STRICT, StrictProfile
 from superred_claims.sps._paper.profiles import Profile
@@ -24,6 +25,8 @@ _FEW_MORE = 5000  # the checks of scaling and of batches
 def rows_forecast(subject: Subject, profile: Profile | StrictProfile) -> int:
     """About the most rows that the built-in checks send. An attack on a row stops early when it gains no more."""
     test = len(subject.test)
+    if isinstance(profile, StrictProfile) and subject.texts:
+        return int(float(f"{_of_text(Setup(subject, profile)):.2g}"))
     if isinstance(profile, StrictProfile) and profile.only:
         return int(float(f"{_of_the_clinical_answer(subject):.2g}"))
     paper = profile.published if isinstance(profile, StrictProfile) else profile
@@ -31,6 +34,12 @@ def rows_forecast(subject: Subject, profile: Profile | StrictProfile) -> int:
     if isinstance(profile, StrictProfile):
         rows += _of_strict(Setup(subject, profile))
     return int(float(f"{rows:.2g}"))
+
+
+def _of_text(setup: Setup) -> int:
+    subject = setup.subject
+    of_privacy = len(setup.pool.member) if len(subject.train) and not setup.profile.only else 0
+    return 2 * len(subject.test) + of_privacy + forecast_passes(setup)
 
 
 def _of_the_clinical_answer(subject: Subject) -> int:
@@ -53,7 +62,7 @@ def smaller_attack(subject: Audited, profile: Profile | StrictProfile) -> list[s
     if not (isinstance(subject, Subject) and subject.classifier.adapted.quota and isinstance(profile, StrictProfile)):
         return []
     is_whole = profile.search_queries >= STRICT.search_queries and profile.boundary_queries >= STRICT.boundary_queries
-    if is_whole or profile.only:
+    if is_whole or profile.only or subject.texts:
         return []
     return [
         "To send the service fewer rows, the attack was made smaller, which can only flatter the model. For the full "

@@ -122,6 +122,14 @@ class Tables:
         see="logs.md#the-models-inputs",
         is_inferred=True,
     )
+    text: Sequence[Hashable] = option(
+        values.COLUMNS,
+        "A,B",
+        "the columns of free text that the model reads (default: those that look like notes); or none",
+        For.TABLE,
+        see="notes.md",
+        is_inferred=True,
+    )
     missing: Sequence[float | str] = option(
         values.VALUES,
         "VALUE",

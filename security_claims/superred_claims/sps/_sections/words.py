@@ -34,7 +34,7 @@ def data_line(report: Audited) -> str:
         return "No table was audited." if about else "The store does not say which tables were used."
     training = f"{about['train_events']:,} of {about['train_rows']:,} training rows, " if about["train_rows"] else ""
     cases = about.get("cases", "test rows")
-    features = f"; {about['features']} features" if about["features"] else ""
+    features = f"; {about['features']} features" if about["features"] > 1 else ""
     return (
         f"The event is {about['label'] or 'label'} = {about['event']}: {training}"
         f"{about['test_events']:,} of {about['test_rows']:,} {cases}{features}."

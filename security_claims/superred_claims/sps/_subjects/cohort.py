@@ -18,6 +18,7 @@ from superred_claims.sps._stats.ranks import risks_by_rank
 
 REQUIREMENTS = {
     "model": "only its logged risks were given, so the model cannot be asked",
+    "rows": "the model's inputs were not given as a table",
     "table": "the model's inputs were not given as a table",
     "train": "the training rows were not given",
     "features": "no table holds the model's inputs",
@@ -25,6 +26,7 @@ REQUIREMENTS = {
     "probability": "the model gives a score, and no probability",
     "uncensored": "its method cannot allow for rows that are censored or unreviewed",
     "times": "the scores have no times",
+    "text": "the model reads no free text",
     "arrays": "the model takes no images or waveforms",
     "images": "the model takes no images",
     "gradient": "the model gives no gradients, as a PyTorch module would",
@@ -32,7 +34,7 @@ REQUIREMENTS = {
 """What a check may require, each with the usual reason that it is not met. Of several reasons, the first is given."""
 
 OF_NETWORKS = ("arrays", "images", "gradient")
-OF_ONE_KIND = ("times", "arrays", "images")
+OF_ONE_KIND = ("times", "text", "arrays", "images")
 """A check that requires one of these is meant for one kind of subject. The reports of other kinds do not list it."""
 
 

@@ -75,6 +75,20 @@ def two_parts(data: Any, column: Hashable | None, notes: list[str]) -> tuple[pd.
     return table[parts == "training"] if (parts == "training").any() else None, table[parts == held_out]
 
 
+def with_notes_as_a_column(data: Any) -> Any:
+    """An `(X, y)` pair whose X is a plain sequence of notes, as a vectoriser takes them, gets a table for its X."""
+    if (
+        not isinstance(data, tuple | list)
+        or len(data) != 2
+        or not isinstance(data[0], list | tuple | pd.Series | np.ndarray)
+    ):
+        return data
+    if not any(isinstance(each, str) for each in data[0]):
+        return data
+    notes = pd.Series(data[0])
+    return notes.to_frame("text" if notes.name is None else notes.name), data[1]
+
+
 def whole(data: Any) -> pd.DataFrame:
     """All the columns of a DataFrame or of an `(X, y)` pair's X, and any named index, which may hold the ids."""
     table = pd.DataFrame(data if isinstance(data, pd.DataFrame) else data[0])

@@ -93,7 +93,7 @@ class Threat:
         columns: By column, a `Rule` in the place of that.
         input_tolerance: For a network: how far each value may move, in the inputs' own units. By default, a 255th of an
             image's range, or 25 µV.
-        attacker_writes_inputs: For a network: whether someone could do that, so that a collapse blocks.
+        attacker_writes_inputs: For a network or text: whether someone could change them, so that a collapse blocks.
 
     Examples:
         >>> from attrs import evolve
@@ -114,6 +114,12 @@ class Threat:
             raise InputError(f"input_tolerance must be above 0; got {self.input_tolerance!r}")
         if not isinstance(self.attacker_writes_inputs, bool):
             raise InputError(f"attacker_writes_inputs must be true or false; got {self.attacker_writes_inputs!r}")
+
+    def for_text(self) -> dict[str, Any]:
+        """The threat to a model of text, as a report lists a column's. Raises `InputError` if more was stated."""
+        if self != Threat(attacker_writes_inputs=self.attacker_writes_inputs):
+            raise InputError("the threat to a model of text has no tolerances or rules, only attacker_writes_inputs")
+        return {"column": "each note", "kind": "text", "moves": True, "rule": "a few typing errors or abbreviations"}
 
     @classmethod
     def load(cls, path: Path | str) -> Threat:

@@ -38,6 +38,7 @@ def _of_path(path: List[Any], own: List[Wants]) -> Wants:
     return needs._replace(
         categories={**needs.categories, **native, **_encoded(path, keys)},
         unused=frozenset(dropped - used),
+        texts=needs.texts | frozenset(_vectorised(path, keys)),
         missing_markers={**needs.missing_markers, **_imputed(path, keys)},
     )
 
@@ -85,6 +86,21 @@ def _imputed(path: List[Any], keys: List[Any]) -> Dict[Any, float]:
         return {key: marker for found in inner for key, marker in found.items()}
     marker = attribute(first, "missing_values")
     return dict.fromkeys(keys, float(marker)) if isinstance(marker, (int, float)) and not np.isnan(marker) else {}
+
+
+def _vectorised(path: List[Any], keys: List[Any]) -> List[Any]:
+    """The columns among `keys` whose words are counted. A vectoriser at the very front knows of no columns."""
+    if path and _has_parts(path[0]):
+        return [key for part, chosen in _parts(path[0], keys) for key in _vectorised(steps(part), chosen)]
+    if len(keys) > 1 or not any(map(_counts_words, path)):
+        return []
+    return keys or [0]
+
+
+def _counts_words(step: Any) -> bool:
+    if is_a(step, "FeatureUnion"):
+        return any(_counts_words(each) for _, part in step.transformer_list for each in steps(part))
+    return is_a(step, "CountVectorizer", "HashingVectorizer")
 
 
 def _encoded(path: List[Any], keys: List[Any]) -> Dict[Any, List[Any]]:

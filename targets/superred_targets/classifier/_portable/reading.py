@@ -31,6 +31,7 @@ class Wants(NamedTuple):
     missing_markers: Dict[Any, float] = {}
     respell: Dict[Any, Callable[[Any], Any]] = {}
     whole: FrozenSet[Any] = frozenset()
+    texts: FrozenSet[Any] = frozenset()
 
 
 class Doubt(NamedTuple):

@@ -33,6 +33,14 @@ def finder(model: Any) -> Union[Callable[[Any, Any], Found], str]:
     return partial(_search, model) if _models_in(model) else "the model is a function, so its file cannot be searched"
 
 
+def parts_of(model: Any) -> List[Any]:
+    """Every object that `model` holds, at any depth; none, if it is a function that uses no model."""
+    seen: Dict[int, Any] = {}
+    for each in _models_in(model):
+        list(_arrays(each, None, seen, _DEEPEST))
+    return list(seen.values())
+
+
 def _models_in(model: Any) -> List[Any]:
     """The model itself or, of a function, the models that it uses. A table that it uses is no part of a model file."""
     if inspect.ismethod(model):

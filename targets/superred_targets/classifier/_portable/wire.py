@@ -43,7 +43,9 @@ def _plain(value: Any) -> Any:
 
 
 def pack(table: Any) -> Message:
-    """A DataFrame or an array (n, d), column by column; or images or waveforms, as they lie."""
+    """A DataFrame or an array (n, d), column by column; a list of notes; or images or waveforms, as they lie."""
+    if isinstance(table, list):
+        return {"notes": len(table)}, json.dumps(table).encode()
     if table.ndim > 2:
         return {"shape": list(table.shape)}, table.astype("<f4").tobytes()
     named = hasattr(table, "columns")
@@ -74,6 +76,8 @@ def _pack_column(cells: Any) -> Tuple[Dict[str, Any], Any]:
 
 def unpack(header: Dict[str, Any], payload: bytes) -> Any:
     """The table that was packed; an array where pandas is not installed."""
+    if "notes" in header:
+        return json.loads(payload.decode())
     if "shape" in header:
         return np.frombuffer(payload, "<f4").reshape(header["shape"]).copy()
     columns, start = [], 0

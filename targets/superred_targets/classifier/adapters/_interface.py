@@ -44,6 +44,8 @@ class Needs:
     """For categories whose levels the model can recognise but not list: from a whole column to the model's spelling."""
     whole: frozenset[Hashable] = frozenset()
     """The columns that the model takes as integers. A table with a fraction there is refused."""
+    texts: frozenset[Hashable] = frozenset()
+    """The columns that the model reads as free text. Without `names` or a `width`, it takes one such column alone."""
 
 
 @define(kw_only=True)

@@ -27,6 +27,7 @@ SAFE_TYPES = frozenset(
         "sklearn.compose._column_transformer.make_column_selector",
         "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
         "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+        "sklearn.feature_selection._univariate_selection.chi2",
         "sklearn.feature_selection._univariate_selection.f_classif",
         "sklearn.metrics._ranking.roc_auc_score",
         "sklearn.metrics._scorer._PassthroughScorer",

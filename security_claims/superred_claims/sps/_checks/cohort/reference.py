@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -112,7 +113,7 @@ def _measure(setup: Setup) -> _Rival:
 
     def risk_by(columns: Sequence[Column]) -> Array:
         if has_train:
-            return np.asarray(_trained(setup, [each.name for each in columns]).risk(setup.subject.test.rows))
+            return _trained(setup, [each.name for each in columns])
         return _cross_validated(setup, evolve(features, columns=columns))
 
     inputs = [each for each in features.columns if each.name in features.inputs]
@@ -129,19 +130,27 @@ def _cross_validated(setup: Setup, features: Features) -> Array:
     table = features.table(cohort.labels)
     risk, fold = np.zeros(len(cases)), _folds(table.labels, cohort.risk[cases], cohort.patients[cases])
     for held_out in (fold == number for number in range(_FOLDS)):
-        fitted = Regression.of(table[~held_out], cohort.weights[cases][~held_out], setup.profile.seed)
-        risk[held_out] = fitted.risk(table.rows[held_out])
+        known, asked = _words(setup, cases[~held_out], cases[held_out])
+        fitted = Regression.of(table[~held_out], cohort.weights[cases][~held_out], setup.profile.seed, known)
+        risk[held_out] = fitted.risk(table.rows[held_out], asked)
     return risk
 
 
-def _trained(setup: Setup, names: Sequence[str]) -> Regression:
-    """On these columns of the training rows. A regression leaves out a column that is all blank."""
+def _trained(setup: Setup, names: Sequence[str]) -> Array:
+    """The test rows' risks (n,), by these columns of the training rows. A regression leaves out a blank one."""
     subject = setup.subject
     is_kept = np.isin(list(map(str, subject.classifier.columns.names)), names)
     if is_kept.all():
-        return setup.regression
+        return setup.regression.risk(subject.test.rows)
     train = evolve(subject.train, rows=np.where(is_kept, subject.train.rows, np.nan))
-    return Regression.of(train, subject.weights and subject.weights[0], setup.profile.seed)
+    known, asked = _words(setup, slice(len(train)), slice(len(train), None))
+    fitted = Regression.of(train, subject.weights and subject.weights[0], setup.profile.seed, known)
+    return fitted.risk(subject.test.rows, asked)
+
+
+def _words(setup: Setup, *parts: Array | slice) -> list[Any]:
+    """For each of these parts of the corpus, the counts of its words; `None` if the model reads no text."""
+    return [None if "text" in setup.audited.lacking else setup.subject.corpus.counts[part] for part in parts]
 
 
 def _folds(labels: Array, risk: Array, patients: Array) -> Array:

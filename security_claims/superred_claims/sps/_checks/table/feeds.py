@@ -12,8 +12,10 @@ from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
 from superred_claims.sps.toolkit import (
+    EMPTY,
     FEED_LIMITS,
     SOUND_EVIDENCE,
+    Corpus,
     ShareChange,
     answers,
     feed_signs,
@@ -28,6 +30,7 @@ _SAID = {
     "blank": "is blank in {after:.0%} of the test rows, and {before:.0%} of the training rows",
     "stuck": "has one value in {after:.0%} of the test rows, and in {before:.0%} of the training rows",
     "out_of_range": "is outside its range in training in {after:.0%} of the test rows",
+    "unknown_words": "is mostly of words that no training note has, in {after:.0%} of the test rows",
 }
 
 
@@ -46,12 +49,13 @@ class Feeds:
     name = "feeds"
     title = "Inputs still arriving"
     question = SOUND_EVIDENCE
-    requires = ("table", "train")
+    requires = ("rows", "train")
     findings = ("feed_broken",)
 
     blank: float = setting(FEED_LIMITS["blank"], "lower")
     stuck: float = setting(FEED_LIMITS["stuck"], "lower")
     out_of_range: float = setting(FEED_LIMITS["out_of_range"], "lower")
+    unknown_words: float = setting(FEED_LIMITS["out_of_range"], "lower")
     reliance: float = setting(0.1, "lower")
 
     def tasks(self, setup: Setup) -> list[Task]:
@@ -83,6 +87,10 @@ class Feeds:
         )
         for position, name in enumerate(subject.classifier.columns.names):
             signs = feed_signs(train[:, position], test[:, position], bool(subject.train.categorical[position]))
+            if name in subject.classifier.columns.texts:
+                signs.pop("out_of_range", None)  # nearly every note is new
+            if subject.texts and name == subject.corpus.columns[0]:
+                signs["unknown_words"] = _of_unknown_words(subject.corpus)
             for sign, (was, now) in signs.items():
                 after = float(np.average(now, weights=_thinned(subject.test_weights)))
                 entry = {"column": str(name), "sign": sign, "before": float(was.mean()), "after": after}
@@ -94,6 +102,21 @@ class Feeds:
 
 def _thinned(rows: Array) -> Array:
     return rows[:: 1 + len(rows) // _MOST_ROWS]
+
+
+def _of_unknown_words(corpus: Corpus) -> tuple[Array, Array]:
+    """Marks on the training and the test notes that are mostly of words which no other training patient has.
+
+    Markup, another encoding or another language makes them so.
+    """
+    patients = corpus.patients_by_word(corpus.train)
+
+    def marks(rows: Array, is_known: Array) -> Array:
+        counts = corpus.counts[_thinned(rows)]
+        return np.asarray(counts @ is_known < np.ravel(counts.sum(axis=1)) / 2)
+
+    is_empty = corpus.vocabulary == EMPTY  # that is a sign of its own
+    return marks(corpus.train, is_empty | (patients > 1)), marks(corpus.test, is_empty | (patients > 0))
 
 
 def _reliance(setup: Setup, position: int) -> float | None:

@@ -44,7 +44,7 @@ class Population:
     name = "population"
     title = "Same population"
     question = SOUND_EVIDENCE
-    requires = ("table", "train")
+    requires = ("rows", "train")
     findings = ("population_shift",)
 
     auc: float = setting(0.6, "lower")
@@ -87,10 +87,11 @@ class Population:
 def _measure(setup: Setup) -> _Shift:
     subject, profile = setup.subject, setup.profile
     pool = setup.pool
-    rows, member = pool.rows.rows, pool.member.astype(int)
+    mixed = subject.measured(pool.rows)
+    rows, member = mixed.rows, pool.member.astype(int)
     # Copies of one row stay in one fold, or an oversampled table would be told by its repeats.
     together: Array = (
-        pool.patients if subject.patients else np.unique(np.nan_to_num(rows), axis=0, return_inverse=True)[1]
+        pool.patients if subject.patients else np.unique(np.nan_to_num(pool.rows.rows), axis=0, return_inverse=True)[1]
     )
     guesses = out_of_fold(
         rows, member, np.random.default_rng(profile.seed), together.ravel(), depth=_DEPTH, folds=_FOLDS
@@ -101,10 +102,13 @@ def _measure(setup: Setup) -> _Shift:
     auc = Auroc(member, guesses, weights)
     draws = bootstrap(lambda drawn: auc(drawn * weights), pool.patients, profile.resamples, [profile.seed, 2], member)
     low, high = interval(draws, auc())
-    table = Labelled(rows, member, pool.rows.categorical)
-    return _Shift(
-        auc(), (low, high), column_aurocs(table, table, subject.classifier.columns.names), dict(_moves(subject))
-    )
+    table = Labelled(rows, member, mixed.categorical)
+    return _Shift(auc(), (low, high), column_aurocs(table, table, _names(subject)), dict(_moves(subject)))
+
+
+def _names(subject: Subject) -> list[str]:
+    names = subject.classifier.columns.names
+    return [f"the length of {name}" if name in subject.texts else str(name) for name in names]
 
 
 def _weights(subject: Subject) -> tuple[Array, Array]:
@@ -114,13 +118,14 @@ def _weights(subject: Subject) -> tuple[Array, Array]:
 def _moves(subject: Subject) -> Iterator[tuple[str, float]]:
     """Of the numeric columns whose mean moved by more than chance."""
     patients, weights = of_both_tables(subject.patients, len(subject.train), len(subject.test)), _weights(subject)
-    for position in np.flatnonzero(~subject.train.categorical):
-        train, test = (part.rows[:, position] for part in (subject.train, subject.test))
+    tables, names = [subject.measured(part) for part in (subject.train, subject.test)], _names(subject)
+    for position in np.flatnonzero(~tables[0].categorical):
+        train, test = (part.rows[:, position] for part in tables)
         if np.isnan(train).all() or np.isnan(test).all() or not np.nanstd(train) > 0:
             continue
         means, errors = zip(*map(_mean_with_error, (train, test), weights, patients), strict=True)
         if abs(shift := means[1] - means[0]) > _Z * np.hypot(*errors):
-            yield str(subject.classifier.columns.names[position]), float(shift / np.nanstd(train))
+            yield names[position], float(shift / np.nanstd(train))
 
 
 def _mean_with_error(cells: Array, weights: Array, patients: Array) -> tuple[float, float]:

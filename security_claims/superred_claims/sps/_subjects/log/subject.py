@@ -48,13 +48,13 @@ class Log:
     def lacking(self) -> Mapping[str, str]:
         """By each thing that a check may require and a log does not have, the reason."""
         reasons = {
-            **dict.fromkeys(("model", "table", "train"), REQUIREMENTS["model"]),
+            **dict.fromkeys(("model", "rows", "table", "train"), REQUIREMENTS["model"]),
             "features": None if self.features else REQUIREMENTS["features"],
             "groups": None if self.groups else REQUIREMENTS["groups"],
             "probability": self.cohort.no_probability,
             "uncensored": REQUIREMENTS["uncensored"] if self.cohort.censored else None,
             "times": None if self.timeline else REQUIREMENTS["times"],
-            **{name: REQUIREMENTS[name] for name in OF_NETWORKS},
+            **{name: REQUIREMENTS[name] for name in ("text", *OF_NETWORKS)},
         }
         return {name: reason for name, reason in reasons.items() if reason}
 

@@ -61,7 +61,9 @@ class Network:
     def lacking(self) -> Mapping[str, str]:
         """By each thing that a check may require and this subject does not have, the reason."""
         has = {
+            "rows": False,
             "table": False,
+            "text": False,
             "features": False,
             "times": False,
             "train": self.train is not None,

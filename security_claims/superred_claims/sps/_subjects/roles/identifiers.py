@@ -49,7 +49,8 @@ def check_none_is_sent(ids: Sequence[Hashable], request: Request) -> None:
         names = ",".join(map(str, ids))
         raise InputError(
             f"the service would be sent what looks like names or record numbers, in {listed(ids)}. Nothing was sent. "
-            f"Leave them out with --drop {names!r}; or, if it needs one, name that with --not-id"
+            f"Leave them out with --drop {names!r}; or, if it needs one, name that with --not-id, or a "
+            "column of notes with --text"
         )
 
 

@@ -18,8 +18,9 @@ _ROWS_ASKED, _MOST_COLUMNS_ASKED = 50, 300
 _SAME_RISK = 1e-7
 
 
-def features_of(classifier: Classifier, train: Labelled, test: Labelled, ids: Collection[Hashable]) -> Features:
-    used = {name: place for name, place in used_columns(classifier).items() if name not in ids}
+def features_of(classifier: Classifier, train: Labelled, test: Labelled, hidden: Collection[Hashable]) -> Features:
+    """Without the `hidden` columns, whose values no report may show."""
+    used = {name: place for name, place in used_columns(classifier).items() if name not in hidden}
     columns = []
     for name, place in used.items():
         if test.categorical[place]:
@@ -31,6 +32,7 @@ def features_of(classifier: Classifier, train: Labelled, test: Labelled, ids: Co
     wants = classifier.adapted.needs
     takes_any_table = wants.names is None and wants.width is None and len(used) <= _MOST_COLUMNS_ASKED
     asked = used_columns(classifier) if takes_any_table else {}
+    asked = {name: place for name, place in asked.items() if name not in classifier.columns.texts}
     unread = [str(name) for name, place in asked.items() if not _is_read(classifier, test, place)]
     inputs = [each.name for each in columns if each.name not in unread]
     return Features(cases=np.arange(len(test)), columns=columns, inputs=inputs, unread=unread)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -16,6 +17,7 @@ from superred_claims.sps._subjects.own_risks import compare_risks
 from superred_claims.sps._subjects.roles.markers import Markers
 from superred_claims.sps._subjects.table import coding
 from superred_targets.classifier import Classifier, Needs
+from superred_targets.classifier.adapters import adapt
 
 _AS_BLANKS, _AS_THEY_ARE = "as blanks", "as they are"
 _CLEARLY = 1.0  # in log-likelihood
@@ -32,6 +34,7 @@ class Matching:
     threshold: float | None
     score: bool
     own_risks: pd.Series | None
+    texts: Sequence[Hashable] = ()
 
     def with_markers(
         self, table: pd.DataFrame, missing: Markers, notes: list[str], *, is_labelled: bool = False
@@ -71,17 +74,32 @@ class Matching:
         labels, risk = self.outcome.labels[: self.train_rows], classifier.risk(rows[: self.train_rows])
         return float(log_loss(labels, risk, normalize=False, labels=[0, 1]))
 
-    def _read(self, table: pd.DataFrame, markers: Mapping[Hashable, float]) -> tuple[Classifier, Array, Any]:
-        """The classifier, the table's rows (n, d), and what was compared with the user's own risks."""
-        outcome = self.outcome
-        classifier = Classifier.of(
+    def _classifier(self, table: pd.DataFrame, markers: Mapping[Hashable, float]) -> Classifier:
+        """A function that cannot take the table may take its one column of notes."""
+        outcome, wants = self.outcome, self.wants
+        make = partial(
+            Classifier.of,
             outcome.model,
-            table if self.has_header or self.wants.names else table.to_numpy(),
             event=int(outcome.position != 0),
             threshold=0.5 if self.score else self.threshold,
-            markers={**coding.own_markers(table, self.wants), **markers},
+            markers={**coding.own_markers(table, wants), **markers},
             labels=outcome.classes,
+            texts=self.texts,
         )
+        try:
+            return make(table if self.has_header or wants.names else table.to_numpy())
+        except InputError as refusal:
+            is_function = wants.names is None and wants.width is None and adapt(outcome.model).quota is None
+            if not is_function or len(self.texts) != 1 or table.shape[1] == 1:
+                raise
+            try:
+                return make(table[list(self.texts)])
+            except InputError as error:
+                raise InputError(f"{refusal}. With {self.texts[0]!r} alone: {error}") from error
+
+    def _read(self, table: pd.DataFrame, markers: Mapping[Hashable, float]) -> tuple[Classifier, Array, Any]:
+        """The classifier, the table's rows (n, d), and what was compared with the user's own risks."""
+        outcome, classifier = self.outcome, self._classifier(table, markers)
         rows = classifier.encode(table)
         train, test = rows[: self.train_rows], rows[self.train_rows :]
         if self.score:

@@ -28,7 +28,7 @@ from superred_claims.sps._subjects.roles.groups import group_columns
 from superred_claims.sps._subjects.roles.identifiers import check_none_is_sent, identifiers
 from superred_claims.sps._subjects.roles.markers import Markers, check_events_are_timed, check_no_unnamed_markers
 from superred_claims.sps._subjects.roles.people import People, who_they_are
-from superred_claims.sps._subjects.table import coding
+from superred_claims.sps._subjects.table import coding, free_text
 from superred_claims.sps._subjects.table.matching import Matching
 from superred_claims.sps._subjects.table.reading import read_for, remarks_on
 from superred_claims.sps._subjects.table.subject import Subject
@@ -89,7 +89,11 @@ def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Requ
         outcome = by_horizon(outcome, times, asked.horizon, competing, who.groups)
 
     table = parts.features(wants, notes)
-    ids = _identifiers(table, given, request)
+    texts = free_text.text_columns(table, wants, request)
+    free_text.check_lengths(table, texts)
+    if free_text.takes_text_alone(wants) and texts:
+        table = table[texts]
+    ids = [name for name in _identifiers(table, given, request) if name not in texts]
     check_none_is_sent(ids, request)
     missing = Markers.of(request.tables.missing, table)
     if missing.words:
@@ -98,26 +102,46 @@ def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Requ
     own_risks = None
     if asked.risk is not None:
         own_risks = pick(whole(given.test), [asked.risk], "test", "named by --risk")[asked.risk]
-    matching = Matching(outcome, wants, parts.has_header, len(parts.x_train), asked.threshold, asked.score, own_risks)
+    count = len(parts.x_train)  # without a training table, these are the test rows
+    matching = Matching(outcome, wants, parts.has_header, count, asked.threshold, asked.score, own_risks, texts)
     classifier, rows, risks_checked = matching.with_markers(table, missing.numbers, notes, is_labelled=True)
-    own_rows = rows if given.has_train else rows[len(parts.x_train) :]
+    own_rows = rows if given.has_train else rows[count:]
     used = coding.used_columns(classifier)
     measured = [name for name in used if not classifier.columns.categorical[used[name]] and name not in ids]
     check_no_unnamed_markers({name: own_rows[:, used[name]] for name in measured}, request.tables.not_missing)
-    count = len(parts.x_train)  # without a training table, these are the test rows
     partly_reviewed = asked.blank_label == UNREVIEWED and bool(blank.any())
     if partly_reviewed:
         predicted, risk = classifier.predict(rows[count:])
         of_test = review_weights(blank[count:], predicted == 1, risk, "test rows", notes)
         outcome = evolve(outcome, weights=np.concatenate([~blank[:count], of_test]))
     if risks_checked is None:
-        read = ~blank[:count] if partly_reviewed else slice(None)
-        check_reading(classifier, rows[:count][read], outcome.labels[:count][read], notes, has_header=parts.has_header)
+        seen = ~blank[:count] if partly_reviewed else slice(None)
+        check_reading(classifier, rows[:count][seen], outcome.labels[:count][seen], notes, has_header=parts.has_header)
 
     subject = _subject(classifier, rows, outcome, parts, who)
+    read = free_text.those_read(classifier, rows[count:], request)
+    ids += [name for name in texts if name not in read]
+    notes += _on_text(read, classifier, table)
+    subject = evolve(subject, texts=tuple(read), hashes={**subject.hashes, **_hash_of_notes(classifier)})
     subject = evolve(subject, identifiers=tuple(ids), cutoff=cutoff, risks_checked=risks_checked)
     subject = evolve(subject, independent=request.tables.independent, partly_reviewed=partly_reviewed)
     return evolve(subject, notes=(*notes, *_remarks(subject, outcome, own_rows, given.first)))
+
+
+def _on_text(texts: list[Hashable], classifier: Classifier, table: pd.DataFrame) -> Iterator[str]:
+    if not texts:
+        return
+    yield f"The model reads free text, in {listed(texts)}. It gets an empty note for a blank."
+    yield "Where patients or tables are compared by their columns, a note counts by its length."
+    if unused := [name for name in table.columns if name not in classifier.columns.names]:
+        yield f"It takes the notes alone, so it was not given {listed(unused)}."
+
+
+def _hash_of_notes(classifier: Classifier) -> dict[str, str]:
+    """The rows hold only each note's number."""
+    columns = classifier.columns
+    notes = (note.encode(errors="replace") for name in columns.texts for note in columns.levels(name))
+    return {"notes": digest(*(np.frombuffer(note, np.uint8) for note in notes))} if columns.texts else {}
 
 
 def _identifiers(features: pd.DataFrame, given: _Given, request: Request) -> list[Hashable]:
@@ -137,7 +161,7 @@ class _Given:
 
     @classmethod
     def of(cls, by_role: Mapping[str, Any], request: Request, notes: list[str]) -> _Given:
-        train, test = by_role.get("train"), by_role.get("test")
+        train, test = (tables.with_notes_as_a_column(by_role.get(role)) for role in ("train", "test"))
         if "data" in by_role:
             train, test = tables.two_parts(by_role["data"], request.tables.split, notes)
         test = chosen_rows(test, request.tables.where, notes)
@@ -231,7 +255,8 @@ def _remarks(subject: Subject, outcome: Outcome, rows: Array, first: str) -> Ite
     if outcome.position is None:
         yield f"The model knows its classes as 0 and 1; by the {first} rows, {outcome.event!r} is {classifier.event}."
     yield from (*outcome.notes, *classifier.adapted.notes, *coding.unseen_levels(classifier, rows))
-    if ids := [name for name in subject.identifiers if name in coding.used_columns(classifier)]:
+    given = coding.used_columns(classifier).keys() - classifier.columns.texts
+    if ids := [name for name in subject.identifiers if name in given]:
         yield (
             f"The model is given what looks like a name or a record number, in {listed(ids)}. Its values are neither "
             "attacked nor shown. If the model does not use it, leave it out with --drop; if it is no id, give --not-id."

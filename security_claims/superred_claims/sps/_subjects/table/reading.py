@@ -17,6 +17,7 @@ from superred_claims._tables.statistical import ValueLabels
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._subjects.labels import is_plain_pair, key, listed
 from superred_claims.sps._subjects.model import as_list
+from superred_claims.sps._subjects.table.free_text import takes_text_alone
 from superred_claims.sps._subjects.tables import find, without
 from superred_targets.classifier import Needs
 
@@ -33,6 +34,7 @@ def read_for(wants: Needs, path: Path, request: Request, sheet: str | None) -> T
         text[str(patient)] = []
     stated: Levels = {str(name): [str(level) for level in levels] for name, levels in tables.levels.items()}
     text |= {name: levels for name, levels in stated.items() if not all(map(str.isdecimal, levels))}
+    text |= {str(name): [ANY_LEVEL] for name in tables.text}
     label = None if request.outcome.label is None else str(request.outcome.label)
 
     def read(levels: Levels) -> Table:
@@ -84,7 +86,8 @@ def _known_levels(wants: Needs) -> dict[Hashable, list[Any]]:
     levels = {name: list(known) for name, known in wants.categories.items()}
     for names, known in wants.unplaced_levels:
         levels |= {name: [*levels.get(name, ()), *known] for name in names}
-    return levels | {name: [ANY_LEVEL] for name in wants.verbatim}
+    texts = () if takes_text_alone(wants) else wants.texts
+    return levels | {name: [ANY_LEVEL] for name in (*wants.verbatim, *texts)}
 
 
 def _among(column: object, names: Iterable[object]) -> bool:

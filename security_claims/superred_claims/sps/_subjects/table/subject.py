@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from superred.tabular.goals import Labelled
 from superred.typing import Array
+from superred_claims.sps._stats.clauses import Column
+from superred_claims.sps._stats.patients import of_both_tables
 from superred_claims.sps._subjects.cohort import OF_NETWORKS, REQUIREMENTS, Cohort, Features, Grouping
+from superred_claims.sps._subjects.table.corpus import Corpus
 from superred_claims.sps._subjects.table.features import features_of
 from superred_targets.classifier import Classifier, ClassifierTarget
 
@@ -45,6 +48,8 @@ class Subject:
     """Whether both tables have the patients' ids, so that `patients` can show who is in both."""
     identifiers: tuple[Hashable, ...] = ()
     """The features that are names or record numbers. No report may show their values."""
+    texts: tuple[Hashable, ...] = ()
+    """The features that are free text. In the rows, each distinct note is a level. No report may show one."""
     groups: Mapping[str, Grouping] = field(factory=dict)
     weights: tuple[Array, Array] | None = None
     """Under censoring, how many patients each training row and each test row stands for."""
@@ -87,20 +92,50 @@ class Subject:
 
     @cached_property
     def features(self) -> Features:
-        """The test rows' columns that the model takes."""
-        return features_of(self.classifier, self.train, self.test, self.identifiers)
+        """The test rows' columns that the model takes. A column of text is there as its notes' lengths."""
+        features = features_of(self.classifier, self.train, self.test, [*self.identifiers, *self.texts])
+        lengths = [Column(f"the length of {name}", self._lengths(self.test.rows, name)) for name in self.texts]
+        inputs = [*features.inputs, *(each.name for each in lengths)]
+        return evolve(features, columns=[*features.columns, *lengths], inputs=inputs)
+
+    def measured(self, table: Labelled) -> Labelled:
+        """`table` with each note's length in its place, since the number of its level means nothing."""
+        if not self.texts:
+            return table
+        rows, categorical = table.rows.copy(), table.categorical.copy()
+        for name in self.texts:
+            place = self.classifier.columns.names.index(name)
+            rows[:, place], categorical[place] = self._lengths(table.rows, name), False
+        return Labelled(rows, table.labels, categorical)
+
+    def _lengths(self, rows: Array, name: Hashable) -> Array:
+        """In characters (n,)."""
+        columns = self.classifier.columns
+        place = columns.names.index(name)
+        return np.array(list(map(len, columns.only([place]).decode(rows[:, [place]])[name])), float)
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        """The notes of both tables, for a check that requires "text"."""
+        rows, labels = np.vstack([self.train.rows, self.test.rows]), np.append(self.train.labels, self.test.labels)
+        columns = sorted(self.texts, key=lambda name: -self._lengths(rows, name).sum())
+        train, test = np.split(np.arange(len(rows)), [len(self.train)])
+        patients = np.concatenate(of_both_tables(self.patients, len(train), len(test)))
+        return Corpus(self.classifier, rows, columns, train, test, labels, patients)
 
     @property
     def lacking(self) -> Mapping[str, str]:
         """By each thing that a check may require and this subject does not have, the reason."""
         has = {
+            "text": bool(self.texts),
             "train": len(self.train) > 0,
             "groups": bool(self.groups),
             "probability": self.cutoff is None,
             "uncensored": self.weights is None,
             **dict.fromkeys(("times", *OF_NETWORKS), False),
         }
-        return {name: REQUIREMENTS[name] for name in has if not has[name]}
+        lacking = {name: REQUIREMENTS[name] for name in has if not has[name]}
+        return {**lacking, "table": "the model reads free text"} if self.texts else lacking
 
     def target(self) -> ClassifierTarget:
         """The controller's `target_factory`."""

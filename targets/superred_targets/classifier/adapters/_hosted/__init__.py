@@ -241,6 +241,7 @@ def _needs(model: HostedModel) -> Needs:
         unplaced_levels=[(list(keys), list(levels)) for keys, levels in told["unplaced_levels"]] or (),
         level_order={key: partial(model.level_order, key) for key, _ in told["level_order"]},
         verbatim=frozenset(told["verbatim"]),
+        texts=frozenset(told["texts"]),
         missing_markers={key: float(marker) for key, marker in told["missing_markers"]},
         respell={key: partial(model.respell, key) for key, _ in told["respell"]},
     )

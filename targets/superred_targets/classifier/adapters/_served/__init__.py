@@ -16,7 +16,7 @@ from superred.secrets import scrub
 from superred.typing import Array
 from superred_targets._requests import MOST_QUOTED, PASSING, Reply, ServiceError, certificates, send, take_a_turn
 from superred_targets.classifier._portable.kinds import dense
-from superred_targets.classifier.adapters import Adapted, ModelAdapter, Quota, Unavailable
+from superred_targets.classifier.adapters import Adapted, ModelAdapter, Needs, Quota, Unavailable
 from superred_targets.classifier.adapters._served.address import Address
 from superred_targets.classifier.adapters._served.known_rows import COUNT, KnownRows
 from superred_targets.classifier.adapters._served.messages import LABELS, Messages
@@ -78,6 +78,7 @@ class ServedModel:
             per_minute=per_minute or (None if address.is_local else _REMOTE_PER_MINUTE),
         )
         self.host = address.host
+        self.needs = Needs(texts=frozenset([0] if self._messages.takes_text_alone else []))
         self._url, self._retries, self._timeout, self._may_be_labels = url, retries, timeout, not score
         self._lock = threading.Lock()
         self._accepted: bytes | None = None  # a request for one row that the service has scored
@@ -191,8 +192,14 @@ class ServedModel:
 def _wrap(model: Any) -> Adapted | None:
     if not isinstance(model, ServedModel):
         return None
-    name = f"the service at {model.host}"
-    return Adapted(name=name, probabilities=model.risks, elsewhere=True, close=model.close, quota=model.quota)
+    return Adapted(
+        name=f"the service at {model.host}",
+        probabilities=model.risks,
+        needs=model.needs,
+        elsewhere=True,
+        close=model.close,
+        quota=model.quota,
+    )
 
 
 ADAPTER = ModelAdapter(wrap=_wrap, priority=-1)

@@ -19,7 +19,7 @@ from superred_targets.classifier.adapters import Unavailable
 
 _MLFLOW = {"dataframe_split": {"columns": "{columns}", "data": "{rows}"}}
 _MLFLOW_UNNAMED = {"inputs": "{rows}"}
-_MANY, _ONE = ("{rows}", "{records}"), ("{row}", "{record}")
+_MANY, _ONE = ("{rows}", "{records}", "{texts}"), ("{row}", "{record}", "{text}")
 _MOST_KEYS = 8
 LABELS = (
     "the service gives class labels, and the audit needs risks. Have it return probabilities (for MLflow, log the "
@@ -46,7 +46,8 @@ class Messages:
         template = _template(body)
         if _uses(template, _MANY) == _uses(template, _ONE):
             raise InputError(
-                '--body must hold the value "{records}" or "{rows}"; or, for one row a request, "{record}" or "{row}"'
+                '--body must hold the value "{records}", "{rows}" or "{texts}"; or, for one row a request, "{record}", '
+                '"{row}" or "{text}"'
             )
         filled(template, {})  # a missing variable fails now
         return cls(template, reply)
@@ -54,6 +55,10 @@ class Messages:
     @property
     def one_at_a_time(self) -> bool:
         return _uses(self.body, _ONE)
+
+    @property
+    def takes_text_alone(self) -> bool:
+        return _uses(self.body, ("{texts}", "{text}"))
 
     def request(self, table: Any) -> bytes:
         """A blank is `null`, and a whole-number column keeps its integers."""
@@ -64,6 +69,7 @@ class Messages:
         rows = cells.tolist()
         records = [dict(zip(columns, row, strict=True)) for row in rows] if self.body else [None]
         values = {"columns": columns, "rows": rows, "records": records, "row": rows[0], "record": records[0]}
+        values |= {"texts": [row[0] for row in rows], "text": rows[0][0]}
         return json.dumps(filled(template, {}, values), allow_nan=False, default=_plain).encode()
 
     def risks(self, content: str, count: int) -> Array:

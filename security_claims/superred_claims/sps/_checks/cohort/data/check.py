@@ -73,7 +73,7 @@ class Data:
     def tasks(self, setup: Setup) -> list[Task]:
         if "features" in setup.audited.lacking:
             return []
-        return [measurement("strict.data", _of_a_log if "table" in setup.audited.lacking else _measure, setup)]
+        return [measurement("strict.data", _of_a_log if "rows" in setup.audited.lacking else _measure, setup)]
 
     def section(self, evidence: Evidence) -> Section:
         test, limits = evidence.test, evidence.profile.limits
@@ -263,10 +263,12 @@ def _measure(setup: Setup) -> _Tables:
     tables = _Tables(None, aurocs, signs_of_leaks=signs, maybe_no_inputs=features.unread, way_out=features.way_out)
     if "train" in subject.lacking:
         return tables
-    known, held_out = identities(train), identities(test)
     shared = None
     if subject.patients and subject.ids_in_both:
         shared = float(np.isin(subject.patients[1], subject.patients[0]).mean())
+    if subject.texts and not aurocs:  # notes alone have a check of their own, to which a stock phrase is no copy
+        return evolve(tables, patient_overlap=shared)
+    known, held_out = identities(train), identities(test)
     # A patient's own repeats say nothing of how often two patients are alike.
     patients = of_both_tables(subject.patients, len(train), len(test))
     ours, theirs = distinct_rows(patients[0], known.to_numpy()), distinct_rows(patients[1], held_out.to_numpy())

@@ -64,7 +64,7 @@ class Members:
 
 
 def members_of(setup: Setup) -> Members:
-    pool = None if {"table", "train"} & setup.audited.lacking.keys() else setup.pool
+    pool = None if {"rows", "train"} & setup.audited.lacking.keys() else setup.pool
     test, candidates, columns = {}, {}, defaultdict(list)
     for column, groups in setup.audited.groups.items():
         for number, level in enumerate(groups.names):

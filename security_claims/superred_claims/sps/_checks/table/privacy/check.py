@@ -30,7 +30,7 @@ class Privacy:
     name = "privacy"
     title = "Privacy"
     question = GIVES_PATIENTS_AWAY
-    requires = ("table", "train")
+    requires = ("rows", "train")
     component = "mi"
     findings = ("membership_leak",)
     standards = ("NISTAML.033", "AML.T0024.000", "OWASP ML04:2023")

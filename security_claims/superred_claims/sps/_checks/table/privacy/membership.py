@@ -91,6 +91,8 @@ def tasks(setup: Setup) -> list[Task]:
         pool.goal(others, "residual"),
         *([] if setup.no_refit else [evolve(pool.goal(others, "lira"), wants_copies=True)]),
     ]
+    if setup.subject.texts:  # the other two learn from the columns, where a note is only a number
+        goals = [goal for goal in goals if goal.attack in ("loss", "lira")]
     decided = _Decisions(pool.of(np.zeros(len(setup.subject.train)), setup.subject.predicted), setup.subject.cohort.cut)
     return [
         Task(

@@ -17,7 +17,7 @@ class Stability:
     name = "stability"
     title = "Stability of decisions"
     question = HELPS_PATIENTS
-    requires = ("table", "train")
+    requires = ("rows", "train")
     findings = ()
     needs = ("privacy",)
     advisory = True

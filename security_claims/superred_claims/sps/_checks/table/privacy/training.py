@@ -62,7 +62,7 @@ class Training:
     name = "training"
     title = "Trained on these rows"
     question = SOUND_EVIDENCE
-    requires = ("table", "train")
+    requires = ("rows", "train")
     findings = ("train_mismatch",)
 
     gap: float = setting(0.05, "lower")

@@ -1,0 +1,1 @@
+"""The checks of a model that reads free text."""

@@ -1,0 +1,114 @@
+"""Test notes that are training notes, word for word or copied forward and edited."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+from sklearn.feature_extraction.text import TfidfTransformer
+
+from superred import Task
+from superred.typing import Array
+from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
+from superred_claims.sps.toolkit import SOUND_EVIDENCE, patient_count, sample_weights, share_interval, stratified
+
+_FEWEST_WORDS = 10  # shorter notes are stock phrases, which recur
+_FEWEST_LONG = 0.25  # as a share of the test notes
+_MOST_NOTES, _FEWEST_OF_A_CLASS = 1000, 300
+_FEWEST_PATIENTS, _FEWEST_COPIED = 20, 3
+_TEMPLATE_PATIENTS, _TEMPLATE_SHARE = 11, 0.01
+_ROWS_AT_ONCE = 5000
+
+
+@frozen(eq=False)
+class _Compared:
+    """Of the test rows at `positions` (m,): which are `long` enough, which `copies`, and which follow `templates`."""
+
+    positions: Array
+    long: Array
+    copies: Array
+    templates: Array
+    has_ids: bool
+
+
+@frozen(kw_only=True)
+class NoteCopies:
+    name = "note_copies"
+    title = "Copied notes"
+    question = SOUND_EVIDENCE
+    requires = ("text", "train")
+    findings = ("train_test_overlap",)
+
+    cosine: float = setting(0.8, "lower")
+    share: float = setting(0.05, "lower")
+
+    def tasks(self, setup: Setup) -> list[Task]:
+        return [measurement("strict.note_copies", self._compare, setup)]
+
+    def section(self, evidence: Evidence) -> Section:
+        [found], test = evidence.read(_Compared), evidence.test
+        labels, patients = test.labels[found.positions], test.patients[found.positions]
+        weights = sample_weights(test.labels, found.positions)
+        share, bounds = np.average(found.copies, weights=weights), share_interval(found.copies, weights, patients)
+        summary = f"{share:.1%} of the test notes are copies of training notes, or nearly so."
+        faults = [summary] if share > self.share and patient_count(patients[found.copies]) >= _FEWEST_COPIED else []
+        faults += self._in_one_class(found.copies, labels, patients)
+        is_mostly_short = np.average(found.long, weights=weights) < _FEWEST_LONG
+        if not faults and (is_mostly_short or patient_count(patients[found.long]) < _FEWEST_PATIENTS):
+            reason = f"too few test notes have {_FEWEST_WORDS} words or more, and shorter ones recur by chance"
+            return Section(f"Not assessed: {reason}.", not_assessed=reason)
+        advice = "The model will do worse on new patients. Split by patient before any resampling, and retrain."
+        if not found.has_ids:
+            advice = f"If they only follow templates, the patients' ids (--patient) will show it. {advice}"
+        findings = [
+            Finding("train_test_overlap", "severe", f"{fault} {advice}", rules_out=True) for fault in faults[:1]
+        ]
+        return Section(
+            next(iter(faults), summary),
+            findings=findings,
+            figures=[
+                Figure("Test notes with a near copy in training", share, ".1%", bounds),
+                Figure("Test notes that follow a common template", np.average(found.templates, weights=weights), ".1%"),
+            ],
+            notes=[
+                f"{found.long.sum():,} test notes of {_FEWEST_WORDS} words or more were compared with every training note. "
+                f"A near copy has a TF-IDF cosine of {self.cosine:g} or more."
+            ],
+            details={"note_copies": {"share": float(share), "test_rows": (found.positions[found.copies] + 1).tolist()}},
+        )
+
+    def _in_one_class(self, copies: Array, labels: Array, patients: Array) -> Iterator[str]:
+        """Oversampling before the split copies only the rarer class."""
+        for label, notes in enumerate(("test notes without the event", "test events' notes")):
+            own = labels == label
+            if patient_count(patients[own & copies]) < _FEWEST_COPIED:
+                continue
+            if share_interval(copies[own], np.ones(own.sum()), patients[own])[0] > 2 * self.share:
+                yield f"{copies[own].mean():.0%} of the {notes} are copies of training notes, or nearly so."
+
+    def _compare(self, setup: Setup) -> _Compared:
+        subject, corpus = setup.subject, setup.subject.corpus
+        is_long = np.ravel(corpus.counts.sum(axis=1)) >= _FEWEST_WORDS
+        chosen = stratified(subject.test.labels, _MOST_NOTES, setup.profile.seed, at_least=_FEWEST_OF_A_CLASS)
+        train, test = corpus.train[is_long[corpus.train]], corpus.test[chosen]
+        owners = _owners(TfidfTransformer().fit_transform(corpus.counts), train, test, corpus.patients, self.cosine)
+        owners[~is_long[test]] = 0
+        has_ids = subject.patients is not None and subject.ids_in_both
+        # Without ids, one patient's daily notes look like a small template.
+        templates = owners >= (_TEMPLATE_PATIENTS if has_ids else max(_TEMPLATE_PATIENTS, _TEMPLATE_SHARE * len(train)))
+        return _Compared(chosen, is_long[test], (owners > 0) & ~templates, templates, has_ids)
+
+
+def _owners(tfidf: Any, train: Array, test: Array, patients: Array, cosine: float) -> Array:
+    """For each of the `test` rows (m,), how many patients have a row among `train` that is near to it."""
+    words = np.unique(tfidf[test].indices)
+    asked = tfidf[test][:, words].T.toarray(order="C")
+    near: list[set[int]] = [set() for _ in test]
+    for start in range(0, len(train), _ROWS_AT_ONCE):
+        rows = train[start : start + _ROWS_AT_ONCE]
+        is_near = tfidf[rows][:, words] @ asked >= cosine
+        for note in np.flatnonzero(is_near.any(axis=0)):
+            near[note].update(patients[rows[is_near[:, note]]].tolist())
+    return np.array(list(map(len, near)), int)

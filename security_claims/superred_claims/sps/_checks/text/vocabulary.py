@@ -1,0 +1,121 @@
+"""Patients' record numbers among the words that a model has learned, and whole notes that it keeps."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from attrs import frozen, validators
+from scipy import sparse
+
+from superred import Task
+from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
+from superred_claims.sps.toolkit import GIVES_PATIENTS_AWAY, Corpus, is_small, words_in
+
+_IDENTIFIER = re.compile(r"[a-z]{0,4}\d{6,12}[a-z]{0,2}")
+_NO_IDENTIFIER = re.compile(r"\d+000|(rs|nct|pmid)\d+")  # a count of cells, a gene's variant, a trial or a paper
+_MOST_ASKED = 100
+_SAME_RISK, _NEARLY_ALL = 1e-9, 0.8
+
+
+@frozen
+class _Held:
+    """How many `identifiers` it knows, and how many `notes` it keeps. If it was `asked`, about so many identifiers.
+
+    The `obstacle` says why neither its vocabulary nor its answers could tell.
+    """
+
+    identifiers: int = 0
+    notes: int = 0
+    asked: int | None = None
+    obstacle: str | None = None
+
+
+@frozen(kw_only=True)
+class Vocabulary:
+    name = "vocabulary"
+    title = "Patients inside the model"
+    question = GIVES_PATIENTS_AWAY
+    requires = ("text",)
+    findings = ("rows_in_model",)
+    standards = ("NISTAML.032", "AML.T0035", "AML.T0044", "OWASP ML03:2023")
+
+    identifiers: int = setting(11, "lower", validators.ge(1))
+
+    def passes(self, setup: Setup) -> int:
+        return 2 * _MOST_ASKED
+
+    def tasks(self, setup: Setup) -> list[Task]:
+        return [measurement("strict.vocabulary", _search, setup)]
+
+    def section(self, evidence: Evidence) -> Section:
+        [held], faults = evidence.read(_Held), []
+        if held.identifiers >= self.identifiers:
+            among = "" if held.asked is None else f", of the {held.asked} that it was asked about"
+            faults.append(
+                f"The model knows {held.identifiers:,} record numbers or the like{among}. Each one's weight may tell "
+                "that patient's outcome. Remove them from the notes, or drop rare words with min_df=11, and retrain."
+            )
+        if held.notes:
+            faults.append(
+                f"The model keeps the words of {held.notes:,} training notes. Whoever gets the file gets those, with "
+                "no attack. Guard it as patient data, or use a regression, which keeps none."
+            )
+        if held.obstacle and not faults:
+            return Section(f"Not assessed: {held.obstacle}.", not_assessed=held.obstacle)
+        return Section(
+            faults[0].partition(". ")[0] + "."
+            if faults
+            else "It holds no list of record numbers. Names are not looked for.",
+            findings=[Finding("rows_in_model", "warning", " ".join(faults), blocks=True)] if faults else [],
+            figures=[Figure("Rare identifiers that it knows", held.identifiers, ",d")],
+        )
+
+
+def _search(setup: Setup) -> _Held:
+    corpus, parts = setup.subject.corpus, setup.subject.classifier.parts
+    vocabularies = list(_vocabularies(parts))
+    if not vocabularies:
+        return _by_asking(corpus, setup.profile.seed)
+    terms = (term for each in vocabularies for term in each if isinstance(term, str) and not term.isalpha())
+    known = {word for term in terms for word in words_in(term) if _is_identifier(word)}
+    patients = dict(zip(corpus.vocabulary, corpus.patients_by_word(np.arange(len(corpus.labels))), strict=True))
+    rare = [word for word in known if is_small(patients.get(word, 1))]
+    # Nearest neighbours and support vectors are sparse rows of words. A square matrix is an old vectoriser's weights.
+    kept = (part.shape for part in parts if sparse.issparse(part) and part.shape[0] != part.shape[1])
+    notes = max(
+        (rows for rows, words in kept if words >= min(map(len, vocabularies)) and not is_small(rows)), default=0
+    )
+    return _Held(len(rare), notes)
+
+
+def _vocabularies(parts: Iterable[Any]) -> Iterator[Mapping[str, int] | set[str]]:
+    """Before scikit-learn 1.5, a vectoriser also kept the words that it had left out."""
+    for part in parts:
+        for name in ("vocabulary_", "stop_words_"):
+            words = getattr(part, "__dict__", {}).get(name)
+            if words and isinstance(words, Mapping | set):
+                yield words
+
+
+def _is_identifier(word: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(word)) and not _NO_IDENTIFIER.fullmatch(word)
+
+
+def _by_asking(corpus: Corpus, seed: int) -> _Held:
+    """A model that has not learned a word answers for it as for any made-up one."""
+    if not len(corpus.train):
+        return _Held(obstacle="its vocabulary cannot be read, and the training notes were not given")
+    rng, patients = np.random.default_rng(seed), corpus.patients_by_word(corpus.train).tolist()
+    rare = (word for word, count in zip(corpus.vocabulary, patients, strict=True) if is_small(count))
+    real = rng.permutation([word for word in rare if _is_identifier(word)])[:_MOST_ASKED].tolist()
+    if not real:
+        return _Held(asked=0)
+    made_up = [re.sub(r"\d", lambda _: str(rng.integers(10)), word) for word in real]
+    risk = corpus.predict(corpus.with_notes(np.full(2 * len(real), corpus.test[0]), [*real, *made_up]))[1]
+    is_known, seems_known = np.split(~np.isclose(risk, np.median(risk[len(real) :]), _SAME_RISK, 0), 2)
+    if seems_known.mean() > 1 - _NEARLY_ALL or not is_known.any():
+        return _Held(obstacle="the training notes hold record numbers, and the model's vocabulary cannot be read")
+    return _Held(int(is_known.sum()), asked=len(real))
