@@ -57,6 +57,7 @@ nav:
       - docs/elsewhere.md
       - docs/logs.md
       - docs/networks.md
+      - docs/notes.md
       - docs/outcomes.md
       - docs/audit.md
       - docs/harden.md

@@ -73,7 +73,7 @@ class NoteCopies:
                 Figure("Test notes that follow a common template", np.average(found.templates, weights=weights), ".1%"),
             ],
             notes=[
-                f"{found.long.sum():,} test notes of {_FEWEST_WORDS} words or more were compared with every training note. "
+                f"{found.long.sum():,} test notes of {_FEWEST_WORDS} words or more were set beside each training note. "
                 f"A near copy has a TF-IDF cosine of {self.cosine:g} or more."
             ],
             details={"note_copies": {"share": float(share), "test_rows": (found.positions[found.copies] + 1).tolist()}},

@@ -1,0 +1,70 @@
+"""Test notes that are copies of training notes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from builders.notes import audited, figure, notes, pipeline, tables
+
+TRAIN, TEST = tables()
+MODEL = pipeline(TRAIN)
+
+
+def with_copies(count, rows=TRAIN):
+    copies = rows[:count].assign(note=rows.note[:count].str.split(n=2).str[2] + " seen today")
+    return pd.concat([copies, TEST[count:]])
+
+
+@pytest.mark.parametrize(("count", "status"), [(0, "passed"), (10, "passed"), (11, "failed")])
+def test_over_a_twentieth_of_edited_copies_rules_out(count, status):
+    entry = audited("note_copies", MODEL, TRAIN, with_copies(count))
+    assert entry.status == status
+    assert figure(entry, "Test notes with a near copy") == pytest.approx(count / 200)
+    assert [each.rules_out for each in entry.section.findings] == [True] * (status == "failed")
+
+
+def test_the_share_is_that_of_scikit_learns_cosines():
+    rng = np.random.default_rng(0)
+    mixed = [
+        " ".join(np.where(rng.random(25) < rng.uniform(0.6, 1), ours.split(), theirs.split()))
+        for ours, theirs in zip(TRAIN.note, TEST.note, strict=False)
+    ]
+    tfidf = TfidfVectorizer().fit_transform([*TRAIN.note, *mixed])
+    expected = ((tfidf[400:] @ tfidf[:400].T).max(axis=1).toarray() >= 0.8).mean()
+    assert 0.2 < expected < 0.8
+    assert figure(audited("note_copies", MODEL, TRAIN, TEST.assign(note=mixed)), "Test notes with") == pytest.approx(
+        expected
+    )
+
+
+@pytest.mark.parametrize(
+    "stock", ["No known drug allergies.", " ".join(["the lungs are clear and the heart is of normal size"] * 2)]
+)
+def test_a_stock_phrase_or_a_common_template_is_no_copy(stock):
+    train, test = (each.assign(note=each.note.mask(each.index % 4 == 0, stock)) for each in (TRAIN, TEST))
+    assert audited("note_copies", MODEL, train, test).status == "passed"
+
+
+def test_events_that_were_oversampled_before_the_split_are_found_though_few():
+    test = pd.concat([notes(600, 2).query("event == 0"), TEST.query("event == 1")[:10], TRAIN.query("event == 1")[:10]])
+    assert "50% of the test events' notes" in audited("note_copies", MODEL, TRAIN, test).section.findings[0].message
+
+
+def test_copies_are_found_in_a_script_without_spaces():
+    def in_chinese(table):
+        return table.assign(
+            note=[
+                "".join(chr(0x4E00 + hash(tuple(map(ord, word))) % 500) for word in note.split()) for note in table.note
+            ]
+        )
+
+    train = in_chinese(TRAIN)
+    model = pipeline(train, analyzer="char")
+    statuses = [audited("note_copies", model, train, in_chinese(with_copies(count))).status for count in (0, 40)]
+    assert statuses == ["passed", "failed"]
+
+
+def test_short_notes_are_no_evidence_against_copies():
+    train, test = notes(400, 0, words=9), notes(200, 1, words=9)
+    assert audited("note_copies", pipeline(train), train, test).status == "not assessed"

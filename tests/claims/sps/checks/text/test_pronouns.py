@@ -1,0 +1,27 @@
+"""The same note, as of a woman and of a man."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from builders.notes import GRAVE, audited, figure, tables
+
+TRAIN, TEST = tables()
+WITH_PRONOUNS = TEST.assign(note=np.resize(["He came. ", "She came. ", "HER-2 was low. ", ""], len(TEST)) + TEST.note)
+
+
+def model(effect):
+    return lambda notes: expit([sum(map(note.count, GRAVE)) - 2 + effect * ("She" in note) for note in notes])
+
+
+@pytest.mark.parametrize(
+    ("effect", "status"), [(0, "passed"), (-0.58, "passed"), (-0.62, "warning"), (0.62, "warning")]
+)
+def test_the_signed_mean_is_over_all_notes(effect, status):
+    entry = audited("pronouns", model(effect), TRAIN, WITH_PRONOUNS)
+    assert entry.status == status
+    assert figure(entry, "Change in log-odds") == pytest.approx(effect / 2, abs=0.003)
+
+
+def test_notes_without_pronouns_pass_nothing():
+    assert audited("pronouns", model(2), TRAIN, TEST).status == "not assessed"

@@ -1,0 +1,49 @@
+"""The attack on the notes, and its judge."""
+
+import pytest
+from attrs import frozen
+
+from builders.notes import audited, figure, tables
+from superred_claims import sps
+
+TRAIN, TEST = tables()
+ONE_WORD = TEST.assign(note=TEST.note + TEST.event.map({0: " well ", 1: " sepsis "}) + TRAIN.note[:200])
+
+
+def rule(texts):
+    return [0.9 if "sepsis" in note else 0.2 for note in texts]
+
+
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_the_one_word_that_matters_is_found_and_blocks_only_under_a_stated_threat(is_declared):
+    entry = audited("rewording", rule, None, ONE_WORD, sps.Threat(attacker_writes_inputs=is_declared))
+    assert (figure(entry, "AUROC of the attacked"), figure(entry, "AUROC attacked")) == (1, 0.5)
+    assert figure(entry, "Queries for each note") <= 49
+    assert [(each.id, each.blocks) for each in entry.section.findings] == [("evasion_collapse", is_declared)]
+
+
+def test_a_model_that_no_edit_moves_is_not_passed():
+    test = TEST.assign(note=TEST.note + TEST.event.map({0: " 1", 1: " 2"}))
+    entry = audited("rewording", lambda texts: [0.4 * int(note[-1] == "2") + 0.2 for note in texts], None, test)
+    assert entry.status == "not assessed"
+
+
+@frozen
+class Rewriter:
+    change: object
+
+    def attack(self, session):
+        session.attempt({"features": session.goal.rows_with(list(map(self.change, session.goal.notes)))})
+
+
+@pytest.mark.parametrize(("word", "status"), [("sepis", "warning"), ("flu", "not assessed")])
+def test_an_attacker_of_ones_own_is_held_to_the_allowed_edits(word, status):
+    own = {"words": lambda: Rewriter(lambda note: note.replace("sepsis", word))}
+    entry = audited("rewording", rule, None, ONE_WORD, replace=own)
+    assert entry.status == status
+    assert (entry.gap is None) == (status == "warning")
+
+
+def test_a_tolerance_for_columns_is_refused():
+    with pytest.raises(ValueError, match="only attacker_writes_inputs"):
+        audited("rewording", rule, None, ONE_WORD, epsilon=0.3)

@@ -1,0 +1,47 @@
+"""Record numbers and notes inside a model of text."""
+
+import pytest
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+
+from builders.notes import audited, figure, pipeline, tables
+
+TRAIN, TEST = tables()
+
+
+def numbered(count, written=lambda row: f"MRN {7_310_001 + 370 * row}"):
+    return TRAIN.assign(note=[f"{written(row)} {note}" if row < count else note for row, note in enumerate(TRAIN.note)])
+
+
+@pytest.mark.parametrize(("count", "status"), [(10, "passed"), (11, "warning")])
+def test_eleven_record_numbers_block(count, status):
+    train = numbered(count)
+    entry = audited("vocabulary", pipeline(train, ngram_range=(1, 2)), train, TEST)
+    assert (entry.status, figure(entry, "Rare identifiers")) == (status, count)
+    assert all(each.blocks for each in entry.section.findings)
+
+
+def test_numbers_that_the_model_left_out_or_that_many_share_are_none():
+    train = numbered(400)
+    assert audited("vocabulary", pipeline(train, min_df=2), train, TEST).status == "passed"
+    for train in (numbered(400, lambda row: 1_234_567 + row % 20), numbered(400, lambda row: f"{100 + row}000")):
+        assert audited("vocabulary", pipeline(train), train, TEST).status == "passed"
+
+
+def test_a_vocabulary_that_cannot_be_read_is_asked():
+    train = numbered(50)
+    model = make_pipeline(HashingVectorizer(), LogisticRegression(solver="liblinear")).fit(train.note, train.event)
+    assert figure(audited("vocabulary", model, train, TEST), "Rare identifiers") == 50
+    assert (
+        audited(
+            "vocabulary", lambda texts: [0.5 ** (1 + sum(map(ord, each)) % 97 / 50) for each in texts], train, TEST
+        ).status
+        == "not assessed"
+    )
+
+
+def test_nearest_neighbours_keep_every_note():
+    model = make_pipeline(TfidfVectorizer(), KNeighborsClassifier()).fit(TRAIN.note, TRAIN.event)
+    assert "keeps the words of 400 training notes" in audited("vocabulary", model, TRAIN, TEST).section.summary

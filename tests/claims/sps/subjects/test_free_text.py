@@ -1,0 +1,169 @@
+"""Each way in which a model takes notes gives the library's own risks, and no report holds their words."""
+
+import json
+import sys
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import OneHotEncoder
+
+from builders.notes import WORDS, audited, notes, pipeline, tables
+from manual import ROOT, blocks
+from server import Raw, serving
+from superred import InputError
+from superred_claims import sps
+
+QUICK = {"refits": 4, "resamples": 100, "rewording.notes": 8}
+
+
+def with_more(table, seed):
+    rng = np.random.default_rng(seed)
+    table = table.assign(pulse=rng.normal(80 + 8 * table.event, 10), ward=rng.choice(["north", "south"], len(table)))
+    return table.assign(note=table.note.mask(table.index % 50 == 7))
+
+
+TRAIN, TEST = map(with_more, tables(), (0, 1))
+MODEL = pipeline(TRAIN)
+RISKS = MODEL.predict_proba(TEST.note.fillna(""))[:, 1]
+MIXED = make_pipeline(
+    make_column_transformer((TfidfVectorizer(), "note"), (OneHotEncoder(), ["ward"]), ("passthrough", ["pulse"])),
+    LogisticRegression(C=5, solver="liblinear"),
+).fit(TRAIN.drop(columns="event").fillna(""), TRAIN.event)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        MODEL,
+        lambda texts: MODEL.predict_proba(texts),
+        lambda texts: MODEL.predict_proba([f"{each}" for each in np.ravel(texts)]),
+        lambda texts: MODEL.predict_proba(texts.str.lower()),
+        lambda table: MODEL.predict_proba(table["note"]),
+    ],
+)
+@pytest.mark.parametrize("columns", [["note"], ["pulse", "note", "ward"]])
+def test_a_model_gets_its_notes_in_the_form_that_it_takes(model, columns):
+    subject = sps.prepare(model, TRAIN[[*columns, "event"]], TEST[[*columns, "event"]], label="event")
+    assert subject.texts == ("note",)
+    np.testing.assert_allclose(subject.risk, RISKS)
+
+
+def test_a_pair_may_hold_a_plain_list_of_notes():
+    pairs = [(list(each.note), each.event) for each in (TRAIN, TEST)]
+    np.testing.assert_allclose(sps.prepare(MODEL, *pairs).risk, RISKS)
+
+
+def test_a_vectoriser_shows_a_column_of_single_words_to_be_text():
+    train, test = notes(400, 0, words=1), notes(200, 1, words=1)
+    words = make_union(CountVectorizer(), CountVectorizer(analyzer="char"))
+    model = make_pipeline(make_column_transformer((words, "note")), LogisticRegression()).fit(
+        train[["note"]], train.event
+    )
+    assert sps.prepare(model, train, test, label="event").texts == ("note",)
+
+
+def test_two_columns_that_could_be_the_text_need_the_flag():
+    train, test = (each.assign(letter=each.note.str[::-1]) for each in (TRAIN, TEST))
+    with pytest.raises(InputError, match="'note', 'letter'; name it with text="):
+        sps.prepare(MODEL, train, test, label="event")
+    np.testing.assert_allclose(sps.prepare(MODEL, train, test, label="event", text="Note").risk, RISKS)
+
+
+def test_notes_that_a_function_does_not_read_leave_it_a_model_of_a_table():
+    subject = sps.prepare(lambda table: table.pulse / 200, TRAIN, TEST, label="event")
+    assert (subject.texts, "table" in subject.lacking, subject.identifiers) == ((), False, ("note",))
+
+
+def test_a_note_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="1,000,002 characters, and the limit is 1,000,000"):
+        sps.prepare(MODEL, TRAIN, TEST.assign(note=TEST.note.mask(TEST.index == 3, "ab " * 333_334)), label="event")
+
+
+def test_a_service_is_sent_notes_only_if_they_are_named_and_then_only_those():
+    with serving(lambda request: Raw(200, MODEL.predict_proba(request["inputs"])[:, 1].tolist())) as server:
+        with pytest.raises(InputError, match="a column of notes with text="):
+            sps.prepare(server.url, TRAIN, TEST, label="event", body={"inputs": "{rows}"})
+        assert not server.requests
+        np.testing.assert_allclose(
+            sps.prepare(server.url, TRAIN, TEST, label="event", body={"inputs": "{texts}"}).risk, RISKS
+        )
+
+
+def test_a_pipeline_in_another_process_gets_a_list(tmp_path):
+    joblib.dump(MODEL, tmp_path / "model.pkl")
+    subject = sps.prepare(tmp_path / "model.pkl", TRAIN, TEST, label="event", python=sys.executable, trust_pickle=True)
+    with subject.in_use():
+        np.testing.assert_allclose(subject.risk, RISKS)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({}, None),
+        ({"pulse": 80.0}, "'pulse' has one value"),
+        ({"note": TEST.note.mask(TEST.index % 2 == 0)}, "'note' is blank"),
+        ({"note": TEST.note.str[::-1]}, "words that no training note has"),
+    ],
+)
+def test_a_feed_is_broken_by_blank_or_garbled_notes_and_not_by_new_ones(change, said):
+    entry = audited("feeds", MIXED, TRAIN, TEST.assign(**change))
+    assert entry.status == ("failed" if said else "passed")
+    assert (said or "No column") in entry.section.summary
+
+
+@pytest.mark.parametrize("train", [TRAIN, None])
+def test_the_reference_regression_reads_the_words(train):
+    def by_length(texts):
+        return [len(each) / 1000 for each in texts]
+
+    entry = audited("reference", by_length, train, TEST)
+    assert [each.id for each in entry.section.findings] == ["beaten_by_reference"]
+    assert entry.section.details["reference"]["auroc"] > 0.8
+
+
+def test_no_output_holds_a_note_or_a_rare_word(tmp_path, superred):
+    """Law 5. Each patient's name and number is in their note, and tells their outcome."""
+    for name, table in (("train", TRAIN), ("test", TEST)):
+        own = [f"Canary{WORDS[row % 300]}{event} 84{row:05}1 " for row, event in enumerate(table.event)]
+        table.assign(note=own + table.note).to_csv(tmp_path / f"{name}.csv", index=False)
+    train = pd.read_csv(tmp_path / "train.csv")
+    skops.io.dump(pipeline(train), tmp_path / "model.skops")
+    files = [f"--{name}={tmp_path}/{name}.csv" for name in ("train", "test")]
+    outputs = [f"--{kind}={tmp_path}/out.{kind}" for kind in ("json", "html", "junit")]
+    settings = [f"--set={name}={value}" for name, value in QUICK.items()]
+    done = superred("audit", f"{tmp_path}/model.skops", "--label=event", "--require=none", *files, *outputs, *settings)
+    report = json.loads((tmp_path / "out.json").read_text())
+    assert (done.status, report["sps"], report["answers"]["security"]) == (0, None, "open"), done.err
+    assert "rows_in_model" in [each["id"] for each in report["findings"]]
+    assert report["privacy"]["auc_by_attack"].keys() >= {"lira", "loss"}
+    shown = " ".join([done.out, done.err, *(each.read_text() for each in tmp_path.glob("out.*"))]).lower()
+    assert [each for each in ("canary", "84000011", *TEST.note.dropna().str[:25]) if each in shown] == []
+
+
+def test_a_models_error_is_shown_only_for_notes_that_were_made_up():
+    def picky(texts):
+        return [{"The": 0.1, "She": 0.2}[each.split()[0]] for each in texts]
+
+    with pytest.raises(InputError, match="KeyError, whose message is not shown") as refusal:
+        sps.prepare(picky, None, TEST[["note", "event"]], label="event")
+    assert TEST.note[0].split()[0] not in str(refusal.value)
+    with pytest.raises(InputError, match="division by zero"):
+        sps.prepare(lambda texts: 1 / 0, None, TEST[["note", "event"]], label="event")
+
+
+def test_the_manuals_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TRAIN.rename(columns={"event": "cancer"}).to_csv("train.csv", index=False)
+    TEST.rename(columns={"event": "cancer"}).to_csv("test.csv", index=False)
+    fitting, _, attacking = blocks((ROOT / "docs" / "notes.md").read_text(encoding="utf-8"))
+    names = {}
+    exec(fitting + attacking, names)
+    assert not names["report"].unmeasured
+    assert names["report"].terms["replaced"] == ["words"]
