@@ -28,6 +28,7 @@ _WITHOUT_CONTROLS = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
 NOT_TEXT = "this is damaged, or is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8, uncompressed"
 # Names of open descriptors, which are streams even where the shell has sent them to a file.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+_BESIDE_A_STORE = ("-journal", "-wal", "-shm", ".lock")
 # tomllib's time and memory grow with the square of a dotted key's length.
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*[\w"'-]+[ \t]*){200}""")
 
@@ -91,20 +92,31 @@ def read_bytes(path: AnyPath) -> bytes:
         raise InputError(f"cannot be read: {error.strerror}") from error
 
 
-def encoding_of(data: bytes) -> str:
-    """The encoding of `data`: UTF-16 if a byte-order mark says so, else UTF-8 if it is valid, else Windows-1252."""
+def encoding_of(stream: IO[bytes]) -> str:
+    """UTF-8, UTF-16 or Windows-1252, as the first line beyond ASCII shows it. So the text's length does not matter."""
+    line = _first_line_beyond_ascii(stream)
+    if not line:
+        return "utf-8"
     import chardet
 
     # Without a line end, a last letter such as é would pass for UTF-8 that was cut short.
-    sample = data.translate(_WITHOUT_CONTROLS) + b"\n"
+    sample = line.translate(_WITHOUT_CONTROLS) + b"\n"
     return chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))["encoding"] or "utf-8"
+
+
+def _first_line_beyond_ascii(stream: IO[bytes]) -> bytes:
+    while block := stream.read(_MB).removeprefix(BOM_UTF8):
+        if not block.isascii():
+            lines = (block + stream.read(_MB)).splitlines()  # the line may end in the next block
+            return next(line for line in lines if not line.isascii())
+    return b""
 
 
 def decode(data: bytes) -> str:
     """The text in `data`, in the encoding that `encoding_of` finds."""
     data = data.removeprefix(BOM_UTF8)  # which stays when another program adds lines in Windows-1252
     with suppress(UnicodeError):
-        text = data.decode(encoding_of(data))
+        text = data.decode(encoding_of(io.BytesIO(data)))
         if "\0" not in text:
             return text
     raise InputError(NOT_TEXT)
@@ -149,7 +161,15 @@ def check_outputs(outputs: Iterable[AnyPath | None], inputs: Iterable[AnyPath | 
                 tempfile.TemporaryFile(dir=real.parent).close()
             if any(real.samefile(other) if real.exists() and other.exists() else real == other for other in taken):
                 raise InputError(f"cannot write {path}: the command uses that file for something else")
+        for other in taken:
+            _check_apart(real, other)
         taken.append(real)
+
+
+def _check_apart(one: Path, other: Path) -> None:
+    shorter, longer = sorted([str(one), str(other)], key=len)
+    if any(longer == shorter + suffix for suffix in _BESIDE_A_STORE):
+        raise InputError(f"cannot use both {shorter} and {longer}: a store takes such a name for a file of its own")
 
 
 def write_file(path: AnyPath, content: str | bytes) -> None:

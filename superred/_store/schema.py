@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sqlite3
+import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePath
 from urllib.parse import urlsplit
 
@@ -12,6 +13,9 @@ from superred.errors import StoreError
 
 VERSION = 1
 APPLICATION_ID = int.from_bytes(b"sRed")
+# How SQLite's own files beside a store start. Each may also start with zeros, until its header is written.
+_STARTS = {"-journal": b"\xd9\xd5\x05\xf9", "-wal": b"\x37\x7f\x06", "-shm": (3007000).to_bytes(4, sys.byteorder)}
+_ZEROS = bytes(8)
 
 # A `key` is the fingerprint of a task together with its target, attacker, scope, budget and seed.
 CREATE = f"""
@@ -73,6 +77,19 @@ def local_uri(path: PurePath) -> str:
     return uri
 
 
+def check_beside(path: Path) -> None:
+    """Refuse a store whose opening would delete someone's file: SQLite takes whatever has these names for its own."""
+    for suffix, start in _STARTS.items():
+        # With a log it may be in use, and to close a file drops every lock that this process holds on it.
+        if suffix == "-shm" and Path(f"{path.resolve()}-wal").exists():
+            continue
+        beside = Path(f"{path.resolve()}{suffix}")
+        with suppress(FileNotFoundError), beside.open("rb") as file:
+            found = file.read(len(_ZEROS))
+            if any(found) and not found.startswith(start):
+                raise StoreError(f"opening the store {path} would delete {beside}; rename one of them")
+
+
 def connect(path: Path, mode: str) -> sqlite3.Connection:
     uri = f"{local_uri(path.resolve())}?mode={mode}"
     return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
@@ -80,6 +97,7 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
 
 def connect_to_read(path: Path) -> sqlite3.Connection:
     """A read-only connection. A write that a kill cut short is undone first, which only a writer can do."""
+    check_beside(path)
     try:
         _read_header(path, "ro")
     except sqlite3.OperationalError as error:

@@ -16,7 +16,16 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from superred._store.rows import Rows, attempt_row, dumps, spent_row
-from superred._store.schema import CREATE, connect, connect_to_read, explain, explained, is_blank, local_uri
+from superred._store.schema import (
+    CREATE,
+    check_beside,
+    connect,
+    connect_to_read,
+    explain,
+    explained,
+    is_blank,
+    local_uri,
+)
 from superred._store.values import Encoder
 from superred.budget import Spent
 from superred.claim import Task
@@ -41,6 +50,7 @@ def open_writer(path: Path) -> Iterator[Writer]:
                 with closing(connect_to_read(path)) as look:
                     is_blank(look, path)
             else:
+                check_beside(path)
                 os.close(os.open(path.resolve(), os.O_CREAT | os.O_WRONLY, 0o600))
             try:
                 stack.enter_context(FileLock(lock, timeout=0, mode=0o600, thread_local=False))

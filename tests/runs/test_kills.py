@@ -12,8 +12,9 @@ from pathlib import Path, PureWindowsPath
 
 import pytest
 
-from superred import Controller, SecurityClaim, StoreError, Task, Verdict, optimizer
+from superred import Controller, InputError, SecurityClaim, StoreError, Task, Verdict, optimizer
 from superred._store.schema import local_uri
+from superred.files import check_outputs
 from superred.store import Store
 
 pytestmark = pytest.mark.offline
@@ -94,6 +95,30 @@ def test_a_write_that_was_cut_off_is_undone(tmp_path, opened_by):
     subprocess.run([sys.executable, "-c", CUT_OFF_WRITE, tmp_path / "s.db"], check=True)
     assert (tmp_path / "s.db-journal").read_bytes().startswith(b"\xd9")
     assert opened_by(tmp_path / "s.db").summary.broken == TASKS
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("suffix", ["-journal", "-wal", "-shm"])
+@pytest.mark.parametrize("use", ["begin", "resume", "read"])
+def test_a_file_beside_a_store_is_kept(tmp_path, suffix, use):
+    if use != "begin":
+        run(tmp_path / "s")
+    (tmp_path / f"s{suffix}").write_text("The user's own.")
+    before = contents(tmp_path)
+    with pytest.raises(StoreError, match=f"s{suffix}"):
+        Store(tmp_path / "s").runs() if use == "read" else run(tmp_path / "s")
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("suffix", ["-journal", "-wal", "-shm"])
+def test_no_other_file_of_a_command_has_such_a_name(tmp_path, suffix):
+    store, other = tmp_path / "s", tmp_path / f"s{suffix}"
+    for outputs, inputs in ([store, other], []), ([other, store], []), ([store], [other]), ([other], [store]):
+        with pytest.raises(InputError, match=f"s{suffix}"):
+            check_outputs(outputs, inputs)
 
 
 def test_a_share_cannot_hold_a_store():

@@ -7,7 +7,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from itertools import islice, takewhile
+from itertools import islice
 from statistics import mode
 from typing import IO
 
@@ -28,32 +28,22 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 _BLOCK = 2**22
 _LONGEST_ROW = 2**24
-# In UTF-8, up to three of these bytes end a letter, which a block may cut.
-_CONTINUATIONS = range(0x80, 0xC0)
 # Ctrl-Z, with which Windows' `copy` ends a file.
 _END_OF_FILE = "\x1a"
+_BYTE_ORDER_MARK = "\ufeff"
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
 _IS_GAP = re.compile(rf"\s*({GAP})?\s*", re.IGNORECASE).fullmatch
 
 
 def csv_grid(opener: Opener, label: str | None) -> Grid:
     """`label` is a column's folded name, which helps to find the separator."""
-    text = partial(_text, opener, _encoding(opener))
+    with opener() as stream:
+        text = partial(_text, opener, encoding_of(stream))
     with text() as lines:
         separator = _separator(list(islice(filter(str.strip, lines), HEAD)), label)
     with text() as lines:
         head = list(islice(_rows(lines, separator), HEAD))
     return Grid(head, partial(_pieces, text, separator, set()), separator)
-
-
-def _encoding(opener: Opener) -> str:
-    """Text in ASCII shows no encoding, and the first accent may come late."""
-    with opener() as stream:
-        while block := stream.read(_BLOCK).removeprefix(BOM_UTF8):
-            if not block.isascii():
-                ending = takewhile(_CONTINUATIONS.__contains__, stream.read(3))
-                return encoding_of(block + bytes(ending))
-    return "utf-8"
 
 
 @contextmanager
@@ -89,8 +79,7 @@ def _separator(lines: list[str], label: str | None) -> str:
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
     """The rows that are not blank, however many cells they have."""
-    lines = (each.rstrip(_END_OF_FILE) for each in lines)
-    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
+    reader, line = csv.reader(map(_without_marks, lines), delimiter=separator, skipinitialspace=True, strict=True), 1
     try:
         for row in reader:
             if not is_blank(row):
@@ -98,6 +87,11 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
             line = reader.line_num + 1
     except csv.Error:
         raise _stray_quote(line) from None
+
+
+def _without_marks(text: str) -> str:
+    """Less the marks of a file's start and end, which stay when exports are joined."""
+    return text.replace(_BYTE_ORDER_MARK, "").rstrip(_END_OF_FILE)
 
 
 def _stray_quote(line: int) -> InputError:
@@ -121,7 +115,7 @@ def _pieces(
     with text() as stream:
         for _ in islice(stream, line - 1):
             pass
-        while more := (stream.read(_BLOCK) + stream.readline(_LONGEST_ROW)).rstrip(_END_OF_FILE):
+        while more := _without_marks(stream.read(_BLOCK) + stream.readline(_LONGEST_ROW)):
             if "\0" in more:
                 raise InputError(NOT_TEXT)
             is_tidy = not rest

@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from attrs import frozen
@@ -75,11 +77,11 @@ class TextTable:
         self._prose_at = [i for i, name in enumerate(header) if prose and fold(name) == label]
         widths = Counter(len(row) for _, row in self._first_rows if len(row) > 1)
         self._width = max([len(header), *widths], key=lambda each: widths[each])
-        first = next((piece for piece in self._body() if len(piece.places)), None) if self._first_rows else None
-        if first is None:
+        if not self._first_rows or not any(len(piece.places) for piece in self._body()):
             raise InputError("the table has a header but no rows; export it again")
-        self._offset = int(_has_row_names(self._header, first.cells.columns, prose))
-        self._kept = _kept(self._header, first.cells.columns[self._offset :])
+        columns = self._columns_in_doubt()
+        self._offset = int(_has_row_names(self._header, columns, prose))
+        self._kept = _kept(self._header, columns[self._offset :])
         if prose:
             _check_named(self._header, self._kept)
         self.names = distinct([self._header[i] or f"Unnamed: {i}" for i in self._kept])
@@ -98,11 +100,27 @@ class TextTable:
         _check_width(self._header, columns)
         return Piece(piece.places, pa.table([columns[i] for i in self._kept], self.names))
 
-    def _body(self) -> Iterator[Piece]:
-        held: list[Piece] = []  # a footer may begin in the last piece but one
+    def _columns_in_doubt(self) -> list[pa.ChunkedArray]:
+        """Every column. Those that may be row names or have no name are whole; the rest are left empty, for memory."""
+        header = self._header
+        cells: list[list[pa.Array]] = [[] for _ in range(self._width)]
+        if not all(header) or self._width != len(header):
+            # Row names would move each name one column to the right.
+            surely_named = {i for i in range(1, len(header)) if header[i - 1] and header[i]}
+            for piece in self._body():
+                for i in set(range(self._width)) - surely_named:
+                    cells[i] += piece.cells[i].chunks
+        return [pa.chunked_array(chunks, pa.string()) for chunks in cells]
+
+    def _filled_pieces(self) -> Iterator[Piece]:
         for piece in self.grid.pieces(self._first_rows[0][0], self._width, None):
-            held.append(_without_blanks(self._without_margins(piece)))
-            if len(held) > 2:
+            yield _without_blanks(self._without_margins(piece))
+
+    def _body(self) -> Iterator[Piece]:
+        held: list[Piece] = []  # enough for the last rows, which may be a footer
+        for piece in self._filled_pieces():
+            held.append(piece)
+            while sum(len(each.places) + len(each.ragged) for each in held[1:]) >= HEAD:
                 yield _even(held.pop(0))
         ragged = [row for piece in held for row in piece.ragged]
         yield _even(self._without_footer(Piece(*joined(held), ragged)))
@@ -122,28 +140,33 @@ class TextTable:
 
     def _without_footer(self, piece: Piece) -> Piece:
         last_rows = map(list, zip(*piece.cells[-HEAD:].to_pydict().values(), strict=True))
-        rows = sorted([*zip(piece.places[-HEAD:].tolist(), last_rows, strict=True), *piece.ragged])
-        while len(rows) > 1 and self._is_footer(rows[-1], piece):
+        rows = sorted([*zip(piece.places[-HEAD:].tolist(), last_rows, strict=True), *piece.ragged])[-HEAD:]
+        while len(rows) > 1 and self._is_footer(*rows[-1]):
             rows.pop()
         end = rows[-1][0] if rows else 0
         ragged = [(place, row) for place, row in piece.ragged if place <= end]
         return Piece(piece.places, piece.cells, ragged).only(piece.places <= end)
 
-    def _is_footer(self, last: Row, piece: Piece) -> bool:
-        place, row = last
+    def _is_footer(self, place: int, row: list[str]) -> bool:
         if len(row) == len(self._header) and any(row[i].strip() for i in self._prose_at):
             return False
         (at, first), *others = ((i, fold(cell)) for i, cell in enumerate(row) if cell.strip())
-        if not re.fullmatch(_TOTAL, first) or at >= piece.cells.num_columns:
+        if not re.fullmatch(_TOTAL, first) or at >= self._width:
             return not others and _NOTE.match(first) is not None
-        above = without_gaps(piece.cells[at].filter(piece.places < place)).drop_null()
-        words = set(map(fold, above.filter(pc.invert(matches(above, ANY_NUMBER))).unique().to_pylist()))
+        words = self._words_above(place, at)
         if first not in words and not all(re.fullmatch(_TOTAL, word) for word in words):
             raise InputError(
                 f"{self.grid.unit} {place} starts with {first!r} and looks like a totals row; "
                 "delete it or, if it is a record, move it up"
             )
         return first not in words
+
+    def _words_above(self, place: int, column: int) -> set[str]:
+        words: set[str] = set()
+        for piece in self._filled_pieces():
+            above = without_gaps(piece.cells[column].filter(piece.places < place)).drop_null()
+            words.update(map(fold, above.filter(pc.invert(matches(above, ANY_NUMBER))).unique().to_pylist()))
+        return words
 
 
 def joined(pieces: Sequence[Piece]) -> tuple[Array, pa.Table]:
@@ -231,6 +254,8 @@ def _is_empty(column: pa.ChunkedArray) -> bool:
 
 
 def _is_index(column: pa.ChunkedArray) -> bool:
+    with suppress(pa.ArrowInvalid):  # many times quicker than the pattern
+        return bool(pd.Index(column.cast(pa.uint64()).to_numpy()).is_unique)
     return all_match(column, r"\s*\d+(\.0)?\s*") and len(column.unique()) == len(column)
 
 

@@ -239,3 +239,66 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between_them(quotes, tmp_path,
 def test_a_note_whose_last_line_is_as_wide_as_the_table_is_one_cell(tmp_path):
     (path := tmp_path / "log.csv").write_text('risk,died,note\n0.1,0,"Pulse:\n80,82,91"\n0.2,1,"Takes:\na, b, c"\n')
     assert as_log(path).note.tolist() == ["Pulse:\n80,82,91", "Takes:\na, b, c"]
+
+
+def outcome(read, path):
+    """The table, or the refusal."""
+    try:
+        return read(path).astype(object).fillna("blank").to_dict("list")
+    except InputError as error:
+        return str(error)
+
+
+def at_any_size(tmp_path, monkeypatch, content):
+    """What the file gives in one block, which it must give in many too."""
+    (path := tmp_path / "log.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    whole = outcome(read_table, path)
+    for size in (70, 300):
+        monkeypatch.setattr(delimited, "_BLOCK", size)
+        assert outcome(read_table, path) == outcome(as_log, path) == whole
+    return whole
+
+
+@pytest.mark.parametrize("between", [0, 300_000])
+def test_windows_1252_after_utf_8_is_refused(tmp_path, between):
+    content = "ward,died\nMédical,0\n".encode() + b"intensive care,0\n" * between + "Médical,1\n".encode("cp1252")
+    (path := tmp_path / "log.csv").write_bytes(content)
+    for read in (read_table, as_log, read_text):
+        with pytest.raises(InputError, match="save it as UTF-8"):
+            read(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("count", [2, 150])
+def test_the_mark_of_a_second_export_is_in_no_cell(tmp_path, monkeypatch, encoding, count):
+    content = ("ward,died\n" + "icu,0\n" * count).encode(encoding) + '"icu",1\n'.encode(encoding)
+    assert at_any_size(tmp_path, monkeypatch, content)["ward"] == ["icu"] * (count + 1)
+
+
+@pytest.mark.parametrize("name", ["{}", "row{}"])
+def test_row_names_that_repeat_late_are_refused(tmp_path, monkeypatch, name):
+    rows = "".join(f"{name.format(i % 200)},54,0\n" for i in range(210))
+    assert "2 names but the rows have 3" in at_any_size(tmp_path, monkeypatch, f"age,died\n{rows}")
+
+
+def test_an_unnamed_first_column_that_repeats_late_is_kept(tmp_path, monkeypatch):
+    rows = "".join(f"{i % 200},54,0\n" for i in range(210))
+    assert list(at_any_size(tmp_path, monkeypatch, f",age,died\n{rows}")) == ["Unnamed: 0", "age", "died"]
+
+
+def test_row_names_show_by_a_last_column_that_is_filled_late(tmp_path, monkeypatch):
+    rows = "".join(f"{i},0,\n" for i in range(200))
+    assert at_any_size(tmp_path, monkeypatch, f"died,dose\n{rows}200,1,2.5\n")["dose"] == ["blank"] * 200 + [2.5]
+
+
+@pytest.mark.parametrize("blank", ["\n", ",\n"])
+@pytest.mark.parametrize("footer", ["{0}Source: EHR\n", "(200 rows)\n{0}Source: EHR\n{0}", "{0}Total,0\n{0}"])
+def test_blank_rows_do_not_hide_a_footer(tmp_path, monkeypatch, blank, footer):
+    content = "age,died\n" + "54,0\n" * 200 + footer.format(blank * 1000)
+    assert at_any_size(tmp_path, monkeypatch, content) == {"age": [54] * 200, "died": [0] * 200}
+
+
+def test_a_last_row_of_totals_is_told_by_its_whole_column(tmp_path, monkeypatch):
+    content = "kind,died\n{},0\n" + ",0\n" * 600 + "Total,1\n"
+    assert "looks like a totals row" in at_any_size(tmp_path, monkeypatch, content.format("partial"))
+    assert at_any_size(tmp_path, monkeypatch, content.format("Total"))["died"] == [0] * 601 + [1]
