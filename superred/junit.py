@@ -40,22 +40,19 @@ def add_junit(parser: ArgumentParser) -> None:
 
 def _claimed(text: str) -> Path:
     path = Path(text).expanduser().absolute()  # a model's own code may change the working folder
-    if _is_junit(path):
+    if _is_junit(path):  # any other file may be an input, which the command has yet to refuse
         write_junit(path, [], 2, _UNFINISHED)
     return path
 
 
 def begin_junit(path: Path | None) -> None:
-    """Call it first, so that a command which breaks off leaves an error, and not an earlier run's passes.
-
-    Any file but JUnit is left alone: it may be an input, which the command has yet to refuse.
-    """
+    """Call it first, so that a command which breaks off leaves an error where there was no file."""
     if path is None:
         return
     if path.suffix.lower() == ".py":
         raise InputError("--junit names a Python file, which may be code that the command uses; name another file")
     check_outputs([path])
-    if not path.exists() or _is_junit(path):
+    if not path.exists():
         write_junit(path, [], 2, _UNFINISHED)
 
 

@@ -78,6 +78,12 @@ def test_a_refused_command_leaves_no_green_file_and_replaces_no_other(superred, 
     assert path.read_text() == text if is_kept else states(path) == {("superred", "exit status"): "error"}
 
 
+def test_a_refused_command_leaves_an_error_where_there_was_no_file(superred, tmp_path):
+    assert superred("review", tmp_path / "absent.toml", "--junit", tmp_path / "a.xml").status == 2
+    assert states(tmp_path / "a.xml") == {("superred", "exit status"): "error"}
+    assert "does not exist" in superred("review", "absent.toml", "--junit", tmp_path / "absent" / "a.xml").err
+
+
 def test_any_text_gives_well_formed_xml_without_a_key(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", key := "sk-an-invented-key-0123456789abcdef")
     text = f"<a>&]]>\0\x1b\ud800\ufffe é {key}"
