@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
-from attrs import evolve, frozen, validators
+from attrs import frozen, validators
 
 from superred import Task
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Section, measurement, setting
-from superred_claims.sps._checks.live.common import SEASONAL, lingers, may_be_faulty
+from superred_claims.sps._checks.live.common import SEASONAL, lingers, may_be_faulty, z_beyond_seasons
 from superred_claims.sps.toolkit import ShareChange
 
 _Z = 3.5
@@ -75,6 +74,5 @@ def _measure(setup: PeriodSetup, seasonal: float) -> _Rate:
     log_ratio, error = change.log_ratio()
     if change.before.value and change.after.value:
         log_ratio = math.log(change.after.value / change.before.value)
-    nearest = np.clip(change.after.value, change.before.value / seasonal, change.before.value * seasonal)
-    z = evolve(change, before=evolve(change.before, value=float(nearest))).z
+    z = z_beyond_seasons(change, change.before.value / seasonal, change.before.value * seasonal)
     return _Rate(said, change.before.shown, change.after.shown, interval, log_ratio, error, z)

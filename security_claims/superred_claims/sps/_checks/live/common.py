@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from attrs import evolve
 
 from superred.typing import Array
 from superred_claims.sps import Rows
-from superred_claims.sps.toolkit import GroupShares, plausible
+from superred_claims.sps.toolkit import GroupShares, ShareChange, plausible
 
 COLUMN_Z = 4
 """Each column is tested in each period, so chance has hundreds of tries a year."""
@@ -17,7 +18,6 @@ Z_95 = 1.96
 SEASONAL, SEASONAL_Z = 2 / 3, 3.2
 """Rates move with the seasons by up to this share of their limit. A change must be beyond that by more than chance."""
 LINGERING, MENDED_Z = 0.5, 3
-NO_GROUP = "not recorded"
 _MOSTLY = 2 / 3
 
 
@@ -47,6 +47,12 @@ def event_shares(rows: Rows, column: str | None) -> GroupShares:
 
 def spread_of_scores(rows: Rows) -> float:
     return float(plausible(rows.risk[rows.scored]).std())
+
+
+def z_beyond_seasons(change: ShareChange, low: float, high: float) -> float:
+    """The `change`'s z, when the seasons alone may have moved the earlier share to anywhere from `low` to `high`."""
+    nearest = float(np.clip(change.after.value, low, high))
+    return evolve(change, before=evolve(change.before, value=nearest)).z
 
 
 def may_be_faulty(change: float, error: float, limit: float) -> bool:

@@ -14,7 +14,7 @@ from scipy.special import expit
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Finding, NotAssessed, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
-from superred_claims.sps._checks.live.common import LINGERING, NO_GROUP, during, numbers
+from superred_claims.sps._checks.live.common import LINGERING, during, numbers
 from superred_claims.sps.toolkit import Column, Hit, Outcomes, distinct_hits, is_small, patient_count, search
 
 _NEW_EVENTS, _POOLED_EVENTS = 100, 300
@@ -123,7 +123,7 @@ def _events(rows: Rows) -> int:
 def _never_recorded(reference: Rows) -> set[str]:
     """By these columns, the reference cannot show that anyone is new or has changed."""
     columns = (*_by_name(reference.groups), *_by_name(reference.inputs))
-    return {str(cells.name) for cells in columns if (cells.isna() | cells.isin([NO_GROUP])).all()}
+    return {str(cells.name) for cells in columns if (cells.isna() | cells.isin([Rows.NOT_RECORDED])).all()}
 
 
 def _by_name(table: pd.DataFrame) -> list[pd.Series]:

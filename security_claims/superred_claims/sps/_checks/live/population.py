@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from attrs import evolve, frozen
+from attrs import frozen
 
 from superred import Task
 from superred.typing import Array
@@ -22,7 +22,7 @@ from superred_claims.sps import (
     measurement,
     setting,
 )
-from superred_claims.sps._checks.live.common import COLUMN_Z, lingers
+from superred_claims.sps._checks.live.common import COLUMN_Z, lingers, z_beyond_seasons
 from superred_claims.sps.toolkit import FEED_LIMITS, POSITIVE, ShareChange, is_small, plausible
 
 _MOST_LEVELS = 10
@@ -175,5 +175,4 @@ def _is_sure(before: _Values, after: _Values) -> bool:
     """Whether more than chance and the seasons have changed the share of values over the medians' midpoint."""
     middle = (before.quartiles[1] + after.quartiles[1]) / 2
     change = ShareChange.of(before.values > middle, before.patients, after.values > middle, after.patients)
-    nearest = np.clip(change.after.value, change.before.value - _SEASONAL, change.before.value + _SEASONAL)
-    return abs(evolve(change, before=evolve(change.before, value=float(nearest))).z) > COLUMN_Z
+    return abs(z_beyond_seasons(change, change.before.value - _SEASONAL, change.before.value + _SEASONAL)) > COLUMN_Z

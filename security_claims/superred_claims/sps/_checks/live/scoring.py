@@ -11,7 +11,7 @@ from attrs import frozen, validators
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Finding, NotAssessed, PeriodEvidence, PeriodSetup, Rows, Section, measurement, setting
-from superred_claims.sps._checks.live.common import NO_GROUP, during, spanned
+from superred_claims.sps._checks.live.common import during, spanned
 from superred_claims.sps.toolkit import GroupShares
 
 _FEWEST_EXPECTED = 30  # patients
@@ -145,7 +145,7 @@ def _groups(
         expected = np.maximum(np.minimum(by_rate, by_share), due)
         for group, level in enumerate(cells.cat.categories):
             # Those in no group grow fewer when recording gets better.
-            if level != NO_GROUP and scored[group] < least * max(by_rate[group], due[group]):
+            if level != Rows.NOT_RECORDED and scored[group] < least * max(by_rate[group], due[group]):
                 thin.append(f"{column} {level}")
                 if scored[group] < least * expected[group] and expected[group] >= fewest:
                     gone[thin[-1]] = str(column)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from attrs import evolve, field, frozen
 
 from superred.typing import Array
 from superred_claims.sps._subjects.log.log_columns import UNKNOWN
+from superred_claims.sps._subjects.roles.groups import NOT_RECORDED
 
 Result = TypeVar("Result")
 
@@ -30,13 +31,16 @@ class Rows:
         patients: A number for each row (n,), which the rows of one patient share, in every period.
         sample: The positions (m,) of the rows in `inputs`: all, or a random sample if there are very many.
         inputs: The watched columns (m, d), as floats or categories. Text among numbers is infinite.
-        groups: For the same rows (m, g), a category for each column by which patients are compared.
+        groups: For the same rows (m, g), a category for each column by which patients are compared. A blank
+            has the level `Rows.NOT_RECORDED`.
         points: If `risk` holds points: each number of them in the reference, and the event rate that goes with it.
         duration: How much of a period the log spans, in the units of its times: all of it, but for the last.
         lull: A period's fewest rows in a fortnight, or `None` if its times cannot show that.
         is_overdue: Whether a period is so old that the outcomes which are `due` should have been recorded.
         class_weights: How many rows each one without, and with, the event stands for in a large pool.
     """
+
+    NOT_RECORDED: ClassVar[str] = NOT_RECORDED
 
     name: str
     risk: Array
