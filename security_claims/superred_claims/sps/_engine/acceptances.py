@@ -45,11 +45,16 @@ def unnamed(accept: Mapping[str, str], findings: Iterable[Finding], id: str) -> 
     return list(dict.fromkeys(names[0] for names in about if not _reason(accept, id, names)))
 
 
+def is_too_broad(id: str, names: Collection[str], findings: Iterable[Finding]) -> bool:
+    """Whether an acceptance that names nothing would cover several things: these `names`, and a finding on none."""
+    has_general = any(finding.id == id and not finding.about for finding in findings)
+    return len(names) + has_general > 1
+
+
 def too_broad(accept: Mapping[str, str], findings: Sequence[Finding]) -> dict[str, list[str]]:
-    """Each acceptance that names nothing and would cover several things, with the columns or groups among them."""
+    """Each acceptance that is too broad, with the columns or groups that it would cover."""
     covered = {id: unnamed(accept, findings, id) for id in accept}
-    general = {finding.id for finding in findings if not finding.about}
-    return {id: names for id, names in covered.items() if len(names) + (id in general) > 1}
+    return {id: names for id, names in covered.items() if is_too_broad(id, names, findings)}
 
 
 def check_none_too_broad(accept: Mapping[str, str], findings: Sequence[Finding]) -> None:

@@ -17,6 +17,7 @@ from superred import InputError
 from superred.store import Store
 from superred.testing import assert_holds
 from superred_claims import sps
+from superred_claims.sps._engine.acceptances import refusal_of
 from superred_claims.sps._jobs.review.acceptances import Acceptance, ruled
 from superred_claims.sps._jobs.review.cards import card_paths
 from superred_claims.sps._sections.verdict import Condition
@@ -103,6 +104,15 @@ def test_a_low_score_counts_too(models, is_refused):
     asked = Acceptance(finding="low_score", reason="Known", models=models)
     [ruling], _ = ruled([asked], {"a": {"test": low}, "b": {"test": low}})
     assert (str(ruling), ruling.refusal is not None) == ("a on test; b on test", is_refused)
+
+
+@pytest.mark.parametrize(("columns", "is_refused"), [(["age"], False), ([None], False), (["age", None], True)])
+def test_a_review_refuses_the_acceptances_that_an_audit_does(columns, is_refused):
+    findings = [sps.Finding("leak", "severe", "Leaks.", column=name) for name in columns]
+    report = sps.Report(sps=50, components={}, verdict="NOT RECOMMENDED", profile="strict")
+    report = evolve(report, findings=findings)
+    [ruling], _ = ruled([Acceptance(finding="leak", reason="Known")], {"a": {"test": report}})
+    assert (ruling.refusal is not None) == bool(refusal_of({"leak": "Known"}, findings)) == is_refused
 
 
 @pytest.mark.slow

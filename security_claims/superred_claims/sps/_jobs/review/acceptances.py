@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import asdict, evolve, frozen
 
-from superred_claims.sps._engine.acceptances import EVERYTHING, unnamed, with_acceptances
+from superred_claims.sps._engine.acceptances import EVERYTHING, is_too_broad, unnamed, with_acceptances
 from superred_claims.sps._engine.judgement import judged
 from superred_claims.sps._sections.report import Report, StrictReport
 from superred_claims.sps._sections.verdict import LOW_SCORE
@@ -57,20 +57,19 @@ class Cover:
 
 @frozen
 class Ruling:
-    """What an `acceptance` `covers`; or would cover, if it has expired or is too broad."""
+    """What an `acceptance` `covers`; or would cover, if it has expired or `is_too_broad`."""
 
     acceptance: Acceptance
     covers: Sequence[Cover]
+    is_too_broad: bool
 
     @property
     def refusal(self) -> str | None:
         """Why it is too broad, with the forms to use; `None` if it is not."""
-        asked = self.acceptance
-        models = list(dict.fromkeys(each.model for each in self.covers))
-        names = list(dict.fromkeys(name for each in self.covers for name in each.about))
-        if asked.expired or asked.columns or (len(names) < 2 and (asked.models or len(models) < 2)):
+        if not self.is_too_broad:
             return None
-        forms = f'`models = ["{models[0]}"]` for all of that finding in a model'
+        asked, names = self.acceptance, [name for each in self.covers for name in each.about]
+        forms = f'`models = ["{self.covers[0].model}"]` for all of that finding in a model'
         if names:
             forms += f', or `columns = ["{names[0]}"]` for a column or group, or both'
         return (
@@ -98,12 +97,23 @@ def accept_for(acceptances: Iterable[Acceptance], model: str, table: str) -> dic
 
 def ruled(acceptances: Sequence[Acceptance], reports: Reports) -> tuple[list[Ruling], Reports]:
     """The `reports` were judged under the acceptances that name columns. They come back under all that stand."""
-    rulings = [Ruling(each, list(_covers(each, acceptances, reports))) for each in acceptances]
-    standing = [each.acceptance for each in rulings if not each.refusal]
+    rulings = [_ruling(each, acceptances, reports) for each in acceptances]
+    standing = [each.acceptance for each in rulings if not each.is_too_broad]
     return rulings, {
         model: {table: _under(accept_for(standing, model, table), report) for table, report in by_table.items()}
         for model, by_table in reports.items()
     }
+
+
+def _ruling(asked: Acceptance, acceptances: Sequence[Acceptance], reports: Reports) -> Ruling:
+    """An audit's rule holds for all the audits together. Beyond it, several models must be named."""
+    covers = list(_covers(asked, acceptances, reports))
+    if asked.expired or asked.columns:
+        return Ruling(asked, covers, is_too_broad=False)
+    names = {name for each in covers for name in each.about}
+    findings = [finding for each in covers for finding in reports[each.model][each.table].findings]
+    spans_models = not asked.models and len({each.model for each in covers}) > 1
+    return Ruling(asked, covers, is_too_broad=spans_models or is_too_broad(asked.finding, names, findings))
 
 
 def _covers(asked: Acceptance, acceptances: Sequence[Acceptance], reports: Reports) -> Iterator[Cover]:
