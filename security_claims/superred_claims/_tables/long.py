@@ -45,14 +45,47 @@ _LONGEST_IN_A_FLOAT = 2**53
 
 @frozen(eq=False)
 class LongTable:
-    """The `names` of all its columns.
-
-    `read(names)` gives those columns, one at a time. `read(names, chosen)` holds only the rows that are chosen.
-    """
+    """The `names` of all its columns, and a way to read some of them."""
 
     names: Sequence[Any]
-    read: Callable[..., Iterator[pd.Series]]
+    _read: Callable[[Sequence[Any], Array | None], Iterator[pd.Series]]
     _levels: dict[str, Sequence[str]] = field(factory=dict)
+
+    @property
+    def header(self) -> pd.DataFrame:
+        """The table without its rows, in which to look a name up."""
+        return pd.DataFrame(columns=self.names)
+
+    def read(
+        self,
+        names: Sequence[Any],
+        chosen: Array | None = None,
+        *,
+        lenient: Collection[Any] = (),
+        mend: Callable[[pd.Series], pd.Series | None] = lambda text: text,
+    ) -> Iterator[pd.Series]:
+        """These columns, one at a time, with only the rows that are `chosen` (n,).
+
+        Text among numbers, such as an age of "> 89", is refused. A `lenient` column then comes as written instead, or
+        as `mend` makes it of that text. If `mend` gives `None`, the refusal stands.
+        """
+        done = 0
+        try:
+            for cells in self._read(names, chosen):
+                done += 1
+                yield cells
+        except InputError:
+            name = names[done]
+            if name not in lenient or fold(name) in self._levels:
+                raise
+            self.keep_as_text([name])
+            rest = self.read(names[done:], chosen, lenient=lenient, mend=mend)
+            mended = mend(next(rest))
+            del self._levels[fold(name)]  # a later reading may be strict
+            if mended is None:
+                raise
+            yield mended
+            yield from rest
 
     def keep_as_text(self, names: Collection[Hashable]) -> None:
         """These columns of a CSV file are to stay as written, like those in `text`."""
@@ -139,7 +172,7 @@ def _would_merge(cells: pa.ChunkedArray) -> bool:
 
 
 def _typed_columns(
-    column: Callable[[Any], pd.Series], levels: Levels, names: Sequence[Any], chosen: Array | None = None
+    column: Callable[[Any], pd.Series], levels: Levels, names: Sequence[Any], chosen: Array | None
 ) -> Iterator[pd.Series]:
     rows = slice(None) if chosen is None else np.flatnonzero(chosen)
     for name in names:
@@ -155,7 +188,7 @@ class _TextColumns:
     # The line of each row, which is known after one pass.
     _places: Array | None = None
 
-    def read(self, names: Sequence[str], chosen: Array | None = None) -> Iterator[pd.Series]:
+    def read(self, names: Sequence[str], chosen: Array | None) -> Iterator[pd.Series]:
         if not names:
             return
         with naming(self.path):

@@ -302,3 +302,14 @@ def test_a_last_row_of_totals_is_told_by_its_whole_column(tmp_path, monkeypatch)
     content = "kind,died\n{},0\n" + ",0\n" * 600 + "Total,1\n"
     assert "looks like a totals row" in at_any_size(tmp_path, monkeypatch, content.format("partial"))
     assert at_any_size(tmp_path, monkeypatch, content.format("Total"))["died"] == [0] * 601 + [1]
+
+
+def test_only_a_lenient_column_may_have_text_among_its_numbers(tmp_path):
+    (path := tmp_path / "log.csv").write_text("age,dose,died\n54,1,0\n61,2,0\n> 89,<1,1\n")
+    log, names = open_table(path, label="died"), ["age", "dose", "died"]
+    assert list(map(list, log.read(names, lenient=names))) == [["54", "61", "> 89"], ["1", "2", "<1"], [0, 0, 1]]
+    assert list(next(log.read(names, lenient=names, mend=lambda text: text.str.len()))) == [2, 2, 4]
+    with pytest.raises(InputError, match="line 4, column 'dose'"):
+        list(log.read(names, lenient=["age"]))
+    with pytest.raises(InputError, match="line 4, column 'age'"):
+        list(log.read(names, lenient=names, mend=lambda _: None))

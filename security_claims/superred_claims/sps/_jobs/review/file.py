@@ -250,11 +250,10 @@ def _of_a_log(options: Mapping[str, Any]) -> dict[str, Any]:
     if not is_split:
         return options
     table = open_table(tables.data, label=str(request.outcome.label), sheet=sheet)
-    header = pd.DataFrame(columns=table.names)
     marks = pd.DataFrame()
     if tables.split is not None:
-        pick(header, [tables.split], "whole", "named by --split")
-        [marks[tables.split]] = table.read([find(header, tables.split)])
+        pick(table.header, [tables.split], "whole", "named by --split")
+        [marks[tables.split]] = table.read([find(table.header, tables.split)])
     _, test = two_parts(marks, tables.split, [])
     where = {**tables.where, tables.split: marks.loc[test.index, tables.split].unique().tolist()}
     return {**options, "data": None, "split": None, "test": tables.data, "where": where}

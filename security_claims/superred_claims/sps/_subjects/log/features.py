@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -36,8 +36,7 @@ def features_in(table: LongTable, request: Request, rows: Array, patients: Array
     cases = sample_of_patients(patients, min(_MOST_ROWS, _MOST_CELLS // len(names)))
     chosen = np.zeros(length, bool)
     chosen[rows[cases]] = True
-    cells = pd.DataFrame({each.name: each for each in _read(table, names, chosen)})
-    cells = cells.iloc[np.searchsorted(np.flatnonzero(chosen), rows[cases])]
+    cells = _read(table, names, chosen).iloc[np.searchsorted(np.flatnonzero(chosen), rows[cases])]
     ids, are_stated = identifiers(cells, request), bool(request.tables.features)
     kept = [name for name in names if name not in ids and cells[name].notna().any() and not holds_dates(cells[name])]
     if not kept:
@@ -51,15 +50,15 @@ def features_in(table: LongTable, request: Request, rows: Array, patients: Array
 
 def copies_in_log(table: LongTable, request: Request, scores: Array, notes: list[str]) -> Array | None:
     """`copies_in`, for a log without ids. Its `scores` (n,) follow from its other columns, so they prove no copy."""
-    risk = find(pd.DataFrame(columns=table.names), request.outcome.risk)
+    risk = find(table.header, request.outcome.risk)
     names = [name for name in table.names if name != risk]
     if "patient" in request.declined or len(scores) * len(names) > _MOST_CELLS or pd.Series(scores).is_unique:
         return None
-    return copies_in(pd.DataFrame({each.name: each for each in _read(table, names, np.ones(len(scores), bool))}), notes)
+    return copies_in(_read(table, names, np.ones(len(scores), bool)), notes)
 
 
 def _candidates(table: LongTable, request: Request) -> list[Hashable]:
-    header, given = pd.DataFrame(columns=table.names), request.tables
+    header, given = table.header, request.tables
     for names, flag in ((given.features, "--features"), (given.drop, "--drop")):
         pick(header, list(names), "log's", f"named by {flag}")
     taken = {find(header, request.given[role]) for role in _ROLES if role in request.given}
@@ -81,19 +80,15 @@ def _is_a_time(name: Hashable) -> bool:
     return names_a_time(name) and not any(map(_OF_A_MEASUREMENT.fullmatch, words(name)))
 
 
-def _read(table: LongTable, names: Sequence[Hashable], chosen: Array) -> Iterator[pd.Series]:
+def _read(table: LongTable, names: Sequence[Hashable], chosen: Array) -> pd.DataFrame:
     """No model reads these cells, so a stray word among numbers must not stop the audit: it becomes a blank."""
-    done = 0
-    try:
-        for cells in table.read(names, chosen):
-            done += 1
-            yield cells
-    except InputError:
-        table.keep_as_text([names[done]])
-        [cells] = table.read([names[done]], chosen)
-        numbers = pd.to_numeric(cells.astype("string").str.replace(",", "."), errors="coerce")
-        yield numbers.astype(float) if numbers.count() > _MOSTLY * cells.count() else cells
-        yield from _read(table, names[done + 1 :], chosen)
+    columns = table.read(names, chosen, lenient=names, mend=_numbers_if_mostly)
+    return pd.DataFrame({each.name: each for each in columns})
+
+
+def _numbers_if_mostly(text: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(text.astype("string").str.replace(",", "."), errors="coerce")
+    return numbers.astype(float) if numbers.count() > _MOSTLY * text.count() else text
 
 
 def _column(cells: pd.Series) -> Column:

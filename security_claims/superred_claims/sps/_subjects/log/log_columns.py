@@ -34,32 +34,26 @@ _MOST_UNDATED = 0.05
 
 def named(table: LongTable, request: Request, *roles: str) -> dict[str, Hashable]:
     """By each of these `roles` that the request gives, the log's own name for that column. Any --patient is checked."""
-    header = pd.DataFrame(columns=table.names)
     for role in (*roles, "patient"):
         if role in request.given:
-            pick(header, [request.given[role]], "log's", f"named by {OPTIONS[role].flag}")
-    return {role: find(header, request.given[role]) for role in roles if role in request.given}
+            pick(table.header, [request.given[role]], "log's", f"named by {OPTIONS[role].flag}")
+    return {role: find(table.header, request.given[role]) for role in roles if role in request.given}
 
 
 def dates_in(table: LongTable, names: Sequence[Hashable], among: Array) -> Iterator[pd.Series]:
     """Those of these columns that hold dates, by the first few of the rows that `among` (n,) marks."""
-    chosen, done, found = np.zeros(len(among), bool), 0, []
+    if not among.any():
+        return iter(())
+    chosen = np.zeros(len(among), bool)
     chosen[np.flatnonzero(among)[:_ROWS_TRIED]] = True
-    while done < len(names) and chosen.any():
-        try:
-            for cells in table.read(names[done:], chosen):
-                done += 1
-                if holds_dates(cells):
-                    found.append(cells.name)
-        except InputError:  # text among numbers
-            done += 1
+    found = [cells.name for cells in table.read(names, chosen, lenient=names) if holds_dates(cells)]
     table.keep_as_text(found)
     return table.read(found)
 
 
 def starts(table: LongTable, request: Request, among: Array) -> Times | None:
     """The dates of the scores or of the admissions, if a column is named for them and can be read."""
-    left_out = {find(pd.DataFrame(columns=table.names), name) for name in (*request.tables.drop, request.outcome.risk)}
+    left_out = {find(table.header, name) for name in (*request.tables.drop, request.outcome.risk)}
     names = sorted((name for name in table.names if name not in left_out and names_the_start(name)), key=str)
     for cells in dates_in(table, names, among):
         with suppress(InputError):

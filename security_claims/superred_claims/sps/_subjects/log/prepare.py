@@ -47,7 +47,9 @@ def log_subject(request: Request) -> Log:
     if ids and request.people.patient is None:
         ids += site_candidates(table.names)
     named = log_columns.named(table, request, "risk", "label", "at", "time", "event_at")
-    columns = table.read([*named.values(), *ids, *other_times, *group_candidates(request, table.names)])
+    for_groups = group_candidates(request, table.names)
+    lenient = set(for_groups) - set(named.values())
+    columns = table.read([*named.values(), *ids, *other_times, *for_groups], lenient=lenient)
     cells = dict(zip(named, columns, strict=False))
     scores = log_columns.scores(cells.pop("risk"), asked.score, threshold, request.tables.missing)
     if asked.score:  # points such as 99, for "not scored", must not raise alerts; a low marker ranks as a blank does
@@ -205,17 +207,8 @@ def _groups(
     table: LongTable, columns: Iterator[pd.Series], rows: Array, request: Request, notes: list[str]
 ) -> dict[str, Grouping]:
     """Of the cases that these `rows` stand for."""
-
-    def taken(columns: Iterator[pd.Series]) -> pd.DataFrame:
-        return pd.DataFrame({each.name: each.iloc[rows].reset_index(drop=True) for each in columns})
-
-    try:
-        cells = taken(columns)
-    except InputError:  # text among numbers, such as an age of "> 89"
-        names = group_candidates(request, table.names)
-        table.keep_as_text(names)
-        cells = taken(table.read(names))
+    cells = pd.DataFrame({each.name: each.iloc[rows].reset_index(drop=True) for each in columns})
     for name in request.people.groups:
         if not group_columns(cells, name):
-            pick(pd.DataFrame(columns=table.names), [name], "log's", "named as a group")
+            pick(table.header, [name], "log's", "named as a group")
     return groupings(cells[:0], cells, request, notes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 import pandas as pd
 
@@ -23,11 +23,10 @@ _SPLITS = {"set", "subset", "dataset", "split", "partition", "cohort"}
 
 def watched_in(log: LongTable, reference: Reference, request: Request, notes: list[str]) -> dict[Hashable, Hashable]:
     """By each watched column that the log has too, its name there."""
-    header = pd.DataFrame(columns=log.names)
     for name in request.tables.drop:
-        if tables.find(header, name) is None and tables.find(reference.table, name) is None:
+        if tables.find(log.header, name) is None and tables.find(reference.table, name) is None:
             raise InputError(f"neither table has the column {name!r}, which is named to be dropped")
-    found = {name: tables.find(header, name) for name in reference.watched}
+    found = {name: tables.find(log.header, name) for name in reference.watched}
     if absent := [str(name) for name in found if found[name] is None]:
         notes.append(f"Not watched, as the log lacks them: {', '.join(absent)}.")
     return {name: in_log for name, in_log in found.items() if in_log is not None}
@@ -35,8 +34,7 @@ def watched_in(log: LongTable, reference: Reference, request: Request, notes: li
 
 def groups_in(log: LongTable, reference: Reference, request: Request, notes: list[str]) -> dict[Hashable, Hashable]:
     """The same for the columns that may give groups."""
-    header = pd.DataFrame(columns=log.names)
-    found = {name: tables.find(header, name) for name in group_candidates(request, reference.table.columns)}
+    found = {name: tables.find(log.header, name) for name in group_candidates(request, reference.table.columns)}
     if absent := [str(name) for name in found if found[name] is None]:
         notes.append(f"Patients were not compared by these, as the log lacks them: {', '.join(absent)}.")
     if empty := [str(name) for name in found if reference.table[name].isna().all()]:
@@ -48,28 +46,20 @@ def read_sample(
     log: LongTable, chosen: Array, in_log: Mapping[Hashable, Hashable], reference: Reference, request: Request
 ) -> pd.DataFrame:
     """These columns of the `chosen` rows, named and spelt as in the reference."""
-    at = tables.find(pd.DataFrame(columns=log.names), request.timing.at)
+    at = tables.find(log.header, request.timing.at)
     names = list(dict.fromkeys([at, *in_log.values()]))
-    taken = pd.DataFrame(dict(zip(names, _with_stray_text(log, names, chosen), strict=True)))
+    cells = log.read(names, chosen, lenient=names, mend=_with_stray_text)
+    taken = pd.DataFrame(dict(zip(names, cells, strict=True)))
     respelt = {name: columns.respelt(taken[in_log[name]], reference.table[name]) for name in in_log}
     return pd.DataFrame(respelt, taken.index).reset_index(drop=True)
 
 
-def _with_stray_text(log: LongTable, names: Sequence[Hashable], chosen: Array) -> Iterator[pd.Series]:
-    """Text among numbers, such as <0.6, is for the check of feeds to judge. It must not end the whole run."""
-    left = list(names)
-    try:
-        for cells in log.read(names, chosen):
-            left.pop(0)
-            yield cells
-    except InputError:
-        log.keep_as_text(left[:1])
-        [text] = log.read(left[:1], chosen)
-        is_stray = text.notna() & ~text.str.fullmatch(f"(?:{ANY_NUMBER}|{GAP})", case=False)
-        if not is_stray.any():
-            raise
-        yield read_alone(text.mask(is_stray)).astype(object).mask(is_stray, text)
-        yield from _with_stray_text(log, left[1:], chosen)
+def _with_stray_text(text: pd.Series) -> pd.Series | None:
+    """Text among numbers, such as <0.6, is for the check of feeds to judge. Unclear decimal marks are refused."""
+    is_stray = text.notna() & ~text.str.fullmatch(f"(?:{ANY_NUMBER}|{GAP})", case=False)
+    if not is_stray.any():
+        return None
+    return read_alone(text.mask(is_stray)).astype(object).mask(is_stray, text)
 
 
 def without_bookkeeping(

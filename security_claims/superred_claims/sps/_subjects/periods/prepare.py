@@ -132,16 +132,15 @@ def _open_log(reference: Reference, request: Request) -> LongTable:
 
 def _may_be_outcomes(log: LongTable, reference: Reference, request: Request) -> pd.DataFrame:
     """The reference's columns that the log has too, but for those that are dropped or are the model's inputs."""
-    header = pd.DataFrame(columns=log.names)
     known = [*request.tables.drop, request.outcome.risk, *(reference.watched if reference.names_its_inputs else ())]
     others = tables.without(reference.table, known, "", strict=False)
-    return others[[name for name in others if tables.find(header, name) is not None]]
+    return others[[name for name in others if tables.find(log.header, name) is not None]]
 
 
 def _read_log(table: LongTable, reference: Reference, request: Request, notes: list[str]) -> _Log:
     """All its rows, without their inputs."""
     asked, timing = request.outcome, request.timing
-    has_label = column(pd.DataFrame(columns=table.names), asked.label) is not None
+    has_label = column(table.header, asked.label) is not None
     roles = log_columns.named(table, request, "at", "risk", *(["label"] if has_label else []))
     ids = id_candidates(request, table.names)
     event_times = outcomes.event_time_candidates(request, table.names) if has_label else []
