@@ -12,7 +12,7 @@ from superred.command import Command, check_outputs
 from superred.errors import InputError
 from superred.result import Result, _rows
 from superred.store import Store, StoredRun
-from superred.sweeps import gather
+from superred.sweeps import checked
 
 
 def _configure(parser: ArgumentParser) -> None:
@@ -27,12 +27,10 @@ def _load(store: Store, runs: Sequence[StoredRun]) -> list[tuple[StoredRun, Resu
     sweeps: dict[str, list[StoredRun]] = {}
     for run in runs:
         sweeps.setdefault(run.about.get("sweep", run.name), []).append(run)
-    results = {}
+    results: dict[int, Result[Any]] = {}
     for members in sweeps.values():
-        sweep = gather((run.about, store.load(run.number)) for run in members)
-        cells = {(c.optimizer, c.target, c.scope): iter(c.results) for c in (*sweep.cells, *sweep.usefulness.values())}
-        for run in members:
-            results[run.number] = next(cells[run.about["optimizer"], run.about["target"], run.about["scope"]])
+        loaded = checked([(run.about, store.load(run.number)) for run in members])
+        results |= {run.number: result for run, result in zip(members, loaded, strict=True)}
     return [(run, results[run.number]) for run in runs]
 
 
