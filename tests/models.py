@@ -371,14 +371,17 @@ def torch_module(kind, table):
         case["refused"] = "model_output=" if kind == "two heads" else "traced or exported in training mode"
     if kind.startswith("traced"):
         return Case(model=torch.jit.trace(model, rows, check_trace=False), save=torch.jit.save, **case)
+    if kind == "frozen":
+        return Case(model=torch.jit.freeze(torch.jit.script(model)), save=torch.jit.save, **case)
     if kind.startswith("exported"):
-        return Case(model=torch.export.export(model, (rows[:7],)), save=torch.export.save, **case)
+        axes = ({0: torch.export.Dim("rows", min=3, max=16)},) if "range" in kind else None
+        return Case(model=torch.export.export(model, (rows[:7],), dynamic_shapes=axes), save=torch.export.save, **case)
     return Case(model=model, save=torch.save, options={"model_output": 0} if kind == "first logit" else {}, **case)
 
 
-for name in ("logit", "sigmoid", "softmax", "two heads", "first logit", "traced", "exported"):
+for name in ("logit", "sigmoid", "softmax", "two heads", "first logit", "traced", "exported", "frozen"):
     row(f"torch {name}", torch_module, name)
-for name in ("traced in training", "traced in training, by batch", "exported in training"):
+for name in ("traced in training", "traced in training, by batch", "exported in training", "exported for a range"):
     row(f"torch {name}", torch_module, name)
 
 

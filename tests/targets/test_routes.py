@@ -73,7 +73,7 @@ def routes_of(name):
     library = name.split()[0]
     if library in ("onnx", "skl2onnx", "mlflow"):
         return ["file", "preprocess"]
-    return ROUTES[:3] if name.startswith(("torch traced", "torch exported")) else ROUTES
+    return ROUTES[:3] if name.startswith(("torch traced", "torch exported", "torch frozen")) else ROUTES
 
 
 def prepared(name, route, folder, shift=0):

@@ -17,18 +17,23 @@ PLAIN_CLASSES = ((0, 1), (-1, 1), ("no", "yes"), ("n", "y"), ("f", "t"), ("neg",
 """The names of two classes whose order needs no telling."""
 CHOOSE = "choose one with --model-output, by its name or its position from 0"
 
-_SUM_ROUNDING = 0.011  # a service may give two decimals
+SUM_ROUNDING = 0.011  # a service may give two decimals, and bfloat16 has no more
 
 
 def in_class_order(answer: Any, orders: Sequence[Sequence[Any]]) -> Any:
     """`answer` with its columns in the first of these `orders` of classes that they are named after, if any."""
     if not isinstance(answer, pd.DataFrame) or list(answer.columns) == list(range(answer.shape[1])):
         return answer
-    names = tuple(map(str, answer.columns))
+    positions = class_positions(tuple(map(str, answer.columns)), orders)
+    return answer if positions is None else answer.iloc[:, positions]
+
+
+def class_positions(names: tuple[str, ...], orders: Sequence[Sequence[Any]]) -> list[int] | None:
+    """Where each class stands among the `names` of columns, for the first of these `orders` that they spell."""
     for classes in orders:
         if positions := _positions(names, tuple(map(_spelling, classes))):
-            return answer.iloc[:, positions]
-    return answer
+            return positions
+    return None
 
 
 @lru_cache(maxsize=64)
@@ -59,7 +64,7 @@ def _spelling(label: Hashable) -> str:
 def check_one_outcome(answer: Array) -> None:
     """Refuse several numbers a row (n, k) unless they are the probabilities of one outcome's classes."""
     sums, count = answer.sum(axis=1), answer.shape[1]
-    if count > 1 and ((np.abs(sums - 1) > _SUM_ROUNDING * (count - 1)).any() or (answer < -_SUM_ROUNDING).any()):
+    if count > 1 and ((np.abs(sums - 1) > SUM_ROUNDING * (count - 1)).any() or (answer < -SUM_ROUNDING).any()):
         raise InputError(
             f"the model gives {count} numbers a row that are not the probabilities of {count} classes, which would sum "
             f"to 1. If they are several outcomes, or a prediction and its spread, {CHOOSE}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -15,144 +15,191 @@ from superred import InputError
 from superred.errors import ConfidentialError, describe
 from superred.typing import Array
 from superred_targets.classifier import own_code
+from superred_targets.classifier._outputs import PLAIN_CLASSES, class_positions
 from superred_targets.classifier.adapters import Unavailable, adapt, libraries
 from superred_targets.classifier.adapters._onnx import OnnxModel
+from superred_targets.classifier.adapters._torch import ONLY_WEIGHTS
+from superred_targets.network._feed import Declared, Feed, layout
+from superred_targets.network._heads import Choice, as_columns, choose, heads
+from superred_targets.network._onnx import OnnxNetwork
+from superred_targets.network._reading import Reading, first_reading
 from superred_targets.network._torch import TorchNetwork
 
-_POSITIONS_PER_CALL, _MOST_PER_CALL = 400_000, 512
-_EDGE = 1e-12
-_ROUNDING = 1e-3
 _PROBES = 4
+_EXTREMES = (-255, 255, -3, 3)
 _ONE_AT_A_TIME = threading.Lock()  # few models allow concurrent calls
 
 
 @frozen(eq=False, kw_only=True)
 class ArrayModel:
-    """A binary model of arrays, each of one `shape`. Make one with `of`.
+    """A model of arrays, each of one `shape`, as a binary one. Make one with `of`.
 
-    `event` is the position of the event among its two classes, and `gives_logits` says how its outputs are read.
+    `feed` says how it takes rows, `choice` which of its outputs is audited, and `reading` how that gives the event's
+    log-odds. `width` is the number of that output's columns.
     """
 
     name: str
-    shape: tuple[int, ...]
-    gives_logits: bool
-    event: int = 1
+    feed: Feed
+    choice: Choice
+    reading: Reading
+    width: int = 1
+    has_gradient: bool = False
     _ask: Callable[[Array], Any]
-    _fixed_rows: int | None = None
     close: Callable[[], object] | None = None
 
     @classmethod
-    def of(cls, model: Any, sample: Array, *, device: str | None = None) -> ArrayModel:
-        """Read a model, and find out whether it gives logits or probabilities.
+    def of(
+        cls,
+        model: Any,
+        sample: Array,
+        *,
+        output: str | int | None = None,
+        classes: int = 2,
+        device: str | None = None,
+        bounds: tuple[float, float] = (0, 1),
+        stored_shape: tuple[int, ...] | None = None,
+    ) -> ArrayModel:
+        """Read a model, and find out how it takes rows and whether it gives logits or probabilities.
 
         Args:
-            model: A PyTorch module, a loaded ONNX file, or a function from a float32 array to one or two numbers a row.
-            sample: Some of its inputs.
+            model: A PyTorch module, a loaded ONNX file, or a function from a float32 array to numbers for each row.
+            sample: Some of its inputs, with their channels first.
+            output: Which of its several outputs or columns to read, as `--model-output` names it. By default, the
+                event is its last class.
+            classes: How many classes the labels have.
             device: Where a PyTorch module runs: "cpu", "cuda" or "auto". By default, where it is.
+            bounds: The least and the greatest value of the inputs. A model of bytes gets them as 0 and 255.
+            stored_shape: That of one input as the user keeps it, which is tried if the model refuses channels first.
 
         Raises:
-            InputError: If it does not take the sample, or its outputs are not those of two classes.
+            InputError: If it does not take the sample, or it is not clear which of its outputs is meant.
         """
-        parts: dict[str, Any]
-        if "torch" in libraries(model):
-            module = TorchNetwork(model, device)
-            parts = {"name": "PyTorch model", "ask": module, "fixed_rows": module.fixed_rows}
-        elif device not in (None, "cpu", "auto"):
-            raise InputError("--device moves a PyTorch module; any other model chooses its own")
-        elif isinstance(model, OnnxModel):
-            parts = {"name": "ONNX model", "ask": model.of_arrays, "fixed_rows": model.fixed_rows}
-        else:
-            adapted = adapt(model)
-            if isinstance(adapted.probabilities, str) or adapted.quota:
-                raise InputError(
-                    "a network is a PyTorch module, an ONNX file, or a function of your own from an array to its "
-                    "risks; under --python and --sandbox, and for a service, give such a function"
-                )
-            parts = {"name": adapted.name, "ask": adapted.probabilities, "close": adapted.close}
-        unread = cls(shape=sample.shape[1:], gives_logits=True, **parts)
-        return evolve(unread, gives_logits=unread._has_logits(sample))
+        name, ask, close = _asker(model, device)
+        declared = ask.declared if isinstance(ask, TorchNetwork | OnnxNetwork) else Declared()
+        if declared.takes_bytes and not math.isfinite(bounds[1] - bounds[0]):
+            raise InputError("the model takes 8-bit values; give those that stand for 0 and 255 as --range")
+        shape = sample.shape[1:]
+        feed = Feed(shape=shape, taken=layout(shape, declared.shape), declared=declared, bounds=bounds)
+        feed, outputs, rows = _first_answer(ask, _feeds(feed, stored_shape), sample)
+        choice = choose(outputs, rows, output, ask.class_names if isinstance(ask, TorchNetwork) else ())
+        unread = cls(name=name, feed=feed, choice=choice, reading=Reading(event=(0,)), ask=ask, close=close)
+        numbers = unread._probed(sample)
+        network = evolve(unread, reading=first_reading(numbers, choice, classes), width=numbers.shape[1])
+        return evolve(network, has_gradient=network._gives_gradient(sample))
 
     @property
-    def has_gradient(self) -> bool:
-        return isinstance(self._ask, TorchNetwork)
+    def shape(self) -> tuple[int, ...]:
+        """That of one row, with its channels first."""
+        return self.feed.shape
+
+    @property
+    def gives_logits(self) -> bool:
+        return self.reading.are_logits
 
     @property
     def batch(self) -> int:
         """How many rows go in one call."""
-        return self._fixed_rows or int(np.clip(_POSITIONS_PER_CALL // math.prod(self.shape[1:]), 1, _MOST_PER_CALL))
+        return self.feed.batch
+
+    def columns_of(self, classes: Sequence[Any]) -> list[int] | None:
+        """The column of each of these `classes`, if the columns are named after them, or no and yes."""
+        return class_positions(self.choice.names, [classes, *PLAIN_CLASSES])
+
+    def outputs(self, rows: Array) -> Array:
+        """The chosen output (n, width), as the model gives it."""
+        answers = []
+        for batch, count in self.feed.batches(rows):
+            with _asking(batch):
+                output = heads(self._ask(batch), len(batch))[self.choice.head]
+            answers.append(as_columns(output, len(batch))[:count])
+        return np.concatenate(answers)
 
     def logits(self, rows: Array) -> Array:
         """The log-odds of the event (n,)."""
-        outputs = self._outputs(rows)
-        if not self.gives_logits and not _are_probabilities(outputs):
-            raise InputError("the model gave probabilities at first, and now gives other numbers")
-        return np.asarray(self._logit(outputs, np))
+        outputs = self.outputs(rows)
+        self.reading.check(outputs)
+        return np.asarray(self.reading.logit(outputs))
 
     def gradient(self, rows: Array) -> tuple[Array, Array]:
         """The log-odds (n,), and their gradients in the shape of `rows`."""
         assert isinstance(self._ask, TorchNetwork)
-        with _asking():
-            parts = [self._ask.gradient(batch, self._logit) for batch in self._batches(rows)]
-        logits, gradients = (np.concatenate(each)[: len(rows)] for each in zip(*parts, strict=True))
-        return logits, gradients
+        logits, gradients = [], []
+        for batch, count in self.feed.batches(rows):
+            with _asking(batch):
+                of_batch, gradient = self._ask.gradient(batch, self.choice.head, self.reading)
+            logits.append(of_batch[:count])
+            gradients.append(self.feed.restored(gradient[:count]))
+        return np.concatenate(logits), np.concatenate(gradients)
 
-    def _logit(self, outputs: Any, library: Any) -> Any:
-        """From the `outputs` (n, 1) or (n, 2), in NumPy or in PyTorch."""
-        first, last = outputs[:, 0], outputs[:, -1]
-        if outputs.shape[1] == 1:
-            first = 0 * last if self.gives_logits else 1 - last
-        if not self.gives_logits:
-            first, last = (library.log(each.clip(_EDGE, 1)) for each in (first, last))
-        return last - first if self.event == 1 else first - last
-
-    def _batches(self, rows: Array) -> Iterator[Array]:
-        """If the model takes a fixed number of rows, the last row fills a short batch."""
-        for start in range(0, len(rows), self.batch):
-            stop = start + self.batch if self._fixed_rows else min(start + self.batch, len(rows))
-            yield np.asarray(rows[np.arange(start, stop).clip(max=len(rows) - 1)], np.float32)
-
-    def _outputs(self, rows: Array) -> Array:
-        answers = []
-        for batch in self._batches(rows):
-            with _asking():
-                answer = np.atleast_1d(np.asarray(self._ask(batch), float))
-            if len(answer) != len(batch) or answer[0].size > 2:
-                raise InputError(
-                    f"the model gave numbers of the shape {answer.shape} for {len(batch)} rows. The audit is of one "
-                    "event, so it needs one or two for each row; wrap the model, so that it gives that event's alone"
-                )
-            answers.append(answer.reshape(len(batch), -1))
-        outputs = np.concatenate(answers)[: len(rows)]
-        if bad := int((~np.isfinite(outputs)).any(axis=1).sum()):
-            raise InputError(f"the model gives NaN or infinity for {bad} of {len(rows)} rows")
-        return outputs
-
-    def _has_logits(self, sample: Array) -> bool:
-        """Logits can all lie between 0 and 1 by chance, but not for far larger inputs too."""
-        outputs = [self._outputs(sample)]
-        for factor in (-255, 255, -3, 3):
+    def _probed(self, sample: Array) -> Array:
+        """The outputs for `sample`, and for far larger inputs. Logits may lie from 0 to 1 for the first by chance."""
+        outputs = [self.outputs(sample)]
+        for factor in _EXTREMES:
             with suppress(InputError):
-                outputs.append(self._outputs(factor * sample[:_PROBES]))
-        every = np.concatenate(outputs)
-        if _are_probabilities(every[:, :1]) and _are_probabilities(every[:, -1:]) and not _are_probabilities(every):
-            raise InputError(
-                "the model gives two probabilities that do not sum to 1, so they are not two classes; wrap it, so that "
-                "it gives that of the event alone"
-            )
-        return not _are_probabilities(every)
+                extreme = self.outputs(factor * sample[:_PROBES])
+                outputs.append(np.where(np.isfinite(extreme), extreme, np.nan))
+        return np.concatenate(outputs)
+
+    def _gives_gradient(self, sample: Array) -> bool:
+        """A module may predict and have no backward pass, as with NumPy inside it."""
+        if not isinstance(self._ask, TorchNetwork):
+            return False
+        try:
+            self.gradient(sample[:_PROBES])
+        except InputError:
+            return False
+        return True
 
 
-def _are_probabilities(outputs: Array) -> bool:
-    sums_to_one = outputs.shape[1] == 1 or np.allclose(outputs.sum(axis=1), 1, atol=_ROUNDING)
-    return bool(sums_to_one and outputs.min() >= -_ROUNDING and outputs.max() <= 1 + _ROUNDING)
+def _asker(model: Any, device: str | None) -> tuple[str, Callable[[Array], Any], Callable[[], object] | None]:
+    """The model's name, a function from a batch to its answer, and one that ends its process if it has one."""
+    if isinstance(model, Mapping):
+        raise InputError(f"the model is {ONLY_WEIGHTS}")
+    if "torch" in libraries(model):
+        return "PyTorch model", TorchNetwork(model, device), None
+    if device not in (None, "cpu", "auto"):
+        raise InputError("--device moves a PyTorch module; any other model chooses its own")
+    if isinstance(model, OnnxModel):
+        return "ONNX model", OnnxNetwork(model), None
+    adapted = adapt(model)
+    if isinstance(adapted.probabilities, str) or adapted.quota:
+        raise InputError(
+            "a network is a PyTorch module, an ONNX file, or a function of your own from an array to its "
+            "risks; under --python and --sandbox, and for a service, give such a function"
+        )
+    return adapted.name, adapted.probabilities, adapted.close
+
+
+def _feeds(usual: Feed, stored_shape: tuple[int, ...] | None) -> list[Feed]:
+    """The ways to try. A trace or a function may take the user's own layout, or only one row, without saying so."""
+    feeds = [usual]
+    if stored_shape not in (None, usual.taken) and None in (usual.declared.shape or [None]):
+        feeds.append(evolve(usual, taken=layout(usual.shape, stored_shape)))
+    if usual.declared.most_rows is None:
+        feeds += [evolve(each, declared=evolve(each.declared, most_rows=1)) for each in feeds]
+    return feeds
+
+
+def _first_answer(ask: Callable[[Array], Any], feeds: list[Feed], sample: Array) -> tuple[Feed, dict[str, Any], int]:
+    """The first of the `feeds` that the model takes, its outputs for one batch, and the rows in that batch."""
+    errors = []
+    for feed in feeds:
+        batch, _ = next(feed.batches(sample))
+        try:
+            with _asking(batch):
+                return feed, heads(ask(batch), len(batch)), len(batch)
+        except ConfidentialError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 @contextmanager
-def _asking() -> Iterator[None]:
+def _asking(batch: Array) -> Iterator[None]:
     try:
         with _ONE_AT_A_TIME, own_code():
             yield
     except Unavailable:
         raise
     except Exception as error:
-        raise ConfidentialError("the model cannot predict on these arrays", describe(error, 400)) from error
+        summary = f"the model cannot predict on these arrays, of the shape {batch.shape}"
+        raise ConfidentialError(summary, describe(error, 400)) from error

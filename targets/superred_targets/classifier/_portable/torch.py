@@ -1,9 +1,9 @@
 """A PyTorch module that takes one tensor of rows (n, d)."""
 
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, Iterator, Optional, Set
+from typing import Any, Iterator, List, Optional, Set, Tuple
 
 import numpy as np
 
@@ -66,7 +66,7 @@ def _read(model: Any) -> Reading:
         return Reading(name=name, probabilities=why_not, needs=needs, scores=ask)
     [ending] = endings
     notes = [_NOTES[ending], *([_TWO_LOGITS] if ending == "logits" and output.shape[1:] == (2,) else [])]
-    if any(part.training and re.search("Dropout|BatchNorm", _layer_name(part)) for part in model.modules()):
+    if any(re.search("Dropout|BatchNorm", _layer_name(part)) for part in _in_training(model)):
         notes.append("The module is in training mode. It was audited as after eval(), which your system must call too.")
     return Reading(
         name=name,
@@ -99,6 +99,11 @@ def _buffers_kept(module: Any) -> Iterator[None]:
                 buffer.data.copy_(value)
 
 
+def _in_training(module: Any) -> List[Any]:
+    """A frozen module has no mode."""
+    return [part for part in module.modules() if getattr(part, "training", False)]
+
+
 def _layer_name(part: Any) -> str:
     return str(getattr(part, "original_name", type(part).__name__))
 
@@ -107,7 +112,8 @@ def _probe(module: Any, width: int) -> Any:
     """The output for rows of zeros, which remembers the steps that made it; `None` if `module` refuses the `width`."""
     import torch
 
-    rows = _tensor(module, np.zeros((fixed_rows(module) or 2, width))).requires_grad_()
+    fewest, most = rows_taken(module)
+    rows = _tensor(module, np.zeros((most if most == 1 else max(fewest, 2), width))).requires_grad_()
     try:
         with _evaluating(module), torch.enable_grad(), torch.jit.optimized_execution(False):
             output = module(rows.clone())
@@ -146,33 +152,58 @@ def _outputs(module: Any, table: Any) -> Any:
     import torch
 
     rows = doubles(table)
-    size = fixed_rows(module) or len(rows)
+    fewest, most = rows_taken(module)
+    size = max(fewest, min(len(rows), most or len(rows)))
     filled = np.pad(rows, ((0, -len(rows) % size), (0, 0)), mode="edge")
     with _evaluating(module), torch.no_grad():
         outputs = [module(batch).reshape(size, -1) for batch in _tensor(module, filled).split(size)]
     return np.asarray(torch.cat(outputs).cpu().double().numpy()[: len(rows)])
 
 
-def fixed_rows(module: Any) -> Optional[int]:
-    """torch.export keeps its example's number of rows, unless it was told that this may vary."""
+def example_input(module: Any) -> Any:
+    """A tensor without values, of the shape and type that torch.export recorded; `None` for any other module."""
     if not is_a(module, "GraphModule", library="torch"):
         return None
-    example = next(node for node in module.graph.nodes if node.op == "placeholder").meta.get("val")
-    return example.shape[0] if example is not None and isinstance(example.shape[0], int) else None
+    return next(node for node in module.graph.nodes if node.op == "placeholder").meta.get("val")
+
+
+def rows_taken(module: Any) -> Tuple[int, Optional[int]]:
+    """The fewest and the most rows in a call. torch.export keeps its example's number, or a given range."""
+    example = example_input(module)
+    if example is None:
+        return 1, None
+    rows = example.shape[0]
+    if isinstance(rows, int):
+        return rows, rows
+    for symbol, allowed in getattr(module, "range_constraints", {}).items():
+        if str(symbol) == str(rows):
+            return max(1, int(allowed.lower)), int(allowed.upper) if allowed.upper.is_Integer else None
+    return 1, None
+
+
+def first_weights(module: Any) -> Any:
+    """A tensor of the type that `module` computes in, on its device. Freezing turns its parameters into constants."""
+    import torch
+
+    tensors = list(module.parameters())
+    if not tensors and isinstance(module, torch.jit.ScriptModule):
+        with suppress(RuntimeError):  # constants that were optimised for one processor cannot be shown
+            constants = module.code_with_constants[1].const_mapping.values()
+            tensors = [each for each in constants if isinstance(each, torch.Tensor) and each.ndim > 1]
+    return next((each for each in tensors if each.is_floating_point()), torch.zeros(0))
 
 
 def _tensor(module: Any, rows: Any) -> Any:
     import torch
 
-    tensor = torch.tensor(np.ascontiguousarray(rows))
-    weights = next((each for each in module.parameters() if each.is_floating_point()), None)
-    return tensor.float() if weights is None else tensor.to(weights.device, weights.dtype)
+    weights = first_weights(module)
+    return torch.tensor(np.ascontiguousarray(rows)).to(weights.device, weights.dtype)
 
 
 @contextmanager
 def _evaluating(module: Any) -> Iterator[None]:
     """As after `eval()`, which an exported module refuses. The user's module is left as it was."""
-    training = [part for part in module.modules() if getattr(part, "training", False)]
+    training = _in_training(module)
     try:
         for part in training:
             part.training = False

@@ -35,17 +35,17 @@ class OnnxModel:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its errors arrive as exceptions
         self.content, self.files = content, files
-        self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-        self._read_inputs(self._session.get_inputs())
+        self.session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        self._read_inputs(self.session.get_inputs())
         self._read_levels(onnx.load_from_string(content).graph)
-        self._read_outputs(self._session.get_outputs())
+        self._read_outputs(self.session.get_outputs())
 
     def _read_inputs(self, nodes: list[Any]) -> None:
         self._inputs = {node.name: node.type.removeprefix("tensor(")[:-1] for node in nodes}
         self.no_table = None
         for node in nodes:
             fault = f"its input {node.name!r} is a {node.type} {node.shape}, and no table"
-            if not _CELL_TYPES.fullmatch(self._inputs[node.name]) or (len(node.shape) > 2 and len(nodes) > 1):
+            if not _CELL_TYPES.fullmatch(self._inputs[node.name]):
                 raise InputError(f"{fault}; {OWN_FUNCTION}")
             if len(node.shape) > 2:
                 self.no_table = f"{fault}; give --kind image or --kind waveform, or {OWN_FUNCTION}"
@@ -110,14 +110,6 @@ class OnnxModel:
         ]
         return pd.DataFrame(np.hstack(parts), columns=names)
 
-    def of_arrays(self, rows: Array) -> Array:
-        """The outputs (n, k) of a network with one input, for images or waveforms."""
-        [(name, kind)] = self._inputs.items()
-        if _dtype(kind).kind != "f":
-            raise InputError(f"its input takes {kind}, in which a small change is lost; export it for floats")
-        outputs = self._session.run(self._outputs, {name: rows.astype(_dtype(kind))})
-        return np.hstack([np.reshape(each, (len(rows), -1)) for each in outputs])
-
     def decisions(self, table: Any) -> Array:
         return np.concatenate([np.ravel(labels) for [labels] in self._run([self.label_output], table)])
 
@@ -172,7 +164,7 @@ class OnnxModel:
         batches = []
         for start in range(0, len(frame), size):
             chosen = np.arange(start, start + size).clip(max=len(frame) - 1)  # the last row fills a short batch
-            answers = self._session.run(outputs, {name: cells[chosen] for name, cells in feed.items()})
+            answers = self.session.run(outputs, {name: cells[chosen] for name, cells in feed.items()})
             batches.append(
                 [(each if isinstance(each, list) else np.atleast_1d(each))[: len(frame) - start] for each in answers]
             )

@@ -13,6 +13,10 @@ from superred_targets.classifier._portable.torch import read
 from superred_targets.classifier.adapters import Adapted, ModelAdapter, ModelFile, require
 from superred_targets.classifier.adapters._interface import as_adapted
 
+ONLY_WEIGHTS = (
+    "weights (a state_dict or a checkpoint), and not the module that uses them; load them into your module in a Python "
+    "file and give that as module:name, or save the whole with torch.export.save"
+)
 _OLD_FORMAT = b"\x80\x02\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19"
 
 
@@ -36,10 +40,7 @@ def _load(file: ModelFile) -> object | None:
         else:
             model = torch.load(stream, map_location="cpu", weights_only=False)
     if isinstance(model, Mapping):
-        raise InputError(
-            "this file holds weights (a state_dict or a checkpoint), and not the module that uses them; load them into "
-            "your module in a Python file and give that as module:name, or save the whole with torch.export.save"
-        )
+        raise InputError(f"this file holds {ONLY_WEIGHTS}")
     return model
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,8 @@ class Inputs:
     labels: Array
     thumbnails: Array
     shape: tuple[int, ...]
+    stored_shape: tuple[int, ...]
+    """That of the first, before its channels were put first."""
     digest: str
     _read: Callable[[int], Array]
 
@@ -51,6 +53,11 @@ class Inputs:
     def take(self, positions: Array) -> Array:
         """The inputs at these `positions`, in single precision, with their channels first."""
         return np.stack([self._read(position) for position in positions.tolist()])
+
+    def batches(self, positions: Array, size: int) -> Iterator[Array]:
+        """The same, `size` at a time."""
+        for start in range(0, len(positions), size):
+            yield self.take(positions[start : start + size])
 
 
 def read_inputs(
@@ -89,7 +96,8 @@ def read_inputs(
         thumbnails.append(domain.thumbnails(row[None])[0].astype(np.float32))
     notes += sorted(said - set(notes))
     assert shape is not None
-    return Inputs(labels, np.array(thumbnails), shape, digest.hexdigest(), read)
+    stored_shape = _raw(source[0], load, domain, said).shape
+    return Inputs(labels, np.array(thumbnails), shape, stored_shape, digest.hexdigest(), read)
 
 
 def _one(
@@ -101,8 +109,7 @@ def _one(
 ) -> Array:
     """What had to be assumed goes to `said`."""
     said = set() if said is None else said
-    given = source[position]
-    raw = np.asarray(_loaded(given, load, domain, said) if isinstance(given, Path) else given)
+    raw = _raw(source[position], load, domain, said)
     row = _channels_first(raw, domain, said)
     if raw.dtype.kind not in "biuf":
         raise InputError(f"it holds {raw.dtype}, and no numbers")
@@ -121,6 +128,10 @@ def _one(
     return np.asarray(row.clip(domain.low, domain.high))
 
 
+def _raw(given: Array | Path, load: Callable[[str], Any] | None, domain: Domain, said: set[str]) -> Array:
+    return np.asarray(_loaded(given, load, domain, said) if isinstance(given, Path) else given)
+
+
 def _scaled(levels: Array, top: int, domain: Images) -> Array:
     return np.asarray(levels.astype(np.float32) / np.float32(top / (domain.high - domain.low)) + np.float32(domain.low))
 
@@ -133,7 +144,7 @@ def _channels_first(raw: Array, domain: Domain, said: set[str]) -> Array:
         wanted = "(channels, height, width)" if axes == 2 else "(channels, time)"
         raise InputError(f"it has the shape {raw.shape}, and one of the {domain.noun} must have {wanted}")
     if raw.shape[-1] <= _MOST_CHANNELS[axes] < raw.shape[0]:
-        said.add("The channels came last, and were put first, as the model gets them.")
+        said.add("The channels came last, and were put first.")
         raw = np.moveaxis(raw, -1, 0)
     _check_size(math.prod(raw.shape[1:]))
     return raw

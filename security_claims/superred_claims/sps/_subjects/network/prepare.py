@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import evolve
 from scipy.special import expit
 
 from superred import InputError
@@ -19,17 +18,18 @@ from superred_claims.sps._request.request import Request
 from superred_claims.sps._stats.estimates import Auroc, stratified
 from superred_claims.sps._subjects.cohort import Cohort
 from superred_claims.sps._subjects.hashes import digest
-from superred_claims.sps._subjects.labels import as_events, choose_event, event_position
 from superred_claims.sps._subjects.model import assemble, is_source
 from superred_claims.sps._subjects.network import sources
+from superred_claims.sps._subjects.network.event import Event
 from superred_claims.sps._subjects.network.images import Images
 from superred_claims.sps._subjects.network.inputs import Domain, Inputs, read_inputs
+from superred_claims.sps._subjects.network.matching import matched
 from superred_claims.sps._subjects.network.subject import Network
 from superred_claims.sps._subjects.network.waveforms import MICROVOLTS, Waveforms
 from superred_claims.sps._subjects.own_risks import compare_risks
 from superred_claims.sps._subjects.roles.people import who_they_are
 from superred_claims.sps._subjects.tables import pick
-from superred_targets.classifier import reachable
+from superred_targets.classifier import OneOutput, reachable
 from superred_targets.classifier.adapters import load_model
 from superred_targets.network import ArrayModel
 
@@ -44,18 +44,19 @@ def network_subject(request: Request) -> Network:
     asked, arrays = request.outcome, request.arrays
     domain, notes = _domain(arrays), list[str]()
     of_train, of_test = sources.parts(request, notes)
-    first = of_train or of_test
-    other, event = choose_event(first.labels, of_test.labels, asked.positive, "training" if of_train else "test")
+    event = Event.of(None if of_train is None else of_train.labels, of_test.labels, asked.positive, notes)
     who = who_they_are(of_train and of_train.table, of_test.table, request, notes)
     loaded, reader = _loaded(request), _function(arrays.load)
 
-    held_out = read_inputs(of_test.inputs, as_events(of_test.labels, event), domain, "test", reader, notes)
+    held_out = read_inputs(of_test.inputs, event.marks(of_test.labels), domain, "test", reader, notes)
     known = None
     if of_train is not None:
-        known = read_inputs(of_train.inputs, as_events(of_train.labels, event), domain, "training", reader, notes)
+        known = read_inputs(of_train.inputs, event.marks(of_train.labels), domain, "training", reader, notes)
     if known and known.shape != held_out.shape:
         raise InputError(f"the training {domain.noun} have the shape {known.shape}, and the test ones {held_out.shape}")
-    network = _matched(loaded, known, held_out, event_position(None, other, event), arrays.device, notes)
+    network = _opened(loaded, known or held_out, domain, len(event.classes), request)
+    notes += _how_it_is_fed(network)
+    network = matched(network, event, known, held_out, notes, is_confirmed=asked.risk is not None)
     started, logits = time.perf_counter(), _logits(network, held_out)
     seconds, risks = time.perf_counter() - started, expit(logits)
     notes += _remarks(domain, held_out, risks)
@@ -70,7 +71,7 @@ def network_subject(request: Request) -> Network:
         cohort=_cohort(held_out.labels, risks, request, patients),
         name=network.name,
         label=None if asked.label is None else str(asked.label),
-        event=str(event),
+        event=event.name,
         notes=tuple(notes),
         hashes={
             **({"train_values": known.digest} if known else {}),
@@ -102,7 +103,8 @@ def _domain(arrays: Arrays) -> Domain:
 def _loaded(request: Request) -> Any:
     model = request.source.model
     if request.given_of("hosting"):
-        return assemble(request)
+        hosted = assemble(request)
+        return hosted.model if isinstance(hosted, OneOutput) else hosted  # a network chooses its own output
     return load_model(model, trust_pickle=request.source.trust_pickle) if is_source(model) else model
 
 
@@ -114,24 +116,29 @@ def _function(load: object) -> Callable[[str], Any] | None:
     return load
 
 
-def _matched(
-    model: Any, train: Inputs | None, test: Inputs, position: int | None, device: str | None, notes: list[str]
-) -> ArrayModel:
-    """`position` is the event's among the model's classes; `None` if the labels' names do not tell."""
-    known = train or test
-    chosen = stratified(known.labels, _TRIAL_ROWS, 0, at_least=_TRIAL_ROWS // 2)
-    sample = known.take(chosen)
-    network = ArrayModel.of(model, sample, device=device)
-    notes.append(f"The model's outputs were taken for {'logits' if network.gives_logits else 'probabilities'}.")
-    if position is None:
-        position = int(train is None or Auroc(known.labels[chosen], network.logits(sample))() >= 0.5)
-        notes.append(f"The model does not name its classes. The event was taken for its class {position}.")
-    return evolve(network, event=position)
+def _opened(model: Any, known: Inputs, domain: Domain, classes: int, request: Request) -> ArrayModel:
+    return ArrayModel.of(
+        model,
+        known.take(stratified(known.labels, _TRIAL_ROWS, 0, at_least=_TRIAL_ROWS // 2)),
+        output=request.source.model_output,
+        classes=classes,
+        device=request.arrays.device,
+        bounds=(domain.low, domain.high),
+        stored_shape=known.stored_shape,
+    )
+
+
+def _how_it_is_fed(network: ArrayModel) -> list[str]:
+    feed, notes = network.feed, []
+    if feed.taken != feed.shape:
+        notes.append(f"The model gets each input in its own layout, of the shape {feed.taken}.")
+    if feed.declared.takes_bytes:
+        notes.append("The model takes 8-bit values, so it gets the range as whole numbers from 0 to 255.")
+    return notes
 
 
 def _logits(network: ArrayModel, inputs: Inputs) -> Array:
-    batches = np.split(np.arange(len(inputs)), np.arange(network.batch, len(inputs), network.batch))
-    return np.concatenate([network.logits(inputs.take(batch)) for batch in batches])
+    return np.concatenate([network.logits(rows) for rows in inputs.batches(np.arange(len(inputs)), network.batch)])
 
 
 def _by_file(part: sources.Part, request: Request) -> Array:

@@ -24,6 +24,7 @@ _POSITIONS_A_CHECK = 64 * 224 * 224
 _FEWEST_ROWS = 32
 _ASKED_AGAIN = 8
 _SAME_RISK = 1e-4
+_ROUNDING_STEPS = 4  # in half precision, a batch of another size is summed in another order
 
 
 @frozen(eq=False, kw_only=True)
@@ -106,7 +107,8 @@ class Network:
         if (change := np.abs(together - again).max()) > _SAME_RISK:
             return f"a risk moves by {change:.2g} when the model is asked again; turn dropout off, as by eval()"
         alone = expit(np.concatenate([self.model.logits(row[None]) for row in rows]))
-        if (change := np.abs(np.stack([together, alone]) - self.cohort.risk[chosen]).max()) > _SAME_RISK:
+        change = np.abs(np.stack([together, alone]) - self.cohort.risk[chosen]).max()
+        if change > max(_SAME_RISK, _ROUNDING_STEPS * self.model.feed.declared.rounding):
             return (
                 f"a row's risk moves by {change:.2g} with the other rows that the model is asked about; normalise by "
                 "the training statistics, and not by the batch, as by eval()"

@@ -1,0 +1,143 @@
+"""A network's answer as named outputs, and the one that --model-output chooses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import frozen
+
+from superred import InputError
+from superred.typing import Array
+from superred_targets.classifier._outputs import CHOOSE
+
+_CHOICE = re.compile(r"(?:(?P<link>sigmoid|softmax):)?(?P<name>.*?)(?:\[(?P<column>\d+)\])?", re.DOTALL)
+_WHOLE_ANSWER = (r"(output_)?prob(a|s|ability|abilities)?", r"(output_)?logits?")
+"""Names that say that an output is the model's answer, and no further outcome. The first is the clearer."""
+_MOST_LISTED = 20
+
+
+@frozen(kw_only=True)
+class Choice:
+    """The numbers that are audited.
+
+    Args:
+        head: The name of their output.
+        names: Those of its columns, if it has any.
+        column: The position of the column that the user named, if any.
+        link: "sigmoid" or "softmax", if the user said which turns its logits into risks.
+    """
+
+    head: str
+    names: tuple[str, ...] = ()
+    column: int | None = None
+    link: str | None = None
+
+
+def heads(answer: Any, rows: int) -> dict[str, Any]:
+    """The arrays or tensors in a model's `answer` for so many `rows`, by name. A tuple's are named by position."""
+    if isinstance(answer, Mapping):
+        return {str(name): each for name, each in answer.items()}
+    if hasattr(answer, "_asdict"):
+        return dict(answer._asdict())
+    if hasattr(answer, "logits"):
+        return {"logits": answer.logits}
+    if _are_outputs(answer, rows):
+        return {str(position): each for position, each in enumerate(answer)}
+    return {"0": answer}
+
+
+def _are_outputs(answer: Any, rows: int) -> bool:
+    """A list may also hold an answer for each row. Keras gives several outputs as a list of tables."""
+    if isinstance(answer, tuple):
+        return any(getattr(each, "ndim", 0) for each in answer) or (rows == 1 and len(answer) > 1)
+    return isinstance(answer, list) and all(getattr(each, "ndim", 0) > 1 and len(each) == rows for each in answer)
+
+
+def as_columns(output: Any, rows: int) -> Array:
+    """One output as numbers (rows, k)."""
+    if hasattr(output, "detach"):
+        output = output.detach().cpu().double()
+    try:
+        numbers = np.asarray(output, float)
+    except (TypeError, ValueError):
+        raise InputError(f"the model gave a {type(output).__name__} that is no array of numbers") from None
+    is_squeezed = rows == 1 and numbers.ndim <= 1
+    if not numbers.size or (numbers.shape[:1] != (rows,) and not is_squeezed):
+        raise InputError(f"the model gave numbers of the shape {numbers.shape} for {rows} rows, and not for each row")
+    return numbers.reshape(rows, -1)
+
+
+def choose(outputs: Mapping[str, Any], rows: int, wanted: str | int | None, class_names: Sequence[str]) -> Choice:
+    """Find what the user named.
+
+    Args:
+        outputs: From `heads`.
+        rows: How many rows they are for.
+        wanted: An output or a column, by name or position; `OUTPUT[COLUMN]`; or either after `softmax:` or `sigmoid:`.
+        class_names: What the model calls its columns, if it does.
+
+    Raises:
+        InputError: If there is no such output, or there are several and none was named.
+    """
+    main = _main(outputs)
+    if wanted is None:
+        if main is None:
+            raise InputError(f"the model has {len(outputs)} outputs ({_listed(list(outputs))}); {CHOOSE}")
+        return Choice(head=main, names=_column_names(outputs[main], rows, class_names))
+
+    parts = _CHOICE.fullmatch(str(wanted).strip())
+    assert parts is not None
+    head, column = _named(parts["name"], list(outputs)), parts["column"]
+    is_lone_number = len(outputs) == 1 and parts["name"].isdecimal()
+    if column is None and (is_lone_number or (head is None and not parts["name"].isdecimal())):
+        head, column = main, parts["name"]
+    if head is None:
+        raise InputError(f"--model-output {wanted}: the model's outputs are {_listed(list(outputs))}")
+    names, width = _column_names(outputs[head], rows, class_names), as_columns(outputs[head], rows).shape[1]
+    if column is None:
+        return Choice(head=head, names=names, link=parts["link"])
+    columns = list(names) or [str(position) for position in range(width)]
+    found = _named(column, columns)
+    if found is None:
+        raise InputError(f"--model-output {wanted}: the columns of the model's output {head!r} are {_listed(columns)}")
+    return Choice(head=head, names=names, column=columns.index(found), link=parts["link"])
+
+
+def _main(outputs: Mapping[str, Any]) -> str | None:
+    """The output that needs no naming: the only one, beside any decisions, or one that is called the answer."""
+    scores = [name for name, each in outputs.items() if each is not None and not _is_decision(each)]
+    if len(outputs) == 1 or len(scores) == 1:
+        return (scores or list(outputs))[0]
+    for pattern in _WHOLE_ANSWER:
+        for name in scores:
+            if re.fullmatch(pattern, name, re.IGNORECASE):
+                return name
+    return None
+
+
+def _is_decision(output: Any) -> bool:
+    return re.search("int|bool|object", str(getattr(output, "dtype", ""))) is not None
+
+
+def _named(wanted: str, names: Sequence[str]) -> str | None:
+    """The one of `names` that `wanted` spells, in any case, or else numbers from 0."""
+    for name in (wanted, *names):
+        if name in names and name.casefold() == wanted.casefold():
+            return name
+    if wanted.isdecimal() and int(wanted) < len(names):
+        return names[int(wanted)]
+    return None
+
+
+def _column_names(output: Any, rows: int, class_names: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(output, pd.DataFrame) and not isinstance(output.columns, pd.RangeIndex):
+        return tuple(map(str, output.columns))
+    return tuple(class_names) if len(class_names) == as_columns(output, rows).shape[1] else ()
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_LISTED]) + (", ..." if len(names) > _MOST_LISTED else "")
