@@ -1,6 +1,7 @@
 """The audit of networks. It needs PyTorch and the `bench` extra; FOLDER holds the public arrays and `busi/`.
 
 python benchmarks/networks.py FOLDER faults   # planted faults, and sound networks
+python benchmarks/networks.py FOLDER inputs   # inputs in another form, and sound ones
 python benchmarks/networks.py FOLDER attack   # the gradient attack beside ART's APGD and a 100-step PGD
 python benchmarks/networks.py FOLDER resnet   # the command's memory and cost on a pretrained ResNet-18
 """
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,7 @@ from sklearn.metrics import roc_auc_score
 from superred import Controller, Scope, SecurityClaim, Task, Verdict, load
 from superred.arrays import Perturb
 from superred_claims import sps
+from superred_claims.sps._engine.plan import checks_of, without_checks
 from superred_optimizers.network import GradientAttack
 from superred_targets.network import ArrayModel, NetworkTarget
 
@@ -53,6 +56,27 @@ def faults(folder):
     planted = pd.DataFrame(rows).query("fault != 'sound'")
     print(planted.pivot_table("caught", "fault", "set", "sum", sort=False))
     print(f"Caught: {planted.caught.sum()} of {len(planted)}")
+
+
+def inputs(folder):
+    """Only the check of the inputs runs."""
+    profile = without_checks(PROFILE, checks_of(PROFILE).keys() - {"preprocessing"})
+    whole = (small.sound, small.class_weighted, small.overconfident)
+    whole += (small.expects_larger, small.not_normalised, small.expects_another_range)
+    plants = {plant.__name__: plant for plant in whole}
+    for change, share in product(small.TEST_CHANGES, (1, 0.1)):
+        plants[f"{change}, {share:.0%} of the test rows"] = small.changed_test(change, share)
+    rows = []
+    for name, seed in product(small.FILES, SEEDS):
+        trial = small.Trial.of(folder, name, seed)
+        network = trial.fit()
+        for title, plant in plants.items():
+            report = sps.audit(**plant(trial, network), profile=profile)
+            found = any(each.id == "inputs_mismatch" for each in report.findings)
+            counted = report.details.get("unlike", {"count": 0})["count"] / len(trial.test[1])
+            rows.append({"set": name, "plant": title, "findings": found, "share counted": counted})
+    summed = {"findings": "sum", "share counted": "mean"}
+    print(pd.DataFrame(rows).pivot_table(list(summed), "plant", "set", summed, sort=False).round(3).to_string())
 
 
 def ours(network, x, y, tolerance, bounds):
@@ -134,4 +158,4 @@ def resnet(folder):
 
 if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore"):
-        {"faults": faults, "attack": attack, "resnet": resnet}[sys.argv[2]](Path(sys.argv[1]))
+        {"faults": faults, "inputs": inputs, "attack": attack, "resnet": resnet}[sys.argv[2]](Path(sys.argv[1]))

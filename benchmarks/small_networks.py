@@ -115,6 +115,43 @@ def rounding(trial, network):
     return trial.audit(nn.Sequential(Apply(lambda rows: (rows * 255).round() / 255), network))
 
 
+def expects_another_range(trial, network):
+    """Hounsfield units from -1,000 to 400, or a recorder's 200 steps to the millivolt."""
+    back = (lambda rows: rows / 200) if trial.name == "beats" else (lambda rows: (rows + 1000) / 1400)
+    return trial.audit(nn.Sequential(Apply(back), network))
+
+
+def class_weighted(trial, network):
+    """No fault of the inputs: the odds are ten times too high, as after weighting the events."""
+    return trial.audit(nn.Sequential(network, Apply(lambda logit: logit + np.log(10))))
+
+
+def overconfident(trial, network):
+    """Nor is this, which is audited without its training rows."""
+    return trial.audit(nn.Sequential(network, Apply(lambda logit: 3 * logit))) | {"train": None}
+
+
+def changed_test(change, share):
+    """A plant that gives this `share` of the test rows the `change`, one of `TEST_CHANGES`."""
+
+    def plant(trial, network):
+        x, y = trial.test[0].copy(), trial.test[1]
+        chosen = np.random.default_rng(trial.seed).permutation(len(y))[: round(share * len(y))]
+        of_images, of_waveforms = TEST_CHANGES[change]
+        x[chosen] = of_waveforms(x[chosen]) if trial.name == "beats" else of_images(x[chosen]).clip(0, 1)
+        return evolve(trial, test=(x, y)).audit(network)
+
+    return plant
+
+
+TEST_CHANGES = {
+    "negatives": (lambda x: 1 - x, lambda x: -x),
+    "far smaller": (lambda x: x / 16, lambda x: x / 1000),
+    "half or fivefold": (lambda x: x / 2, lambda x: 5 * x),
+    "offset": (lambda x: x + 0.3, lambda x: x + 1),
+}
+"""For images, and for waveforms."""
+
 FAULTS = {
     copies: "train_test_overlap",
     expects_larger: "inputs_mismatch",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from attrs import frozen
@@ -11,22 +12,45 @@ from scipy.stats import entropy
 from superred import InputError, Task
 from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, Network, Section, Setup, measurement, setting
-from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, sample_weights
+from superred_claims.sps._checks.network import rescaling, unlike
+from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, patient_count, sample_weights
 
-_ROWS = 300
-_MOST_FORMS = 9
+_ROWS, _SEARCHED_ROWS = 300, 64
+_MOST_FORMS = 11
 _AS_GIVEN = "as given"
 _AUROC_TIE = 0.005
 _LEAST_GAIN = 0.1
+_POOR_FIT = 0.8  # of the log-loss of always giving the event rate
+_BEYOND_CALIBRATION = (1 / 16, 8)  # scales that no overconfident or timid network would gain by
+_CLEAR_AUROC_GAIN = 0.05
+_CLEARLY_LOWER_LOSS = 0.8
+_FEWEST_UNLIKE = 3
+_WAYS = {
+    unlike.NEGATIVE: "fit them far better once inverted",
+    unlike.SCALE: "are on another scale",
+    unlike.LEVEL: "lie at another level",
+}
 
 
-@frozen
+@frozen(eq=False)
 class _Forms:
-    """By form, the log-loss and the AUROC on the `rows`; and the log-loss of always giving the event rate."""
+    """What was measured.
+
+    Args:
+        fits: By form, the log-loss and the AUROC.
+        rows: Which rows those are of, in words.
+        of_the_rate: The log-loss of always giving the event rate.
+        advice: How to put inputs of this kind into another form.
+        unlike: The test rows that are unlike the training ones, by the way; `None` if they were not compared.
+        unlike_loss: The log-loss on those rows.
+    """
 
     fits: dict[str, tuple[float, float]]
     rows: str
     of_the_rate: float
+    advice: str = ""
+    unlike: dict[str, Array] | None = None
+    unlike_loss: float = 0.0
 
 
 @frozen(kw_only=True)
@@ -38,9 +62,12 @@ class Preprocessing:
     findings = ("inputs_mismatch",)
 
     log_loss_ratio: float = setting(0.8, "higher")
+    unlike_rows: float = setting(0.02, "lower")
 
     def passes(self, setup: Setup) -> int:
-        return (1 + _MOST_FORMS) * len(_chosen(setup.network, setup.profile.seed))
+        network, seed = setup.network, setup.profile.seed
+        searched = rescaling.most_trials(network) * len(_chosen(network, _SEARCHED_ROWS, seed))
+        return (1 + _MOST_FORMS) * len(_chosen(network, _ROWS, seed)) + searched
 
     def tasks(self, setup: Setup) -> list[Task]:
         return [measurement("strict.preprocessing", _measure, setup.network, setup.profile.seed)]
@@ -48,38 +75,99 @@ class Preprocessing:
     def section(self, evidence: Evidence) -> Section:
         [forms] = evidence.read(_Forms)
         figures = [Figure(f"Log-loss on {forms.rows}, {form}", loss) for form, (loss, _) in forms.fits.items()]
+        summaries, findings, notes, details = [], [], [], {}
+        if form := self._better_form(forms):
+            summaries.append(f"The model seems to expect inputs that are {form}.")
+            findings.append(_wrong_form(forms, form))
+        if forms.unlike is None:
+            notes.append("The test inputs were not compared with training ones.")
+        else:
+            rows = np.sort(np.concatenate(list(forms.unlike.values())))
+            figures.append(Figure("Test inputs that are unlike the training ones", len(rows), ",d"))
+            details["unlike"] = {"count": len(rows), "test_rows": (rows + 1).tolist()}
+            total = len(evidence.test.labels)
+            if len(rows) > self.unlike_rows * total and patient_count(evidence.test.patients[rows]) >= _FEWEST_UNLIKE:
+                summaries.append(f"{len(rows):,} of the {total:,} test inputs are unlike the training ones.")
+                findings.append(_unlike_inputs(forms, summaries[-1]))
+        summary = " ".join(summaries) or "No other usual form of the inputs makes the model fit better."
+        return Section(summary, findings=findings, figures=figures, notes=notes, details=details)
+
+    def _better_form(self, forms: _Forms) -> str | None:
         loss, auroc = forms.fits[_AS_GIVEN]
         # A form that only flattens an overconfident model lowers its loss too, but not below that of the event rate.
         # One that only sharpens a model which already fits may halve its loss, but by next to nothing.
         bar = min(self.log_loss_ratio * loss, forms.of_the_rate, loss - _LEAST_GAIN * forms.of_the_rate)
         better = {form: fit for form, fit in forms.fits.items() if fit[0] < bar and fit[1] >= auroc - _AUROC_TIE}
-        if not better:
-            return Section("No other usual form of the inputs makes the model fit better.", figures=figures)
-        form = min(better, key=better.__getitem__)
-        message = (
-            f"The model fits the {forms.rows} better when they are {form}: log-loss {loss:.2f} becomes "
-            f"{better[form][0]:.2f}, and AUROC {auroc:.2f} becomes {better[form][1]:.2f}. So its risks are wrong, and "
-            "this report is not about the model that was meant. Put its preprocessing inside it, and audit again."
-        )
-        finding = Finding("inputs_mismatch", "severe", message, rules_out=True)
-        return Section(f"The model seems to expect inputs that are {form}.", findings=[finding], figures=figures)
+        return min(better, key=better.__getitem__, default=None)
 
 
-def _chosen(network: Network, seed: int) -> Array:
-    return network.sample(network.train or network.test, _ROWS, seed)
+def _wrong_form(forms: _Forms, form: str) -> Finding:
+    (loss, auroc), (new_loss, new_auroc) = forms.fits[_AS_GIVEN], forms.fits[form]
+    message = (
+        f"The model fits the {forms.rows} better when they are {form}: log-loss {loss:.2f} becomes {new_loss:.2f}, and "
+        f"AUROC {auroc:.2f} becomes {new_auroc:.2f}. So its risks are wrong, and this report is not about the model "
+        f"that was meant. Put its preprocessing inside it, and audit again. {forms.advice}"
+    )
+    return Finding("inputs_mismatch", "severe", message.strip(), rules_out=True)
+
+
+def _unlike_inputs(forms: _Forms, summary: str) -> Finding:
+    """It rules the model out only if it does worse on those rows than the event rate would."""
+    assert forms.unlike is not None
+    ways = [f"{len(forms.unlike[way]):,} {words}" for way, words in _WAYS.items() if len(forms.unlike[way])]
+    message = (
+        f"{summary} Of these, {' and '.join(ways)}. Before changing the model, read the test inputs as the training "
+        f"ones were read, and audit again; the JSON lists them under details.unlike. {forms.advice}"
+    )
+    if forms.unlike_loss > forms.of_the_rate:
+        return Finding("inputs_mismatch", "severe", message, rules_out=True)
+    return Finding("inputs_mismatch", "warning", message, blocks=True)
+
+
+def _chosen(network: Network, most: int, seed: int) -> Array:
+    return network.sample(network.train or network.test, most, seed)
+
+
+def _log_loss(labels: Array, weights: Array | None, logits: Array) -> float:
+    return float(np.average(np.logaddexp(0, logits) - labels * logits, weights=weights))
 
 
 def _measure(network: Network, seed: int) -> _Forms:
-    known, chosen = network.train or network.test, _chosen(network, seed)
+    known = network.train or network.test
+    of_the_rate = float(entropy(np.bincount(known.labels)))
+    found, unlike_loss = unlike.unlike_rows(network), 0.0
+    if found is not None and len(rows := np.concatenate(list(found.values()))):
+        unlike_loss = _log_loss(network.test.labels[rows], None, network.logits[rows])
+    whose = "training" if network.train else "test"
+    fits = _fits(network, of_the_rate, seed)
+    return _Forms(fits, f"{whose} {network.domain.noun}", of_the_rate, network.domain.advice, found, unlike_loss)
+
+
+def _fits(network: Network, of_the_rate: float, seed: int) -> dict[str, tuple[float, float]]:
+    """The usual forms; and if the model fits poorly, any other scale and offset that suit it clearly better."""
+    known, chosen = network.train or network.test, _chosen(network, _ROWS, seed)
     rows, labels, weights = known.take(chosen), known.labels[chosen], sample_weights(known.labels, chosen)
 
     def fit(form: Array) -> tuple[float, float]:
         logits = network.model.logits(form)
-        return float(np.average(np.logaddexp(0, logits) - labels * logits, weights=weights)), Auroc(labels, logits)()
+        return _log_loss(labels, weights, logits), Auroc(labels, logits)()
 
     fits = {_AS_GIVEN: fit(rows)}
     for name, form in network.domain.forms(rows):
         with suppress(InputError):  # a model that refuses a form does not expect it
             fits[name] = fit(form)
-    whose = "training" if network.train else "test"
-    return _Forms(fits, f"{whose} {network.domain.noun}", float(entropy(np.bincount(known.labels))))
+    if fits[_AS_GIVEN][0] < _POOR_FIT * of_the_rate:
+        return fits
+
+    few = _chosen(network, _SEARCHED_ROWS, seed)
+    loss_of_few = partial(_log_loss, known.labels[few], sample_weights(known.labels, few))
+    best = rescaling.search(network, known.take(few), loss_of_few)
+    with suppress(InputError):
+        loss, auroc = fit(best(rows))
+        # A search can also mend a sound model's calibration, by a modest scale or by the offset alone.
+        is_modest = _BEYOND_CALIBRATION[0] < best.scale < _BEYOND_CALIBRATION[1]
+        ranks_better = auroc > fits[_AS_GIVEN][1] + _CLEAR_AUROC_GAIN
+        beats_the_rest = loss < _CLEARLY_LOWER_LOSS * min(other for other, _ in fits.values())
+        if beats_the_rest and (ranks_better or not is_modest):
+            fits[network.domain.rescaled_in_words(best.scale, best.zero)] = loss, auroc
+    return fits

@@ -30,6 +30,12 @@ class Images:
     rate = None
     multiples = (2.0, 4.0)
     """Of the tolerance, for the curve."""
+    powers_of_four = range(-6, 9)
+    """The scales that a search for the model's own starts from."""
+    advice = (
+        "8-bit and 16-bit images are scaled into --range, which must be the range of training. Scale other values "
+        "yourself, and invert a DICOM image that is MONOCHROME1."
+    )
 
     @property
     def tolerance(self) -> float:
@@ -46,6 +52,17 @@ class Images:
             [np.asarray(each.resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BOX)).ravel() for each in grey]
         )
 
+    def inverted(self, rows: Array) -> Array:
+        return self.low + self.high - rows
+
+    def origin_and_span(self, rows: Array) -> tuple[float, float]:
+        """Where a search for the model's zero starts, and how far the values reach from there."""
+        return self.low, self.high - self.low
+
+    def rescaled_in_words(self, scale: float, zero: float) -> str:
+        low, high = (float(f"{scale * (end - zero):.2g}") for end in (self.low, self.high))
+        return f"scaled into a range of about {low:,g} to {high:,g}"
+
     def forms(self, rows: Array) -> Iterator[tuple[str, Array]]:
         """The other ways in which a model may expect these images."""
         unit, channels = self._to_unit(rows), rows.shape[1]
@@ -59,11 +76,13 @@ class Images:
             each if channels == _COLOURS else each.mean(keepdims=True) for each in (_IMAGENET_MEAN, _IMAGENET_SD)
         )
         yield "normalised as for ImageNet", (unit - mean[:, None, None]) / sd[:, None, None]
-        yield "inverted", self.low + self.high - rows
+        yield "inverted", self.inverted(rows)
         if rows.shape[2] == rows.shape[3]:
             yield "transposed", rows.swapaxes(2, 3)
         if channels == _COLOURS:
             yield "in the reverse order of colours, as OpenCV reads them", rows[:, ::-1]
+        if channels > 1:
+            yield "laid out with the channels last", np.moveaxis(rows, 1, -1).reshape(rows.shape)
 
     def faults(self, rows: Array, rng: np.random.Generator) -> Iterator[tuple[str, Array]]:
         """What happens to images every day, and last the mistakes that break any model."""

@@ -31,6 +31,9 @@ class Waveforms:
     noun = "waveforms"
     multiples = (0.4, 2.0)
     """Of the tolerance, for the curve."""
+    powers_of_four = range(-10, 11)
+    """The scales that a search for the model's own starts from."""
+    advice = "--unit converts nothing: give all waveforms in the unit and polarity of training, and name that unit."
 
     @property
     def tolerance(self) -> float:
@@ -46,6 +49,17 @@ class Waveforms:
         starts = np.unique(np.linspace(0, flat.shape[1], _THUMBNAIL, endpoint=False).astype(int))
         return np.asarray(np.add.reduceat(flat, starts, axis=1) / np.diff(starts, append=flat.shape[1]))
 
+    def inverted(self, rows: Array) -> Array:
+        return -rows
+
+    def origin_and_span(self, rows: Array) -> tuple[float, float]:
+        """Where a search for the model's zero starts, and how far the values reach from there."""
+        return 0.0, 2 * float(np.sqrt(np.mean(np.square(rows, dtype=float))))
+
+    def rescaled_in_words(self, scale: float, zero: float) -> str:
+        times = float(f"{scale:.2g}")
+        return f"shifted by about {-zero:.2g} {self.unit} and multiplied by about {times:,g}"
+
     def forms(self, rows: Array) -> Iterator[tuple[str, Array]]:
         """The other ways in which a model may expect these waveforms."""
         yield "multiplied by 1,000", rows * 1000
@@ -53,7 +67,9 @@ class Waveforms:
         yield "z-scored", (rows - rows.mean()) / (rows.std() or 1)
         sd = rows.std(axis=2, keepdims=True)
         yield "z-scored, each by itself", (rows - rows.mean(axis=2, keepdims=True)) / np.where(sd > 0, sd, 1)
-        yield "negated", -rows
+        yield "negated", self.inverted(rows)
+        if rows.shape[1] > 1:
+            yield "laid out with the leads last", np.moveaxis(rows, 1, -1).reshape(rows.shape)
 
     def faults(self, rows: Array, rng: np.random.Generator) -> Iterator[tuple[str, Array]]:
         """What happens to recordings every day, and last the mistakes that break any model."""
