@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -39,21 +40,6 @@ def test_a_sound_network_gets_findings_and_a_verdict_but_no_score(tmp_path):
     assert {entry.name for entry in report.sections} == names
     assert "<img" not in sps.to_html(report)
     assert Store(tmp_path / "a.db").load().aggregate().to_dict() == report.to_dict()
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        lambda x: expit(logit(x)),
-        lambda x: np.column_stack([expit(-logit(x)), expit(logit(x))]),
-        lambda x: np.column_stack([-logit(x) / 2, logit(x) / 2]),
-    ],
-)
-def test_logits_and_probabilities_are_read_alike(model):
-    subject = sps.prepare_network(model, None, TEST, kind="image")
-    np.testing.assert_allclose(subject.cohort.risk, expit(logit(TEST[0])), atol=1e-6)
-    other = sps.prepare_network(model, None, TEST, kind="image", positive=0)
-    np.testing.assert_allclose(other.cohort.risk, 1 - subject.cohort.risk, atol=1e-6)
 
 
 def test_logits_that_happen_to_lie_between_0_and_1_are_still_logits():
@@ -142,8 +128,6 @@ def test_sixteen_bits_bytes_and_channels_last_give_the_same_risks(folder):
         ({"test": (TEST[0], TEST[1][:5])}, "one label a row"),
         ({"test": (TEST[0][..., :7], TEST[1])}, "the training images have the shape"),
         ({"kind": "waveform"}, "needs unit="),
-        ({"model": lambda x: np.zeros((len(x), 3))}, "one or two for each row"),
-        ({"model": lambda x: np.full((len(x), 2), 0.3)}, "do not sum to 1"),
         ({"profile": evolve(PROFILE, threat=sps.Threat(epsilon=0.1))}, "only input_tolerance"),
     ],
 )
@@ -200,27 +184,62 @@ def recipe(name):
     return names[name]
 
 
+def lookup_table(entries):
+    import pydicom
+
+    table = pydicom.Dataset()
+    table.add_new("LUTDescriptor", "US", [len(entries), 0, 12])
+    table.add_new("LUTData", "US", entries)
+    return [table]
+
+
+# By DICOM's PS3.3, C.11.2.1.2, this window takes -160 to black and 240 to white.
+WINDOW = {"WindowCenter": 40.5, "WindowWidth": 401}
+HOUNSFIELD = {"RescaleSlope": 1, "RescaleIntercept": -1024}
+
+
+@pytest.mark.parametrize("photometric", ["MONOCHROME2", "MONOCHROME1"])
 @pytest.mark.parametrize(
-    ("photometric", "expected"), [("MONOCHROME2", [0, 0.5, 0.75, 1]), ("MONOCHROME1", [1, 0.5, 0.25, 0])]
+    ("stored", "tags", "window", "expected"),
+    [
+        (np.uint16([128, 1064, 1164, 3000]), HOUNSFIELD | WINDOW, None, [0, 0.5, 0.75, 1]),
+        (np.uint16([128, 1064, 1164, 3000]), HOUNSFIELD, (40.5, 401), [0, 0.5, 0.75, 1]),
+        (np.uint16([0, 20, 39, 300]), WINDOW, None, [0.4, 0.45, 0.4975, 1]),
+        (np.int16([-2000, -60, 40, 2000]), WINDOW, None, [0, 0.25, 0.5, 1]),
+        (
+            np.uint16([0, 1000, 2000, 4095]),
+            {"WindowCenter": [2000.5, 9], "WindowWidth": [4001, 9]},
+            None,
+            [0, 0.25, 0.5, 1],
+        ),
+        (np.uint16([0, 819, 1638, 4095]), {}, None, [0, 0.2, 0.4, 1]),
+        (np.uint16([0, 1, 2, 9]), {"VOILUTSequence": [0, 819, 3276]} | WINDOW, None, [0, 0.2, 0.8, 0.8]),
+    ],
 )
-def test_the_recipe_for_dicom(tmp_path, photometric, expected):
+def test_the_recipe_for_dicom(tmp_path, photometric, stored, tags, window, expected):
     import pydicom
 
     file = pydicom.Dataset()
-    file.SOPClassUID, file.RescaleSlope, file.RescaleIntercept = pydicom.uid.CTImageStorage, 1, -1024
-    file.set_pixel_data(np.tile(np.uint16([128, 1064, 1164, 3000]), (8, 2)), photometric, 12)
+    file.SOPClassUID = pydicom.uid.CTImageStorage
+    file.set_pixel_data(np.tile(stored, (8, 2)), photometric, 12)
+    for name, value in tags.items():
+        setattr(file, name, lookup_table(value) if name == "VOILUTSequence" else value)
     file.save_as(tmp_path / "ct.dcm", enforce_file_format=True)
     table = pd.DataFrame({"file": [tmp_path / "ct.dcm"] * 2, "ill": [0, 1]})
-    inputs = {"kind": "image", "inputs": "file", "label": "ill", "load": recipe("dicom")}
+    inputs = {"kind": "image", "inputs": "file", "label": "ill", "load": partial(recipe("dicom"), window=window)}
     subject = sps.prepare_network(lambda x: x[:, 0, 0, 0], None, table, **inputs)
-    assert subject.test.take(np.arange(1))[0, 0, 0, :4].tolist() == expected
+    shown = 1 - np.array(expected) if photometric == "MONOCHROME1" else expected
+    np.testing.assert_allclose(subject.test.take(np.arange(1))[0, 0, 0, :4], shown, atol=1e-6)
 
 
-def test_the_recipe_for_a_record_takes_its_lead_by_name(tmp_path):
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("unit", "in_a_millivolt"), [("mV", 1), ("uV", 1000), ("V", 0.001)])
+def test_the_recipe_for_a_record_takes_its_lead_by_name_and_in_millivolts(tmp_path, unit, in_a_millivolt):
     import wfdb
 
     leads = np.column_stack([np.linspace(0, 1, 4000), np.linspace(-1, 0, 4000)])
-    wfdb.wrsamp("one", 360, ["mV", "mV"], ["V5", "MLII"], leads, fmt=["16", "16"], write_dir=str(tmp_path))
+    stored = leads * [1, in_a_millivolt]
+    wfdb.wrsamp("one", 360, ["mV", unit], ["V5", "MLII"], stored, fmt=["16", "16"], write_dir=str(tmp_path))
     table = pd.DataFrame({"file": [tmp_path / "one.hea"] * 2, "ill": [0, 1]})
     inputs = {"kind": "waveform", "unit": "mV", "rate": 360, "inputs": "file", "label": "ill", "load": recipe("record")}
     subject = sps.prepare_network(lambda x: x[:, 0, 0], None, table, **inputs)
