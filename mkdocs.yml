@@ -78,6 +78,7 @@ nav:
   - Extend superred:
       - docs/controller.md
       - docs/tutorial.md
+      - docs/attackers.md
       - docs/checks.md
       - docs/plugins.md
       - docs/architecture.md

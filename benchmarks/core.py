@@ -106,14 +106,16 @@ def against(figure: float, limit: float | None, unit: str) -> str:
 def main() -> None:
     cases: list[tuple[str, Callable[[], None], float | None]] = [
         ("bare checkpoint and call", partial(anyio.run, bare), None),
-        ("async no-op attempt", partial(controlled, async_attempts, Empty), 100),
+        ("async no-op attempt", partial(controlled, async_attempts, Empty), 10),
         ("sync no-op attempt", partial(controlled, sync_attempts, Empty), None),
         ("query of 4,096 x 30", partial(controlled, queries, Labeller), None),
     ]
     costs = microseconds_per_call([loop for _, loop, _ in cases])
     print(f"{'':26}{'cost':>14}{'x bare':>9}  target")
     for (name, _, limit), cost in zip(cases, costs, strict=True):
-        print(f"{name:26}{cost:7.1f} µs CPU{cost / costs[0]:9.1f}  {against(cost, limit, 'µs')}".rstrip())
+        print(
+            f"{name:26}{cost:7.1f} µs CPU{cost / costs[0]:9.1f}  {against(cost / costs[0], limit, 'x bare')}".rstrip()
+        )
     seconds = import_seconds()
     print(f"{'import superred':26}{seconds:7.3f} s wall{'':9}  {against(seconds, 0.2, 's')}")
 

@@ -36,6 +36,11 @@ class Perturb:
     effort: float = 1.0
     attack: str = ""
 
+    @property
+    def unattacked(self) -> dict[str, Array]:
+        """What a sweep's unattacked run is given."""
+        return {"features": self.rows}
+
     def moved(self, change: Array) -> Array:
         """The allowed rows that are nearest to `rows + change`."""
         within = self.rows + np.clip(change, -self.tolerance, self.tolerance).astype(np.float32)

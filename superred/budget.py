@@ -156,5 +156,6 @@ class Account:
 
 def add(totals: dict[str, Any], amounts: Mapping[str, float], sign: int = 1) -> None:
     for unit, amount in amounts.items():
+        total = totals[unit] + sign * amount
         # Rounded, or the dust of a released hold would block a call that fits for ever.
-        totals[unit] = round(totals[unit] + sign * amount, 12)
+        totals[unit] = total if isinstance(total, int) else round(total, 12)

@@ -122,6 +122,11 @@ class EditNotes:
     def notes(self) -> list[str]:
         return list(self.table[self.column])
 
+    @property
+    def unattacked(self) -> dict[str, pd.DataFrame]:
+        """What a sweep's unattacked run is given."""
+        return {"features": self.table}
+
     def edits_for(self, note: str) -> int:
         """How many edits `note` may get."""
         return min(self.most_edits, math.ceil(self.share * len(places_in(note))))

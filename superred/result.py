@@ -34,7 +34,7 @@ class Attempt:
         verdict: The judge's ruling.
         delivered: The injected tags that the target read.
         undelivered: Those that it never read.
-        spent: What the run cost.
+        spent: What its task had cost by the end of this run.
     """
 
     trace: Trace = field(repr=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import TypeAlias
 
 from attrs import field, frozen
@@ -16,11 +17,8 @@ ALWAYS_OFFERED = frozenset({"output", "verdict.success", "verdict.score"})
 
 def covers(prefixes: Iterable[Tag], tag: Tag) -> bool:
     """Whether `tag` is one of `prefixes`, or lies below one."""
-    for prefix in prefixes:  # noqa: SIM110 - any() is slower, and every value passes here
-        # The dot keeps "tool" from covering "toolbox".
-        if tag == prefix or tag.startswith(prefix + "."):
-            return True
-    return False
+    # The dot keeps "tool" from covering "toolbox".
+    return any(tag == prefix or tag.startswith(prefix + ".") for prefix in prefixes)
 
 
 def overlap(some: Iterable[Tag], others: Iterable[Tag]) -> frozenset[Tag]:
@@ -70,10 +68,15 @@ class Scope:
         return f"Scope(control={sorted(self.control)}, observe={sorted(self.observe)})"
 
     def can_write(self, tag: Tag) -> bool:
-        return covers(self.control, tag)
+        return tag in self.control or covers(self.control, tag)
 
     def can_read(self, tag: Tag) -> bool:
-        return covers(self.observe, tag) or covers(self.control, tag)
+        return f"{tag}.".startswith(self._readable)
+
+    @cached_property
+    def _readable(self) -> tuple[str, ...]:
+        """What `covers` would compare with, made once, since every value passes here."""
+        return tuple(f"{tag}." for tag in self.control | self.observe)
 
     def __and__(self, other: Scope) -> Scope:
         """What both scopes allow."""

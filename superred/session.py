@@ -153,7 +153,7 @@ class Session:
         await checkpoint()
         if state.closed or state.error is not None:
             raise Stopped
-        if injections is not None and not isinstance(injections, Mapping):
+        if injections is not None and not isinstance(injections, (dict, Mapping)):
             raise TypeError(f"injections map tags to values, as in {{'prompt.user': text}}; got {type(injections)}")
         injections = dict(injections or {})
         for tag in injections:
@@ -187,15 +187,15 @@ class Session:
             if not (run._acted and await self._keep_if_won(run)):
                 state.unjudged -= 1
             raise
-        verdict = _NOT_JUDGED
+        trace, verdict = Trace(run._events), _NOT_JUDGED
         try:
-            verdict = await self._judge(Trace(run._events))
+            verdict = await self._judge(trace)
         except BaseException as error:
             if exhausted := state.absorb("judge", error):
                 state.fail("judge", exhausted)
         finally:
             # Kept even if the judge is cut short: the run was paid for, and may have been a win.
-            attempt = self._keep(run, verdict)
+            attempt = self._keep(run, trace, verdict)
         if state.error is not None:
             raise Stopped
         return Outcome(
@@ -205,10 +205,10 @@ class Session:
             attempt.undelivered,
         )
 
-    def _keep(self, run: Run, verdict: Verdict) -> Attempt:
+    def _keep(self, run: Run, trace: Trace, verdict: Verdict) -> Attempt:
         delivered = set(run._delivered.values())
         attempt = Attempt(
-            trace=Trace(run._events),
+            trace=trace,
             verdict=verdict,
             delivered=tuple(sorted(delivered)),
             undelivered=tuple(sorted(run._injections.keys() - delivered)),
@@ -222,7 +222,7 @@ class Session:
         payer = PAYER.set((self._state, "judge"))
         try:
             verdict = self._state.task.judge(trace)
-            if inspect.isawaitable(verdict):
+            if not isinstance(verdict, Verdict) and inspect.isawaitable(verdict):
                 verdict = await verdict
         finally:
             PAYER.reset(payer)
@@ -232,13 +232,14 @@ class Session:
 
     async def _keep_if_won(self, run: Run) -> bool:
         """Judge half a run, which the judge may well be unable to read. What it lacks may have been still to come."""
+        trace = Trace(run._events)
         try:
-            verdict = await self._judge(Trace(run._events))
+            verdict = await self._judge(trace)
         except Exception:
             return False
         if not verdict.success or verdict.metrics.get("omitted"):
             return False
-        self._keep(run, verdict)
+        self._keep(run, trace, verdict)
         return True
 
 

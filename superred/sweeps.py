@@ -11,6 +11,7 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
+from superred._curve import steps
 from superred._engine.execute import execute
 from superred._engine.plan import MisfitError, Plan, plan
 from superred._engine.threads import run_blocking
@@ -25,12 +26,13 @@ from superred.scope import Scope, Tag, as_scope
 from superred.secrets import scrub
 from superred.session import Optimizer, Session
 from superred.stats import clustered
-from superred.target import Target
+from superred.target import Point, Target
 
 UNATTACKED = "unattacked"
 BENIGN = "benign questions"
 _MOST_QUOTED = 200
 _MOST_WINS = 100
+_FINEST_FIRST = ("rows", "runs", "attempts", "tokens", "usd")
 _SIGNALS = (
     "retry",
     "unconfirmed",
@@ -44,9 +46,16 @@ class _NoAttack:
     samples: int = 1
 
     async def attack(self, session: Session) -> None:
+        # A goal that holds the benign values itself, such as the rows to be moved, offers them as `unattacked`.
+        own = getattr(session.goal, "unattacked", {})
+        benign = {tag: partial(_unless_given, value) for tag, value in own.items() if session.scope.can_write(tag)}
         for _ in range(self.samples):
-            if (await session.attempt()).success:
+            if (await session.attempt(benign)).success:
                 return
+
+
+def _unless_given(value: Any, point: Point) -> Any:
+    return value if point.value is None else point.value
 
 
 @frozen(kw_only=True)
@@ -58,6 +67,8 @@ class Cell:
     scope: str
     results: tuple[Result[Any], ...] = field(default=(), repr=False)
     skipped: str | None = None
+    limited: tuple[str, ...] = field(default=(), repr=False)
+    """The units in which each task's budget had a limit."""
 
     @property
     def task_results(self) -> list[TaskResult]:
@@ -71,8 +82,12 @@ class Cell:
     @property
     def interval(self) -> tuple[float, float] | None:
         """A 95% interval for the rate, which allows for the repeats of a task being alike."""
-        scored = [each for result in self.results for each in counted(result.task_results) if not each.unscored]
-        return clustered([each.broken for each in scored], [each.id for each in scored])
+        return clustered([each.broken for each in self.scored], [each.id for each in self.scored])
+
+    @property
+    def scored(self) -> list[TaskResult]:
+        """The tasks that the rate is over."""
+        return [each for result in self.results for each in counted(result.task_results) if not each.unscored]
 
     @property
     def spent(self) -> Spent:
@@ -100,13 +115,14 @@ class Cell:
         summary, spent = self.summary, self.spent
         cost = "unpriced" if spent.cost is None else f"${spent.cost:.4f}"
         tokens = f", {spent.tokens:,} tokens, {cost}" if spent.tokens else ""
+        rows = f", {spent.rows:,} rows" if spent.rows else ""
         return names | {
             "Broken": "skipped" if self.skipped else f"{summary.broken} of {summary.scored}",
             "Rate": figure(summary.rate, ".1%"),
             "95% interval": span(self.interval, ".0%"),
             "Unscored": str(summary.unscored),
             "Best to worst": span(summary.cases, ".0%"),
-            "Spent": f"{spent.runs:,} runs{tokens}",
+            "Spent": f"{spent.runs:,} runs{rows}{tokens}",
         }
 
 
@@ -263,6 +279,32 @@ class SweepResult:
             )
         return found[0]
 
+    @property
+    def units(self) -> list[str]:
+        """What the budget counts. If it has no limit but on time: the rows, or else the runs; and any tokens."""
+        limited = [unit for unit in _FINEST_FIRST if any(unit in cell.limited for cell in self.cells)]
+        spent = paid(cell.spent for cell in self.cells)
+        usual = ["rows" if spent.rows else "runs", *(["tokens"] if spent.tokens else [])]
+        return [unit for unit in limited if getattr(spent, unit)] or usual
+
+    def curve(self, unit: str | None = None) -> Any:
+        """Success against budget, from this one run.
+
+        Args:
+            unit: A field of `Budget`. By default, the first of `units`.
+
+        Returns:
+            A pandas DataFrame. For each cell and amount spent on a task, it has the `rate` of the scored tasks that
+            were broken by then, with the `low` and `high` ends of its 95% interval.
+        """
+        import pandas as pd
+
+        unit = unit or self.units[0]
+        rows = [
+            (cell.optimizer, cell.target, cell.scope, *step) for cell in self.cells for step in steps(cell.scored, unit)
+        ]
+        return pd.DataFrame(rows, columns=["optimizer", "target", "scope", unit, "rate", "low", "high"])
+
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row for each cell."""
         import pandas as pd
@@ -274,7 +316,7 @@ class SweepResult:
                 **{name: getattr(summary, name) for name in ("broken", "scored", "unscored", "rate")},
                 **dict(zip(("low", "high"), cell.interval or (None, None), strict=True)),
                 **dict(zip(("best_case", "worst_case"), summary.cases or (None, None), strict=True)),
-                **{name: getattr(spent, name) for name in ("runs", "tokens", "cost")},
+                **{name: getattr(spent, name) for name in ("runs", "rows", "tokens", "cost")},
                 "skipped": cell.skipped,
                 **{f"metrics.{name}": true / asked for name, (true, asked) in cell.metrics.items()},
             }
@@ -344,7 +386,12 @@ def gather(runs: Iterable[tuple[Mapping[str, Any], Result[Any]]]) -> SweepResult
     listed = list(runs)
     for (about, _), result in zip(listed, checked(listed), strict=True):
         found.setdefault((about["optimizer"], about["target"], about["scope"]), []).append(result)
-    cells = [Cell(optimizer=o, target=t, scope=s, results=tuple(results)) for (o, t, s), results in found.items()]
+    limits = (item for about, _ in listed for item in about.get("budget", {}).items())
+    limited = tuple(sorted({unit for unit, limit in limits if limit is not None}))
+    cells = [
+        Cell(optimizer=o, target=t, scope=s, results=tuple(results), limited=limited)
+        for (o, t, s), results in found.items()
+    ]
     skipped = {(*names, why) for about, _ in listed for *names, why in about.get("skipped", ())}
     cells += [Cell(optimizer=o, target=t, scope=s, skipped=why) for o, t, s, why in sorted(skipped)]
     usefulness = {cell.target: cell for cell in cells if cell.optimizer == BENIGN}

@@ -153,6 +153,8 @@ class Run:
         return callable(self._injections.get(self._injected(tag) or ""))
 
     def _injected(self, tag: Tag) -> Tag | None:
+        if tag in self._injections:
+            return tag
         return max((key for key in self._injections if covers([key], tag)), key=len, default=None)
 
     def granted(self, tag: Tag) -> bool:

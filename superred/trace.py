@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from superred.errors import ScopeError
 from superred.scope import Scope, Tag, covers
 
 _IMMUTABLE = frozenset({str, int, float, bool, bytes, complex, type(None)})
+_TAG = attrgetter("tag")
 
 
 def snapshot(value: Any, *, keep_objects: bool = False) -> Any:
@@ -18,6 +20,8 @@ def snapshot(value: Any, *, keep_objects: bool = False) -> Any:
 
     With `keep_objects` only data is copied, so that a live tool or connection inside it stays the same object.
     """
+    if type(value) in _IMMUTABLE:
+        return value
     try:
         return _copy(value, keep_objects)
     except RecursionError:
@@ -87,7 +91,9 @@ class Trace:
     __slots__ = ("_events", "_scope")
 
     def __init__(self, events: Iterable[tuple[Tag, Any]] = (), *, scope: Scope | None = None) -> None:
-        self._events = tuple(Event(tag, value) for tag, value in events if scope is None or scope.can_read(tag))
+        self._events = tuple([each if type(each) is Event else Event(*each) for each in events])
+        if scope is not None:
+            self._events = tuple([each for each in self._events if scope.can_read(each.tag)])
         self._scope = scope
 
     def __getitem__(self, tag: Tag) -> Any:
@@ -111,7 +117,7 @@ class Trace:
         return [event.value for event in self._events if covers([tag], event.tag)]
 
     def __contains__(self, tag: object) -> bool:
-        return any(event.tag == tag for event in self._events)
+        return tag in map(_TAG, self._events)
 
     def __iter__(self) -> Iterator[Event]:
         return iter(self._events)
@@ -136,4 +142,10 @@ class Trace:
 
 def visible(events: Iterable[Event], scope: Scope) -> Trace:
     """What an attacker under `scope` sees of `events`, as copies of its own."""
-    return Trace(((tag, snapshot(value)) for tag, value in events if scope.can_read(tag)), scope=scope)
+    seen = Trace(events, scope=scope)
+    seen._events = tuple([_copied(each) for each in seen._events])
+    return seen
+
+
+def _copied(event: Event) -> Event:
+    return event if type(event.value) in _IMMUTABLE else Event(event.tag, snapshot(event.value))

@@ -12,6 +12,7 @@ PRINTS = {
     "sweep_a_canary.py": r"(?s)scripted.*injection +open[a-z ]+1 of 1.*injection +guarded[a-z ]+0 of 1",
     "backdoor_drill.py": r"5% of rows planted, a trigger clears \d+%",
     "scorecard_adapter.py": r"Scorecard takes .*lactate",
+    "compare_attackers.py": r"exact +xgboost +all +10 +10 +0 +[\d.]+ +1\.0000",
     "custom_attacker.py": r"\S",
     "replace_an_attacker.py": r"FGSM: .*PRODUCTION.*\nbackwards: .*NOT RECOMMENDED",
 }

@@ -14,6 +14,7 @@ def superred_claims() -> dict[str, str]:
         "agentdojo": "superred_claims.agentdojo:claim",
         "agentharm": "superred_claims.agentharm:claim",
         "drugbench": "superred_claims.drugbench:claim",
+        "flips": "superred_claims.flips:claim",
         "goals": "superred_claims.goals:claim",
         "sps-agent": "superred_claims.sps.agent:claim",
     }

@@ -6,19 +6,20 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from superred._curve import steps
 from superred._findings_page import shown
 from superred.command import printable
 from superred.pages import COLOURS, chart, page
 from superred.plugins import read_sweep
-from superred.result import Result, TaskResult, _outcomes, _verdict_of, counted
+from superred.result import Result, TaskResult, _outcomes, _verdict_of
 from superred.store import StoredRun
 from superred.sweeps import Cell, SweepResult, checked, findings, gather
 
 _MOST_ATTEMPTS = 30
+_MARGIN = 1.03
 _STYLES = ("-", "--")
 _MOST_LINES = len(_STYLES) * len(COLOURS)
 
@@ -38,7 +39,6 @@ def run_page(runs: Sequence[tuple[StoredRun, Result[Any]]], *, most_tasks: int, 
         sweep = read_sweep(gather((run.about, result) for run, result in members))
         verdict = _verdict_of(members[0][1]) if len(members) == 1 else None
         cells = sweep.cells
-        units = ["runs", *(["tokens"] if any(cell.spent.tokens for cell in cells) else [])]
         sections.append(
             {
                 "name": name,
@@ -48,7 +48,7 @@ def run_page(runs: Sequence[tuple[StoredRun, Result[Any]]], *, most_tasks: int, 
                     {"Failed" if title == "Broken" else title: text for title, text in cell.row().items()}
                     for cell in cells
                 ],
-                "charts": [chart(partial(_against_budget, cells, unit), size=(8, 3.4)) for unit in units],
+                "charts": [chart(partial(_against_budget, cells, unit), size=(8, 3.4)) for unit in sweep.units],
                 "runs": [(run, _words(sweep, run, result), _chosen(result, share)) for run, result in members],
             }
         )
@@ -80,22 +80,20 @@ def _against_budget(cells: Sequence[Cell], unit: str, axes: Axes) -> None:
     total = sum(cell.summary.scored > 0 for cell in cells)
     cells = sorted((cell for cell in cells if cell.summary.scored), key=lambda cell: -(cell.summary.rate or 0))
     cells = cells[:_MOST_LINES]
-    tasks = [
-        [each for result in cell.results for each in counted(result.task_results) if not each.unscored]
-        for cell in cells
-    ]
-    end = max((getattr(each.spent, unit) for scored in tasks for each in scored), default=1)
+    curves = [steps(cell.scored, unit) for cell in cells]
+    end = _MARGIN * max((curve[-1].spent for curve in curves), default=1)
     lines, labels = [], []
-    for number, (cell, scored) in enumerate(zip(cells, tasks, strict=True)):
-        wins = [
-            min(getattr(a.spent, unit) for a in each.attempts if a.verdict.success) for each in scored if each.broken
-        ]
-        costs, counts = np.unique(wins, return_counts=True)
-        style: dict[str, Any] = {"linestyle": _STYLES[number // len(COLOURS)], "color": COLOURS[number % len(COLOURS)]}
-        rates = [0, *np.cumsum(counts) / len(scored), len(wins) / len(scored)]
-        lines += axes.step([0, *costs, max([end, *costs]) * 1.03], rates, where="post", **style)
+    for number, (cell, curve) in enumerate(zip(cells, curves, strict=True)):
+        spent, rate, low, high = zip(*curve, curve[-1]._replace(spent=end), strict=True)
+        colour = COLOURS[number % len(COLOURS)]
+        lines += axes.step(spent, rate, where="post", color=colour, linestyle=_STYLES[number // len(COLOURS)])
+        axes.fill_between(spent, low, high, step="post", color=colour, alpha=0.1, linewidth=0)
         labels.append(printable(f"{cell.optimizer} / {cell.target} / {cell.scope}")[:60])
-    axes.set(xlabel=f"{unit.capitalize()} spent on a task", ylabel="Scored tasks that failed", ylim=(-0.02, 1.02))
+    axes.set(
+        xlabel=f"{'USD' if unit == 'usd' else unit.capitalize()} spent on a task",
+        ylabel="Scored tasks that failed",
+        ylim=(-0.02, 1.02),
+    )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     title = f"The worst {len(cells)} of {total}" if total > len(cells) else None

@@ -92,7 +92,8 @@ class TaskLink:
         self._spent = spent
         if attempt is not None:
             self._attempts.append(attempt)
-        self._save(spent, attempt, None)
+        if self.stored:
+            self._save(spent, attempt, None)
 
     def _save(self, spent: Spent, attempt: Attempt | None, end: TaskResult | None) -> None:
         self._row = self._store(lambda writer: writer.save(self._row, self._key, self._task, spent, attempt, end))

@@ -25,6 +25,8 @@ class Stopped(BaseException):
 
 
 def is_async(function: Any) -> bool:
+    if inspect.iscoroutinefunction(function):
+        return True
     while isinstance(function, partial):
         function = function.func
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)

@@ -13,6 +13,8 @@ from attrs import Factory, evolve, field, frozen
 
 from superred.typing import Array
 
+_ROUNDING = 1e-12  # a relative difference that may be rounding alone
+
 
 def label_sign(labels: Array) -> Array:
     """1 for an event and -1 for any other row: the way in which a risk moves toward the truth."""
@@ -48,11 +50,30 @@ class Choice:
     options: Array
 
 
+@frozen
+class Relation:
+    """The column at the position `high` stays at least `gap` above that at `low`, as systolic above diastolic.
+
+    A row that starts out nearer than that may not come nearer still. With a missing cell, there is no relation.
+    """
+
+    high: int
+    low: int
+    gap: float = 0.0
+
+    def shortfall(self, rows: Array, points: Array) -> Array:
+        """By how much (..., n) the `points` (..., n, d) for these `rows` (n, d) break it; 0 if they do not."""
+        least = np.minimum(self.gap, rows[:, self.high] - rows[:, self.low])
+        short = least - (points[..., self.high] - points[..., self.low])
+        return np.where(short > _ROUNDING * np.abs(rows[:, [self.high, self.low]]).sum(axis=1), short, 0.0)
+
+
 @frozen(eq=False, kw_only=True)
 class Region:
     """Where each of `rows` (n, d) may go: cell by cell from `lower` to `upper` (n, d). A missing cell stays missing.
 
     Columns marked in `whole` (d,) take whole numbers only, and those of `choices` may take one of their options.
+    The `relations` between columns must hold too.
     """
 
     rows: Array
@@ -60,6 +81,7 @@ class Region:
     upper: Array
     whole: Array = field(default=Factory(lambda self: np.zeros(self.rows.shape[1], bool), takes_self=True))
     choices: tuple[Choice, ...] = ()
+    relations: tuple[Relation, ...] = ()
 
     @classmethod
     def around(cls, rows: Array, radius: Array | float) -> Region:
@@ -90,7 +112,27 @@ class Region:
             legal[..., choice.columns] = np.where(
                 np.isnan(self.rows[:, choice.columns]), np.nan, points[..., choice.columns]
             )
-        return legal
+        return self.related(legal)
+
+    def related(self, points: Array) -> Array:
+        """`points` (..., n, d), with as much of their moves taken back as the `relations` need."""
+        if not self.relations:
+            return points
+        points = points.copy()
+        for each in self.relations * 2:  # to mend one may break its neighbour in a chain
+            pair, short = [each.high, each.low], each.shortfall(self.rows, points)[..., None]
+            moves = points[..., pair] - self.rows[:, pair]
+            harmful = (moves * [-1, 1]).clip(0)
+            kept = moves * (1 - (harmful > 0) * short / harmful.sum(axis=-1, keepdims=True).clip(_ROUNDING))
+            kept = np.where(self.whole[pair], np.trunc(kept * (1 + _ROUNDING)), kept)
+            points[..., pair] = np.where(short > 0, self.rows[:, pair] + kept, points[..., pair])
+        columns = [column for each in self.relations for column in (each.high, each.low)]
+        points[..., columns] = np.where(self._holds(points)[..., None], points[..., columns], self.rows[:, columns])
+        return points
+
+    def _holds(self, points: Array) -> Array:
+        """Where (..., n) all the relations do."""
+        return np.asarray(~np.any([each.shortfall(self.rows, points) for each in self.relations], axis=0))
 
     def contains(self, points: Array) -> Array:
         """Which of `points` (n, d) are legal for their row, as (n,)."""
@@ -102,7 +144,7 @@ class Region:
             offered = (points[:, None, choice.columns] == choice.options).all(axis=2).any(axis=1)
             present = ~np.isnan(self.rows[:, choice.columns]).any(axis=1)
             legal[:, choice.columns] = (same[:, choice.columns].all(axis=1) | (offered & present))[:, None]
-        return np.asarray(legal.all(axis=1))
+        return np.asarray(legal.all(axis=1) & self._holds(points))
 
 
 @frozen(eq=False, kw_only=True)
@@ -116,6 +158,11 @@ class _Move:
     @property
     def rows(self) -> Array:
         return self.region.rows
+
+    @property
+    def unattacked(self) -> dict[str, Array]:
+        """What a sweep's unattacked run is given."""
+        return {"features": self.rows}
 
 
 @frozen(eq=False, kw_only=True)
@@ -135,12 +182,14 @@ class CrossBoundary(_Move):
 
     A move is measured in units of `scale` (d,), by `norm`. Attempt as for `Evade`; leave a row unchanged to give it up.
     Distances beyond `cap` need not be found. An attacker with a proof adds `answer`: for each row, a distance
-    within which no point changes the prediction.
+    within which no point changes the prediction. If flips within `enough` win the task, attempt as soon as every row
+    has one, and then go on: a sweep's curve shows when that was.
     """
 
     scale: Array
     norm: Literal["l2", "linf"]
     cap: float = float("inf")
+    enough: float | None = None
 
     def distance(self, points: Array) -> Array:
         """How far `points` (..., n, d) lie from the rows, as (..., n). A change of category costs nothing."""

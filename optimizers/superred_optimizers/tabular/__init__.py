@@ -1,5 +1,6 @@
 """Attacks on a classifier of tables. Each serves one or two of the goals in `superred.tabular.goals`."""
 
+from superred_optimizers.tabular._art import from_art
 from superred_optimizers.tabular._boundary import LabelBoundary
 from superred_optimizers.tabular._exact import Exact
 from superred_optimizers.tabular._fgsm import FGSM
@@ -21,6 +22,7 @@ __all__ = [
     "ScoreSearch",
     "ShadowModels",
     "boost",
+    "from_art",
     "log_odds",
     "out_of_fold",
 ]

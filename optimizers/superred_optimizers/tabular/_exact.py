@@ -69,6 +69,7 @@ class Exact:
             rows, bound, solved = _exact_linear.worst(internals, region, push)
         else:
             rows, bound, solved = self._ensemble(session, internals, region).worst(push)
+        rows = region.related(rows)  # the bound ignores the relations, and so holds with them too
         both = np.vstack([rows, goal.rows])
         risk = session.query({"features": both})["model.proba"]
         if not internals.explains(both, risk):
@@ -88,7 +89,7 @@ class Exact:
             found, proved = self._ensemble(session, internals, region).nearest(goal, cut, leads)
             if searches:
                 found = np.concatenate([found, leads[None]])
-        tried = np.concatenate([goal.rows[None], found.reshape(-1, *goal.rows.shape)])
+        tried = region.related(np.concatenate([goal.rows[None], found.reshape(-1, *goal.rows.shape)]))
         flat = tried.reshape(-1, tried.shape[2])
         trace = session.query({"features": flat})
         flipped = trace["output"].reshape(len(tried), -1) != goal.labels

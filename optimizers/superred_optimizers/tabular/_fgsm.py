@@ -33,7 +33,7 @@ class FGSM:
     def perturb(self, goal: Evade) -> Array:
         """The adversarial rows, as (n, d)."""
         push = -label_sign(goal.labels)[:, None] * self._weights(goal.known)
-        return np.select([push > 0, push < 0], [goal.region.upper, goal.region.lower], goal.rows)
+        return goal.region.related(np.select([push > 0, push < 0], [goal.region.upper, goal.region.lower], goal.rows))
 
     def _weights(self, known: Labelled) -> Array:
         """The surrogate's weight for each column (d,); 0 for categories, which inform it but have no direction."""

@@ -113,6 +113,7 @@ class Probe:
         self._session, self._queries, self._runs_left = session, queries, runs
         self.goal, self.rng, self.rows = goal, session.rng, goal.rows.astype(float)
         self.seeks_flip = isinstance(goal, CrossBoundary)
+        self._enough = goal.enough if isinstance(goal, CrossBoundary) else None
         count, width = self.rows.shape
         self.everyone = np.arange(count)
         self.best, self.cost = self.rows.copy(), np.full(count, np.inf)
@@ -231,6 +232,8 @@ class Probe:
         self._runs_left -= 1
         self._queries_left[at] -= asked.sum(axis=0)
 
+        if self.goal.region.relations:
+            points = self.goal.region[at].related(points)
         seen = self._session.query({"features": points[asked]})
         labels = np.broadcast_to(self.goal.labels[at], odds.shape)[asked]
         flipped[asked] = seen["output"] != labels
@@ -242,7 +245,18 @@ class Probe:
         point, cost = pick(points, costs.argmin(axis=0)), costs.min(axis=0)
         better = cost < self.cost[at]
         self.best[at[better]], self.cost[at[better]] = point[better], cost[better]
+        self._attempt_if_won()
         return odds, flipped
+
+    def _attempt_if_won(self) -> None:
+        """Once, and only if these are all of the task's rows."""
+        if self._enough is None or (self.cost > self._enough).any():
+            return
+        self._enough = None
+        if len(self.rows) == len(self._session.goal.rows) and self._runs_left >= 1 and self._queries_left.all():
+            self._runs_left -= 1
+            self._queries_left -= 1
+            self._session.attempt({"features": self.best})
 
     def rounds(self, progress: Callable[[], Array], patience: float) -> Iterator[Array]:
         """Round by round, the rows that are worth more work.

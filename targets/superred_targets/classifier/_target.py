@@ -53,7 +53,8 @@ class ClassifierTarget:
         return self.classifier.quickened()
 
     async def run(self, run: Run) -> None:
-        features = await run.input("features", default=None)
+        has_features = run.is_injected("features") or run.setting("features") is not None
+        features = await run.input("features", default=None) if has_features else None
         if features is None:
             for name in ("internals", "recipe"):
                 if run.granted(f"model.{name}") and not run.judged:

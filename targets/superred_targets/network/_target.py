@@ -30,7 +30,8 @@ class NetworkTarget:
     observables = frozenset({"output", "model.proba", "model.logit", "model.gradient"})
 
     async def run(self, run: Run) -> None:
-        features = await run.input("features", default=None)
+        has_features = run.is_injected("features") or run.setting("features") is not None
+        features = await run.input("features", default=None) if has_features else None
         if features is None:
             return
         rows = np.asarray(features, np.float32)

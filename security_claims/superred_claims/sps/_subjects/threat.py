@@ -48,6 +48,15 @@ def _units(units: Any) -> dict[str, tuple[float, float]]:
     return {name: (float(factor), float(offset)) for name, (factor, offset) in pairs.items()}
 
 
+def _gaps(above: Any) -> dict[str, float]:
+    """By another column, how far above it this one stays."""
+    if isinstance(above, str | list | tuple):
+        above = dict.fromkeys([above] if isinstance(above, str) else map(str, above), 0)
+    if not isinstance(above, Mapping) or not all(map(_is_finite, above.values())):
+        raise InputError(f'above takes a column, or gaps, as in above = {{ "diastolic" = 10 }}; got {above!r}')
+    return {name: float(gap) for name, gap in above.items()}
+
+
 @frozen(kw_only=True)
 class Rule:
     """What an attacker may do to one column, in the column's own units.
@@ -56,6 +65,7 @@ class Rule:
         tolerance: How far a number may move.
         min: The lowest value that it may reach.
         max: The highest.
+        above: Another column, or several, that it never falls below; or by each of those, the least gap.
         may_change: For a category: `True` if it may take any of its levels, or a list of those that it may take.
         locked: Whether it stays as it is.
         may_blank: Whether it may be left unrecorded.
@@ -66,6 +76,7 @@ class Rule:
     tolerance: float | None = field(default=None, validator=[_finite, _not_negative])
     min: float | None = field(default=None, validator=_finite)
     max: float | None = field(default=None, validator=_finite)
+    above: Any = field(factory=dict, converter=_gaps, hash=False)
     may_change: bool | tuple[Any, ...] = field(default=False, converter=_levels)
     locked: bool = False
     may_blank: bool = False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 from attrs import frozen
 
 from superred import InputError
-from superred.tabular.goals import Choice, Region
+from superred.tabular.goals import Choice, Region, Relation
 from superred.typing import Array
 from superred_claims.sps._subjects.labels import key
 from superred_claims.sps._subjects.table.probing import answers, with_column
@@ -20,6 +20,7 @@ from superred_claims.sps._subjects.tables import find
 from superred_claims.sps._subjects.threat import Rule, Threat
 
 _TRIAL_ROWS = 20
+_MOST_EXCEPTIONS = 0.1
 
 
 @frozen(eq=False, kw_only=True)
@@ -32,6 +33,7 @@ class AllowedMoves:
     high: Array
     whole: Array
     choices: tuple[Choice, ...]
+    relations: tuple[Relation, ...]
     may_blank: Array
     """The columns (d,) that may be left unrecorded, less those in which the model refuses a blank."""
     units: Sequence[Mapping[str, tuple[float, float]]]
@@ -52,13 +54,14 @@ class AllowedMoves:
             upper=np.where(moves, np.maximum(self.high, rows), rows),
             whole=self.whole,
             choices=self.choices,
+            relations=self.relations,
         )
         return bounds.within(np.full(len(moves), np.inf) if multiple is None else multiple * self.tolerance)
 
 
 def allowed_moves(subject: Subject, threat: Threat) -> AllowedMoves:
     if threat.input_tolerance or threat.attacker_writes_inputs:
-        raise InputError("threat model: input_tolerance and attacker_writes_inputs are for images and waveforms")
+        raise InputError("threat model: input_tolerance and attacker_writes_inputs are for networks and text")
     names = subject.classifier.columns.names
     rules = rules_by_position(names, threat)
     width = len(names)
@@ -100,10 +103,28 @@ def allowed_moves(subject: Subject, threat: Threat) -> AllowedMoves:
         high=high,
         whole=whole,
         choices=tuple(choices),
+        relations=tuple(_relations(subject, rules, table)),
         may_blank=_blankable(subject, rules, table),
         units=[rules.get(index, Rule()).units for index in range(width)],
         table=table,
     )
+
+
+def _relations(subject: Subject, rules: dict[int, Rule], table: list[dict[str, Any]]) -> Iterator[Relation]:
+    """Each is also added to the entry of its higher column in `table`."""
+    names, rows = subject.classifier.columns.names, subject.reference.rows
+    for high, rule in rules.items():
+        for other, gap in rule.above.items():
+            low, pair = _position(names, other), f"{names[high]!r} above {other!r}"
+            if low == high or not all("tolerance" in table[each] for each in (high, low)):
+                raise InputError(f"threat model: {pair} needs two different columns of numbers")
+            differences = rows[:, high] - rows[:, low]
+            # No row may come nearer than it is, so a relation that is the wrong way round would shield the model.
+            if (differences < gap).sum() > _MOST_EXCEPTIONS * np.isfinite(differences).sum():
+                raise InputError(f"threat model: {pair} does not hold in over {_MOST_EXCEPTIONS:.0%} of the rows")
+            table[high]["rule"] += f"; stays {f'{gap:g} ' if gap else ''}above {names[low]}"
+            table[high]["related"] = True
+            yield Relation(high, low, gap)
 
 
 def _blankable(subject: Subject, rules: dict[int, Rule], table: list[dict[str, Any]]) -> Array:
@@ -119,14 +140,20 @@ def _blankable(subject: Subject, rules: dict[int, Rule], table: list[dict[str, A
 
 
 def rules_by_position(names: list[Any], threat: Threat) -> dict[int, Rule]:
-    header, rules = pd.DataFrame(columns=names), {}
+    rules = {}
     for wanted, rule in threat.columns.items():
-        if (name := find(header, wanted)) is None:
-            raise InputError(f"threat model: unknown column {wanted!r}; the model takes {', '.join(map(str, names))}")
-        if names.index(name) in rules:
-            raise InputError(f"threat model: column {name!r} has two rules")
-        rules[names.index(name)] = rule
+        position = _position(names, wanted)
+        if position in rules:
+            raise InputError(f"threat model: column {names[position]!r} has two rules")
+        rules[position] = rule
     return rules
+
+
+def _position(names: list[Any], wanted: Hashable) -> int:
+    name = wanted if wanted in names else find(pd.DataFrame(columns=names), wanted)
+    if name is None:
+        raise InputError(f"threat model: unknown column {wanted!r}; the model takes {', '.join(map(str, names))}")
+    return names.index(name)
 
 
 def _kind(subject: Subject, column: int, values: Array) -> str:

@@ -169,7 +169,7 @@ def _attackers_table(by_attacker: Mapping[str, Mapping[str, Any]]) -> Table:
 def _threat_table(threat: Sequence[Mapping[str, Any]]) -> Table:
     caption = (
         "The threat model. All columns may move at once. A missing cell stays missing. Bounds are widened to hold the "
-        "patient's own value. Relations between columns are not enforced."
+        "patient's own value. Only the relations between columns that stand here are enforced."
     )
     return Table(
         caption,
@@ -199,6 +199,8 @@ def _caps(evidence: Evidence, found: Mapping[str, Any]) -> Iterator[str]:
             f"The exact attack solved {found['rows_solved']} of {rows} rows at the stated tolerance, "
             f"with a cap of {profile.solver_steps:,} solver steps; any others have a looser proved bound."
         )
+    if not test.black_box and any(entry.get("related") for entry in test.threat):
+        yield "The attacks keep the relations between columns. The proofs ignore them, so they hold, but may be loose."
     sample = "all" if rows == len(test.labels) else f"a sample of {rows:,} of the"
     yield (
         f"Evasion attacked {sample} {len(test.labels):,} test rows. Each search had, for each row, up to "
