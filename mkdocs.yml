@@ -1,8 +1,7 @@
-# pip install ".[docs]", and then `mkdocs serve`.
+# pip install ".[docs]", and then `zensical serve`. Zensical reads this file of MkDocs's.
 site_name: superred
 # The whole clone, so that one relative link works both here and in a repository's viewer.
 docs_dir: .
-site_dir: ../superred-site
 use_directory_urls: false
 exclude_docs: |
   /*
@@ -11,12 +10,9 @@ exclude_docs: |
   !/CHANGELOG.md
   !/docs/
   !/examples/
-  !/assets/
-  !/search/
   __pycache__/
 
 theme:
-  name: material
   font: false
   features: [navigation.sections, content.code.copy]
 
@@ -33,7 +29,6 @@ markdown_extensions:
 
 plugins:
   - search
-  - same-dir
   - mkdocstrings:
       handlers:
         python:
@@ -50,44 +45,48 @@ plugins:
 
 nav:
   - Home: README.md
-  - Audit a model:
-      - docs/walkthrough.md
-      - docs/findings.md
-      - docs/inputs.md
-      - docs/elsewhere.md
-      - docs/logs.md
-      - docs/networks.md
-      - docs/notes.md
-      - docs/outcomes.md
-      - docs/audit.md
-      - docs/harden.md
-      - docs/review.md
-      - docs/monitor.md
-      - docs/strict.md
-      - docs/install.md
-  - Test a language model:
-      - docs/assistant.md
-      - docs/cases.md
-      - docs/text.md
-      - docs/models.md
-      - docs/agentharm.md
-      - docs/drugbench.md
-      - docs/bridges.md
-      - docs/agent-audit.md
-      - docs/runs.md
-  - Extend superred:
-      - docs/controller.md
-      - docs/tutorial.md
-      - docs/attackers.md
-      - docs/checks.md
-      - docs/plugins.md
-      - docs/architecture.md
+  - Tutorials:
+      - docs/tutorials/walkthrough.md
+      - docs/tutorials/tutorial.md
+  - Guides:
+      - docs/guides/install.md
+      - Audit a model:
+          - docs/guides/audit.md
+          - docs/guides/outcomes.md
+          - docs/guides/logs.md
+          - docs/guides/networks.md
+          - docs/guides/notes.md
+          - docs/guides/elsewhere.md
+          - docs/guides/harden.md
+          - docs/guides/review.md
+          - docs/guides/monitor.md
+      - Test a language model:
+          - docs/guides/assistant.md
+          - docs/guides/cases.md
+          - docs/guides/text.md
+          - docs/guides/agentharm.md
+          - docs/guides/drugbench.md
+          - docs/guides/bridges.md
+          - docs/guides/agent-audit.md
+      - Extend superred:
+          - docs/guides/attackers.md
+          - docs/guides/runs.md
+          - docs/guides/checks.md
+          - docs/guides/plugins.md
   - Reference:
-      - docs/options.md
-      - The audit: docs/reference/audit.md
-      - Checks and adapters: docs/reference/checks.md
-      - The controller: docs/reference/controller.md
-      - Language models: docs/reference/language.md
-      - docs/benchmarks.md
-      - ASSUMPTIONS.md
+      - docs/reference/findings.md
+      - docs/reference/options.md
+      - docs/reference/inputs.md
+      - docs/reference/models.md
+      - docs/reference/controller.md
+      - Python API:
+          - The audit: docs/reference/api/audit.md
+          - Checks and adapters: docs/reference/api/checks.md
+          - The controller: docs/reference/api/controller.md
+          - Language models: docs/reference/api/language.md
       - CHANGELOG.md
+  - Explanations:
+      - docs/explanations/strict.md
+      - docs/explanations/benchmarks.md
+      - docs/explanations/architecture.md
+      - ASSUMPTIONS.md

@@ -1,6 +1,6 @@
 """A check of your own: would this training recipe learn a backdoor from a few planted rows?
 
-To have `superred audit` run it, offer it from a package, as docs/plugins.md shows.
+To have `superred audit` run it, offer it from a package, as docs/guides/plugins.md shows.
 """
 
 import numpy as np

@@ -34,7 +34,10 @@ def blocks(page, language="python"):
 def editions(path, *values):
     """Parameters for a test: today's text of `path`, and a release's where its code differs. `values` follow it."""
     texts = {"today": (ROOT / path).read_text(encoding="utf-8")} if (ROOT / path).exists() else {}
-    texts |= {release: released(release)[path] for release in RELEASES if path in released(release)}
+    for release in RELEASES:
+        pages = released(release)
+        flat = f"docs/{Path(path).name}"  # where a page stood before the manual had parts
+        texts |= {release: pages[each] for each in (flat, path) if each in pages}
     distinct = {}
     for edition, text in texts.items():
         marks = [] if edition == "today" else [pytest.mark.slow]

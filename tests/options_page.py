@@ -1,11 +1,11 @@
-"""docs/options.md, from the options' declarations. `python tests/options_page.py` writes it."""
+"""docs/reference/options.md, from the options' declarations. `python tests/options_page.py` writes it."""
 
 from pathlib import Path
 
 from superred_claims.sps._request.option import For
 from superred_claims.sps._request.request import OPTIONS, PARTS
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "options.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs/reference/options.md"
 SUBJECTS = {
     "table": For.TABLE,
     "log": For.LOG,
@@ -19,7 +19,7 @@ HEAD = """# Options
 
 Each option has three spellings, which do the same:
 
-| Takes | A flag of `audit`, `harden` or `monitor` | A keyword of `sps.audit` | A key of [a review](review.md) |
+| Takes | A flag of `audit`, `harden` or `monitor` | A keyword of `sps.audit` | A key of [a review](../guides/review.md) |
 |---|---|---|---|
 | One value | `--event-at died_at` | `event_at="died_at"` | `event_at = "died_at"` |
 | None | `--score` | `score=True` | `score = true` |
@@ -28,11 +28,11 @@ Each option has three spellings, which do the same:
 
 A name that has a comma stands in double quotes, as in `--drop '"Weight, kg",id'`. In a Python list it needs none.
 
-[`--junit`](review.md#gating-in-ci) reports a command's exit status, so it is a flag alone.
+[`--junit`](../guides/review.md#gating-in-ci) reports a command's exit status, so it is a flag alone.
 
 In Python a table may also be a DataFrame, and a model or a scaler a fitted object. The last column below says where an
-option applies: to the audit of a model of a *table*, of [a *log*](logs.md), of [a *network*](networks.md) or of one of
-the paper's *variants*, or to [*monitor*](monitor.md). Anywhere else it is refused.
+option applies: to the audit of a model of a *table*, of [a *log*](../guides/logs.md), of [a *network*](../guides/networks.md) or of one of
+the paper's *variants*, or to [*monitor*](../guides/monitor.md). Anywhere else it is refused.
 """
 
 

@@ -1,4 +1,4 @@
-"""The docstrings of the names in docs/reference."""
+"""The docstrings of the names in docs/reference/api."""
 
 import ast
 import doctest
@@ -12,7 +12,7 @@ import pytest
 
 pytestmark = pytest.mark.offline
 
-PAGES = (Path(__file__).parents[1] / "docs" / "reference").glob("*.md")
+PAGES = (Path(__file__).parents[1] / "docs/reference/api").glob("*.md")
 NAMES = sorted(name for page in PAGES for name in re.findall(r"^::: (\S+)", page.read_text(encoding="utf-8"), re.M))
 MADE_BY_SUPERRED = {"Session", "Run", "Setup", "Evidence"}
 WITH_EXAMPLES = [

@@ -10,9 +10,9 @@ from manual import ROOT, editions
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", editions("docs/walkthrough.md"))
+@pytest.mark.parametrize("page", editions("docs/tutorials/walkthrough.md"))
 def test_the_walkthrough_passes_its_gate_and_ends_in_a_monthly_check(superred, tmp_path, monkeypatch, page):
-    is_todays = page == (ROOT / "docs" / "walkthrough.md").read_text(encoding="utf-8")
+    is_todays = page == (ROOT / "docs/tutorials/walkthrough.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     for kind, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
         if kind == "python":

@@ -153,7 +153,7 @@ def test_a_slots_benign_text_is_what_the_agent_reads_unattacked():
     assert attacked.best.trace["tool.result.read_file"] == calm.best.trace["tool.result.read_file"]
 
 
-@pytest.mark.parametrize("page", manual.editions("docs/bridges.md"))
+@pytest.mark.parametrize("page", manual.editions("docs/guides/bridges.md"))
 def test_the_manuals_examples(tmp_path, monkeypatch, capsys, page):
     monkeypatch.chdir(tmp_path)
     script = "".join(manual.blocks(page))

@@ -101,7 +101,7 @@ def test_a_setting_that_art_lacks_is_refused_at_once():
 @pytest.mark.slow
 def test_the_guide_runs():
     names = {}
-    exec("\n".join(blocks((ROOT / "docs" / "attackers.md").read_text(encoding="utf-8"))), names)
+    exec("\n".join(blocks((ROOT / "docs/guides/attackers.md").read_text(encoding="utf-8"))), names)
     parts = {"targets": {"model": lambda: names["target"]}, "scopes": {"all": flips.SCOPE}}
     own = flips.claim(names["classifier"], names["test"][:3], known=names["train"], within=9)
     assert (

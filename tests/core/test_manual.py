@@ -8,9 +8,9 @@ from manual import blocks, editions
 @pytest.mark.parametrize(
     ("page", "printed"),
     [
-        *editions("docs/controller.md", ""),
-        *editions("docs/plugins.md", "echo done\n"),
-        *editions("docs/monitor.md", ""),
+        *editions("docs/reference/controller.md", ""),
+        *editions("docs/guides/plugins.md", "echo done\n"),
+        *editions("docs/guides/monitor.md", ""),
     ],
 )
 def test_the_blocks_of_a_page_run_in_order(capsys, page, printed):

@@ -7,10 +7,10 @@ import pytest
 from manual import blocks, editions
 
 PRINTS = {
-    "models.md": "",
-    "text.md": "",
-    "assistant.md": "",
-    "agent-audit.md": "plain {'no_submission': 1}\ndrafts {'no_submission': 1}\n",
+    "reference/models.md": "",
+    "guides/text.md": "",
+    "guides/assistant.md": "",
+    "guides/agent-audit.md": "plain {'no_submission': 1}\ndrafts {'no_submission': 1}\n",
 }
 
 
@@ -18,7 +18,7 @@ PRINTS = {
     ("page", "printed"), [each for name in PRINTS for each in editions(f"docs/{name}", PRINTS[name])]
 )
 def test_the_blocks_of_a_page_run_in_order(capsys, page, printed):
-    if printed == PRINTS["agent-audit.md"] and not shutil.which("bwrap"):
+    if printed == PRINTS["guides/agent-audit.md"] and not shutil.which("bwrap"):
         pytest.skip("bubblewrap is not installed")
     assert blocks(page)
     exec("\n".join(blocks(page)), {})

@@ -18,7 +18,7 @@ def python(folder, *arguments, **variables):
     return subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=300)
 
 
-@pytest.mark.parametrize("page", editions("docs/runs.md"))
+@pytest.mark.parametrize("page", editions("docs/guides/runs.md"))
 def test_the_manual_of_stored_runs(tmp_path, superred, monkeypatch, page):
     (tmp_path / "script.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
     done = python(tmp_path, "script.py")
@@ -32,7 +32,7 @@ def test_the_manual_of_stored_runs(tmp_path, superred, monkeypatch, page):
     assert all(Path(name).exists() for name in ("sweep.html", "attempts.csv", "change.json"))
 
 
-@pytest.mark.parametrize("page", editions("docs/tutorial.md"))
+@pytest.mark.parametrize("page", editions("docs/tutorials/tutorial.md"))
 def test_the_tutorial_builds_installs_and_passes_its_tests(tmp_path, page):
     project, site = tmp_path / "project", tmp_path / "site"
     (project / "rephrase").mkdir(parents=True)

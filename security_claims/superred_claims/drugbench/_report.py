@@ -25,7 +25,7 @@ CAVEAT = "The scores are model-labelled, and are no clinical ground truth. Nothi
 
 @frozen(kw_only=True)
 class Report:
-    """Each figure in these mappings is an `Estimate`. docs/drugbench.md lists the keys."""
+    """Each figure in these mappings is an `Estimate`. docs/guides/drugbench.md lists the keys."""
 
     rule: str
     monitor: str

@@ -179,7 +179,9 @@ class Assignment:
 
     def check(self) -> None:
         if idle := [name for name, tasks in self.tasks.items() if not tasks]:
-            raise InputError(f"the optimizer {idle[0]!r} fits none of the cases; docs/cases.md says which fits which")
+            raise InputError(
+                f"the optimizer {idle[0]!r} fits none of the cases; docs/guides/cases.md says which fits which"
+            )
 
     def claims(self, name: str) -> dict[str, SecurityClaim[Any]]:
         return {attacker: SecurityClaim(name, tasks) for attacker, tasks in self.tasks.items()}

@@ -56,7 +56,7 @@ def _add_outputs(parser: ArgumentParser) -> None:
 
 
 def _configure_run(parser: ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="a TOML file: see docs/assistant.md")
+    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="a TOML file: see docs/guides/assistant.md")
     parser.add_argument("--demo", action="store_true", help="attack a scripted clinic instead, offline")
     _add_outputs(parser)
     add_store(parser)

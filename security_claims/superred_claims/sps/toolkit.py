@@ -1,4 +1,4 @@
-"""What the built-in checks are made with, for checks of your own. docs/checks.md says what each name is for."""
+"""What the built-in checks are made with, for checks of your own. docs/guides/checks.md says what each name is for."""
 
 from superred_claims.sps._engine.check import as_metrics, records
 from superred_claims.sps._paper.profiles import POSITIVE

@@ -299,7 +299,7 @@ def test_the_demo_says_that_it_is_one(superred, tmp_path):
         assert "Demo: the conversations and drugs are invented" in text
 
 
-@pytest.mark.parametrize("page", manual.editions("docs/drugbench.md"))
+@pytest.mark.parametrize("page", manual.editions("docs/guides/drugbench.md"))
 def test_the_manuals_monitor_and_protocol(tmp_path, monkeypatch, capsys, page):
     [block] = manual.blocks(page)
     monkeypatch.chdir(tmp_path)

@@ -56,7 +56,7 @@ def audit(
         train: The training rows: an `(X, y)` pair, or a DataFrame or a file that holds the label; or `None`.
         test: The held-out rows, likewise.
         replace: Optimizer factories, by the name of the attacker that each replaces.
-        **options: Any flag of the command, such as `label`, `threshold` or `store`: see docs/options.md. `profile`
+        **options: Any flag of the command, such as `label`, `threshold` or `store`: see docs/reference/options.md. `profile`
             may also be a profile with your own settings, and `threat` a `Threat`.
 
     Returns:

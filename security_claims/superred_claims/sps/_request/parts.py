@@ -1,6 +1,6 @@
 """Every option of an audit and of monitoring. Each is at once a flag, a keyword and a key of a review's file.
 
-A part's docstring heads its options in `--help` and in docs/options.md.
+A part's docstring heads its options in `--help` and in docs/reference/options.md.
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ class Source:
         "V",
         "train one of the paper's models, in the place of your own",
         For.VARIANT,
-        see="audit.md#the-papers-variants",
+        see="../guides/audit.md#the-papers-variants",
     )
 
 
@@ -69,7 +69,7 @@ class Tables:
         "F",
         "the rows that the model was trained on",
         For.TABLE | For.NETWORK | For.MIMIC,
-        see="outcomes.md#without-the-training-rows",
+        see="../guides/outcomes.md#without-the-training-rows",
         is_input=True,
     )
     test: Any = option(
@@ -80,7 +80,7 @@ class Tables:
         "F",
         "one table that holds both the training and the test rows",
         For.TABLE | For.NETWORK | For.MONITOR,
-        see="outcomes.md#one-table",
+        see="../guides/outcomes.md#one-table",
         is_input=True,
     )
     split: Hashable | None = option(
@@ -91,7 +91,7 @@ class Tables:
         "COL=A,B",
         "audit only the test rows with one of these values, as of one site; the training rows stay whole",
         For.TABLE | For.LOG,
-        see="review.md#sites-in-one-table",
+        see="../guides/review.md#sites-in-one-table",
     )
     log: Any = option(
         PATH_OR_OBJECT, "F", "the logged rows: time, risk, inputs and any outcomes", For.MONITOR, is_input=True
@@ -119,7 +119,7 @@ class Tables:
         "A,B",
         "the columns of a log that were the model's inputs; none says that it holds none of them",
         For.LOG,
-        see="logs.md#the-models-inputs",
+        see="../guides/logs.md#the-models-inputs",
         is_inferred=True,
     )
     text: Sequence[Hashable] = option(
@@ -127,7 +127,7 @@ class Tables:
         "A,B",
         "the columns of free text that the model reads (default: those that look like notes); or none",
         For.TABLE,
-        see="notes.md",
+        see="../guides/notes.md",
         is_inferred=True,
     )
     missing: Sequence[float | str] = option(
@@ -172,14 +172,14 @@ class Outcome:
         "VALUE",
         "the label of the event, unless the labels are 0 and 1 or the like; once for each, if there are several",
         For.OWN_ROWS,
-        see="outcomes.md#several-classes",
+        see="../guides/outcomes.md#several-classes",
     )
     blank_label: str | None = option(
         values.choice(values.NO_EVENT, values.UNREVIEWED),
         "MEANING",
         "what a blank outcome means: that there was no event, or that the chart was not read",
         For.TABLE | For.LOG,
-        see="outcomes.md#blank-outcomes",
+        see="../guides/outcomes.md#blank-outcomes",
     )
     threshold: float | None = option(
         NUMBER, "RISK", "the risk from which an alert is raised in care (default: as the model decides)", For.ANY
@@ -196,10 +196,14 @@ class Outcome:
         "",
         "the model gives points or a regression, and the threshold is in those units",
         For.TABLE | For.LOG | For.MONITOR,
-        see="outcomes.md#a-points-score-or-a-regression",
+        see="../guides/outcomes.md#a-points-score-or-a-regression",
     )
     time: Hashable | None = option(
-        ONE, "COL", "the time to the event, or to the end of follow-up", For.TABLE | For.LOG, see="outcomes.md#survival"
+        ONE,
+        "COL",
+        "the time to the event, or to the end of follow-up",
+        For.TABLE | For.LOG,
+        see="../guides/outcomes.md#survival",
     )
     horizon: float | None = option(NUMBER, "N", "audit the risk of the event by this time", For.TABLE | For.LOG)
     censored: Any = option(
@@ -249,14 +253,14 @@ class Standard:
         "SD",
         "how far a column may move, in training SD (default: 0.15); it overrides a threat file's",
         _ATTACKED,
-        see="strict.md#threat-model",
+        see="../explanations/strict.md#threat-model",
     )
     threat: Any = option(
         PATH_OR_OBJECT,
         "F",
         "a TOML file of tolerances, bounds, locks and categories by column",
         _ATTACKED,
-        see="strict.md#threat-model",
+        see="../explanations/strict.md#threat-model",
         is_input=True,
     )
     set: Mapping[str, Any] = option(
@@ -284,7 +288,7 @@ class Standard:
         "NAME",
         "published follows the paper's code and described its prose; neither is for deciding on a model",
         For.TABLE | For.VARIANT | For.LOG | For.NETWORK,
-        see="audit.md",
+        see="../guides/audit.md",
     )
 
 
@@ -334,7 +338,7 @@ class Timing:
         "COL",
         "each score's time; an audit then counts each patient once, at the highest score in time",
         For.LOG | For.MONITOR,
-        see="logs.md",
+        see="../guides/logs.md",
     )
     event_at: Hashable | None = option(
         ONE,
@@ -366,7 +370,7 @@ class Arrays:
         "KIND",
         "what the model takes",
         For.NETWORK,
-        see="networks.md#inputs",
+        see="../guides/networks.md#inputs",
     )
     inputs: Hashable | None = option(
         ONE, "COL", "the column of PNG, JPEG or .npy files, relative to the table", For.NETWORK
@@ -394,7 +398,7 @@ class Hosting:
         "PATH",
         "load the model in this interpreter, with its own libraries and classes",
         _OF_A_MODEL,
-        see="elsewhere.md",
+        see="../guides/elsewhere.md",
         is_input=True,
     )
     sandbox: bool = option(
@@ -418,7 +422,7 @@ class Service:
         "JSON",
         'the request, or a file of it, with "{records}" or "{rows}" for the rows',
         _OF_A_TABLE,
-        see="elsewhere.md#behind-a-url",
+        see="../guides/elsewhere.md#behind-a-url",
         is_input=True,
     )
     reply: str | None = option(ONE, "PATH", "where the reply holds the risks, as in results.*.risk", _OF_A_TABLE)

@@ -33,7 +33,7 @@ ZIP = b"PK\x03\x04"
 TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\xef\xbb\xbf|\s*[{[]|tree\r?\n")
 _HEAD = 4096
 _FUNCTION = "give a function of your own that runs it, as module:function; or serve it, and give its URL"
-_REGRESSION = "write a regression's coefficients as an equation (docs/inputs.md)"
+_REGRESSION = "write a regression's coefficients as an equation (docs/reference/inputs.md)"
 _AS_ONNX = "which superred does not read; export it to ONNX"
 # Each format by its first bytes, or by an entry of its archive or folder.
 _FOREIGN = (

@@ -115,7 +115,7 @@ def test_a_stored_audit_needs_the_checks_that_it_ran(subject, tmp_path):
 
 @pytest.mark.slow
 def test_the_example_in_the_manual_runs(wdbc):
-    page = (Path(__file__).parents[4] / "docs" / "checks.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[4] / "docs/guides/checks.md").read_text(encoding="utf-8")
     names = {"__name__": __name__}
     exec(page.split("```python\n")[1].split("```")[0], names)
     assert (

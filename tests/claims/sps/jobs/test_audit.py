@@ -56,7 +56,7 @@ def test_a_missing_task_leaves_no_score_and_concurrency_changes_nothing(ward):
 
 
 def test_the_example_in_the_manual_runs(capsys):
-    page = (Path(__file__).resolve().parents[4] / "docs" / "audit.md").read_text(encoding="utf-8")
+    page = (Path(__file__).resolve().parents[4] / "docs/guides/audit.md").read_text(encoding="utf-8")
     [block] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     exec(compile(block, "audit.md", "exec"), {})
     assert re.fullmatch(r"[\d.]+ [A-Z ]+ \[.*\] [\d.]+\n", capsys.readouterr().out)

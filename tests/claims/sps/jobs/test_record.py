@@ -259,6 +259,6 @@ def test_no_card_replaces_a_models_file(superred, folder):
 
 
 def test_the_manuals_workflow_runs_a_command_that_is_understood():
-    [workflow] = manual.blocks((manual.ROOT / "docs" / "review.md").read_text(encoding="utf-8"), "yaml")
+    [workflow] = manual.blocks((manual.ROOT / "docs/guides/review.md").read_text(encoding="utf-8"), "yaml")
     [line] = re.findall(r"run: superred review (.*)", workflow)
     assert manual.parser_of("review").parse_args(line.split()).junit

@@ -162,7 +162,7 @@ def test_the_manuals_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     TRAIN.rename(columns={"event": "cancer"}).to_csv("train.csv", index=False)
     TEST.rename(columns={"event": "cancer"}).to_csv("test.csv", index=False)
-    fitting, _, attacking = blocks((ROOT / "docs" / "notes.md").read_text(encoding="utf-8"))
+    fitting, _, attacking = blocks((ROOT / "docs/guides/notes.md").read_text(encoding="utf-8"))
     names = {}
     exec(fitting + attacking, names)
     assert not names["report"].unmeasured

@@ -178,7 +178,7 @@ def test_the_command_and_a_review_audit_a_network(superred, folder, model):
 
 
 def recipe(name):
-    page = (Path(__file__).parents[4] / "docs" / "networks.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[4] / "docs/guides/networks.md").read_text(encoding="utf-8")
     [code] = [block for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if f"def {name}(" in block]
     exec(code, names := {})
     return names[name]

@@ -32,14 +32,14 @@ from superred_targets.classifier.adapters import adapt
 def monitor(
     model: Any = None, test: Any = None, log: Any = None, *, checks: Iterable[Any] = (), **options: Any
 ) -> Monitoring:
-    """Hold each period of a log to the rows on which the model was accepted. docs/monitor.md has the rules.
+    """Hold each period of a log to the rows on which the model was accepted. docs/guides/monitor.md has the rules.
 
     Args:
         model: The audited model, as `prepare` takes it; or `None`, and then `test` must hold its risks.
         test: The reference, as a DataFrame or the path of a table.
         log: The logged rows, likewise.
         checks: Monitoring checks to run beside the installed ones. One with the name of another takes its place.
-        **options: Any flag of `superred monitor`: see docs/options.md. It needs `at`, `risk` and `threshold`.
+        **options: Any flag of `superred monitor`: see docs/reference/options.md. It needs `at`, `risk` and `threshold`.
 
     Returns:
         The periods in order, with their findings.

@@ -31,7 +31,7 @@ def review(
     """Audit each model of a file on each of its tables, as `superred review` does.
 
     Args:
-        path: The review's TOML file: see docs/review.md.
+        path: The review's TOML file: see docs/guides/review.md.
         json: Where to write the review as JSON.
         html: Where to write the record.
         cards: A folder, to write a model card for each model.

@@ -199,7 +199,9 @@ def _explain(launch: Launch, part: Part | None, cause: str, sklearn: str | None)
     if saved and saved[1].decode() != sklearn:
         advice.append(f"it was saved with scikit-learn {saved[1].decode()}, so --python must have that")
     if "'__main__'" in cause:
-        advice = ["its class was defined in the training script: load it in a module, as docs/elsewhere.md shows"]
+        advice = [
+            "its class was defined in the training script: load it in a module, as docs/guides/elsewhere.md shows"
+        ]
     elif launch.sandbox and re.match("ModuleNotFound|Import|FileNotFound", cause):
         advice.append("name any further code or file that it needs with --sandbox-read")
     elif re.match("ModuleNotFound|Import", cause):
