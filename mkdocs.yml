@@ -45,6 +45,7 @@ plugins:
 
 nav:
   - Home: README.md
+  - Index: docs/README.md
   - Tutorials:
       - docs/tutorials/walkthrough.md
       - docs/tutorials/tutorial.md
@@ -52,6 +53,7 @@ nav:
       - docs/guides/install.md
       - Audit a model:
           - docs/guides/audit.md
+          - docs/guides/threat.md
           - docs/guides/outcomes.md
           - docs/guides/logs.md
           - docs/guides/networks.md
@@ -77,6 +79,7 @@ nav:
       - docs/reference/findings.md
       - docs/reference/options.md
       - docs/reference/inputs.md
+      - docs/reference/reports.md
       - docs/reference/models.md
       - docs/reference/controller.md
       - Python API:
@@ -86,6 +89,7 @@ nav:
           - Language models: docs/reference/api/language.md
       - CHANGELOG.md
   - Explanations:
+      - docs/explanations/verdict.md
       - docs/explanations/strict.md
       - docs/explanations/benchmarks.md
       - docs/explanations/architecture.md

@@ -37,7 +37,8 @@ def editions(path, *values):
     for release in RELEASES:
         pages = released(release)
         flat = f"docs/{Path(path).name}"  # where a page stood before the manual had parts
-        texts |= {release: pages[each] for each in (flat, path) if each in pages}
+        if path in pages or flat in pages:
+            texts[release] = pages.get(path) or pages[flat]
     distinct = {}
     for edition, text in texts.items():
         marks = [] if edition == "today" else [pytest.mark.slow]

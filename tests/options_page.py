@@ -17,22 +17,18 @@ HEAD = """# Options
 
 <!-- Written by `python tests/options_page.py`. -->
 
-Each option has three spellings, which do the same:
+Each option is a flag, a keyword of `sps.audit` and a key of [a review](../guides/review.md):
 
-| Takes | A flag of `audit`, `harden` or `monitor` | A keyword of `sps.audit` | A key of [a review](../guides/review.md) |
-|---|---|---|---|
-| One value | `--event-at died_at` | `event_at="died_at"` | `event_at = "died_at"` |
-| None | `--score` | `score=True` | `score = true` |
-| Several values | `--drop id,ward` | `drop=["id", "ward"]` | `drop = ["id", "ward"]` |
-| Names with values | `--set seed=1` | `set={"seed": 1}` | `set = { seed = 1 }` |
+| Flag | Keyword | Key |
+|---|---|---|
+| `--event-at died_at` | `event_at="died_at"` | `event_at = "died_at"` |
+| `--score` | `score=True` | `score = true` |
+| `--drop id,ward` | `drop=["id", "ward"]` | `drop = ["id", "ward"]` |
+| `--set seed=1` | `set={"seed": 1}` | `set = { seed = 1 }` |
 
-A name that has a comma stands in double quotes, as in `--drop '"Weight, kg",id'`. In a Python list it needs none.
-
-[`--junit`](../guides/review.md#gating-in-ci) reports a command's exit status, so it is a flag alone.
-
-In Python a table may also be a DataFrame, and a model or a scaler a fitted object. The last column below says where an
-option applies: to the audit of a model of a *table*, of [a *log*](../guides/logs.md), of [a *network*](../guides/networks.md) or of one of
-the paper's *variants*, or to [*monitor*](../guides/monitor.md). Anywhere else it is refused.
+Quote a name that has a comma: `--drop '"Weight, kg",id'`. In Python a table may be a DataFrame, and a model a fitted
+object. An option is refused outside the subjects in the last column.
+[`--junit`](../guides/review.md#gating-in-ci) is a flag alone.
 """
 
 

@@ -56,8 +56,8 @@ def audit(
         train: The training rows: an `(X, y)` pair, or a DataFrame or a file that holds the label; or `None`.
         test: The held-out rows, likewise.
         replace: Optimizer factories, by the name of the attacker that each replaces.
-        **options: Any flag of the command, such as `label`, `threshold` or `store`: see docs/reference/options.md. `profile`
-            may also be a profile with your own settings, and `threat` a `Threat`.
+        **options: Any flag of the command, such as `label`, `threshold` or `store`: see docs/reference/options.md.
+            `profile` may also be a profile with your own settings, and `threat` a `Threat`.
 
     Returns:
         The report. If a check could not be completed, its verdict is "INCONCLUSIVE".

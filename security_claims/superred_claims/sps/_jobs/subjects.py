@@ -37,7 +37,7 @@ def prepare(model: Any, train: Any = None, test: Any = None, **options: Any) -> 
         model: A fitted object, a function, a file or a URL.
         train: The training rows: an `(X, y)` pair, or a DataFrame or a file that holds the label; or `None`.
         test: The held-out rows, likewise.
-        **options: Those of docs/reference/options.md that describe a model and its tables, such as `label` and `threshold`.
+        **options: Those of docs/reference/options.md that describe a model and its tables, such as `label`.
 
     Returns:
         A subject for `run` or `harden`.
@@ -75,7 +75,7 @@ def prepare_network(model: Any, train: Any = None, test: Any = None, *, kind: st
         train: The training rows: a pair of arrays `(x, y)`, or a table or its path, with a column of files.
         test: The held-out rows, likewise.
         kind: "image", for arrays (rows, channels, height, width), or "waveform", for (rows, channels, time).
-        **options: Those of docs/reference/options.md that describe a network. `data` may be an .npz file with MedMNIST's names.
+        **options: Those of docs/reference/options.md that describe a network. `data` may be an .npz file.
 
     Returns:
         A subject for `run`.

@@ -109,7 +109,7 @@ class Tables:
         "",
         "the test patients had no part in making the model; without training rows, the clinical answer needs this",
         For.TABLE | For.LOG | For.NETWORK,
-        see="findings.md#two-answers",
+        see="../explanations/verdict.md",
     )
     drop: Sequence[Hashable] = option(
         values.COLUMNS, "A,B", "columns that are not features", For.TABLE | For.LOG | For.MIMIC | For.MONITOR
@@ -253,14 +253,14 @@ class Standard:
         "SD",
         "how far a column may move, in training SD (default: 0.15); it overrides a threat file's",
         _ATTACKED,
-        see="../explanations/strict.md#threat-model",
+        see="../guides/threat.md",
     )
     threat: Any = option(
         PATH_OR_OBJECT,
         "F",
         "a TOML file of tolerances, bounds, locks and categories by column",
         _ATTACKED,
-        see="../explanations/strict.md#threat-model",
+        see="../guides/threat.md",
         is_input=True,
     )
     set: Mapping[str, Any] = option(
@@ -281,14 +281,14 @@ class Standard:
         "ANSWER",
         "give the clinical answer alone, and skip the attacks",
         For.AUDIT,
-        see="findings.md#two-answers",
+        see="../explanations/verdict.md",
     )
     profile: Any = option(
         values.choice_or_object("strict", "published", "described", default="strict"),
         "NAME",
         "published follows the paper's code and described its prose; neither is for deciding on a model",
         For.TABLE | For.VARIANT | For.LOG | For.NETWORK,
-        see="../guides/audit.md",
+        see="../explanations/verdict.md#the-score",
     )
 
 

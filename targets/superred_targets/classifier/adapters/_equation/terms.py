@@ -1,4 +1,4 @@
-"""An equation or a points score as its TOML file states it, and its arithmetic. docs/reference/inputs.md has the format."""
+"""An equation or a points score as its TOML file states it, and its arithmetic. See docs/reference/inputs.md."""
 
 from __future__ import annotations
 
