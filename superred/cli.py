@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -18,18 +20,32 @@ from superred.plugins import available, load
 from superred.secrets import scrub
 
 _BROKEN_PIPE = 141
+_PARTIAL_COLLECTIONS_TO_A_FULL = 100  # Python's own is 10
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand. Any fault exits with 2, so that 1 always means a gate was missed."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # redirected output on Windows has no ε
+    if argv is None:
+        collect_less()
     try:
-        status = _run(argv)
+        status = _run(sys.argv[1:] if argv is None else argv)
     finally:
         delivered = _flush(sys.stdout)
         _flush(sys.stderr)
     return status if delivered or status else _BROKEN_PIPE
+
+
+def collect_less() -> None:
+    """For a process that runs one job and ends.
+
+    Each full collection of garbage goes through all that the libraries have loaded. Those during the imports and at the
+    exit take a second together, and free next to nothing.
+    """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, _PARTIAL_COLLECTIONS_TO_A_FULL)
+    atexit.register(gc.freeze)
 
 
 def _flush(stream: TextIO) -> bool:
@@ -42,7 +58,7 @@ def _flush(stream: TextIO) -> bool:
     return True
 
 
-def _run(argv: Sequence[str] | None) -> int:
+def _run(argv: Sequence[str]) -> int:
     with warnings.catch_warnings():
         seen: set[str] = set()
 
@@ -53,7 +69,7 @@ def _run(argv: Sequence[str] | None) -> int:
 
         warnings.showwarning = show_once
         try:
-            arguments = _parser().parse_args(argv)
+            arguments = _parser(argv).parse_args(argv)
             status: int = arguments._run(arguments)
             return status
         except BrokenPipeError:  # as under `| head`
@@ -71,7 +87,8 @@ def _run(argv: Sequence[str] | None) -> int:
             return 2
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
+    """With only the command that `argv` names, if it names one, so that the others are not imported."""
     parser = argparse.ArgumentParser(
         prog="superred",
         usage="superred [-h] [--version] COMMAND ...",
@@ -80,8 +97,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"superred {__version__}")
     subparsers = parser.add_subparsers(prog="superred", metavar="COMMAND", required=True, help=argparse.SUPPRESS)
-    commands = {}
-    for name in available("commands"):
+    commands, offered = {}, available("commands")
+    named = [name for name in offered if name in argv[:1]]
+    for name in named or offered:
         try:
             command: Command = load("commands", name)
             command.configure(argparse.ArgumentParser())  # a trial, since a subparser cannot be taken back

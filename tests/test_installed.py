@@ -124,7 +124,6 @@ def test_help_lists_a_plugin_command_and_bad_usage_exits_with_2(python):
         ("@hookimpl\ndef superred_comands(): ...", "the plugin 'extra' was skipped: PluginValidationError"),
         ("@hookimpl\ndef superred_targets(): 1 / 0", "the targets of 'extra' were skipped: ZeroDivisionError"),
         ("@hookimpl\ndef superred_commands(): return ['x']", "the commands of 'extra' were skipped: AttributeError"),
-        ("@hookimpl\ndef superred_commands(): return {'x': 'absent:X'}", "the command 'x' was skipped"),
         ("@hookimpl\ndef superred_run_started(): 1 / 0", "an onlooker failed in superred_run_started"),
     ],
 )
@@ -134,6 +133,14 @@ def test_a_broken_plugin_costs_one_warning(python, tmp_path, source, cause):
     [line] = done.stderr.splitlines()
     assert (done.returncode, done.stdout) == (0, DONE)
     assert line.startswith(f"superred: warning: {cause}")
+
+
+def test_a_command_is_loaded_only_if_it_is_named_or_listed(python, tmp_path):
+    add_plugin(tmp_path, "@hookimpl\ndef superred_commands(): return {'x': 'absent:X'}")
+    other, listed, named = (python("-m", "superred", word) for word in ("list", "--help", "x"))
+    assert (other.returncode, other.stderr) == (0, "")
+    assert (listed.returncode, named.returncode) == (0, 2)
+    assert all("the command 'x' was skipped" in each.stderr for each in (listed, named))
 
 
 def test_two_plugins_cannot_silently_share_a_name(python, tmp_path):

@@ -10,6 +10,7 @@ from functools import partial
 
 from superred import InputError
 from superred.apart import Answer, apart
+from superred.cli import collect_less
 from superred_claims.sps._request.request import Request
 from superred_claims.sps._request.url import Url
 
@@ -35,7 +36,12 @@ def watched(request: Request, job: Callable[[], Answer]) -> Answer:
     if not seconds > 0:
         raise InputError(f"--timeout must be above 0; got {seconds:g}")
     # A service limits each of its requests, and one call may wait for many.
-    return apart(job, math.inf if isinstance(request.source.model, Url) else seconds)
+    return apart(partial(_in_its_process, job), math.inf if isinstance(request.source.model, Url) else seconds)
+
+
+def _in_its_process(job: Callable[[], Answer]) -> Answer:
+    collect_less()
+    return job()
 
 
 def command_status(request: Request, command: Callable[[Request], int]) -> int:
