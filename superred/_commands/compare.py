@@ -17,7 +17,8 @@ from superred.comparison import Comparison, ReportComparison, compare
 from superred.errors import InputError, NoScoreError, describe
 from superred.files import read_text
 from superred.plugins import compare_reports
-from superred.store import Store, StoredRun
+from superred.result import Result
+from superred.store import StoredRun
 
 _MOST_NAMED = 20
 _LISTS = {
@@ -69,9 +70,10 @@ def _json_report(source: str) -> dict[str, Any] | None:
     return report
 
 
-def _stored_report(store: Store, run: StoredRun) -> dict[str, Any]:
+def _report_of(result: Result[Any]) -> dict[str, Any]:
     with suppress(InputError, NoScoreError):
-        if hasattr(report := store.load(run.number).aggregate(), "to_dict"):
+        report = result.aggregate()
+        if hasattr(report, "to_dict"):
             return dict(report.to_dict())
     return {}
 
@@ -93,7 +95,7 @@ def _comparisons(a: str, b: str) -> Iterator[tuple[str, Comparison | ReportCompa
         for side, source in enumerate((a, b)):
             if reports[side] is None:
                 store, number = split(source)
-                reports[side] = _stored_report(store, store.find(number))
+                reports[side] = _report_of(store.load(number))
         try:
             found = compare_reports(reports[0] or {}, reports[1] or {})
         except InputError:
@@ -111,13 +113,15 @@ def _comparisons(a: str, b: str) -> Iterator[tuple[str, Comparison | ReportCompa
         if old.path.samefile(new.path) and first.number == second.number:
             raise InputError("A and B are the same run; pick two runs of the store, as STORE:RUN")
         title = " and ".join(dict.fromkeys([first.name, second.name]))
-        if found := compare_reports(_stored_report(old, first), _stored_report(new, second)):
+        earlier, later = old.load(first.number), new.load(second.number)
+        found = compare_reports(_report_of(earlier), _report_of(later))
+        if found:
             yield title, found
             continue
         was, now = old.contents(first.number), new.contents(second.number)
         if changed := sum(was[name] != now[name] for name in was.keys() & now.keys()):
             say("warning", f"{title}: {changed} tasks have the same id but another goal, inputs or judge")
-        yield title, compare(old.load(first.number), new.load(second.number))
+        yield title, compare(earlier, later)
 
 
 def _cell(value: Any, spec: str) -> str:
