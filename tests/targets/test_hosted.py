@@ -72,6 +72,18 @@ def is_running(pid):
     return bool(status) and not status.startswith("Z")
 
 
+@pytest.mark.parametrize("sandbox", [False, pytest.param(True, marks=needs_bubblewrap)])
+def test_a_function_may_be_named_by_its_file(function, sandbox):
+    function()
+    Path("my models").mkdir()
+    Path("clinic.py").rename("my models/clinic.py")
+    model = load_hosted("my models/clinic.py:risk", sandbox=sandbox)
+    np.testing.assert_allclose(model.ask("probabilities", X), 1 / (1 + np.exp(-1.6 * (X.lactate - 2))))
+    model.interpreter.close()
+    with pytest.raises(InputError, match=r"clinic\.py:risk: no such file"):
+        load_hosted("clinic.py:risk", sandbox=sandbox)
+
+
 def test_the_guest_keeps_to_python_36_and_imports_no_superred():
     for file in Path(wire.__file__).parent.glob("*.py"):
         tree = ast.parse(file.read_text(), feature_version=(3, 6))

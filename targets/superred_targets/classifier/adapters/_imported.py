@@ -18,14 +18,21 @@ def is_reference(path: Path) -> bool:
     return _REFERENCE.fullmatch(str(path)) is not None and not path.exists()
 
 
-def imported(path: Path) -> object:
-    """The object that `path` refers to. A module is looked for in the working folder first, as `python -m` does."""
+def located(path: Path) -> tuple[Path, str, str]:
+    """The folder to look in first, the module's name, and the name in it. Without a file it is the working folder."""
     parts = _REFERENCE.fullmatch(str(path))
     assert parts is not None
-    file = Path(parts["file"]).resolve() if parts["file"] else None
-    if file is not None and not file.is_file():
+    if not parts["file"]:
+        return Path.cwd(), parts["module"], parts["name"]
+    file = Path(parts["file"]).resolve()
+    if not file.is_file():
         raise InputError("no such file; check the path")
-    folder, name = (Path.cwd(), parts["module"]) if file is None else (file.parent, file.stem)
+    return file.parent, file.stem, parts["name"]
+
+
+def imported(path: Path) -> object:
+    """The object that `path` refers to."""
+    folder, name, attribute = located(path)
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))  # for good, since the module may import its neighbours as it predicts
     try:
@@ -35,11 +42,11 @@ def imported(path: Path) -> object:
             raise InputError(f"there is no module {name!r} in this folder, or among the installed packages") from None
         raise InputError(f"importing {name!r} failed: {describe(error, 200)}") from error
     found = Path(getattr(module, "__file__", None) or name).resolve()
-    own = file or folder / f"{name}.py"
+    own = folder / f"{name}.py"
     if own.is_file() and found != own.resolve():
         raise InputError(f"the name {name!r} is taken by {found}; rename your file")
     try:
-        model: object = attrgetter(parts["name"])(module)
+        model: object = attrgetter(attribute)(module)
     except AttributeError:
-        raise InputError(f"the module {name!r} has no {parts['name']!r}") from None
+        raise InputError(f"the module {name!r} has no {attribute!r}") from None
     return model

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import re
 import uuid
 import warnings
 import weakref
@@ -28,10 +27,10 @@ from superred_targets.classifier._portable.stored_rows import Found
 from superred_targets.classifier.adapters import Adapted, ModelAdapter, Needs, Unavailable
 from superred_targets.classifier.adapters._files import _content, foreign
 from superred_targets.classifier.adapters._hosted.interpreter import Interpreter, Launch, ModelError, Part, find_python
+from superred_targets.classifier.adapters._imported import is_reference, located
 from superred_targets.classifier.adapters._pickle import PICKLE
 from superred_targets.sandbox import Limits
 
-_REFERENCE = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 _SECONDS = 300.0
 _CALLS_PER_FIT = 10
 _MOST_SAID = 600
@@ -178,9 +177,10 @@ def _part(source: Any, *, trusted: bool) -> Part:
             f"and not a {type(source).__name__}"
         )
     path = Path(source).expanduser()
-    if _REFERENCE.fullmatch(str(source)) and not path.exists():
-        return Part(name=str(source), folder=Path.cwd())
     try:
+        if is_reference(path):
+            folder, module, name = located(path)
+            return Part(name=str(source), reference=f"{module}:{name}", folder=folder)
         content = _content(path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

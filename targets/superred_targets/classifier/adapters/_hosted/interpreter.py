@@ -51,9 +51,10 @@ class ModelError(Exception):
 
 @frozen(kw_only=True)
 class Part:
-    """A model or a step in front of it: the `content` of a pickle, or a `package.module:function`."""
+    """A model or a step in front of it: the `content` of a pickle, or a `reference` as `module:function`."""
 
     name: str
+    reference: str | None = None
     content: bytes = field(default=b"", repr=False)
     folder: Path
     """Where its own modules are."""
@@ -166,7 +167,7 @@ def _started(launch: Launch) -> tuple[Process, dict[str, Any]]:
         _request(process, {"do": "find_code", "folders": folders, "sources": sources}, b"", seconds)
         other_version = False
         for part in launch.parts:
-            request = {"do": "load", "reference": None if part.content else part.name}
+            request = {"do": "load", "reference": part.reference}
             other_version |= bool(_request(process, request, part.content, seconds)[0].get("other_version"))
         part = launch.parts[0]
         return process, _request(process, {"do": "describe"}, b"", seconds)[0] | {"other_version": other_version}
