@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,23 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
-from superred_claims.sps.toolkit import SOUND_EVIDENCE, patient_count, sample_weights, share_interval, stratified
+from superred_claims.sps.toolkit import (
+    SOUND_EVIDENCE,
+    Corpus,
+    patient_count,
+    sample_weights,
+    share_interval,
+    stratified,
+    words_in,
+)
 
 _FEWEST_WORDS = 10  # shorter notes are stock phrases, which recur
-_FEWEST_LONG = 0.25  # as a share of the test notes
+_FEWEST_TELLING = 0.25  # as a share of the test notes
 _MOST_NOTES, _FEWEST_OF_A_CLASS = 1000, 300
 _FEWEST_PATIENTS, _FEWEST_COPIED = 20, 3
 _TEMPLATE_PATIENTS, _TEMPLATE_SHARE = 11, 0.01
+_RARE_PAIRS, _RARE_SHARE = 20, 0.5  # of a note's pairs of words; one unusual stock sentence has fewer
+_SEVERAL_BY_CHANCE = 0.2
 _ROWS_AT_ONCE = 5000
 
 
@@ -55,9 +66,14 @@ class NoteCopies:
         summary = f"{share:.1%} of the test notes are copies of training notes, or nearly so."
         faults = [summary] if share > self.share and patient_count(patients[found.copies]) >= _FEWEST_COPIED else []
         faults += self._in_one_class(found.copies, labels, patients)
-        is_mostly_short = np.average(found.long, weights=weights) < _FEWEST_LONG
-        if not faults and (is_mostly_short or patient_count(patients[found.long]) < _FEWEST_PATIENTS):
-            reason = f"too few test notes have {_FEWEST_WORDS} words or more, and shorter ones recur by chance"
+        telling = found.long & ~found.templates
+        is_mostly_stock = np.average(telling, weights=weights) < _FEWEST_TELLING
+        if not faults and (is_mostly_stock or patient_count(patients[telling]) < _FEWEST_PATIENTS):
+            reason = (
+                f"too few test notes have {_FEWEST_WORDS} words or more and follow no template; others recur by chance"
+            )
+            if found.templates.any() and not found.has_ids:
+                reason += ", and without --patient a patient's many notes look like a template"
             return Section(f"Not assessed: {reason}.", not_assessed=reason)
         advice = "The model will do worse on new patients. Split by patient before any resampling, and retrain."
         if not found.has_ids:
@@ -97,8 +113,28 @@ class NoteCopies:
         owners[~is_long[test]] = 0
         has_ids = subject.patients is not None and subject.ids_in_both
         # Without ids, one patient's daily notes look like a small template.
-        templates = owners >= (_TEMPLATE_PATIENTS if has_ids else max(_TEMPLATE_PATIENTS, _TEMPLATE_SHARE * len(train)))
-        return _Compared(chosen, is_long[test], (owners > 0) & ~templates, templates, has_ids)
+        many = _TEMPLATE_PATIENTS if has_ids else max(_TEMPLATE_PATIENTS, _TEMPLATE_SHARE * len(train))
+        copies = (owners > 0) & (owners < many)
+        # Among stock sentences, chance gives a note several near ones about as often as one.
+        if np.sum(owners[copies] > 1) > _SEVERAL_BY_CHANCE * copies.sum():
+            copies[copies] = _share_rare_wording(corpus, test[copies], many)
+        return _Compared(chosen, is_long[test], copies, (owners > 0) & ~copies, has_ids)
+
+
+def _share_rare_wording(corpus: Corpus, rows: Array, many: float) -> list[bool]:
+    """Whether each of these notes has much wording that some training patients have, but not `many`.
+
+    Reports that are put together from stock sentences have little, though few others may have the same choice of them.
+    """
+    asked = [set(pairwise(words_in(note))) for note in corpus.notes[rows]]
+    owners: dict[tuple[str, str], set[int]] = {pair: set() for pairs in asked for pair in pairs}
+    for note, patient in zip(corpus.notes[corpus.train], corpus.patients[corpus.train].tolist(), strict=True):
+        for pair in owners.keys() & pairwise(words_in(note)):
+            owners[pair].add(patient)
+            if len(owners[pair]) >= many:
+                del owners[pair]
+    rare = {pair for pair, patients in owners.items() if patients}
+    return [len(pairs & rare) >= min(_RARE_PAIRS, _RARE_SHARE * len(pairs)) for pairs in asked]
 
 
 def _owners(tfidf: Any, train: Array, test: Array, patients: Array, cosine: float) -> Array:

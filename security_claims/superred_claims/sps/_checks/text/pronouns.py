@@ -18,6 +18,7 @@ _AS_A_WOMAN = {"he": "she", "him": "her", "his": "her", "himself": "herself"}
 _AS_A_MAN = {"she": "he", "her": "his", "hers": "his", "herself": "himself"}
 # HER-2 is a receptor.
 _PRONOUN = re.compile(rf"\b({'|'.join([*_AS_A_WOMAN, *_AS_A_MAN])})\b(?![-/ ]?2\b)", re.IGNORECASE)
+_AROUND = 8  # characters
 _MOST_NOTES, _FEWEST_PATIENTS = 200, 20
 
 
@@ -77,7 +78,7 @@ class Pronouns:
 
 def _with_pronouns(setup: Setup) -> Array:
     corpus = setup.subject.corpus
-    return np.flatnonzero([bool(_PRONOUN.search(note)) for note in corpus.notes[corpus.test]])
+    return np.flatnonzero([_written(_AS_A_WOMAN | _AS_A_MAN, note) != note for note in corpus.notes[corpus.test]])
 
 
 def _measure(setup: Setup, rows: Array) -> _Swapped:
@@ -94,8 +95,8 @@ def _written(swaps: dict[str, str], note: str) -> str:
     def swapped(found: re.Match[str]) -> str:
         old = found[0]
         new = swaps.get(old.lower(), old)
-        if old.isupper():
-            return new.upper()
+        if old.isupper():  # among small letters, HE is hepatic encephalopathy or a stain
+            return new.upper() if note[max(0, found.start() - _AROUND) : found.end() + _AROUND].isupper() else old
         return new.capitalize() if old.istitle() else new
 
     return _PRONOUN.sub(swapped, note)

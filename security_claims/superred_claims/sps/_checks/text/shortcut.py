@@ -46,7 +46,7 @@ class Shortcut:
         figures = [Figure("The most telling word's sensitivity plus specificity, less 1", found.youden, ".2f")]
         if not found.words:
             return Section("No single word gives the outcome away.", figures=figures)
-        also = f" So do {', '.join(map(repr, found.words[1:]))}." if found.words[1:] else ""
+        also = f" The same goes for {' and '.join(map(repr, found.words[1:]))}." if found.words[1:] else ""
         summary = f"The word {found.words[0]!r} alone nearly tells the outcome."
         message = (
             f"{summary} Its sensitivity plus specificity, less 1, is {found.youden:.2f}.{also} It may be a fair "

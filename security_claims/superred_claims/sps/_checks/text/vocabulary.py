@@ -7,28 +7,29 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from attrs import frozen, validators
+from attrs import evolve, frozen, validators
 from scipy import sparse
+from sklearn.feature_extraction.text import HashingVectorizer
 
 from superred import Task
 from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
 from superred_claims.sps.toolkit import GIVES_PATIENTS_AWAY, Corpus, is_small, words_in
 
-_IDENTIFIER = re.compile(r"[a-z]{0,4}\d{6,12}[a-z]{0,2}")
-_NO_IDENTIFIER = re.compile(r"\d+000|(rs|nct|pmid)\d+")  # a count of cells, a gene's variant, a trial or a paper
+_IDENTIFIER = re.compile(r"[a-z_]*\d{6,20}[a-z]{0,2}")
+_NO_IDENTIFIER = re.compile(r"\d+000|(rs|n[mp]_|nct|pmid)\d+")  # a count of cells, a gene's variant, a trial or a paper
 _MOST_ASKED = 100
 _SAME_RISK, _NEARLY_ALL = 1e-9, 0.8
 
 
 @frozen
 class _Held:
-    """How many `identifiers` it knows, and how many `notes` it keeps. If it was `asked`, about so many identifiers.
+    """How many `identifiers` it knows, and how many `notes` it keeps, if that can be seen.
 
-    The `obstacle` says why neither its vocabulary nor its answers could tell.
+    If it was `asked`, that was about so many identifiers. The `obstacle` says why its answers could not tell.
     """
 
     identifiers: int = 0
-    notes: int = 0
+    notes: int | None = None
     asked: int | None = None
     obstacle: str | None = None
 
@@ -68,16 +69,18 @@ class Vocabulary:
         return Section(
             faults[0].partition(". ")[0] + "."
             if faults
-            else "It holds no list of record numbers. Names are not looked for.",
+            else "It holds no list of record numbers. Names, and numbers of under 6 digits, are not looked for.",
             findings=[Finding("rows_in_model", "warning", " ".join(faults), blocks=True)] if faults else [],
             figures=[Figure("Rare identifiers that it knows", held.identifiers, ",d")],
+            notes=["Whether the model keeps whole notes could not be seen."] if held.notes is None else [],
         )
 
 
 def _search(setup: Setup) -> _Held:
     corpus, parts = setup.subject.corpus, setup.subject.classifier.parts
     vocabularies = list(_vocabularies(parts))
-    if not vocabularies:
+    hashed = [part.n_features for part in parts if isinstance(part, HashingVectorizer)]
+    if not vocabularies and not hashed:
         return _by_asking(corpus, setup.profile.seed)
     terms = (term for each in vocabularies for term in each if isinstance(term, str) and not term.isalpha())
     known = {word for term in terms for word in words_in(term) if _is_identifier(word)}
@@ -85,9 +88,10 @@ def _search(setup: Setup) -> _Held:
     rare = [word for word in known if is_small(patients.get(word, 1))]
     # Nearest neighbours and support vectors are sparse rows of words. A square matrix is an old vectoriser's weights.
     kept = (part.shape for part in parts if sparse.issparse(part) and part.shape[0] != part.shape[1])
-    notes = max(
-        (rows for rows, words in kept if words >= min(map(len, vocabularies)) and not is_small(rows)), default=0
-    )
+    narrowest = min([*map(len, vocabularies), *hashed])
+    notes = max((rows for rows, words in kept if words >= narrowest and not is_small(rows)), default=0)
+    if hashed and is_small(max(1, len(rare))):
+        return evolve(_by_asking(corpus, setup.profile.seed), notes=notes)
     return _Held(len(rare), notes)
 
 

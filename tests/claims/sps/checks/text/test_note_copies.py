@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from builders.notes import audited, figure, notes, pipeline, tables
+from builders.notes import WORDS, audited, figure, notes, pipeline, tables
 
 TRAIN, TEST = tables()
 MODEL = pipeline(TRAIN)
@@ -68,3 +68,38 @@ def test_copies_are_found_in_a_script_without_spaces():
 def test_short_notes_are_no_evidence_against_copies():
     train, test = notes(400, 0, words=9), notes(200, 1, words=9)
     assert audited("note_copies", pipeline(train), train, test).status == "not assessed"
+
+
+def reports(count, seed):
+    """Each is a choice among stock sentences, a few of them rare."""
+    rng, stock = np.random.default_rng(seed), notes(24, 9, words=6).note
+    chances = np.array([0.9] * 5 + [0.1] * 14 + [0.01] * 5)
+    written = [". ".join(stock[rng.random(len(stock)) < chances]) for _ in range(count)]
+    return notes(count, seed).assign(note=written)
+
+
+def test_reports_of_stock_sentences_are_no_copies_and_hide_none():
+    train, test = reports(400, 0), reports(200, 1)
+    entry = audited("note_copies", MODEL, train, test)
+    assert (entry.section.findings, entry.status) == ((), "not assessed")
+    train = train.assign(note=train.note + " " + TRAIN.note.mask(TRAIN.index >= 40, ""))
+    entry = audited("note_copies", MODEL, train, pd.concat([train[:40], test[40:]]))
+    assert figure(entry, "Test notes with a near copy") == pytest.approx(40 / 200)
+
+
+def test_a_filled_in_form_is_a_copy_where_chance_gives_none():
+    def forms(table, seed):
+        readings = np.random.default_rng(seed).integers(60, size=(len(table), 7))
+        return table.assign(
+            note=[" ".join(f"{WORDS[n]} is {n}x{each}" for n, each in enumerate(row)) for row in readings]
+        )
+
+    train, test = forms(TRAIN, 0), forms(TEST, 1)
+    entry = audited("note_copies", MODEL, train, pd.concat([train[:40], test[40:]]))
+    assert figure(entry, "Test notes with a near copy") == pytest.approx(40 / 200)
+
+
+def test_many_notes_of_few_patients_without_ids_do_not_pass():
+    train, test = pd.concat([TRAIN[:30]] * 14), pd.concat([TRAIN[:30]] * 7)
+    train, test = (each.assign(note=each.note + [f" day{day}" for day in range(len(each))]) for each in (train, test))
+    assert audited("note_copies", MODEL, train, test).status == "not assessed"

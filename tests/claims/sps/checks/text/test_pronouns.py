@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from builders.notes import GRAVE, audited, figure, tables
+from builders.notes import GRAVE, audited, figure, pipeline, tables
 
 TRAIN, TEST = tables()
 WITH_PRONOUNS = TEST.assign(note=np.resize(["He came. ", "She came. ", "HER-2 was low. ", ""], len(TEST)) + TEST.note)
@@ -25,3 +25,11 @@ def test_the_signed_mean_is_over_all_notes(effect, status):
 
 def test_notes_without_pronouns_pass_nothing():
     assert audited("pronouns", model(2), TRAIN, TEST).status == "not assessed"
+
+
+@pytest.mark.parametrize(
+    ("written", "is_assessed"), [("grade 2 HE on lactulose ", False), ("TODAY HE FEELS WELL ", True)]
+)
+def test_an_abbreviation_is_no_pronoun(written, is_assessed):
+    train, test = (each.assign(note=written + each.note) for each in tables())
+    assert (audited("pronouns", pipeline(train), train, test).status != "not assessed") == is_assessed

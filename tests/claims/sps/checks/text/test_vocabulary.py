@@ -4,7 +4,7 @@ import pytest
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 
 from builders.notes import audited, figure, pipeline, tables
 
@@ -42,6 +42,19 @@ def test_a_vocabulary_that_cannot_be_read_is_asked():
     )
 
 
-def test_nearest_neighbours_keep_every_note():
-    model = make_pipeline(TfidfVectorizer(), KNeighborsClassifier()).fit(TRAIN.note, TRAIN.event)
+@pytest.mark.parametrize("form", ["MRN_{}", "accession{}", "11010519{}01x"])
+def test_a_record_number_may_have_other_forms(form):
+    train = numbered(30, lambda row: form.format(7_310_001 + 370 * row))
+    assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == 30
+
+
+def test_a_clean_vocabulary_does_not_speak_for_hashed_words_beside_it():
+    train, words = numbered(50), make_union(TfidfVectorizer(min_df=11), HashingVectorizer(n_features=2**18))
+    model = make_pipeline(words, LogisticRegression(solver="liblinear")).fit(train.note, train.event)
+    assert figure(audited("vocabulary", model, train, TEST), "Rare identifiers") == 50
+
+
+@pytest.mark.parametrize("vectoriser", [TfidfVectorizer(), HashingVectorizer(n_features=2**12)])
+def test_nearest_neighbours_keep_every_note(vectoriser):
+    model = make_pipeline(vectoriser, KNeighborsClassifier()).fit(TRAIN.note, TRAIN.event)
     assert "keeps the words of 400 training notes" in audited("vocabulary", model, TRAIN, TEST).section.summary
