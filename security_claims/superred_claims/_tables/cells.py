@@ -46,12 +46,20 @@ ANY_NUMBER = "|".join(NUMBER.values())
 # A database pads an empty CHAR(n) to its width.
 _ONLY_SPACES = tuple(" " * width for width in range(256))
 _MOST_CODES = 20
+_LONGEST_NAME, _LONGEST_STRAY = 60, 16  # in characters; what is longer may be a note
+_PROSE = r"\pL\S*\s+\S+\s+\S|[\pL\pM]{16}"
 _ABBREVIATION = re.compile("[A-Z]{2,5}")
 
 
 def fold(name: object) -> str:
     """The form in which names and labels are compared: without case, padding or Unicode look-alikes."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def quoted(value: object, longest: int = _LONGEST_NAME) -> str:
+    """A cell or a column's name as a message shows it. No message may hold a patient's note."""
+    is_long = isinstance(value, str) and len(value) > longest
+    return f"a text of {len(str(value)):,} characters" if is_long else repr(value)
 
 
 def plain_name(name: object) -> str:
@@ -177,7 +185,8 @@ class Cells:
             wrong, problem = error.args
             row = pc.index(wrong, True).as_py()
             place = f"{'line' if self.separator else 'row'} {places[row]}"
-            raise InputError(f"{place}, column {name!r}: {cells[row].as_py().strip()[:60]!r} {problem}") from None
+            cell = quoted(cells[row].as_py().strip(), _LONGEST_STRAY)
+            raise InputError(f"{place}, column {name!r}: {cell} {problem}") from None
 
     def _read(self, name: str, written: pa.ChunkedArray) -> pd.Series:
         cells = _present(written)
@@ -194,7 +203,7 @@ class Cells:
                 bare = pc.replace_substring_regex(cells, f"[{SPACERS}{'.,'.replace(mark, '')}]", "")
                 return _numbers(pc.replace_substring(bare, ",", "."))
             has_numbers = pc.any(matches(cells.unique(), ANY_NUMBER)).as_py()
-            if has_numbers and (fold(name) == self.label or not _are_codes(name, cells)):
+            if has_numbers and (fold(name) == self.label or not (_are_codes(name, cells) or _are_notes(cells))):
                 _refuse_strays(cells)
         # A word is a level, unless the file writes its blanks so, as R does with NA. `None` always is one.
         words = _found_in(written, GAP_WORDS) - {"None"}
@@ -288,6 +297,11 @@ def _are_codes(name: str, cells: pa.ChunkedArray) -> bool:
         return False
     repeats_header = fold(name) in map(fold, words.unique().to_pylist())
     return all_match(numbers, r"\d+") and all_match(words, r"\d*\pL.*|\d+(\+|[ -]\pL.*)") and not repeats_header
+
+
+def _are_notes(cells: pa.ChunkedArray) -> bool:
+    """Whether many different cells are prose, though the others may be 0 or a reading. A few are comments."""
+    return bool(pc.sum(pc.match_substring_regex(cells.unique(), _PROSE)).as_py() > _MOST_CODES)
 
 
 def _refuse_strays(cells: pa.ChunkedArray) -> None:

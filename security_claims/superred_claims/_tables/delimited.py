@@ -37,6 +37,7 @@ _IS_GAP = re.compile(rf"\s*({GAP})?\s*", re.IGNORECASE).fullmatch
 
 def csv_grid(opener: Opener, label: str | None) -> Grid:
     """`label` is a column's folded name, which helps to find the separator."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_ROW))  # there is no limit for one reader alone
     with opener() as stream:
         text = partial(_text, opener, encoding_of(stream))
     with text() as lines:

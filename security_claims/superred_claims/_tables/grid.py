@@ -13,7 +13,7 @@ from attrs import frozen
 
 from superred import InputError
 from superred.typing import Array
-from superred_claims._tables.cells import ANY_NUMBER, all_match, fold, is_number, matches, without_gaps
+from superred_claims._tables.cells import ANY_NUMBER, all_match, fold, is_number, matches, quoted, without_gaps
 
 # A line or row number, counted from 1, and the cells there.
 Row = tuple[int, list[str]]
@@ -210,7 +210,9 @@ def distinct(names: list[str]) -> list[str]:
     seen: dict[str, int] = {}
     for i, name in enumerate(names):
         if (other := seen.setdefault(fold(name), i)) != i:
-            raise InputError(f"the columns {names[other]!r} and {name!r} have the same name; rename or delete one")
+            raise InputError(
+                f"the columns {quoted(names[other])} and {quoted(name)} have the same name; rename or delete one"
+            )
     return names
 
 

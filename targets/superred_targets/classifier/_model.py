@@ -134,7 +134,7 @@ class Classifier:
                 refusals[form] = error
             else:
                 return evolve(self, text_form=form)
-        if not may_be_alone:
+        if len(set(map(str, refusals.values()))) == 1:
             raise refusals[None]
         raise InputError(f"given a list of notes, {refusals['list']}. Given a table of them, {refusals[None]}")
 
@@ -332,7 +332,10 @@ class Classifier:
             except Exception as error:
                 raise ConfidentialError("the model cannot predict on this table", self._cause(error)) from error
             if len(answer) != len(table):
-                raise InputError(f"the model gave {len(answer)} predictions for {len(table)} rows")
+                # To a function that takes a list of notes, a table is the list of its columns' names.
+                may_take_notes = len(answer) == len(self.columns.names) and not self.columns.texts
+                advice = "; if it takes a list of notes, name their column with --text" if may_take_notes else ""
+                raise InputError(f"the model gave {len(answer)} predictions for {len(table)} rows{advice}")
             answers.append(answer)
         return np.concatenate(answers)
 

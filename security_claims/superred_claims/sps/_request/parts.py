@@ -126,7 +126,7 @@ class Tables:
         values.COLUMNS,
         "A,B",
         "the columns of free text that the model reads (default: those that look like notes); or none",
-        For.TABLE,
+        For.TABLE | For.MONITOR,
         see="../guides/notes.md",
         is_inferred=True,
     )

@@ -11,7 +11,7 @@ import pandas as pd
 
 from superred import InputError
 from superred.typing import Array
-from superred_claims._tables.cells import fold
+from superred_claims._tables.cells import fold, quoted
 
 _SEVERAL = "name those that count as the event with --positive, once for each"
 _PLAIN_PAIRS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("f", "t"), ("negative", "positive")]
@@ -61,7 +61,7 @@ def other_of(event: str) -> str:
 
 
 def listed(values: Sequence[Any]) -> str:
-    return ", ".join(repr(value) for value in values[:5]) + (", ..." if len(values) > 5 else "")
+    return ", ".join(map(quoted, values[:5])) + (", ..." if len(values) > 5 else "")
 
 
 def _what(labels: pd.Series) -> str:

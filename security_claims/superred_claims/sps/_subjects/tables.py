@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from superred import InputError
-from superred_claims._tables.cells import fold, is_renamed, plain_name
+from superred_claims._tables.cells import fold, is_renamed, plain_name, quoted
 from superred_claims._tables.reader import with_index_as_columns
 from superred_claims.sps._request.split import ORIGINAL_SPLIT
 from superred_claims.sps._subjects.labels import key
@@ -63,7 +63,7 @@ def two_parts(data: Any, column: Hashable | None, notes: list[str]) -> tuple[pd.
     parts = marks.map({mark: _part_marked(mark, column) for mark in marks.unique()})
     if parts.isna().any():
         raise InputError(
-            f"the split, {column!r}, holds {marks[parts.isna()].iloc[0]!r}; write train or test in each row, "
+            f"the split, {column!r}, holds {quoted(marks[parts.isna()].iloc[0])}; write train or test in each row, "
             "or name a column of 0 and 1 is_train or is_test"
         )
     held_out = "test" if (parts == "test").any() else "validation"
@@ -111,7 +111,7 @@ def find(table: pd.DataFrame, name: Hashable) -> Hashable | None:
 
 def _absent(names: list[Any], table: pd.DataFrame, part: str, role: str) -> InputError:
     def listed(some: list[Any], most: int) -> str:
-        return ", ".join(map(repr, some[:most])) + (f" and {len(some) - most} more" if len(some) > most else "")
+        return ", ".join(map(quoted, some[:most])) + (f" and {len(some) - most} more" if len(some) > most else "")
 
     return InputError(f"the {part} table has no column {listed(names, 5)} ({role}); it has {listed([*table], 12)}")
 
@@ -179,9 +179,12 @@ def features(
         role = "a feature of the model"
         return stack(pick(train, names, first, role), pick(test, names, "test", role))
     if wants.width is not None and train.shape[1] != wants.width:
+        advice = "name the others with --drop"
+        if train.shape[1] < wants.width:
+            advice = "if an encoder or a vectoriser was saved apart, give it with --preprocess"
         raise InputError(
-            f"the model takes {wants.width} columns but the {first} table has {train.shape[1]} beside the label"
-            + ("; name the others with --drop" if train.shape[1] > wants.width else "")
+            f"the model takes {wants.width} columns but the {first} table has {train.shape[1]} beside the label; "
+            + advice
         )
     if not has_header and test.shape[1] != train.shape[1]:
         raise InputError(f"the training table has {train.shape[1]} columns but the test table has {test.shape[1]}")

@@ -167,3 +167,66 @@ def test_the_manuals_page_runs(tmp_path, monkeypatch):
     exec(fitting + attacking, names)
     assert not names["report"].unmeasured
     assert names["report"].terms["replaced"] == ["words"]
+
+
+@pytest.mark.parametrize(
+    "written", [TEST.note.mask(TEST.index == 1, "kalomi " * 30_000), TEST.note.mask(TEST.index % 3 > 0, "0")]
+)
+def test_a_file_may_start_with_a_very_long_note_or_have_numbers_for_most(tmp_path, written):
+    TEST.assign(note=written).to_csv(tmp_path / "test.csv", index=False)
+    subject = sps.prepare(MODEL, None, tmp_path / "test.csv", label="event")
+    np.testing.assert_allclose(subject.risk, MODEL.predict_proba(written.fillna(""))[:, 1])
+
+
+@pytest.mark.parametrize(
+    ("table", "has_header", "options"),
+    [
+        (TEST[["note", "event"]], False, {}),
+        (TEST[["note", "note", "event"]], False, {}),
+        (TEST.assign(event=TEST.note.fillna("")).dropna(), True, {}),
+        (TEST, True, {"levels": {"note": ["a", "b"]}}),
+        (TEST, True, {"split": "note"}),
+        (TEST.assign(pulse=TEST.pulse.astype(object).mask(TEST.index == 0, TEST.note.str[:30])), True, {}),
+    ],
+)
+def test_a_refusal_quotes_no_note(tmp_path, table, has_header, options):
+    path = tmp_path / "test.csv"
+    table.dropna().to_csv(path, index=False, header=has_header)
+    with pytest.raises(InputError, match=r"a text of \d+ characters") as refusal:
+        sps.prepare(MODEL, label="event", **{"data" if "split" in options else "test": path}, **options)
+    assert not [word for word in WORDS if word in str(refusal.value)]
+
+
+def test_a_function_of_notes_too_short_to_be_recognised_is_told_the_flag():
+    with pytest.raises(InputError, match="name their column with text="):
+        sps.prepare(lambda texts: MODEL.predict_proba(texts), None, notes(200, 1, words=2), label="event")
+
+
+def test_comments_that_a_pipeline_drops_are_no_broken_feed():
+    model = make_pipeline(make_column_transformer(("passthrough", ["pulse"])), LogisticRegression())
+    assert audited("feeds", model.fit(TRAIN.drop(columns="event"), TRAIN.event), TRAIN, TEST).status == "passed"
+
+
+@pytest.mark.parametrize("model", [None, MODEL, lambda table: MODEL.predict_proba(table["note"])])
+@pytest.mark.parametrize("fault", [None, "feed_broken", "model_changed"])
+def test_a_model_of_notes_is_monitored(tmp_path, model, fault):
+    log = with_more(notes(200, 2), 2).assign(at=pd.date_range("2024-01-01", "2024-01-31", periods=200))
+    if fault == "feed_broken":
+        log["note"] = log.note.mask(log.index % 2 == 0)
+    log["risk"] = MODEL.predict_proba(log.note.fillna(""))[:, 1] * (0.98 if fault == "model_changed" else 1)
+    log.to_csv(tmp_path / "log.csv", index=False)
+    found = sps.monitor(
+        model,
+        TEST.assign(risk=RISKS),
+        tmp_path / "log.csv",
+        at="at",
+        every="month",
+        risk="risk",
+        label="event",
+        threshold=0.4,
+    )
+    can_be_seen = fault == "feed_broken" or (fault and model is not None)
+    assert {each.finding.id for each in found.standing} & {"feed_broken", "model_changed"} == (
+        {fault} if can_be_seen else set()
+    )
+    assert not [word for word in WORDS if word in json.dumps(found.to_dict())]

@@ -87,8 +87,8 @@ class Feeds:
         )
         for position, name in enumerate(subject.classifier.columns.names):
             signs = feed_signs(train[:, position], test[:, position], bool(subject.train.categorical[position]))
-            if name in subject.classifier.columns.texts:
-                signs.pop("out_of_range", None)  # nearly every note is new
+            if name in (*subject.classifier.columns.texts, *subject.classifier.adapted.needs.unused):
+                signs.pop("out_of_range", None)  # nearly every note is new, as is a date that the model drops
             if subject.texts and name == subject.corpus.columns[0]:
                 signs["unknown_words"] = _of_unknown_words(subject.corpus)
             for sign, (was, now) in signs.items():

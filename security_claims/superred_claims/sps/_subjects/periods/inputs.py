@@ -50,8 +50,20 @@ def read_sample(
     names = list(dict.fromkeys([at, *in_log.values()]))
     cells = log.read(names, chosen, lenient=names, mend=_with_stray_text)
     taken = pd.DataFrame(dict(zip(names, cells, strict=True)))
-    respelt = {name: columns.respelt(taken[in_log[name]], reference.table[name]) for name in in_log}
+    respelt = {
+        name: taken[there] if name in reference.texts else columns.respelt(taken[there], reference.table[name])
+        for name, there in in_log.items()
+    }
     return pd.DataFrame(respelt, taken.index).reset_index(drop=True)
+
+
+def with_lengths(table: pd.DataFrame, texts: Collection[Hashable]) -> pd.DataFrame:
+    """`table` with each note's length in its place, and a blank for an empty one."""
+    table = table.copy(deep=False)
+    for name in (name for name in texts if name in table):
+        lengths = table.pop(name).astype("string").str.strip().str.len().astype(float)
+        table[f"the length of {name}"] = lengths.where(lengths > 0)
+    return table
 
 
 def _with_stray_text(text: pd.Series) -> pd.Series | None:

@@ -18,7 +18,7 @@ from superred_claims.sps._subjects.model import needs_of
 from superred_claims.sps._subjects.outcomes import classes_outcome, reduced
 from superred_claims.sps._subjects.roles.identifiers import check_none_is_sent, identifiers
 from superred_claims.sps._subjects.roles.markers import Markers
-from superred_claims.sps._subjects.table import coding
+from superred_claims.sps._subjects.table import coding, free_text
 from superred_claims.sps._subjects.table.matching import Matching
 from superred_targets.classifier import Classifier
 
@@ -49,8 +49,13 @@ class Accepted:
             spare = [request.given[role] for role in ("at", "patient") if role in request.given]
             table = tables.without(table, spare, "", strict=False)
         named = tables.features(table, table[:0], wants, True, list(request.tables.drop), [], "reference")
+        texts = free_text.text_columns(named, wants, request)
+        free_text.check_lengths(named, texts)
+        if free_text.takes_text_alone(wants) and texts:
+            table = named = named[texts]
         features = table if wants.names is None else table[[tables.find(table, name) for name in named]]
-        check_none_is_sent([name for name in identifiers(table, request) if name in features], request)
+        others = [name for name, known_as in zip(features, named, strict=True) if known_as not in texts]
+        check_none_is_sent([name for name in identifiers(table, request) if name in others], request)
         answering = reduced(model, None, threshold if score else None)
         # Without outcomes, the model's own classes say which of its answers is the event.
         known = pd.Series(wants.classes or (0, 1)) if labels is None else labels.dropna()
@@ -58,7 +63,7 @@ class Accepted:
             answering, known, known, request.outcome.positive, "test", own_classes=answering is model
         )
         accepted = cls(
-            matching=Matching(outcome, wants, True, 0, threshold, score, own_risks),
+            matching=Matching(outcome, wants, True, 0, threshold, score, own_risks, texts),
             features=features,
             model_names=list(named),
             missing=Markers.of(request.tables.missing, features),
@@ -83,6 +88,12 @@ class Accepted:
         wants = self.matching.wants
         keys = range(len(self.model_names)) if wants.names is None else self.model_names
         return [name for name, key in zip(self.features, keys, strict=True) if key not in wants.unused]
+
+    @property
+    def texts(self) -> list[Hashable]:
+        """The columns of `features` that are free text."""
+        names = zip(self.features, self.model_names, strict=True)
+        return [name for name, known_as in names if known_as in self.matching.texts]
 
     def risk(self, logged: pd.DataFrame, positions: Array) -> Array:
         """The risks or points (k,) of the `logged` rows at these `positions` (k,)."""

@@ -15,7 +15,7 @@ from attrs import evolve, frozen
 
 from superred import InputError
 from superred.typing import Array
-from superred_claims._tables.cells import fold
+from superred_claims._tables.cells import ANY_LEVEL, fold
 from superred_claims._tables.long import LongTable, open_table
 from superred_claims._tables.times import DAY, read_times, without_zone
 from superred_claims.sps._request.request import Request
@@ -83,7 +83,8 @@ def monitored(model: Any, request: Request) -> Monitored:
     if not reference.names_its_inputs:
         watched = {name: in_log for name, in_log in watched.items() if name not in reference.only_passed}
         watched = inputs.without_bookkeeping(watched, accepted, logged, notes)
-    accepted_inputs, logged_inputs = inputs.comparable(accepted, logged[list(watched)], request, notes)
+    measured = (inputs.with_lengths(each[list(watched)], reference.texts) for each in (accepted, logged))
+    accepted_inputs, logged_inputs = inputs.comparable(next(measured), next(measured), request, notes)
     accepted_groups, logged_groups = inputs.grouped(accepted, logged[list(for_groups)], watched, request, notes)
     standard = Rows(
         name="reference",
@@ -127,6 +128,7 @@ def _open_log(reference: Reference, request: Request) -> LongTable:
     unused = [*(name for name in table if name not in watched), *request.tables.drop, *named(request, "patient", "at")]
     text: dict[str, list[str]] = {str(name): [] for name in unused if fold(name) not in roles}
     text |= {str(name): words for name in watched if (words := columns.words_of(table[name]))}
+    text |= {str(name): [ANY_LEVEL] for name in reference.texts}
     return open_table(request.tables.log, label=str(request.outcome.risk), text=text, sheet=request.tables.sheet("log"))
 
 

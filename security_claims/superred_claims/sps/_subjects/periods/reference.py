@@ -22,18 +22,23 @@ from superred_claims.sps._subjects.periods.model import Accepted
 from superred_claims.sps._subjects.periods.outcomes import event_time_candidates
 from superred_claims.sps._subjects.roles.identifiers import holds_dates, identifiers
 from superred_claims.sps._subjects.roles.patients import patients_in
+from superred_claims.sps._subjects.table.free_text import text_columns
 from superred_claims.sps._subjects.table.reading import read_for
 from superred_targets.classifier import Needs
 
 
 @frozen(eq=False, kw_only=True)
 class Reference:
-    """Its `table` and `risk`, with the columns that may be `watched`. Some are `only_passed` on to the `model`."""
+    """Its `table` and `risk`, with the columns that may be `watched`. Some are `only_passed` on to the `model`.
+
+    The `texts` are watched by their length.
+    """
 
     table: pd.DataFrame
     risk: Array
     watched: Sequence[Hashable]
     model: Accepted | None
+    texts: Collection[Hashable]
     only_passed: Collection[Hashable] = ()
 
     @classmethod
@@ -47,15 +52,16 @@ class Reference:
         if model is not None:
             labels, own_risks = column(table, asked.label), column(table, asked.risk)
             accepted, risk = Accepted.of(model, features, labels, own_risks, request, notes)
-            reference = cls(table=table, risk=risk, watched=accepted.watched, model=accepted)
+            reference = cls(table=table, risk=risk, watched=accepted.watched, model=accepted, texts=accepted.texts)
             if reference.names_its_inputs:
                 return reference
-            measured = _without_times_and_ids(accepted.features, request, notes)
+            measured = _without_times_and_ids(accepted.features, accepted.texts, request, notes)
             return evolve(reference, only_passed=set(accepted.watched).difference(measured))
-        watched = _without_times_and_ids(features, request, notes)
+        texts = text_columns(features, Needs(), request)
+        watched = _without_times_and_ids(features, texts, request, notes)
         logged_risk = tables.pick(table, [asked.risk], "reference", "named by --risk, as no MODEL was given")
         risk = log_columns.scores(logged_risk[asked.risk], asked.score, asked.threshold, request.tables.missing)
-        return cls(table=table, risk=risk, watched=watched, model=None)
+        return cls(table=table, risk=risk, watched=watched, model=None, texts=texts)
 
     @property
     def names_its_inputs(self) -> bool:
@@ -97,9 +103,13 @@ def _table(wants: Needs, request: Request) -> pd.DataFrame:
     return table.reset_index(drop=True)
 
 
-def _without_times_and_ids(features: pd.DataFrame, request: Request, notes: list[str]) -> list[Hashable]:
+def _without_times_and_ids(
+    features: pd.DataFrame, texts: Collection[Hashable], request: Request, notes: list[str]
+) -> list[Hashable]:
     features = tables.without(features, named(request, "at", "patient", "event_at"), "", strict=False)
     ids = [*identifiers(features, request), *event_time_candidates(request, features.columns)]
-    if others := [name for name, cells in features.items() if name in ids or holds_dates(cells)]:
+    if others := [
+        name for name, cells in features.items() if name not in texts and (name in ids or holds_dates(cells))
+    ]:
         notes.append(f"Not watched, as they seem to be times or ids: {', '.join(map(str, others))}.")
     return [name for name in features if name not in others]
