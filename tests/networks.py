@@ -303,6 +303,23 @@ row("onnx any size, channels last", onnx_of_layout, IMAGES, "last", shape=["heig
 row("onnx another size", onnx_of_layout, IMAGES, "first", shape=[3, 4, 12], refused=r"shape \(3, 4, 12\).* load=")
 
 
+def onnx_quantised():
+    nodes = [
+        ("Flatten", "x", "flat", {}),
+        ("DequantizeLinear", "q scale zero", "rounded", {}),
+        ("MatMul", "rounded w", "y", {}),
+    ]
+    ends = {"x": ("float32", ["n", *IMAGES.shape[1:]])}, {"y": ("float32", ["n", 1])}
+    graph, inputs = graph_of(nodes, *ends, {"w": WEIGHTS[:, :1]}), IMAGES * np.float32(CHANCE[::-1, None, None, None])
+    graph.graph.node.insert(
+        1, import_module("onnx").helper.make_node("DynamicQuantizeLinear", ["flat"], ["q", "scale", "zero"])
+    )
+    return Case(model=graph, save=as_bytes, inputs=inputs, gives=expit(run(graph, inputs, 1)[0][:, 0]))
+
+
+row("onnx quantised as it runs", onnx_quantised)
+
+
 def onnx_heads(widths, output=None, read=None, more_inputs=(), **case):
     """An output of so many logits for each name. `read` makes the risks from onnxruntime's answer."""
     nodes = [("Flatten", "x", "flat", {}), *(("MatMul", f"flat w_{name}", name, {}) for name in widths)]
@@ -412,6 +429,18 @@ def torch_in_inference_mode():
         return Case(model=linear(), gives=FIRST)
 
 
+def torch_quantised(is_traced):
+    torch = import_module("torch")
+    inputs = IMAGES * np.float32(CHANCE[::-1, None, None, None])
+    model, rows = torch.ao.quantization.quantize_dynamic(linear(), {torch.nn.Linear}), torch.tensor(inputs).split(1)
+    gives = expit([model(each).item() for each in rows])
+    return Case(
+        model=torch.jit.trace(model, rows[0]) if is_traced else model, inputs=inputs, gives=gives, gradient=True
+    )
+
+
+row("torch quantised as it runs", torch_quantised, False)
+row("torch quantised and traced", torch_quantised, True)
 row("torch squeezed", torch_forward, lambda inner, x: inner(x).squeeze(), gives=FIRST)
 row("torch two logits", torch_forward, lambda inner, x: inner(x), 2, gives=OF_TWO[:, 1])
 row("torch 14 logits", torch_forward, lambda inner, x: inner(x), 14, refused=CHOOSE)

@@ -164,6 +164,7 @@ def zipped(path, name):
         (lambda path: path.write_bytes(gzip.compress(b"X\n\0\0\0\3\0\4\3\1")), r"\.rds.*URL"),
         (lambda path: path.write_bytes(b"RDX3\nX\n\0\0\0\3"), r"\.RData"),
         (lambda path: path.write_bytes(b"\x89HDF\r\n\x1a\n\0"), "Keras.*ONNX"),
+        (lambda path: path.write_bytes(b'8\1\0\0\0\0\0\0{"w":{"data_offsets":[0,4]}}'), "safetensors.*module:name"),
         (lambda path: zipped(path, "model.weights.h5"), "Keras.*ONNX"),
         (lambda path: (path.mkdir(), (path / "saved_model.pb").touch()), "TensorFlow.*ONNX"),
     ],

@@ -36,10 +36,12 @@ class OnnxNetwork:
         self._model, self._input, self._type = model, node.name, np.dtype(_TYPES[node.type])
         self._outputs = [each.name for each in model.session.get_outputs() if each.type.startswith("tensor")]
         takes_bytes = self._type == np.uint8
+        # Dynamic quantisation takes its scale from all the rows of a call, so that they move one another's risks.
+        scales_by_batch = b"DynamicQuantize" in model.content
         self.declared = Declared(
             shape=tuple(size if isinstance(size, int) else None for size in node.shape[1:]) or None,
             fewest_rows=model.fixed_rows or 1,
-            most_rows=model.fixed_rows,
+            most_rows=model.fixed_rows or (1 if scales_by_batch else None),
             takes_bytes=takes_bytes,
             rounding=0.0 if takes_bytes else float(np.finfo(self._type).eps),
         )

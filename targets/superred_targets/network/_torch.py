@@ -33,7 +33,7 @@ class TorchNetwork:
         self.declared = Declared(
             shape=None if example is None else _row_shape(example),
             fewest_rows=fewest,
-            most_rows=most,
+            most_rows=most or (1 if _scales_by_batch(module) else None),
             takes_bytes=self._dtype == torch.uint8,
             rounding=torch.finfo(weights.dtype).eps,
         )
@@ -77,6 +77,11 @@ class TorchNetwork:
         """A module's list holds its outputs, as a tuple does, and never its rows."""
         answer = self._module(inputs)
         return tuple(answer) if isinstance(answer, list) else answer
+
+
+def _scales_by_batch(module: Any) -> bool:
+    """Dynamic quantisation takes its scale from all the rows of a call, so that they move one another's risks."""
+    return "DynamicQuantized" in repr(module) or "_dynamic(" in str(getattr(module, "inlined_graph", ""))
 
 
 def _row_shape(example: Any) -> tuple[int | None, ...]:

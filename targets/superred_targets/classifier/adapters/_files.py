@@ -51,6 +51,12 @@ _FOREIGN = (
     (b"", "model.weights.h5", f"a Keras model, {_AS_ONNX}; or {_FUNCTION}"),
     (rb"\x89HDF\r\n", "", f"an HDF5 file, such as a Keras model's .h5, {_AS_ONNX}; or {_FUNCTION}"),
     (rb"....TFL3", "saved_model.pb", f"a TensorFlow or Keras model, {_AS_ONNX}; or {_FUNCTION}"),
+    (
+        rb'.{4}\0{4}\{\s*".*"(data_offsets|__metadata__)"',
+        "",
+        "a safetensors file, which holds only weights; load them into your module in a Python file, and give that as "
+        "module:name",
+    ),
     (b"", "model.ini", f"H2O's MOJO, which superred does not read; {_FUNCTION}"),
 )
 _OWN_PYTHON = "name the environment that saved it with --python"
