@@ -44,7 +44,7 @@ def features_in(table: LongTable, request: Request, rows: Array, patients: Array
     columns = [_column(cells[name]) for name in kept]
     if not are_stated:
         return Features(cases=cases, columns=columns, inputs=[])
-    inputs = [str(name) for name in (*kept, *ids)]
+    inputs = [str(name) for name in names if name in kept or name in ids or cells[name].isna().all()]
     return Features(cases=cases, columns=columns, inputs=inputs, ids=[_column(cells[name]) for name in ids])
 
 

@@ -47,5 +47,7 @@ def _is_read(classifier: Classifier, test: Labelled, place: int) -> bool:
     """A function is handed every column, and shows only by its answers which it reads."""
     rows, cells = test.rows[:: 1 + len(test) // _ROWS_ASKED], test.rows[:, place]
     values = [*(_range(cells) or ()), *([np.nan] if np.isnan(cells).any() else [])]
+    if len(set(values)) == 1 and not test.categorical[place]:  # its own cells would change nothing
+        values += [0.0, 2 * np.nan_to_num(values[0]) + 1]
     plain, *changed = answers(classifier, [rows, *(with_column(rows, place, value) for value in values)])
     return plain is None or any(each is None or np.abs(each[1] - plain[1]).max() > _SAME_RISK for each in changed)
