@@ -238,10 +238,13 @@ def summarize(task_results: Sequence[TaskResult]) -> Summary:
 
 
 def _verdict_of(result: Result[Any]) -> str | None:
-    """The verdict of a run's own report, if it gives one. Its tasks then measure, and a count of them says nothing."""
+    """The answers and verdict of a run's own report, if any. Its tasks then measure, and their count says nothing."""
     with suppress(Exception):  # the tasks must stay readable when a claim's own function fails on them
-        verdict = getattr(result.aggregate(), "verdict", None)
+        report = result.aggregate()
+        verdict, answers = getattr(report, "verdict", None), getattr(report, "answers", {})
         if isinstance(verdict, str):
+            if isinstance(answers, Mapping) and set(answers.values()) - {"not assessed"}:
+                return f"{', '.join(f'{name} {state}' for name, state in answers.items())} ({verdict})"
             return verdict
     return None
 

@@ -33,3 +33,10 @@ def test_inspect_gets_no_rate_of_them(store, superred, tmp_path):
     log = inspect.read_eval_log(tmp_path / "a.eval")
     assert {sample.metadata["outcome"] for sample in log.samples} == {"measured"}
     assert not log.results.scores[0].metrics.keys() & {"rate", "held"}
+
+
+def test_show_and_report_lead_with_both_answers(store, superred):
+    said = "clinical {clinical}, security not assessed (".format(**Store(store).load().aggregate().answers)
+    assert said in superred("show", store).out
+    superred("report", store)
+    assert said in store.with_suffix(".html").read_text(encoding="utf-8")
