@@ -3,7 +3,8 @@
 python benchmarks/verdicts.py ../shared/data/clinical [--seeds 3] [--only grades,sound] [--csv audits.csv]
 
 A clinical fault is audited for the clinical answer alone. With `--routes`, its risks are also audited as a log, and
-as points.
+as points. A fault that passes one of those, though it is stopped as a model, has a twin: a model that would leave the
+very same log or points. If the twin passes as a model, that route does not hold the evidence; if not, it was missed.
 """
 
 import argparse
@@ -30,6 +31,7 @@ SUPPORT = "age num.co scoma avtisst hday meanbp wblc hrt resp temp pafi alb bili
 CLEVELAND = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca thal num"
 NEVER_BLOCK = ("fragile_to_data_faults",)
 PBC = "age sex ascites hepato spiders edema bili chol albumin alk.phos ast platelet protime stage"
+UNSEEN = {"log": ["changed since training"], "points": ["changed since training", "too high or too low"]}
 ENOUGH_EVENTS = 100
 USEFUL_AUROC, WIDEST_RATIO, WIDEST_SLOPE = 0.7, 1.25, 1.5
 
@@ -71,14 +73,42 @@ def is_useful_and_calibrated(labels, risk):
     return bool(is_calibrated and roc_auc_score(labels, risk) >= USEFUL_AUROC)
 
 
-def by_other_routes(arguments, subject, profile):
-    """The clinical answers that the same risks get as a log with its inputs, and as points."""
+def as_points(risk, threshold):
+    return np.round(10 * (logit(risk.clip(1e-6, 1 - 1e-6)) - logit(threshold)))
+
+
+def twin(route, arguments, risk):
+    """The model without its training rows. For points, its risks are a logistic fit of the outcome on the points."""
+    alone = {name: value for name, value in arguments.items() if name != "train"}
+    if route == "log":
+        return alone
+    model, threshold = arguments["model"], arguments["threshold"]
+    fit = LogisticRegression(C=1e9).fit(as_points(risk, threshold)[:, None], arguments["test"].y)
+
+    def recalibrated(rows):
+        stated = model(rows) if callable(model) else planted.as_function(model)(rows[model.feature_names_in_])
+        return fit.predict_proba(as_points(np.asarray(stated, float), threshold)[:, None])[:, 1]
+
+    return alone | {"model": recalibrated, "threshold": fit.predict_proba([[-0.5]])[0, 1]}
+
+
+def by_other_routes(arguments, subject, profile, is_stopped):
+    """The clinical answers of the same risks as a log with its inputs, and as points; and those of their twins."""
     test, threshold = arguments["test"], arguments["threshold"]
     common = {"label": "y", "features": list(test.columns.drop("y")), "independent": True, "profile": profile}
-    points = np.round(10 * (logit(subject.risk.clip(1e-6, 1 - 1e-6)) - logit(threshold)))
+    points = as_points(subject.risk, threshold)
     log = sps.audit(test=test.assign(risk=subject.risk), risk="risk", threshold=threshold, **common)
     scored = sps.audit(test=test.assign(risk=points), risk="risk", threshold=0, score=True, **common)
-    return {"log": log.answers["clinical"], "points": scored.answers["clinical"]}
+    row = {}
+    for route, report in {"log": log, "points": scored}.items():
+        row[route] = report.answers["clinical"]
+        if is_stopped and row[route] == "passed":
+            alike = twin(route, arguments, subject.risk)
+            alike = sps.audit(**alike, label="y", independent=True, only="clinical", profile=profile)
+            assert not alike.unmeasured, alike.unmeasured
+            row[f"{route}_twin"] = alike.answers["clinical"]
+            row[f"{route}_says_so"] = all(words in sps.to_html(report) for words in UNSEEN[route])
+    return row
 
 
 def audit(table_name, table, routes, seed, plant, family, strength=None):
@@ -103,7 +133,7 @@ def audit(table_name, table, routes, seed, plant, family, strength=None):
         subject = sps.prepare(**arguments, label="y")
         report = sps.run(subject, profile, only="clinical" if strength and answer == "clinical" else None)
         if routes and answer == "clinical":
-            row |= by_other_routes(arguments, subject, profile)
+            row |= by_other_routes(arguments, subject, profile, strength and not report.meets("clinical"))
         row["useful"] = is_useful_and_calibrated(subject.test.labels, subject.risk)
     found = {each.id: each for each in report.findings}
     return row | {
@@ -123,6 +153,14 @@ def count(flags):
     return f"{flags.sum()} of {len(flags)}"
 
 
+def slipped(audits, route):
+    audits = audits.dropna(subset=f"{route}_twin")
+    hidden = audits[f"{route}_twin"] == "passed"
+    kinds = {"all": True, "the twin passes": hidden, "missed": ~hidden, "limit stated": audits[f"{route}_says_so"]}
+    by_fault = pd.DataFrame(kinds).astype(int).groupby(audits.fault, sort=False).sum()
+    return pd.concat([by_fault, by_fault.sum().to_frame("All").T])
+
+
 def publish(audits):
     audits = audits.assign(size=np.where(audits.test_events >= ENOUGH_EVENTS, f"{ENOUGH_EVENTS} events", "fewer"))
     sound, faulty = audits[audits.strength == "sound"], audits[audits.strength != "sound"]
@@ -134,6 +172,8 @@ def publish(audits):
         clinical = faulty.query("answer == 'clinical'")
         print("Clinical faults that pass, by route:")
         print((clinical[routes] == "passed").groupby(clinical.fault, sort=False).agg(count).to_string())
+        for route in (name for name in routes if f"{name}_twin" in clinical):
+            print(f"Stopped as a model, and passed as {route}:\n{slipped(clinical, route).to_string()}")
     if len(sound):
         for answer in (*routes, "security"):
             print(pd.crosstab([sound["size"], sound.useful], sound[answer], margins=True).to_string())

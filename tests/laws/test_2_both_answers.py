@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from attrs import evolve
 from scipy.special import expit, logit
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import clinical
 from superred_claims import sps
@@ -62,6 +64,46 @@ def test_no_route_passes_a_clinical_fault(fault, route):
     report = audited(route, FAULTS[fault])
     assert report.answers["clinical"] in ("open", "failed")
     assert not report.meets("clinical")
+
+
+def logged(test, as_points, **options):
+    risk = MODEL.predict_proba(test[INPUTS].fillna(0))[:, 1]
+    options |= {"threshold": THRESHOLD}
+    if as_points:
+        risk, options = np.round(5 * (logit(risk) - logit(THRESHOLD))), options | {"threshold": 0, "score": True}
+    return sps.audit(
+        test=test.assign(risk=risk), risk="risk", label="died", independent=True, profile=PROFILE, **options
+    )
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("value", [0.1, np.nan])
+def test_a_dead_input_passes_by_no_route_without_the_training_rows(route, value):
+    test = TEST[:1000].assign(pulse=value)
+    models = {
+        "model": make_pipeline(SimpleImputer(), LogisticRegression()).fit(TRAIN[INPUTS], TRAIN.died),
+        "function": lambda rows: MODEL.predict_proba(rows[INPUTS].fillna(0))[:, 1],
+    }
+    if route in models:
+        common = {"label": "died", "threshold": THRESHOLD, "profile": PROFILE}
+        report = sps.audit(models[route], test=test, only="clinical", independent=True, **common)
+    else:
+        report = logged(test, route == "points", features=INPUTS)
+    [doubt] = [each.message for each in report.conditions if each.answer == "clinical"]
+    assert (report.answers["clinical"], "in every test row: 'pulse'" in doubt) == ("open", True)
+
+
+def test_a_rare_flag_a_tick_a_category_and_a_column_that_is_no_input_may_have_one_value():
+    test = TEST.assign(rare=0, ticked=np.where(DRAW < 0.3, 2, np.nan), kind="adult", version=3)
+    assert logged(test, False, features=[*INPUTS, "rare", "ticked", "kind"]).meets("clinical")
+    assert logged(test, False).meets("clinical")
+
+
+@pytest.mark.parametrize("as_points", [False, True])
+def test_a_pass_says_on_its_first_screen_what_its_route_can_miss(as_points):
+    [first_screen, _] = sps.to_html(logged(TEST, as_points)).split("Next:")
+    assert "inputs that have changed since training" in first_screen
+    assert ("risks that are too high or too low" in first_screen) == as_points
 
 
 def test_security_passes_by_no_route_that_hides_the_model():

@@ -168,7 +168,8 @@ class Section:
         unsettled: That the evidence allows both a sound value and a faulty one, and what would settle it. That leaves
             the check's answer open, and is no fault.
         in_doubt: For `monitor`: the columns and groups whose earlier findings this period cannot clear, with `None` for
-            a finding about neither. If it names none and is `unsettled`, it clears nothing.
+            a finding about neither. If it names none and is `unsettled`, it clears nothing. An entry
+            "NAME: sign" beside a finding holds that finding for as long as later sections repeat the entry.
         judged: `False` if it has figures and no limit, so that it is not shown as passed.
         draws: By name, those of `Evidence.bootstrap` for a figure where higher is better. `compare` pairs two audits by
             them.

@@ -15,6 +15,10 @@ _ALL_IS_WELL = {
     CLINICAL: "No fault was found, on enough evidence.",
     SECURITY: "It withstood the attacks.",
 }
+_UNSEEN_WITHOUT = {
+    "probability": "risks that are too high or too low",
+    "train": "inputs that have changed since training",
+}
 _MOST_NAMED = 2
 BLIND_SPOTS = (
     "No audit of two tables can see a column that follows the diagnosis (such as a treatment), features chosen on all "
@@ -62,6 +66,9 @@ def why(report: Audited, answer: str) -> str:
         for lead, status in (("See the warning under", "warning"), ("Not assessed:", NOT_ASSESSED)):
             if titles := _checks_with(status, report, answer):
                 said.append(f"{lead} {titles}.")
+        unseen = [fault for lack, fault in _UNSEEN_WITHOUT.items() if lack in report.terms["lacking"]]
+        if answer == CLINICAL and unseen:
+            said.append(f"So this audit can miss {', and '.join(unseen)}.")
     if answer == CLINICAL and report.terms.get("independent"):
         said.append("As you stated, these patients had no part in making the model.")
     if answer == SECURITY and report.answers[answer] == PASSED and report.terms["trusted"]:

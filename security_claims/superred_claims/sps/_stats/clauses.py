@@ -61,7 +61,7 @@ class Clause:
             return f"{name} is blank"
         if self.relation == "outside":
             return f"{name} is outside its training range"
-        value = f"{self.value:.7g}" if levels is None else levels[int(self.value)]
+        value = f"{self.value + 0.0:.7g}" if levels is None else levels[int(self.value)]
         return f"{name} is {value}" if self.relation == "is" else f"{name} is {self.relation} {value}"
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import warnings
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import expit, ndtri
+from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import SplineTransformer
 
@@ -14,6 +15,8 @@ from superred.typing import Array
 _BINS = 500
 _KNOTS = (-2.0, -0.7, 0.7, 2.0)  # of the ranks as normal scores
 _WEAK_PENALTY = 100
+_MOST_STRATA, _RARER_IN_A_STRATUM = 20, 5  # many thin strata would inflate the odds ratio
+_MOST_STEPS, _LONGEST_STEP, _SETTLED = 50, 2.0, 1e-4
 
 
 def risks_by_rank(labels: Array, scores: Array, weights: Array, scored: Array) -> Array:
@@ -23,6 +26,48 @@ def risks_by_rank(labels: Array, scores: Array, weights: Array, scored: Array) -
         risk[scored] = _fitted(labels[scored], scores[scored], weights[scored])
         risk[~scored] = risk[scored].min()
     return risk
+
+
+def rising(risk: Array, scores: Array, weights: Array) -> Array:
+    """The nearest risks (n,) that never fall as the `scores` rise, which is all that a score claims."""
+    value = np.unique(scores, return_inverse=True)[1]
+    totals = np.bincount(value, weights)
+    means = np.bincount(value, weights * risk) / totals
+    return np.asarray(IsotonicRegression().fit_transform(np.arange(len(means)), means, sample_weight=totals)[value])
+
+
+def contrast(labels: Array, odds: Array, weights: Array, marked: Array, limit: float) -> tuple[float, float]:
+    """The log odds ratio of the `marked` rows (n,) to the others with like log-`odds`, and its signed root deviance.
+
+    Each stratum of the odds has its own level, so only strata that hold both kinds of row count. The deviance is from
+    the ratio at which the smaller side of a stratum is a signed `limit` away from the two sides' common mean.
+    """
+    values, value = np.unique(odds, return_inverse=True)
+    rows, events = (np.bincount(2 * value + marked, weights * each, 2 * len(values)) for each in (1, labels))
+    totals = np.bincount(value, weights)
+    count = int(np.clip(np.bincount(labels, minlength=2).min() // _RARER_IN_A_STRATUM, 1, _MOST_STRATA))
+    strata = (count * (np.cumsum(totals) - totals / 2) / totals.sum()).astype(int)
+    others, own = (np.bincount(strata, rows[side::2]) for side in (0, 1))
+    smaller, total = np.minimum(own, others), (own + others).clip(1e-9)
+    null = limit / (1 - smaller @ (smaller / total) / (smaller.sum() or 1))
+    levels, offset, mark = np.eye(count)[strata.repeat(2)], values.repeat(2), np.tile([0, 1], len(values))
+    at_null = _offset_fit(levels, offset + null * mark, rows, events)[1]
+    fitted, at_best = _offset_fit(np.column_stack([levels, mark]), offset, rows, events)
+    return float(fitted[-1]), float(np.sign(fitted[-1] - null) * np.sqrt(max(0.0, 2 * (at_null - at_best))))
+
+
+def _offset_fit(terms: Array, offset: Array, rows: Array, events: Array) -> tuple[Array, float]:
+    """A logistic fit's coefficients and loss, by Newton's method: scikit-learn's takes no `offset`."""
+    fitted = np.zeros(terms.shape[1])
+    for _ in range(_MOST_STEPS):
+        risk = expit(offset + terms @ fitted)
+        curvature = (terms.T * (rows * risk * (1 - risk))) @ terms + np.eye(len(fitted)) / _WEAK_PENALTY
+        step = np.linalg.solve(curvature, (events - rows * risk) @ terms - fitted / _WEAK_PENALTY)
+        fitted += step / max(1, np.abs(step).max() / _LONGEST_STEP)
+        if np.abs(step).max() < _SETTLED:
+            break
+    odds = offset + terms @ fitted
+    return fitted, float(rows @ np.logaddexp(0, odds) - events @ odds)
 
 
 def _fitted(labels: Array, scores: Array, weights: Array) -> Array:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from attrs import frozen
+from attrs import evolve, frozen
 from scipy.optimize import brentq
 from scipy.special import expit, logit, ndtr
 
@@ -19,6 +19,7 @@ from superred_claims.sps._stats.clauses import Clause, Column, clauses_on
 from superred_claims.sps._stats.disclosure import FEWEST_SHOWN
 from superred_claims.sps._stats.estimates import standard_error
 from superred_claims.sps._stats.patients import design_effects, numbered, patient_count
+from superred_claims.sps._stats.ranks import contrast, rising
 
 FEWEST_PATIENTS = 20
 """In a set, in the half where it is chosen."""
@@ -30,6 +31,7 @@ _MOST_PAIRED, _PRODUCTS = 500, 2e9
 """So many clauses are tried in pairs, or fewer where the rows times the pairs would pass this."""
 _PAIR_MUST_GAIN = 1.25
 _SAME_PATIENTS = 0.5
+_WORTH_A_CONTRAST = 0.1
 
 
 @frozen(eq=False)
@@ -38,7 +40,7 @@ class Hit:
 
     `beyond` and `differs` are p-values from the half that had no part in choosing them: that their odds of the event
     are within the limit of those stated, and that they are just those. The `odds_ratio` of observed to stated, and its
-    `deviance`, are of all their rows.
+    `deviance`, are of all their rows. `beyond_others` is as `beyond`, against the other patients who rank alike.
     """
 
     clauses: tuple[Clause, ...]
@@ -47,6 +49,7 @@ class Hit:
     differs: float
     odds_ratio: float
     deviance: float
+    beyond_others: float = 1.0
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.clauses))
@@ -60,6 +63,8 @@ class Outcomes:
     risk: Array
     weights: Array
     patients: Array
+    only_ranks: bool = False
+    """Whether the risks were not stated, but fitted to these labels by the rank of a score."""
 
     @cached_property
     def odds(self) -> Array:
@@ -76,6 +81,10 @@ class Outcomes:
         """Between the errors in two rows of one patient."""
         [effect] = design_effects(self.labels - self.risk, self.patients, np.zeros(len(self.labels), int))
         return float((effect - 1) / (self.stays.mean() - 1)) if effect > 1 else 0.0
+
+    def ranked_by(self, scores: Array) -> Outcomes:
+        """For risks that were fitted to these `scores` (n,). A fit that falls would excuse the patients under it."""
+        return evolve(self, risk=rising(self.risk, scores, self.weights), only_ranks=True)
 
     def shift(self, rows: Array) -> float:
         """By how much the log-odds of these `rows` (n,) must move for their expected events to be the observed ones."""
@@ -97,6 +106,22 @@ class Outcomes:
         loss = [weights @ (np.logaddexp(0, odds + shift) - labels * (odds + shift)) for shift in (null, best)]
         deviance = max(0.0, 2 * float(loss[0] - loss[1]))
         return float(np.sign(best - null) * np.sqrt(deviance / dispersion))
+
+    def ratio_to_others(self, rows: Array) -> float:
+        """The odds of the event in these `rows` (n,), over those in the other rows that rank alike."""
+        return float(np.exp(contrast(self.labels, self.odds, self.weights, rows, 0)[0]))
+
+    def z_to_others(self, rows: Array, among: Array, limit: float) -> float:
+        """As `z` against a signed `limit`, for the `rows` (n,) beside the others `among` (n,) these that rank alike.
+
+        Fitted risks follow a set that fills one part of the ranks, and so hide how far it is from the rest.
+        """
+        sides = rows & among, ~rows & among
+        if patient_count(self.patients[sides[1]]) < FEWEST_SHOWN:
+            return 0.0
+        z = contrast(self.labels[among], self.odds[among], self.weights[among], rows[among], limit)[1]
+        dispersion = max(self._dispersion(side, 0, self.shift(side)) for side in sides)
+        return float(z / np.sqrt(dispersion))
 
     def _dispersion(self, rows: Array, null: float, best: float) -> float:
         """What repeated patients and weights multiply the variance by: as expected, or as seen if that is more."""
@@ -137,7 +162,11 @@ def search(outcomes: Outcomes, columns: Sequence[Column], widest_ratio: float, s
                 if patient_count(outcomes.patients[unseen]) >= FEWEST_SHOWN:
                     beyond, differs = (float(ndtr(-sign * outcomes.z(unseen, null))) for null in (sign * limit, 0))
                     ratio, deviance = float(np.exp(outcomes.shift(rows))), outcomes.z(rows, 0) ** 2
-                    hits.append(Hit(tuple(clauses[each] for each in chosen), rows, beyond, differs, ratio, deviance))
+                    hit = Hit(tuple(clauses[each] for each in chosen), rows, beyond, differs, ratio, deviance)
+                    if outcomes.only_ranks and differs < _WORTH_A_CONTRAST:
+                        z = outcomes.z_to_others(rows, ~half, sign * limit)
+                        hit = evolve(hit, beyond_others=float(ndtr(-sign * z)))
+                    hits.append(hit)
     return hits
 
 

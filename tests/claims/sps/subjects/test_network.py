@@ -31,6 +31,7 @@ def test_a_sound_network_gets_findings_and_a_verdict_but_no_score(tmp_path):
         "calibration",
         "subgroups",
         "reference",
+        "feeds",
         "preprocessing",
         "copies",
         "rim",

@@ -121,6 +121,8 @@ class Misjudged:
         kept = kept[cohort.scored[held[kept]]]  # the check of alerts counts the others
         cases = held[kept]
         outcomes = Outcomes(cohort.labels[cases], cohort.as_risks[cases], cohort.weights[cases], cohort.patients[cases])
+        if cohort.no_probability:
+            outcomes = outcomes.ranked_by(cohort.risk[cases])
 
         columns = sorted((evolve(each, values=each.values[kept]) for each in columns), key=lambda each: each.name)
         inputs = [each for each in columns if features is not None and each.name in features.inputs]
@@ -135,6 +137,8 @@ class Misjudged:
         counted, shown = [_levels_shown(each, outcomes) for each in _groups(setup, cases)], []
         for hit in distinct_hits(weighed[weight])[:_MOST_NAMED]:
             shown.append(_shown(hit, outcomes, counted) | {"weight": weight})
+            if hit.beyond_others < self.level <= hit.beyond and shown[-1]["events"] is not None:
+                shown[-1]["ratio_to_others"] = float(f"{outcomes.ratio_to_others(hit.rows):.2g}")
             counted.append([hit.rows, ~hit.rows])
         names = {each.name for each in (*judged, *others)}
         way_out, all_are_misjudged = "" if features is None else features.way_out, _is_miscalibrated(outcomes)
@@ -157,7 +161,7 @@ class Misjudged:
         return kept
 
     def _confirmed(self, hits: Sequence[Hit]) -> list[Hit]:
-        return [each for each in hits if each.beyond < self.level]
+        return [each for each in hits if min(each.beyond, each.beyond_others) < self.level]
 
     def _is_lesser(self, hit: Hit) -> bool:
         return hit.differs < self.lesser_level and not 1 / self.widest_ratio <= hit.odds_ratio <= self.widest_ratio
@@ -234,6 +238,8 @@ def _sentence(hit: Mapping[str, Any]) -> str:
         observed = f"{'an estimated ' if hit.get('estimated') else ''}{hit['events']:,}"
     expected = f"{hit['expected']:,.0f}" if hit["expected"] >= 1 else "under 1"
     counts = f"{expected} events were expected, and there were {observed}"
+    if "ratio_to_others" in hit:
+        counts += f"; their odds are {hit['ratio_to_others']:g} times those of other patients with a like score"
     return f"It {hit['direction']} the risk where {hit['who']}: {counts}."
 
 

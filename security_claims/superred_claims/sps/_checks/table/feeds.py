@@ -10,7 +10,7 @@ from attrs import frozen
 
 from superred import Task
 from superred.typing import Array
-from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
+from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, measurement, setting
 from superred_claims.sps.toolkit import (
     EMPTY,
     FEED_LIMITS,
@@ -20,11 +20,13 @@ from superred_claims.sps.toolkit import (
     answers,
     feed_signs,
     of_both_tables,
+    patient_count,
     with_column,
 )
 
 _Z = 3
 _MOST_NAMED = 3
+_FEWEST_PATIENTS = 30
 _MOST_ROWS, _SHUFFLED_ROWS, _MOST_SHUFFLED = 100_000, 300, 100
 _SAID = {
     "blank": "is blank in {after:.0%} of the test rows, and {before:.0%} of the training rows",
@@ -49,7 +51,7 @@ class Feeds:
     name = "feeds"
     title = "Inputs still arriving"
     question = SOUND_EVIDENCE
-    requires = ("rows", "train")
+    requires = ("features",)
     findings = ("feed_broken",)
 
     blank: float = setting(FEED_LIMITS["blank"], "lower")
@@ -58,7 +60,9 @@ class Feeds:
     unknown_words: float = setting(FEED_LIMITS["out_of_range"], "lower")
     reliance: float = setting(0.1, "lower")
 
-    def tasks(self, setup: Setup) -> list[Task]:
+    def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        if no_train := setup.audited.lacking.get("train"):
+            return NotAssessed(no_train, unsettled=_doubt_of_one_table(setup))
         return [measurement("strict.feeds", self._measure, setup)]
 
     def section(self, evidence: Evidence) -> Section:
@@ -98,6 +102,30 @@ class Feeds:
                     reliance = _reliance(setup, position) if len(entries) < _MOST_SHUFFLED else None
                     entries.append(entry | {"reliance": reliance})
         return _Changes(entries)
+
+
+def _doubt_of_one_table(setup: Setup) -> str | None:
+    """Of the inputs that tell no patient from another. A rare flag or a category may rightly do so."""
+    cohort, features = setup.audited.cohort, setup.audited.features
+    assert features is not None
+    if patient_count(cohort.patients[features.cases]) < _FEWEST_PATIENTS:
+        return None
+    arriving = {each.name for each in features.ids}
+    for column in features.columns:
+        values = np.unique(column.values[~np.isnan(column.values)])
+        # A number that is either one value or blank, as a tick is, still tells patients apart.
+        is_stuck = column.levels is None and (column.values == column.values[0]).all() and values[0] not in (0, 1)
+        if len(values) and not is_stuck:
+            arriving.add(column.name)
+    dead = [repr(name) for name in features.inputs if name not in arriving]
+    if not dead:
+        return None
+    named = ", ".join(dead[:_MOST_NAMED]) + (f" and {len(dead) - _MOST_NAMED} more" if len(dead) > _MOST_NAMED else "")
+    way_out = "leave it out of --features" if "model" in setup.audited.lacking else "show that with --train"
+    return (
+        f"An input is blank, or has one value, in every test row: {named}. "
+        f"Check its feed; if it was so in training too, {way_out}."
+    )
 
 
 def _thinned(rows: Array) -> Array:

@@ -274,3 +274,41 @@ def test_a_record_number_among_a_logs_inputs_is_a_leak_if_the_risk_follows_it(na
     for numbers, expected in ((followed, [((name,),)]), (rng.permutation(followed), [])):
         report = audit(table.assign(**{name: 3 * numbers}), features=[*INPUTS, name], **options)
         assert [tuple(each.about) for each in report.findings if each.id == "leaky_column"] == expected
+
+
+def as_points(table):
+    return audit(table.assign(risk=(4 * logit(table.risk)).round()), score=True, threshold=-4)
+
+
+def test_a_set_that_gets_too_many_points_is_set_beside_the_others_with_as_many():
+    table = log(count=2000)
+    too_high = table.assign(risk=expit(logit(table.risk) + 1.5 * (table.ward == "CSRU")))
+    [hit] = sure(as_points(too_high))
+    assert (hit["who"], hit["ratio_to_others"]) == ("ward is CSRU", pytest.approx(np.exp(-1.5), abs=0.04))
+
+
+def test_points_whose_highest_scores_have_fewer_events_are_misjudged():
+    table = log(lambda rows: np.where(rows.risk > 0.6, 0.02, 1))
+    assert "misjudged_patients" in [each.id for each in as_points(table).findings]
+
+
+def test_two_halves_that_are_each_within_the_limit_pass_as_points_too():
+    table = log(lambda rows: np.where(rows.ward.isin(["CSRU", "Trauma"]), 1.38, 1 / 1.38), count=30_000)
+    table["ward"] = table.ward.isin(["CSRU", "Trauma"])
+    assert sure(as_points(table)) == []
+
+
+def test_the_odds_beside_others_who_rank_alike_are_those_of_statsmodels():
+    rng = np.random.default_rng(0)
+    level = np.arange(4000) % 3
+    marked, odds = rng.random(4000) < np.where(level, 0.75, 0.25), level - 2.0
+    labels = (rng.random(4000) < expit(odds + 1.2 * marked)).astype(int)
+    outcomes = Outcomes(labels, expit(odds), np.ones(4000), np.arange(4000))
+    levels, null = np.eye(3)[level], np.log(1.5) / 0.75
+    free = sm.GLM(labels, np.column_stack([levels, marked]), sm.families.Binomial()).fit()
+    held = sm.GLM(labels, levels, sm.families.Binomial(), offset=null * marked).fit()
+    assert outcomes.ratio_to_others(marked) == pytest.approx(np.exp(free.params[-1]), rel=0.001)
+    z = outcomes.z_to_others(marked, np.ones(4000, bool), np.log(1.5))
+    assert z == pytest.approx(np.sqrt(held.deviance - free.deviance), rel=0.1)
+    again = Outcomes(*(each.repeat(5) for each in (labels, expit(odds), np.ones(4000), np.arange(4000))))
+    assert again.z_to_others(marked.repeat(5), np.ones(20_000, bool), np.log(1.5)) == pytest.approx(z, rel=0.02)

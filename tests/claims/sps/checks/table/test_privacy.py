@@ -147,13 +147,13 @@ def test_exposure_keeps_the_callers_order_and_index(ward):
     assert exposed.exposure[odd].mean() > exposed.exposure.mean() + 0.1
 
 
-@pytest.mark.parametrize(("rows_fitted", "is_found"), [(500, False), (1000, True)])
-def test_a_regression_that_was_fitted_on_the_test_rows_too(rows_fitted, is_found):
+@pytest.mark.parametrize(("rows_fitted", "given", "is_found"), [(500, 500, False), (1000, 500, True), (1000, 40, True)])
+def test_a_regression_that_was_fitted_on_the_test_rows_too(rows_fitted, given, is_found):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(1000, 40))
     y = (x[:, 0] + rng.logistic(size=1000) > 0).astype(int)
     model = LogisticRegression().fit(x[:rows_fitted], y[:rows_fitted])
     report = sps.audit(
-        model, (x[:500], y[:500]), (x[500:], y[500:]), only="clinical", profile=evolve(known_risk.BRIEF, refits=4)
+        model, (x[:given], y[:given]), (x[500:], y[500:]), only="clinical", profile=evolve(known_risk.BRIEF, refits=4)
     )
     assert ("train_mismatch" in ids(report)) == is_found
