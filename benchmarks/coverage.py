@@ -14,7 +14,7 @@ from attrs import frozen
 from scipy.special import expit
 
 from superred.typing import Array
-from superred_claims.sps._checks.cohort.calibration import slope_interval
+from superred_claims.sps._checks.cohort.calibration import fitted_slope
 from superred_claims.sps.toolkit import (
     Auroc,
     bootstrap,
@@ -81,14 +81,14 @@ def shares(log: Log) -> dict[str, Estimate]:
 def skill(log: Log) -> dict[str, Estimate]:
     own, rival = Auroc(log.labels, log.odds), Auroc(log.labels, log.rival)
     lead = rival() - own()
-    slope = slope_interval(log.labels, expit(log.odds), log.patients, np.ones(len(log.labels)))
+    slope = fitted_slope(log.labels, expit(log.odds), log.patients, np.ones(len(log.labels)))
     ratio, *ratio_bounds = observed_over_expected(log.labels, expit(log.odds), log.patients)
     return {
         "AUROC": Estimate(own(), own.interval(log.patients)),
         "AUROC less the reference's": Estimate(
             lead, normal_interval(lead, rival.influence() - own.influence(), log.patients, log.labels)
         ),
-        "Calibration slope": Estimate(float(np.mean(slope)), slope),
+        "Calibration slope": Estimate(*slope),
         "Observed over expected": Estimate(ratio, ratio_bounds),
     }
 

@@ -1,10 +1,9 @@
 """The time and memory of a log's audit as it grows.
 
-Usage: python benchmarks/logs.py [--by-row] [--csv] [--beside PYTHON]
-
-`--beside` also runs the largest log with another environment's Python, such as the last release's.
+python benchmarks/logs.py [--by-row] [--csv] [--rows N ...]
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -17,7 +16,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from scipy.special import expit
 
-SIZES = (1_000_000, 5_000_000, 10_000_000)
+SIZES = (1_000_000, 10_000_000)
 ROWS_A_STAY, STAYS_A_PIECE = 200, 2500
 MINUTE = np.timedelta64(60, "s")
 
@@ -49,27 +48,28 @@ def write(path, rows):
             writer.write_table(piece(first_stay))
 
 
-def audit(path, python):
+def audit(path, by_row):
     """CPU seconds and the peak of memory in MiB, of the whole command."""
-    flags = ["--risk=risk", "--label=died", "--threshold=0.1", "--patient=stay"]
-    flags += [] if "--by-row" in sys.argv else ["--at=scored", "--event-at=died_at", "--lead=6h"]
-    command = [python, "-m", "superred", "audit", "--test", path, *flags]
+    flags = ["--risk=risk", "--label=died", "--threshold=0.1", "--patient=stay", "--require=none"]
+    if not by_row:
+        flags += ["--at=scored", "--event-at=died_at", "--lead=6h"]
+    command = [sys.executable, "-m", "superred", "audit", "--test", path, *flags]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=path.parent).pid, 0)
     if status:
         sys.exit("the audit failed")
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def report(path, rows, python, remark=""):
-    seconds, peak = audit(path, python)
-    print(f"| {rows:,}{remark} | {rows // ROWS_A_STAY:,} | {seconds:.1f} | {seconds / rows * 1e6:.1f} | {peak:.0f} |")
-
-
 if __name__ == "__main__":
-    print("| Rows | Stays | CPU s | CPU s per million rows | Peak MiB |\n|---|---|---|---|---|")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--by-row", action="store_true", help="and not by patient with a lead time")
+    parser.add_argument("--csv", action="store_true", help="and not Parquet")
+    parser.add_argument("--rows", type=int, nargs="+", default=SIZES, help="multiples of 500,000")
+    asked = parser.parse_args()
+    print("| Rows | Stays | CPU s | Peak MiB |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for rows in SIZES:
-            write(path := Path(folder) / ("log.csv" if "--csv" in sys.argv else "log.parquet"), rows)
-            report(path, rows, sys.executable)
-        if "--beside" in sys.argv:
-            report(path, rows, os.path.abspath(sys.argv[sys.argv.index("--beside") + 1]), ", beside")
+        path = Path(folder, "log.csv" if asked.csv else "log.parquet")
+        for rows in asked.rows:
+            write(path, rows)
+            seconds, peak = audit(path, asked.by_row)
+            print(f"| {rows:,} | {rows // ROWS_A_STAY:,} | {seconds:.1f} | {peak:.0f} |")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from attrs import asdict, evolve, field, fields_dict, frozen, validators
+from scipy.sparse import csc_array
 
 from superred import Optimizer, Task, TaskResult, Trace, Verdict
 from superred.errors import for_the_record
@@ -23,7 +24,8 @@ from superred_claims.sps._sections.section import (
     NotAssessed,
     Section,
 )
-from superred_claims.sps._stats.estimates import bootstrap, stratified
+from superred_claims.sps._stats.estimates import drawn_weights, stratified
+from superred_claims.sps._stats.patients import numbered
 from superred_claims.sps._subjects.cohort import Audited, Cohort
 from superred_claims.sps._subjects.network.subject import Network
 from superred_claims.sps._subjects.table.moves import AllowedMoves, allowed_moves, one_hot_group
@@ -37,6 +39,7 @@ Record = TypeVar("Record")
 
 _TRIAL_ROWS, _TRIAL_EVENTS = 300, 30
 _FEWEST_PROBED, _MOST_PROBED, _PROBED_CELLS = 100, 1000, 2_000_000
+_MANY = 100_000
 
 
 class Check(Protocol):
@@ -270,6 +273,13 @@ class Predictions(Cohort):
     """By each thing that a check may require and the subject did not have, the reason."""
     percentile_auroc: bool = False
     """Whether the audit was stored with the bootstrap's interval for its AUROC, which it then keeps."""
+    no_shortcuts: bool = False
+    """Whether it was stored when a long table was still resampled as a short one is, so that its figures stay."""
+
+    @property
+    def is_long(self) -> bool:
+        """Whether there are so many rows that large-sample formulas serve in the place of resampling them."""
+        return len(self.labels) > _MANY and not self.no_shortcuts
 
 
 @frozen(eq=False)
@@ -307,14 +317,38 @@ class Evidence:
 
         They include `test.weights`.
         """
-        test, profile = self.test, self.profile
-        return bootstrap(
-            lambda drawn: statistic(drawn * test.weights),
-            test.patients,
-            profile.resamples,
-            [profile.seed, 0],
-            test.labels,
-        )
+        units = self._units()
+        return np.array([statistic(drawn[units] * self.test.weights) for drawn in self._drawn(units)])
+
+    def bootstrap_shares(self, cells: Array, count: int, values: Array | float = 1.0) -> Array:
+        """Draws of the rows' shares by cell. They have the weights of `bootstrap`, and take one pass over the rows.
+
+        Args:
+            cells: Each test row's (n,) cell, numbered from 0.
+            count: How many cells there are.
+            values: What each row (n,) counts for.
+
+        Returns:
+            For each draw and cell (draws, count), the weighted sum of its rows' values, over the weight of all rows.
+        """
+        units, weights = self._units(), self.test.weights
+        totals = np.bincount(units, weights)
+        sums = csc_array((values * weights, (cells, units)), shape=(count, len(totals)))
+        return np.array([sums @ drawn / (totals @ drawn) for drawn in self._drawn(units)])
+
+    def _units(self) -> Array:
+        """Numbers (n,) for the rows that are weighted together: a patient's, or those of a random set of patients.
+
+        The sets are as independent as the patients are, so they show the same variance.
+        """
+        numbers = numbered(self.test.patients)
+        if numbers.max() < _MANY or not self.test.is_long:
+            return numbers
+        sets = np.random.default_rng(self.profile.seed).permutation(numbers.max() + 1) % _MANY
+        return np.asarray(sets[numbers])
+
+    def _drawn(self, units: Array) -> Iterator[Array]:
+        return drawn_weights(units, self.profile.resamples, [self.profile.seed, 0], self.test.labels)
 
 
 @frozen(eq=False)

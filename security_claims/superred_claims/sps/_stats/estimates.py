@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,17 +39,27 @@ class Auroc:
         self._cell, self._size = 2 * rank + np.asarray(labels, int), 2 * len(distinct)
 
     def __call__(self, weights: Array | None = None) -> float:
-        weights = self._weights if weights is None else weights
+        return self._value if weights is None else self._under(weights)
+
+    @cached_property
+    def _value(self) -> float:
+        return self._under(self._weights)
+
+    def _under(self, weights: Array | None) -> float:
         others, events = np.bincount(self._cell, weights, self._size).reshape(-1, 2).T
         return float(events @ (np.cumsum(others) - others / 2) / (events.sum() * others.sum()))
 
     def influence(self) -> Array:
         """What each row (n,) adds to the AUROC's error (DeLong et al., 1988), for `standard_error`."""
+        by_row = self._influence_by_cell()[self._cell]
+        return np.asarray(by_row if self._weights is None else by_row * self._weights)
+
+    def _influence_by_cell(self) -> Array:
         others, events = np.bincount(self._cell, self._weights, self._size).reshape(-1, 2).T
-        outranked = (np.cumsum(others) - others / 2) / others.sum()
-        outranking = 1 - (np.cumsum(events) - events / 2) / events.sum()
-        by_cell = np.column_stack([(outranking - self()) / others.sum(), (outranked - self()) / events.sum()])
-        return np.asarray(by_cell.ravel()[self._cell] * (1 if self._weights is None else self._weights))
+        by_cell = np.empty(self._size)
+        by_cell[0::2] = (1 - (np.cumsum(events) - events / 2) / events.sum() - self()) / others.sum()
+        by_cell[1::2] = ((np.cumsum(others) - others / 2) / others.sum() - self()) / events.sum()
+        return by_cell
 
     def error(self, patients: Array) -> float:
         """Its `standard_error`, given a number for each row (n,) that the rows of one patient share."""
@@ -158,18 +169,22 @@ def bootstrap(
     Returns:
         The draws.
     """
-    rng = np.random.default_rng(seed)
     numbers = numbered(patients)
-    resamples = min(resamples, max(_FEWEST_RESAMPLES, _MOST_WEIGHTS // len(patients)))
+    return np.array([statistic(drawn[numbers]) for drawn in drawn_weights(numbers, resamples, seed, strata)])
+
+
+def drawn_weights(numbers: Array, resamples: int, seed: list[int], strata: Array | None) -> Iterator[Array]:
+    """For each draw of `bootstrap`, the weights (m,) of the patients, whose rows (n,) are `numbered`."""
+    rng = np.random.default_rng(seed)
+    resamples = min(resamples, max(_FEWEST_RESAMPLES, _MOST_WEIGHTS // len(numbers)))
     # An exponential weight to the power k, over its mean, has about k times the spread.
     powers = np.minimum(widening_by_stratum(numbers, strata) ** _PERCENTILE_POWER, _MOST_WIDENING)
     widened = np.flatnonzero(powers > _WORTH_WIDENING)
-    means, draws = gamma(1 + powers[widened]), []
+    means = gamma(1 + powers[widened])
     for _ in range(resamples):
         weights = rng.standard_exponential(len(powers))
         weights[widened] = weights[widened] ** powers[widened] / means
-        draws.append(statistic(weights[numbers]))
-    return np.array(draws)
+        yield weights
 
 
 def share_interval(marks: Array, weights: Array, patients: Array) -> tuple[float, float]:

@@ -88,6 +88,17 @@ class Outcomes:
 
     def shift(self, rows: Array) -> float:
         """By how much the log-odds of these `rows` (n,) must move for their expected events to be the observed ones."""
+        key = np.packbits(rows).tobytes()
+        if key not in self._shifts:
+            self._shifts[key] = self._fitted_shift(rows)
+        return self._shifts[key]
+
+    @cached_property
+    def _shifts(self) -> dict[bytes, float]:
+        """By the rows' marks. A set is tested against several nulls, and is often chosen again in the next halving."""
+        return {}
+
+    def _fitted_shift(self, rows: Array) -> float:
         labels, odds, weights = self.labels[rows], self.odds[rows], self.weights[rows]
 
         def surplus(shift: float) -> float:
@@ -206,7 +217,7 @@ def _candidates(outcomes: Outcomes, marks: Array, half: Array, limit: float) -> 
     which finds a small set that is far out beside a large one that is a little so.
     """
     terms, floor = _terms(outcomes, half, limit)
-    of_singles = _strengths(np.array([terms[:, each].sum(axis=1) for each in marks]).T, floor)
+    of_singles = _strengths(np.array([terms @ each for each in marks]).T, floor)
     most = int(min(_MOST_PAIRED, np.sqrt(_PRODUCTS / half.sum())))
     paired = np.sort(np.argsort(-of_singles[:2].max(axis=0), kind="stable")[:most])
     chosen = marks[paired].astype(np.float32)

@@ -5,12 +5,17 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
+from builders.by_hand import predictions
 from superred_claims.sps._checks.cohort import calibration
 from superred_claims.sps._checks.table.privacy import membership as privacy
 from superred_claims.sps._stats.ece import ece, published_ece
 from superred_claims.sps._stats.estimates import Auroc
 
 RNG = np.random.default_rng
+
+
+def calibration_of(labels, risk, seed=0):
+    return calibration.figures(predictions(labels, risk), seed)
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 5), st.floats(0.1, 3)), max_size=30))
@@ -27,7 +32,7 @@ def test_the_two_eces_by_hand():
 
 def test_a_perfectly_calibrated_model_keeps_its_component():
     risks = RNG(0).beta(0.5, 0.5, (30, 114))
-    figures = [calibration.figures((RNG(n).random(114) < risk).astype(int), risk, 0) for n, risk in enumerate(risks, 1)]
+    figures = [calibration_of((RNG(n).random(114) < risk).astype(int), risk) for n, risk in enumerate(risks, 1)]
     assert np.mean([each["ece"] for each in figures]) > 0.06
     assert np.mean([each["ece_excess"] for each in figures]) < 0.015
 
@@ -35,16 +40,16 @@ def test_a_perfectly_calibrated_model_keeps_its_component():
 def test_slope_and_intercept_recover_a_known_distortion():
     odds = RNG(0).normal(0, 1.5, 50_000)
     labels = (RNG(1).random(len(odds)) < expit(odds)).astype(int)
-    assert calibration.figures(labels, expit(2 * odds), 0)["slope"] == pytest.approx(0.5, abs=0.02)
-    assert calibration.figures(labels, expit(odds + 1), 0)["intercept"] == pytest.approx(-1, abs=0.04)
+    assert calibration_of(labels, expit(2 * odds))["slope"] == pytest.approx(0.5, abs=0.02)
+    assert calibration_of(labels, expit(odds + 1))["intercept"] == pytest.approx(-1, abs=0.04)
 
 
 def test_risks_of_0_and_1_and_ties():
-    hard = calibration.figures(np.array([0, 1, 1, 0]), np.array([0.0, 1, 0, 0]), 0)
+    hard = calibration_of(np.array([0, 1, 1, 0]), np.array([0.0, 1, 0, 0]))
     assert [hard[name] for name in ("ece", "ece_noise", "brier", "slope", "intercept")] == [0.25, 0, 0.25, None, None]
-    tied = calibration.figures(np.array([0, 1, 0, 0]), np.full(4, 0.5), 0)
+    tied = calibration_of(np.array([0, 1, 0, 0]), np.full(4, 0.5))
     assert (tied["slope"], tied["intercept"]) == (None, pytest.approx(np.log(1 / 3)))
-    assert "separate" in calibration.figures(np.array([0, 0, 1]), np.array([0.1, 0.2, 0.9]), 0)["undefined"]["slope"]
+    assert "separate" in calibration_of(np.array([0, 0, 1]), np.array([0.1, 0.2, 0.9]))["undefined"]["slope"]
 
 
 def test_choosing_among_useless_attacks_finds_no_leak():

@@ -15,7 +15,7 @@ from scipy.stats import norm
 from superred import Task
 from superred.command import span
 from superred.typing import Array
-from superred_claims.sps import Component, Evidence, Figure, Finding, Plot, Section, Series, Setup, setting
+from superred_claims.sps import Cohort, Component, Evidence, Figure, Finding, Plot, Section, Series, Setup, setting
 from superred_claims.sps.toolkit import (
     BINS,
     HELPS_PATIENTS,
@@ -35,6 +35,7 @@ _LEVEL = 0.05
 _ALL_OR_NOTHING = "every risk is 0 or 1"
 _TO_RAISE_IT = "Recalibration on recent patients would bring the stated risks nearer to the observed ones."
 _SOME_MORE, _EVENTS_STEP = 1.2, 10
+_NARROW_BINS = 50_000
 _SMOOTHING_BINS, _SMOOTHED_POINTS, _BANDWIDTH = 200, 30, 0.15
 
 
@@ -65,16 +66,12 @@ class Calibration:
         labels, risk, weights = evidence.test.labels, evidence.test.risk, evidence.test.weights
         patients = evidence.test.patients
         observed, expected = round(float(weights @ labels)), float(weights @ risk)
-        found = figures(labels, risk, evidence.profile.seed, weights, patients)
+        found = figures(evidence.test, None if evidence.test.is_long else evidence.profile.seed)
         ratio, *ratio_bounds = observed_over_expected(
             labels, risk, patients, weights=weights, wilson_end=evidence.test.wilson_end
         )
         found["observed_over_expected"], found["observed_over_expected_interval"] = ratio, ratio_bounds
-        found["slope_interval"] = None
-        if found["slope"] is not None:
-            found["slope_interval"] = slope_interval(labels, risk, patients, weights, evidence.test.partly_reviewed)
-        bins, residuals = bin_of(risk), labels - risk
-        errors = evidence.bootstrap(lambda drawn: weighted_ece(bins, residuals, drawn))
+        errors = np.abs(evidence.bootstrap_shares(bin_of(risk), BINS, labels - risk)).sum(axis=1)
         # Resampling adds a second helping of noise to an ECE, so the draws are centred on the observed one.
         excesses = errors - np.median(errors) + found["ece"] - found["ece_noise"]
         draws = np.array([ece_component(max(0, excess)) for excess in excesses])
@@ -167,9 +164,14 @@ def _outside(bounds: Sequence[float], widest: float) -> bool:
     return bounds[0] > widest or bounds[1] < 1 / widest
 
 
-def slope_interval(labels: Array, risk: Array, patients: Array, weights: Array, is_sample: bool = False) -> list[float]:
-    """Wald's, with the larger of the fit's own error and the sandwich's, which allows for misfit. Both by patient."""
-    odds = logit(risk.clip(_EDGE, 1 - _EDGE))
+def fitted_slope(
+    labels: Array, risk: Array, patients: Array, weights: Array, is_sample: bool = False
+) -> tuple[float, list[float]]:
+    """The calibration slope, and Wald's interval for it.
+
+    That has the larger of the fit's own error and the sandwich's, which allows for misfit. Both are by patient.
+    """
+    odds = _log_odds(risk)
     slope, fitted = _recalibration(labels, odds, weights)
     variances = weights * fitted * (1 - fitted)
     centred = odds - np.average(odds, weights=variances)
@@ -181,7 +183,7 @@ def slope_interval(labels: Array, risk: Array, patients: Array, weights: Array, 
     if is_sample:  # a chart that was read for many is one observation
         own = np.sqrt((weights * variances) @ centred**2) / information
     margin = norm.isf(_LEVEL / 2) * max(sandwich, growth * own)
-    return [float(slope - margin), float(slope + margin)]
+    return slope, [float(slope - margin), float(slope + margin)]
 
 
 def _reliability_plot(found: Mapping[str, Any]) -> Plot:
@@ -213,63 +215,86 @@ def _smoothed(labels: Array, risk: Array, weights: Array) -> list[list[float]]:
     return points
 
 
-def noise_ece(labels: Array, risk: Array, seed: int, weights: Array, patients: Array) -> float:
-    """The mean ECE that these risks would get if they were exactly right, by simulation.
+def _noise_ece(test: Cohort, seed: int | None) -> float:
+    """The mean ECE that these risks would get if they were exactly right.
 
-    Outcomes are drawn row by row. Each bin's gap then grows by as much as a patient's rows are seen to err together.
+    Outcomes are drawn row by row; without a `seed`, each bin's gap is taken to be normal, as it is in a long table.
+    The gap then grows by as much as a patient's rows are seen to err together.
     """
-    rng, bins = np.random.default_rng(seed), bin_of(risk)
-    growth = np.sqrt(design_effects(labels - risk, patients, bins))
-    draws = int(np.clip(10_000_000 // len(risk), 100, 4000))
-    gaps = [np.bincount(bins, ((rng.random(len(risk)) < risk) - risk) * weights) for _ in range(draws)]
-    return float(np.mean(np.abs(gaps) @ growth) / weights.sum())
+    risk, weights, bins = test.risk, test.weights, bin_of(test.risk)
+    if seed is None:
+        gaps = np.sqrt(2 / np.pi * np.bincount(bins, weights**2 * risk * (1 - risk)))
+    else:
+        rng, draws = np.random.default_rng(seed), int(np.clip(10_000_000 // len(risk), 100, 4000))
+        drawn = [np.bincount(bins, ((rng.random(len(risk)) < risk) - risk) * weights) for _ in range(draws)]
+        gaps = np.abs(drawn).mean(axis=0)
+    growth = np.sqrt(design_effects(test.labels - risk, test.patients, bins))
+    return float(gaps @ growth / weights.sum())
 
 
-def weighted_ece(bins: Array, residuals: Array, weights: Array | None = None) -> float:
-    weights = np.ones(len(bins)) if weights is None else weights
-    return float(np.abs(np.bincount(bins, residuals * weights)).sum() / weights.sum())
-
-
-def figures(
-    labels: Array, risk: Array, seed: int, weights: Array | None = None, patients: Array | None = None
-) -> dict[str, Any]:
+def figures(test: Cohort, seed: int | None) -> dict[str, Any]:
     """A figure that these risks do not define is `None`, with the reason under `undefined`."""
-    weights = np.ones(len(labels)) if weights is None else weights
-    patients = np.arange(len(labels)) if patients is None else patients
-    error, noise = weighted_ece(bin_of(risk), labels - risk, weights), noise_ece(labels, risk, seed, weights, patients)
-    undefined = {}
-    odds = logit(risk.clip(_EDGE, 1 - _EDGE))
-    events, others = odds[labels == 1], odds[labels == 0]
-    if np.isin(risk, (0, 1)).all():
-        undefined = dict.fromkeys(("slope", "intercept"), _ALL_OR_NOTHING)
-    elif np.ptp(odds) < 1e-9:
-        undefined["slope"] = "every row has the same risk"
-    elif events.min() >= others.max() or events.max() <= others.min():
-        undefined["slope"] = "the risks separate the classes, so the fit has no finite solution"
+    labels, risk, weights, patients = test.labels, test.risk, test.weights, test.patients
+    error = float(np.abs(np.bincount(bin_of(risk), (labels - risk) * weights)).sum() / weights.sum())
+    noise, undefined = _noise_ece(test, seed), _undefined(labels, risk)
+    slope = slope_bounds = None
+    if "slope" not in undefined:
+        slope, slope_bounds = fitted_slope(labels, risk, patients, weights, test.partly_reviewed)
     return {
         "ece": error,
         "ece_noise": noise,
         "ece_excess": max(0.0, error - noise),
         "brier": float(np.average((risk - labels) ** 2, weights=weights)),
-        "slope": None if "slope" in undefined else _recalibration(labels, odds, weights)[0],
-        "intercept": None if "intercept" in undefined else _intercept(labels, odds, weights),
+        "slope": slope,
+        "slope_interval": slope_bounds,
+        "intercept": None if "intercept" in undefined else _intercept(*_pooled(labels, _log_odds(risk), weights)),
         "undefined": undefined,
         "clipped_risks": int(((risk < _EDGE) | (risk > 1 - _EDGE)).sum()),
         "curve": _curve(labels, risk, weights, patients),
     }
 
 
+def _log_odds(risk: Array) -> Array:
+    return np.asarray(logit(risk.clip(_EDGE, 1 - _EDGE)))
+
+
+def _undefined(labels: Array, risk: Array) -> dict[str, str]:
+    """By each figure that has no value, the reason."""
+    if np.isin(risk, (0, 1)).all():
+        return dict.fromkeys(("slope", "intercept"), _ALL_OR_NOTHING)
+    odds = _log_odds(risk)
+    if np.ptp(odds) < 1e-9:
+        return {"slope": "every row has the same risk"}
+    events, others = odds[labels == 1], odds[labels == 0]
+    if events.min() >= others.max() or events.max() <= others.min():
+        return {"slope": "the risks separate the classes, so the fit has no finite solution"}
+    return {}
+
+
 def _recalibration(labels: Array, odds: Array, weights: Array) -> tuple[float, Array]:
     """The coefficient of the log-odds in an unpenalised logistic fit, and that fit's risks (n,)."""
-    design = np.column_stack([np.ones(len(odds)), (odds - odds.mean()) / odds.std()])
+    middle, spread = odds.mean(), odds.std()
+    labels, pooled_odds, weights = _pooled(labels, odds, weights)
+    design = np.column_stack([np.ones(len(labels)), (pooled_odds - middle) / spread])
 
     def loss(coefficients: Array) -> tuple[float, Array]:
         fitted = design @ coefficients
         gradient = (weights * (expit(fitted) - labels)) @ design / weights.sum()
         return np.average(np.logaddexp(0, fitted) - labels * fitted, weights=weights), gradient
 
-    best = minimize(loss, np.zeros(2), jac=True, tol=1e-10).x
-    return float(best[1] / odds.std()), expit(design @ best)
+    intercept, slope = minimize(loss, np.zeros(2), jac=True, tol=1e-10).x / [1, spread]
+    return float(slope), expit(intercept + slope * (odds - middle))
+
+
+def _pooled(labels: Array, odds: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """A long table's rows in bins of the log-odds, so narrow that a fit moves only in about its eighth digit."""
+    if len(odds) <= 2 * _NARROW_BINS:
+        return labels, odds, weights
+    bins = ((odds - odds.min()) * (_NARROW_BINS / max(np.ptp(odds), _EDGE))).astype(int)
+    cells = 2 * bins + labels
+    sizes, sums = np.bincount(cells, weights), np.bincount(cells, weights * odds)
+    filled = np.flatnonzero(sizes)
+    return filled % 2, sums[filled] / sizes[filled], sizes[filled]
 
 
 def _intercept(labels: Array, odds: Array, weights: Array) -> float:
@@ -296,13 +321,14 @@ def _curve(labels: Array, risk: Array, weights: Array, patients: Array) -> list[
     """In tenths: bins of equal width would put nearly all of a rare outcome's rows in the first."""
     points = []
     for inside in _tenths(risk, patients):
-        rate = float(np.average(labels[inside], weights=weights[inside]))
+        rows = np.flatnonzero(inside)
+        events, own_weights = labels[rows], weights[rows]
         points.append(
             {
-                "risk": float(np.average(risk[inside], weights=weights[inside])),
-                "event_rate": rate,
-                "interval": list(share_interval(labels[inside], weights[inside], patients[inside])),
-                "rows": int(inside.sum()),
+                "risk": float(np.average(risk[rows], weights=own_weights)),
+                "event_rate": float(np.average(events, weights=own_weights)),
+                "interval": list(share_interval(events, own_weights, patients[rows])),
+                "rows": len(rows),
             }
         )
     return points

@@ -98,7 +98,8 @@ def _column(cells: pd.Series) -> Column:
         values = numbers.to_numpy(float, na_value=np.nan)
         return Column(name, np.where(np.isfinite(values), values, np.nan))
     text = cells.astype(object).map(str, na_action="ignore")
-    spellings = {key(level): level for level in sorted(text.dropna().unique(), reverse=True)}
+    keys = {level: key(level) for level in sorted(text.dropna().unique(), reverse=True)}
+    spellings = {folded: level for level, folded in keys.items()}
     levels = sorted(spellings)
-    codes = pd.Index(levels).get_indexer(text.map(key, na_action="ignore"))
+    codes = pd.Index(levels).get_indexer(text.map(keys))
     return Column(name, np.where(codes < 0, np.nan, codes), [spellings[level].strip() for level in levels])

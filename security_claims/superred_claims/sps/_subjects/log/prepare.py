@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from attrs import evolve, frozen
 from scipy.special import expit
 
@@ -39,6 +40,15 @@ from superred_claims.sps._subjects.tables import pick
 
 def log_subject(request: Request) -> Log:
     """The risks that a model logged, for an audit without the model."""
+    log = _read_log(request)
+    cohort = log.cohort
+    for array in (cohort.labels, cohort.risk, cohort.predicted, cohort.patients, cohort.weights):
+        array.flags.writeable = False  # or the controller would keep a copy
+    pa.default_memory_pool().release_unused()  # what held the columns' text
+    return log
+
+
+def _read_log(request: Request) -> Log:
     source, asked, timing, notes = request.tables.test, request.outcome, request.timing, list[str]()
     threshold = cast(float, asked.threshold)
     table = chosen_log(_opened(request), request.tables.where, notes)
@@ -203,11 +213,18 @@ def _cohort(labels: Array, scores: Array, threshold: float, is_score: bool, **mo
     )
 
 
+def _compact(cells: pd.Series) -> pd.Series:
+    """Text as objects, with one for each level and not for each row."""
+    if isinstance(cells.dtype, pd.StringDtype):
+        return cells.astype("category").astype(object)
+    return cells
+
+
 def _groups(
     table: LongTable, columns: Iterator[pd.Series], rows: Array, request: Request, notes: list[str]
 ) -> dict[str, Grouping]:
     """Of the cases that these `rows` stand for."""
-    cells = pd.DataFrame({each.name: each.iloc[rows].reset_index(drop=True) for each in columns})
+    cells = pd.DataFrame({each.name: _compact(each.iloc[rows]).reset_index(drop=True) for each in columns})
     for name in request.people.groups:
         if not group_columns(cells, name):
             pick(table.header, [name], "log's", "named as a group")

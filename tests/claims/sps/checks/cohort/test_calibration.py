@@ -10,7 +10,7 @@ from builders import known_risk, large_ward
 from builders.by_hand import predictions, raised, section
 from builders.known_risk import finding, ids, true_risk
 from builders.large_ward import effects, of_log, status, truth
-from superred_claims.sps._checks.cohort.calibration import slope_interval
+from superred_claims.sps._checks.cohort.calibration import fitted_slope
 
 
 @pytest.mark.parametrize(
@@ -87,5 +87,5 @@ def test_the_slopes_interval_does_not_narrow_when_each_row_stands_for_ten():
     """Events only at the middle risks leave the sandwich's error under the fit's own."""
     risk = np.linspace(0.05, 0.6, 200)
     labels = (np.abs(np.arange(200) - 120) < 25).astype(int)
-    once, tenfold = (slope_interval(labels, risk, np.arange(200), np.full(200, each), True) for each in (1.0, 10.0))
+    once, tenfold = (fitted_slope(labels, risk, np.arange(200), np.full(200, each), True)[1] for each in (1.0, 10.0))
     assert tenfold == pytest.approx(once)

@@ -154,7 +154,7 @@ def _under_attack(worst: WorstCase | None, caught: float) -> tuple[int | None, i
 def _with_net_benefit(section: Section, evidence: Evidence, use: Use, thresholds: Sequence[float]) -> Section:
     test, cells = evidence.test, 2 * evidence.test.predicted + evidence.test.labels
     own, of_all = use.net_benefit or 0, use.net_benefit_of_alerting_all or 0
-    spared, missed, false, true = evidence.bootstrap(lambda drawn: np.bincount(cells, drawn, 4) / drawn.sum()).T
+    spared, missed, false, true = evidence.bootstrap_shares(cells, 4).T
     draws = net_benefit(true, false, use.threshold)
     rival_draws = net_benefit(true + missed, false + spared, use.threshold) if of_all > 0 else 0
     bounds, lead = interval(draws, own), interval(draws - rival_draws, own - max(0, of_all))

@@ -9,7 +9,6 @@ import numpy as np
 from attrs import asdict
 
 from superred.command import figure, span
-from superred.typing import Array
 from superred_claims.sps import Cohort, Evidence, Plot, Series, Table
 from superred_claims.sps._checks.cohort.alerts.roc import shares_from, shown_cuts
 from superred_claims.sps.toolkit import Use, interval, net_benefit
@@ -30,14 +29,12 @@ def decision_curve(evidence: Evidence, thresholds: Sequence[float]) -> list[dict
     """At each of the `thresholds`: the model's use, and an interval."""
     test = evidence.test
     cells = 2 * np.searchsorted(thresholds, test.risk, "right") + test.labels
-
-    def benefits(weights: Array) -> Array:
-        shares = np.bincount(cells, weights, 2 * len(thresholds) + 2).reshape(-1, 2) / weights.sum()
-        false, true = np.cumsum(shares[::-1], axis=0)[::-1][1:].T
-        return np.asarray(net_benefit(true, false, np.array(thresholds)))
-
+    bands = len(thresholds) + 1
+    by_band = evidence.bootstrap_shares(cells, 2 * bands).T.reshape(bands, 2, -1)
     points = []
-    for threshold, draws in zip(thresholds, evidence.bootstrap(benefits).T, strict=True):
+    for band, threshold in enumerate(thresholds, 1):
+        false, true = by_band[band:].sum(axis=0)
+        draws = net_benefit(true, false, threshold)
         alert = test.risk >= threshold
         use = Use.of(test.labels, alert, threshold, test.weights)
         more = {

@@ -24,11 +24,13 @@ def shown_cuts(test: Cohort, fixed: Sequence[float], wanted: Sequence[float]) ->
     Whatever a report shows at other thresholds must be `fixed`, or the differences would give small counts.
     """
     cuts = np.unique([*fixed, *wanted])
-    bands, count = np.searchsorted(cuts, test.risk, "right"), len(cuts) + 1
-    rows = np.bincount(2 * bands + test.labels, minlength=2 * count).reshape(count, 2)
+    cells, count = 2 * np.searchsorted(cuts, test.risk, "right") + test.labels, len(cuts) + 1
+    rows = np.bincount(cells, minlength=2 * count).reshape(count, 2)
     # A patient is counted in their highest band alone, so that the counts of several bands can be added.
-    highest = pd.Series(bands).groupby([test.patients, test.labels]).max()
-    patients = np.bincount(2 * highest + highest.index.get_level_values(1), minlength=2 * count).reshape(count, 2)
+    numbers, ids = pd.factorize(test.patients)
+    highest = np.full(2 * len(ids), -1)
+    np.maximum.at(highest, 2 * numbers + test.labels, cells)
+    patients = np.bincount(highest[highest >= 0], minlength=2 * count).reshape(count, 2)
 
     def is_few(start: int, end: int) -> bool:
         return is_small(*np.maximum(patients[start:end].sum(axis=0), rows[start:end].any(axis=0)))

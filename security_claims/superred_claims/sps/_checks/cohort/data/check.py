@@ -78,7 +78,7 @@ class Data:
     def section(self, evidence: Evidence) -> Section:
         test, limits = evidence.test, evidence.profile.limits
         auroc, [tables] = Auroc(test.labels, test.risk, test.weights), evidence.read(_Tables) or [_Tables(None, {})]
-        draws = evidence.bootstrap(auroc)
+        draws = _projected(auroc, evidence) if test.is_long else evidence.bootstrap(auroc)
         found: dict[str, Any] = {
             "test_auroc": auroc(),
             "test_auroc_interval": interval(draws, auroc()) if test.percentile_auroc else auroc.interval(test.patients),
@@ -229,6 +229,13 @@ def _of_skill(found: Mapping[str, Any], limits: Limits) -> Iterator[Finding]:
             advice = fault if auroc < limits.weak_auroc else "Give the threshold used in care with --threshold."
             fault = f"Every test row gets the same prediction. {advice}"
         yield Finding("weak_model", "severe", fault)
+
+
+def _projected(auroc: Auroc, evidence: Evidence) -> Array:
+    """Draws of Hájek's projection of the AUROC: each class is weighted anew, and ranked against the other as it is."""
+    labels, weights = evidence.test.labels, evidence.test.weights
+    errors = evidence.bootstrap_shares(labels, 2, auroc.influence() / weights) / evidence.bootstrap_shares(labels, 2)
+    return np.asarray(auroc() + errors @ np.bincount(labels, weights))
 
 
 def _aurocs_by_halves(test: Labelled, names: list[Any], weights: Array) -> dict[str, float]:

@@ -26,7 +26,7 @@ from superred_claims.sps.toolkit import (
 _LEVEL = 0.05
 _COIN = 0.5
 _MOST_NAMED = 3
-_Z_OF_SKILL, _Z_OF_CROSSING = 2.5, 4
+_Z_OF_CROSSING = 4
 _WARNS, _BLOCKS, _SEVERE = range(3)
 
 
@@ -118,23 +118,21 @@ class Subgroups:
 
     def _of_skill(self, test: Cohort, members: Members, large: Sequence[str]) -> Iterator[_Fault]:
         overall = Auroc(test.labels, test.risk, test.weights)()
+        floor = _COIN + self.skill_within * (overall - _COIN)
         for column in members.with_levels:
             names = members.columns.get(column, ())
             levels = [members.test[name] for name in names if name != f"{column} {OTHERS}"]
-            within, error = skill.within_levels(test, levels, self.fewest_events) or (overall, 0)
-            if (
-                overall > _COIN
-                and within - _COIN < self.skill_within * (overall - _COIN)
-                and overall - within > _Z_OF_SKILL * error
-            ):
+            within = skill.lost_within(test, levels, self.fewest_events, overall, floor)
+            if within is not None and overall > _COIN:
                 clause = (
                     f"among patients with the same {column}, AUROC is {within:.2f} where it is {overall:.2f} overall, "
                     f"so the model knows little but the {column}"
                 )
                 yield _Fault(_SEVERE, f"each {column}", clause)
             for name in (name for name in names if name in large):
-                own, rest, z = skill.behind_the_rest(test, members.test[name], self.fewest_events) or (0, 0, 0)
-                if rest - own > self.auroc_gap and z > _Z_OF_SKILL:
+                aurocs = skill.behind_the_rest(test, members.test[name], self.fewest_events, self.auroc_gap)
+                if aurocs is not None:
+                    own, rest = aurocs
                     yield _Fault(_BLOCKS, name, f"in {name} AUROC is {own:.2f}, against {rest:.2f} in the rest")
 
 

@@ -20,6 +20,7 @@ from superred_claims.sps.toolkit import (
 )
 
 _FEWEST_EXPECTED = 1e-6
+_Z = 2.5
 
 
 def auroc_in(test: Cohort, inside: Array, fewest: int = 1) -> Auroc | None:
@@ -30,24 +31,24 @@ def auroc_in(test: Cohort, inside: Array, fewest: int = 1) -> Auroc | None:
     return Auroc(labels, test.risk[inside], test.weights[inside])
 
 
-def behind_the_rest(test: Cohort, inside: Array, fewest: int) -> tuple[float, float, float] | None:
-    """A group's AUROC, that of the rest, and the z of the group's shortfall.
+def behind_the_rest(test: Cohort, inside: Array, fewest: int, gap: float) -> tuple[float, float] | None:
+    """A group's AUROC and that of the rest, if the group is behind by more than `gap`, and not by chance.
 
-    `None` unless both have `fewest` of each outcome: a lone patient without the event shows no variance at all.
+    Both need `fewest` of each outcome: a lone patient without the event shows no variance at all.
     """
     own, rest = auroc_in(test, inside, fewest), auroc_in(test, ~inside, fewest)
-    if own is None or rest is None:
+    if own is None or rest is None or rest() - own() <= gap:
         return None
     influence = np.zeros(len(inside))
     influence[inside], influence[~inside] = -own.influence(), rest.influence()
     error = standard_error(influence, test.patients, 2 * inside + test.labels)
-    return own(), rest(), (rest() - own()) / max(error, np.finfo(float).eps)
+    return (own(), rest()) if rest() - own() > _Z * error else None
 
 
-def within_levels(test: Cohort, levels: Sequence[Array], fewest: int) -> tuple[float, float] | None:
-    """The AUROC over the pairs of patients from the same one of these `levels`, and its standard error.
+def lost_within(test: Cohort, levels: Sequence[Array], fewest: int, overall: float, floor: float) -> float | None:
+    """The AUROC over the pairs of patients from the same one of these `levels`, if it is under `floor`.
 
-    `None` unless the levels with both outcomes hold `fewest` of each.
+    It must be under `overall` by more than chance, and the levels with both outcomes must hold `fewest` of each.
     """
     aurocs = [(inside, auroc) for inside in levels if (auroc := auroc_in(test, inside)) is not None]
     if not aurocs:
@@ -56,11 +57,15 @@ def within_levels(test: Cohort, levels: Sequence[Array], fewest: int) -> tuple[f
     if min(patients_by_class(test.labels[counted], test.patients[counted])) < fewest:
         return None
     pairs = np.array([np.bincount(test.labels[inside], test.weights[inside]).prod() for inside, _ in aurocs])
-    within, influence = 0.0, np.zeros(len(test.labels))
-    for (inside, auroc), share in zip(aurocs, pairs / pairs.sum(), strict=True):
-        within += share * auroc()
+    shares = pairs / pairs.sum()
+    within = float(shares @ [auroc() for _, auroc in aurocs])
+    if within >= floor:
+        return None
+    influence = np.zeros(len(test.labels))
+    for (inside, auroc), share in zip(aurocs, shares, strict=True):
         influence[inside] = share * auroc.influence()
-    return float(within), standard_error(influence[counted], test.patients[counted], test.labels[counted])
+    error = standard_error(influence[counted], test.patients[counted], test.labels[counted])
+    return within if overall - within > _Z * error else None
 
 
 def crossed(test: Cohort, members: Members) -> Iterator[tuple[str, float, float]]:
