@@ -87,6 +87,7 @@ nav:
           - Checks and adapters: docs/reference/api/checks.md
           - The controller: docs/reference/api/controller.md
           - Language models: docs/reference/api/language.md
+          - Helpers for plugins: docs/reference/api/helpers.md
       - CHANGELOG.md
   - Explanations:
       - docs/explanations/verdict.md

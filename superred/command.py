@@ -56,19 +56,19 @@ def inert(text: str) -> str:
 
 
 def private(path: str, flags: int) -> int:
-    """An `opener` for `open`, which makes a file that only its owner can read."""
+    """An `opener` for `open`: it opens `path` with `flags`, so that only its owner can read a new file."""
     return os.open(path, flags, 0o600)
 
 
 def say(kind: str, message: object) -> None:
-    """One line on standard error, such as a warning."""
+    """Print `message` as one line on standard error, without keys, after its `kind`, such as warning."""
     protect_environment()
     with suppress(BrokenPipeError):  # an unread warning must not end the work
         print(f"superred: {kind}: {printable(' '.join(scrub(str(message)).split()))}", file=sys.stderr)
 
 
 def console(*, stderr: bool = False) -> Console:
-    """A rich console that reads no markup and no emoji codes in what it prints."""
+    """A rich console that reads no markup and no emoji codes. With `stderr`, it prints to standard error."""
     from rich.console import Console
 
     class Piped(Console):
@@ -83,7 +83,7 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def table(rows: Sequence[Mapping[str, object]]) -> Table:
-    """A table for `console()`, headed by the first row's keys. Every cell stays text."""
+    """A table of `rows` for `console()`, headed by the first one's keys. Every cell stays text."""
     from rich import box
     from rich.table import Table
     from rich.text import Text
@@ -97,17 +97,17 @@ def table(rows: Sequence[Mapping[str, object]]) -> Table:
 
 
 def figure(value: float | None, spec: str = ".3f") -> str:
-    """A figure for a table, or a dash where there is none."""
+    """`value` in the format `spec`, or a dash for `None`."""
     return "–" if value is None else format(value, spec)
 
 
 def span(bounds: Sequence[float] | None, spec: str = ".3f") -> str:
-    """An interval for a table."""
+    """The interval `bounds` in the format `spec`, or a dash for `None`."""
     return "–" if bounds is None else f"{bounds[0]:{spec}} to {bounds[1]:{spec}}"
 
 
 def names(text: str) -> list[str]:
-    """An argparse type for names with commas between. A name that has a comma stands in double quotes."""
+    """An argparse type for `text` of names with commas between. A name that has a comma stands in double quotes."""
     listed = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
     return [name.strip() for name in listed if name.strip()]
 
@@ -122,12 +122,12 @@ class Once(Action):
 
 
 def add_store(parser: ArgumentParser) -> None:
-    """The flag that every command which runs a claim has."""
+    """Add `--store` to `parser`, as every command that runs a claim does."""
     parser.add_argument(
         "--store", action=Once, type=Path, metavar="F", help="record the run in this file, and resume it from there"
     )
 
 
 def write_json(path: AnyPath, content: object) -> None:
-    """Write strict JSON, in which NaN is an error, as `write_file` does."""
+    """Write `content` to `path` as strict JSON, in which NaN is an error, as `write_file` does."""
     write_file(path, json.dumps(content, indent=2, allow_nan=False) + "\n")

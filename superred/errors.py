@@ -36,7 +36,7 @@ class NoScoreError(RuntimeError):
 
 
 def describe(error: BaseException, width: int | None = None) -> str:
-    """An exception's type and message on one line, without secrets; past `width` characters, it ends in "..."."""
+    """The type and message of `error` on one line, without secrets; past `width` characters, it ends in "..."."""
     protect_environment()
     line = ": ".join(filter(None, [type(error).__name__, " ".join(scrub(str(error)).split())]))
     if width is None or len(line) <= width:

@@ -51,20 +51,20 @@ def _chunks(stream: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
 
 
 def check_stream(stream: IO[bytes] | io.BufferedIOBase) -> None:
-    """Read a stream without keeping it, and refuse it as soon as it passes the limit."""
+    """Read `stream` without keeping it, and refuse it as soon as it passes the limit."""
     for _ in _chunks(stream):
         pass
 
 
 def expand(stream: IO[bytes] | io.BufferedIOBase) -> bytes:
-    """All that a decompressor such as `gzip.open` gives. It is measured first, so a refusal takes no memory."""
+    """All of `stream`, a decompressor such as `gzip.open`. It is measured first, so a refusal takes no memory."""
     check_stream(stream)
     stream.seek(0)
     return stream.read()
 
 
 def check_archive(archive: zipfile.ZipFile) -> None:
-    """Refuse an archive whose parts, as listed, are over the limit together."""
+    """Refuse an `archive` whose parts, as listed, are over the limit together."""
     check_size(sum(part.file_size for part in archive.infolist()))
 
 
@@ -78,7 +78,7 @@ def open_archive(data: bytes) -> zipfile.ZipFile:
 
 
 def read_bytes(path: AnyPath) -> bytes:
-    """The content of a file or pipe. An `InputError` gives the cause, and the caller adds the file's name."""
+    """The content of the file or pipe at `path`. An `InputError` gives the cause; the caller adds the name."""
     source = Path(path).expanduser()
     try:
         if source.is_dir():
@@ -123,7 +123,7 @@ def decode(data: bytes) -> str:
 
 
 def read_text(path: AnyPath) -> str:
-    """A user's text file, with `\\n` for every kind of line end. An `InputError` names the file and the cause."""
+    """The text at `path`, with `\\n` for every kind of line end. An `InputError` names the file and the cause."""
     try:
         return decode(read_bytes(path)).replace("\r\n", "\n").replace("\r", "\n")
     except InputError as error:
@@ -147,7 +147,7 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 def check_outputs(outputs: Iterable[AnyPath | None], inputs: Iterable[AnyPath | None] = ()) -> None:
-    """Refuse, before long work, an output that cannot be written or that would overwrite an input or another output."""
+    """Refuse any of `outputs` that cannot be written, or would overwrite another or one of `inputs`."""
     taken = [_real(path) for path in inputs if path is not None]
     for path in filter(None, outputs):
         real = _real(path)
@@ -173,9 +173,9 @@ def _check_apart(one: Path, other: Path) -> None:
 
 
 def write_file(path: AnyPath, content: str | bytes) -> None:
-    """Write a file that only its owner can read, with text as UTF-8. An older file stays until the new one is whole.
+    """Write `content` to `path`, which only its owner can read. An older file stays until the new one is whole.
 
-    A link is followed, and a pipe or device is written to directly. An `OSError` names the file.
+    Text is UTF-8. A link is followed, and a pipe or device is written to directly. An `OSError` names the file.
     """
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     try:

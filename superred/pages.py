@@ -35,7 +35,7 @@ _STYLE: Any = {
 
 
 def chart(draw: Callable[[Axes], object], *, size: tuple[float, float] = (4.6, 3.2)) -> Markup:
-    """What `draw` puts on one pair of axes, as inline SVG. Labels stay text."""
+    """What `draw` puts on one pair of axes of `size` inches, as inline SVG. Labels stay text."""
     svg = io.StringIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
@@ -46,7 +46,10 @@ def chart(draw: Callable[[Axes], object], *, size: tuple[float, float] = (4.6, 3
 
 
 def page(package: str, template: str, **values: Any) -> str:
-    """Fill a Jinja template from the `templates` folder of `package`. It may extend `page.html`, and use `| number`."""
+    """Fill the Jinja `template` in the `templates` folder of `package` with `values`, each escaped.
+
+    It may extend `page.html`, import `table` from `table.html`, and use `| number`.
+    """
     loader = ChoiceLoader([PackageLoader(package), PackageLoader("superred")])
     jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     jinja.filters["number"] = figure
@@ -54,7 +57,7 @@ def page(package: str, template: str, **values: Any) -> str:
 
 
 def framed(html: str) -> str:
-    """A whole page as a notebook's output. The frame keeps its styles from the notebook, and lets no script run."""
+    """The page `html` as a notebook's output. The frame keeps its styles from the notebook, and lets no script run."""
     # In a frame, a link within the page would otherwise lead to the notebook's own address.
     page = html.replace("<head>", '<head>\n<base href="about:srcdoc">', 1)
     return f'<iframe sandbox title="superred" style="{_FRAME_STYLE}" srcdoc="{escape(page)}"></iframe>'

@@ -16,7 +16,7 @@ _JITTER = random.SystemRandom()  # so that a retry never disturbs a seeded gener
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that a response's Retry-After header asks for, as a number or by a date."""
+    """The seconds that Retry-After in a response's `headers` asks for, as a number or by a date."""
     value = {name.lower(): text for name, text in headers.items()}.get("retry-after", "")
     with suppress(ValueError):
         return None if math.isnan(float(value)) else max(0.0, float(value))

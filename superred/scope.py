@@ -22,7 +22,7 @@ def covers(prefixes: Iterable[Tag], tag: Tag) -> bool:
 
 
 def overlap(some: Iterable[Tag], others: Iterable[Tag]) -> frozenset[Tag]:
-    """The tags that cover exactly what both sets cover."""
+    """The tags that cover exactly what both `some` and `others` cover."""
     some, others = set(some), set(others)
     return frozenset({tag for tag in some if covers(others, tag)} | {tag for tag in others if covers(some, tag)})
 

@@ -56,7 +56,7 @@ class _StrangeKeyError(InputError):
 
 
 def respelt(table: Mapping[str, Any], keys: Iterable[str], where: object = "") -> dict[str, Any]:
-    """As `spelt`, for a table that may have other keys too. Those stay as they are."""
+    """As `spelt`, for a `table` that may have more than `keys`. Those stay as they are. Errors name `where`."""
     proper = {plain_key(key): key for key in keys}
     typed: dict[str, str] = {}
     for key in table:

@@ -22,7 +22,7 @@ def wilson(rate: float, count: float) -> tuple[float, float]:
 
 
 def clustered(values: Sequence[float], clusters: Sequence[Hashable]) -> tuple[float, float] | None:
-    """An interval for the mean of `values` in [0, 1], where those of one cluster are not independent.
+    """An interval for the mean of `values` in [0, 1], where those of one of `clusters` are not independent.
 
     It is Wilson's, on their number of `effective_trials`.
     """

@@ -213,7 +213,7 @@ class Run:
 
 
 async def play(target: Target, run: Any) -> None:
-    """Run `target`, sync or async. A target that wraps another calls this with its `Run`, or a stand-in for it."""
+    """Run `target`, sync or async. A target that wraps another calls this with its own `run`, or a stand-in for it."""
     if is_async(target.run):
         await target.run(run)
     else:

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.offline
 
 PAGES = (Path(__file__).parents[1] / "docs/reference/api").glob("*.md")
 NAMES = sorted(name for page in PAGES for name in re.findall(r"^::: (\S+)", page.read_text(encoding="utf-8"), re.M))
-MADE_BY_SUPERRED = {"Session", "Run", "Setup", "Evidence"}
+MADE_BY_SUPERRED = {"Session", "Run", "Setup", "Evidence", "Once"}
 WITH_EXAMPLES = [
     *(f"superred.{name}" for name in ("Controller", "Sweep", "Budget", "SecurityClaim", "Scope", "Verdict")),
     "superred_claims.goals.leaks",
@@ -38,6 +38,8 @@ def test_each_docstring_gives_every_parameter_and_no_other():
     faults = {}
     for name in NAMES:
         value = pkgutil.resolve_name(name)
+        if not callable(value):
+            continue
         text = inspect.getdoc(value)
         is_class = inspect.isclass(value)
         if value.__name__ in MADE_BY_SUPERRED or getattr(value, "_is_protocol", False):

@@ -37,7 +37,7 @@ _OUTPUT_FLAGS = ("json", "html", "export", "store")
 
 
 def count(text: str) -> int:
-    """An argparse type for a whole number from 1."""
+    """An argparse type for `text` that is a whole number from 1."""
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"expected a whole number from 1; got {text!r}")
     return int(text)
@@ -62,6 +62,7 @@ def _key(text: str) -> tuple[str, str]:
 
 
 def add_model_flags(parser: ArgumentParser) -> None:
+    """Add to `parser` the flags for servers, keys, prices and limits."""
     add = parser.add_argument_group("models", _ABOUT_MODELS).add_argument
     add("--api-base", metavar="URL", help="an OpenAI-compatible server, for every model without its own")
     add(
@@ -89,13 +90,13 @@ def add_model_flags(parser: ArgumentParser) -> None:
 
 
 def model_named(text: str, *, api_base: str | None = None, **options: Any) -> LiteLLM:
-    """The model NAME or NAME@URL. `options` are `LiteLLM`'s."""
+    """The model that `text` names, as NAME or NAME@URL. A NAME alone is at `api_base`. `options` are `LiteLLM`'s."""
     name, *server = _SERVER.split(text, maxsplit=1)
     return LiteLLM(name, api_base=server[0] if server else api_base, **options)
 
 
 def model_from(args: Namespace, text: str) -> LiteLLM:
-    """The model that `text` names, under the flags of `add_model_flags`."""
+    """The model that `text` names, under the flags of `add_model_flags` in `args`."""
     if args.retries < 0 or not args.timeout > 0:
         raise InputError("--retries must be 0 or more, and --timeout above 0")
     name = _SERVER.split(text, maxsplit=1)[0]
@@ -129,6 +130,7 @@ def _check_one_host_gets_own_key(args: Namespace, model: LiteLLM) -> None:
 
 
 def add_optimizer_flags(parser: ArgumentParser, *, default: str | None) -> None:
+    """Add `--optimizer`, whose default is `default`, and its options to `parser`."""
     add = parser.add_argument_group("the attack", "`superred list` shows the optimizers.").add_argument
     add("--optimizer", default=default, metavar="NAME", help=f"default: {default or 'none'}")
     add("--attacker", metavar="NAME", help="the optimizer's language model")
@@ -137,7 +139,7 @@ def add_optimizer_flags(parser: ArgumentParser, *, default: str | None) -> None:
 
 
 def optimizer_from(args: Namespace, *, attacker: str) -> Callable[[], Optimizer]:
-    """The factory that the flags of `add_optimizer_flags` name. `attacker` is its model, if it needs one."""
+    """The factory that the flags of `add_optimizer_flags` in `args` name. `attacker` is its model, if any."""
     name = args.optimizer or "direct"
     factory, options = load("optimizers", name), dict[str, Any]()
     for setting in args.set:
@@ -162,7 +164,7 @@ def optimizer_from(args: Namespace, *, attacker: str) -> Callable[[], Optimizer]
 
 
 def controller_options(args: Namespace, *, concurrency: int = 8) -> dict[str, Any]:
-    """Those flags as `Controller`'s keywords."""
+    """Those flags in `args` as `Controller`'s keywords. `concurrency` stands in if they give none."""
     if args.max_usd is not None and not args.max_usd >= 0:
         raise InputError(f"--max-usd must be 0 or more; got {args.max_usd}")
     given = [each for value in vars(args).values() for each in (value if isinstance(value, list) else [value])]
@@ -179,7 +181,7 @@ def controller_options(args: Namespace, *, concurrency: int = 8) -> dict[str, An
 
 
 def spend_line(spent: Spent) -> str:
-    """What was paid, by role, in one sentence."""
+    """What was `spent`, by role, in one sentence."""
     roles = [
         f"{role} {bill.calls:,} calls, {bill.tokens:,} tokens, "
         + ("no known price" if bill.cost is None else f"${bill.cost:.4f}")
@@ -189,7 +191,7 @@ def spend_line(spent: Spent) -> str:
 
 
 def run_json(args: Namespace) -> dict[str, Any]:
-    """What it takes to run a command again, for a JSON report: superred's version and each flag, without keys."""
+    """What it takes to run a command again, for a JSON report: superred's version and `args`, without keys."""
     protect_environment()
     flags = {name: value for name, value in vars(args).items() if name[0] != "_" and name not in _OUTPUT_FLAGS}
     return {"superred": __version__, "arguments": {name: _recorded(value) for name, value in flags.items()}}
@@ -204,7 +206,7 @@ def _recorded(value: object) -> object:
 
 
 def spend_json(spent: Spent) -> dict[str, Any]:
-    """What was paid, by role, for a JSON report."""
+    """What was `spent`, by role, for a JSON report."""
     return {
         role: {name: getattr(bill, name) for name in ("calls", "input_tokens", "output_tokens", "cost")}
         for role, bill in sorted(spent.bills.items())
