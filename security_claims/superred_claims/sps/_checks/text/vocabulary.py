@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from attrs import evolve, frozen, validators
 from scipy import sparse
-from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 
 from superred import Task
+from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
 from superred_claims.sps.toolkit import GIVES_PATIENTS_AWAY, Corpus, is_small, words_in
 
-_IDENTIFIER = re.compile(r"[a-z_]*\d{6,20}[a-z]{0,2}")
+_IDENTIFIER = re.compile(r"(\w*[^\W\d])?\d{6,20}[^\W\d]{0,2}")
+_GROUPED = re.compile(r"(?<![\d.])(\d{3})[-. ](\d{2,3})[-. ](?!\d000)(\d{4})(?!\d)")  # social security, NHS, telephone
+_DIGITS = re.compile(r"\d+")
 _NO_IDENTIFIER = re.compile(r"\d+000|(rs|n[mp]_|nct|pmid)\d+")  # a count of cells, a gene's variant, a trial or a paper
 _MOST_ASKED = 100
 _SAME_RISK, _NEARLY_ALL = 1e-9, 0.8
@@ -61,8 +65,8 @@ class Vocabulary:
             )
         if held.notes:
             faults.append(
-                f"The model keeps the words of {held.notes:,} training notes. Whoever gets the file gets those, with "
-                "no attack. Guard it as patient data, or use a regression, which keeps none."
+                f"The model keeps {held.notes:,} training notes, as words or as features. Whoever gets the file gets "
+                "those, with no attack. Guard it as patient data, or use a regression, which keeps none."
             )
         if held.obstacle and not faults:
             return Section(f"Not assessed: {held.obstacle}.", not_assessed=held.obstacle)
@@ -81,18 +85,77 @@ def _search(setup: Setup) -> _Held:
     vocabularies = list(_vocabularies(parts))
     hashed = [part.n_features for part in parts if isinstance(part, HashingVectorizer)]
     if not vocabularies and not hashed:
-        return _by_asking(corpus, setup.profile.seed)
-    terms = (term for each in vocabularies for term in each if isinstance(term, str) and not term.isalpha())
-    known = {word for term in terms for word in words_in(term) if _is_identifier(word)}
-    patients = dict(zip(corpus.vocabulary, corpus.patients_by_word(np.arange(len(corpus.labels))), strict=True))
-    rare = [word for word in known if is_small(patients.get(word, 1))]
+        return evolve(_by_asking(corpus, setup.profile.seed), notes=_rows_kept(parts) or None)
+    terms = [term for each in vocabularies for term in each if isinstance(term, str) and _DIGITS.search(term)]
+    known = {word for term in terms for word in [*filter(_is_identifier, words_in(term)), *_grouped_in(term)]}
+    patients = _patients_by_identifier(corpus, np.arange(len(corpus.labels)))
+    rare = sum(is_small(patients.get(word, 1)) for word in known)
+    in_pieces = _known_in_pieces(corpus, [part for part in parts if isinstance(part, CountVectorizer)])
     # Nearest neighbours and support vectors are sparse rows of words. A square matrix is an old vectoriser's weights.
     kept = (part.shape for part in parts if sparse.issparse(part) and part.shape[0] != part.shape[1])
     narrowest = min([*map(len, vocabularies), *hashed])
     notes = max((rows for rows, words in kept if words >= narrowest and not is_small(rows)), default=0)
-    if hashed and is_small(max(1, len(rare))):
+    notes = max(notes, _rows_kept(parts))
+    count = max(rare, in_pieces or 0)
+    if hashed and is_small(max(1, count)):
         return evolve(_by_asking(corpus, setup.profile.seed), notes=notes)
-    return _Held(len(rare), notes)
+    if in_pieces is None:
+        return _Held(count, notes, obstacle="it reads record numbers in pieces, and the training notes were not given")
+    return _Held(count, notes)
+
+
+def _rows_kept(parts: Iterable[Any]) -> int:
+    """By nearest neighbours or support vectors, whatever has become of the words on their way there."""
+    fitted = [getattr(part, "__dict__", {}) for part in parts]
+    counts = (each.get("n_samples_fit_") or len(each.get("support_", ())) * ("dual_coef_" in each) for each in fitted)
+    return max((count for count in counts if not is_small(count)), default=0)
+
+
+def _known_in_pieces(corpus: Corpus, vectorisers: list[CountVectorizer]) -> int | None:
+    """How many identifiers it knows as their groups of digits, or their n-grams: it has all, and one of them is rare.
+
+    `None` if it may know some, and there are no training notes to tell.
+    """
+    rows = corpus.train if len(corpus.train) else corpus.test
+    rare = [word for word, count in _patients_by_identifier(corpus, rows).items() if is_small(count)]
+    split = []
+    for each in vectorisers:
+        learned = getattr(each, "vocabulary_", None)
+        if not learned or each.input != "content" or callable(each.analyzer):  # it may not take a bare number
+            continue
+        analyse = each.build_analyzer()
+        for word in rare:
+            pieces = {term for term in analyse(word) if _DIGITS.fullmatch(term) and not _is_identifier(term)}
+            if pieces and not len(corpus.train) and any(piece in learned for piece in pieces):
+                return None
+            if pieces and all(piece in learned for piece in pieces):
+                split.append((word, pieces))
+    if not split:
+        return 0
+    sizes = {len(piece) for _, pieces in split for piece in pieces}
+
+    def pieces_in(note: str) -> list[str]:
+        runs = _DIGITS.findall(note)
+        return [run[at : at + size] for run in runs for size in sizes for at in range(len(run) - size + 1)]
+
+    patients = _patients_by(pieces_in, corpus, rows)
+    return len({word for word, pieces in split if is_small(*(patients[piece] for piece in pieces))})
+
+
+def _patients_by(found_in: Callable[[str], list[str]], corpus: Corpus, rows: Array) -> Counter[str]:
+    notes = zip(corpus.notes[rows], corpus.patients[rows].tolist(), strict=True)
+    return Counter(found for found, _ in {(each, patient) for note, patient in notes for each in found_in(note)})
+
+
+def _patients_by_identifier(corpus: Corpus, rows: Array) -> dict[str, int]:
+    """How many patients have each, in the rows at these positions."""
+    words = zip(corpus.vocabulary, corpus.patients_by_word(rows).tolist(), strict=True)
+    whole = {word: count for word, count in words if count and _is_identifier(word)}
+    return whole | dict(sorted(_patients_by(_grouped_in, corpus, rows).items()))
+
+
+def _grouped_in(text: str) -> list[str]:
+    return [" ".join(groups) for groups in _GROUPED.findall(text)]
 
 
 def _vocabularies(parts: Iterable[Any]) -> Iterator[Mapping[str, int] | set[str]]:
@@ -112,9 +175,8 @@ def _by_asking(corpus: Corpus, seed: int) -> _Held:
     """A model that has not learned a word answers for it as for any made-up one."""
     if not len(corpus.train):
         return _Held(obstacle="its vocabulary cannot be read, and the training notes were not given")
-    rng, patients = np.random.default_rng(seed), corpus.patients_by_word(corpus.train).tolist()
-    rare = (word for word, count in zip(corpus.vocabulary, patients, strict=True) if is_small(count))
-    real = rng.permutation([word for word in rare if _is_identifier(word)])[:_MOST_ASKED].tolist()
+    rng, patients = np.random.default_rng(seed), _patients_by_identifier(corpus, corpus.train)
+    real = rng.permutation([word for word, count in patients.items() if is_small(count)])[:_MOST_ASKED].tolist()
     if not real:
         return _Held(asked=0)
     made_up = [re.sub(r"\d", lambda _: str(rng.integers(10)), word) for word in real]

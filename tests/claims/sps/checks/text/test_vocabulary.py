@@ -2,6 +2,7 @@
 
 import pytest
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
+from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline, make_union
@@ -42,7 +43,7 @@ def test_a_vocabulary_that_cannot_be_read_is_asked():
     )
 
 
-@pytest.mark.parametrize("form", ["MRN_{}", "accession{}", "11010519{}01x"])
+@pytest.mark.parametrize("form", ["MRN_{}", "accession{}", "11010519{}01x", "ИБ{}", "A12B{}"])
 def test_a_record_number_may_have_other_forms(form):
     train = numbered(30, lambda row: form.format(7_310_001 + 370 * row))
     assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == 30
@@ -54,7 +55,30 @@ def test_a_clean_vocabulary_does_not_speak_for_hashed_words_beside_it():
     assert figure(audited("vocabulary", model, train, TEST), "Rare identifiers") == 50
 
 
-@pytest.mark.parametrize("vectoriser", [TfidfVectorizer(), HashingVectorizer(n_features=2**12)])
-def test_nearest_neighbours_keep_every_note(vectoriser):
-    model = make_pipeline(vectoriser, KNeighborsClassifier()).fit(TRAIN.note, TRAIN.event)
-    assert "keeps the words of 400 training notes" in audited("vocabulary", model, TRAIN, TEST).section.summary
+@pytest.mark.parametrize(
+    "steps", [[TfidfVectorizer()], [HashingVectorizer(n_features=2**12)], [TfidfVectorizer(), SelectKBest(chi2, k=50)]]
+)
+def test_nearest_neighbours_keep_every_note(steps):
+    model = make_pipeline(*steps, KNeighborsClassifier()).fit(TRAIN.note, TRAIN.event)
+    assert "keeps 400 training notes" in audited("vocabulary", model, TRAIN, TEST).section.summary
+
+
+@pytest.mark.parametrize(
+    ("form", "settings"),
+    [
+        ("{}-{}-{}", {}),
+        ("{}-{}-{}", {"token_pattern": r"\S+"}),
+        ("{} {}1 {}", {"ngram_range": (1, 3)}),
+        ("{}{}{}", {"analyzer": "char_wb", "ngram_range": (4, 4)}),
+    ],
+)
+def test_a_record_number_is_known_in_groups_or_in_pieces(form, settings):
+    train = numbered(30, lambda row: form.format(123, 45, 6001 + 31 * row))
+    assert figure(audited("vocabulary", pipeline(train, **settings), train, TEST), "Rare identifiers") == 30
+    assert audited("vocabulary", pipeline(train, **settings), None, train).status != "passed"
+    assert audited("vocabulary", pipeline(train, min_df=11, **settings), train, TEST).status == "passed"
+
+
+def test_dates_and_readings_are_no_record_numbers():
+    train = numbered(400, lambda row: f"{1600 + row}-03-12 12.03.{1600 + row} BP {100 + row}/80 {100 + row} 250 1000")
+    assert audited("vocabulary", pipeline(train, ngram_range=(1, 3)), train, TEST).status == "passed"
