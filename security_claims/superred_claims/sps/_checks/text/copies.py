@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from superred import Task
@@ -106,19 +106,28 @@ class NoteCopies:
 
     def _compare(self, setup: Setup) -> _Compared:
         subject, corpus = setup.subject, setup.subject.corpus
-        is_long = np.ravel(corpus.counts.sum(axis=1)) >= _FEWEST_WORDS
         chosen = stratified(subject.test.labels, _MOST_NOTES, setup.profile.seed, at_least=_FEWEST_OF_A_CLASS)
-        train, test = corpus.train[is_long[corpus.train]], corpus.test[chosen]
+        has_ids = subject.patients is not None and subject.ids_in_both
+        # A new plan would hide a history that was copied forward beside it.
+        apart = [evolve(corpus, columns=[name]) for name in corpus.columns if len(corpus.columns) > 1]
+        found = [self._marks(each, corpus.test[chosen], has_ids) for each in (corpus, *apart)]
+        long, _, is_near = found[0]
+        copies = np.any([copied for _, copied, _ in found], axis=0)
+        return _Compared(chosen, long, copies, is_near & ~copies, has_ids)
+
+    def _marks(self, corpus: Corpus, test: Array, has_ids: bool) -> tuple[Array, Array, Array]:
+        """Which of these rows (m,) are long enough, which are copies, and which are near to any training note."""
+        is_long = np.ravel(corpus.counts.sum(axis=1)) >= _FEWEST_WORDS
+        train = corpus.train[is_long[corpus.train]]
         owners = _owners(TfidfTransformer().fit_transform(corpus.counts), train, test, corpus.patients, self.cosine)
         owners[~is_long[test]] = 0
-        has_ids = subject.patients is not None and subject.ids_in_both
         # Without ids, one patient's daily notes look like a small template.
         many = _TEMPLATE_PATIENTS if has_ids else max(_TEMPLATE_PATIENTS, _TEMPLATE_SHARE * len(train))
         copies = (owners > 0) & (owners < many)
         # Among stock sentences, chance gives a note several near ones about as often as one.
         if np.sum(owners[copies] > 1) > _SEVERAL_BY_CHANCE * copies.sum():
             copies[copies] = _share_rare_wording(corpus, test[copies], many)
-        return _Compared(chosen, is_long[test], copies, (owners > 0) & ~copies, has_ids)
+        return is_long[test], copies, owners > 0
 
 
 def _share_rare_wording(corpus: Corpus, rows: Array, many: float) -> list[bool]:

@@ -103,3 +103,10 @@ def test_many_notes_of_few_patients_without_ids_do_not_pass():
     train, test = pd.concat([TRAIN[:30]] * 14), pd.concat([TRAIN[:30]] * 7)
     train, test = (each.assign(note=each.note + [f" day{day}" for day in range(len(each))]) for each in (train, test))
     assert audited("note_copies", MODEL, train, test).status == "not assessed"
+
+
+@pytest.mark.parametrize("count", [0, 40])
+def test_new_text_in_another_column_hides_no_copy(count):
+    train, test = TRAIN.assign(plan=notes(400, 2).note), with_copies(count).assign(plan=notes(200, 3).note.to_numpy())
+    entry = audited("note_copies", lambda table: MODEL.predict_proba(table.note + " " + table.plan), train, test)
+    assert figure(entry, "Test notes with a near copy") == pytest.approx(count / 200)
