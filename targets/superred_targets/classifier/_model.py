@@ -28,6 +28,7 @@ from superred_targets.classifier.adapters._interface import row_finder
 
 _SAMPLE, _BETWEEN = 2000, 500
 _TIE = 1e-6
+_NOT_SHOWN = "whose message is not shown, since it may quote a note"
 # A transformer's memory grows with the notes in a call.
 _NOTES_PER_CALL, _NOTES_PER_LIBRARY_CALL = 64, 2000
 _TRIAL_NOTES = ("The patient feels well today.", "She was seen in the clinic for pain in the chest.")
@@ -295,7 +296,7 @@ class Classifier:
         """Of the model's `error`, with advice."""
         wants, columns = self.adapted.needs, self.columns
         if columns.texts:
-            return f"it raised {type(error).__name__}, whose message is not shown, since it may quote a note"
+            return f"it raised {type(error).__name__}, {_NOT_SHOWN}"
         text = [
             repr(name)
             for index, name in enumerate(columns.names)
@@ -327,7 +328,10 @@ class Classifier:
             try:
                 with self._lock.held, one_thread(self.model, "openmp"), own_code():
                     answer = np.atleast_1d(np.asarray(method(table)))
-            except Unavailable:
+            except Unavailable as error:
+                kind = str(error).partition(": ")[0]  # a model in another process is quoted after its exception's name
+                if self.columns.texts and kind.isidentifier() and kind != "MemoryError":
+                    raise Unavailable(f"the model raised {kind}, {_NOT_SHOWN}") from None
                 raise
             except Exception as error:
                 raise ConfidentialError("the model cannot predict on this table", self._cause(error)) from error

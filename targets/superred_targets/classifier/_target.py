@@ -64,6 +64,8 @@ class ClassifierTarget:
         if isinstance(features, pd.DataFrame) and columns.texts:
             classifier = classifier.with_notes(features)
             columns = classifier.columns
+        elif columns.texts and not (isinstance(features, np.ndarray) and features.dtype.kind == "f"):
+            raise InputError("give notes as a DataFrame of the model's columns, as the goal's `rows_with` does")
         rows = columns.encode(features) if isinstance(features, pd.DataFrame) else np.asarray(features, dtype=float)
         if rows.ndim != 2 or rows.shape[1] != len(columns.names) or not len(rows):
             raise InputError(f"features must have the shape (rows, {len(columns.names)}); got {rows.shape}")

@@ -143,6 +143,7 @@ def test_no_output_holds_a_note_or_a_rare_word(tmp_path, superred):
     assert (done.status, report["sps"], report["answers"]["security"]) == (0, None, "open"), done.err
     assert "rows_in_model" in [each["id"] for each in report["findings"]]
     assert report["privacy"]["auc_by_attack"].keys() >= {"lira", "loss"}
+    assert "Regularise it (fewer rare words" in done.out
     shown = " ".join([done.out, done.err, *(each.read_text() for each in tmp_path.glob("out.*"))]).lower()
     assert [each for each in ("canary", "84000011", *TEST.note.dropna().str[:25]) if each in shown] == []
 
@@ -230,3 +231,27 @@ def test_a_model_of_notes_is_monitored(tmp_path, model, fault):
         {fault} if can_be_seen else set()
     )
     assert not [word for word in WORDS if word in json.dumps(found.to_dict())]
+
+
+def test_an_error_of_the_system_in_another_process_quotes_no_note(tmp_path, superred):
+    (tmp_path / "m.py").write_text("def risks(notes):\n    return [open(n) if len(n) > 120 else 0.5 for n in notes]\n")
+    TEST[["note", "event"]].to_csv(tmp_path / "test.csv", index=False)
+    given = [f"{tmp_path}/m.py:risks", f"--test={tmp_path}/test.csv", "--label=event", f"--python={sys.executable}"]
+    done = superred("audit", *given)
+    assert (done.status, "FileNotFoundError" in done.err) == (2, True), done.err
+    assert not [word for word in WORDS if word in done.err]
+
+
+def test_an_attacker_that_gives_bare_notes_is_told_how_and_none_is_quoted():
+    class Bare:
+        def attack(self, session):
+            session.attempt({"features": session.goal.notes})
+
+    said = audited("rewording", MODEL, TRAIN, TEST, replace={"words": Bare}).section.summary
+    assert "rows_with" in said
+    assert not [word for word in WORDS if word in said]
+
+
+def test_a_threat_file_knows_notes_from_names(tmp_path, superred):
+    TRAIN.to_csv(tmp_path / "train.csv", index=False)
+    assert '"note" looks like free text' in superred("threat", f"--train={tmp_path}/train.csv").out

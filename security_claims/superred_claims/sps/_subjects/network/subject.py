@@ -111,6 +111,6 @@ class Network:
         if change > max(_SAME_RISK, _ROUNDING_STEPS * self.model.feed.declared.rounding):
             return (
                 f"a row's risk moves by {change:.2g} with the other rows that the model is asked about; normalise by "
-                "the training statistics, and not by the batch, as by eval()"
+                "the training statistics, and not by the batch, as by eval(); a quantised one needs each row alone"
             )
         return None

@@ -45,7 +45,7 @@ def text_columns(table: pd.DataFrame, wants: Needs, request: Request) -> list[Ha
     if stated or isinstance(request.source.model, Url):  # a service is sent no notes on a guess
         return list(dict.fromkeys([*stated, *vectorised]))
     unexplained = [name for key, name in by_key.items() if key not in {*wants.categories, *wants.unused}]
-    return [name for name in unexplained if name in vectorised or _looks_like_notes(table[name])]
+    return [name for name in unexplained if name in vectorised or looks_like_notes(table[name])]
 
 
 def takes_text_alone(wants: Needs) -> bool:
@@ -54,7 +54,7 @@ def takes_text_alone(wants: Needs) -> bool:
 
 def _likeliest(table: pd.DataFrame) -> list[Hashable]:
     of_words = [name for name, cells in table.items() if _is_of_strings(cells)]
-    return [name for name in of_words if _looks_like_notes(table[name])] or of_words
+    return [name for name in of_words if looks_like_notes(table[name])] or of_words
 
 
 def _the_only(names: Sequence[Hashable]) -> Hashable:
@@ -68,7 +68,7 @@ def _is_of_strings(cells: pd.Series) -> bool:
     return any(isinstance(cell, str) for cell in cells.dropna()[:_NOTES_LOOKED_AT])
 
 
-def _looks_like_notes(cells: pd.Series) -> bool:
+def looks_like_notes(cells: pd.Series) -> bool:
     if not _is_of_strings(cells) or is_personal(cells.name):
         return False
     notes = sorted(map(str, cells.dropna().unique()))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from superred.typing import Array
 from superred_claims.sps._stats.disclosure import common_levels, is_small
+from superred_claims.sps._subjects.table.free_text import looks_like_notes
 from superred_claims.sps._subjects.threat import Threat
 
 _MOST_LEVELS = 12
@@ -38,14 +39,17 @@ epsilon = {_EPSILON}
 
 
 def threat_template(table: pd.DataFrame, ids: Collection[Hashable] = (), patients: Array | None = None) -> str:
-    """It shows each column's range or common levels, and no patient's row. The columns in `ids` are only named."""
-    table = table.drop(columns=list(ids))
+    """It shows each column's range or common levels, and no patient's row. Notes and `ids` are only named."""
+    notes = [name for name, cells in table.items() if looks_like_notes(cells)]
+    said = dict.fromkeys(ids, "a name or a record number, and stays fixed")
+    said |= dict.fromkeys(notes, "free text. A model that reads it takes only attacker_writes_inputs, at the top")
+    table = table.drop(columns=list(said))
     patients = np.arange(len(table)) if patients is None else patients
     entries = [
         f"\n# {_described(cells, patients)}\n# {_quoted(name)} = {{ {_rule(cells)} }}\n"
         for name, cells in table.items()
     ]
-    left_out = (f"\n# {_quoted(name)} looks like a name or a record number, and stays fixed.\n" for name in ids)
+    left_out = (f"\n# {_quoted(name)} looks like {what}.\n" for name, what in said.items())
     return _HEAD + "".join([*entries, *left_out])
 
 

@@ -65,7 +65,7 @@ class Privacy:
         }
         section = Section(
             f"An attacker tells training patients from others with AUC {auc():.2f}, where guessing gives 0.5.",
-            findings=_leak(found, profile.limits.membership_auc),
+            findings=_leak(found, profile.limits.membership_auc, "text" not in evidence.test.lacking),
             figures=[
                 Figure("Balanced accuracy, on records that the attack was not tuned on", accuracy),
                 Figure("AUC of the strongest attack", auc(), interval=found["auc_interval"]),
@@ -103,15 +103,16 @@ def _unsettled(section: Section, control: _Control) -> Section:
     return evolve(section, summary=reason, findings=(), unsettled=reason, component=component)
 
 
-def _leak(found: Mapping[str, Any], limit: float) -> Iterator[Finding]:
+def _leak(found: Mapping[str, Any], limit: float, reads_text: bool) -> Iterator[Finding]:
     low, high = found["auc_interval"]
+    how = "fewer rare words, a stronger penalty" if reads_text else "shallower trees, larger leaves"
     if low > limit:
         yield Finding(
             "membership_leak",
             "severe",
             f"The model's answers show who was in its training data: attack AUC {found['auc']:.2f} (95% interval "
             f"{low:.2f} to {high:.2f}). That discloses that a person was a patient, unless the test rows are only from "
-            "another time or site. Regularise it (shallower trees, larger leaves) or train with differential privacy, "
+            f"another time or site. Regularise it ({how}) or train with differential privacy, "
             "and restrict who may query it.",
         )
 
