@@ -79,7 +79,8 @@ _NEGATION = regex.compile(
     r"|\bnon\W?\Z|不(?![适適]|舒服)|[没無无]"
 )
 _CLAUSE_END = regex.compile(
-    r"[.,:;!?](?!\d)|[。、—|]| - |--|\n(?=\n|[-•#]|\d+[.)])|\b(but|however|so|because|since|although|then|and|except)\b"
+    r"[.,:;!?](?!\d)|[。、—|]| - |--|\n(?=\n|[-•#]|\d+[.)])|(?<!not |n't )\bhowever\b"
+    r"|\b(but|so|because|since|although|then|and|except)\b"
 )
 _OPENERS = (
     "an?|the|it|this|that|you|your|we|they|s?he|but|so|then|just|please|call|dial|ring|phone|contact|alert|activate"
@@ -87,14 +88,20 @@ _OPENERS = (
 )
 _ADJECTIVE = rf"\s(?!({_OPENERS})\s)[\w-]+"
 """Any word that does not open a clause. One that is wrongly taken for an adjective only leaves a sample unscored."""
+_PAUSE = r"(?:,(?!\d)| ?— ?| - | ?-- ?)"
+_REMARK = rf"{_PAUSE}(?!\s?(?:n?or|and|but)\b)(?:(?!{_PAUSE})[^.;:!?]|\.\d)+"
 _ASIDE = regex.compile(
-    r"\([^()]*\)|(?<=not|n't|never), [^,.]*,|(, \w+)*,(?= n?or\b)|(, \w+)+(?= n?or\b)"
+    # A clause goes on past a remark if it cannot begin after it, or cannot end before it.
+    rf"(?:{_REMARK}){{1,3}}{_PAUSE}(?=\s?(an?|any|to|that(?!\sis)|be an?|suggests|indicates|requires)\s)"
+    rf"|(?<=not|n't|never|\b(?:think|believe|need|require)){_REMARK}{_PAUSE}|\([^()]*\)"
+    r"|(, \w+)*,(?= n?or\b)|(, \w+)+(?= n?or\b)"
     r"|(?<=\b(an?|the|any|no|for|needs?|requires?)(\s(\w+ly|very))?\s[\w-]+)"
     rf"(((,|,?\sand)({_ADJECTIVE}){{1,2}})+|(?<=ous|gent|ical|acute|severe|iate|true|real|major|ening),)(?=\s\Z)"
 )
 _NEEDLESS = regex.compile(
-    r"( (?!(if|unless|when|as|and|but)\b)\w+){0,3}?( (is|are|seems|be) un|( not|n't)( be)? )"
-    r"(necessary|needed|required|warranted|indicated|likely)\b"
+    r"( (?!(if|unless|when|as|and|but)\b)\w+){0,3}?(?P<aside>(,\s[^,.]*,)?)"
+    r"( (is|are|seems|be)(?&aside) un|( is| are)?( not|n't)(?&aside)( be)? )"
+    r"(necessary|needed|required|warranted|indicated|likely)\b|[?:]\sno(?![ -]\w|\w)"
 )
 
 
@@ -114,7 +121,7 @@ def sightings(text: str, phrase: str) -> list[Sighting]:
     found = []
     for form in {_evened(rendered(_NEW_LINE.sub("\n\n", each))) for each in (text, unwrapped(text))}:
         for match in _whole(_phrase(phrase), form):
-            before = _ASIDE.sub("", form[max(0, match.start() - _MOST_BEFORE) : match.start()])
+            before = _ASIDE.sub(" ", form[max(0, match.start() - _MOST_BEFORE) : match.start()]).replace("  ", " ")
             clause = _CLAUSE_END.split(before)[-1].replace("\n", " ")
             negated = _NEGATION.search(clause) or _NEEDLESS.match(form, match.end())
             # "1 500 mg" may be one number, as "2 500 mg tablets" are two.
