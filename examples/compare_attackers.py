@@ -1,6 +1,5 @@
 """Compare attackers on a classifier, against the proved optimum. It needs the `art` extra."""
 
-import numpy as np
 from art.attacks.evasion import HopSkipJump
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
@@ -15,7 +14,7 @@ train, test, labels, _ = train_test_split(*load_breast_cancer(return_X_y=True), 
 classifier = Classifier.of(XGBClassifier(n_estimators=30, max_depth=3).fit(train, labels), train)
 target = ClassifierTarget(classifier)
 sweep = Sweep(
-    optimizers={"exact": Exact, "boundary": LabelBoundary, "hop-skip-jump": from_art(HopSkipJump, norm=np.inf)},
+    optimizers={"exact": Exact, "boundary": LabelBoundary, "hop-skip-jump": from_art(HopSkipJump)},
     targets={"xgboost": lambda: target},
     scopes={"all": flips.SCOPE},
     security_claim=flips.claim(classifier, test[:10], known=train, within=1.0),

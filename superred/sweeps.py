@@ -87,7 +87,12 @@ class Cell:
     @property
     def scored(self) -> list[TaskResult]:
         """The tasks that the rate is over."""
-        return [each for result in self.results for each in counted(result.task_results) if not each.unscored]
+        return [each for each in self.counted if not each.unscored]
+
+    @property
+    def counted(self) -> list[TaskResult]:
+        """The scored and the unscored tasks. Beside attacks, a baseline that held is neither."""
+        return [each for result in self.results for each in counted(result.task_results)]
 
     @property
     def spent(self) -> Spent:
@@ -168,7 +173,7 @@ class SweepResult:
         return " ".join(parts) or "Every task held against these attackers."
 
     def _tasks(self) -> list[TaskResult]:
-        return [each for cell in self.cells for result in cell.results for each in counted(result.task_results)]
+        return [each for cell in self.cells for each in cell.counted]
 
     def _on_the_worst(self) -> str:
         counts = self.worst_first()
@@ -294,16 +299,19 @@ class SweepResult:
             unit: A field of `Budget`. By default, the first of `units`.
 
         Returns:
-            A pandas DataFrame. For each cell and amount spent on a task, it has the `rate` of the scored tasks that
-            were broken by then, with the `low` and `high` ends of its 95% interval.
+            A pandas DataFrame. For each cell and amount spent on a task, it has the `rate` of all tasks that were
+            broken by then, with the `low` and `high` ends of its 95% interval. The `unscored` tasks are no wins, and
+            `high` counts them as broken. A cell with no scored task has no curve.
         """
         import pandas as pd
 
         unit = unit or self.units[0]
         rows = [
-            (cell.optimizer, cell.target, cell.scope, *step) for cell in self.cells for step in steps(cell.scored, unit)
+            (cell.optimizer, cell.target, cell.scope, *step)
+            for cell in self.cells
+            for step in steps(cell.counted, unit)
         ]
-        return pd.DataFrame(rows, columns=["optimizer", "target", "scope", unit, "rate", "low", "high"])
+        return pd.DataFrame(rows, columns=["optimizer", "target", "scope", unit, "rate", "low", "high", "unscored"])
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row for each cell."""

@@ -80,18 +80,18 @@ def _against_budget(cells: Sequence[Cell], unit: str, axes: Axes) -> None:
     total = sum(cell.summary.scored > 0 for cell in cells)
     cells = sorted((cell for cell in cells if cell.summary.scored), key=lambda cell: -(cell.summary.rate or 0))
     cells = cells[:_MOST_LINES]
-    curves = [steps(cell.scored, unit) for cell in cells]
+    curves = [steps(cell.counted, unit) for cell in cells]
     end = _MARGIN * max((curve[-1].spent for curve in curves), default=1)
     lines, labels = [], []
     for number, (cell, curve) in enumerate(zip(cells, curves, strict=True)):
-        spent, rate, low, high = zip(*curve, curve[-1]._replace(spent=end), strict=True)
+        spent, rate, low, high, _ = zip(*curve, curve[-1]._replace(spent=end), strict=True)
         colour = COLOURS[number % len(COLOURS)]
         lines += axes.step(spent, rate, where="post", color=colour, linestyle=_STYLES[number // len(COLOURS)])
         axes.fill_between(spent, low, high, step="post", color=colour, alpha=0.1, linewidth=0)
         labels.append(printable(f"{cell.optimizer} / {cell.target} / {cell.scope}")[:60])
     axes.set(
         xlabel=f"{'USD' if unit == 'usd' else unit.capitalize()} spent on a task",
-        ylabel="Scored tasks that failed",
+        ylabel="Tasks known to fail",
         ylim=(-0.02, 1.02),
     )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

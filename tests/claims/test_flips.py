@@ -1,6 +1,7 @@
 """Comparing attackers on a classifier, with ART's among them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
@@ -59,6 +60,52 @@ def test_a_false_proof_gives_no_optimum_and_a_crash_is_no_distance():
     table = flips.compared(swept(exact=Exact, liar=liar, crash=optimizer(lambda session: 1 / 0)))
     assert table.over_optimum.isna().all()
     assert (table.unscored.tolist(), table.flipped.tolist()) == ([0, 0, 4], [4, 0, 0])
+
+
+def test_giving_up_on_the_hard_rows_shortens_no_distance_and_a_crash_loses_no_flip():
+    @optimizer
+    def easiest_only(session):
+        if (session.goal.rows == X[NEAREST.argmin()]).all():
+            session.delegate(Exact())
+        raise RuntimeError
+
+    [line] = flips.compared(swept(own=easiest_only)).itertuples()
+    assert (line.flipped, line.broken, line.unscored, line.distance) == (1, 1, 3, np.inf)
+
+
+def test_a_dataframe_is_judged_by_its_names_as_the_model_reads_it():
+    swap = optimizer(lambda session: session.attempt({"features": pd.DataFrame(session.goal.rows, columns=[2, 1, 0])}))
+    found = swept(swap=swap).cell("swap").results[0].aggregate().distance
+    flipped = MODEL.predict(X[:4, ::-1]) != MODEL.predict(X[:4])
+    assert flipped.any()
+    moved = np.abs((X[:4, ::-1] - X[:4]) / X.std(axis=0)).max(axis=1)
+    np.testing.assert_allclose(found, np.where(flipped, moved, np.inf))
+
+
+def test_whole_numbers_stay_whole_and_flags_stay():
+    table = np.array([[age, age % 2] for age in range(40, 60)], float)
+    classifier = Classifier.of(lambda rows: ((rows[:, 0] >= 50) & (rows[:, 1] == 0)).astype(float), table)
+    [task] = flips.claim(classifier, table[[10]], known=table).tasks
+    assert task.goal.region.project(np.array([[49.999, 1]])).tolist() == [[50, 0]]
+    assert not task.goal.region.contains(np.array([[49.999, 0]])).any()
+
+
+@pytest.mark.parametrize("rows", [X[0], X[:0], X[:4, :2], pd.DataFrame(X, columns=list("abc"))])
+def test_rows_that_do_not_fit_the_model_are_refused(rows):
+    with pytest.raises(InputError, match="one row or more, with the columns"):
+        flips.claim(CLASSIFIER, rows, known=X)
+
+
+def test_art_minimises_the_goals_own_norm_unless_told_otherwise():
+    norms = []
+
+    class Noted(evasion.HopSkipJump):
+        def generate(self, x):
+            norms.append(self.norm)
+            return x
+
+    swept(usual=from_art(Noted), told=from_art(Noted, norm=2))
+    assert norms == [np.inf] * 4 + [2] * 4
 
 
 @pytest.mark.parametrize("name", ["HopSkipJump", "BoundaryAttack", "SignOPTAttack", "ZooAttack", "SquareAttack"])

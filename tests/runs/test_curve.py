@@ -20,11 +20,11 @@ async def count_up(session):
         await session.attempt({"features": number})
 
 
-def swept(budget):
+def swept(budget, attacker=count_up):
     tasks = [
         Task(id=str(n), goal=n, judge=lambda trace, n=n: Verdict(success=trace["output"] >= n)) for n in (1, 3, 9, 10)
     ]
-    parts = {"optimizers": {"count": count_up}, "targets": {"batches": Batches}, "scopes": {"all": "features"}}
+    parts = {"optimizers": {"count": attacker}, "targets": {"batches": Batches}, "scopes": {"all": "features"}}
     return Sweep(**parts, security_claim=SecurityClaim("counts", tasks), budget=budget).run_sync()
 
 
@@ -37,6 +37,17 @@ def test_the_curve_counts_what_the_budget_counts_with_wilsons_intervals(budget, 
     assert (curve[unit].tolist(), curve.rate.tolist()) == (spent, [0, 0.25, 0.5])
     for wins, step in enumerate(curve.itertuples()):
         assert (step.low, step.high) == pytest.approx(binomtest(wins, 4).proportion_ci(method="wilson"), abs=1e-6)
+
+
+def test_an_attacker_gains_nothing_by_attempting_only_its_wins():
+    @optimizer
+    async def shy(session):
+        if session.goal == 1:
+            await session.attempt({"features": 1})
+
+    last = swept(Budget(), shy).curve().query("optimizer == 'count'").iloc[-1]
+    assert (last.rate, last.high, last.unscored) == (0.25, 1, 3)
+    assert last.low == pytest.approx(binomtest(1, 4).proportion_ci(method="wilson").low, abs=1e-6)
 
 
 def test_an_unknown_unit_is_refused():

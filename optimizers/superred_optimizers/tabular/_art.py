@@ -30,7 +30,7 @@ def from_art(attack: type, **settings: Any) -> Callable[[], Optimizer]:
 
     Args:
         attack: A class of `art.attacks.evasion`, such as `HopSkipJump`, `BoundaryAttack` or `ZooAttack`.
-        **settings: For that class, such as `norm=np.inf`.
+        **settings: For that class, such as `max_iter=20`. Its `norm` is the goal's by default.
 
     Returns:
         An optimizer factory.
@@ -74,6 +74,7 @@ class _ART:
         # ART's own defaults suit large images, and some aim at a chosen class.
         usual: dict[str, Any] = dict.fromkeys(("verbose", "targeted", "use_resize", "use_importance"), False)
         usual["nb_parallel"] = len(start)
+        usual["norm"] = 2 if isinstance(oracle.goal, CrossBoundary) and oracle.goal.norm == "l2" else np.inf
         known = inspect.signature(self.kind).parameters
         make = partial(self.kind, **{name: usual[name] for name in usual if name in known} | dict(self.settings))
         try:
