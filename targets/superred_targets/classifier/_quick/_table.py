@@ -19,6 +19,7 @@ from sklearn.preprocessing import FunctionTransformer
 from superred.typing import Array
 from superred_targets.classifier._columns import Columns
 
+_MOST_COMPARED = 1000
 _MOST_COMBINATIONS = 2**62  # of the levels of a part's columns, so that an integer can number them
 
 
@@ -36,7 +37,7 @@ def is_plain(step: Any, columns: Columns) -> bool:
 class FromRows:
     """Transforms float rows (n, d) as `step` would transform their DataFrame.
 
-    The first batch goes both ways. If the results differ, the short cut is given up, and `step` does all the work.
+    Some of the first batch goes both ways. If the results differ, `step` does all the work.
     """
 
     def __init__(self, step: Any, columns: Columns) -> None:
@@ -49,13 +50,12 @@ class FromRows:
         ]
 
     def __call__(self, rows: Array) -> Any:
-        if self._agrees:
-            return self._side_by_side(rows)
-        real = self._step.transform(self._columns.decode(rows))
         if self._agrees is None:
+            some = rows[:: 1 + len(rows) // _MOST_COMPARED]
+            real = self._step.transform(self._columns.decode(some))
             is_doubles = isinstance(real, np.ndarray) and real.dtype == np.float64
-            self._agrees = is_doubles and np.array_equal(self._side_by_side(rows), real, equal_nan=True)
-        return real
+            self._agrees = is_doubles and np.array_equal(self._side_by_side(some), real, equal_nan=True)
+        return self._side_by_side(rows) if self._agrees else self._step.transform(self._columns.decode(rows))
 
     def _side_by_side(self, rows: Array) -> Array:
         return np.hstack([transform(rows[:, chosen]) for chosen, transform in self._parts], dtype=float)

@@ -28,7 +28,7 @@ def is_plain(model: Any) -> bool:
 
 
 class Booster:
-    """Predicts as `model` does. XGBoost answers the first large batch too, and all later ones if the two differ."""
+    """Predicts as `model` does. XGBoost answers some of the first large batch too, and everything if they differ."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -43,10 +43,9 @@ class Booster:
         risk = expit(np.maximum(margin, _LOWEST_MARGIN))
         answer = np.hstack([1 - risk, risk])
         if self._agrees is None:
-            real = np.asarray(self._model.predict_proba(table))
-            self._agrees = np.array_equal(answer, real)
-            return real
-        return answer
+            some = slice(None, None, len(table) // _FEWEST_ROWS)
+            self._agrees = np.array_equal(answer[some], self._model.predict_proba(table[some]))
+        return answer if self._agrees else np.asarray(self._model.predict_proba(table))
 
     @cached_property
     def _later_rounds(self) -> SmallTrees | None:
