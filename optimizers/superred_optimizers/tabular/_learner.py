@@ -10,6 +10,7 @@ from scipy.special import logit
 from superred.typing import Array
 
 _BINS = 64
+_MOST_COLUMNS, _SCREENING_BINS = 300, 4
 _EDGE = 1e-6
 _ROUNDS, _RATE = 60, 0.2
 
@@ -22,6 +23,8 @@ def log_odds(risk: Array) -> Array:
 def boost(rows: Array, targets: Array, *, depth: int, logistic: bool = False) -> Callable[[Array], Array]:
     """Fit small boosted trees, which give the same figures under every version of XGBoost.
 
+    Of a wide table they take the 300 columns that tell most about the targets.
+
     Args:
         rows: The features (n, d), with NaN for a missing value.
         targets: What to predict (n,).
@@ -33,19 +36,40 @@ def boost(rows: Array, targets: Array, *, depth: int, logistic: bool = False) ->
     """
     import xgboost
 
-    # XGBoost's own bins differ between its versions, and the figures would with them.
-    shares = np.linspace(0, 1, _BINS + 1)[1:-1]
-    present = (cells[~np.isnan(cells)] for cells in rows.T)
-    edges = [np.unique(np.quantile(cells, shares, method="lower")) if len(cells) else cells for cells in present]
+    columns = _telling_columns(rows, targets)
+    edges = _edges(rows[:, columns], _BINS)  # XGBoost's own differ between its versions, and the figures would too
 
     def binned(table: Array) -> Array:
-        bins = np.column_stack([np.searchsorted(each, cells) for each, cells in zip(edges, table.T, strict=True)])
-        return np.where(np.isnan(table), -1, bins).astype(np.float32)
+        return _binned(table[:, columns], edges).astype(np.float32)
 
     objective = "binary:logistic" if logistic else "reg:squarederror"
     settings = {"objective": objective, "max_depth": depth, "eta": _RATE, "nthread": 1}
     booster = xgboost.train(settings, xgboost.DMatrix(binned(rows), targets, nthread=1), _ROUNDS)
     return lambda table: np.asarray(booster.inplace_predict(binned(table), predict_type="margin"), float)
+
+
+def _edges(rows: Array, bins: int) -> list[Array]:
+    """For each column, the distinct values that cut its cells into `bins` of equal size."""
+    shares, last = np.linspace(0, 1, bins + 1)[1:-1], (~np.isnan(rows)).sum(axis=0) - 1
+    places = np.floor(shares[:, None] * last).astype(int)
+    return [np.unique(cells) for cells in np.take_along_axis(np.sort(rows, axis=0), places, axis=0).T]
+
+
+def _binned(rows: Array, edges: list[Array]) -> Array:
+    """Each cell's bin (n, d), and -1 for a missing one."""
+    bins = np.column_stack([np.searchsorted(each, cells) for each, cells in zip(edges, rows.T, strict=True)])
+    return np.where(np.isnan(rows), -1, bins)
+
+
+def _telling_columns(rows: Array, targets: Array) -> Array:
+    """All columns; of a wide table, those whose bins differ most in their mean target, by the F statistic."""
+    if rows.shape[1] <= _MOST_COLUMNS:
+        return np.arange(rows.shape[1])
+    centred, strengths = targets - targets.mean(), []
+    for bins in _binned(rows, _edges(rows, _SCREENING_BINS)).T + 1:
+        counts, sums = np.bincount(bins), np.bincount(bins, centred)
+        strengths.append((sums**2 / counts.clip(1)).sum() / max(1, np.count_nonzero(counts) - 1))
+    return np.sort(np.argsort(-np.array(strengths), kind="stable")[:_MOST_COLUMNS])
 
 
 def out_of_fold(

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import ceil
 from typing import Any
 
 import numpy as np
 from attrs import evolve, frozen
+from sklearn.base import BaseEstimator
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from superred.errors import ConfidentialError, describe
 from superred.typing import Array
@@ -15,23 +19,36 @@ from superred_targets.classifier._own_code import Unavailable, own_code
 from superred_targets.classifier._portable.reading import seeded
 from superred_targets.classifier._threads import one_thread
 
+_FOREST_TREES = 300  # with 100, LiRA finds measurably less
+_USUAL_FOLDS = 5
+_BOOSTED = ("XGBClassifier", "LGBMClassifier", "GradientBoostingClassifier")
+_FEWEST_ROUNDS, _HIGHEST_RATE = 100, 0.15
+
 
 @frozen(eq=False)
 class Recipe:
-    """`recipe(rows, labels, seed)` fits a new copy, and returns its function from rows to risks."""
+    """`recipe(rows, labels, seed)` fits a new copy, and returns its function from rows to risks.
+
+    An attack fits many, so such a copy of a large ensemble has fewer trees.
+    """
 
     _blank: Classifier
     _classes: tuple[Any, ...]
 
     def __call__(self, rows: Array, labels: Array, seed: int) -> Callable[[Array], Array]:
-        return self.fit(rows, labels, seed).risk
+        return self._fit(rows, labels, seed, light=True).risk
 
     def fit(self, rows: Array, labels: Array, seed: int) -> Classifier:
-        """The new copy itself."""
+        """A new copy with all of the model's settings."""
+        return self._fit(rows, labels, seed, light=False)
+
+    def _fit(self, rows: Array, labels: Array, seed: int, *, light: bool) -> Classifier:
         blank = self._blank
         try:
             with one_thread(blank.model, "openmp"), blank.fitting():
                 model = seeded(blank.model, seed)
+                if light and isinstance(model, BaseEstimator):
+                    model.set_params(**_fewer_trees(model))
                 model.fit(blank.table(rows), np.asarray(self._classes)[labels if blank.event == 1 else 1 - labels])
         except Unavailable:
             raise
@@ -41,6 +58,41 @@ class Recipe:
 
     def __deepcopy__(self, _: object) -> Recipe:
         return self
+
+
+def _fewer_trees(model: Any) -> dict[str, Any]:
+    """The settings that make each large ensemble in `model` smaller, and leave what it learns of a row much as it is.
+
+    A forest is a mean, which a few trees estimate. Boosting goes the same way in fewer and longer steps.
+    """
+    settings = model.get_params()
+    parts = {"": model} | {f"{name}__": part for name, part in settings.items()}
+    if any(hasattr(part, "param_grid") or hasattr(part, "param_distributions") for part in parts.values()):
+        return {}  # a search would set some of them back
+    folds = max(_folds(part) for part in parts.values())
+    changes: dict[str, Any] = {}
+    for prefix, part in parts.items():
+        kind, trees, rate = type(part), settings.get(f"{prefix}n_estimators"), settings.get(f"{prefix}learning_rate")
+        if not trees:
+            continue
+        if kind in (RandomForestClassifier, ExtraTreesClassifier):
+            changes[f"{prefix}n_estimators"] = min(trees, ceil(_FOREST_TREES / folds))
+        elif rate and _is_plain_boosting(part):
+            rounds = min(trees, max(_FEWEST_ROUNDS, round(trees * rate / _HIGHEST_RATE)))
+            changes |= {f"{prefix}n_estimators": rounds, f"{prefix}learning_rate": rate * (trees / rounds)}
+    return changes
+
+
+def _folds(part: Any) -> int:
+    """How many copies of its model `part` averages."""
+    if type(part) is not CalibratedClassifierCV or not part.ensemble:
+        return 1
+    return part.cv if isinstance(part.cv, int) else _USUAL_FOLDS
+
+
+def _is_plain_boosting(part: Any) -> bool:
+    method = getattr(part, "booster", None) or getattr(part, "boosting_type", "gbtree")
+    return type(part).__name__ in _BOOSTED and method in ("gbtree", "gbdt")
 
 
 def read_recipe(classifier: Classifier) -> Recipe | str:

@@ -23,6 +23,8 @@ from builders.known_risk import FEATURES, finding, fit, ids, patients
 from builders.quick_audits import found
 from clinical import QUICK, scaled_logistic
 from superred_claims import sps
+from superred_optimizers.tabular._learner import _telling_columns
+from superred_targets.classifier._recipe import _fewer_trees
 
 
 def figures(report, check):
@@ -157,3 +159,26 @@ def test_a_regression_that_was_fitted_on_the_test_rows_too(rows_fitted, given, i
         model, (x[:given], y[:given]), (x[500:], y[500:]), only="clinical", profile=evolve(known_risk.BRIEF, refits=4)
     )
     assert ("train_mismatch" in ids(report)) == is_found
+
+
+@pytest.mark.parametrize(
+    ("model", "changes"),
+    [
+        (make_pipeline(StandardScaler(), RandomForestClassifier(500)), {"randomforestclassifier__n_estimators": 300}),
+        (CalibratedClassifierCV(RandomForestClassifier(200), cv=3), {"estimator__n_estimators": 100}),
+        (XGBClassifier(n_estimators=1500, learning_rate=0.03), {"n_estimators": 300, "learning_rate": 0.15}),
+        (XGBClassifier(n_estimators=200, learning_rate=0.01), {"n_estimators": 100, "learning_rate": 0.02}),
+        (XGBClassifier(n_estimators=200, learning_rate=0.3), {"n_estimators": 200, "learning_rate": 0.3}),
+        (XGBClassifier(n_estimators=200, learning_rate=0.01, booster="dart"), {}),
+        (GridSearchCV(XGBClassifier(n_estimators=200, learning_rate=0.01), {"n_estimators": [400]}), {}),
+    ],
+)
+def test_a_copy_for_lira_has_fewer_trees_that_go_as_far(model, changes):
+    assert _fewer_trees(model) == pytest.approx(changes)
+
+
+def test_the_learner_finds_a_bend_or_a_blank_among_many_columns():
+    rows = np.random.default_rng(0).normal(size=(200, 900))
+    rows[:100, 700] = np.nan
+    targets = np.abs(rows[:, 800]) + np.isnan(rows[:, 700])
+    assert {700, 800} <= set(_telling_columns(rows, targets))
