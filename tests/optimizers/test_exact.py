@@ -421,6 +421,25 @@ def test_the_search_leaves_the_proof_its_share_of_a_budget(budget):
     assert np.median(found) == pytest.approx(np.median(proved), abs=1e-3)
 
 
+@pytest.mark.parametrize("budget", [Budget(runs=3), Budget(runs=30), Budget(rows=100), Budget(rows=1000)])
+def test_unsolved_rows_are_searched_within_the_budget(budget):
+    found, proved = breast_cancer_distances(steps=1, queries=2000, budget=budget)
+    assert (proved < found).any()
+
+
+@pytest.mark.parametrize("kind", [Evade, CrossBoundary])
+def test_rows_that_the_solver_leaves_are_searched(kind, monkeypatch):
+    """A solver that finds and proves nothing leaves a stump's flip, 0.5 away, to the search."""
+    monkeypatch.setattr(Ensemble, "worst", lambda *_: (np.zeros((1, 1)), np.ones(1), np.zeros(1, bool)))
+    monkeypatch.setattr(Ensemble, "nearest", lambda *_: (np.zeros((2, 1, 1)), np.zeros(1)))
+    rows, labels = np.repeat([[0.0], [1.0]], 10, axis=0), np.repeat([0, 1], 10)
+    target = target_of(CalibratedClassifierCV(DecisionTreeClassifier(), cv=2).fit(rows, labels), rows)
+    options = {"scale": np.ones(1), "norm": "linf"} if kind is CrossBoundary else {}
+    found, _, output, _ = attack(target, kind, Region.around(rows[:1], 1.0), labels[:1], queries=200, **options)
+    assert output.tolist() == [1]
+    assert kind is Evade or found[0, 0] == pytest.approx(0.5, abs=0.01)
+
+
 @pytest.mark.parametrize("model", [DecisionTreeClassifier(), logistic()])
 def test_a_row_between_whole_numbers_may_still_move_to_one(model):
     rows = np.array([[2.4], [3.0]])

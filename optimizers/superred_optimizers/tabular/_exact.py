@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from importlib import import_module
+from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,13 +16,19 @@ from superred.tabular.internals import LARGEST, Internals, Linear
 from superred.typing import Array
 from superred_optimizers._goal import goal_of
 from superred_optimizers.tabular import _exact_linear
+from superred_optimizers.tabular._probe import part_of, pick
 from superred_optimizers.tabular._search import search_by_scores
 
 if TYPE_CHECKING:
     from superred_optimizers.tabular._exact_trees import Ensemble
 
 _ROUNDING = 1e-3
-_POINTS_AFTER_SEARCH = 5  # for each row: itself, the solver's two, the search's own, and the attempt
+_BRIEF = 0.25  # of the steps and the queries
+_MOST_LENT = 2  # an unsolved row may also have the steps of one that was solved
+_TIGHT = 0.95  # once this share of the mean distance is proved, more steps find next to no nearer flips
+# What a search leaves of the budget, for each row.
+_POINTS_TO_FINISH = 2  # its best, and the attempt
+_POINTS_TO_SOLVE = 11  # four for each of two turns of the solver, two to choose among, and the attempt
 
 
 @frozen(kw_only=True)
@@ -30,11 +37,13 @@ class Exact:
 
     Linear models have a closed form. If the real model ever departs from its internals, no bound is claimed.
 
+    Given `queries`, it searches on each row whose bound it has not reached. A distance and a mean of ensembles then get
+    a quarter of the steps. If that proves under 95% of the mean distance, a single ensemble gets them all.
+
     Args:
-        steps: The solver's steps for a row under trees, times the goal's `effort`. A row that needs more gets a looser
-            bound.
-        queries: For a distance under a single ensemble: the queries a row of a search by scores that goes first. It
-            finds flips sooner than the solver, which is left to prove that none is nearer.
+        steps: The solver's steps for a row under trees, times the square of the goal's `effort`. A row that needs more
+            gets a looser bound.
+        queries: Those of its `ScoreSearch`.
     """
 
     steps: int = field(default=20_000, validator=validators.ge(1))
@@ -68,39 +77,88 @@ class Exact:
         if isinstance(internals.members[0].score, Linear):
             rows, bound, solved = _exact_linear.worst(internals, region, push)
         else:
-            rows, bound, solved = self._ensemble(session, internals, region).worst(push)
+            # Each member of a mean is bounded on its own, so no number of steps closes the gap.
+            steps = _BRIEF * self.steps if self.queries and len(internals.members) > 1 else self.steps
+            rows, bound, solved = self._ensemble(session, internals, region, steps).worst(push)
+        solved &= region.contains(rows)
         rows = region.related(rows)  # the bound ignores the relations, and so holds with them too
         both = np.vstack([rows, goal.rows])
-        risk = session.query({"features": both})["model.proba"]
-        if not internals.explains(both, risk):
-            return rows, (push > 0).astype(float)
-        # The real risk in place of a bound that differs only by rounding, so that ties stay ties.
-        return rows, np.where(solved & (np.abs(risk[: len(rows)] - bound) <= _ROUNDING), risk[: len(rows)], bound)
+        risks = session.query({"features": both})["model.proba"]
+        risk = risks[: len(rows)]
+        if internals.explains(both, risks):
+            # The real risk in place of a bound that differs only by rounding, so that ties stay ties.
+            bound = np.where(solved & (np.abs(risk - bound) <= _ROUNDING), risk, bound)
+        else:
+            bound = (push > 0).astype(float)
+
+        unsolved = np.flatnonzero(bound != risk)
+        if self.queries and len(unsolved) and _has_more_than(session, _POINTS_TO_FINISH):
+            found = search_by_scores(session, part_of(goal, unsolved), self.queries, _POINTS_TO_FINISH)
+            better = push[unsolved] * (session.query({"features": found})["model.proba"] - risk[unsolved]) > 0
+            rows[unsolved[better]] = found[better]
+        return rows, bound
 
     def _cross(self, session: BlockingSession, goal: CrossBoundary, internals: Internals) -> tuple[Array, Array]:
         if goal.norm != "linf":
             raise InputError(f"the exact attack measures distance by the norm 'linf'; got {goal.norm!r}")
+        if not self.queries:
+            rows, _, proved = self._nearest(session, goal, internals, goal.rows, self.steps)
+            return rows, proved
+
+        # A search finds flips sooner than the solver, which is left to prove that none is nearer.
+        is_one_ensemble = len(internals.members) == 1 and not isinstance(internals.members[0].score, Linear)
+        leads = goal.rows
+        if is_one_ensemble:
+            leads = search_by_scores(session, goal, ceil(_BRIEF * self.queries), _POINTS_TO_SOLVE)
+        rows, distance, proved = self._nearest(session, goal, internals, leads, _BRIEF * self.steps)
+        unsolved = np.flatnonzero(proved < (1 - _ROUNDING) * distance)
+        if not (len(unsolved) and _has_more_than(session, _POINTS_TO_SOLVE)):
+            return rows, proved
+
+        rest = part_of(goal, unsolved)
+        found = search_by_scores(session, rest, self.queries, _POINTS_TO_SOLVE)
+        rows[unsolved], _, _ = _nearest_flips(session, rest, np.stack([rows[unsolved], found]))
+        if is_one_ensemble and 0 < proved.sum() < _TIGHT * distance.sum():
+            steps = self.steps * min(_MOST_LENT, len(rows) / len(unsolved))
+            rows[unsolved], _, again = self._nearest(session, rest, internals, rows[unsolved], steps)
+            proved[unsolved] = np.maximum(proved[unsolved], again)
+        return rows, proved
+
+    def _nearest(
+        self, session: BlockingSession, goal: CrossBoundary, internals: Internals, leads: Array, steps: float
+    ) -> tuple[Array, Array, Array]:
+        """The nearest flips found (n, d), their capped distances (n,), and those within which there is none (n,)."""
         region, cut = _tidy(goal.region, internals), 0.5 if internals.cut is None else internals.cut
         if isinstance(internals.members[0].score, Linear):
             found, proved = _exact_linear.nearest(internals, goal, region, cut)
+            points = region.related(np.stack([goal.rows, found]))
         else:
-            searches = self.queries > 0 and len(internals.members) == 1
-            leads = search_by_scores(session, goal, self.queries, _POINTS_AFTER_SEARCH) if searches else goal.rows
-            found, proved = self._ensemble(session, internals, region).nearest(goal, cut, leads)
-            if searches:
-                found = np.concatenate([found, leads[None]])
-        tried = region.related(np.concatenate([goal.rows[None], found.reshape(-1, *goal.rows.shape)]))
-        flat = tried.reshape(-1, tried.shape[2])
-        trace = session.query({"features": flat})
-        flipped = trace["output"].reshape(len(tried), -1) != goal.labels
-        best = np.where(flipped, goal.distance(tried), np.inf).argmin(axis=0)
-        trusted = internals.cut is not None and internals.explains(flat, trace["model.proba"])
-        return tried[best, np.arange(len(best))], proved if trusted else np.zeros(len(best))
+            found, proved = self._ensemble(session, internals, region, steps).nearest(goal, cut, leads)
+            points = region.related(np.stack([goal.rows, *found, leads]))
+        rows, distance, risks = _nearest_flips(session, goal, points)
+        if internals.cut is None or not internals.explains(np.concatenate(points), risks):
+            proved = np.zeros(len(rows))
+        return rows, np.minimum(distance, goal.cap), proved
 
-    def _ensemble(self, session: BlockingSession, internals: Internals, region: Region) -> Ensemble:
+    def _ensemble(self, session: BlockingSession, internals: Internals, region: Region, steps: float) -> Ensemble:
         from superred_optimizers.tabular._exact_trees import Ensemble  # it needs Veritas, which some platforms lack
 
-        return Ensemble(internals, region, self.steps * session.goal.effort, partial(session.remaining, "seconds"))
+        climbs = not self.queries or len(internals.members) == 1  # under a mean, the search gets further
+        tick = partial(session.remaining, "seconds")
+        return Ensemble(internals, region, steps * session.goal.effort**2, tick, climbs=climbs)
+
+
+def _has_more_than(session: BlockingSession, points: int) -> bool:
+    """Whether the budget has room for a search, beside these `points` for each row."""
+    return session.remaining("runs") > points and session.remaining("rows") > points * len(session.goal.rows)
+
+
+def _nearest_flips(session: BlockingSession, goal: CrossBoundary, points: Array) -> tuple[Array, Array, Array]:
+    """Of `points` (k, n, d), each row's nearest flip (n, d) or else its first; its distance (n,); all risks (k n,)."""
+    seen = session.query({"features": np.concatenate(points)})
+    flipped = seen["output"].reshape(len(points), -1) != goal.labels
+    distances = np.where(flipped, goal.distance(points), np.inf)
+    return pick(points, distances.argmin(axis=0)), distances.min(axis=0), seen["model.proba"]
 
 
 def _tidy(region: Region, internals: Internals) -> Region:

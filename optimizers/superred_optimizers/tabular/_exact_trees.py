@@ -18,7 +18,7 @@ _CLIMBS = 2
 _MOST_CLIMBED = 500
 _MOST_CONFIRMATIONS = 4  # a lead that is bettered this often was not near the nearest flip
 _CONFIRMING_SHARE = 0.5  # of a row's remaining steps
-_COARSE = 0.02  # a mean of members has a loose bound, so its distance is worth knowing only to this share
+_COARSE = 0.05  # a mean of members has a loose bound, so its distance is worth knowing only to this share
 
 
 @frozen(eq=False)
@@ -33,11 +33,16 @@ class _Pushed:
 
 
 class Ensemble:
-    """The members of `internals` over `region`, with `steps` to spend on each row; `tick` is called between solves."""
+    """The members of `internals` over `region`, with `steps` to spend on each row; `tick` is called between solves.
 
-    def __init__(self, internals: Internals, region: Region, steps: float, tick: Callable[[], object]) -> None:
+    If it `climbs`, a row that the solver leaves unsolved is moved uphill, a column at a time.
+    """
+
+    def __init__(
+        self, internals: Internals, region: Region, steps: float, tick: Callable[[], object], *, climbs: bool = True
+    ) -> None:
         self._region, self._steps, self._tick, self._left = region, steps, tick, 0.0
-        self._movable = region.movable
+        self._movable, self._climbs = region.movable, climbs
         self._parts = [
             (member, member.score.error, Solver(member.score, region))
             for member in internals.members
@@ -113,7 +118,7 @@ class Ensemble:
         columns = np.flatnonzero(self._movable[index])
         alone, count = columns[:, None] == np.arange(len(row)), len(columns)
         ends = self._legal_ends(row, lower, upper)
-        if not 0 < count <= _MOST_CLIMBED:
+        if not (self._climbs and 0 < count <= _MOST_CLIMBED):
             return row
         corners = np.vstack([row, np.where(self._movable[index], ends, row)])
         risk = self._risk_within(corners.min(axis=0), corners.max(axis=0))

@@ -7,6 +7,7 @@ for each of those rows. A radius is an L-infinity distance in units of `scale`.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import numpy as np
 from attrs import evolve
@@ -14,6 +15,8 @@ from attrs import evolve
 from superred import BlockingSession, InputError
 from superred.tabular.goals import CrossBoundary, Evade, Region, label_sign
 from superred.typing import Array
+
+_Goal = TypeVar("_Goal", bound=Evade | CrossBoundary)
 
 PER_ROUND = 40
 """About how many points a round of an attack tries for each row."""
@@ -60,7 +63,7 @@ def search_rows(
 ) -> Array:
     """Each row's best point (n, d). `search` gets groups of rows that fit in a call, and share the budget.
 
-    It leaves `spared` runs, and as many queries for each row: one of them for the attempt.
+    It leaves `spared` runs, and as many queries for each row of the task: one of them for the attempt.
     """
     if isinstance(goal, CrossBoundary) and goal.norm != "linf":
         raise InputError(f"this attack measures distance by the norm 'linf'; got {goal.norm!r}")
@@ -68,17 +71,21 @@ def search_rows(
     numeric, category = _free_cells(goal.region)
     movable_rows = np.flatnonzero((numeric | category).any(axis=1))
     if len(movable_rows):
-        affordable = (session.remaining("rows") - spared * len(found)) / len(movable_rows)
+        affordable = (session.remaining("rows") - spared * len(session.goal.rows)) / len(movable_rows)
         queries_a_row = int(min(np.ceil(queries * goal.effort), affordable))
         group_size = max(1, _CELLS_PER_QUERY // (_MOST_POINTS_A_ROW * found.shape[1]))
         groups = np.array_split(movable_rows, -(-len(movable_rows) // group_size))
         for done, group in enumerate(groups):
-            part = evolve(goal, region=goal.region[group], labels=goal.labels[group])
             runs = (session.remaining("runs") - spared) / (len(groups) - done)
-            probe = Probe(session, part, queries_a_row, runs)
+            probe = Probe(session, part_of(goal, group), queries_a_row, runs)
             search(probe)
             found[group] = probe.best
     return found
+
+
+def part_of(goal: _Goal, rows: Array) -> _Goal:
+    """The same goal for the rows at these positions."""
+    return evolve(goal, region=goal.region[rows], labels=goal.labels[rows])
 
 
 def pick(values: Array, which: Array) -> Array:

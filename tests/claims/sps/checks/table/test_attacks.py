@@ -245,3 +245,13 @@ def test_a_collapse_says_when_the_threat_file_frees_several_items_at_once():
     profile = evolve(large_ward.PROFILE, threat=threat)
     report = large_ward.audit("evasion", model=large_ward.checklist, profile=profile, **items)
     assert "lets 2 categories or items be wrong at once" in finding(report, "evasion_collapse").message
+
+
+def test_a_search_is_brief_only_beside_a_proof():
+    def searches(model):
+        subject = sps.prepare(model, known_risk.TRAIN, known_risk.TEST, label="died")
+        tasks = sps.claim(subject, evolve(QUICK, curve=(2.0,))).tasks
+        return {task.id.split(".")[1]: task.goal.effort for task in tasks if task.id.endswith(".search")}
+
+    assert searches(true_risk) == {"evade_1x": 1, "distance": 1, "evade_2x": 0.25, "published_epsilon": 0.25}
+    assert searches(fit(scaled_logistic())) == {"evade_1x": 0.05, "distance": 0.05}

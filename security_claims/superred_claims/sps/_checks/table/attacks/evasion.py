@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from superred_claims.sps import (
     setting,
 )
 from superred_claims.sps._checks.table.attacks.blanking import blanking_tasks
-from superred_claims.sps._checks.table.attacks.tasks import attackers, evasion_tasks
+from superred_claims.sps._checks.table.attacks.tasks import CROSS_CHECK, attackers, evasion_tasks
 from superred_claims.sps._checks.table.attacks.worst_case import WorstCase
 from superred_claims.sps.toolkit import CAN_BE_ATTACKED, fgsm_component, interval
 
@@ -90,7 +91,7 @@ class Evasion:
                 Figure("False alarms among those rows, before the attack", false_alarms, ".1%"),
                 Figure("False alarms among those rows, attacked", point["false_alarms"], ".1%"),
             ],
-            tables=[_attackers_table(found["attackers"]), _threat_table(test.threat)],
+            tables=[_attackers_table(evidence, found["attackers"]), _threat_table(test.threat)],
             plots=_columns_plot(found["leaning"]) if test.no_probability is None else (),
             notes=_caps(evidence, found),
             details={"evasion": found},
@@ -154,7 +155,7 @@ def _point(evidence: Evidence, worst: WorstCase, multiple: float) -> dict[str, A
     return {"epsilon": round(multiple * threat.epsilon, 12) if in_sd else None, **worst.at(multiple)}
 
 
-def _attackers_table(by_attacker: Mapping[str, Mapping[str, Any]]) -> Table:
+def _attackers_table(evidence: Evidence, by_attacker: Mapping[str, Mapping[str, Any]]) -> Table:
     rows = [
         {
             "Attacker": name,
@@ -163,7 +164,8 @@ def _attackers_table(by_attacker: Mapping[str, Mapping[str, Any]]) -> Table:
         }
         for name, each in by_attacker.items()
     ]
-    return Table("Each attacker alone.", rows)
+    brief = " Any search was brief, since it only tests the exact attack." if _solver_went_first(evidence) else ""
+    return Table(f"Each attacker alone.{brief}", rows)
 
 
 def _threat_table(threat: Sequence[Mapping[str, Any]]) -> Table:
@@ -195,20 +197,37 @@ def _caps(evidence: Evidence, found: Mapping[str, Any]) -> Iterator[str]:
     elif any(entry.get("may_blank") for entry in test.threat):
         yield "Nothing is proved, since values may be left blank and only the most harmful blanks were tried."
     elif found["rows_solved"] is not None:
+        less = " (a quarter of that for a mean of folds)" if _solver_went_first(evidence) else ""
         yield (
             f"The exact attack solved {found['rows_solved']} of {rows} rows at the stated tolerance, "
-            f"with a cap of {profile.solver_steps:,} solver steps; any others have a looser proved bound."
+            f"with a cap of {profile.solver_steps:,} solver steps{less}; any others have a looser proved bound."
         )
     if not test.black_box and any(entry.get("related") for entry in test.threat):
         yield "The attacks keep the relations between columns. The proofs ignore them, so they hold, but may be loose."
     sample = "all" if rows == len(test.labels) else f"a sample of {rows:,} of the"
-    yield (
-        f"Evasion attacked {sample} {len(test.labels):,} test rows. Each search had, for each row, up to "
-        f"{profile.search_queries:,} score queries (a quarter of that for the curve) or "
-        f"{profile.boundary_queries:,} label queries."
-    )
+    yield f"Evasion attacked {sample} {len(test.labels):,} test rows. {_queries(evidence)}"
     if fixed := sum(not entry["moves"] for entry in test.threat):
         yield f"{fixed} of the {len(test.threat)} columns cannot move under this threat model."
+
+
+def _queries(evidence: Evidence) -> str:
+    """What the searches could spend."""
+    scores, labels = evidence.profile.search_queries, evidence.profile.boundary_queries
+    full = f"up to {scores:,} score queries (a quarter of that for the curve)"
+    if not _solver_went_first(evidence):
+        return f"Each search had, for each row, {full} or {labels:,} label queries."
+    spent = f"Each row that the solver left unsolved was searched with {full}."
+    if any(result.labels["attack"] == "search" for result in evidence.results):
+        spent += (
+            f" Searches with up to {ceil(CROSS_CHECK * scores):,} score and {ceil(CROSS_CHECK * labels):,} label "
+            "queries a row tested the proofs."
+        )
+    return spent
+
+
+def _solver_went_first(evidence: Evidence) -> bool:
+    """If not, the searches ran in full: on a black box, and in audits that older versions stored."""
+    return any(result.labels.get("solver_first") for result in evidence.results)
 
 
 @frozen

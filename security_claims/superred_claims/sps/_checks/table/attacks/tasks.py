@@ -11,7 +11,6 @@ from attrs import evolve, frozen
 
 from superred import Optimizer, Scope, Task, Trace, Verdict
 from superred.tabular.goals import CrossBoundary, Evade, Labelled, label_sign
-from superred.tabular.internals import Trees
 from superred.typing import Array
 from superred_claims.sps import Setup, StrictProfile
 from superred_claims.sps.toolkit import (
@@ -33,6 +32,8 @@ FARTHEST = 1.0
 """A flip that takes more than this many SD counts as this many."""
 SIDE_EFFORT = 0.25
 """The share of each attacker's cap that goes to an attack which is not scored."""
+CROSS_CHECK = 0.05
+"""The share of a search's cap that goes to testing a proof."""
 
 _SCOPES = {
     "fgsm": BLIND,
@@ -40,7 +41,7 @@ _SCOPES = {
     "boundary": LABELS_ONLY,
     "exact": Scope("features", observe={"output", "model.proba", "model.internals"}),
 }
-_CROSS_CHECK_SHARE = 0.1
+_WIDEST_CROSS_CHECK = 300  # in more columns, a brief search comes nowhere near a bound
 _KNOWN_ROWS, _KNOWN_EVENTS = 20_000, 100
 _CELLS_PER_CALL = 4_000_000
 
@@ -123,30 +124,27 @@ def distance_tasks(setup: Setup) -> list[Task]:
     return tasks_for(setup, "distance", "distance", judge, ["search", "boundary"])
 
 
-def _is_one_ensemble(setup: Setup) -> bool:
-    internals = setup.subject.target().internals
-    if setup.black_box or isinstance(internals, str):
-        return False
-    return len(internals.members) == 1 and isinstance(internals.members[0].score, Trees)
-
-
 def tasks_for(setup: Setup, name: str, role: str, judge: Judge, black_box_attacks: Sequence[str]) -> list[Task]:
-    """The judge's goal once for each of these attackers, and for the exact one if the model can be read."""
-    attacks = black_box_attacks if setup.black_box else [*black_box_attacks, "exact"]
-    efforts = dict.fromkeys(attacks, judge.goal.effort)
-    if isinstance(judge.goal, CrossBoundary) and _is_one_ensemble(setup):
-        # The exact attack then begins with this very search, in full, so its own task only cross-checks the proof.
-        efforts["search"] *= _CROSS_CHECK_SHARE
+    """The judge's goal for each of these attackers, and for the exact one if the model can be read.
+
+    That one searches in full wherever its proof leaves room. The searches' own tasks then only cross-check the proofs
+    that bear on the score.
+    """
+    effort, width = judge.goal.effort, judge.goal.rows.shape[1]
+    efforts = dict.fromkeys(black_box_attacks, effort)
+    if not setup.black_box:
+        is_tested = effort == 1 and width <= _WIDEST_CROSS_CHECK
+        efforts = dict.fromkeys(black_box_attacks if is_tested else (), CROSS_CHECK) | {"exact": effort}
     return [
         Task(
             id=f"strict.{name}.{attack}",
-            goal=evolve(judge.goal, attack=attack, effort=efforts[attack]),
+            goal=evolve(judge.goal, attack=attack, effort=share),
             scope=_SCOPES[attack],
             judge=judge,
-            labels={"role": role},
-            slow=judge.goal.effort == 1 and (attack == "exact" or setup.black_box is not None),
+            labels={"role": role, "solver_first": not setup.black_box},
+            slow=share == 1,
         )
-        for attack in attacks
+        for attack, share in efforts.items()
     ]
 
 
