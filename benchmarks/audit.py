@@ -1,4 +1,4 @@
-"""How long an audit takes, and how much memory, on one core. speed.py measures it on two.
+"""How long an audit takes, and how much memory, on one core. speed.py sets it beside an older version.
 
 python benchmarks/audit.py speed                   # the published profile beside a plain version; about nine minutes
 python benchmarks/audit.py scale [PROFILE]         # 58,000 rows, and ten times that
@@ -110,27 +110,32 @@ def scale(profile="published"):
     print(f"10 times the rows take {seconds[1] / seconds[0]:.1f} times the time")
 
 
-def wide(kind="logistic", effort="full"):
-    """From CSV files to the report. With brief attacks, the checks that go column by column weigh the most."""
-    brief = {"evasion_rows": 20, "search_queries": 100, "boundary_queries": 100, "solver_steps": 500, "refits": 0}
-    profile = sps.StrictProfile(**{"full": {}, "brief": brief}[effort])
+def wide_audit(columns, kind="logistic", profile="strict"):
+    """The report on 900 invented rows, and the CPU seconds that it took from the CSV files."""
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.normal(size=(900, columns)).round(3)).add_prefix("lab_")
+    y = (x.iloc[:, :: columns // 10].sum(axis=1) + rng.logistic(size=len(x)) > 0).astype(int)
+    if kind == "xgboost":  # as from a record system: half of the columns are rare diagnoses
+        x = x.iloc[:, : columns // 2].join((x.iloc[:, columns // 2 :] > 2).astype(int))
+    model = {"logistic": LogisticRegression(C=0.01), "xgboost": XGBClassifier(n_estimators=30, max_depth=3)}[kind]
+    model.fit(x[:600], y[:600])
 
-    def audit(model, folder):
+    def audit(folder):
         train, test = (sps.read_table(f"{folder}/{name}.csv") for name in ("train", "test"))
         return sps.run(sps.prepare(model, train, test, label="died"), profile, cores=1)
 
-    seconds = {}
+    with tempfile.TemporaryDirectory() as folder:
+        x.assign(died=y)[:600].to_csv(f"{folder}/train.csv", index=False)
+        x.assign(died=y)[600:].to_csv(f"{folder}/test.csv", index=False)
+        return cpu(audit, folder)
+
+
+def wide(kind="logistic", effort="full"):
+    """With brief attacks, the checks that go column by column weigh the most."""
+    brief = {"evasion_rows": 20, "search_queries": 100, "boundary_queries": 100, "solver_steps": 500, "refits": 0}
+    profile, seconds = sps.StrictProfile(**{"full": {}, "brief": brief}[effort]), {}
     for columns in (10, 300, 3000):  # the first only loads the libraries, whose time would flatter the ratio
-        rng = np.random.default_rng(0)
-        x = pd.DataFrame(rng.normal(size=(900, columns)).round(3)).add_prefix("lab_")
-        y = (x.iloc[:, :: columns // 10].sum(axis=1) + rng.logistic(size=len(x)) > 0).astype(int)
-        if kind == "xgboost":  # as from a record system: half of the columns are rare diagnoses
-            x = x.iloc[:, : columns // 2].join((x.iloc[:, columns // 2 :] > 2).astype(int))
-        models = {"logistic": LogisticRegression(C=0.01), "xgboost": XGBClassifier(n_estimators=30, max_depth=3)}
-        with tempfile.TemporaryDirectory() as folder:
-            x.assign(died=y)[:600].to_csv(f"{folder}/train.csv", index=False)
-            x.assign(died=y)[600:].to_csv(f"{folder}/test.csv", index=False)
-            report, seconds[columns] = cpu(audit, models[kind].fit(x[:600], y[:600]), folder)
+        report, seconds[columns] = wide_audit(columns, kind, profile)
         print(f"{columns:,} columns: {seconds[columns]:.1f} s of CPU, SPS {report.sps}", flush=True)
     print(f"10 times the columns take {seconds[3000] / seconds[300]:.1f} times the time (target 15)")
 

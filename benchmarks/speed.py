@@ -1,9 +1,11 @@
 """The audit beside that of another version, in CPU time on one core. It needs the `bench` extra.
 
-python benchmarks/speed.py OLD_PYTHON [SUPPORT2_CSV]   # OLD_PYTHON has the release c52ec8e installed
-python benchmarks/speed.py memory                      # the memory at 580,000 rows, on 2 cores
+python benchmarks/speed.py OLD_PYTHON FOLDER [FIRST_PYTHON]   # about a quarter of an hour
+python benchmarks/speed.py memory                             # the memory at 580,000 rows, on 2 cores
 
-The exit status is 1 if a target is missed, an attack gets weaker or a bound looser. The golden tests pin the scores.
+OLD_PYTHON has the release 5b706e8 installed, and FIRST_PYTHON c52ec8e. FOLDER holds the tables of verdicts.py.
+The exit status is 1 if a target is missed, a component of a score rises by over 0.005, SUPPORT2's proof at the stated
+tolerance is looser, or a planted fault of security is not named.
 """
 
 import json
@@ -18,7 +20,10 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve()
 CORES = 2
-TARGETS = {"superred audit": 1.0, "XGBoost on SUPPORT2": 1.25}
+WIDE_COLUMNS = 3000
+MOST_RISE = 0.005
+PUBLISHED_RUNS = 5
+PLANTED_IN, PLANTED_SEED = ("ICU 2012", "SUPPORT2"), 200
 MOST_MIB, LARGE_ROWS = 2048, 580_000
 IMPORTS = "import veritas, xgboost"
 ROUNDING = 1e-6
@@ -41,50 +46,63 @@ def the_command(python, folder):
     return seconds, json.loads(Path(folder, "out.json").read_text())
 
 
-def support(python, folder, table):
-    """The time is that of `sps.run`, without the imports and the training before it."""
-    timed([python, HERE, "audit_support", table], folder)
+def published(python, folder):
+    """The quickest of several runs, since each is short."""
+    command = [python, "-m", "superred", "audit", "--variant", "calibrated", "--profile", "published"]
+    return min(timed(command, folder) for _ in range(PUBLISHED_RUNS)), {}
+
+
+def in_python(python, folder, name, *arguments):
+    """The time is that of the audit, without the imports and the training before it."""
+    timed([python, HERE, "one", name, *arguments], folder)
     seconds, report = json.loads(Path(folder, "out.json").read_text())
-    return seconds, {"SUPPORT2": report}
+    return seconds, {name: report}
 
 
-def audit_support(table):
-    from audit import sps, support_xgboost
+def one(name, table=None):
+    from audit import cpu, sps, support_xgboost, wide_audit
 
-    subject, started = support_xgboost(table), time.process_time()
-    report = sps.run(subject)
-    Path("out.json").write_text(json.dumps([time.process_time() - started, report.to_dict()]))
-
-
-def strengths(report):
-    """By name, the figures of a report, signed so that a stronger attack or a tighter bound is higher."""
-    evasion, privacy = report["evasion"], report["privacy"]
-    parts = {"": evasion, **{f" at {point['multiple']:.3g}x": point for point in evasion["curve"]}}
-    parts |= {f" by {attack}": figures for attack, figures in evasion["attackers"].items()}
-    found = {f"membership AUC by {attack}": auc for attack, auc in privacy["auc_by_attack"].items()}
-    for where, part in parts.items():
-        for name, value in part.items():
-            if name.endswith(("_attacked", "_certified")):
-                found[name + where] = -value if name.endswith("_attacked") else value
-    return found
+    report, seconds = cpu(sps.run, support_xgboost(table)) if name == "SUPPORT2" else wide_audit(WIDE_COLUMNS)
+    Path("out.json").write_text(json.dumps([seconds, report.to_dict()]))
 
 
-def setbacks(old, new):
-    now = strengths(new)
-    for name, before in strengths(old).items():
-        if now[name] < before - ROUNDING:
-            yield f"{name} went from {abs(before):.6f} to {abs(now[name]):.6f}"
+def holds(model, old, new):
+    """Whether the new report is no kinder to the model than the old, and on SUPPORT2 proves as much."""
+    rises = {name: new["components"][name] - before for name, before in old["components"].items()}
+    highest = max(rises, key=rises.get)
+    print(f"  {model}: a score of {old['sps']} before, {new['sps']} now; most risen: {highest}, {rises[highest]:+.4f}")
+    for name in ("auroc_attacked", "auroc_certified", "rows_solved", "distance_attacked", "distance_certified"):
+        print(f"    {name}: {old['evasion'][name]:.4g} before, {new['evasion'][name]:.4g} now")
+    proofs = ("auroc_certified", "accuracy_certified", "rows_solved") if model == "SUPPORT2" else ()
+    is_as_tight = all(new["evasion"][name] >= old["evasion"][name] - ROUNDING for name in proofs)
+    return rises[highest] <= MOST_RISE and is_as_tight
 
 
-def compare(name, measure, old_python, *arguments):
+def compare(name, target, measure, old_python, *arguments):
     before, old = measure(old_python, *arguments)
     now, new = measure(sys.executable, *arguments)
-    ratio, worse = before / now, [f"{model}: {each}" for model in old for each in setbacks(old[model], new[model])]
-    print(f"{name}: {before:.1f} CPU s before, {now:.1f} now: {ratio:.2f} times as fast (target {TARGETS[name]})")
-    for model in old:
-        print(f"  {model}: a score of {old[model]['sps']} before, {new[model]['sps']} now")
-    print(*(f"  {each}" for each in worse or ["no attack is weaker and no bound looser"]), sep="\n")
-    return ratio >= TARGETS[name] and not worse
+    print(f"{name}: {before:.1f} CPU s before, {now:.1f} now: {before / now:.2f} times as fast (target {target})")
+    held = [holds(model, old[model], new[model]) for model in old]
+    sys.stdout.flush()
+    return before / now >= target and all(held)
+
+
+def faults_are_named(data):
+    """Each fault of security, in one family of models on each of two tables."""
+    import planted
+    import verdicts
+    from threadpoolctl import threadpool_limits
+
+    tables, audits = verdicts.tables(data), []
+    for turn, name in enumerate(PLANTED_IN):
+        for plant, (finding, _, families) in planted.FAULTS.items():
+            if finding in planted.OF_SECURITY:
+                family = families[turn % len(families)]
+                with threadpool_limits(1):
+                    audits.append(verdicts.audit(name, tables[name], False, PLANTED_SEED, plant, family, "strong"))
+    missed = [f"{each['fault']} in {each['table']}" for each in audits if not each["named"]]
+    print(f"Planted faults of security: {len(audits) - len(missed)} of {len(audits)} named", *missed, sep="\n  ")
+    return not missed
 
 
 def memory():
@@ -105,25 +123,29 @@ def memory():
     return audit.returncode == 0 and peak < MOST_MIB
 
 
-def main(old_python, table=None):
-    old_python, met = os.path.abspath(old_python), []
+def main(old_python, data, first_python=None):
+    old_python, data = os.path.abspath(old_python), Path(data).resolve()
     with tempfile.TemporaryDirectory() as folder:
         for python in (old_python, sys.executable):  # so that neither side pays for compiling its imports
             timed([python, "-c", IMPORTS], folder)
             timed([python, "-m", "superred", "audit", "--variant", "baseline"], folder)
-        if table:
-            met.append(compare("XGBoost on SUPPORT2", support, old_python, folder, os.path.abspath(table)))
-        met.append(compare("superred audit", the_command, old_python, folder))
-    return all(met)
+        met = [
+            compare(f"{WIDE_COLUMNS:,} columns", 5, in_python, old_python, folder, "wide"),
+            compare("XGBoost on SUPPORT2", 2, in_python, old_python, folder, "SUPPORT2", data / "support2.csv.gz"),
+            compare("superred audit", 2, the_command, old_python, folder),
+        ]
+        if first_python:
+            met.append(compare("The published profile", 1, published, os.path.abspath(first_python), folder))
+    return faults_are_named(data) and all(met)
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["audit_support", table]:
-            audit_support(table)
+        case ["one", *arguments]:
+            one(*arguments)
         case ["memory"]:
             sys.exit(not memory())
-        case [_] | [_, _] if not sys.argv[1].startswith("-"):
+        case [_, _] | [_, _, _]:
             sys.exit(not main(*sys.argv[1:]))
         case _:
             sys.exit(__doc__)
