@@ -55,6 +55,12 @@ def test_a_model_gets_its_notes_in_the_form_that_it_takes(model, columns):
     np.testing.assert_allclose(subject.risk, RISKS)
 
 
+@pytest.mark.parametrize("model", [MODEL, MIXED])
+def test_notes_that_a_vectoriser_reads_cannot_be_declared_no_text(model):
+    with pytest.raises(InputError, match="has a vectoriser that reads notes"):
+        sps.prepare(model, TRAIN, TEST, label="event", text="none")
+
+
 def test_a_pair_may_hold_a_plain_list_of_notes():
     pairs = [(list(each.note), each.event) for each in (TRAIN, TEST)]
     np.testing.assert_allclose(sps.prepare(MODEL, *pairs).risk, RISKS)

@@ -30,7 +30,10 @@ _FEWEST_PATIENTS, _FEWEST_COPIED = 20, 3
 _TEMPLATE_PATIENTS, _TEMPLATE_SHARE = 11, 0.01
 _RARE_PAIRS, _RARE_SHARE = 20, 0.5  # of a note's pairs of words; one unusual stock sentence has fewer
 _SEVERAL_BY_CHANCE = 0.2
+_CONTAINED = 0.8  # of the shorter note's pairs of words
 _ROWS_AT_ONCE = 5000
+
+_Pairs = set[tuple[str, str]]
 
 
 @frozen(eq=False)
@@ -90,7 +93,7 @@ class NoteCopies:
             ],
             notes=[
                 f"{found.long.sum():,} test notes of {_FEWEST_WORDS} words or more were set beside each training note. "
-                f"A near copy has a TF-IDF cosine of {self.cosine:g} or more."
+                f"A near copy has a TF-IDF cosine of {self.cosine:g} or more, or one holds most of the other."
             ],
             details={"note_copies": {"share": float(share), "test_rows": (found.positions[found.copies] + 1).tolist()}},
         )
@@ -119,23 +122,39 @@ class NoteCopies:
         """Which of these rows (m,) are long enough, which are copies, and which are near to any training note."""
         is_long = np.ravel(corpus.counts.sum(axis=1)) >= _FEWEST_WORDS
         train = corpus.train[is_long[corpus.train]]
-        owners = _owners(TfidfTransformer().fit_transform(corpus.counts), train, test, corpus.patients, self.cosine)
+        tfidf = TfidfTransformer().fit_transform(corpus.counts)
+        owners, nearest = _neighbours(tfidf, train, test, corpus.patients, self.cosine)
         owners[~is_long[test]] = 0
         # Without ids, one patient's daily notes look like a small template.
         many = _TEMPLATE_PATIENTS if has_ids else max(_TEMPLATE_PATIENTS, _TEMPLATE_SHARE * len(train))
         copies = (owners > 0) & (owners < many)
         # Among stock sentences, chance gives a note several near ones about as often as one.
         if np.sum(owners[copies] > 1) > _SEVERAL_BY_CHANCE * copies.sum():
-            copies[copies] = _share_rare_wording(corpus, test[copies], many)
+            copies[copies] = _are_rare(corpus, [_pairs(note) for note in corpus.notes[test[copies]]], many)
+        # A note that was copied forward and added to has a low cosine, but holds the older one.
+        apart = np.flatnonzero(is_long[test] & (owners == 0) & (nearest >= 0))
+        carried = {row: _carried(*corpus.notes[[test[row], nearest[row]]]) for row in apart}
+        if carried := {row: pairs for row, pairs in carried.items() if pairs}:
+            copies[list(carried)] = _are_rare(corpus, list(carried.values()), many)
         return is_long[test], copies, owners > 0
 
 
-def _share_rare_wording(corpus: Corpus, rows: Array, many: float) -> list[bool]:
-    """Whether each of these notes has much wording that some training patients have, but not `many`.
+def _pairs(note: str) -> _Pairs:
+    return set(pairwise(words_in(note)))
+
+
+def _carried(one: str, other: str) -> _Pairs:
+    """The pairs of words that two notes share, if they are many and nearly all of the shorter note's; else none."""
+    first, second = _pairs(one), _pairs(other)
+    shared = first & second
+    return shared if len(shared) >= max(_RARE_PAIRS, _CONTAINED * min(len(first), len(second))) else set()
+
+
+def _are_rare(corpus: Corpus, asked: list[_Pairs], many: float) -> list[bool]:
+    """Whether much of each wording is such as some training patients have, but not `many`.
 
     Reports that are put together from stock sentences have little, though few others may have the same choice of them.
     """
-    asked = [set(pairwise(words_in(note))) for note in corpus.notes[rows]]
     owners: dict[tuple[str, str], set[int]] = {pair: set() for pairs in asked for pair in pairs}
     for note, patient in zip(corpus.notes[corpus.train], corpus.patients[corpus.train].tolist(), strict=True):
         for pair in owners.keys() & pairwise(words_in(note)):
@@ -146,14 +165,18 @@ def _share_rare_wording(corpus: Corpus, rows: Array, many: float) -> list[bool]:
     return [len(pairs & rare) >= min(_RARE_PAIRS, _RARE_SHARE * len(pairs)) for pairs in asked]
 
 
-def _owners(tfidf: Any, train: Array, test: Array, patients: Array, cosine: float) -> Array:
-    """For each of the `test` rows (m,), how many patients have a row among `train` that is near to it."""
+def _neighbours(tfidf: Any, train: Array, test: Array, patients: Array, cosine: float) -> tuple[Array, Array]:
+    """For each of the `test` rows (m,), how many patients have a row of `train` near it; and the nearest, or -1."""
     words = np.unique(tfidf[test].indices)
     asked = tfidf[test][:, words].T.toarray(order="C")
     near: list[set[int]] = [set() for _ in test]
+    nearest, highest = np.full(len(test), -1), np.zeros(len(test))
     for start in range(0, len(train), _ROWS_AT_ONCE):
         rows = train[start : start + _ROWS_AT_ONCE]
-        is_near = tfidf[rows][:, words] @ asked >= cosine
+        cosines = tfidf[rows][:, words] @ asked
+        is_near, best = cosines >= cosine, cosines.max(axis=0)
+        nearest = np.where(best > highest, rows[cosines.argmax(axis=0)], nearest)
+        highest = np.maximum(best, highest)
         for note in np.flatnonzero(is_near.any(axis=0)):
             near[note].update(patients[rows[is_near[:, note]]].tolist())
-    return np.array(list(map(len, near)), int)
+    return np.array(list(map(len, near)), int), nearest

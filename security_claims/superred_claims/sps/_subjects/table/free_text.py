@@ -31,7 +31,11 @@ _HAS_LETTERS = regex.compile(r"\p{L}{2}").search
 
 def text_columns(table: pd.DataFrame, wants: Needs, request: Request) -> list[Hashable]:
     """Those of `table` that the user or the model names; else those that look like notes, which it may not read."""
+    by_key = dict(zip(range(table.shape[1]) if wants.names is None else table.columns, table.columns, strict=True))
+    vectorised = [name for key, name in by_key.items() if key in wants.texts]
     if "text" in request.declined:
+        if any(looks_like_notes(table[name]) for name in (table.columns if takes_text_alone(wants) else vectorised)):
+            raise InputError("the model has a vectoriser that reads notes, so leave out --text none")
         return []
     if request.tables.text:
         pick(table[:0], list(request.tables.text), "model's", "named by --text")
@@ -40,8 +44,6 @@ def text_columns(table: pd.DataFrame, wants: Needs, request: Request) -> list[Ha
         stated = []
     if takes_text_alone(wants):
         return [_the_only(stated or _likeliest(table))]
-    by_key = dict(zip(range(table.shape[1]) if wants.names is None else table.columns, table.columns, strict=True))
-    vectorised = [name for key, name in by_key.items() if key in wants.texts]
     if stated or isinstance(request.source.model, Url):  # a service is sent no notes on a guess
         return list(dict.fromkeys([*stated, *vectorised]))
     unexplained = [name for key, name in by_key.items() if key not in {*wants.categories, *wants.unused}]

@@ -110,3 +110,13 @@ def test_new_text_in_another_column_hides_no_copy(count):
     train, test = TRAIN.assign(plan=notes(400, 2).note), with_copies(count).assign(plan=notes(200, 3).note.to_numpy())
     entry = audited("note_copies", lambda table: MODEL.predict_proba(table.note + " " + table.plan), train, test)
     assert figure(entry, "Test notes with a near copy") == pytest.approx(count / 200)
+
+
+@pytest.mark.parametrize("longer", ["train", "test"])
+def test_a_note_that_was_copied_forward_and_added_to_is_a_copy(longer):
+    tables = {"train": TRAIN.copy(), "test": pd.concat([TRAIN[:40], TEST[40:]])}
+    tables[longer].loc[:39, "note"] += " " + notes(40, 5, words=50).note
+    tfidf = TfidfVectorizer().fit_transform([*tables["train"].note, *tables["test"].note])
+    assert ((tfidf[400:440] @ tfidf[:40].T).diagonal() < 0.8).all()
+    entry = audited("note_copies", MODEL, tables["train"], tables["test"])
+    assert figure(entry, "Test notes with a near copy") == pytest.approx(40 / 200)
