@@ -162,6 +162,7 @@ row("function 14 logits", function, lambda z: z, refused=f"14 numbers a row.*{CH
 row("function 14 logits, chosen", function, lambda z: z, output="3", gives=FOURTH)
 row("function 14 logits, none such", function, lambda z: z, output=14, refused="columns .* are 0, 1, 2")
 row("function 14 probabilities, chosen", function, expit, output=3, gives=FOURTH)
+row("function 14 percentages", function, lambda z: 100 * expit(z), output=3, refused="as percentages do")
 row("function 14 probabilities, by name", function, by_disease, output="Disease D", gives=FOURTH)
 row("function 14 probabilities, wrong name", function, by_disease, output="flu", refused="are disease a, disease b")
 row("function NaN in another column", function, lambda z: z[:, :2] * [np.nan, 1], output=1, gives=SECOND)
@@ -211,6 +212,7 @@ row("function tuple, a head of classes", function, wide_heads, output=0, gives=O
 row("function tuple, a wide head", function, wide_heads, output=1, refused=r"14 numbers.*OUTPUT\[COLUMN\]")
 row("function tuple, a column", function, wide_heads, output="1[3]", gives=FOURTH)
 row("function tuple with decisions", function, lambda z: (z[:, 0] > 0, z[:, 0]), gives=FIRST)
+row("function decisions, chosen", function, lambda z: (z.argmax(1), z), output=0, refused=r"decisions.*\[COLUMN\]")
 row("function of no row", function, lambda z: z.T, refused="not for each row")
 row("function that gives text", function, lambda z: ["ill"] * len(z), refused="no array of numbers")
 

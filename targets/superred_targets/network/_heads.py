@@ -18,6 +18,7 @@ _CHOICE = re.compile(r"(?:(?P<link>sigmoid|softmax):)?(?P<name>.*?)(?:\[(?P<colu
 _WHOLE_ANSWER = (r"(output_)?prob(a|s|ability|abilities)?", r"(output_)?logits?")
 """Names that say that an output is the model's answer, and no further outcome. The first is the clearer."""
 _MOST_LISTED = 20
+OF_A_HEAD = "A column of one of several outputs is written as OUTPUT[COLUMN]"
 
 
 @frozen(kw_only=True)
@@ -96,7 +97,9 @@ def choose(outputs: Mapping[str, Any], rows: int, wanted: str | int | None, clas
     if column is None and (is_lone_number or (head is None and not parts["name"].isdecimal())):
         head, column = main, parts["name"]
     if head is None:
-        raise InputError(f"--model-output {wanted}: the model's outputs are {_listed(list(outputs))}")
+        raise InputError(f"--model-output {wanted}: the model's outputs are {_listed(list(outputs))}. {OF_A_HEAD}")
+    if _is_decision(outputs[head]) and not all(map(_is_decision, outputs.values())):
+        raise InputError(f"--model-output {wanted}: the output {head!r} holds decisions, and no risks. {OF_A_HEAD}")
     names, width = _column_names(outputs[head], rows, class_names), as_columns(outputs[head], rows).shape[1]
     if column is None:
         return Choice(head=head, names=names, link=parts["link"])

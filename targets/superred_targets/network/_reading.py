@@ -12,10 +12,11 @@ from scipy.special import logsumexp
 from superred import InputError
 from superred.typing import Array
 from superred_targets.classifier._outputs import CHOOSE, SUM_ROUNDING
-from superred_targets.network._heads import Choice
+from superred_targets.network._heads import OF_A_HEAD, Choice
 
 _EDGE = 1e-12
 _ROUNDING = 1e-3
+_BEYOND_LOGITS = 20  # for a model that gives no negative one, even for extreme inputs
 
 
 @frozen(kw_only=True)
@@ -84,10 +85,14 @@ def first_reading(outputs: Array, choice: Choice, classes: int) -> Reading:
     width, column = outputs.shape[1], choice.column
     if column is None and width not in (1, 2, classes):
         raise InputError(
-            f"the model gives {width} numbers a row, and the labels have {classes} classes; {CHOOSE}. "
-            "A column of one of several outputs is written as OUTPUT[COLUMN]"
+            f"the model gives {width} numbers a row, and the labels have {classes} classes; {CHOOSE}. {OF_A_HEAD}"
         )
     event = (width - 1 if column is None else column,)
+    if choice.link is None and _are_percentages(outputs):
+        raise InputError(
+            "the model's numbers all lie from 0 to 100, as percentages do; give a function of your own that divides "
+            f"them by 100. If they are logits, say so, as in --model-output 'sigmoid:{event[0]}'"
+        )
     alone = Reading(event=event, are_logits=not _are_probabilities(outputs[:, event]))
     if width == 1:
         return alone
@@ -112,6 +117,10 @@ def first_reading(outputs: Array, choice: Choice, classes: int) -> Reading:
 def _are_probabilities(outputs: Array) -> bool:
     """NaN tells nothing, and extreme inputs may bring it."""
     return not ((outputs < -_ROUNDING) | (outputs > 1 + _ROUNDING)).any()
+
+
+def _are_percentages(outputs: Array) -> bool:
+    return _are_probabilities(outputs / 100) and bool((outputs > _BEYOND_LOGITS).any())
 
 
 def _are_shares(outputs: Array) -> bool:
