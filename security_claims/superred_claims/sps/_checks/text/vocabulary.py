@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,18 @@ from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measu
 from superred_claims.sps.toolkit import GIVES_PATIENTS_AWAY, Corpus, is_small, words_in
 
 _IDENTIFIER = re.compile(r"(\w*[^\W\d])?\d{6,20}[^\W\d]{0,2}")
-_GROUPED = re.compile(r"(?<![\d.])(\d{3})[-. ](\d{2,3})[-. ](?!\d000)(\d{4})(?!\d)")  # social security, NHS, telephone
+_GROUPED = re.compile(
+    r"(?<![\d.])(\d{3}(?:\) ?|[-. ])\d{2,3}[-. ](?!\d000)\d{4})(?!\d)"  # social security, NHS, telephone
+    r"|\bmrn\W{0,3}(?=(?:\d-?){6})(\d{2,5}(?:-\d{1,5})+)(?!\d)",
+    re.IGNORECASE,
+)
 _DIGITS = re.compile(r"\d+")
-_NO_IDENTIFIER = re.compile(r"\d+000|(rs|n[mp]_|nct|pmid)\d+")  # a count of cells, a gene's variant, a trial or a paper
+_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_NO_IDENTIFIER = re.compile(rf"\d+000|(rs|n[mp]_|nct|pmid)\d+|{_DATE}")  # a count of cells, a variant, a trial, a paper
+_QUANTITY = re.compile(r"(?<=\d\.)\d{6,}\b|\b\d{6,}(?:iu\b|(?= ?(?:copies|cells|cfu|units|iu|/ ?(?:[uµμm]l|mm3))\b))")
+_SPACED = re.compile(r"(\b(?:nhs|ssn|social|mrn|tel|(?:tele)?phone|call|fax)\b\D{0,20})?\b(\d{3} \d{2,3} \d{4})\b")
+_NHS_WEIGHTS, _NHS_MODULUS = range(10, 0, -1), 11
+_BEYOND_CHANCE = 0.3  # one reading in eleven has the right check digit
 _MOST_ASKED = 100
 _SAME_RISK, _NEARLY_ALL = 1e-9, 0.8
 
@@ -89,7 +98,7 @@ def _search(setup: Setup) -> _Held:
     terms = [term for each in vocabularies for term in each if isinstance(term, str) and _DIGITS.search(term)]
     known = {word for term in terms for word in [*filter(_is_identifier, words_in(term)), *_grouped_in(term)]}
     patients = _patients_by_identifier(corpus, np.arange(len(corpus.labels)))
-    rare = sum(is_small(patients.get(word, 1)) for word in known)
+    rare = sum(is_small(patients.get(word, 1)) for word in _less_readings(known, corpus))
     in_pieces = _known_in_pieces(corpus, [part for part in parts if isinstance(part, CountVectorizer)])
     # Nearest neighbours and support vectors are sparse rows of words. A square matrix is an old vectoriser's weights.
     kept = (part.shape for part in parts if sparse.issparse(part) and part.shape[0] != part.shape[1])
@@ -151,11 +160,31 @@ def _patients_by_identifier(corpus: Corpus, rows: Array) -> dict[str, int]:
     """How many patients have each, in the rows at these positions."""
     words = zip(corpus.vocabulary, corpus.patients_by_word(rows).tolist(), strict=True)
     whole = {word: count for word, count in words if count and _is_identifier(word)}
-    return whole | dict(sorted(_patients_by(_grouped_in, corpus, rows).items()))
+    found = whole | dict(sorted(_patients_by(_grouped_in, corpus, rows).items()))
+    return {word: found[word] for word in _less_readings(found, corpus)}
+
+
+def _less_readings(words: Collection[str], corpus: Corpus) -> list[str]:
+    """Without those that the notes show to be decimals, a number before its unit, or a bare row such as 120 80 1430."""
+    if not words:
+        return []
+    quantities, bare = set[str](), set[str]()
+    for note in map(str.lower, corpus.notes):
+        quantities.update(_QUANTITY.findall(note))
+        bare.update(groups for name, groups in _SPACED.findall(note) if not name)
+    checked = set(filter(_is_nhs_number, bare))
+    readings = quantities | (bare - checked if len(checked) > _BEYOND_CHANCE * len(bare) else bare)
+    return [word for word in words if word not in readings]
+
+
+def _is_nhs_number(groups: str) -> bool:
+    digits = groups.replace(" ", "")
+    total = sum(weight * int(digit) for weight, digit in zip(_NHS_WEIGHTS, digits, strict=False))
+    return len(digits) == len(_NHS_WEIGHTS) and total % _NHS_MODULUS == 0
 
 
 def _grouped_in(text: str) -> list[str]:
-    return [" ".join(groups) for groups in _GROUPED.findall(text)]
+    return [" ".join(_DIGITS.findall(found[0])) for found in _GROUPED.finditer(text)]
 
 
 def _vocabularies(parts: Iterable[Any]) -> Iterator[Mapping[str, int] | set[str]]:

@@ -68,7 +68,9 @@ def test_nearest_neighbours_keep_every_note(steps):
     [
         ("{}-{}-{}", {}),
         ("{}-{}-{}", {"token_pattern": r"\S+"}),
-        ("{} {}1 {}", {"ngram_range": (1, 3)}),
+        ("NHS no. {} {}1 {}", {"ngram_range": (1, 3)}),
+        ("({}) {}1-{}", {}),
+        ("MRN: {}{}-{}", {}),
         ("{}{}{}", {"analyzer": "char_wb", "ngram_range": (4, 4)}),
     ],
 )
@@ -82,3 +84,20 @@ def test_a_record_number_is_known_in_groups_or_in_pieces(form, settings):
 def test_dates_and_readings_are_no_record_numbers():
     train = numbered(400, lambda row: f"{1600 + row}-03-12 12.03.{1600 + row} BP {100 + row}/80 {100 + row} 250 1000")
     assert audited("vocabulary", pipeline(train, ngram_range=(1, 3)), train, TEST).status == "passed"
+
+
+@pytest.mark.parametrize("settings", [{"ngram_range": (1, 3)}, {"analyzer": "char_wb", "ngram_range": (4, 4)}])
+@pytest.mark.parametrize("form", ["on {1}0312", "T 37.{0}222", "load {0}417 copies/mL", "{0} 80 {1}", "{0} 300 {1}"])
+def test_compact_dates_quantities_and_rows_of_readings_are_none(form, settings):
+    train = numbered(100, lambda row: form.format(100 + row, 1925 + row))
+    assert figure(audited("vocabulary", pipeline(train, **settings), train, TEST), "Rare identifiers") == 0
+
+
+def test_an_nhs_number_is_known_by_its_check_digit():
+    def with_check_digit(stem):
+        return stem + str(-sum(int(digit) * (10 - place) for place, digit in enumerate(stem)) % 11)
+
+    valid = [each for each in map(with_check_digit, map(str, range(943476591, 943476631))) if len(each) == 10]
+    assert valid[0] == "9434765919"
+    train = numbered(30, lambda row: f"{valid[row][:3]} {valid[row][3:6]} {valid[row][6:]}")
+    assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == 30
