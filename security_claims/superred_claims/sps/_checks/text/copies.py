@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -30,20 +31,26 @@ _FEWEST_PATIENTS, _FEWEST_COPIED = 20, 3
 _TEMPLATE_PATIENTS, _TEMPLATE_SHARE = 11, 0.01
 _RARE_PAIRS, _RARE_SHARE = 20, 0.5  # of a note's pairs of words; one unusual stock sentence has fewer
 _SEVERAL_BY_CHANCE = 0.2
-_CONTAINED = 0.8  # of the shorter note's pairs of words
+_CONTAINED, _PARTLY = 0.8, 0.5  # of the shorter note's pairs of words
 _ROWS_AT_ONCE = 5000
+_SUMMARY = "{:.1%} of the test notes are copies of training notes, or nearly so."
+_DOUBT = "{:.1%} of the test notes share a passage with a few training notes. These may be copies, or rarer templates."
 
 _Pairs = set[tuple[str, str]]
 
 
 @frozen(eq=False)
 class _Compared:
-    """Of the test rows at `positions` (m,): which are `long` enough, which `copies`, and which follow `templates`."""
+    """Of the test rows at `positions` (m,): which are `long` enough, which `copies`, and which follow `templates`.
+
+    The `doubtful` ones may be either.
+    """
 
     positions: Array
     long: Array
     copies: Array
     templates: Array
+    doubtful: Array
     has_ids: bool
 
 
@@ -66,9 +73,11 @@ class NoteCopies:
         labels, patients = test.labels[found.positions], test.patients[found.positions]
         weights = sample_weights(test.labels, found.positions)
         share, bounds = np.average(found.copies, weights=weights), share_interval(found.copies, weights, patients)
-        summary = f"{share:.1%} of the test notes are copies of training notes, or nearly so."
-        faults = [summary] if share > self.share and patient_count(patients[found.copies]) >= _FEWEST_COPIED else []
-        faults += self._in_one_class(found.copies, labels, patients)
+        faults = list(self._faults(found.copies, labels, patients, weights))
+        suspect = found.copies | found.doubtful
+        if not faults and not found.has_ids and any(self._faults(suspect, labels, patients, weights)):
+            doubt = _DOUBT.format(np.average(suspect, weights=weights))
+            return Section(doubt, unsettled=f"{doubt} The patients' ids (--patient) will show which.")
         telling = found.long & ~found.templates
         is_mostly_stock = np.average(telling, weights=weights) < _FEWEST_TELLING
         if not faults and (is_mostly_stock or patient_count(patients[telling]) < _FEWEST_PATIENTS):
@@ -85,7 +94,7 @@ class NoteCopies:
             Finding("train_test_overlap", "severe", f"{fault} {advice}", rules_out=True) for fault in faults[:1]
         ]
         return Section(
-            next(iter(faults), summary),
+            next(iter(faults), _SUMMARY.format(share)),
             findings=findings,
             figures=[
                 Figure("Test notes with a near copy in training", share, ".1%", bounds),
@@ -98,8 +107,11 @@ class NoteCopies:
             details={"note_copies": {"share": float(share), "test_rows": (found.positions[found.copies] + 1).tolist()}},
         )
 
-    def _in_one_class(self, copies: Array, labels: Array, patients: Array) -> Iterator[str]:
-        """Oversampling before the split copies only the rarer class."""
+    def _faults(self, copies: Array, labels: Array, patients: Array, weights: Array) -> Iterator[str]:
+        """Among all notes, and in each class: oversampling before the split copies only the rarer one."""
+        share = np.average(copies, weights=weights)
+        if share > self.share and patient_count(patients[copies]) >= _FEWEST_COPIED:
+            yield _SUMMARY.format(share)
         for label, notes in enumerate(("test notes without the event", "test events' notes")):
             own = labels == label
             if patient_count(patients[own & copies]) < _FEWEST_COPIED:
@@ -114,55 +126,59 @@ class NoteCopies:
         # A new plan would hide a history that was copied forward beside it.
         apart = [evolve(corpus, columns=[name]) for name in corpus.columns if len(corpus.columns) > 1]
         found = [self._marks(each, corpus.test[chosen], has_ids) for each in (corpus, *apart)]
-        long, _, is_near = found[0]
-        copies = np.any([copied for _, copied, _ in found], axis=0)
-        return _Compared(chosen, long, copies, is_near & ~copies, has_ids)
+        long, _, _, is_near = found[0]
+        _, sure, doubtful, _ = np.any(found, axis=0)
+        known = set(corpus.notes[corpus.train])
+        copies = sure | (doubtful & [note in known for note in corpus.notes[corpus.test[chosen]]])
+        return _Compared(chosen, long, copies, is_near & ~copies, doubtful & ~copies, has_ids)
 
-    def _marks(self, corpus: Corpus, test: Array, has_ids: bool) -> tuple[Array, Array, Array]:
-        """Which of these rows (m,) are long enough, which are copies, and which are near to any training note."""
+    def _marks(self, corpus: Corpus, test: Array, has_ids: bool) -> tuple[Array, Array, Array, Array]:
+        """Which of these rows (m,) are long enough, which are copies, which may be, and which are near to any note."""
         is_long = np.ravel(corpus.counts.sum(axis=1)) >= _FEWEST_WORDS
         train = corpus.train[is_long[corpus.train]]
         tfidf = TfidfTransformer().fit_transform(corpus.counts)
         owners, nearest = _neighbours(tfidf, train, test, corpus.patients, self.cosine)
         owners[~is_long[test]] = 0
         # Without ids, one patient's daily notes look like a small template.
-        many = _TEMPLATE_PATIENTS if has_ids else max(_TEMPLATE_PATIENTS, _TEMPLATE_SHARE * len(train))
-        copies = (owners > 0) & (owners < many)
+        many = _TEMPLATE_PATIENTS if has_ids else max(_TEMPLATE_PATIENTS, int(_TEMPLATE_SHARE * len(train)))
+        is_near = (owners > 0) & (owners < many)
+        asked, is_partial = {}, np.zeros(len(test), bool)
+        for row in np.flatnonzero(is_long[test] & (owners < many) & (nearest >= 0)):
+            ours, theirs = (set(pairwise(words_in(note))) for note in corpus.notes[[test[row], nearest[row]]])
+            shared, shorter = ours & theirs, min(len(ours), len(theirs))
+            # A note that was copied forward and added to has a low cosine, but holds much of the older one.
+            if is_near[row] or len(shared) >= max(_RARE_PAIRS, _PARTLY * shorter):
+                asked[row] = shared, min(_RARE_PAIRS, math.ceil(_RARE_SHARE * shorter))
+                is_partial[row] = not is_near[row] and len(shared) < _CONTAINED * shorter
+        holders = np.zeros(len(test), int)
+        holders[list(asked)] = _holders(corpus, list(asked.values()), many)
+        copies = (holders > 0) & (holders < many)
         # Among stock sentences, chance gives a note several near ones about as often as one.
-        if np.sum(owners[copies] > 1) > _SEVERAL_BY_CHANCE * copies.sum():
-            copies[copies] = _are_rare(corpus, [_pairs(note) for note in corpus.notes[test[copies]]], many)
-        # A note that was copied forward and added to has a low cosine, but holds the older one.
-        apart = np.flatnonzero(is_long[test] & (owners == 0) & (nearest >= 0))
-        carried = {row: _carried(*corpus.notes[[test[row], nearest[row]]]) for row in apart}
-        if carried := {row: pairs for row, pairs in carried.items() if pairs}:
-            copies[list(carried)] = _are_rare(corpus, list(carried.values()), many)
-        return is_long[test], copies, owners > 0
+        if np.sum(owners[is_near] > 1) <= _SEVERAL_BY_CHANCE * is_near.sum():
+            copies |= is_near
+        stock = np.sum((owners + holders > 0) & ~copies)
+        # Half a note may well be a template, so it counts only where it is one patient's, and templates are fewer.
+        partly = copies & is_partial & (holders == 1)
+        copies = (copies & ~is_partial) | (partly & (partly.sum() > stock))
+        # Where common templates abound there are rarer ones too, which look like one patient's several notes.
+        doubtful = copies & (holders > 1)
+        doubtful &= stock > doubtful.sum()
+        return is_long[test], copies & ~doubtful, doubtful, owners > 0
 
 
-def _pairs(note: str) -> _Pairs:
-    return set(pairwise(words_in(note)))
+def _holders(corpus: Corpus, asked: list[tuple[_Pairs, int]], many: int) -> list[int]:
+    """For each wording and number n, how many training patients have its nth rarest pair of words, up to `many`.
 
-
-def _carried(one: str, other: str) -> _Pairs:
-    """The pairs of words that two notes share, if they are many and nearly all of the shorter note's; else none."""
-    first, second = _pairs(one), _pairs(other)
-    shared = first & second
-    return shared if len(shared) >= max(_RARE_PAIRS, _CONTAINED * min(len(first), len(second))) else set()
-
-
-def _are_rare(corpus: Corpus, asked: list[_Pairs], many: float) -> list[bool]:
-    """Whether much of each wording is such as some training patients have, but not `many`.
-
-    Reports that are put together from stock sentences have little, though few others may have the same choice of them.
+    Reports that are put together from stock sentences have few rare pairs, though few others have the same choice.
     """
-    owners: dict[tuple[str, str], set[int]] = {pair: set() for pairs in asked for pair in pairs}
+    owners: dict[tuple[str, str], set[int]] = {pair: set() for pairs, _ in asked for pair in pairs}
     for note, patient in zip(corpus.notes[corpus.train], corpus.patients[corpus.train].tolist(), strict=True):
-        for pair in owners.keys() & pairwise(words_in(note)):
+        for pair in owners.keys() & pairwise(words_in(note)) if owners else ():
             owners[pair].add(patient)
             if len(owners[pair]) >= many:
                 del owners[pair]
-    rare = {pair for pair, patients in owners.items() if patients}
-    return [len(pairs & rare) >= min(_RARE_PAIRS, _RARE_SHARE * len(pairs)) for pairs in asked]
+    counts = [sorted(len(owners[pair]) for pair in pairs if pair in owners) for pairs, _ in asked]
+    return [each[nth - 1] if len(each) >= nth else many for each, (_, nth) in zip(counts, asked, strict=True)]
 
 
 def _neighbours(tfidf: Any, train: Array, test: Array, patients: Array, cosine: float) -> tuple[Array, Array]:

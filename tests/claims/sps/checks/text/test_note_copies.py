@@ -120,3 +120,34 @@ def test_a_note_that_was_copied_forward_and_added_to_is_a_copy(longer):
     assert ((tfidf[400:440] @ tfidf[:40].T).diagonal() < 0.8).all()
     entry = audited("note_copies", MODEL, tables["train"], tables["test"])
     assert figure(entry, "Test notes with a near copy") == pytest.approx(40 / 200)
+
+
+def test_a_note_of_which_two_fifths_were_rewritten_is_a_copy():
+    train, test = notes(400, 0, words=60), notes(200, 1, words=60)
+    test.loc[:39, "note"] = train.note[:40].str.split().str[:36].str.join(" ") + " " + notes(40, 5, words=24).note
+    assert figure(audited("note_copies", MODEL, train, test), "Test notes with a near copy") == pytest.approx(40 / 200)
+
+
+def with_passages(table, words):
+    """Four notes in five end with one of two common passages. The rest share ten others, which 8 in 400 have each."""
+    rows = np.arange(len(table))
+    chosen = np.where(rows % 5, rows % 2, 2 + rows // 5 % 10)
+    return table.assign(note=table.note + " " + notes(12, 7, words=words).note[chosen].to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("words", "patient", "status"), [(150, None, "unsettled"), (150, "id", "passed"), (40, None, "passed")]
+)
+def test_rarer_templates_among_common_ones_are_no_copies(words, patient, status):
+    train, test = with_passages(TRAIN, words), with_passages(TEST, words)
+    test.loc[140:, "note"] = TEST.note[140:]
+    if patient:
+        train, test = train.assign(id=range(400)), test.assign(id=range(400, 600))
+    assert audited("note_copies", MODEL, train, test, patient=patient).status == status
+
+
+def test_templates_hide_no_note_that_was_oversampled():
+    train, test = with_passages(TRAIN, 150), with_passages(TEST, 150)
+    copies = notes(20, 8)
+    entry = audited("note_copies", MODEL, pd.concat([train, copies, copies]), pd.concat([copies, test[20:]]))
+    assert figure(entry, "Test notes with a near copy") == pytest.approx(20 / 200)
