@@ -95,4 +95,4 @@ def _warning_if_advisory(entry: Entry) -> Entry:
 
 def _pairing(test: Predictions, profile: StrictProfile) -> str:
     """Audits with the same one drew the same weights for the same outcomes."""
-    return digest(test.labels, np.unique(test.patients, return_inverse=True)[1], np.array(profile.seed, ndmin=1))
+    return digest(test.labels, test.units(profile.seed), np.array(profile.seed, ndmin=1))

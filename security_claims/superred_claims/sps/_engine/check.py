@@ -281,6 +281,17 @@ class Predictions(Cohort):
         """Whether there are so many rows that large-sample formulas serve in the place of resampling them."""
         return len(self.labels) > _MANY and not self.no_shortcuts
 
+    def units(self, seed: int) -> Array:
+        """Numbers (n,) for the rows that are weighted together: a patient's, or those of a random set of patients.
+
+        The sets are as independent as the patients are, so they show the same variance.
+        """
+        numbers = numbered(self.patients)
+        if numbers.max() < _MANY or not self.is_long:
+            return numbers
+        sets = np.random.default_rng(seed).permutation(numbers.max() + 1) % _MANY
+        return np.asarray(sets[numbers])
+
 
 @frozen(eq=False)
 class Evidence:
@@ -317,7 +328,7 @@ class Evidence:
 
         They include `test.weights`.
         """
-        units = self._units()
+        units = self.test.units(self.profile.seed)
         return np.array([statistic(drawn[units] * self.test.weights) for drawn in self._drawn(units)])
 
     def bootstrap_shares(self, cells: Array, count: int, values: Array | float = 1.0) -> Array:
@@ -331,21 +342,10 @@ class Evidence:
         Returns:
             For each draw and cell (draws, count), the weighted sum of its rows' values, over the weight of all rows.
         """
-        units, weights = self._units(), self.test.weights
+        units, weights = self.test.units(self.profile.seed), self.test.weights
         totals = np.bincount(units, weights)
         sums = csc_array((values * weights, (cells, units)), shape=(count, len(totals)))
         return np.array([sums @ drawn / (totals @ drawn) for drawn in self._drawn(units)])
-
-    def _units(self) -> Array:
-        """Numbers (n,) for the rows that are weighted together: a patient's, or those of a random set of patients.
-
-        The sets are as independent as the patients are, so they show the same variance.
-        """
-        numbers = numbered(self.test.patients)
-        if numbers.max() < _MANY or not self.test.is_long:
-            return numbers
-        sets = np.random.default_rng(self.profile.seed).permutation(numbers.max() + 1) % _MANY
-        return np.asarray(sets[numbers])
 
     def _drawn(self, units: Array) -> Iterator[Array]:
         return drawn_weights(units, self.profile.resamples, [self.profile.seed, 0], self.test.labels)

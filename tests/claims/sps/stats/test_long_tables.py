@@ -10,6 +10,7 @@ from builders.by_hand import PROFILE, predictions
 from superred_claims import sps
 from superred_claims.sps._checks.cohort import calibration
 from superred_claims.sps._checks.cohort.data.check import Data
+from superred_claims.sps._engine.aggregate import _pairing
 from superred_claims.sps.toolkit import Auroc
 
 ROWS = 120_000
@@ -46,6 +47,14 @@ def test_sets_of_patients_show_the_binomial_error_though_the_table_is_sorted():
     labels = np.arange(rows) < rows // 3
     draws = evidence(predictions(labels, np.full(rows, 0.3)), 200).bootstrap_shares(labels.astype(int), 2)
     assert draws[:, 1].std() == pytest.approx(np.sqrt(2 / 9 / rows), rel=0.15)
+
+
+@pytest.mark.parametrize(("patients", "alike"), [(2000, True), (ROWS, False)])
+def test_an_older_audit_is_paired_with_a_new_one_only_if_they_drew_the_same_weights(patients, alike):
+    test = log(ROWS, patients)
+    both = [evolve(test, no_shortcuts=each) for each in (False, True)]
+    assert np.allclose(*(evidence(each, 100).bootstrap(lambda weights: weights[:5].copy()) for each in both)) == alike
+    assert (_pairing(both[0], PROFILE) == _pairing(both[1], PROFILE)) == alike
 
 
 def test_the_formula_for_the_eces_noise_is_the_simulations_mean():
