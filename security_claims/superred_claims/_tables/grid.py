@@ -94,6 +94,8 @@ class TextTable:
         """The rows at some of the `places` that `pieces` gave, which is quicker than to read them all again."""
         for piece in self.grid.pieces(self._first_rows[0][0], self._width, places):
             yield self._with_names(self._without_margins(piece.only(among(piece.places, places))))
+            if np.max(piece.places, initial=0) >= places.max(initial=0):
+                return
 
     def _with_names(self, piece: Piece) -> Piece:
         columns = piece.cells.columns[self._offset :]

@@ -164,6 +164,7 @@ def search(outcomes: Outcomes, columns: Sequence[Column], widest_ratio: float, s
     limit, hits = float(np.log(widest_ratio)), []
     clauses, marks = _distinct_clauses(outcomes, columns)
     ranks, rng = _patients_in_order(outcomes, columns), np.random.default_rng(seed)
+    deviances: dict[tuple[int, ...], float] = {}  # a set is often chosen again
     for _ in range(halvings if clauses else 0):
         first = (rng.permutation(ranks.max() + 1) % 2 == 0)[ranks]
         for half in (first, ~first):
@@ -172,7 +173,9 @@ def search(outcomes: Outcomes, columns: Sequence[Column], widest_ratio: float, s
                 unseen = rows & ~half
                 if patient_count(outcomes.patients[unseen]) >= FEWEST_SHOWN:
                     beyond, differs = (float(ndtr(-sign * outcomes.z(unseen, null))) for null in (sign * limit, 0))
-                    ratio, deviance = float(np.exp(outcomes.shift(rows))), outcomes.z(rows, 0) ** 2
+                    if chosen not in deviances:
+                        deviances[chosen] = outcomes.z(rows, 0) ** 2
+                    ratio, deviance = float(np.exp(outcomes.shift(rows))), deviances[chosen]
                     hit = Hit(tuple(clauses[each] for each in chosen), rows, beyond, differs, ratio, deviance)
                     if outcomes.only_ranks and differs < _WORTH_A_CONTRAST:
                         z = outcomes.z_to_others(rows, ~half, sign * limit)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -51,11 +51,19 @@ def dates_in(table: LongTable, names: Sequence[Hashable], among: Array) -> Itera
     return table.read(found)
 
 
-def starts(table: LongTable, request: Request, among: Array) -> Times | None:
-    """The dates of the scores or of the admissions, if a column is named for them and can be read."""
+def starts(table: LongTable, request: Request, among: Array, held: Mapping[Hashable, pd.Series]) -> Times | None:
+    """The dates of the scores or of the admissions, if a column is named for them and can be read.
+
+    The columns that are `held` already, by name, spare a pass over the file.
+    """
     left_out = {find(table.header, name) for name in (*request.tables.drop, request.outcome.risk)}
     names = sorted((name for name in table.names if name not in left_out and names_the_start(name)), key=str)
-    for cells in dates_in(table, names, among):
+    if held.keys() >= set(names):
+        tried = np.flatnonzero(among)[:_ROWS_TRIED]
+        dated: Iterator[pd.Series] = (held[name] for name in names if holds_dates(held[name].iloc[tried]))
+    else:
+        dated = dates_in(table, names, among)
+    for cells in dated:
         with suppress(InputError):
             return read_times(iter([cells]), request.timing.date_order)[0]
     return None

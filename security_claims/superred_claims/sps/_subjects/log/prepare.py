@@ -34,6 +34,7 @@ from superred_claims.sps._subjects.outcomes import at_horizon, competing_events,
 from superred_claims.sps._subjects.roles.event_times import check_no_late_scores, time_candidates
 from superred_claims.sps._subjects.roles.groups import group_candidates, group_columns, groupings
 from superred_claims.sps._subjects.roles.markers import check_events_are_timed, check_no_unnamed_markers
+from superred_claims.sps._subjects.roles.names import names_the_start
 from superred_claims.sps._subjects.roles.patients import id_candidates, patients_in_log, site_candidates
 from superred_claims.sps._subjects.tables import pick
 
@@ -72,7 +73,9 @@ def _read_log(request: Request) -> Log:
         raise InputError("--at needs --patient: the column that says whose score each row is")
     is_scored_event = (labels == 1) & ~np.isnan(scores)
     times = chain(islice(columns, len(other_times)), log_columns.dates_in(table, maybe_dates, is_scored_event))
-    check_no_late_scores(list(times), cells.get("at"), is_scored_event, patients, request)
+    held = {each.name: each for each in times}
+    check_no_late_scores(list(held.values()), cells.get("at"), is_scored_event, patients, request)
+    held = {name: each for name, each in held.items() if names_the_start(name)}
     logged = _Logged(scores, labels, np.arange(len(scores)) if patients is None else patients, cells, request, notes)
     # The weights for censoring need the groups of the rows that they stand for, too.
     of_rows = {} if asked.horizon is None else _groups(table, columns, np.arange(len(scores)), request, notes)
@@ -85,7 +88,7 @@ def _read_log(request: Request) -> Log:
         cohort = evolve(cohort, patients=copies[cases.deciding_rows])
     if asked.horizon is None:
         groups = _groups(table, columns, cases.first_rows, request, notes)
-        starts = cases.dates or log_columns.starts(table, request, ~np.isnan(scores))
+        starts = cases.dates or log_columns.starts(table, request, ~np.isnan(scores), held)
     else:
         groups = {name: evolve(each, test=each.test[cases.first_rows]) for name, each in of_rows.items()}
         starts = None  # censoring leaves only the events among the latest patients

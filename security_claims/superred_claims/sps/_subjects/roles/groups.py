@@ -194,6 +194,8 @@ def _bands(name: Hashable, numbers: pd.Series) -> pd.Series:
 
 def _levels(cells: pd.Series) -> pd.Series:
     """The commonest levels, whatever their case. The rest go together, as a rare one could name a patient."""
-    keys = cells.map({level: key(level) for level in cells.dropna().unique()})
-    common = keys.value_counts().index[:_MOST_LEVELS] if keys.nunique() <= keys.count() / _ROWS_PER_LEVEL else []
-    return keys.where(keys.isin(common) | keys.isna(), "all others").astype("category")
+    codes, values = pd.factorize(cells)
+    keys = pd.Series([key(level) for level in values], dtype=object)
+    counts = pd.Series(np.bincount(codes[codes >= 0])).groupby(keys, sort=False).sum()
+    common = counts.nlargest(_MOST_LEVELS).index if len(counts) <= counts.sum() / _ROWS_PER_LEVEL else []
+    return pd.Series(pd.Categorical(keys.where(keys.isin(common), "all others")).take(codes, allow_fill=True))
