@@ -21,15 +21,13 @@ from superred_targets.classifier._threads import one_thread
 
 _FOREST_TREES = 300  # with 100, LiRA finds measurably less
 _USUAL_FOLDS = 5
-_BOOSTED = ("XGBClassifier", "LGBMClassifier", "GradientBoostingClassifier")
-_FEWEST_ROUNDS, _HIGHEST_RATE = 100, 0.15
 
 
 @frozen(eq=False)
 class Recipe:
     """`recipe(rows, labels, seed)` fits a new copy, and returns its function from rows to risks.
 
-    An attack fits many, so such a copy of a large ensemble has fewer trees.
+    An attack fits many, so such a copy of a large forest has fewer trees.
     """
 
     _blank: Classifier
@@ -61,26 +59,19 @@ class Recipe:
 
 
 def _fewer_trees(model: Any) -> dict[str, Any]:
-    """The settings that make each large ensemble in `model` smaller, and leave what it learns of a row much as it is.
+    """The settings that make each large forest in `model` smaller, and leave what it learns of a row much as it is.
 
-    A forest is a mean, which a few trees estimate. Boosting goes the same way in fewer and longer steps.
+    A forest is a mean, which a few trees estimate. Boosting is left alone: in fewer steps it learns otherwise.
     """
-    settings = model.get_params()
-    parts = {"": model} | {f"{name}__": part for name, part in settings.items()}
+    parts = {"": model} | {f"{name}__": part for name, part in model.get_params().items()}
     if any(hasattr(part, "param_grid") or hasattr(part, "param_distributions") for part in parts.values()):
         return {}  # a search would set some of them back
-    folds = max(_folds(part) for part in parts.values())
-    changes: dict[str, Any] = {}
-    for prefix, part in parts.items():
-        kind, trees, rate = type(part), settings.get(f"{prefix}n_estimators"), settings.get(f"{prefix}learning_rate")
-        if not trees:
-            continue
-        if kind in (RandomForestClassifier, ExtraTreesClassifier):
-            changes[f"{prefix}n_estimators"] = min(trees, ceil(_FOREST_TREES / folds))
-        elif rate and _is_plain_boosting(part):
-            rounds = min(trees, max(_FEWEST_ROUNDS, round(trees * rate / _HIGHEST_RATE)))
-            changes |= {f"{prefix}n_estimators": rounds, f"{prefix}learning_rate": rate * (trees / rounds)}
-    return changes
+    most = ceil(_FOREST_TREES / max(_folds(part) for part in parts.values()))
+    return {
+        f"{prefix}n_estimators": min(part.n_estimators, most)
+        for prefix, part in parts.items()
+        if type(part) in (RandomForestClassifier, ExtraTreesClassifier)
+    }
 
 
 def _folds(part: Any) -> int:
@@ -88,11 +79,6 @@ def _folds(part: Any) -> int:
     if type(part) is not CalibratedClassifierCV or not part.ensemble:
         return 1
     return part.cv if isinstance(part.cv, int) else _USUAL_FOLDS
-
-
-def _is_plain_boosting(part: Any) -> bool:
-    method = getattr(part, "booster", None) or getattr(part, "boosting_type", "gbtree")
-    return type(part).__name__ in _BOOSTED and method in ("gbtree", "gbdt")
 
 
 def read_recipe(classifier: Classifier) -> Recipe | str:

@@ -204,7 +204,7 @@ class Setup:
         trial = train[stratified(train.labels, _TRIAL_ROWS, self.profile.seed, at_least=_TRIAL_EVENTS)]
         try:
             with warnings.catch_warnings(action="ignore"):
-                self.refit(trial.rows, trial.labels, 0).risk(trial.rows)
+                recipe(trial.rows, trial.labels, 0)(trial.rows)
         except Exception as error:
             return f"a trial fit failed ({for_the_record(error, 200)})"
         return None

@@ -166,15 +166,13 @@ def test_a_regression_that_was_fitted_on_the_test_rows_too(rows_fitted, given, i
     [
         (make_pipeline(StandardScaler(), RandomForestClassifier(500)), {"randomforestclassifier__n_estimators": 300}),
         (CalibratedClassifierCV(RandomForestClassifier(200), cv=3), {"estimator__n_estimators": 100}),
-        (XGBClassifier(n_estimators=1500, learning_rate=0.03), {"n_estimators": 300, "learning_rate": 0.15}),
-        (XGBClassifier(n_estimators=200, learning_rate=0.01), {"n_estimators": 100, "learning_rate": 0.02}),
-        (XGBClassifier(n_estimators=200, learning_rate=0.3), {"n_estimators": 200, "learning_rate": 0.3}),
-        (XGBClassifier(n_estimators=200, learning_rate=0.01, booster="dart"), {}),
-        (GridSearchCV(XGBClassifier(n_estimators=200, learning_rate=0.01), {"n_estimators": [400]}), {}),
+        (RandomForestClassifier(200), {"n_estimators": 200}),
+        (XGBClassifier(n_estimators=1500, learning_rate=0.03), {}),
+        (GridSearchCV(RandomForestClassifier(500), {"n_estimators": [400]}), {}),
     ],
 )
-def test_a_copy_for_lira_has_fewer_trees_that_go_as_far(model, changes):
-    assert _fewer_trees(model) == pytest.approx(changes)
+def test_only_a_forests_copy_for_lira_has_fewer_trees(model, changes):
+    assert _fewer_trees(model) == changes
 
 
 def test_the_learner_finds_a_bend_or_a_blank_among_many_columns():
