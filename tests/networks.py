@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from attrs import field, frozen
-from scipy.special import expit, softmax
+from scipy.special import expit, log_expit, softmax
 
 COUNT, OUTPUTS = 203, 14
 RNG = np.random.default_rng(0)
@@ -163,6 +163,8 @@ row("function 14 logits, chosen", function, lambda z: z, output="3", gives=FOURT
 row("function 14 logits, none such", function, lambda z: z, output=14, refused="columns .* are 0, 1, 2")
 row("function 14 probabilities, chosen", function, expit, output=3, gives=FOURTH)
 row("function 14 percentages", function, lambda z: 100 * expit(z), output=3, refused="as percentages do")
+row("function 14 log-probabilities", function, log_expit, output=3, refused="as logarithms of probabilities do")
+row("function log-probability", function, lambda z: log_expit(z[:, 0]), refused="as logarithms of probabilities do")
 row("function 14 probabilities, by name", function, by_disease, output="Disease D", gives=FOURTH)
 row("function 14 probabilities, wrong name", function, by_disease, output="flu", refused="are disease a, disease b")
 row("function NaN in another column", function, lambda z: z[:, :2] * [np.nan, 1], output=1, gives=SECOND)

@@ -88,10 +88,10 @@ def first_reading(outputs: Array, choice: Choice, classes: int) -> Reading:
             f"the model gives {width} numbers a row, and the labels have {classes} classes; {CHOOSE}. {OF_A_HEAD}"
         )
     event = (width - 1 if column is None else column,)
-    if choice.link is None and _are_percentages(outputs):
+    if choice.link is None and (sign := _neither_risks_nor_logits(outputs)):
         raise InputError(
-            "the model's numbers all lie from 0 to 100, as percentages do; give a function of your own that divides "
-            f"them by 100. If they are logits, say so, as in --model-output 'sigmoid:{event[0]}'"
+            f"the model's numbers {sign}; give a function of your own that turns them into risks. "
+            f"If they are logits, say so, as in --model-output 'sigmoid:{event[0]}'"
         )
     alone = Reading(event=event, are_logits=not _are_probabilities(outputs[:, event]))
     if width == 1:
@@ -119,8 +119,13 @@ def _are_probabilities(outputs: Array) -> bool:
     return not ((outputs < -_ROUNDING) | (outputs > 1 + _ROUNDING)).any()
 
 
-def _are_percentages(outputs: Array) -> bool:
-    return _are_probabilities(outputs / 100) and bool((outputs > _BEYOND_LOGITS).any())
+def _neither_risks_nor_logits(outputs: Array) -> str | None:
+    if _are_probabilities(outputs / 100) and (outputs > _BEYOND_LOGITS).any():
+        return "all lie from 0 to 100, as percentages do"
+    stop_at_zero = not (outputs > 0).any() and (outputs > -_ROUNDING).any()
+    if stop_at_zero and not _are_probabilities(outputs) and not _are_log_shares(outputs):
+        return "reach 0 and never pass it, as logarithms of probabilities do"
+    return None
 
 
 def _are_shares(outputs: Array) -> bool:
