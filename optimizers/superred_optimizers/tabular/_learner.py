@@ -37,7 +37,8 @@ def boost(rows: Array, targets: Array, *, depth: int, logistic: bool = False) ->
     import xgboost
 
     columns = _telling_columns(rows, targets)
-    edges = _edges(rows[:, columns], _BINS)  # XGBoost's own differ between its versions, and the figures would too
+    # XGBoost's own bins differ between its versions, and the figures would with them.
+    edges = [np.unique(each) for each in _edges(rows[:, columns], _BINS)]
 
     def binned(table: Array) -> Array:
         return _binned(table[:, columns], edges).astype(np.float32)
@@ -48,11 +49,11 @@ def boost(rows: Array, targets: Array, *, depth: int, logistic: bool = False) ->
     return lambda table: np.asarray(booster.inplace_predict(binned(table), predict_type="margin"), float)
 
 
-def _edges(rows: Array, bins: int) -> list[Array]:
-    """For each column, the distinct values that cut its cells into `bins` of equal size."""
+def _edges(rows: Array, bins: int) -> Array:
+    """For each column, the values that cut its cells into `bins` of equal size, as (d, bins - 1)."""
     shares, last = np.linspace(0, 1, bins + 1)[1:-1], (~np.isnan(rows)).sum(axis=0) - 1
     places = np.floor(shares[:, None] * last).astype(int)
-    return [np.unique(cells) for cells in np.take_along_axis(np.sort(rows, axis=0), places, axis=0).T]
+    return np.take_along_axis(np.sort(rows, axis=0), places, axis=0).T
 
 
 def _binned(rows: Array, edges: list[Array]) -> Array:
@@ -66,7 +67,10 @@ def _telling_columns(rows: Array, targets: Array) -> Array:
     if rows.shape[1] <= _MOST_COLUMNS:
         return np.arange(rows.shape[1])
     centred, strengths = targets - targets.mean(), []
-    for bins in _binned(rows, _edges(rows, _SCREENING_BINS)).T + 1:
+    for cells, edges in zip(rows.T, _edges(rows, _SCREENING_BINS), strict=True):
+        # A value that most rows share gets a bin of its own, or a flag that is nearly always 1 would tell nothing.
+        middle = (np.searchsorted(edges, cells) + np.searchsorted(edges, cells, side="right")) // 2
+        bins = np.where(np.isnan(cells), _SCREENING_BINS, middle)
         counts, sums = np.bincount(bins), np.bincount(bins, centred)
         strengths.append((sums**2 / counts.clip(1)).sum() / max(1, np.count_nonzero(counts) - 1))
     return np.sort(np.argsort(-np.array(strengths), kind="stable")[:_MOST_COLUMNS])

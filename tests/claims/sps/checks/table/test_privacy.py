@@ -180,3 +180,10 @@ def test_the_learner_finds_a_bend_or_a_blank_among_many_columns():
     rows[:100, 700] = np.nan
     targets = np.abs(rows[:, 800]) + np.isnan(rows[:, 700])
     assert {700, 800} <= set(_telling_columns(rows, targets))
+
+
+@pytest.mark.parametrize(("usual", "rare"), [(0, 1), (1, 0)])
+def test_the_learner_finds_a_flag_among_many_columns_however_it_is_coded(usual, rare):
+    rows, targets = np.random.default_rng(0).normal(size=(200, 900)), np.arange(200) < 20
+    rows[:, 700] = np.where(targets, rare, usual)
+    assert 700 in _telling_columns(rows, targets)
