@@ -427,6 +427,16 @@ def test_unsolved_rows_are_searched_within_the_budget(budget):
     assert (proved < found).any()
 
 
+def test_the_search_of_one_row_leaves_the_budget_to_attempt_them_all(monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(60, 8))
+    labels = (rows.sum(axis=1) > 0).astype(int)
+    target = target_of(DecisionTreeClassifier(random_state=0).fit(rows, labels), rows)
+    bounds = np.r_[0.5, labels[1:]]  # all rows but the first meet theirs
+    monkeypatch.setattr(Ensemble, "worst", lambda *_: (rows.copy(), bounds, np.zeros(60, bool)))
+    found, *_ = attack(target, Evade, Region.around(rows, 1.0), labels, queries=2000, budget=Budget(rows=300))
+    assert (found[1:] == rows[1:]).all()
+
+
 @pytest.mark.parametrize("kind", [Evade, CrossBoundary])
 def test_rows_that_the_solver_leaves_are_searched(kind, monkeypatch):
     """A solver that finds and proves nothing leaves a stump's flip, 0.5 away, to the search."""
