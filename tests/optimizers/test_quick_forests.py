@@ -17,6 +17,8 @@ from xgboost import XGBClassifier
 from superred import InputError
 from superred_targets.classifier import Classifier, ClassifierTarget, platt_scaled
 from superred_targets.classifier._quick._forests import Forest
+from superred_targets.classifier._quick._small_trees import SmallTrees
+from superred_targets.classifier._quick._xgboost import Booster
 from superred_targets.classifier._quick.spot_check import SpotCheck
 
 
@@ -157,3 +159,10 @@ def test_a_forest_that_splits_on_levels_answers_for_itself_and_has_no_proofs(war
     risk = classifier.quickened().risk(classifier.columns.encode(train))
     np.testing.assert_array_equal(risk, model.predict_proba(train)[:, 1])
     assert "with categorical_features" in ClassifierTarget(classifier).internals
+
+
+def test_xgboost_answers_where_its_copy_differs(monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(2000, 2))
+    model = XGBClassifier(n_estimators=3, max_depth=2).fit(rows, rows[:, 0] > 0)
+    monkeypatch.setattr(SmallTrees, "add_to", lambda _, start, table: start)
+    assert np.array_equal(Booster(model).predict_proba(rows), model.predict_proba(rows))
