@@ -18,6 +18,7 @@ from attrs import evolve
 from joblib import Parallel, delayed
 from scipy.special import logit
 from sklearn.datasets import load_breast_cancer
+from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
@@ -77,19 +78,27 @@ def as_points(risk, threshold):
     return np.round(10 * (logit(risk.clip(1e-6, 1 - 1e-6)) - logit(threshold)))
 
 
-def twin(route, arguments, risk):
-    """The model without its training rows. For points, its risks are a logistic fit of the outcome on the points."""
+def twins(route, arguments, risk):
+    """The model without its training rows. For points, it is recalibrated too: by a logistic fit, then a freer one."""
     alone = {name: value for name, value in arguments.items() if name != "train"}
     if route == "log":
-        return alone
+        return [alone]
     model, threshold = arguments["model"], arguments["threshold"]
-    fit = LogisticRegression(C=1e9).fit(as_points(risk, threshold)[:, None], arguments["test"].y)
+    points, outcomes = as_points(risk, threshold), arguments["test"].y
+    logistic = LogisticRegression(C=1e9).fit(points[:, None], outcomes)
+    isotonic = IsotonicRegression(out_of_bounds="clip").fit(points, outcomes)
 
-    def recalibrated(rows):
-        stated = model(rows) if callable(model) else planted.as_function(model)(rows[model.feature_names_in_])
-        return fit.predict_proba(as_points(np.asarray(stated, float), threshold)[:, None])[:, 1]
+    def as_risks(points, freedom):  # the logistic part keeps the ranks that isotonic regression would tie
+        return freedom * isotonic.predict(points) + (1 - freedom) * logistic.predict_proba(points[:, None])[:, 1]
 
-    return alone | {"model": recalibrated, "threshold": fit.predict_proba([[-0.5]])[0, 1]}
+    def twin(freedom):
+        def recalibrated(rows):
+            stated = model(rows) if callable(model) else planted.as_function(model)(rows[model.feature_names_in_])
+            return as_risks(as_points(np.asarray(stated, float), threshold), freedom)
+
+        return alone | {"model": recalibrated, "threshold": as_risks(np.array([-0.5]), freedom)[0]}
+
+    return [twin(0), twin(0.9)]
 
 
 def by_other_routes(arguments, subject, profile, is_stopped):
@@ -103,10 +112,12 @@ def by_other_routes(arguments, subject, profile, is_stopped):
     for route, report in {"log": log, "points": scored}.items():
         row[route] = report.answers["clinical"]
         if is_stopped and row[route] == "passed":
-            alike = twin(route, arguments, subject.risk)
-            alike = sps.audit(**alike, label="y", independent=True, only="clinical", profile=profile)
-            assert not alike.unmeasured, alike.unmeasured
-            row[f"{route}_twin"] = alike.answers["clinical"]
+            for twin in twins(route, arguments, subject.risk):
+                alike = sps.audit(**twin, label="y", independent=True, only="clinical", profile=profile)
+                assert not alike.unmeasured, alike.unmeasured
+                row[f"{route}_twin"] = alike.answers["clinical"]
+                if alike.answers["clinical"] == "passed":
+                    break
             row[f"{route}_says_so"] = all(words in sps.to_html(report) for words in UNSEEN[route])
     return row
 
