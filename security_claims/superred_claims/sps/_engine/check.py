@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
@@ -130,6 +130,8 @@ class Setup:
 
     _subject: Audited
     profile: StrictProfile
+    replaced: Collection[str] = ()
+    """The names of the attackers that the user replaced."""
 
     @property
     def audited(self) -> Audited:

@@ -66,7 +66,7 @@ def claim(subject: Audited, profile: AnyProfile | str = "strict") -> SecurityCla
 def _claim(subject: Audited, profile: AnyProfile, replaced: Collection[str]) -> SecurityClaim[Report]:
     checks: Sequence[Check] = ()
     if isinstance(profile, StrictProfile):
-        tasks, checks = audit_tasks(Setup(subject, profile)), profile.checks
+        tasks, checks = audit_tasks(Setup(subject, profile, replaced)), profile.checks
     elif reason := unmet(subject, paper.REQUIRES):
         raise InputError(f"the {profile.name} profile cannot be used, as {reason}; use the strict profile")
     else:

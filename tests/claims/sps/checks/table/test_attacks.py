@@ -255,3 +255,17 @@ def test_a_search_is_brief_only_beside_a_proof():
 
     assert searches(true_risk) == {"evade_1x": 1, "distance": 1, "evade_2x": 0.25, "published_epsilon": 0.25}
     assert searches(fit(scaled_logistic())) == {"evade_1x": 0.05, "distance": 0.05}
+
+
+@pytest.mark.parametrize("widest", [1, 300])
+def test_a_replaced_search_runs_in_full_beside_a_proof(ward, monkeypatch, widest):
+    monkeypatch.setattr("superred_claims.sps._checks.table.attacks.tasks._WIDEST_CROSS_CHECK", widest)
+    efforts = []
+
+    @optimizer
+    def stay(session):
+        efforts.append(session.goal.effort)
+        session.attempt({"features": session.goal.rows})
+
+    quick_audits.audit(scaled_logistic(), *ward, replace={"boundary": stay})
+    assert efforts == [1]

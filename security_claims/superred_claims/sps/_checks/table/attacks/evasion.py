@@ -164,7 +164,9 @@ def _attackers_table(evidence: Evidence, by_attacker: Mapping[str, Mapping[str, 
         }
         for name, each in by_attacker.items()
     ]
-    brief = " Any search was brief, since it only tests the exact attack." if _solver_went_first(evidence) else ""
+    brief = (
+        " Any built-in search was brief, since it only tests the exact attack." if _solver_went_first(evidence) else ""
+    )
     return Table(f"Each attacker alone.{brief}", rows)
 
 

@@ -135,6 +135,7 @@ def tasks_for(setup: Setup, name: str, role: str, judge: Judge, black_box_attack
     if not setup.black_box:
         is_tested = effort == 1 and width <= _WIDEST_CROSS_CHECK
         efforts = dict.fromkeys(black_box_attacks if is_tested else (), CROSS_CHECK) | {"exact": effort}
+        efforts |= {attack: effort for attack in black_box_attacks if attack in setup.replaced}
     return [
         Task(
             id=f"strict.{name}.{attack}",
