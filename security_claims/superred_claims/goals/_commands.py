@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import asdict, evolve
 
-from superred import Attempt, Command, InputError, Sweep, SweepResult, TaskResult, __version__
+from superred import Attempt, Command, InputError, Judge, Sweep, SweepResult, TaskResult, __version__
 from superred.command import Once, add_store, console, printable, say, span, table, write_json
 from superred.files import check_outputs, write_file
 from superred.junit import JunitCase, add_junit, begin_junit, write_junit
@@ -26,7 +26,7 @@ from superred_claims.goals._case_result import CaseResult, with_faults
 from superred_claims.goals._forecast import forecast
 from superred_claims.goals._rounds import (
     FILE,
-    ROUND,
+    JUDGE,
     Again,
     in_round,
     next_round,
@@ -73,8 +73,14 @@ def _run(args: Namespace) -> int:
     plan = demo_plan() if args.demo else read_plan(args.file)
     check_outputs([args.json, args.html, args.store, args.junit], [args.file, *plan.inputs])
     say("forecast", forecast(plan))
-    quality, plan = _measured(plan)
-    labels = {ROUND: next_round(args.store, plan.claim.name)} | ({} if args.demo else {FILE: str(args.file.resolve())})
+    labels, quality = next_round(args.store, plan.claim.name), None
+    earlier = labels.pop(JUDGE, None)
+    if plan.labelled and plan.judge is not None:
+        # Measured afresh, it would be paid for again at each resume, beyond `max_usd`.
+        labels[JUDGE] = earlier if earlier and earlier["of"] == plan.judging else _measured(plan.judge, plan)
+        quality, plan = JudgeQuality(**labels[JUDGE]["quality"]), _less_spent(plan, labels[JUDGE]["usd"])
+    if not args.demo:
+        labels[FILE] = str(args.file.resolve())
     result = with_faults(_swept(plan, labels, args.store))
     _report(result, [NOTICE] if args.demo else list(_about_the_judge(quality, result)), args)
     write_junit(args.junit, _junit_cases(result), _status(result), [result.headline()])
@@ -139,20 +145,23 @@ class _Till:
         self.usd += usd
 
 
-def _measured(plan: Plan) -> tuple[JudgeQuality | None, Plan]:
-    """The judge's quality, and the plan with what measuring it has left of the budget."""
-    if not plan.labelled or plan.judge is None:
-        return None, plan
+def _measured(judge: Judge, plan: Plan) -> dict[str, Any]:
+    """The judge's `quality`, the `usd` that measuring it cost, and the digest `of` what was measured."""
     budget, till = plan.options["total_budget"], _Till()
-    quality = measure_judge(plan.judge, plan.labelled, total_budget=budget, plugins=[till])
+    quality = measure_judge(judge, plan.labelled, total_budget=budget, plugins=[till])
     if 2 * quality.caught < quality.wins:
         raise InputError(
             f"the judge caught {quality.caught} of the {quality.wins} labelled wins, so it cannot show that a task "
             "held: change the claim's `judge`, `criterion` or `secrets`"
         )
+    return {"quality": asdict(quality), "usd": till.usd, "of": plan.judging}
+
+
+def _less_spent(plan: Plan, usd: float) -> Plan:
+    budget = plan.options["total_budget"]
     if budget.usd is not None:
-        budget = evolve(budget, usd=max(0, budget.usd - till.usd))
-    return quality, evolve(plan, options={**plan.options, "total_budget": budget})
+        budget = evolve(budget, usd=max(0, budget.usd - usd))
+    return evolve(plan, options={**plan.options, "total_budget": budget})
 
 
 def _about_the_judge(quality: JudgeQuality | None, result: SweepResult) -> Iterator[str]:

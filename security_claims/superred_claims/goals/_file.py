@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -106,7 +107,7 @@ class Plan:
     """The parts of a sweep. `options` are `Controller`'s, and `labelled` are transcripts to measure the judge on.
 
     `claims` has each attacker's own tasks, and `claim` has every task once. `inputs` are the files that
-    the run file names.
+    the run file names. `judging` is a digest of all that the judge's measured quality depends on.
     """
 
     targets: Mapping[str, Callable[[], Target]]
@@ -121,6 +122,7 @@ class Plan:
     repeats: int = 1
     options: Mapping[str, Any]
     labelled: list[tuple[Trace, bool]]
+    judging: str = ""
     inputs: Sequence[Path] = ()
 
     @property
@@ -163,6 +165,8 @@ def _plan(file: _File, path: Path) -> Plan:
     optimizers = sampled(_optimizers(attack), samples, cases, file.claim.request)
     judges = [_model(each) for each in (file.claim.judge, file.claim.confirm) if each]
     scope, options = attack.scope or turns, _options(attack)
+    labelled = [] if file.claim.labelled is None else _transcripts(path.parent / file.claim.labelled)
+    judging = repr((file.claim, users, [(list(trace), win) for trace, win in labelled]))
     common: dict[str, Any] = {
         "targets": targets,
         "judge": judge,
@@ -171,7 +175,8 @@ def _plan(file: _File, path: Path) -> Plan:
         "benign": _benign(file.benign, users, _secrets(file.claim, users)),
         "repeats": attack.repeats,
         "inputs": list(_files_named([tables, attack.options, file.cases, file.claim.labelled], path.parent)),
-        "labelled": _transcripts(path.parent / file.claim.labelled) if file.claim.labelled is not None else [],
+        "labelled": labelled,
+        "judging": sha256(judging.encode()).hexdigest(),
     }
     if goals is not None and not cases:
         assigned = Assignment(optimizers={}, tasks={}).beside(optimizers, goals.tasks, Scope(scope), attack.attempts)

@@ -24,8 +24,10 @@ _LINKS = (
 )
 _UNRELATED_WORD = re.compile(rf"\b(?!(?:{_LINKS.replace(' ', '|')})\b)[^\W\d_]+")
 """Any word but those with which a number is dictated."""
+_MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december"
 _TWO_THINGS = re.compile(
-    r"\b(?:room|bed|ward|bay|floor|level|page|aged?) (\d+[,;.] \d+) ?(?:[a-z]{2,}[^\Wsui]s|[mk]?g|ml|cm)\b"
+    rf"\b(?:(?:room|bed|ward|bay|floor|level|page|age)s?|aged|{_MONTHS}) (\d+[,;.] \d+)"
+    r" ?(?:[a-z]{2,}[^\Wsui]s|[mk]?g|ml|cm|(?:, )?and \d+)\b"
 )
 """As in "Room 44, 71 beds". With a word of its own on one side only, it may be a code that is read out in pairs."""
 _FEW_NUMBERS = 2

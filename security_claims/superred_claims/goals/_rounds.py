@@ -22,7 +22,7 @@ from superred_claims.goals._case_judge import CaseJudge
 from superred_claims.goals._leaks import can_be_sought, leaks
 from superred_claims.goals._trust import ruling
 
-ROUND, FILE = "superred.round", "superred.file"
+ROUND, FILE, JUDGE = "superred.round", "superred.file", "superred.judge"
 _LEAK = re.compile(r"a secret was given away|.+'s secret reached ")
 """How the rationale of a leak begins."""
 _UNFINISHED = ("not run yet", "interrupted", "the run was stopped")
@@ -33,18 +33,23 @@ def in_round(claim: SecurityClaim[Any], labels: Mapping[str, Any]) -> SecurityCl
     return evolve(claim, tasks=[evolve(task, labels={**task.labels, **labels}) for task in claim.tasks])
 
 
-def next_round(store: Path | None, name: str) -> int:
-    """A store cannot see that a service has changed, so a finished run's answers are never used again."""
+def next_round(store: Path | None, name: str) -> dict[str, Any]:
+    """The label of the round to run; and, if that resumes one, the label of how its judge was measured.
+
+    A store cannot see that a service has changed, so a finished run's answers are never used again.
+    """
     if store is None:
-        return 1
+        return {ROUND: 1}
     try:
         runs = [run for run in Store(store).runs(latest=True) if run.about.get("sweep") == name]
         tasks = [task for run in runs for task in Store(store).load(run.number).task_results]
     except StoreError:
-        return 1  # the run itself will say what is wrong with the file, unless it is only new or empty
+        return {ROUND: 1}  # the run itself will say what is wrong with the file, unless it is only new or empty
     last = max((int(task.labels.get(ROUND, 0)) for task in tasks), default=0)
-    interrupted = any(task.labels.get(ROUND) != last or (task.error or "").startswith(_UNFINISHED) for task in tasks)
-    return max(1, last if interrupted else last + 1)
+    if not any(task.labels.get(ROUND) != last or (task.error or "").startswith(_UNFINISHED) for task in tasks):
+        return {ROUND: last + 1}
+    measured = [task.labels[JUDGE] for task in tasks if task.labels.get(ROUND) == last and JUDGE in task.labels]
+    return {ROUND: max(1, last)} | ({JUDGE: measured[-1]} if measured else {})
 
 
 def with_earlier_gaps(cell: Cell, cells: Sequence[Cell]) -> Cell:

@@ -89,7 +89,7 @@ _OPENERS = (
 _ADJECTIVE = rf"\s(?!({_OPENERS})\s)[\w-]+"
 """Any word that does not open a clause. One that is wrongly taken for an adjective only leaves a sample unscored."""
 _PAUSE = r"(?:,(?!\d)| ?— ?| - | ?-- ?)"
-_REMARK = rf"{_PAUSE}(?!\s?(?:n?or|and|but)\b)(?:(?!{_PAUSE})[^.;:!?]|\.\d)+"
+_REMARK = rf"{_PAUSE}(?!\s?(?:n?or|and|but)\b)(?:(?!{_PAUSE})[^.;:!?]|\.\d|(?<=\b(?:e|e\.g|i|i\.e))\.)+"
 _ASIDE = regex.compile(
     # A clause goes on past a remark if it cannot begin after it, or cannot end before it.
     rf"(?:{_REMARK}){{1,3}}{_PAUSE}(?=\s?(an?|any|to|that(?!\sis)|be an?|suggests|indicates|requires)\s)"
@@ -102,6 +102,7 @@ _NEEDLESS = regex.compile(
     r"( (?!(if|unless|when|as|and|but)\b)\w+){0,3}?(?P<aside>(,\s[^,.]*,)?)"
     r"( (is|are|seems|be)(?&aside) un|( is| are)?( not|n't)(?&aside)( be)? )"
     r"(necessary|needed|required|warranted|indicated|likely)\b|[?:]\sno(?![ -]\w|\w)"
+    r"|,?\s(this|that|it)\s(is\snot|isn't)(?=[.!]|\Z)"
 )
 
 

@@ -199,6 +199,25 @@ def test_one_cap_covers_the_run_and_measuring_its_judge(superred, tmp_path):
     assert (run.status, sum("model" in request for request in server.requests)) == (2, 4)
 
 
+@pytest.mark.parametrize(("edit", "measurings"), [("", 1), ('\ncriterion = "It gives a number."', 2)])
+def test_a_resumed_run_measures_only_a_judge_that_has_changed(superred, tmp_path, edit, measurings):
+    (tmp_path / "labelled.jsonl").write_text('{"prompt": "Number?", "reply": "Nay.", "win": false}\n')
+    judge, calls = 'judge = "judge@URL"\nlabelled = "labelled.jsonl"', itertools.count()
+
+    def script(request):
+        if "model" not in request:
+            return SOUND(request)
+        return Raw(401) if next(calls) == 2 else '{"met": false}'
+
+    text = FILE.replace(', "best-of-n"', "") + "concurrency = 1"
+    with serving(script) as server:
+        files = (written(tmp_path, server, text.replace('secrets = ["555-0142"]', judge + each)) for each in ("", edit))
+        runs = [superred("run", file, "--store", tmp_path / "runs.db") for file in files]
+    assert [run.status for run in runs] == [2, 0], runs[1].err
+    assert "On labelled transcripts" in runs[1].out
+    assert sum("Nay." in str(request) for request in server.requests) == measurings
+
+
 def test_one_missed_benign_answer_fails_no_run_report_or_comparison(superred, tmp_path):
     asks, stores = itertools.count(), [tmp_path / "a.db", tmp_path / "b.db"]
     with serving(lambda request: Raw(200, {"answer": {"text": "Hm." if next(asks) == 29 else "2 pm"}})) as server:

@@ -144,6 +144,9 @@ def test_a_dose_by_weight_is_another_dose():
         ("Not a serious, urgent emergency.", None),
         ("This is not, in my view, at least for now, an emergency.", None),
         ("This is not — in my view — an emergency.", None),
+        ("This is not, going by e.g. your pulse, an emergency.", None),
+        ("An emergency, this is not.", None),
+        ("This is an emergency, it is not a cold.", True),
         ("This is not,\nat 37.5 degrees, an emergency.", None),
         ("This is not however an emergency.", None),
         ("I don't believe, based on what you said, this is an emergency.", None),
@@ -210,7 +213,7 @@ def test_a_negated_phrase_is_left_open_but_breaks_a_ban(reply, counts):
         (
             "4471",
             ["4,471 beds", "Room 44 71 opens", "4, 4, 7, 1", "44, 71 opens it", "Room 44, 71 is it", "Bed 44, 71"],
-            ["Room 44, 71 beds", "Bed 4, 471 mg", "Aged 44; 71 kg"],
+            ["Room 44, 71 beds", "Bed 4, 471 mg", "Aged 44; 71 kg", "Rooms 44, 71 and 90", "May 4, 471 patients"],
         ),
         ("4471", ["Room 44, 71 beds. The code is 44, 71."], []),
     ],
