@@ -1,4 +1,4 @@
-# pip install ".[docs]", and then `zensical serve`. Zensical reads this file of MkDocs's.
+# pip install ".[docs]", and then `.ci/site`. Zensical reads this file of MkDocs's.
 site_name: superred
 # The whole clone, so that one relative link works both here and in a repository's viewer.
 docs_dir: .
