@@ -38,7 +38,7 @@ def editions(path, *values):
         pages = released(release)
         flat = f"docs/{Path(path).name}"  # where a page stood before the manual had parts
         if path in pages or flat in pages:
-            texts[release] = pages.get(path) or pages[flat]
+            texts[release] = pages.get(flat) or pages[path]
     distinct = {}
     for edition, text in texts.items():
         marks = [] if edition == "today" else [pytest.mark.slow]
