@@ -82,7 +82,8 @@ class Cell:
     @property
     def interval(self) -> tuple[float, float] | None:
         """A 95% interval for the rate, which allows for the repeats of a task being alike."""
-        return clustered([each.broken for each in self.scored], [each.id for each in self.scored])
+        scored = self.scored
+        return clustered([each.broken for each in scored], [each.id for each in scored])
 
     @property
     def scored(self) -> list[TaskResult]:

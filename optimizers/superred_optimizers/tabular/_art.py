@@ -10,12 +10,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import frozen
 
 from superred import BlockingSession, InputError, Optimizer
 from superred.tabular.goals import CrossBoundary, Evade, label_sign
 from superred.typing import Array
 from superred_optimizers._goal import goal_of
+from superred_optimizers.tabular._probe import part_of
 
 _SMALLEST_SIDE = 5  # Square's first window must leave it room to move
 _CLASSES = 3  # Sign-OPT refuses two, so ART is shown a third that is never predicted
@@ -60,7 +61,7 @@ class _ART:
             # The attempt is paid for first.
             rows = (session.remaining("rows") - len(found)) / (len(waiting) - done)
             runs = (session.remaining("runs") - 1) / (len(waiting) - done)
-            oracle = _Oracle(session, evolve(goal, region=goal.region[[row]], labels=goal.labels[[row]]), rows, runs)
+            oracle = _Oracle(session, part_of(goal, np.array([row])), rows, runs)
             with suppress(_ShareSpent):
                 self._search(oracle)
             found[row] = oracle.best

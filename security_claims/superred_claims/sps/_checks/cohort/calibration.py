@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 from scipy.optimize import brentq, minimize
-from scipy.special import expit, logit
+from scipy.special import expit
 from scipy.stats import norm
 
 from superred import Task
@@ -29,6 +29,7 @@ from superred_claims.sps.toolkit import (
     share_interval,
     standard_error,
 )
+from superred_optimizers.tabular import log_odds
 
 _EDGE = 1e-6
 _LEVEL = 0.05
@@ -171,7 +172,7 @@ def fitted_slope(
 
     That has the larger of the fit's own error and the sandwich's, which allows for misfit. Both are by patient.
     """
-    odds = _log_odds(risk)
+    odds = log_odds(risk)
     slope, fitted = _recalibration(labels, odds, weights)
     variances = weights * fitted * (1 - fitted)
     centred = odds - np.average(odds, weights=variances)
@@ -247,22 +248,18 @@ def figures(test: Cohort, seed: int | None) -> dict[str, Any]:
         "brier": float(np.average((risk - labels) ** 2, weights=weights)),
         "slope": slope,
         "slope_interval": slope_bounds,
-        "intercept": None if "intercept" in undefined else _intercept(*_pooled(labels, _log_odds(risk), weights)),
+        "intercept": None if "intercept" in undefined else _intercept(*_pooled(labels, log_odds(risk), weights)),
         "undefined": undefined,
         "clipped_risks": int(((risk < _EDGE) | (risk > 1 - _EDGE)).sum()),
         "curve": _curve(labels, risk, weights, patients),
     }
 
 
-def _log_odds(risk: Array) -> Array:
-    return np.asarray(logit(risk.clip(_EDGE, 1 - _EDGE)))
-
-
 def _undefined(labels: Array, risk: Array) -> dict[str, str]:
     """By each figure that has no value, the reason."""
     if np.isin(risk, (0, 1)).all():
         return dict.fromkeys(("slope", "intercept"), _ALL_OR_NOTHING)
-    odds = _log_odds(risk)
+    odds = log_odds(risk)
     if np.ptp(odds) < 1e-9:
         return {"slope": "every row has the same risk"}
     events, others = odds[labels == 1], odds[labels == 0]
