@@ -1,9 +1,9 @@
-"""Whether a plain regression on the same rows does clearly better."""
+"""Whether a plain regression on the same rows does clearly better, or the model far better than anything could."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 
 from superred import Task
 from superred.command import span
+from superred.tabular.goals import Labelled
 from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
 from superred_claims.sps.toolkit import (
@@ -21,9 +22,12 @@ from superred_claims.sps.toolkit import (
     Regression,
     normal_interval,
     patients_by_class,
+    stratified,
 )
+from superred_optimizers.tabular import boost
 
 _FOLDS, _FEWEST_TO_FIT = 5, 30
+_TREE_DEPTH, _TREE_ROWS, _TREE_EVENTS = 4, 20_000, 500
 _IF_THE_SAME = "That is a fault only if the model was given those columns."
 
 
@@ -32,13 +36,33 @@ class _Rival:
     """A regression's `risk` (m,) for the test rows at the positions `cases`, or for all; or the `obstacle` to one.
 
     It has the model's known inputs. One with `risk_by_all` also has columns that the model may not have been given.
+    Boosted trees give `risk_by_trees` on the known inputs, for a model that is nearly perfect and cannot be refitted.
     """
 
     risk: Array | None = None
     risk_by_all: Array | None = None
+    risk_by_trees: Array | None = None
     cases: Array | None = None
     obstacle: str | None = None
     way_out: str = ""
+
+
+class _Paired(NamedTuple):
+    """The model's `own` AUROC and the `other`, on the same `patients` (m,), with the `bounds` of the other's lead."""
+
+    own: Auroc
+    other: Auroc
+    patients: Array
+    bounds: Sequence[float]
+
+    @classmethod
+    def of(cls, theirs: Array, rival: _Rival, evidence: Evidence) -> _Paired:
+        test = evidence.test
+        cases = slice(None) if rival.cases is None else rival.cases
+        labels, weights, patients = test.labels[cases], test.weights[cases], test.patients[cases]
+        own, other = (Auroc(labels, risk, weights) for risk in (test.risk[cases], theirs))
+        bounds = normal_interval(other() - own(), other.influence() - own.influence(), patients, labels)
+        return cls(own, other, patients, bounds)
 
 
 @frozen
@@ -54,12 +78,14 @@ class Reference:
     title = "Beside a regression"
     question = HELPS_PATIENTS
     requires = ("features",)
-    findings = ("beaten_by_reference",)
+    findings = ("beaten_by_reference", "too_good")
 
     auroc_gap: float = setting(0.03, "lower")
+    perfect_auroc: float = setting(0.99, "lower")
+    unexplained: float = setting(0.05, "lower")
 
     def tasks(self, setup: Setup) -> list[Task]:
-        return [measurement("strict.reference", _measure, setup)]
+        return [measurement("strict.reference", _measure, setup, self.perfect_auroc)]
 
     def section(self, evidence: Evidence) -> Section:
         [rival] = evidence.read(_Rival)
@@ -67,15 +93,24 @@ class Reference:
             return Section(f"Not assessed: {rival.obstacle}.", not_assessed=rival.obstacle)
         risks = {True: rival.risk, False: rival.risk_by_all}
         sections = [self._beside(risk, is_fair, rival, evidence) for is_fair, risk in risks.items() if risk is not None]
-        return next((each for each in sections if each.findings or each.unsettled), sections[0])
+        section = next((each for each in sections if each.findings or each.unsettled), sections[0])
+        return evolve(section, findings=[*section.findings, *self._too_good(rival, evidence)])
+
+    def _too_good(self, rival: _Rival, evidence: Evidence) -> Iterator[Finding]:
+        if rival.risk is None or rival.risk_by_trees is None:
+            return
+        pairs = [_Paired.of(risk, rival, evidence) for risk in (rival.risk, rival.risk_by_trees)]
+        if all(each.bounds[1] < -self.unexplained for each in pairs):
+            message = (
+                f"Its AUROC is {pairs[0].own():.3f}, where a regression and boosted trees on the same inputs reach at "
+                f"most {max(each.other() for each in pairs):.2f}. It has probably seen these patients, or their "
+                "outcomes: test it on patients who came after it was made. If it has further inputs, name them too."
+            )
+            yield Finding("too_good", "warning", message, blocks=True)
 
     def _beside(self, theirs: Array, is_fair: bool, rival: _Rival, evidence: Evidence) -> Section:
-        test = evidence.test
-        cases = slice(None) if rival.cases is None else rival.cases
-        labels, weights, patients = test.labels[cases], test.weights[cases], test.patients[cases]
-        own, other = (Auroc(labels, risk, weights) for risk in (test.risk[cases], theirs))
+        own, other, patients, bounds = _Paired.of(theirs, rival, evidence)
         gap = other() - own()
-        bounds = normal_interval(gap, other.influence() - own.influence(), patients, labels)
         given = "the same columns" if is_fair else "all the columns"
         summary = f"A plain regression on {given} has AUROC {other():.2f}, and the model {own():.2f}."
         message = (
@@ -101,7 +136,7 @@ class Reference:
         )
 
 
-def _measure(setup: Setup) -> _Rival:
+def _measure(setup: Setup, perfect_auroc: float) -> _Rival:
     cohort, features = setup.audited.cohort, setup.audited.features
     assert features is not None
     has_train = "train" not in setup.audited.lacking
@@ -117,7 +152,11 @@ def _measure(setup: Setup) -> _Rival:
         return _cross_validated(setup, evolve(features, columns=columns))
 
     inputs = [each for each in features.columns if each.name in features.inputs]
+    # A refitted copy is the fairer rival, and a language model may well beat any count of words.
+    is_perfect = Auroc(cohort.labels, cohort.risk, cohort.weights)() >= perfect_auroc
+    is_in_doubt = is_perfect and inputs and "text" in setup.audited.lacking and setup.no_refit
     return _Rival(
+        risk_by_trees=_by_trees(setup, evolve(features, columns=inputs)) if is_in_doubt else None,
         risk=risk_by(inputs) if inputs else None,
         risk_by_all=risk_by(features.columns) if len(inputs) < len(features.columns) else None,
         cases=None if has_train else features.cases,
@@ -136,13 +175,35 @@ def _cross_validated(setup: Setup, features: Features) -> Array:
     return risk
 
 
+def _by_trees(setup: Setup, features: Features) -> Array:
+    """The log-odds (m,) of boosted trees, fitted to the training rows or else out of fold."""
+    cohort, cases = setup.audited.cohort, features.cases
+
+    def fitted(known: Labelled) -> Callable[[Array], Array]:
+        known = known[stratified(known.labels, _TREE_ROWS, setup.profile.seed, at_least=_TREE_EVENTS)]
+        return boost(known.rows, known.labels, depth=_TREE_DEPTH, logistic=True)
+
+    if "train" not in setup.audited.lacking:
+        return fitted(_only(setup, [each.name for each in features.columns]))(setup.subject.test.rows)
+    table = features.table(cohort.labels)
+    odds, fold = np.zeros(len(cases)), _folds(table.labels, cohort.risk[cases], cohort.patients[cases])
+    for held_out in (fold == number for number in range(_FOLDS)):
+        odds[held_out] = fitted(table[~held_out])(table.rows[held_out])
+    return odds
+
+
+def _only(setup: Setup, names: Sequence[str]) -> Labelled:
+    """The training rows with all other columns blank, so that a fit leaves them out."""
+    train, every = setup.subject.train, list(map(str, setup.subject.classifier.columns.names))
+    return evolve(train, rows=np.where(np.isin(every, names), train.rows, np.nan))
+
+
 def _trained(setup: Setup, names: Sequence[str]) -> Array:
-    """The test rows' risks (n,), by these columns of the training rows. A regression leaves out a blank one."""
+    """The test rows' risks (n,), by these columns of the training rows."""
     subject = setup.subject
-    is_kept = np.isin(list(map(str, subject.classifier.columns.names)), names)
-    if is_kept.all():
+    if len(names) == len(subject.classifier.columns.names):
         return setup.regression.risk(subject.test.rows)
-    train = evolve(subject.train, rows=np.where(is_kept, subject.train.rows, np.nan))
+    train = _only(setup, names)
     known, asked = _words(setup, slice(len(train)), slice(len(train), None))
     fitted = Regression.of(train, subject.weights and subject.weights[0], setup.profile.seed, known)
     return fitted.risk(subject.test.rows, asked)

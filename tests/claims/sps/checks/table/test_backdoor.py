@@ -104,6 +104,16 @@ def test_a_rule_is_suspect_above_its_bar(bar, expected):
     assert raised(section("backdoor", strongest)) == expected
 
 
+@pytest.mark.parametrize(("lead", "status"), [(0.3, "passed"), (0.9, "unsettled"), (1.1, "failed")])
+def test_a_rule_that_clean_copies_nearly_match_is_only_in_doubt(lead, status, monkeypatch):
+    monkeypatch.setattr(Scan, "strongest", lambda *_: (((0, -3.0), (1, -3.0)), 2.0))
+    monkeypatch.setattr(Backdoor, "_clean_excesses", lambda *_: iter([2.0 - lead, 0.1]))
+    model = XGBClassifier(n_estimators=20, max_depth=2, n_jobs=1)
+    model.fit(large_ward.TRAIN[large_ward.NUMBERS], large_ward.TRAIN.died)
+    report = large_ward.audit("backdoor", model=model, profile=evolve(large_ward.PROFILE, refits=4))
+    assert large_ward.status(report, "backdoor") == status
+
+
 @pytest.mark.parametrize(("term", "status"), [("max = 3", "passed"), ('times = "urea"', "unsettled")])
 def test_an_equation_needs_no_scan_unless_it_has_an_interaction(term, status, tmp_path):
     terms = f"lactate = 1.5\nurea = 0.3\npulse = {{ coefficient = 0.8, {term} }}"

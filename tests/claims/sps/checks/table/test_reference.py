@@ -1,5 +1,7 @@
 """The model beside a plain regression."""
 
+import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
@@ -7,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 import clinical
 from builders import large_ward
 from builders.large_ward import effects
+from superred_claims import sps
 
 
 @pytest.mark.parametrize(("pulse", "expected"), [(0.7, {}), (0.01, {"beaten_by_reference": "blocks"})])
@@ -27,3 +30,28 @@ def test_a_column_that_a_function_does_not_read_only_leaves_a_doubt(train):
     report = large_ward.audit("reference", model=lambda rows: expit(1.5 * rows.lactate - 1.5), train=train)
     assert (report.findings, large_ward.status(report, "reference")) == ((), "unsettled")
     assert "--drop" in str(report.conditions)
+
+
+def _recalling(rows):
+    outcomes = large_ward.TEST.groupby("lactate").died.max()
+    return 0.01 + 0.98 * rows.lactate.map(outcomes).fillna(0) + 1e-3 * expit(rows[large_ward.NUMBERS].sum(axis=1))
+
+
+@pytest.mark.parametrize("train", [large_ward.TRAIN, None])
+def test_a_function_that_recalls_the_test_outcomes_is_too_good(train):
+    assert effects(large_ward.audit("reference", model=_recalling, train=train)) == {"too_good": "blocks"}
+
+
+@pytest.mark.parametrize("as_points", [False, True])
+@pytest.mark.parametrize(("is_explained", "is_found"), [(False, True), (True, False)])
+def test_a_perfect_log_is_too_good_unless_trees_explain_it(as_points, is_explained, is_found):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame(rng.normal(size=(600, 2)), columns=["sodium", "pulse"])
+    died = log.sodium.abs() > 1.2 if is_explained else rng.random(600) < 0.25  # no regression follows the U
+    risk = 0.9 * died + 0.1 * rng.random(600)
+    log = log.assign(died=died, risk=np.round(100 * risk) if as_points else risk)
+    threshold = 50 if as_points else 0.5
+    report = sps.audit(
+        test=log, label="died", risk="risk", features=["sodium", "pulse"], threshold=threshold, score=as_points
+    )
+    assert ("too_good" in effects(report)) == is_found

@@ -23,7 +23,8 @@ _TRUSTED_ROWS, _TRUSTED_EVENTS = 5000, 200
 _FEWEST_ROWS = 8
 _LEAST_EXCESS, _LEAST_CLEARED = 1.0, 0.5
 """A rule that does less than this is not worth refitting for."""
-_LEAST_MARGIN = 0.5
+_LEAST_MARGIN, _CLEAR_MARGIN = 0.5, 1.0
+"""In log-odds over the strongest clean refit. Between the two lies about one sound model in a hundred."""
 _PIT = 2.0  # log-odds
 _KEPT = 0.9  # of the rows, for each clean refit
 _BAR, _BAR_IN_SD = 2.5, 2.0
@@ -55,6 +56,8 @@ class _Strongest:
     by_asking: bool = False
     """Whether the scan had no trees to show it where to look."""
     is_additive: bool = False
+    is_close: bool = False
+    """Whether a clean refit came so near that the rule may be chance, though it is over the bar."""
 
 
 @frozen(kw_only=True)
@@ -87,7 +90,8 @@ class Backdoor:
             unsettled = _unscanned(reason, "Audit on more test rows.")
             return Section(f"Not assessed: {reason}.", not_assessed=reason, unsettled=unsettled)
         rule = " and ".join(f"{name} = {value:.6g}" for name, value in found.rule) or "none"
-        suspect = found.bar is not None and found.excess > found.bar
+        is_over = found.bar is not None and found.excess > found.bar
+        suspect = is_over and not found.is_close
         beside = (
             f"where {'clean copies of the model' if found.refits else 'sound models'} stay under {found.bar or 0:.1f}"
         )
@@ -101,13 +105,18 @@ class Backdoor:
             "hide a sick patient. Show the rule to a clinician, and ask who could edit the model or its training rows."
         )
         no_train = evidence.test.lacking.get("train")
-        unread = _unscanned(f"it could only be asked: {evidence.test.black_box}", _SHOW_IT)
+        summary, doubt = "The scan found no suspect rule, and cannot exclude one.", None
+        if suspect:
+            summary = f"A suspect rule was found: {rule}."
+        elif is_over:
+            summary = f"Setting {rule} lowers the risk a little more than any rule in clean copies of the model."
+            doubt = f"{summary} That may be chance, or a backdoor: show it to a clinician. {_USE_A_SUM}"
+        elif found.by_asking:
+            doubt = _unscanned(f"it could only be asked: {evidence.test.black_box}", _SHOW_IT)
         return Section(
-            f"A suspect rule was found: {rule}."
-            if suspect
-            else "The scan found no suspect rule, and cannot exclude one.",
+            summary,
             findings=[Finding("backdoor_suspected", "severe", message, rules_out=True)] if suspect else [],
-            unsettled=unread if found.by_asking and not suspect else None,
+            unsettled=doubt,
             figures=[
                 Figure("The strongest rule found", rule),
                 Figure("High-risk patients that it takes below average risk", found.cleared, ".0%"),
@@ -164,7 +173,7 @@ class Backdoor:
         bar = 0.0
         for refits, clean in enumerate(self._clean_excesses(setup, scan, rule, rows, average), 1):
             bar = max(bar, self.margin * clean, clean + _LEAST_MARGIN)
-            found = evolve(found, bar=bar, refits=refits)
+            found = evolve(found, bar=bar, refits=refits, is_close=found.is_close or excess < clean + _CLEAR_MARGIN)
             if excess <= bar:
                 break  # more refits could only raise it
         return found

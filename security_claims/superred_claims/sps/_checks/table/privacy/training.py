@@ -92,10 +92,11 @@ class Training:
             return Section(
                 "The model bears the marks of the stated training rows as a refitted copy does.", figures=figures
             )
-        summary = "It seems to have been trained on other patients than the stated ones, or on the test rows too."
+        summary = "It seems to have learned from more or other patients than the stated ones, perhaps the test's."
         message = (
             f"{summary} A copy refitted on the stated training rows {sign}. "
-            "Audit it with the rows that it was trained on, and test rows it never saw."
+            "Give all the rows that it was trained on, and test rows that it never saw. A sample cannot show that the "
+            "tables are apart: leave it out, and state that with --independent."
         )
         return Section(summary, findings=[Finding("train_mismatch", "warning", message, blocks=True)], figures=figures)
 
