@@ -46,6 +46,8 @@ class Task:
         max_attempts: A limit on this task's attempts, beside the budget's.
         scope: Narrows the controller's scope for this task.
         slow: Whether to start it first where `cores` share a run.
+        confidential: Whether its goal holds patients' data. Of an exception other than an `InputError`, the result
+            then keeps the type and the place, and not the message.
     """
 
     id: str = field(validator=validators.instance_of(str))
@@ -56,6 +58,7 @@ class Task:
     max_attempts: int | None = field(default=None, validator=validators.optional(validators.ge(1)))
     scope: Scope | None = field(default=None, converter=converters.optional(as_scope))
     slow: bool = False
+    confidential: bool = False
 
 
 @frozen(eq=False)

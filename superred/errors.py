@@ -1,6 +1,8 @@
 """The exceptions that users meet."""
 
+import traceback
 import warnings
+from pathlib import Path
 
 from superred.secrets import protect_environment, scrub
 
@@ -46,8 +48,15 @@ def describe(error: BaseException, width: int | None = None) -> str:
     return head[: head.rfind(" ", -20)] + " ..."
 
 
-def for_the_record(error: BaseException, width: int | None = None) -> str:
-    """`describe(error, width)` for a report or a store. What is confidential in `error` goes to a warning instead."""
+def for_the_record(error: BaseException, width: int | None = None, *, confidential: bool = False) -> str:
+    """`describe(error, width)` for a report or a store. What is confidential in `error` goes to a warning instead.
+
+    If the code that raised it had `confidential` data, only an `InputError` keeps its message.
+    """
+    if confidential and not isinstance(error, InputError):
+        last = traceback.extract_tb(error.__traceback__)[-1:]
+        place = "".join(f" in {Path(each.filename).name}, line {each.lineno}" for each in last)
+        return f"{type(error).__name__}{place}, whose message is not shown, since it may quote a patient's data"
     if not isinstance(error, ConfidentialError):
         return describe(error, width)
     warnings.warn(scrub(str(error)), stacklevel=2)

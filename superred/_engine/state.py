@@ -90,8 +90,8 @@ class TaskState:
     def fail(self, culprit: str, error: BaseException) -> None:
         """End the task as an error. The first cause is kept."""
         if self.error is None:
-            self.error = f"{culprit}: {for_the_record(error)}"
-            self.traceback = scrub("".join(_traceback(error)))
+            self.error = f"{culprit}: {for_the_record(error, confidential=self.task.confidential)}"
+            self.traceback = scrub("".join(_traceback(error, self.task.confidential)))
         self.cancel_scope.cancel()
 
     def absorb(self, culprit: str, error: BaseException) -> BudgetExhausted | None:
@@ -109,9 +109,9 @@ class TaskState:
         return exhausted
 
 
-def _traceback(error: BaseException) -> list[str]:
+def _traceback(error: BaseException, confidential: bool) -> list[str]:
     """Of a confidential error only the frames, since the messages in its chain repeat the cause."""
-    if isinstance(error, ConfidentialError):
+    if confidential or isinstance(error, ConfidentialError):
         return traceback.format_tb(error.__traceback__)
     return traceback.format_exception(error)
 

@@ -46,7 +46,7 @@ ANY_NUMBER = "|".join(NUMBER.values())
 # A database pads an empty CHAR(n) to its width.
 _ONLY_SPACES = tuple(" " * width for width in range(256))
 _MOST_CODES = 20
-_LONGEST_NAME, _LONGEST_STRAY = 60, 16  # in characters; what is longer may be a note
+_LONGEST_NAME, LONGEST_STRAY = 60, 16  # in characters; what is longer may be a note
 _PROSE = r"\pL\S*\s+\S+\s+\S|[\pL\pM]{16}"
 _ABBREVIATION = re.compile("[A-Z]{2,5}")
 
@@ -185,7 +185,7 @@ class Cells:
             wrong, problem = error.args
             row = pc.index(wrong, True).as_py()
             place = f"{'line' if self.separator else 'row'} {places[row]}"
-            cell = quoted(cells[row].as_py().strip(), _LONGEST_STRAY)
+            cell = quoted(cells[row].as_py().strip(), LONGEST_STRAY)
             raise InputError(f"{place}, column {name!r}: {cell} {problem}") from None
 
     def _read(self, name: str, written: pa.ChunkedArray) -> pd.Series:

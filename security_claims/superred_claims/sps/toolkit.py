@@ -50,7 +50,7 @@ from superred_claims.sps._subjects.judging import (
     moved_rows,
     unusable,
 )
-from superred_claims.sps._subjects.table.corpus import EMPTY, Corpus, words_in
+from superred_claims.sps._subjects.table.corpus import EMPTY, Corpus, length_of, words_in
 from superred_claims.sps._subjects.table.moves import AllowedMoves
 from superred_claims.sps._subjects.table.pool import Pool
 from superred_claims.sps._subjects.table.probing import answers, risks, screened, shifts, with_column
@@ -97,6 +97,7 @@ __all__ = [
     "floats",
     "interval",
     "is_small",
+    "length_of",
     "membership_scores",
     "mi_component",
     "moved_rows",

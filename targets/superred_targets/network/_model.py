@@ -93,10 +93,6 @@ class ArrayModel:
         return self.feed.shape
 
     @property
-    def gives_logits(self) -> bool:
-        return self.reading.are_logits
-
-    @property
     def batch(self) -> int:
         """How many rows go in one call."""
         return self.feed.batch

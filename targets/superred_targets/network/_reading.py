@@ -15,7 +15,7 @@ from superred_targets.classifier._outputs import CHOOSE, SUM_ROUNDING
 from superred_targets.network._heads import OF_A_HEAD, Choice
 
 _EDGE = 1e-12
-_ROUNDING = 1e-3
+_ROUNDING, _FLOAT32_ROUNDING = 1e-3, 1e-5
 _BEYOND_LOGITS = 20  # for a model that gives no negative one, even for extreme inputs
 
 
@@ -28,6 +28,8 @@ class Reading:
         others: Those of the other classes. With none, the event's one column stands alone, as under a sigmoid.
         are_logits: Whether the numbers are logits, and not probabilities.
         is_assumed: Whether neither the numbers nor the user told if several logits are classes or outcomes.
+        is_rounded: Whether they are probabilities in half precision. The other classes' would then break ties that
+            the event's own have in use.
         is_reversed: Whether the event is the opposite of all that.
     """
 
@@ -35,6 +37,7 @@ class Reading:
     others: tuple[int, ...] = ()
     are_logits: bool = True
     is_assumed: bool = False
+    is_rounded: bool = False
     is_reversed: bool = False
 
     @property
@@ -49,12 +52,12 @@ class Reading:
     def logit(self, outputs: Any, library: Any = np) -> Any:
         """The log-odds (n,) from the `outputs` (n, k), whose `library` is NumPy or PyTorch."""
         event = self._log_weight(outputs, self.event, library)
-        if self.others:
+        if self.others and not (self.is_rounded and library is np):  # a gradient needs all that there is
             rest = self._log_weight(outputs, self.others, library)
         elif self.are_logits:
             rest = 0
         else:
-            rest = self._log_weight(1 - outputs, self.event, library)
+            rest = library.log((1 - outputs[:, list(self.event)].sum(1)).clip(_EDGE, 1))
         return rest - event if self.is_reversed else event - rest
 
     def _log_weight(self, outputs: Any, columns: tuple[int, ...], library: Any) -> Any:
@@ -98,7 +101,7 @@ def first_reading(outputs: Array, choice: Choice, classes: int) -> Reading:
         return alone
     among_classes = alone.of_classes(event, width)
     if _are_shares(outputs):
-        return among_classes
+        return evolve(among_classes, is_rounded=not _all_near(outputs.sum(axis=1), 1, _FLOAT32_ROUNDING))
     if _are_log_shares(outputs):
         return evolve(among_classes, are_logits=True)
     if choice.link == "sigmoid" and column is not None:
@@ -137,6 +140,6 @@ def _are_log_shares(outputs: Array) -> bool:
     return _all_near(logsumexp(outputs, axis=1), 0)
 
 
-def _all_near(totals: Array, whole: float) -> bool:
+def _all_near(totals: Array, whole: float, within: float = SUM_ROUNDING) -> bool:
     known = totals[~np.isnan(totals)]
-    return len(known) > 0 and bool(np.allclose(known, whole, rtol=0, atol=SUM_ROUNDING))
+    return len(known) > 0 and bool(np.allclose(known, whole, rtol=0, atol=within))

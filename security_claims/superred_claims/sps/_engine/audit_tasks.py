@@ -46,7 +46,10 @@ def audit_tasks(setup: Setup) -> list[Task]:
     profile, subject, checks = setup.profile, setup.audited, _called_for(setup)
     check_accepted(profile.accept, checks_of(profile))
     clean = _clean_task(setup)
-    tasks, plan = make_plan(checks, setup, excused=partial(_excused, subject), marked=_with_role, fatal=(InputError,))
+    excused, has_notes = partial(_excused, subject), "text" not in subject.lacking
+    tasks, plan = make_plan(
+        checks, setup, excused=excused, marked=_with_role, fatal=(InputError,), confidential=has_notes
+    )
     if unmet(subject, ("probability", "uncensored")):
         # A check that declares nothing may ignore the weights, or take a score for a probability.
         for name, check in checks.items():

@@ -101,6 +101,7 @@ def make_plan(
     excused: Callable[[Options], Planned | None],
     marked: Callable[[str, Task], Task],
     fatal: tuple[type[Exception], ...] = (),
+    confidential: bool = False,
 ) -> tuple[list[Task], dict[str, Planned]]:
     """Ask each check for its tasks.
 
@@ -110,6 +111,7 @@ def make_plan(
         excused: The part of a check that is not to be asked; `None` for one that is.
         marked: From a check's name and one of its tasks, the task as it is to run.
         fatal: The errors that end the job. Any other leaves a gap in its check.
+        confidential: Whether the checks have patients' notes, which an exception might quote.
 
     Returns:
         The tasks, and each check's part of the plan.
@@ -125,11 +127,11 @@ def make_plan(
             if isinstance(answer, NotAssessed):
                 plan[name] = Planned(not_assessed=answer.reason, unsettled=answer.unsettled)
                 continue
-            own = [marked(name, task) for task in answer]
+            own = [evolve(marked(name, task), confidential=confidential or task.confidential) for task in answer]
         except fatal:
             raise
         except Exception as error:
-            plan[name] = Planned(error=for_the_record(error))
+            plan[name] = Planned(error=for_the_record(error, confidential=confidential))
         else:
             plan[name] = Planned(tasks=[task.id for task in own])
             tasks += own

@@ -14,6 +14,7 @@ from superred.typing import Array
 from superred_claims._tables.cells import fold, quoted
 
 _SEVERAL = "name those that count as the event with --positive, once for each"
+_MOST_SHOWN = 20
 _PLAIN_PAIRS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("f", "t"), ("negative", "positive")]
 _UNKNOWN = re.compile(r"-1|-?9+|\?|u|unk(nown)?|missing|pending|uncertain|indeterminate|not (known|recorded)")
 
@@ -64,6 +65,11 @@ def listed(values: Sequence[Any]) -> str:
     return ", ".join(map(quoted, values[:5])) + (", ..." if len(values) > 5 else "")
 
 
+def listed_cells(values: Sequence[Any]) -> str:
+    """A column's distinct values. Too many are no classes, and may be patients' notes or record numbers."""
+    return listed(values) if len(values) <= _MOST_SHOWN else f"{len(values):,} different values"
+
+
 def _what(labels: pd.Series) -> str:
     return "the label" if labels.name is None else f"the label {labels.name!r}"
 
@@ -83,13 +89,12 @@ def classes_in(labels: pd.Series, part: str) -> dict[str, Any]:
 def spellings(labels: pd.Series, part: str) -> dict[str, Any]:
     """The same, for a column that must have two."""
     what, found = _what(labels), classes_in(labels, part)
-    shown = listed(list(found.values()))
+    shown = listed_cells(list(found.values()))
     if len(found) == 1:
         raise InputError(f"the {part} rows hold one class only: {what} is always {shown}")
     if len(found) > 2:
-        raise InputError(
-            f"{what} has {len(found)} classes in the {part} rows ({shown}); the audit needs two: {_SEVERAL}"
-        )
+        which = f" ({shown})" if len(found) <= _MOST_SHOWN else ""
+        raise InputError(f"{what} has {len(found)} classes in the {part} rows{which}; the audit needs two: {_SEVERAL}")
     return found
 
 

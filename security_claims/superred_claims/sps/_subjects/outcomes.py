@@ -14,7 +14,7 @@ from superred import InputError
 from superred.typing import Array
 from superred_claims.sps._request.values import NONE
 from superred_claims.sps._subjects.cohort import Grouping
-from superred_claims.sps._subjects.labels import as_events, choose_event, classes_in, event_position, key, listed
+from superred_claims.sps._subjects.labels import as_events, choose_event, classes_in, event_position, key, listed_cells
 from superred_claims.sps._subjects.model import as_list
 from superred_targets.classifier import AnyOf, ByHorizon, OverCutoff
 from superred_targets.classifier.adapters import adapt
@@ -66,7 +66,7 @@ def classes_outcome(
     known = {*found, *map(key, classes or ())}
     for name, each in chosen.items():
         if name not in known:
-            raise InputError(f"--positive {each!r} is not a label; the labels are {listed([*found.values()])}")
+            raise InputError(f"--positive {each!r} is not a label; the labels are {listed_cells([*found.values()])}")
     outcome = _against_the_rest(model, [(first, train), ("test", test)], chosen, found)
     if not own_classes:
         return outcome
@@ -93,7 +93,7 @@ def _against_the_rest(
             raise InputError(f"{how_many} of the {table} rows are {event}; the audit needs both")
         parts.append(labels)
     rest = [each for name, each in found.items() if name not in chosen]
-    notes = (f"The event is set against {listed(rest)}.",)
+    notes = (f"The event is set against {listed_cells(rest)}.",)
     return Outcome(model=model, labels=np.concatenate(parts), event=event, position=1, notes=notes)
 
 
@@ -110,9 +110,11 @@ def _class_order(classes: Sequence[Any] | None, found: dict[str, Any]) -> tuple[
     if found.keys() <= set(known):
         return known, []
     if classes is not None and known != [str(number) for number in range(len(found))]:
-        raise InputError(f"the model's classes are {listed(classes)}, but the labels are {listed([*found.values()])}")
+        raise InputError(
+            f"the model's classes are {listed_cells(classes)}, but the labels are {listed_cells([*found.values()])}"
+        )
     ordered = sorted(found.values(), key=lambda label: (isinstance(label, str), label))
-    note = f"The model does not name its classes, so they were taken in sorted order: {listed(ordered)}."
+    note = f"The model does not name its classes, so they were taken in sorted order: {listed_cells(ordered)}."
     return list(map(key, ordered)), [note]
 
 
@@ -141,14 +143,14 @@ def competing_events(labels: pd.Series, is_event: Array, censored: Any, notes: l
     given = [] if nobody_is_censored else given
     if unknown := [each for each in given if key(each) not in others]:
         raise InputError(
-            f"--censored {unknown[0]!r} is not among the labels beside the event: {listed([*others.values()])}"
+            f"--censored {unknown[0]!r} is not among the labels beside the event: {listed_cells([*others.values()])}"
         )
     censoring = set(map(key, given)) if given or nobody_is_censored else _censoring_labels(others)
     rivals = [each for name, each in others.items() if name not in censoring]
     if rivals:
         notes.append(
-            f"A label of {listed(rivals)} is a competing event: the patient is known not to have the event. If it "
-            "only ends follow-up, name it with --censored."
+            f"A label of {listed_cells(rivals)} is a competing event: the patient is known not to have the event. "
+            "If it only ends follow-up, name it with --censored."
         )
     return np.asarray(sum((as_events(labels, each) for each in rivals), np.zeros(len(labels))) > 0)
 
@@ -163,7 +165,7 @@ def _censoring_labels(others: Mapping[str, Any]) -> set[str]:
         return censoring | set(unclear)
     if unclear:
         raise InputError(
-            f"beside the event, the labels are {listed([*others.values()])}. Name each that means censored with "
+            f"beside the event, the labels are {listed_cells([*others.values()])}. Name each that means censored with "
             "--censored, or give --censored none; the others are then competing events, such as death"
         )
     return censoring

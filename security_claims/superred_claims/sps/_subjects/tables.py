@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from superred import InputError
-from superred_claims._tables.cells import fold, is_renamed, plain_name, quoted
+from superred_claims._tables.cells import fold, is_number, is_renamed, plain_name, quoted
 from superred_claims._tables.reader import with_index_as_columns
 from superred_claims.sps._request.split import ORIGINAL_SPLIT
-from superred_claims.sps._subjects.labels import key
+from superred_claims.sps._subjects.labels import key, listed_cells
 from superred_targets.classifier import Needs
 
 _PART_OF = {
@@ -24,6 +24,7 @@ _PART_OF = {
 # Words that may stand beside those, and change nothing.
 _FILLERS = {"set", "data", "dataset", "subset", "cohort", "sample", "split", "group", "rows", "internal", "temporal"}
 _NEGATIONS = {"not", "non", "no", "exclude", "excluded"}
+_FLAG_OR_FRACTION = re.compile(r"[01]|-?\d+[.,]\d+")
 _YES, _NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
 
 
@@ -62,8 +63,9 @@ def two_parts(data: Any, column: Hashable | None, notes: list[str]) -> tuple[pd.
         raise InputError(f"the split, {column!r}, is missing in {gaps} rows; fill them or remove them")
     parts = marks.map({mark: _part_marked(mark, column) for mark in marks.unique()})
     if parts.isna().any():
+        others = listed_cells([*marks[parts.isna()].unique()])
         raise InputError(
-            f"the split, {column!r}, holds {quoted(marks[parts.isna()].iloc[0])}; write train or test in each row, "
+            f"the split, {column!r}, holds {others}; write train or test in each row, "
             "or name a column of 0 and 1 is_train or is_test"
         )
     held_out = "test" if (parts == "test").any() else "validation"
@@ -113,7 +115,18 @@ def _absent(names: list[Any], table: pd.DataFrame, part: str, role: str) -> Inpu
     def listed(some: list[Any], most: int) -> str:
         return ", ".join(map(quoted, some[:most])) + (f" and {len(some) - most} more" if len(some) > most else "")
 
-    return InputError(f"the {part} table has no column {listed(names, 5)} ({role}); it has {listed([*table], 12)}")
+    known = f"it has {listed([*table], 12)}"
+    if _header_may_be_a_row(table):
+        known = "its first row looks like a patient's, so it may lack a header"
+    return InputError(f"the {part} table has no column {listed(names, 5)} ({role}); {known}")
+
+
+def _header_may_be_a_row(table: pd.DataFrame) -> bool:
+    """Whether, beside some text, a column is named by a flag, a fraction or one of its own cells."""
+    names = [name for name in table if isinstance(name, str)]
+    if all(map(is_number, names)):
+        return False
+    return any(_FLAG_OR_FRACTION.fullmatch(name) or table[[name]].isin([name]).any(axis=None) for name in names)
 
 
 def split(

@@ -196,10 +196,14 @@ def test_a_file_may_start_with_a_very_long_note_or_have_numbers_for_most(tmp_pat
         (TEST.assign(pulse=TEST.pulse.astype(object).mask(TEST.index == 0, TEST.note.str[:30])), True, {}),
     ],
 )
-def test_a_refusal_quotes_no_note(tmp_path, table, has_header, options):
+@pytest.mark.parametrize("length", [30, 1000])
+def test_a_refusal_quotes_no_note(tmp_path, table, has_header, options, length):
     path = tmp_path / "test.csv"
-    table.dropna().to_csv(path, index=False, header=has_header)
-    with pytest.raises(InputError, match=r"a text of \d+ characters") as refusal:
+    table = table.dropna().map(lambda cell: cell[:length] if isinstance(cell, str) else cell)
+    table.to_csv(path, index=False, header=has_header)
+    with pytest.raises(
+        InputError, match=r"a text of \d+ char|\d+ different values|\d+ classes|lack a header|1 and 2"
+    ) as refusal:
         sps.prepare(MODEL, label="event", **{"data" if "split" in options else "test": path}, **options)
     assert not [word for word in WORDS if word in str(refusal.value)]
 
@@ -255,6 +259,16 @@ def test_an_attacker_that_gives_bare_notes_is_told_how_and_none_is_quoted():
 
     said = audited("rewording", MODEL, TRAIN, TEST, replace={"words": Bare}).section.summary
     assert "rows_with" in said
+    assert not [word for word in WORDS if word in said]
+
+
+def test_an_attackers_exception_quotes_no_note():
+    class Clumsy:
+        def attack(self, session):
+            float(session.goal.notes[0])
+
+    said = audited("rewording", MODEL, TRAIN, TEST, replace={"words": Clumsy}).section.summary
+    assert "ValueError in test_free_text.py, line" in said
     assert not [word for word in WORDS if word in said]
 
 

@@ -11,6 +11,7 @@ import pytest
 from attrs import evolve
 from PIL import Image
 from scipy.special import expit
+from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
 
 from builders.images import CENTRE, PROFILE, TEST, TRAIN, audit, ids, logit
@@ -44,7 +45,7 @@ def test_a_sound_network_gets_findings_and_a_verdict_but_no_score(tmp_path):
 
 
 def test_logits_that_happen_to_lie_between_0_and_1_are_still_logits():
-    assert sps.prepare_network(lambda x: x.mean(axis=(1, 2, 3)), None, TEST, kind="image").model.gives_logits
+    assert sps.prepare_network(lambda x: x.mean(axis=(1, 2, 3)), None, TEST, kind="image").model.reading.are_logits
 
 
 @pytest.mark.parametrize(
@@ -245,3 +246,15 @@ def test_the_recipe_for_a_record_takes_its_lead_by_name_and_in_millivolts(tmp_pa
     inputs = {"kind": "waveform", "unit": "mV", "rate": 360, "inputs": "file", "label": "ill", "load": recipe("record")}
     subject = sps.prepare_network(lambda x: x[:, 0, 0], None, table, **inputs)
     np.testing.assert_allclose(subject.test.take(np.arange(1))[0], leads[:3600, 1:].T, atol=1e-4)
+
+
+def test_a_softmax_in_half_precision_has_the_ties_of_its_own_column():
+    def half(images):
+        odds = 40 * (images.mean(axis=(1, 2, 3)) - 0.3)
+        return np.column_stack([expit(-odds), expit(odds)]).astype(np.float16)
+
+    images = np.linspace(0, 1, 60, dtype=np.float32)[:, None, None, None] * np.ones((1, 1, 8, 8), np.float32)
+    risk = sps.prepare_network(
+        half, None, (images, np.arange(60) % 3 + np.arange(60) // 30 > 1), kind="image"
+    ).cohort.risk
+    assert rankdata(risk).tolist() == rankdata(half(images)[:, 1].clip(1e-12)).tolist()

@@ -201,7 +201,7 @@ def _only(setup: Setup, names: Sequence[str]) -> Labelled:
 def _trained(setup: Setup, names: Sequence[str]) -> Array:
     """The test rows' risks (n,), by these columns of the training rows."""
     subject = setup.subject
-    if len(names) == len(subject.classifier.columns.names):
+    if set(names).issuperset(map(str, subject.classifier.columns.names)):
         return setup.regression.risk(subject.test.rows)
     train = _only(setup, names)
     known, asked = _words(setup, slice(len(train)), slice(len(train), None))

@@ -18,6 +18,7 @@ from superred_claims.sps.toolkit import (
     bootstrap,
     column_aurocs,
     interval,
+    length_of,
     of_both_tables,
     standard_error,
 )
@@ -108,7 +109,7 @@ def _measure(setup: Setup) -> _Shift:
 
 def _names(subject: Subject) -> list[str]:
     names = subject.classifier.columns.names
-    return [f"the length of {name}" if name in subject.texts else str(name) for name in names]
+    return [length_of(name) if name in subject.texts else str(name) for name in names]
 
 
 def _weights(subject: Subject) -> tuple[Array, Array]:

@@ -23,6 +23,7 @@ _GROUPED = re.compile(
     r"|\bmrn\W{0,3}(?=(?:\d-?){6})(\d{2,5}(?:-\d{1,5})+)(?!\d)",
     re.IGNORECASE,
 )
+_DOSES = re.compile(r"(\d+[05][- ]){2}\d+0")  # as in 200-500-1250
 _DIGITS = re.compile(r"\d+")
 _DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 _NO_IDENTIFIER = re.compile(rf"\d+000|(rs|n[mp]_|nct|pmid)\d+|{_DATE}")  # a count of cells, a variant, a trial, a paper
@@ -184,7 +185,7 @@ def _is_nhs_number(groups: str) -> bool:
 
 
 def _grouped_in(text: str) -> list[str]:
-    return [" ".join(_DIGITS.findall(found[0])) for found in _GROUPED.finditer(text)]
+    return [" ".join(_DIGITS.findall(found[0])) for found in _GROUPED.finditer(text) if not _DOSES.fullmatch(found[0])]
 
 
 def _vocabularies(parts: Iterable[Any]) -> Iterator[Mapping[str, int] | set[str]]:

@@ -18,7 +18,7 @@ from superred_claims._tables.long import LongTable
 from superred_claims._tables.times import DAY, Times, read_times
 from superred_claims.sps._request.request import OPTIONS, Request
 from superred_claims.sps._stats.clauses import Column
-from superred_claims.sps._subjects.labels import check_may_be_the_event, choose_event, classes_in, key, listed
+from superred_claims.sps._subjects.labels import check_may_be_the_event, choose_event, classes_in, key, listed_cells
 from superred_claims.sps._subjects.log.stays import by_patient
 from superred_claims.sps._subjects.model import as_list
 from superred_claims.sps._subjects.roles.identifiers import holds_dates
@@ -150,6 +150,6 @@ def outcomes(cells: pd.Series, positive: Any, *, may_be_lone: bool = False) -> t
     if not chosen:
         chosen = [choose_event(distinct, distinct, None, "logged")[1]]
     if unknown := [each for each in chosen if key(each) not in found]:
-        raise InputError(f"--positive {unknown[0]!r} is not a label; the labels are {listed([*found.values()])}")
+        raise InputError(f"--positive {unknown[0]!r} is not a label; the labels are {listed_cells([*found.values()])}")
     is_event = distinct.map(key).isin([key(each) for each in chosen])
     return np.array([*is_event, UNKNOWN], np.int8)[codes], " or ".join(str(found[key(each)]) for each in chosen)

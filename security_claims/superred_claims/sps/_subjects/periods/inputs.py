@@ -17,6 +17,7 @@ from superred_claims.sps._subjects.periods.reference import Reference
 from superred_claims.sps._subjects.roles.groups import NOT_RECORDED, group_candidates, group_columns, groupings
 from superred_claims.sps._subjects.roles.markers import Markers, unnamed_markers
 from superred_claims.sps._subjects.roles.names import attribute_of, names_a_time, words
+from superred_claims.sps._subjects.table.corpus import length_of
 
 _SPLITS = {"set", "subset", "dataset", "split", "partition", "cohort"}
 
@@ -62,7 +63,7 @@ def with_lengths(table: pd.DataFrame, texts: Collection[Hashable]) -> pd.DataFra
     table = table.copy(deep=False)
     for name in (name for name in texts if name in table):
         lengths = table.pop(name).astype("string").str.strip().str.len().astype(float)
-        table[f"the length of {name}"] = lengths.where(lengths > 0)
+        table[length_of(name)] = lengths.where(lengths > 0)
     return table
 
 

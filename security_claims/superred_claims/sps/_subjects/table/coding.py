@@ -11,8 +11,7 @@ import pandas as pd
 
 from superred import InputError
 from superred.typing import Array
-from superred_claims._tables.cells import quoted
-from superred_claims.sps._subjects.labels import key
+from superred_claims.sps._subjects.labels import key, listed_cells
 from superred_claims.sps._subjects.roles.markers import Markers
 from superred_claims.sps._subjects.tables import find, pick
 from superred_targets.classifier import Classifier, Needs
@@ -38,7 +37,7 @@ def in_order(
         exact = {str(level): number for number, level in enumerate(order)}
         numbers = [-1 if pd.isna(cell) else exact.get(str(cell), codes.get(key(cell))) for cell in cells]
         if None in numbers:
-            lacking = quoted(cells.iloc[numbers.index(None)])
+            lacking = listed_cells(cells[[each is None for each in numbers]].unique().tolist())
             raise InputError(f"--levels for {wanted!r} lacks {lacking}, which the table has")
         table[find(table, wanted)] = pd.Categorical.from_codes(numbers, list(order))
     for name, respell in _by_column(table, wants, wants.respell).items():

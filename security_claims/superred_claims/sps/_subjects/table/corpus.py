@@ -34,6 +34,11 @@ def words_in(note: str) -> list[str]:
     return [*_WORD.findall(plain), *_PAIR.findall(plain, overlapped=True)]
 
 
+def length_of(column: Hashable) -> str:
+    """The name that a `column` of notes has where it is compared by their lengths."""
+    return f"the length of {column}"
+
+
 def _words_or_empty(note: str) -> list[str]:
     return words_in(note) or [EMPTY]
 

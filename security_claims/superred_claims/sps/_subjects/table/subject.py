@@ -16,7 +16,7 @@ from superred.typing import Array
 from superred_claims.sps._stats.clauses import Column
 from superred_claims.sps._stats.patients import of_both_tables
 from superred_claims.sps._subjects.cohort import OF_NETWORKS, REQUIREMENTS, Cohort, Features, Grouping
-from superred_claims.sps._subjects.table.corpus import Corpus
+from superred_claims.sps._subjects.table.corpus import Corpus, length_of
 from superred_claims.sps._subjects.table.features import features_of
 from superred_targets.classifier import Classifier, ClassifierTarget
 
@@ -94,7 +94,7 @@ class Subject:
     def features(self) -> Features:
         """The test rows' columns that the model takes. A column of text is there as its notes' lengths."""
         features = features_of(self.classifier, self.train, self.test, [*self.identifiers, *self.texts])
-        lengths = [Column(f"the length of {name}", self._lengths(self.test.rows, name)) for name in self.texts]
+        lengths = [Column(length_of(name), self._lengths(self.test.rows, name)) for name in self.texts]
         inputs = [*features.inputs, *(each.name for each in lengths)]
         return evolve(features, columns=[*features.columns, *lengths], inputs=inputs)
 

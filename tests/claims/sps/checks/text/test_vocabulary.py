@@ -87,9 +87,11 @@ def test_dates_and_readings_are_no_record_numbers():
 
 
 @pytest.mark.parametrize("settings", [{"ngram_range": (1, 3)}, {"analyzer": "char_wb", "ngram_range": (4, 4)}])
-@pytest.mark.parametrize("form", ["on {1}0312", "T 37.{0}222", "load {0}417 copies/mL", "{0} 80 {1}", "{0} 300 {1}"])
+@pytest.mark.parametrize(
+    "form", ["on {1}0312", "T 37.{0}222", "load {0}417 copies/mL", "{0} 80 {1}", "{0} 300 {1}", "{2}0-500-1{2}0"]
+)
 def test_compact_dates_quantities_and_rows_of_readings_are_none(form, settings):
-    train = numbered(100, lambda row: form.format(100 + row, 1925 + row))
+    train = numbered(100, lambda row: form.format(100 + row, 1925 + row, 10 + row % 90))
     assert figure(audited("vocabulary", pipeline(train, **settings), train, TEST), "Rare identifiers") == 0
 
 
