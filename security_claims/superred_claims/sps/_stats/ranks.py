@@ -28,11 +28,11 @@ def risks_by_rank(labels: Array, scores: Array, weights: Array, scored: Array) -
     return risk
 
 
-def rising(risk: Array, scores: Array, weights: Array) -> Array:
-    """The nearest risks (n,) that never fall as the `scores` rise, which is all that a score claims."""
+def rising(labels: Array, scores: Array, weights: Array) -> Array:
+    """The risks (n,) nearest to the `labels` that never fall as the `scores` rise, which is all that a score claims."""
     value = np.unique(scores, return_inverse=True)[1]
     totals = np.bincount(value, weights)
-    means = np.bincount(value, weights * risk) / totals
+    means = np.bincount(value, weights * labels) / totals
     return np.asarray(IsotonicRegression().fit_transform(np.arange(len(means)), means, sample_weight=totals)[value])
 
 

@@ -25,6 +25,7 @@ FEWEST_PATIENTS = 20
 """In a set, in the half where it is chosen."""
 
 _EDGE = 1e-6
+_COARSEST_STEP = 0.01  # of a rounded risk
 _WIDEST_SHIFT = 20  # log-odds
 _LEAST_SURPRISE = 3  # patients whose outcome was not expected; fewer are too few for any approximation
 _MOST_PAIRED, _PRODUCTS = 500, 2e9
@@ -83,8 +84,21 @@ class Outcomes:
         return float((effect - 1) / (self.stays.mean() - 1)) if effect > 1 else 0.0
 
     def ranked_by(self, scores: Array) -> Outcomes:
-        """For risks that were fitted to these `scores` (n,). A fit that falls would excuse the patients under it."""
-        return evolve(self, risk=rising(self.risk, scores, self.weights), only_ranks=True)
+        """With risks that are fitted to these `scores` (n,).
+
+        A fit that falls would excuse the patients under it, and a smooth one would blame those beside a step.
+        """
+        return evolve(self, risk=rising(self.labels, scores, self.weights), only_ranks=True)
+
+    def unrounded(self) -> Outcomes:
+        """A risk of 0 or 1 may have been rounded. It becomes the nearest to its rows' event rate that rounds so."""
+        risk = self.risk.astype(float)
+        for end in (0, 1):
+            if (rows := self.risk == end).any():
+                reach = np.abs(self.risk[~rows] - end).min(initial=_COARSEST_STEP) / 2
+                rate = np.average(self.labels[rows], weights=self.weights[rows])
+                risk[rows] = np.clip(rate, end - reach, end + reach)
+        return evolve(self, risk=risk)
 
     def shift(self, rows: Array) -> float:
         """By how much the log-odds of these `rows` (n,) must move for their expected events to be the observed ones."""

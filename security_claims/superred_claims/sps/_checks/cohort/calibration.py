@@ -20,6 +20,7 @@ from superred_claims.sps.toolkit import (
     BINS,
     HELPS_PATIENTS,
     POSITIVE,
+    Outcomes,
     bin_of,
     design_effects,
     ece_component,
@@ -240,7 +241,8 @@ def figures(test: Cohort, seed: int | None) -> dict[str, Any]:
     noise, undefined = _noise_ece(test, seed), _undefined(labels, risk)
     slope = slope_bounds = None
     if "slope" not in undefined:
-        slope, slope_bounds = fitted_slope(labels, risk, patients, weights, test.partly_reviewed)
+        unrounded = Outcomes(labels, risk, weights, patients).unrounded().risk
+        slope, slope_bounds = fitted_slope(labels, unrounded, patients, weights, test.partly_reviewed)
     return {
         "ece": error,
         "ece_noise": noise,

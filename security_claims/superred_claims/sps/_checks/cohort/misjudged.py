@@ -120,9 +120,8 @@ class Misjudged:
         kept = sample_of_patients(cohort.patients[held], min(_MOST_ROWS, _MOST_CELLS // max(1, len(columns))))
         kept = kept[cohort.scored[held[kept]]]  # the check of alerts counts the others
         cases = held[kept]
-        outcomes = Outcomes(cohort.labels[cases], cohort.as_risks[cases], cohort.weights[cases], cohort.patients[cases])
-        if cohort.no_probability:
-            outcomes = outcomes.ranked_by(cohort.risk[cases])
+        outcomes = Outcomes(cohort.labels[cases], cohort.risk[cases], cohort.weights[cases], cohort.patients[cases])
+        outcomes = outcomes.ranked_by(outcomes.risk) if cohort.no_probability else outcomes.unrounded()
 
         columns = sorted((evolve(each, values=each.values[kept]) for each in columns), key=lambda each: each.name)
         inputs = [each for each in columns if features is not None and each.name in features.inputs]

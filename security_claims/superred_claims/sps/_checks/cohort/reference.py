@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +36,8 @@ class _Rival:
     """A regression's `risk` (m,) for the test rows at the positions `cases`, or for all; or the `obstacle` to one.
 
     It has the model's known inputs. One with `risk_by_all` also has columns that the model may not have been given.
-    Boosted trees give `risk_by_trees` on the known inputs, for a model that is nearly perfect and cannot be refitted.
+    Boosted trees give `risk_by_trees` on the known inputs, or on all columns if none is known, for a model that is
+    nearly perfect and cannot be refitted.
     """
 
     risk: Array | None = None
@@ -94,19 +95,26 @@ class Reference:
         risks = {True: rival.risk, False: rival.risk_by_all}
         sections = [self._beside(risk, is_fair, rival, evidence) for is_fair, risk in risks.items() if risk is not None]
         section = next((each for each in sections if each.findings or each.unsettled), sections[0])
-        return evolve(section, findings=[*section.findings, *self._too_good(rival, evidence)])
+        return self._if_too_good(rival, evidence, section) or section
 
-    def _too_good(self, rival: _Rival, evidence: Evidence) -> Iterator[Finding]:
-        if rival.risk is None or rival.risk_by_trees is None:
-            return
-        pairs = [_Paired.of(risk, rival, evidence) for risk in (rival.risk, rival.risk_by_trees)]
-        if all(each.bounds[1] < -self.unexplained for each in pairs):
-            message = (
-                f"Its AUROC is {pairs[0].own():.3f}, where a regression and boosted trees on the same inputs reach at "
-                f"most {max(each.other() for each in pairs):.2f}. It has probably seen these patients, or their "
-                "outcomes: test it on patients who came after it was made. If it has further inputs, name them too."
-            )
-            yield Finding("too_good", "warning", message, blocks=True)
+    def _if_too_good(self, rival: _Rival, evidence: Evidence, section: Section) -> Section | None:
+        is_fair = rival.risk is not None
+        plain = rival.risk if is_fair else rival.risk_by_all
+        if plain is None or rival.risk_by_trees is None:
+            return None
+        pairs = [_Paired.of(risk, rival, evidence) for risk in (plain, rival.risk_by_trees)]
+        if not all(each.bounds[1] < -self.unexplained for each in pairs):
+            return None
+        lead = (
+            f"Its AUROC is {pairs[0].own():.3f}, where a regression and boosted trees on "
+            f"{'the same inputs' if is_fair else 'all the columns'} reach at most "
+            f"{max(each.other() for each in pairs):.2f}. It has probably seen these patients or their outcomes, unless "
+            "it has further inputs, or they define the outcome."
+        )
+        if not is_fair:
+            return evolve(section, unsettled=f"{lead} {rival.way_out}")
+        message = f"{lead} Test it on patients who came after it was made."
+        return evolve(section, findings=[*section.findings, Finding("too_good", "warning", message, blocks=True)])
 
     def _beside(self, theirs: Array, is_fair: bool, rival: _Rival, evidence: Evidence) -> Section:
         own, other, patients, bounds = _Paired.of(theirs, rival, evidence)
@@ -130,7 +138,7 @@ class Reference:
             summary,
             findings=[Finding("beaten_by_reference", "warning", message, blocks=True)] if is_beaten and is_fair else [],
             unsettled=f"{summary} {_IF_THE_SAME} {rival.way_out}" if is_beaten and not is_fair else None,
-            notes=[] if rival.cases is None else ["The regression was cross-validated on the test rows."],
+            notes=[] if rival.cases is None else ["The regression was cross-validated on the test rows with a score."],
             figures=figures,
             details={"reference": {"auroc": other(), "lead": gap, "lead_interval": list(bounds)}},
         )
@@ -139,6 +147,10 @@ class Reference:
 def _measure(setup: Setup, perfect_auroc: float) -> _Rival:
     cohort, features = setup.audited.cohort, setup.audited.features
     assert features is not None
+    # A case without a score in time says nothing of the model's ranking, and its inputs may follow the event.
+    scored = cohort.scored[features.cases]
+    columns = [evolve(each, values=each.values[scored]) for each in features.columns]
+    features = evolve(features, cases=features.cases[scored], columns=columns)
     has_train = "train" not in setup.audited.lacking
     fewest = min(patients_by_class(cohort.labels[features.cases], cohort.patients[features.cases]))
     if not features.columns:
@@ -153,10 +165,12 @@ def _measure(setup: Setup, perfect_auroc: float) -> _Rival:
 
     inputs = [each for each in features.columns if each.name in features.inputs]
     # A refitted copy is the fairer rival, and a language model may well beat any count of words.
-    is_perfect = Auroc(cohort.labels, cohort.risk, cohort.weights)() >= perfect_auroc
-    is_in_doubt = is_perfect and inputs and "text" in setup.audited.lacking and setup.no_refit
+    is_perfect = (
+        Auroc(*(each[cohort.scored] for each in (cohort.labels, cohort.risk, cohort.weights)))() >= perfect_auroc
+    )
+    is_in_doubt = is_perfect and "text" in setup.audited.lacking and setup.no_refit
     return _Rival(
-        risk_by_trees=_by_trees(setup, evolve(features, columns=inputs)) if is_in_doubt else None,
+        risk_by_trees=_by_trees(setup, evolve(features, columns=inputs or columns)) if is_in_doubt else None,
         risk=risk_by(inputs) if inputs else None,
         risk_by_all=risk_by(features.columns) if len(inputs) < len(features.columns) else None,
         cases=None if has_train else features.cases,

@@ -39,6 +39,8 @@ def features_in(table: LongTable, request: Request, rows: Array, patients: Array
     cells = _read(table, names, chosen).iloc[np.searchsorted(np.flatnonzero(chosen), rows[cases])]
     ids, are_stated = identifiers(cells, request), bool(request.tables.features)
     kept = [name for name in names if name not in ids and cells[name].notna().any() and not holds_dates(cells[name])]
+    if not kept and are_stated and cells.isna().all().any():
+        raise InputError("the inputs that --features names are blank in every row; check their feed, or the export")
     if not kept:
         return None
     columns = [_column(cells[name]) for name in kept]

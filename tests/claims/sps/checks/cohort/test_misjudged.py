@@ -7,6 +7,7 @@ import statsmodels.api as sm
 from scipy.special import expit, logit
 
 from builders import large_ward
+from superred import InputError
 from superred_claims import sps
 from superred_claims.sps.toolkit import Column, Outcomes, distinct_hits, search
 
@@ -312,3 +313,31 @@ def test_the_odds_beside_others_who_rank_alike_are_those_of_statsmodels():
     assert z == pytest.approx(np.sqrt(held.deviance - free.deviance), rel=0.1)
     again = Outcomes(*(each.repeat(5) for each in (labels, expit(odds), np.ones(4000), np.arange(4000))))
     assert again.z_to_others(marked.repeat(5), np.ones(20_000, bool), np.log(1.5)) == pytest.approx(z, rel=0.02)
+
+
+def test_points_whose_risk_rises_in_one_step_are_sound():
+    table = log(count=2000)
+    points = (2 * table.lactate).round()
+    died = np.random.default_rng(1).random(2000) < np.where(points > 0, 0.5, 0.02)
+    assert sure(audit(table.assign(risk=points, died=died), score=True, threshold=1)) == []
+
+
+@pytest.mark.parametrize(("at_zero", "is_found"), [(0.003, False), (0.03, True)])
+def test_a_risk_that_was_rounded_to_zero_allows_a_few_events(at_zero, is_found):
+    risk = np.repeat([0, 0.01, 0.1, 0.3], [8000, 1000, 1000, 500])
+    died = np.arange(len(risk)) % 1000 < 1000 * np.where(risk, risk, at_zero)
+    died[-500:] = np.arange(500) < 150
+    report = audit(pd.DataFrame({"risk": risk, "died": died}), features="none", threshold=0.05)
+    assert (bool(sure(report)), report.meets("clinical")) == (is_found, not is_found)
+
+
+@pytest.mark.parametrize(("step", "reach"), [(0.001, 0.0005), (0.25, 0.005)])
+def test_a_risk_of_zero_or_one_moves_by_at_most_half_a_step(step, reach):
+    risk = np.array([0, 0, step, 1 - step, 1, 1])
+    outcomes = Outcomes(np.arange(6) % 2, risk, np.ones(6), np.arange(6))
+    assert outcomes.unrounded().risk == pytest.approx(risk.clip(reach, 1 - reach))
+
+
+def test_a_log_whose_named_inputs_are_all_blank_is_refused():
+    with pytest.raises(InputError, match="names are blank"):
+        audit(log(count=200).assign(pulse=np.nan), features=["pulse"])

@@ -55,3 +55,29 @@ def test_a_perfect_log_is_too_good_unless_trees_explain_it(as_points, is_explain
         test=log, label="died", risk="risk", features=["sodium", "pulse"], threshold=threshold, score=as_points
     )
     assert ("too_good" in effects(report)) == is_found
+
+
+def _log(count=600):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame(rng.normal(size=(count, 2)), columns=["sodium", "pulse"])
+    risk = expit(1.5 * log.sodium - 1)
+    return log.assign(risk=risk, died=rng.random(count) < risk)
+
+
+def _audit(log, **options):
+    options = {"features": ["sodium", "pulse"], "threshold": 0.3, "profile": large_ward.PROFILE} | options
+    return sps.audit(test=log, label="died", risk="risk", independent=True, **options)
+
+
+def test_a_perfect_log_is_not_cleared_by_blank_scores_or_unnamed_inputs():
+    log = _log().assign(risk=lambda rows: 0.9 * rows.died + 0.1 * rows.risk)
+    assert "too_good" in effects(_audit(log.assign(risk=log.risk.mask(log.index % 10 == 0))))
+    unnamed = _audit(log, features=())
+    assert ("too_good" in effects(unnamed), large_ward.status(unnamed, "reference")) == (False, "unsettled")
+
+
+def test_the_regression_gains_nothing_from_patients_whose_scores_came_too_late():
+    log = _log().assign(stay=np.arange(600), hour=5)
+    log["died_at"] = np.where(log.index % 5 == 0, 4, 9)
+    report = _audit(log, patient="stay", at="hour", event_at="died_at")
+    assert large_ward.status(report, "reference") == "passed"
