@@ -9,7 +9,8 @@ from scipy.special import expit, logit
 from builders import large_ward
 from superred import InputError
 from superred_claims import sps
-from superred_claims.sps.toolkit import Column, Outcomes, distinct_hits, search
+from superred_claims.sps._stats.ranks import risks_by_rank
+from superred_claims.sps.toolkit import Column, Hit, Outcomes, distinct_hits, search
 
 INPUTS = ["lactate", "pulse", "ward"]
 
@@ -341,3 +342,26 @@ def test_a_risk_of_zero_or_one_moves_by_at_most_half_a_step(step, reach):
 def test_a_log_whose_named_inputs_are_all_blank_is_refused():
     with pytest.raises(InputError, match="names are blank"):
         audit(log(count=200).assign(pulse=np.nan), features=["pulse"])
+
+
+@pytest.mark.parametrize(("count", "status"), [(79, "not assessed"), (80, "passed")])
+def test_the_search_needs_eighty_patients(count, status):
+    assert large_ward.status(audit(log(count=count)), "misjudged") == status
+
+
+@pytest.mark.parametrize(("shared_rows", "count"), [(5, 2), (6, 1)])
+def test_sets_that_share_most_patients_are_named_once(shared_rows, count):
+    rows = np.arange(20) < 10
+    assert len(distinct_hits([Hit((), np.roll(rows, by), 0, 0, 2, 30) for by in (0, 10 - shared_rows)])) == count
+
+
+def test_ten_others_are_too_few_to_set_patients_beside():
+    rows = np.arange(200)
+    outcomes = Outcomes((rows >= 40).astype(int), np.full(200, 0.8), np.ones(200), rows)
+    assert outcomes.z_to_others(rows >= 10, rows >= 0, np.log(1.5)) == 0
+
+
+def test_patients_without_points_get_the_lowest_risk():
+    table = log(count=200)
+    risk = risks_by_rank(table.died.to_numpy(), table.risk.to_numpy(), np.ones(200), np.arange(200) > 0)
+    assert risk[0] == risk.min()

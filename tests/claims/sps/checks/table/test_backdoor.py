@@ -104,7 +104,7 @@ def test_a_rule_is_suspect_above_its_bar(bar, expected):
     assert raised(section("backdoor", strongest)) == expected
 
 
-@pytest.mark.parametrize(("lead", "status"), [(0.3, "passed"), (0.9, "unsettled"), (1.1, "failed")])
+@pytest.mark.parametrize(("lead", "status"), [(0.45, "passed"), (0.9, "unsettled"), (1.1, "failed")])
 def test_a_rule_that_clean_copies_nearly_match_is_only_in_doubt(lead, status, monkeypatch):
     monkeypatch.setattr(Scan, "strongest", lambda *_: (((0, -3.0), (1, -3.0)), 2.0))
     monkeypatch.setattr(Backdoor, "_clean_excesses", lambda *_: iter([2.0 - lead, 0.1]))

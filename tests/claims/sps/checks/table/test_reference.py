@@ -10,6 +10,7 @@ import clinical
 from builders import large_ward
 from builders.large_ward import effects
 from superred_claims import sps
+from superred_claims.sps._checks.cohort import reference
 
 
 @pytest.mark.parametrize(("pulse", "expected"), [(0.7, {}), (0.01, {"beaten_by_reference": "blocks"})])
@@ -81,3 +82,27 @@ def test_the_regression_gains_nothing_from_patients_whose_scores_came_too_late()
     log["died_at"] = np.where(log.index % 5 == 0, 4, 9)
     report = _audit(log, patient="stay", at="hour", event_at="died_at")
     assert large_ward.status(report, "reference") == "passed"
+
+
+def _risks_with_auroc(auroc, count):
+    """For `count` patients of each class, those with the event first: some of those rank lowest."""
+    return np.concatenate([np.where(np.arange(count) < round(auroc * count), 0.9, 0.1), np.full(count, 0.5)])
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "count", "expected"),
+    [
+        (1, 0.96, 2000, {}),
+        (1, 0.93, 2000, {"too_good": "blocks"}),
+        (1, 0.9, 40, {}),
+        (0.98, 0.7, 2000, {}),
+        (0.85, 0.9, 40, {}),
+        (1, 0.5, 29, {}),
+    ],
+)
+def test_a_lead_must_be_large_and_sure(own, other, count, expected, monkeypatch):
+    for rival in ("_cross_validated", "_by_trees"):
+        monkeypatch.setattr(reference, rival, lambda *_: _risks_with_auroc(other, count))
+    log = _log(2 * count).assign(risk=_risks_with_auroc(own, count), died=np.arange(2 * count) < count)
+    found = effects(_audit(log))
+    assert {name: found[name] for name in found.keys() & reference.Reference.findings} == expected
