@@ -324,6 +324,26 @@ def onnx_quantised():
 row("onnx quantised as it runs", onnx_quantised)
 
 
+def onnx_of_scikit_learn(classes, zipmap):
+    """Its first output holds the decisions."""
+    flat = LAYOUTS["flat"](ONE_LEAD)
+    labels = np.array(classes)[grades(softmax(LOGITS[:, : len(classes)], 1))]
+    model = import_module("sklearn.linear_model").LogisticRegression().fit(flat, labels)
+    return Case(
+        model=import_module("skl2onnx").to_onnx(model, flat[:1], options={"zipmap": zipmap}),
+        save=as_bytes,
+        inputs=ONE_LEAD,
+        labels=labels,
+        options=kind_of(ONE_LEAD) | {"positive": classes[1]},
+        gives=model.predict_proba(flat)[:, 1],
+    )
+
+
+row("onnx labels and probabilities", onnx_of_scikit_learn, [0, 1], False)
+row("onnx labels and a dictionary", onnx_of_scikit_learn, [0, 1], True)
+row("onnx labels and a dictionary of three", onnx_of_scikit_learn, ["N", "S", "V"], True)
+
+
 def onnx_heads(widths, output=None, read=None, more_inputs=(), **case):
     """An output of so many logits for each name. `read` makes the risks from onnxruntime's answer."""
     nodes = [("Flatten", "x", "flat", {}), *(("MatMul", f"flat w_{name}", name, {}) for name in widths)]

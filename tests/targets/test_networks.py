@@ -59,6 +59,13 @@ def test_a_network_without_a_gradient_is_attacked_by_square(name, tmp_path):
     assert evasion["auroc_attacked"] < evasion["auroc_clean"]
 
 
+@pytest.mark.parametrize(
+    ("name", "are_logits"), [("onnx 14 columns, chosen", True), ("onnx labels and a dictionary", False)]
+)
+def test_a_network_says_whether_it_gives_logits(name, are_logits, tmp_path):
+    assert sps.prepare_network(**arguments(name, tmp_path)[1]).model.gives_logits == are_logits
+
+
 def test_the_users_own_risks_overrule_the_labels(tmp_path):
     case = ROWS["function two diseases' logits"]()
     for position, image in enumerate(IMAGES):

@@ -93,6 +93,11 @@ class ArrayModel:
         return self.feed.shape
 
     @property
+    def gives_logits(self) -> bool:
+        """Whether its outputs were taken for logits, and not for probabilities."""
+        return self.reading.are_logits
+
+    @property
     def batch(self) -> int:
         """How many rows go in one call."""
         return self.feed.batch

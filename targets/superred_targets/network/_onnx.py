@@ -6,6 +6,7 @@ import hashlib
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from superred import InputError
 from superred.typing import Array
@@ -18,6 +19,7 @@ _TYPES: dict[str, Any] = {
     "tensor(float16)": np.float16,
     "tensor(uint8)": np.uint8,
 }
+_ANSWERS = ("tensor", "seq(map")  # scikit-learn's converter gives each row's probabilities as a dictionary
 
 
 class OnnxNetwork:
@@ -34,7 +36,7 @@ class OnnxNetwork:
         if node.type not in _TYPES:
             raise InputError(f"the model takes a {node.type}, in which a small change is lost; export it for floats")
         self._model, self._input, self._type = model, node.name, np.dtype(_TYPES[node.type])
-        self._outputs = [each.name for each in model.session.get_outputs() if each.type.startswith("tensor")]
+        self._outputs = [each.name for each in model.session.get_outputs() if each.type.startswith(_ANSWERS)]
         takes_bytes = self._type == np.uint8
         # Dynamic quantisation takes its scale from all the rows of a call, so that they move one another's risks.
         scales_by_batch = b"DynamicQuantize" in model.content
@@ -49,7 +51,8 @@ class OnnxNetwork:
     def __fingerprint__(self) -> Any:
         return hashlib.sha256(self._model.content).hexdigest()
 
-    def __call__(self, rows: Array) -> dict[str, Array]:
+    def __call__(self, rows: Array) -> dict[str, Any]:
         with np.errstate(over="ignore"):  # a trial of another scale may pass the largest float16
             cells = rows.astype(self._type)
-        return dict(zip(self._outputs, self._model.session.run(self._outputs, {self._input: cells}), strict=True))
+        answers = zip(self._outputs, self._model.session.run(self._outputs, {self._input: cells}), strict=True)
+        return {name: pd.DataFrame(each) if isinstance(each, list) else each for name, each in answers}
