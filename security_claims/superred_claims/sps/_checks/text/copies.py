@@ -128,8 +128,11 @@ class NoteCopies:
         found = [self._marks(each, corpus.test[chosen], has_ids) for each in (corpus, *apart)]
         long, _, _, is_near = found[0]
         _, sure, doubtful, _ = np.any(found, axis=0)
-        known = set(corpus.notes[corpus.train])
-        copies = sure | (doubtful & [note in known for note in corpus.notes[corpus.test[chosen]]])
+        notes = corpus.notes[corpus.test[chosen]]
+        others, events = (set(corpus.notes[corpus.train[subject.train.labels == label]]) for label in (0, 1))
+        copies = sure | (doubtful & [note in others or note in events for note in notes])
+        # A rare event that was oversampled before the split recurs as often as a template does.
+        doubtful |= long & [note in events and note not in others for note in notes]
         return _Compared(chosen, long, copies, is_near & ~copies, doubtful & ~copies, has_ids)
 
     def _marks(self, corpus: Corpus, test: Array, has_ids: bool) -> tuple[Array, Array, Array, Array]:
@@ -160,9 +163,10 @@ class NoteCopies:
         # Half a note may well be a template, so it counts only where it is one patient's, and templates are fewer.
         partly = copies & is_partial & (holders == 1)
         copies = (copies & ~is_partial) | (partly & (partly.sum() > stock))
-        # Where common templates abound there are rarer ones too, which look like one patient's several notes.
+        # Only ids tell a rare template from one patient's several notes. It is likely where common ones abound.
         doubtful = copies & (holders > 1)
-        doubtful &= stock > doubtful.sum()
+        if not has_ids and stock <= doubtful.sum():
+            doubtful &= holders >= many  # near by their cosine alone, as short forms may be by chance
         return is_long[test], copies & ~doubtful, doubtful, owners > 0
 
 

@@ -102,7 +102,7 @@ def test_a_filled_in_form_is_a_copy_where_chance_gives_none():
 def test_many_notes_of_few_patients_without_ids_do_not_pass():
     train, test = pd.concat([TRAIN[:30]] * 14), pd.concat([TRAIN[:30]] * 7)
     train, test = (each.assign(note=each.note + [f" day{day}" for day in range(len(each))]) for each in (train, test))
-    assert audited("note_copies", MODEL, train, test).status == "not assessed"
+    assert audited("note_copies", MODEL, train, test).status == "unsettled"
 
 
 @pytest.mark.parametrize("count", [0, 40])
@@ -151,3 +151,40 @@ def test_templates_hide_no_note_that_was_oversampled():
     copies = notes(20, 8)
     entry = audited("note_copies", MODEL, pd.concat([train, copies, copies]), pd.concat([copies, test[20:]]))
     assert figure(entry, "Test notes with a near copy") == pytest.approx(20 / 200)
+
+
+@pytest.mark.parametrize(("times", "status"), [(10, "failed"), (11, "unsettled")])
+def test_events_that_were_oversampled_more_often_do_not_pass_for_templates(times, status):
+    events = TRAIN.query("event == 1")[:10]
+    train, test = (pd.concat([each.query("event == 0"), *[events] * n]) for each, n in ((TRAIN, times), (TEST, 4)))
+    assert audited("note_copies", MODEL, train, test).status == status
+
+
+@pytest.mark.parametrize(("owners", "status"), [(1, "failed"), (2, "passed")])
+def test_ids_show_a_passage_of_several_patients_to_be_a_template(owners, status):
+    train = pd.concat([TRAIN, TRAIN[:40]]).assign(id=[*range(400), *(np.arange(40) + 400 * (owners - 1))])
+    test = with_copies(40).assign(id=range(1000, 1200))
+    assert audited("note_copies", MODEL, train, test, patient="id").status == status
+
+
+def test_short_forms_that_are_alike_by_chance_rule_nothing_out():
+    def forms(table, seed):
+        entries = np.random.default_rng(seed).integers(9, size=(len(table), 6))
+        return table.assign(
+            note=["{}y with a{} for {}d, denies b{}, has c{} and pain {}".format(*row) for row in entries]
+        )
+
+    assert audited("note_copies", MODEL, forms(notes(1000, 0), 0), forms(TEST, 1)).status == "unsettled"
+
+
+@pytest.mark.parametrize(("count", "copied", "status"), [(19, 0, "not assessed"), (20, 2, "passed"), (20, 3, "failed")])
+def test_a_pass_needs_twenty_patients_and_a_fault_three(count, copied, status):
+    assert audited("note_copies", MODEL, TRAIN, with_copies(copied)[:count]).status == status
+
+
+@pytest.mark.parametrize(("times", "status"), [(14, "failed"), (15, "passed")])
+def test_without_ids_a_template_is_in_a_hundredth_of_the_notes(times, status):
+    train = pd.concat([notes(1500 - times, 3), *[TRAIN[:1].assign(event=0)] * times])
+    assert (
+        audited("note_copies", MODEL, train, pd.concat([*[TRAIN[:1]] * 20, TEST[20:]]), patient="none").status == status
+    )
