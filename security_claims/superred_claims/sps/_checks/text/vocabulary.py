@@ -19,15 +19,18 @@ from superred_claims.sps.toolkit import GIVES_PATIENTS_AWAY, Corpus, is_small, w
 
 _IDENTIFIER = re.compile(r"(\w*[^\W\d])?\d{6,20}[^\W\d]{0,2}")
 _GROUPED = re.compile(
-    r"(?<![\d.])(\d{3}(?:\) ?|[-. ])\d{2,3}[-. ](?!\d000)\d{4})(?!\d)"  # social security, NHS, telephone
-    r"|\bmrn\W{0,3}(?=(?:\d-?){6})(\d{2,5}(?:-\d{1,5})+)(?!\d)",
+    # Social security, NHS and telephone numbers; but not a range or a decimal before a time, as in 117-140 1230.
+    r"(?<![\d.])(?!\d{3}[-.]\d+ )\d{3}(?:\) ?|[-. ])\d{2,3}[-. ](?!\d000)\d{4}(?!\d)"
+    r"|\b(?:mrn|mr ?#|(?:record|unit|hospital) (?:no|number))\W{0,3}(?=(?:\d-?){6})\d{2,5}(?:-\d{1,5})+(?!\d)",
     re.IGNORECASE,
 )
 _DOSES = re.compile(r"(\d+[05][- ]){2}\d+0")  # as in 200-500-1250
 _DIGITS = re.compile(r"\d+")
-_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_YEAR, _MONTH, _DAY = r"(19|20)\d\d", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_DATE = rf"({_YEAR}{_MONTH}{_DAY}|({_DAY}{_MONTH}|{_MONTH}{_DAY}){_YEAR})(t?([01]\d|2[0-3])([0-5]\d){{1,2}})?"
 _NO_IDENTIFIER = re.compile(rf"\d+000|(rs|n[mp]_|nct|pmid)\d+|{_DATE}")  # a count of cells, a variant, a trial, a paper
-_QUANTITY = re.compile(r"(?<=\d\.)\d{6,}\b|\b\d{6,}(?:iu\b|(?= ?(?:copies|cells|cfu|units|iu|/ ?(?:[uµμm]l|mm3))\b))")
+_UNIT = r"copies|cells|cfu|units|iu|(?:m?i?u|[mnp]g)?/ ?(?:[uµμmd]?l|mm3)"
+_QUANTITY = re.compile(rf"(?<=\d\.)\d{{6,}}\b|\b\d{{6,}}(?:iu\b|(?= ?(?:{_UNIT})\b))")
 _SPACED = re.compile(r"(\b(?:nhs|ssn|social|mrn|tel|(?:tele)?phone|call|fax)\b\D{0,20})?\b(\d{3} \d{2,3} \d{4})\b")
 _NHS_WEIGHTS, _NHS_MODULUS = range(10, 0, -1), 11
 _BEYOND_CHANCE = 0.3  # one reading in eleven has the right check digit

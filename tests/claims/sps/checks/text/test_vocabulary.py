@@ -71,6 +71,7 @@ def test_nearest_neighbours_keep_every_note(steps):
         ("NHS no. {} {}1 {}", {"ngram_range": (1, 3)}),
         ("({}) {}1-{}", {}),
         ("MRN: {}{}-{}", {}),
+        ("Medical Record Number: {}{}-{}", {}),
         ("{}{}{}", {"analyzer": "char_wb", "ngram_range": (4, 4)}),
     ],
 )
@@ -93,6 +94,14 @@ def test_dates_and_readings_are_no_record_numbers():
 def test_compact_dates_quantities_and_rows_of_readings_are_none(form, settings):
     train = numbered(100, lambda row: form.format(100 + row, 1925 + row, 10 + row % 90))
     assert figure(audited("vocabulary", pipeline(train, **settings), train, TEST), "Rare identifiers") == 0
+
+
+@pytest.mark.parametrize(
+    "form", ["2306{1}", "0623{1}", "{1}03120930", "{0}417 mIU/mL", "{0}417 U/L", "SBP {0}-210 {1}"]
+)
+def test_other_dates_units_and_ranges_are_none(form):
+    train = numbered(30, lambda row: form.format(100 + row, 1925 + row))
+    assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == 0
 
 
 def test_an_nhs_number_is_known_by_its_check_digit():
