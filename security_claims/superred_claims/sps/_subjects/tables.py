@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from superred import InputError
-from superred_claims._tables.cells import fold, is_number, is_renamed, plain_name, quoted
+from superred_claims._tables.cells import GAP, MISSING, fold, is_number, is_renamed, plain_name, quoted
 from superred_claims._tables.reader import with_index_as_columns
 from superred_claims.sps._request.split import ORIGINAL_SPLIT
 from superred_claims.sps._subjects.labels import key, listed_cells
@@ -24,7 +24,7 @@ _PART_OF = {
 # Words that may stand beside those, and change nothing.
 _FILLERS = {"set", "data", "dataset", "subset", "cohort", "sample", "split", "group", "rows", "internal", "temporal"}
 _NEGATIONS = {"not", "non", "no", "exclude", "excluded"}
-_FLAG_OR_FRACTION = re.compile(r"[01]|-?\d+[.,]\d+")
+_BLANK = re.compile(rf"{GAP}|unnamed: \d+", re.IGNORECASE)
 _YES, _NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
 
 
@@ -122,11 +122,12 @@ def _absent(names: list[Any], table: pd.DataFrame, part: str, role: str) -> Inpu
 
 
 def _header_may_be_a_row(table: pd.DataFrame) -> bool:
-    """Whether, beside some text, a column is named by a flag, a fraction or one of its own cells."""
-    names = [name for name in table if isinstance(name, str)]
-    if all(map(is_number, names)):
+    """Whether a column is named by a number or one of its own cells, and only columns of text by words."""
+    names = [name for name in table if isinstance(name, str) and name not in MISSING and not _BLANK.fullmatch(name)]
+    words = [name for name in names if any(map(str.isalpha, name)) and not is_number(name)]
+    if not words or table[words].select_dtypes("number").shape[1]:
         return False
-    return any(_FLAG_OR_FRACTION.fullmatch(name) or table[[name]].isin([name]).any(axis=None) for name in names)
+    return len(words) < len(names) or any(table[[name]].isin([name]).any(axis=None) for name in words)
 
 
 def split(

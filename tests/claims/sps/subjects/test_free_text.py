@@ -190,6 +190,10 @@ def test_a_file_may_start_with_a_very_long_note_or_have_numbers_for_most(tmp_pat
     [
         (TEST[["note", "event"]], False, {}),
         (TEST[["note", "note", "event"]], False, {}),
+        (TEST[["note"]].assign(age=range(20, 220)), False, {}),
+        (TEST[["note", "event"]].assign(crp=["<5", *range(199)]), False, {}),
+        (TEST[["note", "event"]].assign(crp=["NA", *range(199)]), False, {}),
+        (TEST[["note", "event"]].replace({0: "no", 1: "yes"}), False, {}),
         (TEST.assign(event=TEST.note.fillna("")).dropna(), True, {}),
         (TEST, True, {"levels": {"note": ["a", "b"]}}),
         (TEST, True, {"split": "note"}),
@@ -206,6 +210,17 @@ def test_a_refusal_quotes_no_note(tmp_path, table, has_header, options, length):
     ) as refusal:
         sps.prepare(MODEL, label="event", **{"data" if "split" in options else "test": path}, **options)
     assert not [word for word in WORDS if word in str(refusal.value)]
+
+
+@pytest.mark.parametrize("more", [{"smoker": ["smoker", "never"] * 100}, {"0": 0.5, "1": 0.5}])
+def test_a_misspelt_label_is_shown_the_columns_of_a_table_that_has_a_header(more):
+    with pytest.raises(InputError, match="it has 'note', 'event'"):
+        sps.prepare(MODEL, None, TEST.assign(**more), label="evnt")
+
+
+def test_a_category_does_not_stand_in_for_notes_that_were_left_out():
+    with pytest.raises(InputError, match="seems to have none; name it with text="):
+        sps.prepare(MODEL, TRAIN, TEST, label="event", drop="note")
 
 
 def test_a_function_of_notes_too_short_to_be_recognised_is_told_the_flag():

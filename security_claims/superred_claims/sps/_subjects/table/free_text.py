@@ -55,7 +55,7 @@ def takes_text_alone(wants: Needs) -> bool:
 
 
 def _likeliest(table: pd.DataFrame) -> list[Hashable]:
-    of_words = [name for name, cells in table.items() if _is_of_strings(cells)]
+    of_words = [name for name, cells in table.items() if _is_of_strings(cells) and cells.nunique() >= _FEWEST_NOTES]
     return [name for name in of_words if looks_like_notes(table[name])] or of_words
 
 
