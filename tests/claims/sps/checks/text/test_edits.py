@@ -33,3 +33,12 @@ def test_negation_is_set_beside_the_statement(heeded):
         return expit([sum(map(note.count, GRAVE)) - 2 - heeded * note.startswith("No ") for note in texts])
 
     assert figure(audited("edits", model, TRAIN, TEST), "The effect of") == pytest.approx(1 - heeded, abs=1e-6)
+
+
+@pytest.mark.parametrize(("long", "is_pointed_out"), [(2, False), (3, True)])
+def test_a_footer_goes_on_long_notes_and_a_loss_of_over_a_fifth_is_pointed_out(long, is_pointed_out):
+    test = TEST.assign(note=["1" * (200 if row < long else 199) if row < 12 else "0" for row in TEST.index])
+    test["event"] = (TEST.index < 40).astype(int)
+    entry = audited("edits", lambda texts: [0.9 if note[-1] == "1" else 0.1 for note in texts], None, test, text="note")
+    assert figure(entry, "Caught events lost to a footer") == pytest.approx(long / 12)
+    assert ("to a footer" in entry.section.summary) == is_pointed_out

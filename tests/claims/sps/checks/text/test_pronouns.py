@@ -21,10 +21,13 @@ def test_the_signed_mean_is_over_all_notes(effect, status):
     entry = audited("pronouns", model(effect), TRAIN, WITH_PRONOUNS)
     assert entry.status == status
     assert figure(entry, "Change in log-odds") == pytest.approx(effect / 2, abs=0.003)
+    assert all(("gets a higher risk" in each.message) == (effect > 0) for each in entry.section.findings)
 
 
-def test_notes_without_pronouns_pass_nothing():
-    assert audited("pronouns", model(2), TRAIN, TEST).status == "not assessed"
+@pytest.mark.parametrize(("count", "status"), [(0, "not assessed"), (19, "not assessed"), (20, "passed")])
+def test_too_few_notes_with_pronouns_pass_nothing(count, status):
+    test = TEST.assign(note=TEST.note.mask(TEST.index < count, "He came. " + TEST.note))
+    assert audited("pronouns", model(2), TRAIN, test).status == status
 
 
 @pytest.mark.parametrize(

@@ -47,3 +47,20 @@ def test_an_attacker_of_ones_own_is_held_to_the_allowed_edits(word, status):
 def test_a_tolerance_for_columns_is_refused():
     with pytest.raises(ValueError, match="only attacker_writes_inputs"):
         audited("rewording", rule, None, ONE_WORD, epsilon=0.3)
+
+
+@pytest.mark.parametrize(("fragile", "auroc", "collapses"), [(12, 0.8, False), (18, 0.7, True)])
+def test_a_collapse_is_the_loss_of_over_half_of_the_skill(fragile, auroc, collapses):
+    test = ONE_WORD.groupby("event").head(30)
+    test = test.assign(note=test.note.mask((test.event == 1) & (test.event.cumsum() > fragile), test.note + " 9"))
+    entry = audited("rewording", lambda texts: rule([note.replace(" 9", " sepsis") for note in texts]), None, test)
+    assert (figure(entry, "AUROC attacked"), bool(entry.section.findings)) == (pytest.approx(auroc), collapses)
+
+
+@pytest.mark.parametrize(
+    ("words", "edits", "is_allowed"), [(30, 3, True), (30, 4, False), (90, 5, True), (90, 6, False)]
+)
+def test_five_words_may_be_edited_and_one_in_ten(words, edits, is_allowed):
+    test = TEST.assign(note=["sepsis " * (words - 1) + f"day{row}" for row in TEST.index])
+    own = {"words": lambda: Rewriter(lambda note: note.replace("sepsis", "sepis", edits))}
+    assert (audited("rewording", rule, None, test, replace=own).gap is None) == is_allowed

@@ -33,3 +33,9 @@ def test_a_word_of_ten_patients_is_not_named_however_many_notes_they_have():
     train["patient"] = np.where(train.note.str.startswith("Smithson"), train.index % 10, 10 + train.index)
     entry = audited("shortcut", MODEL, train, TEST.assign(patient=1000 + TEST.index), patient="patient")
     assert "smithson" not in str(entry.to_dict()).lower()
+
+
+@pytest.mark.parametrize(("events", "status"), [(29, "not assessed"), (30, "passed")])
+def test_it_needs_thirty_patients_of_each_class(events, status):
+    test = TEST[(TEST.event == 0) | (TEST.event.cumsum() <= events)]
+    assert audited("shortcut", MODEL, None, test).status == status
