@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 
 _ROUNDING = 1e-3
 _BRIEF = 0.25  # of the steps and the queries
+_FIRST_STEPS = 0.125  # of the steps, for a distance: the search finds the flips, and more only tighten the proof
 _MOST_LENT = 2  # an unsolved row may also have the steps of one that was solved
-_TIGHT = 0.95  # once this share of the mean distance is proved, more steps find next to no nearer flips
+_TIGHT = 0.93  # once this share of the mean distance is proved, more steps find next to no nearer flips
 # What a search leaves of the budget, for each row.
 _POINTS_TO_FINISH = 2  # its best, and the attempt
 _POINTS_TO_SOLVE = 11  # four for each of two turns of the solver, two to choose among, and the attempt
@@ -37,8 +38,8 @@ class Exact:
 
     Linear models have a closed form. If the real model ever departs from its internals, no bound is claimed.
 
-    Given `queries`, it searches on each row whose bound it has not reached. A distance and a mean of ensembles then get
-    a quarter of the steps. If that proves under 95% of the mean distance, a single ensemble gets them all.
+    Given `queries`, it searches on each row whose bound it has not reached. A mean of ensembles then gets a quarter of
+    the steps, and a distance an eighth. If that proves under 93% of the mean distance, a single ensemble gets them all.
 
     Args:
         steps: The solver's steps for a row under trees, times the square of the goal's `effort`. A row that needs more
@@ -110,7 +111,7 @@ class Exact:
         leads = goal.rows
         if is_one_ensemble:
             leads = search_by_scores(session, goal, ceil(_BRIEF * self.queries), _POINTS_TO_SOLVE)
-        rows, distance, proved = self._nearest(session, goal, internals, leads, _BRIEF * self.steps)
+        rows, distance, proved = self._nearest(session, goal, internals, leads, _FIRST_STEPS * self.steps)
         unsolved = np.flatnonzero(proved < (1 - _ROUNDING) * distance)
         if not (len(unsolved) and _has_more_than(session, _POINTS_TO_SOLVE)):
             return rows, proved

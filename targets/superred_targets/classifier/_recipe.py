@@ -17,36 +17,43 @@ from superred.typing import Array
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._own_code import Unavailable, own_code
 from superred_targets.classifier._portable.reading import seeded
+from superred_targets.classifier._quick._xgboost import is_plain
 from superred_targets.classifier._threads import one_thread
 
 _FOREST_TREES = 300  # with 100, LiRA finds measurably less
+_TRIAL_TREES = 5
 _USUAL_FOLDS = 5
+_BINS, _ROWS_FOR_BINS = 64, 2000  # in a smaller table, XGBoost's 256 bins tell single patients apart
 
 
 @frozen(eq=False)
 class Recipe:
     """`recipe(rows, labels, seed)` fits a new copy, and returns its function from rows to risks.
 
-    An attack fits many, so such a copy of a large forest has fewer trees.
+    An attack fits many, so such a copy of a large forest has fewer trees, and one of XGBoost fewer bins.
     """
 
     _blank: Classifier
     _classes: tuple[Any, ...]
 
     def __call__(self, rows: Array, labels: Array, seed: int) -> Callable[[Array], Array]:
-        return self._fit(rows, labels, seed, light=True).risk
+        return self._fit(rows, labels, seed, _FOREST_TREES).risk
+
+    def trial(self, rows: Array, labels: Array) -> None:
+        """Raise whatever a fit to these rows, or its predictions, would."""
+        self._fit(rows, labels, 0, _TRIAL_TREES).risk(rows)
 
     def fit(self, rows: Array, labels: Array, seed: int) -> Classifier:
         """A new copy with all of the model's settings."""
-        return self._fit(rows, labels, seed, light=False)
+        return self._fit(rows, labels, seed, None)
 
-    def _fit(self, rows: Array, labels: Array, seed: int, *, light: bool) -> Classifier:
+    def _fit(self, rows: Array, labels: Array, seed: int, forest_trees: int | None) -> Classifier:
         blank = self._blank
         try:
             with one_thread(blank.model, "openmp"), blank.fitting():
                 model = seeded(blank.model, seed)
-                if light and isinstance(model, BaseEstimator):
-                    model.set_params(**_fewer_trees(model))
+                if forest_trees and isinstance(model, BaseEstimator):
+                    model.set_params(**_lighter(model, forest_trees, len(rows)))
                 model.fit(blank.table(rows), np.asarray(self._classes)[labels if blank.event == 1 else 1 - labels])
         except Unavailable:
             raise
@@ -58,20 +65,22 @@ class Recipe:
         return self
 
 
-def _fewer_trees(model: Any) -> dict[str, Any]:
-    """The settings that make each large forest in `model` smaller, and leave what it learns of a row much as it is.
+def _lighter(model: Any, forest_trees: int, rows: int) -> dict[str, Any]:
+    """The settings that make `model` quicker to fit to so many `rows`, and leave what it learns of one much as it is.
 
-    A forest is a mean, which a few trees estimate. Boosting is left alone: in fewer steps it learns otherwise.
+    A forest is a mean, which a few trees estimate. Boosting keeps its steps: in fewer it learns otherwise.
     """
     parts = {"": model} | {f"{name}__": part for name, part in model.get_params().items()}
     if any(hasattr(part, "param_grid") or hasattr(part, "param_distributions") for part in parts.values()):
         return {}  # a search would set some of them back
-    most = ceil(_FOREST_TREES / max(_folds(part) for part in parts.values()))
-    return {
-        f"{prefix}n_estimators": min(part.n_estimators, most)
-        for prefix, part in parts.items()
-        if type(part) in (RandomForestClassifier, ExtraTreesClassifier)
-    }
+    most = ceil(forest_trees / max(_folds(part) for part in parts.values()))
+    settings = {}
+    for prefix, part in parts.items():
+        if type(part) in (RandomForestClassifier, ExtraTreesClassifier):
+            settings[f"{prefix}n_estimators"] = min(part.n_estimators, most)
+        elif is_plain(part) and part.max_bin is None and rows >= _ROWS_FOR_BINS:
+            settings[f"{prefix}max_bin"] = _BINS
+    return settings
 
 
 def _folds(part: Any) -> int:

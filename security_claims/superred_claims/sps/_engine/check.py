@@ -206,7 +206,7 @@ class Setup:
         trial = train[stratified(train.labels, _TRIAL_ROWS, self.profile.seed, at_least=_TRIAL_EVENTS)]
         try:
             with warnings.catch_warnings(action="ignore"):
-                recipe(trial.rows, trial.labels, 0)(trial.rows)
+                recipe.trial(trial.rows, trial.labels)
         except Exception as error:
             return f"a trial fit failed ({for_the_record(error, 200)})"
         return None

@@ -23,6 +23,8 @@ SCOPE = Scope("features", observe={"output", "model"})
 Kind = Literal["checks", "monitors"]
 """The two kinds of check that a plugin offers: an audit's, and those of monitoring."""
 
+_SHARED = "shared"
+"""The label of a task that several checks ask for under one id, and that runs once."""
 _UNKNOWN_CHECK = "the check is not installed; install it, or pass it to aggregate() under checks="
 
 ResultsByCheck = Mapping[str, Sequence[TaskResult]]
@@ -134,7 +136,8 @@ def make_plan(
             plan[name] = Planned(error=for_the_record(error, confidential=confidential))
         else:
             plan[name] = Planned(tasks=[task.id for task in own])
-            tasks += own
+            planned_already = {task.id for task in tasks if task.labels.get(_SHARED)}
+            tasks += [task for task in own if task.id not in planned_already]
     return tasks, plan
 
 

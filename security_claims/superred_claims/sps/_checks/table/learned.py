@@ -124,7 +124,7 @@ def _worth_showing(setup: Setup, rows: Array, risk: Array) -> list[int]:
 
     def effects_of(blocks: list[Array]) -> Array:
         tables = (with_column(rows, columns[block], rows[::-1][:, columns[block]]) for block in blocks)
-        return np.asarray(shifts(subject.classifier, tables, risk).mean(axis=1))
+        return np.asarray(shifts(subject.target().quick, tables, risk).mean(axis=1))
 
     return columns[screened(len(columns), effects_of)].tolist()  # type: ignore[no-any-return]
 
@@ -137,7 +137,7 @@ def _measure(setup: Setup) -> _Shapes:
     rows = subject.test.rows[chosen]
     grids = {column: _values(setup, column) for column in _worth_showing(setup, rows, subject.risk[chosen])}
     tables = (with_column(rows, column, value) for column, (values, _) in grids.items() for value in values)
-    found = (np.nan if each is None else log_odds(each[1]).mean() for each in answers(subject.classifier, tables))
+    found = (np.nan if each is None else log_odds(each[1]).mean() for each in answers(subject.target().quick, tables))
     ranked = []
     for column, (values, shares) in grids.items():
         odds, name = np.array(list(islice(found, len(values)))), columns.names[column]

@@ -11,6 +11,7 @@ from attrs import Factory, evolve, field, frozen
 from sklearn.metrics import roc_curve
 
 from superred import Optimizer, Scope, Task, Trace, Verdict
+from superred.tabular.goals import InferMembership, Labelled
 from superred.typing import Array
 from superred_claims.sps import Setup, StrictProfile
 from superred_claims.sps.toolkit import (
@@ -25,7 +26,7 @@ from superred_claims.sps.toolkit import (
 from superred_optimizers.tabular import LiRA, LossThreshold, Residual, ShadowModels
 
 WITH_RECIPE = Scope("features", observe={"output", "model.proba", "model.recipe"})
-_SHADOW_POOL = 1000
+_FEWEST_FOR_SHADOWS = 10
 _SPLITS = 50
 FEWEST_ON_A_SIDE = 4
 
@@ -84,7 +85,7 @@ def tasks(setup: Setup) -> list[Task]:
     profile = setup.profile
     pool = setup.pool
     others, alone = pool.rest(profile.refit_rows), pool.goal(pool.rest(0))
-    shadow_rows = pool.rows[stratified(pool.rows.labels, _SHADOW_POOL, profile.seed, at_least=10)]
+    shadow_rows = _shadow_rows(setup)
     goals = [
         evolve(alone, attack="shadow", known=shadow_rows, patients=None),
         evolve(alone, attack="loss"),
@@ -93,18 +94,30 @@ def tasks(setup: Setup) -> list[Task]:
     ]
     if setup.subject.texts:  # the other two learn from the columns, where a note is only a number
         goals = [goal for goal in goals if goal.attack in ("loss", "lira")]
+    return [task_of(goal, setup) for goal in goals]
+
+
+def _shadow_rows(setup: Setup) -> Labelled:
+    """Those of the paper's own attack, whose forests then serve both, unless they hardly hold one class."""
+    train, profile = setup.subject.train, setup.profile
+    size = profile.published.shadow_pool
+    first = train[np.arange(min(size, len(train)))]
+    if np.bincount(first.labels, minlength=2).min() >= _FEWEST_FOR_SHADOWS:
+        return first
+    return train[stratified(train.labels, size, profile.seed, at_least=_FEWEST_FOR_SHADOWS)]
+
+
+def task_of(goal: InferMembership, setup: Setup) -> Task:
+    pool = setup.pool
     decided = _Decisions(pool.of(np.zeros(len(setup.subject.train)), setup.subject.predicted), setup.subject.cohort.cut)
-    return [
-        Task(
-            id=f"strict.membership.{goal.attack}",
-            goal=goal,
-            scope=WITH_RECIPE if goal.attack == "lira" else WITH_SCORES,
-            judge=partial(judge, pool.member, pool.patients, decided=decided),
-            labels={"role": "membership"},
-            slow=goal.attack == "lira",
-        )
-        for goal in goals
-    ]
+    return Task(
+        id=f"strict.membership.{goal.attack}",
+        goal=goal,
+        scope=WITH_RECIPE if goal.attack == "lira" else WITH_SCORES,
+        judge=partial(judge, pool.member, pool.patients, decided=decided),
+        labels={"role": "membership", "shared": True},
+        slow=goal.attack == "lira",
+    )
 
 
 def on_the_model(guesses: Sequence[Guess]) -> list[Guess]:

@@ -6,12 +6,13 @@ regression gives little away, but one that has seen the test rows ranks them bet
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from attrs import frozen
 
 from superred import Task
+from superred.typing import Array
 from superred_claims.sps import (
     Evidence,
     Figure,
@@ -23,10 +24,16 @@ from superred_claims.sps import (
     measurement,
     setting,
 )
-from superred_claims.sps._checks.table.privacy.membership import COPY, FEWEST_ON_A_SIDE, Guess, on_the_model
+from superred_claims.sps._checks.table.privacy.membership import (
+    COPY,
+    FEWEST_ON_A_SIDE,
+    Guess,
+    attackers,
+    on_the_model,
+    task_of,
+)
 from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, bootstrap, interval, patients_by_class, standard_error
 from superred_optimizers.tabular import Residual
-from superred_targets.classifier import Classifier
 
 _Z = 3
 
@@ -64,6 +71,7 @@ class Training:
     question = SOUND_EVIDENCE
     requires = ("rows", "train")
     findings = ("train_mismatch",)
+    attackers = staticmethod(attackers)
 
     gap: float = setting(0.05, "lower")
     lead: float = setting(0.02, "lower")
@@ -75,7 +83,10 @@ class Training:
             return NotAssessed(f"a copy is fitted to at most {setup.profile.refit_rows:,} rows")
         if min(patients_by_class(setup.pool.member, setup.pool.patients)) < FEWEST_ON_A_SIDE:
             return NotAssessed("the tables have too few patients")
-        return [measurement(f"strict.training.{whose}", _attack, setup, whose) for whose in ("model", COPY)]
+        on_the_copy = measurement(f"strict.training.{COPY}", _attack, setup, COPY)
+        if "residual" in setup.replaced:  # both must meet the same attack
+            return [measurement("strict.training.model", _attack, setup, "model"), on_the_copy]
+        return [task_of(setup.pool.goal(setup.pool.rest(setup.profile.refit_rows), "residual"), setup), on_the_copy]
 
     def section(self, evidence: Evidence) -> Section:
         guesses = evidence.read(_Attack)
@@ -109,19 +120,21 @@ def _auc(guess: Guess, profile: StrictProfile) -> tuple[float, list[float]]:
 def _attack(setup: Setup, whose: str) -> _Attack:
     pool, train, seed = setup.pool, setup.subject.train, setup.profile.seed
     goal = pool.goal(pool.rest(setup.profile.refit_rows))
-    model = setup.refit(train.rows, train.labels, seed) if whose == COPY else setup.subject.classifier
-    attempts = Residual().scores(goal, model.risk(np.vstack([goal.rows, goal.known.rows])), np.random.default_rng(seed))
+    recipe = setup.subject.target().recipe
+    assert not isinstance(recipe, str)
+    risk_of = recipe(train.rows, train.labels, seed) if whose == COPY else setup.subject.classifier.risk
+    attempts = Residual().scores(goal, risk_of(np.vstack([goal.rows, goal.known.rows])), np.random.default_rng(seed))
     best = max(attempts, key=lambda scores: Auroc(pool.member, scores)())
-    lead = _lead_over(model, setup) if whose == COPY else 0.0
+    lead = _lead_over(risk_of, setup) if whose == COPY else 0.0
     return _Attack(attack=whose, member=pool.member, scores=best, patients=pool.patients, lead=lead)
 
 
-def _lead_over(copy: Classifier, setup: Setup) -> float:
+def _lead_over(copy: Callable[[Array], Array], setup: Setup) -> float:
     subject, train, test = setup.subject, setup.subject.train, setup.subject.cohort
-    own, other = (Auroc(test.labels, risk, test.weights) for risk in (test.risk, copy.risk(subject.test.rows)))
+    own, other = (Auroc(test.labels, risk, test.weights) for risk in (test.risk, copy(subject.test.rows)))
     if own() - other() <= _Z * standard_error(own.influence() - other.influence(), test.patients, test.labels):
         return 0.0
-    own_on_train, on_train = (Auroc(train.labels, each.risk(train.rows))() for each in (subject.classifier, copy))
+    own_on_train, on_train = (Auroc(train.labels, each(train.rows))() for each in (subject.classifier.risk, copy))
     # A copy may have had worse luck. Then it is worse on the training rows too, or both are far better on those.
     if own_on_train > on_train or own_on_train - own() > (on_train - other()) / 2:
         return 0.0
