@@ -219,12 +219,12 @@ def run(
 
 def _cores(subject: Audited, profile: AnyProfile, replace: Mapping[str, Factory] | None) -> int:
     """How many cores an audit uses unless told. A user's own code stays in this process, since it may keep state."""
-    installed = [type(check) for check in installed_checks().values()]
-    own_checks = isinstance(profile, StrictProfile) and any(type(check) not in installed for check in profile.checks)
+    given = set(map(type, profile.checks)) if isinstance(profile, StrictProfile) else set()
+    own_checks = given and not given <= set(map(type, installed_checks().values()))
     if replace or own_checks or not (isinstance(subject, Subject) and subject.classifier.from_library):
         return 1
     cores = min(_MOST_CORES, int(joblib.cpu_count()))
     limit = os.environ.get("OMP_NUM_THREADS", "")
     if limit.isdecimal() and int(limit):
         cores = min(cores, int(limit))
-    return 1 if subject.classifier.has_own_code else cores
+    return 1 if cores > 1 and subject.classifier.has_own_code else cores

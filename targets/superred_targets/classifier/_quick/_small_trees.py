@@ -71,7 +71,7 @@ class SmallTrees:
     def _number_values(self, trees: Sequence[Tree], slots: Sequence[Array]) -> None:
         """Number each tree's distinct values, and list for each binary digit the leaves whose number has it."""
         leaves = [(tree.left < 0) & (slot >= 0) for tree, slot in zip(trees, slots, strict=True)]
-        found = [np.unique(t.value[at], axis=0, return_inverse=True) for t, at in zip(trees, leaves, strict=True)]
+        found = [_numbered(t.value[at]) for t, at in zip(trees, leaves, strict=True)]
         self._values = [values for values, _ in found]
         self._are_votes = all(np.array_equal(values, _VOTES) for values, _ in found)
         digits = max(1, (max(len(values) for values, _ in found) - 1).bit_length())
@@ -79,7 +79,7 @@ class SmallTrees:
         lists = np.full((max(at.sum() for at in leaves), digits, len(trees)), self._slots)
         for index, (slot, at, (_, number)) in enumerate(zip(slots, leaves, found, strict=True)):
             for digit in range(digits):
-                marked = slot[at][(number.ravel() >> digit) % 2 == 1]
+                marked = slot[at][(number >> digit) % 2 == 1]
                 lists[: len(marked), digit, index] = marked
         self._leaves_with_digit = lists[(lists < self._slots).any(axis=(1, 2))]
 
@@ -123,6 +123,13 @@ class SmallTrees:
             numbers += numbers
             numbers += np.unpackbits(digit.view(np.uint8), axis=1)
         return numbers
+
+
+def _numbered(values: Array) -> tuple[Array, Array]:
+    """The distinct rows of `values` (m, k) in order, and each row's (m,) number. `np.unique` is slow on so few."""
+    rows = list(map(tuple, values.tolist()))
+    numbers = {row: number for number, row in enumerate(sorted(set(rows)))}
+    return np.array(list(numbers), values.dtype), np.array([numbers[row] for row in rows])
 
 
 def _as_sets(marks: Array) -> Array:

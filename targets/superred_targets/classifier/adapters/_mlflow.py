@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import yaml
 from attrs import evolve, frozen
 
 from superred import InputError
@@ -72,6 +71,8 @@ def _load(file: ModelFile) -> object | None:
     folder = file.path.parent if file.path.name == "MLmodel" else file.path
     if not (folder / "MLmodel").is_file():
         return None
+    import yaml
+
     saved = yaml.safe_load(read_text(folder / "MLmodel"))
     flavours = saved.get("flavors") if isinstance(saved, dict) else None
     if not isinstance(flavours, dict) or not flavours:

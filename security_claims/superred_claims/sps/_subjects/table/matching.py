@@ -51,7 +51,9 @@ class Matching:
             _AS_THEY_ARE: (table, coding.markers_in(table, missing)),
         }.items():
             try:
-                readings[how] = self._read(cells, markers)
+                classifier, rows, compared = self._read(cells, markers)
+                classifier.risk(rows[self.train_rows :])
+                readings[how] = classifier, rows, compared
             except InputError as error:
                 refusals.append(error)
                 continue
@@ -108,9 +110,7 @@ class Matching:
         # An encoder may have made the event 0: it is the class that the model gives to the training events.
         if outcome.position is None and roc_auc_score(outcome.labels[: self.train_rows], classifier.risk(train)) < 0.5:
             classifier = evolve(classifier, event=0)
+        if self.own_risks is None:
+            return classifier, rows, None
         ours = classifier.scores(test) if self.score else classifier.risk(test)
-        return (
-            classifier,
-            rows,
-            None if self.own_risks is None else compare_risks(ours, self.own_risks, score=self.score),
-        )
+        return classifier, rows, compare_risks(ours, self.own_risks, score=self.score)

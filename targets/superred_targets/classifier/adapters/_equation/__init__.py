@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,9 @@ from superred_targets.classifier.adapters import (
     linear_score,
     tree_score,
 )
-from superred_targets.classifier.adapters._equation.terms import Equation, Term
+
+if TYPE_CHECKING:  # every audit loads this adapter, and the terms need pydantic, which is slow to import
+    from superred_targets.classifier.adapters._equation.terms import Equation, Term
 
 _TERMS = re.compile(rb"^[ \t]*\[+terms[].]", re.MULTILINE | re.IGNORECASE)
 _SHORT = 100_000  # a file's first bytes, in which an equation has begun its terms
@@ -38,11 +40,13 @@ def _load(file: ModelFile) -> Equation | None:
     start = file.content[:_SHORT]
     if not start or (file.path.suffix.lower() != ".toml" and (b"\0" in start or not _TERMS.search(start))):
         return None
+    from superred_targets.classifier.adapters._equation.terms import Equation
+
     return structured(Equation, parse_toml(decode(file.content)))
 
 
 def _wrap(model: Any) -> Adapted | None:
-    if type(model) is not Equation:
+    if type(model).__module__ != f"{__name__}.terms":
         return None
     categories: dict[Hashable, list[Any]] = {
         column: list(value.levels) for column, value in model.every_value if value.levels is not None
@@ -109,6 +113,8 @@ def _steps(term: Term) -> tuple[Array, Array]:
 
 def _read(equation: Equation, table: Any) -> Array:
     """A feature (n, terms) for each term: the number that its bands compare, or the points of its level."""
+    from superred_targets.classifier.adapters._equation.terms import Term
+
     table = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, columns=equation.columns)
     return np.column_stack(
         [(term if term.levels else Term(coefficient=1, fill=term.fill)).of(table[x]) for x, term in equation.every_term]
