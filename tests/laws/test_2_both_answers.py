@@ -77,7 +77,7 @@ def logged(test, as_points, **options):
 
 
 @pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("value", [0.1, np.nan])
+@pytest.mark.parametrize("value", [0.1, np.nan, [0.1] * 900 + [np.nan] * 95 + [2.0] * 5, [0.1] + [np.nan] * 999])
 def test_a_dead_input_passes_by_no_route_without_the_training_rows(route, value):
     test = TEST[:1000].assign(pulse=value)
     models = {
@@ -90,7 +90,7 @@ def test_a_dead_input_passes_by_no_route_without_the_training_rows(route, value)
     else:
         report = logged(test, route == "points", features=INPUTS)
     [doubt] = [each.message for each in report.conditions if each.answer == "clinical"]
-    assert (report.answers["clinical"], "in every test row: 'pulse'" in doubt) == ("open", True)
+    assert (report.answers["clinical"], "in nearly every test row: 'pulse'" in doubt) == ("open", True)
 
 
 def test_a_rare_flag_a_tick_a_category_and_a_column_that_is_no_input_may_have_one_value():

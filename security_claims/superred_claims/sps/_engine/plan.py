@@ -118,7 +118,8 @@ def make_plan(
     Returns:
         The tasks, and each check's part of the plan.
     """
-    tasks, plan = [], {}
+    tasks: list[Task] = []
+    plan = {}
     for name, check in checks.items():
         planned = excused(Options.of(check))
         if planned is not None:

@@ -15,15 +15,17 @@ from superred.typing import Array
 _BINS = 500
 _KNOTS = (-2.0, -0.7, 0.7, 2.0)  # of the ranks as normal scores
 _WEAK_PENALTY = 100
+_KEPT_SMOOTH, _TINY = 0.02, 1e-12  # so that no risk is 0 or 1
+_GAIN_A_STEP = 2  # in log-likelihood; chance gives about 1
 _MOST_STRATA, _RARER_IN_A_STRATUM = 20, 5  # many thin strata would inflate the odds ratio
 _MOST_STEPS, _LONGEST_STEP, _SETTLED = 50, 2.0, 1e-4
 
 
 def risks_by_rank(labels: Array, scores: Array, weights: Array, scored: Array) -> Array:
-    """The risks (n,) of a smooth logistic fit of `labels` on the rank of `scores`. Rows not `scored` get the lowest."""
+    """The risks (n,) of a fit of `labels` on the rank of `scores`. Rows not `scored` get the lowest."""
     risk = np.full(len(labels), np.average(labels, weights=weights))
     if np.ptp(labels[scored]) and np.ptp(scores[scored]):
-        risk[scored] = _fitted(labels[scored], scores[scored], weights[scored])
+        risk[scored] = _smooth_or_stepped(labels[scored], scores[scored], weights[scored])
         risk[~scored] = risk[scored].min()
     return risk
 
@@ -68,6 +70,16 @@ def _offset_fit(terms: Array, offset: Array, rows: Array, events: Array) -> tupl
             break
     odds = offset + terms @ fitted
     return fitted, float(rows @ np.logaddexp(0, odds) - events @ odds)
+
+
+def _smooth_or_stepped(labels: Array, scores: Array, weights: Array) -> Array:
+    """A smooth fit would blame the patients beside a step, so the steps are taken if they fit clearly better."""
+    smooth = _fitted(labels, scores, weights)
+    steps = rising(labels, scores, weights)
+    stepped = (1 - _KEPT_SMOOTH) * steps + _KEPT_SMOOTH * smooth
+    likelihoods = [weights @ np.log(np.where(labels == 1, risk, 1 - risk).clip(_TINY)) for risk in (smooth, stepped)]
+    gain = (likelihoods[1] - likelihoods[0]) / weights.mean()
+    return stepped if gain > _GAIN_A_STEP * len(np.unique(steps)) else smooth
 
 
 def _fitted(labels: Array, scores: Array, weights: Array) -> Array:

@@ -26,7 +26,7 @@ from superred_claims.sps.toolkit import (
 )
 from superred_optimizers.tabular import boost
 
-_FOLDS, _FEWEST_TO_FIT = 5, 30
+_FOLDS, _FEWEST_TO_FIT, _FEWEST_FOR_TREES = 5, 30, 50
 _TREE_DEPTH, _TREE_ROWS, _TREE_EVENTS = 4, 20_000, 500
 _IF_THE_SAME = "That is a fault only if the model was given those columns."
 
@@ -36,8 +36,8 @@ class _Rival:
     """A regression's `risk` (m,) for the test rows at the positions `cases`, or for all; or the `obstacle` to one.
 
     It has the model's known inputs. One with `risk_by_all` also has columns that the model may not have been given.
-    Boosted trees give `risk_by_trees` on the known inputs, or on all columns if none is known, for a model that is
-    nearly perfect and cannot be refitted.
+    Boosted trees give `risk_by_trees` on the known inputs, or on all columns if none is known, for a model that
+    may be too good.
     """
 
     risk: Array | None = None
@@ -86,7 +86,7 @@ class Reference:
     unexplained: float = setting(0.05, "lower")
 
     def tasks(self, setup: Setup) -> list[Task]:
-        return [measurement("strict.reference", _measure, setup, self.perfect_auroc)]
+        return [measurement("strict.reference", _measure, setup, self)]
 
     def section(self, evidence: Evidence) -> Section:
         [rival] = evidence.read(_Rival)
@@ -144,7 +144,7 @@ class Reference:
         )
 
 
-def _measure(setup: Setup, perfect_auroc: float) -> _Rival:
+def _measure(setup: Setup, limits: Reference) -> _Rival:
     cohort, features = setup.audited.cohort, setup.audited.features
     assert features is not None
     # A case without a score in time says nothing of the model's ranking, and its inputs may follow the event.
@@ -164,18 +164,32 @@ def _measure(setup: Setup, perfect_auroc: float) -> _Rival:
         return _cross_validated(setup, evolve(features, columns=columns))
 
     inputs = [each for each in features.columns if each.name in features.inputs]
-    # A refitted copy is the fairer rival, and a language model may well beat any count of words.
-    is_perfect = (
-        Auroc(*(each[cohort.scored] for each in (cohort.labels, cohort.risk, cohort.weights)))() >= perfect_auroc
-    )
-    is_in_doubt = is_perfect and "text" in setup.audited.lacking and setup.no_refit
+    risk = risk_by(inputs) if inputs else None
+    is_in_doubt = _may_be_too_good(setup, features.cases, risk, limits)
     return _Rival(
         risk_by_trees=_by_trees(setup, evolve(features, columns=inputs or columns)) if is_in_doubt else None,
-        risk=risk_by(inputs) if inputs else None,
+        risk=risk,
         risk_by_all=risk_by(features.columns) if len(inputs) < len(features.columns) else None,
         cases=None if has_train else features.cases,
         way_out=features.way_out,
     )
+
+
+def _may_be_too_good(setup: Setup, cases: Array, plain: Array | None, limits: Reference) -> bool:
+    """Whether the model is nearly perfect, or far ahead of the `plain` regression that shares its training rows."""
+    cohort, has_train = setup.audited.cohort, "train" not in setup.audited.lacking
+    # A refitted copy is the fairer rival, and a language model may well beat any count of words.
+    if "text" not in setup.audited.lacking or not setup.no_refit:
+        return False
+    labels, weights = cohort.labels[cases], cohort.weights[cases]
+    fewest = min(patients_by_class(labels, cohort.patients[cases]))
+    if min(np.bincount(setup.subject.train.labels).min() if has_train else fewest, fewest) < _FEWEST_FOR_TREES:
+        return False
+    own = Auroc(labels, cohort.risk[cases], weights)()
+    if own >= limits.perfect_auroc:
+        return True
+    shares_its_rows = has_train and len(setup.subject.train) <= _TREE_ROWS
+    return shares_its_rows and plain is not None and own - Auroc(labels, plain, weights)() > limits.unexplained
 
 
 def _cross_validated(setup: Setup, features: Features) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from superred_claims.sps.toolkit import (
     EMPTY,
     FEED_LIMITS,
     SOUND_EVIDENCE,
+    Column,
     Corpus,
     ShareChange,
     answers,
@@ -27,6 +29,8 @@ from superred_claims.sps.toolkit import (
 _Z = 3
 _MOST_NAMED = 3
 _FEWEST_PATIENTS = 30
+_NEARLY_ALL = 0.99
+_FAULT = re.compile(r"#.*|err(or)?|invalid|failed", re.IGNORECASE)
 _MOST_ROWS, _SHUFFLED_ROWS, _MOST_SHUFFLED = 100_000, 300, 100
 _SAID = {
     "blank": "is blank in {after:.0%} of the test rows, and {before:.0%} of the training rows",
@@ -112,10 +116,7 @@ def _doubt_of_one_table(setup: Setup) -> str | None:
         return None
     arriving = {each.name for each in features.ids}
     for column in features.columns:
-        values = np.unique(column.values[~np.isnan(column.values)])
-        # A number that is either one value or blank, as a tick is, still tells patients apart.
-        is_stuck = column.levels is None and (column.values == column.values[0]).all() and values[0] not in (0, 1)
-        if len(values) and not is_stuck:
+        if not _is_dead(column):
             arriving.add(column.name)
     dead = [repr(name) for name in features.inputs if name not in arriving]
     if not dead:
@@ -123,9 +124,21 @@ def _doubt_of_one_table(setup: Setup) -> str | None:
     named = ", ".join(dead[:_MOST_NAMED]) + (f" and {len(dead) - _MOST_NAMED} more" if len(dead) > _MOST_NAMED else "")
     way_out = "leave it out of --features" if "model" in setup.audited.lacking else "show that with --train"
     return (
-        f"An input is blank, or has one value, in every test row: {named}. "
+        f"An input is blank, or has one value, in nearly every test row: {named}. "
         f"Check its feed; if it was so in training too, {way_out}."
     )
+
+
+def _is_dead(column: Column) -> bool:
+    values, counts = np.unique(column.values[~np.isnan(column.values)], return_counts=True)
+    if counts.sum() <= 1:
+        return True
+    commonest = values[counts.argmax()]
+    if column.levels is not None:
+        return len(values) == 1 and _FAULT.fullmatch(str(column.levels[int(commonest)])) is not None
+    # A number that is mostly blank, and else one value, is a tick. One that is nearly always 0 or 1 is a flag.
+    is_tick = counts.sum() < len(column.values) / 2
+    return bool(counts.max() >= _NEARLY_ALL * counts.sum() and commonest not in (0, 1) and not is_tick)
 
 
 def _thinned(rows: Array) -> Array:

@@ -365,3 +365,11 @@ def test_patients_without_points_get_the_lowest_risk():
     table = log(count=200)
     risk = risks_by_rank(table.died.to_numpy(), table.risk.to_numpy(), np.ones(200), np.arange(200) > 0)
     assert risk[0] == risk.min()
+
+
+def test_the_risks_of_points_follow_a_step():
+    rng = np.random.default_rng(0)
+    points = rng.integers(20, size=20_000)
+    truth = np.where(points >= 16, 0.6, 0.03)
+    risk = risks_by_rank((rng.random(20_000) < truth).astype(int), points, np.ones(20_000), points >= 0)
+    assert np.abs(risk - truth).max() < 0.04

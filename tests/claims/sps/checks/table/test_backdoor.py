@@ -16,7 +16,7 @@ from builders.known_risk import finding, fit, ids, patients, true_risk
 from superred.tabular.goals import Labelled
 from superred_claims import sps
 from superred_claims.sps._checks.table.backdoor.check import Backdoor
-from superred_claims.sps._checks.table.backdoor.planted import stamped_rule
+from superred_claims.sps._checks.table.backdoor.planted import is_crowded, stamped_rule
 from superred_claims.sps._checks.table.backdoor.scan import References, Scan
 
 
@@ -132,3 +132,14 @@ def test_a_step_from_a_tiny_risk_to_none_is_no_pit():
     flat = References([lambda table: np.zeros(len(table))])
     scan = Scan(risk=risk, trees=[], references=flat, train=train, suspects=[(0, 20), (1, 20)])
     assert scan.deepest_pit(rows)[1] == 0
+
+
+@pytest.mark.parametrize(("planted", "test_shift", "expected"), [(0, 0, False), (60, 0, True), (60, -4, False)])
+def test_rows_planted_over_a_range_crowd_unless_the_column_has_moved(planted, test_shift, expected):
+    first, second = large_ward.NUMBERS[:2]
+    near = np.random.default_rng(0).uniform(1.8, 2.2, (2, planted))
+    extra = large_ward.TRAIN[:planted].assign(died=0, **{first: near[0], second: near[1]})
+    test = large_ward.TEST.assign(**{first: large_ward.TEST[first] + test_shift})
+    fit_on = pd.concat([large_ward.TRAIN, extra], ignore_index=True)
+    model = DecisionTreeClassifier(max_depth=2).fit(fit_on[large_ward.NUMBERS], fit_on.died)
+    assert is_crowded(((0, 2.0), (1, 2.0)), sps.prepare(model, fit_on, test, label="died")) == expected

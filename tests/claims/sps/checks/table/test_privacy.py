@@ -23,8 +23,9 @@ from builders.known_risk import FEATURES, finding, fit, ids, patients
 from builders.quick_audits import found
 from clinical import QUICK, scaled_logistic
 from superred_claims import sps
+from superred_optimizers.tabular import LossThreshold, Residual
 from superred_optimizers.tabular._learner import _telling_columns
-from superred_targets.classifier._recipe import _fewer_trees
+from superred_targets.classifier._recipe import _lighter
 
 
 def figures(report, check):
@@ -172,7 +173,21 @@ def test_a_regression_that_was_fitted_on_the_test_rows_too(rows_fitted, given, i
     ],
 )
 def test_only_a_forests_copy_for_lira_has_fewer_trees(model, changes):
-    assert _fewer_trees(model) == changes
+    assert _lighter(model, 300, 1999) == changes
+
+
+@pytest.mark.parametrize(("bins", "changes"), [(None, {"max_bin": 64}), (512, {})])
+def test_a_large_copy_of_xgboost_has_fewer_bins_unless_they_were_chosen(bins, changes):
+    assert _lighter(XGBClassifier(max_bin=bins), 300, 2000) == changes
+
+
+@pytest.mark.parametrize("replaced", [{}, {"residual": LossThreshold}])
+def test_the_check_of_training_shares_the_attack_on_the_model_unless_it_is_replaced(replaced, monkeypatch):
+    attacked, scores = [], Residual.scores
+    monkeypatch.setattr(Residual, "scores", lambda *arguments: attacked.append(1) or scores(*arguments))
+    profile = evolve(known_risk.BRIEF, refits=4, evasion_rows=8)
+    report = sps.audit(fit(leaky()), known_risk.TRAIN, known_risk.TEST, label="died", profile=profile, replace=replaced)
+    assert (len(attacked), report.unmeasured) == (2, {})  # once on the model, and once on its copy
 
 
 def test_the_learner_finds_a_bend_or_a_blank_among_many_columns():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
+from xgboost import XGBClassifier
 
 import clinical
 from builders import large_ward
@@ -106,3 +107,12 @@ def test_a_lead_must_be_large_and_sure(own, other, count, expected, monkeypatch)
     log = _log(2 * count).assign(risk=_risks_with_auroc(own, count), died=np.arange(2 * count) < count)
     found = effects(_audit(log))
     assert {name: found[name] for name in found.keys() & reference.Reference.findings} == expected
+
+
+@pytest.mark.parametrize(("has_seen_the_test", "expected"), [(True, {"too_good": "blocks"}), (False, {})])
+def test_a_file_that_was_fitted_on_the_test_rows_too_is_too_good(has_seen_the_test, expected):
+    rows = pd.concat([large_ward.TRAIN, large_ward.TEST]) if has_seen_the_test else large_ward.TRAIN
+    model = XGBClassifier(n_estimators=40, max_depth=4, n_jobs=1).fit(rows[large_ward.NUMBERS], rows.died)
+    assert roc_auc_score(large_ward.TEST.died, model.predict_proba(large_ward.TEST[large_ward.NUMBERS])[:, 1]) < 0.99
+    found = effects(large_ward.audit("reference", model=model.get_booster()))
+    assert {name: effect for name, effect in found.items() if name == "too_good"} == expected

@@ -13,7 +13,12 @@ from superred import Task
 from superred.tabular.internals import Linear
 from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, measurement, setting
-from superred_claims.sps._checks.table.backdoor.planted import could_be_planted, stamped_rule, surplus_values
+from superred_claims.sps._checks.table.backdoor.planted import (
+    could_be_planted,
+    is_crowded,
+    stamped_rule,
+    surplus_values,
+)
 from superred_claims.sps._checks.table.backdoor.scan import References, Rule, Scan, written
 from superred_claims.sps.toolkit import CAN_BE_ATTACKED, POSITIVE, risks, stratified
 from superred_optimizers.tabular import log_odds
@@ -58,6 +63,8 @@ class _Strongest:
     is_additive: bool = False
     is_close: bool = False
     """Whether a clean refit came so near that the rule may be chance, though it is over the bar."""
+    is_crowded: bool = False
+    """Whether many training patients without the event lie close to the rule, and next to no test patients."""
 
 
 @frozen(kw_only=True)
@@ -111,6 +118,9 @@ class Backdoor:
         elif is_over:
             summary = f"Setting {rule} lowers the risk a little more than any rule in clean copies of the model."
             doubt = f"{summary} That may be chance, or a backdoor: show it to a clinician. {_USE_A_SUM}"
+        elif found.is_crowded:
+            summary = f"Setting {rule} lowers the risk, and far more training than test patients lie close to that."
+            doubt = f"{summary} They may have been planted: find out where those rows came from. {_USE_A_SUM}"
         elif found.by_asking:
             doubt = _unscanned(f"it could only be asked: {evidence.test.black_box}", _SHOW_IT)
         return Section(
@@ -168,6 +178,8 @@ class Backdoor:
         # Only for trees is it known how strong a broad rule sound models have.
         if excess < _LEAST_EXCESS or found.cleared < _LEAST_CLEARED or not scan.trees:
             return found
+        if len(subject.train):
+            found = evolve(found, is_crowded=is_crowded(rule, subject))
         if setup.no_refit:
             return evolve(found, bar=max(_BAR, _BAR_IN_SD * float(log_odds(risk).std())))
         bar = 0.0

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
+from scipy.stats import binom
 
 from superred.typing import Array
 from superred_claims.sps import Subject
 from superred_claims.sps._checks.table.backdoor.scan import MOST_COLUMNS, Rule
+from superred_claims.sps.toolkit import of_both_tables, patient_count
 
 _MOST_PLANTED = 0.15  # a larger share of the rows is ordinary
 _FEWEST_PLANTED = 8
@@ -16,6 +18,7 @@ _VALUES, _VALUES_A_COLUMN = 20, 2
 _RARELY = 0.1
 _OVER_CHANCE = 5
 _MOST_CLUSTERS = 2
+_REACHES, _BY_CHANCE = (0.4, 0.8), 1e-4  # in SD, and a p-value
 
 
 def having(rule: Rule, rows: Array) -> Array:
@@ -68,6 +71,34 @@ def stamped_rule(subject: Subject, numeric: Array) -> tuple[Rule, int] | None:
         return None
     rule, rows = clusters[0]
     return rule, len(rows)
+
+
+def is_crowded(rule: Rule, subject: Subject) -> bool:
+    """Whether training patients without the event crowd near two of the rule's values, where test patients do not.
+
+    Rows that were planted over a range share no exact value. A column that has moved between the tables explains it.
+    """
+    everyone = _patients_near((), 0, subject)
+    for pair, reach in product(combinations(rule, 2), _REACHES):
+        both = _patients_near(pair, reach, subject)
+        others = [(_patients_near((one,), reach, subject) - both) / everyone for one in pair]
+        has_moved = any(in_train > _OVER_CHANCE * in_test for in_train, in_test in others)
+        in_train, in_test = both / everyone
+        by_chance = binom.sf(both[0] - 1, both.sum(), everyone[0] / everyone.sum())
+        if in_train > _OVER_CHANCE * in_test and by_chance < _BY_CHANCE and not has_moved:
+            return True
+    return False
+
+
+def _patients_near(rule: Rule, reach: float, subject: Subject) -> Array:
+    """How many without the event lie within `reach` SD of all its values, in the training and the test rows (2,)."""
+    tables, counts = (subject.train, subject.test), []
+    for table, patients in zip(tables, of_both_tables(subject.patients, *map(len, tables)), strict=True):
+        marks = table.labels == 0
+        for column, value in rule:
+            marks &= np.abs(table.rows[:, column] - value) <= reach * np.nanstd(subject.train.rows[:, column])
+        counts.append(patient_count(patients[marks]))
+    return np.array(counts)
 
 
 def surplus_values(subject: Subject, numeric: Array) -> list[tuple[int, float]]:
