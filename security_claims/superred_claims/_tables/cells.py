@@ -47,6 +47,7 @@ ANY_NUMBER = "|".join(NUMBER.values())
 _ONLY_SPACES = tuple(" " * width for width in range(256))
 _MOST_CODES = 20
 _LONGEST_NAME, LONGEST_STRAY = 60, 16  # in characters; what is longer may be a note
+_MOST_STRAY_LETTERS = 10
 _PROSE = r"\pL\S*\s+\S+\s+\S|[\pL\pM]{16}"
 _ABBREVIATION = re.compile("[A-Z]{2,5}")
 
@@ -60,6 +61,12 @@ def quoted(value: object, longest: int = _LONGEST_NAME) -> str:
     """A cell or a column's name as a message shows it. No message may hold a patient's note."""
     is_long = isinstance(value, str) and len(value) > longest
     return f"a text of {len(str(value)):,} characters" if is_long else repr(value)
+
+
+def quoted_stray(cell: object) -> str:
+    """A `cell` that should have been a number or a time. One of many letters may be a note."""
+    has_few_letters = sum(map(str.isalpha, str(cell))) <= _MOST_STRAY_LETTERS
+    return quoted(str(cell), _LONGEST_NAME if has_few_letters else 0)
 
 
 def plain_name(name: object) -> str:

@@ -16,7 +16,7 @@ from attrs import frozen
 
 from superred import InputError
 from superred.typing import Array
-from superred_claims._tables.cells import TEXT, is_number, without_gaps
+from superred_claims._tables.cells import TEXT, is_number, quoted_stray, without_gaps
 
 DAY = 86_400
 DATE_ORDERS = ("dmy", "mdy")
@@ -157,7 +157,7 @@ def _readings(cells: pd.Series, orders: Sequence[str]) -> dict[str, Times]:
 class _UnreadableError(InputError):
     def __init__(self, cells: pd.Series, row: int) -> None:
         super().__init__(
-            f"row {row + 1:,}, column {cells.name!r}: {str(cells.iloc[row])[:40]!r} is not a time like the others; "
+            f"row {row + 1:,}, column {cells.name!r}: {quoted_stray(cells.iloc[row])} is not a time like the others; "
             "write it as 2024-01-31 14:05, or all times as numbers"
         )
         self.row = row

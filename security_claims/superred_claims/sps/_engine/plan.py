@@ -13,7 +13,7 @@ from typing import Any, Literal
 from attrs import evolve, fields_dict, frozen
 
 from superred import InputError, Optimizer, Scope, Session, Task, TaskResult
-from superred.errors import describe, for_the_record
+from superred.errors import for_the_record
 from superred.plugins import installed
 from superred_claims.sps._engine.check import Check, Evidence, Options, Setup
 from superred_claims.sps._engine.profile import StrictProfile
@@ -162,6 +162,8 @@ class FinishedPlan:
     plan: Mapping[str, Planned]
     checks: Mapping[str, Check]
     by_id: Mapping[str, TaskResult]
+    confidential: bool = False
+    """As for `make_plan`."""
 
     def entries(self, evidence_for: Callable[[str, ResultsByCheck], Any]) -> list[Entry]:
         """Each check's section, or the gap in its place.
@@ -220,7 +222,10 @@ class FinishedPlan:
             entry = evolve(entry, section=section)
             json.dumps([entry.to_dict(), section.details], allow_nan=False)  # no comparison with NaN is true
         except Exception as error:
-            return broken_off(entry, str(error) if isinstance(error, InputError) else describe(error))
+            cause = (
+                str(error) if isinstance(error, InputError) else for_the_record(error, confidential=self.confidential)
+            )
+            return broken_off(entry, cause)
         doubt = self.plan[name].doubt
         if doubt and not section.findings:
             return evolve(entry, section=evolve(section, not_assessed=section.not_assessed or doubt))

@@ -19,6 +19,7 @@ from manual import ROOT, blocks
 from server import Raw, serving
 from superred import InputError
 from superred_claims import sps
+from superred_claims.sps._engine.plan import checks_of, without_checks
 
 QUICK = {"refits": 4, "resamples": 100, "rewording.notes": 8}
 
@@ -285,6 +286,29 @@ def test_an_attackers_exception_quotes_no_note():
     said = audited("rewording", MODEL, TRAIN, TEST, replace={"words": Clumsy}).section.summary
     assert "ValueError in test_free_text.py, line" in said
     assert not [word for word in WORDS if word in said]
+
+
+def test_a_checks_exception_quotes_no_note():
+    class Clumsy:
+        name, title, findings, requires = "clumsy", "Clumsy", (), ("text",)
+
+        def tasks(self, setup):
+            return []
+
+        def section(self, evidence):
+            float(TEST.note[0])
+
+    profile = without_checks(sps.StrictProfile(checks=[Clumsy()]), checks_of(sps.STRICT))
+    said = str(sps.audit(MODEL, TRAIN, TEST, label="event", profile=profile).unmeasured)
+    assert "ValueError in test_free_text.py" in said
+    assert not [word for word in WORDS if word in said]
+
+
+@pytest.mark.parametrize("options", [{"risk": "note"}, {"risk": "risk", "patient": "id", "at": "note"}])
+def test_notes_that_are_taken_for_a_logs_risks_or_times_are_not_quoted(options):
+    log = TEST.dropna().assign(risk=0.2, id=lambda rows: np.arange(len(rows)) // 2)
+    with pytest.raises(InputError, match=r"a text of \d+ characters is not a"):
+        sps.audit(test=log, label="event", threshold=0.1, **options)
 
 
 def test_a_threat_file_knows_notes_from_names(tmp_path, superred):

@@ -121,10 +121,11 @@ class Reference:
         gap = other() - own()
         given = "the same columns" if is_fair else "all the columns"
         summary = f"A plain regression on {given} has AUROC {other():.2f}, and the model {own():.2f}."
-        message = (
-            f"{summary} The regression is better by {gap:.3f} (paired 95% interval {span(bounds, '.3f')}). Check the "
-            "model's coefficients, signs and units; if they are right, it does not suit these patients."
-        )
+        advice = "Check the model's coefficients, signs and units; if they are right, it does not suit these patients."
+        if evidence.test.lacking and "text" not in evidence.test.lacking:
+            advice = "That one takes each word's TF-IDF, with a weak penalty: try more words, or a larger C."
+        lead = f"The regression is better by {gap:.3f} (paired 95% interval {span(bounds, '.3f')})."
+        message = f"{summary} {lead} {advice}"
         figures = [
             Figure("AUROC of the model", own(), interval=own.interval(patients)),
             Figure("AUROC of a scaled logistic regression", other(), interval=other.interval(patients)),

@@ -13,7 +13,7 @@ from attrs import evolve
 
 from superred import InputError
 from superred.typing import Array
-from superred_claims._tables.cells import MISSING, read_alone
+from superred_claims._tables.cells import MISSING, quoted_stray, read_alone
 from superred_claims._tables.long import LongTable
 from superred_claims._tables.times import DAY, Times, read_times
 from superred_claims.sps._request.request import OPTIONS, Request
@@ -92,7 +92,7 @@ def scores(cells: pd.Series, is_score: bool, threshold: float | None, missing: C
     values = _as_typed(pd.to_numeric(cells, errors="coerce"), threshold)
     if (unread := ~np.isfinite(values) & cells.notna().to_numpy()).any():
         row = int(unread.argmax())
-        raise InputError(f"row {row + 1:,}, column {cells.name!r}: {str(cells.iloc[row])[:40]!r} is not a number")
+        raise InputError(f"row {row + 1:,}, column {cells.name!r}: {quoted_stray(cells.iloc[row])} is not a number")
     if missing:
         marks = Markers.of(missing, pd.DataFrame({cells.name: np.unique(values)})).numbers.in_column(cells.name)
         values = np.where(np.isin(values, marks), np.nan, values)
