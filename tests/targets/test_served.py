@@ -78,7 +78,7 @@ def test_the_command_forecasts_says_that_the_attack_is_smaller_and_shows_no_key(
     assert (done.status, again.status) == (0, 0), done.err
     assert server.requests[0]["key"] == "Bearer hdr-0123456789"
     assert ("forecast: up to about" in done.err, f"sent: {sent:,} rows" in done.err) == (True, True)
-    assert sum(sizes(server)) - sent == 122  # resumed: only the test rows go again, and two of them once more
+    assert sum(sizes(server)) - sent == 60  # resumed: only the test rows go again
     report = json.loads(outputs["json"].read_text())
     assert "search_queries=500 (default 2000)" in report["terms"]["loosened"]
     assert "the attack was made smaller" in str(report["notes"])

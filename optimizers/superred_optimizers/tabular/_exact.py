@@ -29,7 +29,8 @@ _MOST_LENT = 2  # an unsolved row may also have the steps of one that was solved
 _TIGHT = 0.93  # once this share of the mean distance is proved, more steps find next to no nearer flips
 # What a search leaves of the budget, for each row.
 _POINTS_TO_FINISH = 2  # its best, and the attempt
-_POINTS_TO_SOLVE = 11  # four for each of two turns of the solver, two to choose among, and the attempt
+_POINTS_A_TURN = 4  # of the solver
+_POINTS_TO_SOLVE = 2 * _POINTS_A_TURN + 3  # with two to choose among, and the attempt
 
 
 @frozen(kw_only=True)
@@ -111,7 +112,9 @@ class Exact:
         leads = goal.rows
         if is_one_ensemble:
             leads = search_by_scores(session, goal, ceil(_BRIEF * self.queries), _POINTS_TO_SOLVE)
-        rows, distance, proved = self._nearest(session, goal, internals, leads, _FIRST_STEPS * self.steps)
+        has_one_turn = is_one_ensemble and not _has_more_than(session, _POINTS_TO_SOLVE + _POINTS_A_TURN)
+        steps = self.steps if has_one_turn else _FIRST_STEPS * self.steps
+        rows, distance, proved = self._nearest(session, goal, internals, leads, steps)
         unsolved = np.flatnonzero(proved < (1 - _ROUNDING) * distance)
         if not (len(unsolved) and _has_more_than(session, _POINTS_TO_SOLVE)):
             return rows, proved

@@ -72,8 +72,7 @@ def _collected(finished: FinishedPlan, profile: StrictProfile) -> tuple[Predicti
     else:
         clean = finished.by_id[CLEAN]
         test = evolve(records(Predictions, [clean])[0], **unstored_predictions(clean))
-        has_notes = bool(test.lacking) and "text" not in test.lacking
-        entries = evolve(finished, confidential=has_notes).entries(partial(Evidence, profile, test))
+        entries = evolve(finished, confidential=test.has_notes).entries(partial(Evidence, profile, test))
     entries += _unclaimed(finished)
     return test, with_acceptances([_warning_if_advisory(entry) for entry in entries], profile.accept)
 

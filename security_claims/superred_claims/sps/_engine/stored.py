@@ -65,6 +65,7 @@ def unstored_predictions(clean: TaskResult) -> dict[str, Any]:
     metrics = clean.attempts[0].verdict.metrics
     lacking = {"train": _NO_TRAINING_ROWS} if metrics.get("no_refit") == _NO_TRAINING_ROWS else {}
     older = {"lacking": lacking, "percentile_auroc": True, "wilson_end": False, "no_shortcuts": True}
+    older["allows_for_rounding"] = False
     return {name: value for name, value in older.items() if name not in metrics}
 
 

@@ -30,14 +30,15 @@ def terms(
         loosened.append(f"epsilon={profile.threat.epsilon:g} (default {STRICT.threat.epsilon:g})")
     for check in checks:
         loosened += _loosened(check, f"{check.name}.")
+    attackers = {result.labels["attack"] for result in results if result.labels.get("attack")}
     return {
         "threshold": None if test is None else test.threshold,
         **({} if test is None or test.score_cutoff is None else {"score": True}),
-        **({"text": True} if test is not None and any(each["kind"] == "text" for each in test.threat) else {}),
+        **({"text": True} if test is not None and test.has_notes else {}),
         **risks_checked(results),
         "tolerance": _tolerance(profile.threat, test),
         "access": None if test is None else _access(test),
-        "attackers": sorted({result.labels["attack"] for result in results if result.labels.get("attack")} - {"walk"}),
+        "attackers": [] if profile.only else sorted(attackers - {"walk"}),
         "trusted": [entry["column"] for entry in (test.threat if test else ()) if entry["rule"] == "locked"],
         "replaced": list(replaced),
         "loosened": loosened,

@@ -119,6 +119,8 @@ class Cohort:
     """Whether the `weights` stand for unread charts, and not for censoring."""
     wilson_end: bool = True
     """For `observed_over_expected`. An audit that was stored without it keeps its intervals."""
+    allows_for_rounding: bool = True
+    """Whether the calibration slope takes a risk of 0 or 1 as rounded. An older stored audit keeps its slope."""
 
     @patients.default
     def _one_row_each(self) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from attrs import frozen
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -289,6 +290,7 @@ def test_an_attackers_exception_quotes_no_note():
 
 
 def test_a_checks_exception_quotes_no_note():
+    @frozen
     class Clumsy:
         name, title, findings, requires = "clumsy", "Clumsy", (), ("text",)
 

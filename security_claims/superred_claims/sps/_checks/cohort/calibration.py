@@ -241,7 +241,7 @@ def figures(test: Cohort, seed: int | None) -> dict[str, Any]:
     noise, undefined = _noise_ece(test, seed), _undefined(labels, risk)
     slope = slope_bounds = None
     if "slope" not in undefined:
-        unrounded = Outcomes(labels, risk, weights, patients).unrounded().risk
+        unrounded = Outcomes(labels, risk, weights, patients).unrounded().risk if test.allows_for_rounding else risk
         slope, slope_bounds = fitted_slope(labels, unrounded, patients, weights, test.partly_reviewed)
     return {
         "ece": error,

@@ -122,7 +122,7 @@ class Reference:
         given = "the same columns" if is_fair else "all the columns"
         summary = f"A plain regression on {given} has AUROC {other():.2f}, and the model {own():.2f}."
         advice = "Check the model's coefficients, signs and units; if they are right, it does not suit these patients."
-        if evidence.test.lacking and "text" not in evidence.test.lacking:
+        if evidence.test.has_notes:
             advice = "That one takes each word's TF-IDF, with a weak penalty: try more words, or a larger C."
         lead = f"The regression is better by {gap:.3f} (paired 95% interval {span(bounds, '.3f')})."
         message = f"{summary} {lead} {advice}"

@@ -65,7 +65,7 @@ class Privacy:
         }
         section = Section(
             f"An attacker tells training patients from others with AUC {auc():.2f}, where guessing gives 0.5.",
-            findings=_leak(found, profile.limits.membership_auc, "text" not in evidence.test.lacking),
+            findings=_leak(found, profile.limits.membership_auc, evidence.test.has_notes),
             figures=[
                 Figure("Balanced accuracy, on records that the attack was not tuned on", accuracy),
                 Figure("AUC of the strongest attack", auc(), interval=found["auc_interval"]),
