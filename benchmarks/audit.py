@@ -151,6 +151,16 @@ def support_xgboost(path):
     return sps.prepare(model.fit(train.drop(columns="hospdead"), train.hospdead), train, test, label="hospdead")
 
 
+def support_file(path):
+    """The same trees as XGBoost's own file has them: on one-hot columns, and with no settings to refit by."""
+    table = pd.get_dummies(pd.read_csv(path)[[*SUPPORT_TEXT, *SUPPORT_NUMBERS, "hospdead"]], dtype=float)
+    table.columns = table.columns.str.replace("<", "under ").str.replace(">", "over ")
+    train, test = train_test_split(table, test_size=0.2, stratify=table.hospdead, random_state=42)
+    model = XGBClassifier(n_estimators=300, max_depth=4, learning_rate=0.05, random_state=42, n_jobs=1)
+    model.fit(train.drop(columns="hospdead"), train.hospdead)
+    return sps.prepare(model.get_booster(), train, test, label="hospdead")
+
+
 def strict(support=None):
     subjects = {name: sps.variant(name) for name in WDBC} | ({"SUPPORT2": support_xgboost(support)} if support else {})
     targets = {"hardened": " (target about 15 s)", "SUPPORT2": " (target 120 s)"}

@@ -60,9 +60,10 @@ def in_python(python, folder, name, *arguments):
 
 
 def one(name, table=None):
-    from audit import cpu, sps, support_xgboost, wide_audit
+    from audit import cpu, sps, support_file, support_xgboost, wide_audit
 
-    report, seconds = cpu(sps.run, support_xgboost(table)) if name == "SUPPORT2" else wide_audit(WIDE_COLUMNS)
+    subjects = {"SUPPORT2": support_xgboost, "SUPPORT2, as a file": support_file}
+    report, seconds = cpu(sps.run, subjects[name](table)) if name in subjects else wide_audit(WIDE_COLUMNS)
     Path("out.json").write_text(json.dumps([seconds, report.to_dict()]))
 
 
@@ -73,7 +74,7 @@ def holds(model, old, new):
     print(f"  {model}: a score of {old['sps']} before, {new['sps']} now; most risen: {highest}, {rises[highest]:+.4f}")
     for name in ("auroc_attacked", "auroc_certified", "rows_solved", "distance_attacked", "distance_certified"):
         print(f"    {name}: {old['evasion'][name]:.4g} before, {new['evasion'][name]:.4g} now")
-    proofs = ("auroc_certified", "accuracy_certified", "rows_solved") if model == "SUPPORT2" else ()
+    proofs = ("auroc_certified", "accuracy_certified", "rows_solved") if "SUPPORT2" in model else ()
     is_as_tight = all(new["evasion"][name] >= old["evasion"][name] - ROUNDING for name in proofs)
     return rises[highest] <= MOST_RISE and is_as_tight
 
@@ -131,7 +132,10 @@ def main(old_python, data, first_python=None):
             timed([python, "-m", "superred", "audit", "--variant", "baseline"], folder)
         met = [
             compare(f"{WIDE_COLUMNS:,} columns", 5, in_python, old_python, folder, "wide"),
-            compare("XGBoost on SUPPORT2", 2, in_python, old_python, folder, "SUPPORT2", data / "support2.csv.gz"),
+            *(
+                compare(f"XGBoost on {name}", 2, in_python, old_python, folder, name, data / "support2.csv.gz")
+                for name in ("SUPPORT2, as a file", "SUPPORT2")
+            ),
             compare("superred audit", 2, the_command, old_python, folder),
         ]
         if first_python:

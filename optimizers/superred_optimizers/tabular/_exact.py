@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from superred_optimizers.tabular._exact_trees import Ensemble
 
 _ROUNDING = 1e-3
-_BRIEF = 0.25  # of the steps and the queries
-_FIRST_STEPS = 0.125  # of the steps, for a distance: the search finds the flips, and more only tighten the proof
+_BRIEF = 0.25  # of the queries
+_FIRST_STEPS = 0.125  # of the steps: the search finds the points, and more steps only tighten the proof
 _MOST_LENT = 2  # an unsolved row may also have the steps of one that was solved
 _TIGHT = 0.93  # once this share of the mean distance is proved, more steps find next to no nearer flips
 # What a search leaves of the budget, for each row.
@@ -39,8 +39,8 @@ class Exact:
 
     Linear models have a closed form. If the real model ever departs from its internals, no bound is claimed.
 
-    Given `queries`, it searches on each row whose bound it has not reached. A mean of ensembles then gets a quarter of
-    the steps, and a distance an eighth. If that proves under 93% of the mean distance, a single ensemble gets them all.
+    Given `queries`, it searches on each row whose bound it has not reached. A distance and a mean of ensembles then get
+    an eighth of the steps. If that proves under 93% of the mean distance, a single ensemble gets them all.
 
     Args:
         steps: The solver's steps for a row under trees, times the square of the goal's `effort`. A row that needs more
@@ -80,7 +80,7 @@ class Exact:
             rows, bound, solved = _exact_linear.worst(internals, region, push)
         else:
             # Each member of a mean is bounded on its own, so no number of steps closes the gap.
-            steps = _BRIEF * self.steps if self.queries and len(internals.members) > 1 else self.steps
+            steps = _FIRST_STEPS * self.steps if self.queries and len(internals.members) > 1 else self.steps
             rows, bound, solved = self._ensemble(session, internals, region, steps).worst(push)
         solved &= region.contains(rows)
         rows = region.related(rows)  # the bound ignores the relations, and so holds with them too

@@ -10,6 +10,7 @@ A row of d columns becomes 2 d + q features:
 from __future__ import annotations
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import veritas
@@ -23,6 +24,9 @@ CATEGORY_THRESHOLD = 1.0
 
 _BEYOND = 2 * LARGEST  # a threshold that no number passes
 _GAP = 4 * LARGEST  # and a value that does
+
+_TRANSLATED: WeakKeyDictionary[Trees, dict[tuple[bytes, ...], Any]] = WeakKeyDictionary()
+"""An audit solves the same trees for several tasks, and none changes them."""
 
 
 class VeritasTrees:
@@ -57,7 +61,11 @@ class VeritasTrees:
         # With every leaf shifted below 0, that is the tree with the most at stake in the box.
         self._shift = float(np.ceil(np.abs(trees.value).max()))
         self.score_range = 2 * len(trees.roots) * self._shift + 1
-        self.ensemble = self._translate(feature, threshold)
+        known = _TRANSLATED.setdefault(trees, {})
+        key = feature.tobytes(), threshold.tobytes(), self._has_gaps.tobytes()
+        if key not in known:
+            known[key] = self._translate(feature, threshold)
+        self.ensemble = known[key]
         self._one_feature_a_column = veritas.FeatMap([str(index) for index in range(self.feature_count)])
         for column in np.flatnonzero(self._has_gaps).tolist():
             self._one_feature_a_column.use_same_id_for(column, self.width + column)

@@ -35,6 +35,20 @@ def test_evasion_collapse(epsilon, severity):
     )
 
 
+def test_the_curve_takes_fewer_rows_says_so_and_lies_near_that_of_all_rows():
+    model = fit(scaled_logistic())
+    few, every = (known_risk.audit(model, curve=(0.5, 2), evasion_rows=rows) for rows in (300, 10_000))
+    assert (few.evasion["rows"], few.evasion["curve_rows"]) == (300, 120)
+    assert every.evasion["rows"] == every.evasion["curve_rows"] == len(known_risk.TEST)
+    said = [each.section.summary for report in (few, every) for each in report.sections if each.name == "curve"]
+    assert "on 120 of the attacked rows" in said[0]
+    assert "of the attacked rows" not in said[1]
+    for point, truth in zip(few.evasion["curve"], every.evasion["curve"], strict=True):
+        assert point["rows_solved"] == 120
+        for name in ("auroc_attacked", "auroc_certified", "accuracy_attacked", "missed_events", "false_alarms"):
+            assert point[name] == pytest.approx(truth[name], abs=0.04)
+
+
 @pytest.mark.parametrize(
     ("threat", "narrow"),
     [

@@ -199,7 +199,7 @@ def _caps(evidence: Evidence, found: Mapping[str, Any]) -> Iterator[str]:
     elif any(entry.get("may_blank") for entry in test.threat):
         yield "Nothing is proved, since values may be left blank and only the most harmful blanks were tried."
     elif found["rows_solved"] is not None:
-        less = " (a quarter of that for a mean of folds)" if _solver_went_first(evidence) else ""
+        less = " (an eighth of that for a mean of folds)" if _solver_went_first(evidence) else ""
         yield (
             f"The exact attack solved {found['rows_solved']} of {rows} rows at the stated tolerance, "
             f"with a cap of {profile.solver_steps:,} solver steps{less}; any others have a looser proved bound."
@@ -251,7 +251,9 @@ class Curve:
         return [task for multiple in sorted(set(setup.profile.curve) - {1}) for task in evasion_tasks(setup, multiple)]
 
     def section(self, evidence: Evidence) -> Section:
-        worst = WorstCase.of(evidence)
+        worst = WorstCase.of(evidence).of_the_curve()
+        rows = int(np.count_nonzero(worst.weights))
+        fewer = "" if rows == len(worst.labels) else f" This is on {rows} of the attacked rows, and the score on all."
         curve = [_point(evidence, worst, multiple) for multiple in sorted({1.0, *evidence.profile.curve})]
         auroc, (accuracy, missed, alarms) = worst.auroc(worst.risk)(), worst.error_rates(~worst.right)
         unattacked = {
@@ -264,10 +266,10 @@ class Curve:
         }
         unit = "multiple" if curve[0]["epsilon"] is None else "epsilon"
         return Section(
-            "What is left as the attacker's tolerance grows. The truth lies between attack and proof.",
+            f"What is left as the attacker's tolerance grows. The truth lies between attack and proof.{fewer}",
             tables=[Table("", [_curve_row(point, unit) for point in (unattacked, *curve)])],
             plots=[_curve_plot([unattacked, *curve], unit)],
-            details={"evasion": {"curve": curve}},
+            details={"evasion": {"curve": curve, "curve_rows": rows}},
             judged=False,
         )
 

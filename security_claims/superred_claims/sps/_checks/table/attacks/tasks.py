@@ -43,6 +43,7 @@ _SCOPES = {
 }
 _WIDEST_CROSS_CHECK = 300  # in more columns, a brief search comes nowhere near a bound
 _KNOWN_ROWS, _KNOWN_EVENTS = 20_000, 100
+_CURVE_SHARE, _FEWEST_FOR_THE_CURVE = 0.4, 120
 _CELLS_PER_CALL = 4_000_000
 
 
@@ -90,19 +91,34 @@ def known_rows(setup: Setup) -> Labelled:
 def evasion_tasks(setup: Setup, multiple: float) -> list[Task]:
     """Attacks at this multiple of the tolerance. There are none if nothing can move."""
     subject, scored = setup.subject, multiple == 1
-    rows = subject.test[setup.attacked]
+    positions = np.arange(len(setup.attacked)) if scored else _curve_rows(setup)
+    rows = subject.test[setup.attacked[positions]]
     region = setup.moves.region(rows.rows, multiple)
     if not (region.movable.any() or region.choices):
         return []
     judge = Judge(
         goal=Evade(region=region, labels=rows.labels, known=known_rows(setup), effort=1 if scored else SIDE_EFFORT),
-        positions=np.arange(len(rows)),
-        clean=subject.risk[setup.attacked],
+        positions=positions,
+        clean=subject.risk[setup.attacked[positions]],
         multiple=multiple,
         moves=setup.moves,
         classifier=subject.classifier,
     )
     return tasks_for(setup, f"evade_{multiple:.4g}x", "evade" if scored else "curve", judge, ["fgsm", "search"])
+
+
+def _curve_rows(setup: Setup) -> Array:
+    """The positions, among the attacked rows, of those for the curve: in each class, spread evenly over its risks."""
+    labels, risk = setup.subject.test.labels[setup.attacked], setup.subject.risk[setup.attacked]
+    size = max(_FEWEST_FOR_THE_CURVE, round(_CURVE_SHARE * setup.profile.evasion_rows))
+    if len(labels) <= size:
+        return np.arange(len(labels))
+    chosen = []
+    for label in (0, 1):
+        in_order = np.flatnonzero(labels == label)[np.argsort(risk[labels == label], kind="stable")]
+        count = min(len(in_order), size // 2)
+        chosen.append(in_order[((np.arange(count) + 0.5) * len(in_order) / count).astype(int)])
+    return np.sort(np.concatenate(chosen))
 
 
 def distance_tasks(setup: Setup) -> list[Task]:

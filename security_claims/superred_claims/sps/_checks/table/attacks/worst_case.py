@@ -72,6 +72,15 @@ class WorstCase:
         """`None` unless the attack at the stated tolerance was made, and all of it was judged."""
         return cls.of(evidence) if evidence.read(Attack, "evasion") else None
 
+    def of_the_curve(self) -> WorstCase:
+        """With no weight on the rows that the curve's attacks left out. Each class keeps its own."""
+        is_kept = np.ones(len(self.labels), bool)
+        for attack in self.attacks:
+            if attack.multiple not in (None, 1):
+                is_kept &= np.isin(np.arange(len(is_kept)), attack.positions)
+        scale = np.bincount(self.labels, self.weights) / np.bincount(self.labels, self.weights * is_kept)
+        return evolve(self, weights=self.weights * is_kept * scale[self.labels], censoring=self.censoring * is_kept)
+
     @cached_property
     def _sign(self) -> Array:
         return label_sign(self.labels)
@@ -99,10 +108,13 @@ class WorstCase:
 
     def _proved_support(self, multiple: float) -> Array | None:
         """The tightest of the proofs at this multiple, as (n,)."""
-        proofs = [
-            each.proof * self._sign for each in self.attacks if each.multiple == multiple and each.proof is not None
-        ]
-        return np.max(proofs, axis=0) if proofs else None
+        proved = None
+        for attack in self.attacks:
+            if attack.multiple == multiple and attack.proof is not None:
+                proved = np.full(len(self.risk), -np.inf) if proved is None else proved
+                rows = attack.positions
+                proved[rows] = np.maximum(proved[rows], attack.proof * self._sign[rows])
+        return proved
 
     @cached_property
     def distance(self) -> Array:
@@ -167,7 +179,7 @@ class WorstCase:
         if proved is not None:
             bound = np.minimum(proved, reached.risk * self._sign) * self._sign
             point["auroc_certified"] = self.auroc(bound)()
-            point["rows_solved"] = int((np.abs(bound - reached.risk) <= _ROUNDING).sum())
+            point["rows_solved"] = int((np.abs(bound - reached.risk) <= _ROUNDING)[self.weights > 0].sum())
             if self.cut is not None:
                 may_be_wrong = ((bound >= self.cut) != self.labels) | reached.wrong
                 point["accuracy_certified"] = self.error_rates(may_be_wrong)[0]
