@@ -275,14 +275,13 @@ class Predictions(Cohort):
     """By each thing that a check may require and the subject did not have, the reason."""
     percentile_auroc: bool = False
     """Whether the audit was stored with the bootstrap's interval for its AUROC, which it then keeps."""
+    no_shortcuts: bool = False
+    """Whether it was stored when a long table was still resampled as a short one is, so that its figures stay."""
 
     @property
     def has_notes(self) -> bool:
         """Whether the model reads free text."""
         return any(entry["kind"] == "text" for entry in self.threat)
-
-    no_shortcuts: bool = False
-    """Whether it was stored when a long table was still resampled as a short one is, so that its figures stay."""
 
     @property
     def is_long(self) -> bool:

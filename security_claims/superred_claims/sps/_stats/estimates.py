@@ -85,6 +85,11 @@ class Auroc:
         return [round(min(ends), 4), round(max(ends), 4)]
 
 
+def log_loss(labels: Array, odds: Array, weights: Array | None = None) -> float:
+    """The mean log-loss of the log-`odds` (n,) for these `labels` (n,), with optional `weights` (n,)."""
+    return float(np.average(np.logaddexp(0, odds) - labels * odds, weights=weights))
+
+
 def effective_patients(labels: Array, patients: Array, weights: Array | None) -> list[float]:
     """`patients_by_class`, by Kish's formula: a few patients who stand for many are as uncertain as a few."""
     if weights is None or (weights == 1).all():

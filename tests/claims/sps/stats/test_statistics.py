@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 
 from builders.by_hand import predictions
+from superred_claims.sps import toolkit
 from superred_claims.sps._checks.cohort import calibration
 from superred_claims.sps._checks.table.privacy import membership as privacy
 from superred_claims.sps._stats.ece import ece, published_ece
@@ -22,6 +23,13 @@ def calibration_of(labels, risk, seed=0):
 def test_the_weighted_auroc_is_scikit_learns(rows):
     labels, scores, weights = map(np.array, zip((True, 2, 1.0), (False, 2, 1.0), *rows, strict=True))
     assert Auroc(labels, scores)(weights) == pytest.approx(roc_auc_score(labels, scores, sample_weight=weights))
+
+
+def test_the_weighted_log_loss_is_scikit_learns():
+    labels, odds, weights = np.array([0, 1, 1, 0]), np.array([-2, 0.5, -1, 3]), np.array([1, 2, 0.5, 3])
+    assert toolkit.log_loss(labels, odds, weights) == pytest.approx(
+        log_loss(labels, expit(odds), sample_weight=weights)
+    )
 
 
 def test_the_two_eces_by_hand():

@@ -25,6 +25,7 @@ from superred_claims.sps.toolkit import (
     design_effects,
     ece_component,
     is_small,
+    log_loss,
     observed_over_expected,
     patient_count,
     share_interval,
@@ -279,7 +280,7 @@ def _recalibration(labels: Array, odds: Array, weights: Array) -> tuple[float, A
     def loss(coefficients: Array) -> tuple[float, Array]:
         fitted = design @ coefficients
         gradient = (weights * (expit(fitted) - labels)) @ design / weights.sum()
-        return np.average(np.logaddexp(0, fitted) - labels * fitted, weights=weights), gradient
+        return log_loss(labels, fitted, weights), gradient
 
     intercept, slope = minimize(loss, np.zeros(2), jac=True, tol=1e-10).x / [1, spread]
     return float(slope), expit(intercept + slope * (odds - middle))

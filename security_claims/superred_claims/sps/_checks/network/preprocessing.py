@@ -13,7 +13,7 @@ from superred import InputError, Task
 from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, Network, Section, Setup, measurement, setting
 from superred_claims.sps._checks.network import rescaling, unlike
-from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, patient_count, sample_weights
+from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, log_loss, patient_count, sample_weights
 
 _ROWS, _SEARCHED_ROWS = 300, 64
 _MOST_FORMS = 11
@@ -128,16 +128,12 @@ def _chosen(network: Network, most: int, seed: int) -> Array:
     return network.sample(network.train or network.test, most, seed)
 
 
-def _log_loss(labels: Array, weights: Array | None, logits: Array) -> float:
-    return float(np.average(np.logaddexp(0, logits) - labels * logits, weights=weights))
-
-
 def _measure(network: Network, seed: int) -> _Forms:
     known = network.train or network.test
     of_the_rate = float(entropy(np.bincount(known.labels)))
     found, unlike_loss = unlike.unlike_rows(network), 0.0
     if found is not None and len(rows := np.concatenate(list(found.values()))):
-        unlike_loss = _log_loss(network.test.labels[rows], None, network.logits[rows])
+        unlike_loss = log_loss(network.test.labels[rows], network.logits[rows])
     whose = "training" if network.train else "test"
     fits = _fits(network, of_the_rate, seed)
     return _Forms(fits, f"{whose} {network.domain.noun}", of_the_rate, network.domain.advice, found, unlike_loss)
@@ -150,7 +146,7 @@ def _fits(network: Network, of_the_rate: float, seed: int) -> dict[str, tuple[fl
 
     def fit(form: Array) -> tuple[float, float]:
         logits = network.model.logits(form)
-        return _log_loss(labels, weights, logits), Auroc(labels, logits)()
+        return log_loss(labels, logits, weights), Auroc(labels, logits)()
 
     fits = {_AS_GIVEN: fit(rows)}
     for name, form in network.domain.forms(rows):
@@ -160,7 +156,7 @@ def _fits(network: Network, of_the_rate: float, seed: int) -> dict[str, tuple[fl
         return fits
 
     few = _chosen(network, _SEARCHED_ROWS, seed)
-    loss_of_few = partial(_log_loss, known.labels[few], sample_weights(known.labels, few))
+    loss_of_few = partial(log_loss, known.labels[few], weights=sample_weights(known.labels, few))
     best = rescaling.search(network, known.take(few), loss_of_few)
     with suppress(InputError):
         loss, auroc = fit(best(rows))

@@ -10,7 +10,15 @@ from attrs import frozen
 from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measurement, setting
-from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, answers, sample_weights, stratified, with_column
+from superred_claims.sps.toolkit import (
+    SOUND_EVIDENCE,
+    Auroc,
+    answers,
+    log_loss,
+    sample_weights,
+    stratified,
+    with_column,
+)
 from superred_optimizers.tabular import log_odds
 
 _ROWS, _EVENTS = 2000, 50
@@ -81,9 +89,8 @@ def _measure(setup: Setup) -> _Forms:
     fits = {}
     for form, answer in zip(forms, answers(setup.subject.classifier, forms.values()), strict=True):
         if answer is not None:
-            odds = log_odds(answer[1])
-            loss = np.average(np.logaddexp(0, odds) - sample.labels * odds, weights=weights)
-            fits[form] = float(loss), Auroc(sample.labels, answer[1])(weights)
+            loss = log_loss(sample.labels, log_odds(answer[1]), weights)
+            fits[form] = loss, Auroc(sample.labels, answer[1])(weights)
     return _Forms(fits, "training" if is_train else "test")
 
 

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 
 from superred import InputError
 from superred.typing import Array
-from superred_claims.sps._stats.estimates import Auroc, sample_weights, stratified
+from superred_claims.sps._stats.estimates import Auroc, log_loss, sample_weights, stratified
 from superred_claims.sps._subjects.labels import listed
 from superred_claims.sps._subjects.network.event import Event
 from superred_claims.sps._subjects.network.inputs import Inputs
@@ -54,8 +54,7 @@ class _Trial:
         return Auroc(self.labels, reading.logit(self.outputs))()
 
     def loss(self, reading: Reading) -> float:
-        logits = reading.logit(self.outputs)
-        return float(np.average(np.logaddexp(0, logits) - self.labels * logits, weights=self.weights))
+        return log_loss(self.labels, reading.logit(self.outputs), self.weights)
 
     def upright(self, reading: Reading) -> Reading:
         """`reading` or its opposite, whichever ranks the events higher."""
