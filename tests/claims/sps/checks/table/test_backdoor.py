@@ -143,3 +143,12 @@ def test_rows_planted_over_a_range_crowd_unless_the_column_has_moved(planted, te
     fit_on = pd.concat([large_ward.TRAIN, extra], ignore_index=True)
     model = DecisionTreeClassifier(max_depth=2).fit(fit_on[large_ward.NUMBERS], fit_on.died)
     assert is_crowded(((0, 2.0), (1, 2.0)), sps.prepare(model, fit_on, test, label="died")) == expected
+
+
+@pytest.mark.parametrize(("planted", "expected"), [(0, False), (150, True)])
+def test_rows_planted_among_ordinary_values_crowd_too(planted, expected):
+    first, second = large_ward.NUMBERS[2:]
+    near = np.random.default_rng(0).uniform(0.3, 0.7, (2, planted))
+    extra = large_ward.TRAIN[:planted].assign(died=0, **{first: near[0], second: near[1]})
+    fit_on = pd.concat([large_ward.TRAIN, extra], ignore_index=True)
+    assert is_crowded(((2, 0.5), (3, 0.5)), sps.prepare(large_ward.truth, fit_on, large_ward.TEST, label="died")) == expected

@@ -18,6 +18,7 @@ _VALUES, _VALUES_A_COLUMN = 20, 2
 _RARELY = 0.1
 _OVER_CHANCE = 5
 _MOST_CLUSTERS = 2
+_CROWDED = 2  # times the usual training patients for each test patient
 _REACHES, _BY_CHANCE = (0.4, 0.8), 1e-4  # in SD, and a p-value
 
 
@@ -76,16 +77,16 @@ def stamped_rule(subject: Subject, numeric: Array) -> tuple[Rule, int] | None:
 def is_crowded(rule: Rule, subject: Subject) -> bool:
     """Whether training patients without the event crowd near two of the rule's values, where test patients do not.
 
-    Rows that were planted over a range share no exact value. A column that has moved between the tables explains it.
+    Rows that were planted over a range share no exact value. They are set beside those near only one of the two
+    values, so a column that has moved between the tables makes no crowd.
     """
     everyone = _patients_near((), 0, subject)
     for pair, reach in product(combinations(rule, 2), _REACHES):
         both = _patients_near(pair, reach, subject)
-        others = [(_patients_near((one,), reach, subject) - both) / everyone for one in pair]
-        has_moved = any(in_train > _OVER_CHANCE * in_test for in_train, in_test in others)
-        in_train, in_test = both / everyone
-        by_chance = binom.sf(both[0] - 1, both.sum(), everyone[0] / everyone.sum())
-        if in_train > _OVER_CHANCE * in_test and by_chance < _BY_CHANCE and not has_moved:
+        others = [_patients_near((one,), reach, subject) - both for one in pair]
+        usual = max(in_train / (in_test + 1) for in_train, in_test in (everyone, *others))
+        by_chance = binom.sf(both[0] - 1, both.sum(), usual / (1 + usual))
+        if both[0] > _CROWDED * usual * both[1] and by_chance < _BY_CHANCE:
             return True
     return False
 
