@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -113,7 +114,11 @@ class Reference:
         )
         if not is_fair:
             return evolve(section, unsettled=f"{lead} {rival.way_out}")
-        message = f"{lead} Test it on patients who came after it was made."
+        explained = math.ceil(100 * min(each.own() - each.other() for each in pairs)) / 100
+        message = (
+            f"{lead} Test it on patients who came after it was made, with inputs from before the outcome; only if you "
+            f"have done so, allow the lead with --set reference.unexplained={explained:g}."
+        )
         return evolve(section, findings=[*section.findings, Finding("too_good", "warning", message, blocks=True)])
 
     def _beside(self, theirs: Array, is_fair: bool, rival: _Rival, evidence: Evidence) -> Section:

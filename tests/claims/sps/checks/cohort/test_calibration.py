@@ -1,16 +1,20 @@
 """Whether stated risks match observed rates."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from attrs import evolve
 from scipy.special import expit, logit
 
 from builders import known_risk, large_ward
 from builders.by_hand import predictions, raised, section
 from builders.known_risk import finding, ids, true_risk
 from builders.large_ward import effects, of_log, status, truth
-from superred_claims.sps._checks.cohort.calibration import fitted_slope
+from superred_claims.sps._checks.cohort.calibration import figures, fitted_slope
+from superred_claims.sps._engine.stored import unstored_predictions
+from superred_claims.sps.toolkit import as_metrics
 
 
 @pytest.mark.parametrize(
@@ -89,3 +93,14 @@ def test_the_slopes_interval_does_not_narrow_when_each_row_stands_for_ten():
     labels = (np.abs(np.arange(200) - 120) < 25).astype(int)
     once, tenfold = (fitted_slope(labels, risk, np.arange(200), np.full(200, each), True)[1] for each in (1.0, 10.0))
     assert tenfold == pytest.approx(once)
+
+
+@pytest.mark.parametrize("is_older", [False, True])
+def test_a_risk_that_was_rounded_to_0_flattens_only_an_older_audits_slope(is_older):
+    rng = np.random.default_rng(0)
+    risk = expit(rng.normal(-5, 1.5, 50_000))
+    test = predictions(rng.random(50_000) < risk, risk.round(2))
+    stored = {name: value for name, value in as_metrics(test).items() if not is_older or name != "allows_for_rounding"}
+    clean = SimpleNamespace(attempts=[SimpleNamespace(verdict=SimpleNamespace(metrics=stored))])
+    slope = figures(evolve(test, **unstored_predictions(clean)), None)["slope"]
+    assert (abs(slope - 1) < 0.1) != is_older

@@ -1,8 +1,11 @@
 """The model beside a plain regression."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from attrs import evolve
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from xgboost import XGBClassifier
@@ -116,3 +119,20 @@ def test_a_file_that_was_fitted_on_the_test_rows_too_is_too_good(has_seen_the_te
     assert roc_auc_score(large_ward.TEST.died, model.predict_proba(large_ward.TEST[large_ward.NUMBERS])[:, 1]) < 0.99
     found = effects(large_ward.audit("reference", model=model.get_booster()))
     assert {name: effect for name, effect in found.items() if name == "too_good"} == expected
+
+
+@pytest.mark.parametrize(("refits", "is_found"), [(0, True), (4, False)])
+def test_a_model_that_can_be_refitted_is_left_to_its_copy(refits, is_found):
+    model = XGBClassifier(n_estimators=40, max_depth=4, n_jobs=1)
+    model.fit(large_ward.BOTH[large_ward.NUMBERS], large_ward.BOTH.died)
+    report = large_ward.audit("reference", model=model, profile=evolve(large_ward.PROFILE, refits=refits))
+    assert ("too_good" in effects(report)) == is_found
+
+
+def test_the_setting_that_too_good_names_lets_an_outcome_that_the_inputs_define_pass():
+    log = _log().assign(pulse=lambda rows: rows.sodium + rows.pulse / 20)
+    log["died"] = (log.pulse - log.sodium).abs() > 0.06
+    log["risk"] = np.where(log.died, 0.999, 0.001)
+    [lead] = re.findall(r"reference.unexplained=(0\.\d+)", str(_audit(log).conditions))
+    allowed = evolve(large_ward.PROFILE, checks=[reference.Reference(unexplained=float(lead))])
+    assert _audit(log, profile=allowed).meets("clinical")
