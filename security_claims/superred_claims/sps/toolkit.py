@@ -37,6 +37,7 @@ from superred_claims.sps._stats.patients import (
     patients_by_class,
     sample_of_patients,
 )
+from superred_claims.sps._stats.ranks import steady_risks
 from superred_claims.sps._stats.score import ece_component, fgsm_component, mi_component
 from superred_claims.sps._stats.search import Hit, Outcomes, distinct_hits, search
 from superred_claims.sps._stats.shares import Share, ShareChange
@@ -121,6 +122,7 @@ __all__ = [
     "share_of_two_samples",
     "shifts",
     "standard_error",
+    "steady_risks",
     "stratified",
     "threshold_to_catch",
     "unusable",

@@ -12,6 +12,7 @@ from attrs import frozen
 from superred.typing import Array
 
 _LOW_PERCENTILES, _HIGH_PERCENTILES = (5, 10, 25, 50), (50, 75, 90, 95)
+_FAR_TOP = 95
 _MOST_CODES = 10  # a column with no more numbers than this may hold a category's codes
 _MOST_LEVELS = 30
 _COMMON_VALUE = 0.02
@@ -28,12 +29,14 @@ class Column:
         values: The cells (n,), with NaN for a blank. A category's are positions among its `levels`.
         levels: A category's, as text; `None` for a number.
         trained_on: The least and the greatest value in the training rows, if those are known.
+        far_top: Whether its top is cut once more, as a score's is, whose alerts may all lie there.
     """
 
     name: str
     values: Array
     levels: Sequence[str] | None = None
     trained_on: tuple[float, float] | None = None
+    far_top: bool = False
 
 
 @frozen(eq=False)
@@ -80,16 +83,18 @@ def clauses_on(column: Column) -> Iterator[Clause]:
         return
     if column.trained_on:
         yield Clause(column, "outside")
-    cuts = _percentiles(values, counts)
+    cuts = _percentiles(values, counts, column.far_top)
     for cut in dict.fromkeys(cuts[: len(_LOW_PERCENTILES)]):
         yield from (Clause(column, "at most", cut), Clause(column, "over", cut))
     for cut in dict.fromkeys(cuts[len(_LOW_PERCENTILES) :]):
         yield from (Clause(column, "at least", cut), Clause(column, "under", cut))
 
 
-def _percentiles(values: Array, counts: Array) -> list[float]:
+def _percentiles(values: Array, counts: Array, far_top: bool) -> list[float]:
     """Rounded, so that they read well and are no one patient's value. Repeating every row does not move them."""
-    ranks = np.array([*_LOW_PERCENTILES, *_HIGH_PERCENTILES]) * counts.sum()
+    ranks = np.array([*_LOW_PERCENTILES, *_HIGH_PERCENTILES, _FAR_TOP]) * counts.sum()
     cuts = values[np.searchsorted(100 * np.cumsum(counts), ranks)]
-    spread = np.ptp(cuts) or np.ptp(values)
+    spread = np.ptp(cuts[:-1]) or np.ptp(values)
+    if not far_top:
+        cuts = cuts[:-1]
     return [round(float(cut), _DIGITS_OF_SPREAD - math.floor(math.log10(spread))) for cut in cuts]

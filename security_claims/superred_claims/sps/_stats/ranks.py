@@ -38,6 +38,21 @@ def rising(labels: Array, scores: Array, weights: Array) -> Array:
     return np.asarray(IsotonicRegression().fit_transform(np.arange(len(means)), means, sample_weight=totals)[value])
 
 
+def normal_scores(scores: Array, weights: Array | None = None) -> Array:
+    """The `scores` (n,) as the normal quantiles of their ranks. Equal scores stay equal."""
+    value = np.unique(scores, return_inverse=True)[1]
+    totals = np.bincount(value, weights)
+    return np.asarray(ndtri((np.cumsum(totals) - totals / 2) / totals.sum())[value])
+
+
+def steady_risks(labels: Array, scores: Array, weights: Array) -> Array:
+    """The risks (n,) if the log-odds rose at one rate along the `normal_scores`, with no step between groups."""
+    values, value = np.unique(normal_scores(scores, weights), return_inverse=True)
+    terms = np.column_stack([np.ones(len(values)), values])
+    rows, events = np.bincount(value, weights), np.bincount(value, weights * labels)
+    return np.asarray(expit(terms @ _offset_fit(terms, np.zeros(len(values)), rows, events)[0])[value])
+
+
 def contrast(labels: Array, odds: Array, weights: Array, marked: Array, limit: float) -> tuple[float, float]:
     """The log odds ratio of the `marked` rows (n,) to the others with like log-`odds`, and its signed root deviance.
 

@@ -15,6 +15,7 @@ from superred.tabular.goals import Labelled
 from superred.typing import Array
 from superred_claims.sps._stats.clauses import Column
 from superred_claims.sps._stats.ranks import risks_by_rank
+from superred_claims.sps._stats.search import Outcomes
 
 REQUIREMENTS = {
     "model": "only its logged risks were given, so the model cannot be asked",
@@ -113,6 +114,8 @@ class Cohort:
     """If a log has rows without a score, marks (n,) on them. Their `risk` is 0, which the model never stated."""
     shuffled_auroc: float | None = None
     """Where each case is a patient's highest score: the AUROC that the scores get when shuffled across all rows."""
+    levelled: Array | None = None
+    """There too: what ranks (n,) the patients once the gain from having more scores is taken off."""
     independent: bool = False
     """Whether the user states that these patients had no part in making the model."""
     partly_reviewed: bool = False
@@ -156,6 +159,26 @@ class Cohort:
         if not self.no_probability:
             return self.risk
         return risks_by_rank(self.labels, self.risk, self.weights, self.scored)
+
+    def is_due_to_stays(self, cases: Array, ratio: float) -> bool:
+        """Whether the patients at the positions `cases` seem misjudged only since more scores have a higher highest.
+
+        By their `levelled` scores, most of their error must be gone, and their odds be within `ratio` of the others'.
+        """
+        # Those without a score are expected to have few events, which no length of stay explains.
+        if self.levelled is None or self.scored[cases].mean() < 1 / 2:
+            return False
+        rows = np.isin(np.flatnonzero(self.scored), cases)
+        highest, levelled = self._by_both_ranks
+        error = highest.shift(rows)
+        sign = np.sign(error)
+        return bool(sign * levelled.shift(rows) < abs(error) / 2 and levelled.ratio_to_others(rows) ** sign < ratio)
+
+    @cached_property
+    def _by_both_ranks(self) -> list[Outcomes]:
+        assert self.levelled is not None
+        outcomes = Outcomes(*(each[self.scored] for each in (self.labels, self.risk, self.weights, self.patients)))
+        return [outcomes.ranked_by(each[self.scored]) for each in (self.risk, self.levelled)]
 
     @property
     def scored(self) -> Array:

@@ -128,10 +128,16 @@ class Misjudged:
         dates = [evolve(each, values=each.values[cases]) for each in _dates(setup)]
         judged = [*_groups(setup, cases), *inputs, *dates, _the_risk(setup, cases)]
         others = [each for each in columns if each not in inputs and each.name not in setup.audited.groups]
-        hits = self._hits(outcomes, judged, setup.profile.seed)
+
+        def hits_by(searched: Sequence[Column]) -> list[Hit]:
+            hits = self._hits(outcomes, searched, setup.profile.seed)
+            standing = [each for each in hits if self._is_lesser(each) or self._confirmed([each])]
+            return [each for each in standing if not cohort.is_due_to_stays(cases[each.rows], self.widest_ratio)]
+
+        hits = hits_by(judged)
         weighed = {_SURE: self._confirmed(hits), _LESSER: [each for each in hits if self._is_lesser(each)]}
         if others and not weighed[_SURE]:
-            weighed[_DOUBTFUL] = self._confirmed(self._hits(outcomes, [*judged, *others], setup.profile.seed))
+            weighed[_DOUBTFUL] = self._confirmed(hits_by([*judged, *others]))
         weight = next((each for each in _MEANINGS if weighed.get(each)), _LESSER)
         counted, shown = [_levels_shown(each, outcomes) for each in _groups(setup, cases)], []
         for hit in distinct_hits(weighed[weight])[:_MOST_NAMED]:
@@ -190,8 +196,9 @@ def _dates(setup: Setup) -> list[Column]:
 def _the_risk(setup: Setup, cases: Array) -> Column:
     cohort = setup.audited.cohort
     if cohort.no_probability:
-        return Column("the score's percentile", np.round(100 * (rankdata(cohort.risk[cases]) - 0.5) / len(cases)))
-    return Column("the stated risk", cohort.risk[cases])
+        percentiles = np.round(100 * (rankdata(cohort.risk[cases]) - 0.5) / len(cases))
+        return Column("the score's percentile", percentiles, far_top=True)
+    return Column("the stated risk", cohort.risk[cases], far_top=True)
 
 
 def _counts(rows: Array, outcomes: Outcomes) -> list[int]:

@@ -161,6 +161,7 @@ class _Logged:
             weights=weights[known],
             partly_reviewed=not known.all(),
             shuffled_auroc=stays.shuffled_auroc(weights),
+            levelled=expit(stays.levelled()[known]),
             no_probability=cohort.no_probability or "the highest of many scores is no probability",
         )
         timeline, dates = stays.timeline(self._threshold), stays.at if str(stays.at.kind).startswith("dates") else None

@@ -12,10 +12,12 @@ from superred import InputError
 from superred.typing import Array
 from superred_claims._tables.times import DAY, Times
 from superred_claims.sps._stats.estimates import Auroc
+from superred_claims.sps._stats.ranks import normal_scores, rising
 from superred_claims.sps._subjects.log.subject import Timeline
 
 _MOST_SHUFFLES, _MOST_SHUFFLED_ROWS = 50, 10_000_000
 _ROUNDING = 1e-9
+_SHORT_STAY = 0.1  # a quantile of the patients' numbers of scores
 _HOURS_UP_TO = 3 * DAY
 _NEVER = 1000 * 365 * DAY  # after 1970: a database writes 9999-12-31 for no date
 
@@ -132,6 +134,23 @@ class Stays:
             shuffled[given] = rng.permutation(self.scores[given])
             aurocs.append(Auroc(self.labels, self.highest(shuffled), weights)())
         return float(np.mean(aurocs))
+
+    def levelled(self) -> Array:
+        """Each patient's (m,) highest score on a normal scale, less what so many scores add to it on average.
+
+        That is how far the highest lies above the score that would be highest in a short stay: of n scores in order,
+        the highest of k is expected at place k (n + 1) / (k + 1). No outcome is used.
+        """
+        patients, scores = self.patients[self.in_time], normal_scores(self.scores[self.in_time])
+        scores = scores[np.lexsort((scores, patients))]
+        counts = np.bincount(patients, minlength=len(self.labels))
+        scored, counts = counts > 0, counts[counts > 0]
+        ends, short = np.cumsum(counts) - 1, np.minimum(counts, np.quantile(counts, _SHORT_STAY))
+        places = ends - counts + short * (counts + 1) / (short + 1)
+        gains = scores[ends] - np.interp(places, np.arange(len(scores)), scores)
+        found = np.full(len(self.labels), -np.inf)
+        found[scored] = scores[ends] - rising(gains, counts, np.ones(len(counts)))
+        return found
 
     def timeline(self, threshold: float) -> Timeline:
         alert = self.scores >= threshold

@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from builders import large_ward
 from superred import InputError
 from superred_claims import sps
+from superred_claims.sps._checks.cohort import misjudged
 from superred_claims.sps._stats.ranks import risks_by_rank
 from superred_claims.sps.toolkit import Column, Hit, Outcomes, distinct_hits, search
 
@@ -373,3 +374,35 @@ def test_the_risks_of_points_follow_a_step():
     truth = np.where(points >= 16, 0.6, 0.03)
     risk = risks_by_rank((rng.random(20_000) < truth).astype(int), points, np.ones(20_000), points >= 0)
     assert np.abs(risk - truth).max() < 0.04
+
+
+def test_the_very_top_of_a_score_is_a_set_of_its_own():
+    rng = np.random.default_rng(0)
+    points = rng.poisson(5, 2500)
+    died = rng.random(2500) < np.where((points >= 7) & (points < 10), 0.5, 0.03)
+    table = pd.DataFrame({"risk": points, "died": died, "sex": rng.choice(["f", "m"], 2500)})
+    [first, *_] = sure(audit(table, score=True, threshold=7, features="none"))
+    assert first["patients"] == (points >= 10).sum()
+
+
+@pytest.mark.parametrize(("shift", "lost", "is_blocked"), [(0, 0, False), (1, 0, True), (0, 0.7, True)])
+def test_a_long_stay_has_a_higher_highest_score_by_chance_alone(shift, lost, is_blocked):
+    rng = np.random.default_rng(0)
+    icu, died, usual = rng.random(3000) < 0.3, rng.random(3000) < 0.15, rng.normal(0, 0.7, 3000)
+    stay = np.repeat(np.arange(3000), np.where(icu, 30, 3))
+    reading = (1.2 * died + usual + shift * icu)[stay] + rng.normal(0, 0.7, len(stay))
+    died &= ~icu | (rng.random(3000) >= lost)
+    table = pd.DataFrame({"stay": stay, "died": died[stay], "site": np.where(icu, "ICU", "ward")[stay]})
+    table = table.assign(risk=expit(1.2 * reading - 2.5), hour=table.groupby("stay").cumcount())
+    found = large_ward.effects(audit(table, features="none", patient="stay", at="hour"))
+    assert ("misjudged_patients" in found, "subgroup_gap" in found) == (is_blocked, is_blocked)
+
+
+@pytest.mark.parametrize(("count", "is_kept"), [(110, False), (210, True)])
+def test_beside_a_miscalibrated_whole_a_chosen_set_must_be_four_errors_out(count, is_kept, monkeypatch):
+    # The odds are twice those stated, and in the set four times: z is near log(2) * sqrt(count * 2 / 9), 3.4 or 4.7.
+    rows = np.arange(30_000) < count
+    labels = np.where(rows, np.arange(30_000) % 3 > 0, np.arange(30_000) % 2) * 1
+    outcomes = Outcomes(labels, np.full(30_000, 1 / 3), np.ones(30_000), np.arange(30_000))
+    monkeypatch.setattr(misjudged, "search", lambda *_: [Hit((), rows, 0, 0, 4, 0)])
+    assert bool(misjudged.Misjudged()._hits(outcomes, [], 0)) == is_kept

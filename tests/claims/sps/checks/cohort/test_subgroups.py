@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from builders import known_risk, large_ward
@@ -154,3 +155,23 @@ def test_a_fault_where_two_columns_cross_warns():
 def test_a_calibrated_group_at_lower_risk_is_a_figure_and_no_finding():
     report = of_log(truth(BOTH), BOTH.died, sex=(BOTH.pulse > 0).astype(int))
     assert (effects(report), "sex 0, events missed" in " ".join(report.notes)) == ({}, True)
+
+
+@pytest.mark.parametrize(
+    ("admitted_from", "fault", "effect"),
+    [(1, None, None), (2, None, None), (2, "scrambled", "rules out"), (2, "only the site", "rules out")],
+)
+def test_a_site_that_follows_the_score_has_a_low_auroc_by_case_mix(admitted_from, fault, effect):
+    rng = np.random.default_rng(0)
+    points = rng.choice(5, 6000, p=[0.33, 0.42, 0.19, 0.05, 0.01])
+    died, icu = rng.random(6000) < expit(1.1 * points - 3.5), points >= admitted_from
+    if fault == "scrambled":
+        died[icu] = rng.permutation(died[icu])
+    risk = np.where(icu, died[icu].mean(), died[~icu].mean()) if fault == "only the site" else expit(1.1 * points - 3.5)
+    assert effects(of_log(risk, died * 1, 0.15, site=np.where(icu, "ICU", "ward"))).get("subgroup_gap") == effect
+
+
+def test_one_risk_for_all_of_a_sicker_site_is_no_case_mix():
+    test, icu = large_ward.TEST, truth(large_ward.TEST) + DRAWN[:1500] > 1.2
+    report = of_log(truth(test).mask(icu, truth(test)[icu].mean()), test.died, site=np.where(icu, "ICU", "ward"))
+    assert effects(report)["subgroup_gap"] == "blocks"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
+import numpy as np
 from attrs import evolve, frozen, validators
 
 from superred import Task
@@ -12,7 +13,7 @@ from superred.command import span
 from superred.typing import Array
 from superred_claims.sps import Cohort, Evidence, Finding, Section, Setup, measurement, setting
 from superred_claims.sps._checks.cohort.subgroups import skill
-from superred_claims.sps._checks.cohort.subgroups.contrasts import MISSED, Contrasts
+from superred_claims.sps._checks.cohort.subgroups.contrasts import EXPOSED, MISSED, Contrasts
 from superred_claims.sps._checks.cohort.subgroups.members import OTHERS, Members, members_of
 from superred_claims.sps._checks.cohort.subgroups.tables import figures_shown, group_tables
 from superred_claims.sps.toolkit import (
@@ -67,7 +68,7 @@ class Subgroups:
         with_scores = {name: each for name, each in ratios.items() if not _is_mostly_unscored(test, members.test[name])}
         shown = figures_shown(test, members, with_scores, self.fewest_events)
         tables = group_tables(test, shown)
-        faults = [*self._of_skill(test, members, large), *self._of_risks(as_risks, members, ratios)]
+        faults = [*self._of_skill(test, members, large), *self._of_risks(test, members, ratios)]
         if not large and not faults:
             reason = f"too few to tell: no group and its rest both have {self.fewest_events} events"
             return Section(f"Not assessed: {reason}.", tables=tables, not_assessed=reason)
@@ -84,7 +85,7 @@ class Subgroups:
                 notes.append(
                     f"{gap}. A sound model misses more events in a group at lower risk, so this is no finding."
                 )
-            else:
+            elif gap.figure == EXPOSED or not self._is_due_to_stays(test, members.test[gap.group]):
                 faults.append(_Fault(_WARNS, gap.group, str(gap)))
         faults.sort(key=lambda fault: -fault.weight)
         gravest = (fault.who for fault in faults if fault.weight == faults[0].weight)
@@ -101,10 +102,12 @@ class Subgroups:
         )
 
     def _of_risks(self, test: Cohort, members: Members, ratios: Mapping[str, Sequence[float]]) -> Iterator[_Fault]:
+        as_risks = evolve(test, risk=test.as_risks)
         for name, (ratio, low, high) in ratios.items():
             # A model that may be as wrong for everyone else is miscalibrated, and not unfair to this group.
-            _, rest_low, rest_high = _ratio(test, ~members.test[name])
-            if low > max(self.widest_ratio, rest_high) or high < min(1 / self.widest_ratio, rest_low):
+            _, rest_low, rest_high = _ratio(as_risks, ~members.test[name])
+            is_apart = low > max(self.widest_ratio, rest_high) or high < min(1 / self.widest_ratio, rest_low)
+            if is_apart and not self._is_due_to_stays(test, members.test[name]):
                 clause = (
                     f"it {'understates' if ratio > 1 else 'overstates'} the risk in {members.spelt.get(name, name)}, "
                     f"which had {ratio:.2f} times the events expected ({span((low, high), '.2f')})"
@@ -112,9 +115,13 @@ class Subgroups:
                 if _is_mostly_unscored(test, members.test[name]):
                     clause = f"it gives no score, and so no alert, in most rows with {members.spelt.get(name, name)}"
                 yield _Fault(_SEVERE, name, clause)
-        for name, ratio, z in skill.crossed(test, members):
-            if z > _Z_OF_CROSSING and not 1 / self.crossed_ratio <= ratio <= self.crossed_ratio:
+        for name, inside, ratio, z in skill.crossed(as_risks, members):
+            is_apart = z > _Z_OF_CROSSING and not 1 / self.crossed_ratio <= ratio <= self.crossed_ratio
+            if is_apart and not self._is_due_to_stays(test, inside):
                 yield _Fault(_WARNS, name, f"{name} had {ratio:.1f} times the events that the model expects")
+
+    def _is_due_to_stays(self, test: Cohort, inside: Array) -> bool:
+        return test.is_due_to_stays(np.flatnonzero(inside), self.widest_ratio)
 
     def _of_skill(self, test: Cohort, members: Members, large: Sequence[str]) -> Iterator[_Fault]:
         overall = Auroc(test.labels, test.risk, test.weights)()

@@ -21,6 +21,7 @@ from superred_claims.sps.toolkit import (
 
 _LEVEL = 0.05
 MISSED = ("events missed", "events missed under attack")
+EXPOSED = "membership AUC"
 
 
 @frozen(eq=False)
@@ -108,7 +109,7 @@ class Contrasts:
             own, rest = aurocs = [Auroc(guess.member[side], guess.scores[side]) for side in sides]
             errors = [each.error(guess.patients[side]) for each, side in zip(aurocs, sides, strict=True)]
             p = _z_test(own() - rest(), math.hypot(*errors))
-            yield Contrast(name, "membership AUC", own(), rest(), p, self.membership_gap)
+            yield Contrast(name, EXPOSED, own(), rest(), p, self.membership_gap)
 
 
 def _one_event_each(labels: Array, patients: Array, risk: Array) -> Array:

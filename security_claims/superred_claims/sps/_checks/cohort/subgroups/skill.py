@@ -17,10 +17,14 @@ from superred_claims.sps.toolkit import (
     patient_count,
     patients_by_class,
     standard_error,
+    steady_risks,
 )
 
 _FEWEST_EXPECTED = 1e-6
 _Z = 2.5
+_COIN = 0.5
+_SORTED, _END = 0.8, 0.002  # the score's AUROC for being in a group, and a share of the ranks
+_SHORTFALL = 0.02
 
 
 def auroc_in(test: Cohort, inside: Array, fewest: int = 1) -> Auroc | None:
@@ -31,8 +35,39 @@ def auroc_in(test: Cohort, inside: Array, fewest: int = 1) -> Auroc | None:
     return Auroc(labels, test.risk[inside], test.weights[inside])
 
 
+def _is_at_an_end(test: Cohort, inside: Array) -> bool:
+    """Whether the rows `inside` (n,) are the high scorers, as in an ICU, or the low ones.
+
+    So narrow a range gives a low AUROC by case mix alone. The middle is no excuse: a dead feed puts a group there too.
+    """
+    if inside.all():
+        return False
+    side = Auroc(inside, test.risk, test.weights)()
+    lowest, highest = np.quantile(test.risk, [_END, 1 - _END])
+    if side >= _SORTED:
+        return bool(test.risk[inside].max() >= highest)
+    return bool(side <= 1 - _SORTED and test.risk[inside].min() <= lowest and test.scored[inside].mean() > 1 / 2)
+
+
+def _falls_short(test: Cohort, inside: Array, own: Auroc, steady: Array) -> bool:
+    """Whether the rows `inside` (n,) have their `own` AUROC under that of outcomes drawn from `steady` risks (n,)."""
+    risk, weights = steady[inside], test.weights[inside]
+    both_outcomes = np.repeat([1, 0], len(risk)), np.tile(test.risk[inside], 2)
+    expected = Auroc(*both_outcomes, np.concatenate([weights * risk, weights * (1 - risk)]))()
+    allowed = min(_Z * own.error(test.patients[inside]), (expected - _COIN) / 2)  # at most half of the skill
+    return expected - own() > max(_SHORTFALL, allowed)
+
+
+def _is_case_mix(test: Cohort, aurocs: Sequence[tuple[Array, Auroc]], shares: Array) -> bool:
+    """Whether these groups lie mostly, by their `shares`, at the score's ends, and none falls short."""
+    if shares @ [_is_at_an_end(test, inside) for inside, _ in aurocs] <= 1 / 2:
+        return False
+    steady = steady_risks(test.labels, test.risk, test.weights)
+    return not any(_falls_short(test, inside, own, steady) for inside, own in aurocs)
+
+
 def behind_the_rest(test: Cohort, inside: Array, fewest: int, gap: float) -> tuple[float, float] | None:
-    """A group's AUROC and that of the rest, if the group is behind by more than `gap`, and not by chance.
+    """A group's AUROC and that of the rest, if it is behind by more than `gap`, and not by chance or case mix.
 
     Both need `fewest` of each outcome: a lone patient without the event shows no variance at all.
     """
@@ -42,13 +77,16 @@ def behind_the_rest(test: Cohort, inside: Array, fewest: int, gap: float) -> tup
     influence = np.zeros(len(inside))
     influence[inside], influence[~inside] = -own.influence(), rest.influence()
     error = standard_error(influence, test.patients, 2 * inside + test.labels)
-    return (own(), rest()) if rest() - own() > _Z * error else None
+    if rest() - own() <= _Z * error or _is_case_mix(test, [(inside, own)], np.ones(1)):
+        return None
+    return own(), rest()
 
 
 def lost_within(test: Cohort, levels: Sequence[Array], fewest: int, overall: float, floor: float) -> float | None:
     """The AUROC over the pairs of patients from the same one of these `levels`, if it is under `floor`.
 
     It must be under `overall` by more than chance, and the levels with both outcomes must hold `fewest` of each.
+    Case mix excuses it only if some skill is surely left.
     """
     aurocs = [(inside, auroc) for inside in levels if (auroc := auroc_in(test, inside)) is not None]
     if not aurocs:
@@ -65,19 +103,24 @@ def lost_within(test: Cohort, levels: Sequence[Array], fewest: int, overall: flo
     for (inside, auroc), share in zip(aurocs, shares, strict=True):
         influence[inside] = share * auroc.influence()
     error = standard_error(influence[counted], test.patients[counted], test.labels[counted])
-    return within if overall - within > _Z * error else None
+    if overall - within <= _Z * error:
+        return None
+    if within - _COIN > _Z * error and _is_case_mix(test, aurocs, shares):
+        return None
+    return within
 
 
-def crossed(test: Cohort, members: Members) -> Iterator[tuple[str, float, float]]:
-    """For each pair of groups from two columns: its name, its observed over expected events, and the z of that.
+def crossed(test: Cohort, members: Members) -> Iterator[tuple[str, Array, float, float]]:
+    """For each pair of groups from two columns: its name, rows (n,), observed over expected events, and z.
 
-    Both are beside the ratio in the whole table, which is the calibration check's to judge.
+    The last two are beside the ratio in the whole table, which is the calibration check's to judge.
     """
     overall = (test.weights @ test.labels) / max(test.weights @ test.risk, _FEWEST_EXPECTED)
     risk = np.minimum(overall * test.risk, 1)
     for first, second in combinations(members.columns.values(), 2):
         for one, other in ((one, other) for one in first for other in second):
-            rows = np.flatnonzero(members.test[one] & members.test[other])
+            inside = members.test[one] & members.test[other]
+            rows = np.flatnonzero(inside)
             patients = test.patients[rows]
             if len(rows) and not is_small(patient_count(patients)):
                 weights, expected = test.weights[rows], risk[rows]
@@ -87,4 +130,4 @@ def crossed(test: Cohort, members: Members) -> Iterator[tuple[str, float, float]
                 error = max(by_model, standard_error(residuals - residuals.mean(), patients), _FEWEST_EXPECTED)
                 ratio = weights @ test.labels[rows] / max(weights @ expected, _FEWEST_EXPECTED)
                 who = " with ".join(members.spelt.get(name, name) for name in (one, other))
-                yield who, float(ratio), float(abs(residuals.sum()) / error)
+                yield who, inside, float(ratio), float(abs(residuals.sum()) / error)
