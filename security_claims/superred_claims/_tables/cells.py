@@ -46,8 +46,8 @@ ANY_NUMBER = "|".join(NUMBER.values())
 # A database pads an empty CHAR(n) to its width.
 _ONLY_SPACES = tuple(" " * width for width in range(256))
 _MOST_CODES = 20
-_LONGEST_NAME, LONGEST_STRAY = 60, 16  # in characters; what is longer may be a note
-_MOST_STRAY_LETTERS = 10
+_LONGEST_NAME = 60  # in characters; what is longer may be a note
+_WORD_OR_ID = re.compile(r"[a-z]{2}|[^\W\d_a-z]|(?<![\d.,])\d{6}", re.IGNORECASE)
 _PROSE = r"\pL\S*\s+\S+\s+\S|[\pL\pM]{16}"
 _ABBREVIATION = re.compile("[A-Z]{2,5}")
 
@@ -64,9 +64,8 @@ def quoted(value: object, longest: int = _LONGEST_NAME) -> str:
 
 
 def quoted_stray(cell: object) -> str:
-    """A `cell` that should have been a number or a time. One of many letters may be a note."""
-    has_few_letters = sum(map(str.isalpha, str(cell))) <= _MOST_STRAY_LETTERS
-    return quoted(str(cell), _LONGEST_NAME if has_few_letters else 0)
+    """A `cell` that should have been a number or a time. A word may be a whole note, and a long number an id."""
+    return quoted(str(cell), 0 if _WORD_OR_ID.search(str(cell)) else _LONGEST_NAME)
 
 
 def plain_name(name: object) -> str:
@@ -192,7 +191,7 @@ class Cells:
             wrong, problem = error.args
             row = pc.index(wrong, True).as_py()
             place = f"{'line' if self.separator else 'row'} {places[row]}"
-            cell = quoted(cells[row].as_py().strip(), LONGEST_STRAY)
+            cell = quoted_stray(cells[row].as_py().strip())
             raise InputError(f"{place}, column {name!r}: {cell} {problem}") from None
 
     def _read(self, name: str, written: pa.ChunkedArray) -> pd.Series:

@@ -13,7 +13,7 @@ from attrs import frozen
 
 from superred import InputError
 from superred.typing import Array
-from superred_claims._tables.cells import ANY_NUMBER, LONGEST_STRAY, all_match, fold, is_number, matches, without_gaps
+from superred_claims._tables.cells import ANY_NUMBER, all_match, fold, is_number, matches, without_gaps
 
 # A line or row number, counted from 1, and the cells there.
 Row = tuple[int, list[str]]
@@ -212,9 +212,8 @@ def distinct(names: list[str]) -> list[str]:
     seen: dict[str, int] = {}
     for i, name in enumerate(names):
         if (other := seen.setdefault(fold(name), i)) != i:
-            # Without a header, this row is a patient's.
-            which = f"{other + 1} and {i + 1}" if len(name) > LONGEST_STRAY else f"{names[other]!r} and {name!r}"
-            raise InputError(f"the columns {which} have the same name; rename or delete one")
+            # The name is not quoted: without a header, this row is a patient's.
+            raise InputError(f"the columns {other + 1} and {i + 1} have the same name; rename or delete one")
     return names
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -29,6 +30,8 @@ from superred_targets.classifier.adapters._interface import row_finder
 _SAMPLE, _BETWEEN = 2000, 500
 _TIE = 1e-6
 _NOT_SHOWN = "whose message is not shown, since it may quote a note"
+_MOST_LEVELS = 20  # a column of more may hold short notes, or names
+_WORDS = re.compile(r"\w{2,}|[^\W\da-z_]").findall
 # A transformer's memory grows with the notes in a call.
 _NOTES_PER_CALL, _NOTES_PER_LIBRARY_CALL = 64, 2000
 _TRIAL_NOTES = ("The patient feels well today.", "She was seen in the clinic for pain in the chest.")
@@ -297,6 +300,9 @@ class Classifier:
         wants, columns = self.adapted.needs, self.columns
         if columns.texts:
             return f"it raised {type(error).__name__}, {_NOT_SHOWN}"
+        cause = describe(error, 400)
+        if self._may_quote_a_note(cause):
+            cause = f"it raised {type(error).__name__}, {_NOT_SHOWN}"
         text = [
             repr(name)
             for index, name in enumerate(columns.names)
@@ -305,11 +311,22 @@ class Classifier:
             and any(isinstance(level, str) for level in columns.levels(name))
         ]
         if not text:
-            return describe(error, 400)
+            return cause
         return (
-            f"{describe(error, 400)}. The table has text in {', '.join(text[:5])}: if the model takes numbers there, "
+            f"{cause}. The table has text in {', '.join(text[:5])}: if the model takes numbers there, "
             "give its encoder with --preprocess, or encode them as in training"
         )
+
+    def _may_quote_a_note(self, message: str) -> bool:
+        """Whether it has notes, or `message` has a word from a column of many texts that the model does not list."""
+        columns, listed, said = self.columns, self.adapted.needs.categories, set(_WORDS(message.casefold()))
+        for index, name in enumerate(columns.names):
+            if not columns.categorical[index] or {name, index} & listed.keys():
+                continue
+            cells = [level for level in columns.levels(name) if isinstance(level, str)]
+            if len(cells) > _MOST_LEVELS and said.intersection(_WORDS(" ".join(cells).casefold())):
+                return True
+        return bool(columns.texts)
 
     @property
     def _rows_per_call(self) -> int:
@@ -330,7 +347,7 @@ class Classifier:
                     answer = np.atleast_1d(np.asarray(method(table)))
             except Unavailable as error:
                 kind = str(error).partition(": ")[0]  # a model in another process is quoted after its exception's name
-                if self.columns.texts and kind.isidentifier() and kind != "MemoryError":
+                if kind.isidentifier() and kind != "MemoryError" and self._may_quote_a_note(str(error)):
                     raise Unavailable(f"the model raised {kind}, {_NOT_SHOWN}") from None
                 raise
             except Exception as error:

@@ -14,7 +14,7 @@ from superred.typing import Array
 from superred_claims._tables.cells import fold, quoted
 
 _SEVERAL = "name those that count as the event with --positive, once for each"
-_MOST_SHOWN = 20
+_MOST_SHOWN, _MOST_STRAYS = 20, 10
 _PLAIN_PAIRS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("f", "t"), ("negative", "positive")]
 _UNKNOWN = re.compile(r"-1|-?9+|\?|u|unk(nown)?|missing|pending|uncertain|indeterminate|not (known|recorded)")
 
@@ -61,13 +61,21 @@ def other_of(event: str) -> str:
     return next((other for other, plain in _PLAIN_PAIRS if plain == event), "no event")
 
 
-def listed(values: Sequence[Any]) -> str:
-    return ", ".join(map(quoted, values[:5])) + (", ..." if len(values) > 5 else "")
+def listed(values: Sequence[Any], columns: Sequence[pd.Series] = ()) -> str:
+    """The first few. Several words that hardly recur in the `columns` that they came from may be a stray note."""
+
+    def shown(value: Any) -> str:
+        is_phrase = bool(columns) and isinstance(value, str) and len(value.split()) > 1
+        if is_phrase and sum(cells.isin([value]).sum() for cells in columns) <= _MOST_STRAYS:
+            return quoted(value, 0)
+        return quoted(value)
+
+    return ", ".join(map(shown, values[:5])) + (", ..." if len(values) > 5 else "")
 
 
-def listed_cells(values: Sequence[Any]) -> str:
-    """A column's distinct values. Too many are no classes, and may be patients' notes or record numbers."""
-    return listed(values) if len(values) <= _MOST_SHOWN else f"{len(values):,} different values"
+def listed_cells(values: Sequence[Any], *columns: pd.Series) -> str:
+    """Distinct values of these `columns`. Too many are no classes, and may be patients' notes or record numbers."""
+    return listed(values, columns) if len(values) <= _MOST_SHOWN else f"{len(values):,} different values"
 
 
 def _what(labels: pd.Series) -> str:
@@ -89,7 +97,7 @@ def classes_in(labels: pd.Series, part: str) -> dict[str, Any]:
 def spellings(labels: pd.Series, part: str) -> dict[str, Any]:
     """The same, for a column that must have two."""
     what, found = _what(labels), classes_in(labels, part)
-    shown = listed_cells(list(found.values()))
+    shown = listed_cells(list(found.values()), labels)
     if len(found) == 1:
         raise InputError(f"the {part} rows hold one class only: {what} is always {shown}")
     if len(found) > 2:

@@ -66,13 +66,14 @@ def classes_outcome(
     known = {*found, *map(key, classes or ())}
     for name, each in chosen.items():
         if name not in known:
-            raise InputError(f"--positive {each!r} is not a label; the labels are {listed_cells([*found.values()])}")
+            shown = listed_cells([*found.values()], train, test)
+            raise InputError(f"--positive {each!r} is not a label; the labels are {shown}")
     outcome = _against_the_rest(model, [(first, train), ("test", test)], chosen, found)
     if not own_classes:
         return outcome
     if list(map(key, classes or ())) == ["0", "1"] or (classes is None and adapted.internals is not None):
         return evolve(outcome, position=None)  # it was trained on two classes that were made of these
-    return _summed(outcome, chosen, *_class_order(classes, found))
+    return _summed(outcome, chosen, *_class_order(classes, found, train, test))
 
 
 def _by_key(positive: Any) -> dict[str, Any]:
@@ -93,7 +94,7 @@ def _against_the_rest(
             raise InputError(f"{how_many} of the {table} rows are {event}; the audit needs both")
         parts.append(labels)
     rest = [each for name, each in found.items() if name not in chosen]
-    notes = (f"The event is set against {listed_cells(rest)}.",)
+    notes = (f"The event is set against {listed_cells(rest, *(cells for _, cells in tables))}.",)
     return Outcome(model=model, labels=np.concatenate(parts), event=event, position=1, notes=notes)
 
 
@@ -104,17 +105,18 @@ def _summed(outcome: Outcome, chosen: dict[str, Any], order: Sequence[str], note
     return evolve(outcome, model=model, notes=(*outcome.notes, *notes))
 
 
-def _class_order(classes: Sequence[Any] | None, found: dict[str, Any]) -> tuple[list[str], list[str]]:
+def _class_order(
+    classes: Sequence[Any] | None, found: dict[str, Any], *labels: pd.Series
+) -> tuple[list[str], list[str]]:
     """The labels' keys in the order of the model's probabilities, with a note if that is an assumption."""
     known = list(map(key, classes or ()))
     if found.keys() <= set(known):
         return known, []
     if classes is not None and known != [str(number) for number in range(len(found))]:
-        raise InputError(
-            f"the model's classes are {listed_cells(classes)}, but the labels are {listed_cells([*found.values()])}"
-        )
+        shown = listed_cells([*found.values()], *labels)
+        raise InputError(f"the model's classes are {listed_cells(classes)}, but the labels are {shown}")
     ordered = sorted(found.values(), key=lambda label: (isinstance(label, str), label))
-    note = f"The model does not name its classes, so they were taken in sorted order: {listed_cells(ordered)}."
+    note = f"The model does not name its classes, so they were taken in sorted order: {listed_cells(ordered, *labels)}."
     return list(map(key, ordered)), [note]
 
 
@@ -142,15 +144,14 @@ def competing_events(labels: pd.Series, is_event: Array, censored: Any, notes: l
     nobody_is_censored = list(map(key, given)) == [NONE] and NONE not in others
     given = [] if nobody_is_censored else given
     if unknown := [each for each in given if key(each) not in others]:
-        raise InputError(
-            f"--censored {unknown[0]!r} is not among the labels beside the event: {listed_cells([*others.values()])}"
-        )
+        shown = listed_cells([*others.values()], labels)
+        raise InputError(f"--censored {unknown[0]!r} is not among the labels beside the event: {shown}")
     censoring = set(map(key, given)) if given or nobody_is_censored else _censoring_labels(others)
     rivals = [each for name, each in others.items() if name not in censoring]
     if rivals:
         notes.append(
-            f"A label of {listed_cells(rivals)} is a competing event: the patient is known not to have the event. "
-            "If it only ends follow-up, name it with --censored."
+            f"A label of {listed_cells(rivals, labels)} is a competing event: the patient is known not to have the "
+            "event. If it only ends follow-up, name it with --censored."
         )
     return np.asarray(sum((as_events(labels, each) for each in rivals), np.zeros(len(labels))) > 0)
 

@@ -63,7 +63,7 @@ def two_parts(data: Any, column: Hashable | None, notes: list[str]) -> tuple[pd.
         raise InputError(f"the split, {column!r}, is missing in {gaps} rows; fill them or remove them")
     parts = marks.map({mark: _part_marked(mark, column) for mark in marks.unique()})
     if parts.isna().any():
-        others = listed_cells([*marks[parts.isna()].unique()])
+        others = listed_cells([*marks[parts.isna()].unique()], marks)
         raise InputError(
             f"the split, {column!r}, holds {others}; write train or test in each row, "
             "or name a column of 0 and 1 is_train or is_test"

@@ -227,7 +227,43 @@ def test_a_category_does_not_stand_in_for_notes_that_were_left_out():
 
 def test_a_function_of_notes_too_short_to_be_recognised_is_told_the_flag():
     with pytest.raises(InputError, match="name their column with text="):
-        sps.prepare(lambda texts: MODEL.predict_proba(texts), None, notes(200, 1, words=2), label="event")
+        sps.prepare(lambda texts: MODEL.predict_proba(texts), None, notes(200, 1, words=1), label="event")
+
+
+def test_a_function_of_two_word_notes_has_no_broken_feed():
+    train, test = notes(400, 0, words=2), notes(200, 1, words=2)
+    assert audited("feeds", lambda table: MODEL.predict_proba(table["note"]), train, test).status == "passed"
+    assert not sps.prepare(
+        lambda table: table.note.str.len() / 99, None, test.assign(note=test.note.str.title()), label="event"
+    ).texts
+
+
+@pytest.mark.parametrize(("distinct", "is_shown"), [(20, True), (21, False)])
+def test_an_error_quotes_no_note_that_is_too_short_to_be_recognised(distinct, is_shown):
+    test = TEST[["event"]].assign(note=np.resize(WORDS[:distinct], len(TEST)))
+    with pytest.raises(InputError, match="KeyError") as refusal:
+        sps.prepare(lambda table: {}[table["note"][0].upper()], None, test, label="event")
+    assert (WORDS[0] in str(refusal.value).lower()) == is_shown
+    with pytest.raises(InputError, match="KeyError: 'pulse'"):
+        sps.prepare(lambda table: table["pulse"], None, test, label="event")
+
+
+@pytest.mark.parametrize("stray", ["HIV", "has HIV", "痛", "A7310001"])
+def test_a_short_note_or_an_id_among_numbers_is_not_quoted(tmp_path, stray):
+    TEST.assign(pulse=[stray, *TEST.pulse[1:]]).to_csv(tmp_path / "test.csv", index=False)
+    with pytest.raises(InputError, match=f"line 2, column 'pulse': a text of {len(stray)} characters is text among"):
+        sps.prepare(MODEL, None, tmp_path / "test.csv", label="event")
+
+
+@pytest.mark.parametrize(("rows", "is_shown"), [(10, False), (11, True)])
+def test_a_phrase_among_the_labels_is_quoted_only_if_it_recurs(rows, is_shown):
+    test = TEST.assign(event=TEST.event.map({0: "no", 1: "yes"}).mask(TEST.index < rows, "has HIV"), risk=RISKS)
+    for model, options in ((MODEL, {}), (None, {"risk": "risk", "threshold": 0.4})):
+        with pytest.raises(InputError, match="has 3 classes") as refusal:
+            sps.audit(model, test=test, label="event", **options)
+        assert ("HIV" in str(refusal.value)) == is_shown
+    train = TRAIN.assign(event=TRAIN.event.map({0: "no", 1: "yes"}))
+    assert ("HIV" in str(sps.prepare(MODEL, train, test, label="event", positive="yes").notes)) == is_shown
 
 
 def test_comments_that_a_pipeline_drops_are_no_broken_feed():

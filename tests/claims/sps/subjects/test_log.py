@@ -181,7 +181,7 @@ def with_cell(table, column, value, row=1):
         (with_cell(SIX, "died", np.nan, 5), {}, "blank in 1 of the 6 patients"),
         (with_cell(SIX, "end", np.nan, 5), {}, "1 patients have the event and no time"),
         (with_cell(SIX, "risk", 35), {}, "add score=True"),
-        (with_cell(SIX, "risk", "high"), {}, "'high' is text among numbers"),
+        (with_cell(SIX, "risk", "high"), {}, "a text of 4 characters is text among numbers"),
         (SIX, {"lead": "6h"}, "plain number"),
         (SIX, {"lead": -1}, "from 0 up"),
         (dated(), {"lead": 6}, "with its unit"),

@@ -96,7 +96,6 @@ def rotated(folder):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda folder: (folder / "0.png").unlink(), "no such file"),
         (lambda folder: (folder / "0.png").write_bytes((folder / "0.png").read_bytes()[:90]), "damaged"),
         (lambda folder: first_as(folder, np.zeros((15, 14), np.uint8)), "differ in size"),
         (lambda folder: first_as(folder, np.zeros((14, 14, 3), np.uint8)), "differ in size or channels"),
@@ -111,6 +110,15 @@ def test_a_bad_file_is_refused_by_name(folder, damage, cause):
     with pytest.raises(InputError, match=cause) as refusal:
         from_files(folder)
     assert "0.png" in str(refusal.value)
+
+
+@pytest.mark.parametrize("load", [None, np.load])
+@pytest.mark.parametrize("note", ["canary", "canary coughs. " * 40])
+def test_a_cell_that_names_no_file_is_refused_by_its_row(note, load):
+    table = pd.DataFrame({"note": note, "ill": [0, 1] * 20})
+    with pytest.raises(InputError, match="row 1 of the test images: no such file") as refusal:
+        sps.prepare_network(logit, None, table, kind="image", inputs="note", label="ill", load=load)
+    assert "canary" not in str(refusal.value)
 
 
 def test_sixteen_bits_bytes_and_channels_last_give_the_same_risks(folder):

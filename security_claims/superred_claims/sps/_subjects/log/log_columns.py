@@ -148,8 +148,11 @@ def outcomes(cells: pd.Series, positive: Any, *, may_be_lone: bool = False) -> t
         chosen = list(found.values())
         check_may_be_the_event(key(chosen[0]))
     if not chosen:
-        chosen = [choose_event(distinct, distinct, None, "logged")[1]]
+        # A refusal tells a class from a stray note by how often it recurs.
+        labels = distinct if len(found) == 2 else distinct.iloc[codes[codes >= 0]]
+        chosen = [choose_event(labels, labels, None, "logged")[1]]
     if unknown := [each for each in chosen if key(each) not in found]:
-        raise InputError(f"--positive {unknown[0]!r} is not a label; the labels are {listed_cells([*found.values()])}")
+        shown = listed_cells([*found.values()], cells)
+        raise InputError(f"--positive {unknown[0]!r} is not a label; the labels are {shown}")
     is_event = distinct.map(key).isin([key(each) for each in chosen])
     return np.array([*is_event, UNKNOWN], np.int8)[codes], " or ".join(str(found[key(each)]) for each in chosen)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -29,6 +30,7 @@ _MOST_CHANNELS = {2: 4, 1: 16}  # by the number of other axes
 _PNG_DEPTH_AT = 24
 _TWELVE_BITS = 4095
 _SLACK = 1e-5
+_NO_FILE = "no such file; --inputs names a column of paths, which are relative to the table"
 _USE_LOAD = "read it with a function of your own, given by --load"
 
 
@@ -71,11 +73,9 @@ def read_inputs(
     """Go through an array's rows, or the files, so that a fault is named before the long work starts."""
 
     def name(position: int) -> str:
-        return (
-            f"row {position + 1:,} of the {part} {domain.noun}"
-            if isinstance(source, np.ndarray)
-            else str(source[position])
-        )
+        if isinstance(source, np.ndarray) or not _is_there(source[position]):
+            return f"row {position + 1:,} of the {part} {domain.noun}"
+        return str(source[position])
 
     read = partial(_one, source, domain, load)
     digest, thumbnails, shape, said = hashlib.sha256(), [], None, set[str]()
@@ -157,15 +157,22 @@ def _check_size(positions: int) -> None:
         )
 
 
+def _is_there(path: Path) -> bool:
+    """No message quotes a cell that names nothing, since it may be a note. `Path.exists` raises for a long one."""
+    return os.path.exists(path)
+
+
 def _loaded(path: Path, load: Callable[[str], Any] | None, domain: Domain, said: set[str]) -> Any:
     if load is not None:
         try:
             with own_code():
                 return load(str(path))
         except Exception as error:
+            if not _is_there(path):
+                raise InputError(f"{_NO_FILE}. The function in --load raised {type(error).__name__}") from None
             raise ConfidentialError("the function in --load cannot read it", describe(error, 300)) from error
-    if not path.is_file():
-        raise InputError("no such file; paths are relative to the table")
+    if not _is_there(path) or not path.is_file():
+        raise InputError(_NO_FILE)
     try:
         if path.suffix.lower() == ".npy":
             return np.load(path, mmap_mode="r")

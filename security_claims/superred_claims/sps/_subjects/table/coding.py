@@ -37,7 +37,7 @@ def in_order(
         exact = {str(level): number for number, level in enumerate(order)}
         numbers = [-1 if pd.isna(cell) else exact.get(str(cell), codes.get(key(cell))) for cell in cells]
         if None in numbers:
-            lacking = listed_cells(cells[[each is None for each in numbers]].unique().tolist())
+            lacking = listed_cells(cells[[each is None for each in numbers]].unique().tolist(), cells)
             raise InputError(f"--levels for {wanted!r} lacks {lacking}, which the table has")
         table[find(table, wanted)] = pd.Categorical.from_codes(numbers, list(order))
     for name, respell in _by_column(table, wants, wants.respell).items():

@@ -26,6 +26,7 @@ _FEWEST_NOTES, _ROWS_A_NOTE = 21, 10  # fewer may be a category's levels
 _FEWEST_WORDS, _NOTES_LOOKED_AT = 3, 200
 _ROWS_FIRST_ASKED = 50
 _SAME_RISK = 1e-6
+_IS_PHRASE = regex.compile(r"(?=\D*$).*\p{L}\W*\s\W*\p{Ll}").match  # a name has capitals
 _HAS_LETTERS = regex.compile(r"\p{L}{2}").search
 
 
@@ -47,7 +48,8 @@ def text_columns(table: pd.DataFrame, wants: Needs, request: Request) -> list[Ha
     if stated or isinstance(request.source.model, Url):  # a service is sent no notes on a guess
         return list(dict.fromkeys([*stated, *vectorised]))
     unexplained = [name for key, name in by_key.items() if key not in {*wants.categories, *wants.unused}]
-    return [name for name in unexplained if name in vectorised or looks_like_notes(table[name])]
+    notes = [name for name in unexplained if name in vectorised or looks_like_notes(table[name])]
+    return notes or [name for name in unexplained if _looks_like_short_notes(table[name])]
 
 
 def takes_text_alone(wants: Needs) -> bool:
@@ -78,6 +80,14 @@ def looks_like_notes(cells: pd.Series) -> bool:
         return False
     some = notes[:: 1 + len(notes) // _NOTES_LOOKED_AT]
     return bool(np.mean([sum(map(bool, map(_HAS_LETTERS, words_in(note)))) for note in some]) >= _FEWEST_WORDS)
+
+
+def _looks_like_short_notes(cells: pd.Series) -> bool:
+    """Whether most cells are phrases of their own, without digits. As a category, each would be a new level."""
+    if not _is_of_strings(cells) or is_personal(cells.name):
+        return False
+    phrases = sum(isinstance(cell, str) and bool(_IS_PHRASE(cell)) for cell in cells.dropna().unique())
+    return bool(phrases >= max(_FEWEST_NOTES, cells.count() / 2))
 
 
 def check_lengths(table: pd.DataFrame, texts: Sequence[Hashable]) -> None:
