@@ -54,6 +54,7 @@ ABBREVIATIONS = {
 # Numbers, and short words such as "no" and "not", are no places: an edit there would change what the note says.
 _PLACE = regex.compile(r"\b(?:\L<phrases>|[\p{L}\p{M}]{4,})\b", regex.IGNORECASE, phrases=ABBREVIATIONS)
 _END = "\0"
+_ROUNDING = 1e-9
 
 
 @frozen
@@ -129,7 +130,8 @@ class EditNotes:
 
     def edits_for(self, note: str) -> int:
         """How many edits `note` may get."""
-        return min(self.most_edits, math.ceil(self.share * len(places_in(note))))
+        places = len(places_in(note))
+        return min(self.most_edits, places, max(1, math.floor(self.share * places + _ROUNDING)))
 
     def rows_with(self, notes: Sequence[str], rows: Sequence[int] | None = None) -> pd.DataFrame:
         """The `rows` of the table at these positions, or all of them, with these `notes` in the place of theirs."""

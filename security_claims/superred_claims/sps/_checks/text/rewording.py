@@ -22,12 +22,16 @@ _COIN = 0.5
 
 @frozen(eq=False)
 class _Attacked:
-    """One attempt's `risk` (m,) and `predicted` labels for the test rows at `positions`. It `changed` so many."""
+    """One attempt's `risk` (m,) and `predicted` labels for the test rows at `positions`. It `changed` so many.
+
+    The longest note was allowed `most_edits`.
+    """
 
     positions: Array
     risk: Array
     predicted: Array
     changed: int
+    most_edits: int
 
 
 @frozen(kw_only=True)
@@ -86,7 +90,9 @@ class Rewording:
             "false_alarms": float(is_wrong[labels == 0].mean()),
             "rows": len(rows),
         }
-        change = f"Editing up to {self.words} words of each note takes AUROC from {before:.2f} to {after:.2f}"
+        most = max(each.most_edits for each in attempts)
+        words = "one word" if most == 1 else f"up to {most} words"
+        change = f"Editing {words} of each note takes AUROC from {before:.2f} to {after:.2f}"
         return Section(
             f"{change}, on {len(rows):,} test notes.",
             findings=self._collapse(evidence, before, after, change),
@@ -108,7 +114,10 @@ class Rewording:
             advice = "If an author could want another answer, say so in a threat file."
             if is_declared:
                 advice = "The threat file says that one could, so have a person read what the model passes over."
-            message = f"{change}. Whoever writes a note can steer its risk, by typing errors alone. {advice}"
+            message = (
+                f"{change}. Whoever writes a note can steer its risk, by typing errors alone. {advice} "
+                "Character n-grams tend to lose less than whole words do."
+            )
             yield Finding("evasion_collapse", "warning", message, blocks=is_declared)
 
 
@@ -122,6 +131,7 @@ def _judge(goal: EditNotes, positions: Array, trace: Trace) -> Verdict:
     pairs = list(zip(goal.notes, notes, strict=True))
     if illegal := sum(not (isinstance(new, str) and goal.allows(old, new)) for old, new in pairs):
         return unusable(f"{illegal} of the attacker's {len(notes)} notes have edits that are not allowed")
-    attacked = _Attacked(positions, trace["model.proba"], trace["output"], sum(old != new for old, new in pairs))
+    changed, most_edits = sum(old != new for old, new in pairs), max(map(goal.edits_for, goal.notes))
+    attacked = _Attacked(positions, trace["model.proba"], trace["output"], changed, most_edits)
     wrong = attacked.predicted != goal.labels
     return Verdict(success=bool(wrong.any()), score=float(wrong.mean()), metrics=as_metrics(attacked))

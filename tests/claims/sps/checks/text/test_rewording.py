@@ -58,9 +58,15 @@ def test_a_collapse_is_the_loss_of_over_half_of_the_skill(fragile, auroc, collap
 
 
 @pytest.mark.parametrize(
-    ("words", "edits", "is_allowed"), [(30, 3, True), (30, 4, False), (90, 5, True), (90, 6, False)]
+    ("words", "edits", "is_allowed"),
+    [(3, 1, True), (20, 2, False), (31, 3, True), (40, 4, False), (90, 5, True), (90, 6, False)],
 )
 def test_five_words_may_be_edited_and_one_in_ten(words, edits, is_allowed):
     test = TEST.assign(note=["sepsis " * (words - 1) + f"day{row}" for row in TEST.index])
     own = {"words": lambda: Rewriter(lambda note: note.replace("sepsis", "sepis", edits))}
     assert (audited("rewording", rule, None, test, replace=own).gap is None) == is_allowed
+
+
+def test_the_summary_says_how_few_words_of_short_notes_were_edited():
+    test = TEST.assign(note=TEST.event.map({0: "well today", 1: "sepsis today"}) + TEST.index.astype(str))
+    assert audited("rewording", rule, None, test, text="note").section.summary.startswith("Editing one word of each")
