@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,12 @@ from superred_claims.sps import Evidence, Figure, Finding, Section, Setup, measu
 from superred_claims.sps.toolkit import GIVES_PATIENTS_AWAY, Corpus, is_small, words_in
 
 _IDENTIFIER = re.compile(r"(\w*[^\W\d])?\d{6,20}[^\W\d]{0,2}")
+_RECORD = r"(?:mrn|mr ?#|(?:record|unit|hospital|chart|patient) (?:no|number|id))(?: no| number)?"
 _GROUPED = re.compile(
     # Social security, NHS and telephone numbers; but not a range or a decimal before a time, as in 117-140 1230.
     r"(?<![\d.])(?!\d{3}[-.]\d+ )\d{3}(?:\) ?|[-. ])\d{2,3}[-. ](?!\d000)\d{4}(?!\d)"
-    r"|\b(?:mrn|mr ?#|(?:record|unit|hospital) (?:no|number))\W{0,3}(?=(?:\d-?){6})\d{2,5}(?:-\d{1,5})+(?!\d)",
+    # After its name, any groups will do. A number that follows after a space may be an age.
+    rf"|\b{_RECORD}\W{{0,3}}(?=(?:\d[-./ ]?){{6}})\d{{2,5}}(?:(?:[-./]\d{{1,5}})+|(?: \d{{2,5}})+)(?!\d)",
     re.IGNORECASE,
 )
 _DOSES = re.compile(r"(\d+[05][- ]){2}\d+0")  # as in 200-500-1250
@@ -31,7 +34,12 @@ _DATE = rf"({_YEAR}{_MONTH}{_DAY}|({_DAY}{_MONTH}|{_MONTH}{_DAY}){_YEAR})(t?([01
 _NO_IDENTIFIER = re.compile(rf"\d+000|(rs|n[mp]_|nct|pmid)\d+|{_DATE}")  # a count of cells, a variant, a trial, a paper
 _UNIT = r"copies|cells|cfu|units|iu|(?:m?i?u|[mnp]g)?/ ?(?:[uµμmd]?l|mm3)"
 _QUANTITY = re.compile(rf"(?<=\d\.)\d{{6,}}\b|\b\d{{6,}}(?:iu\b|(?= ?(?:{_UNIT})\b))")
-_SPACED = re.compile(r"(\b(?:nhs|ssn|social|mrn|tel|(?:tele)?phone|call|fax)\b\D{0,20})?\b(\d{3} \d{2,3} \d{4})\b")
+_NAMED = rf"\b(?:{_RECORD}|nhs|ssn|social|tel|(?:tele)?phone|call|fax)(?![a-z])\D{{0,20}}"
+_SPACED = re.compile(rf"({_NAMED})?\b(\d{{3}} \d{{2,3}} \d{{4}})\b")
+_SHORT_DATES = ((_DAY, _MONTH, r"(\d\d)"), (_MONTH, _DAY, r"(\d\d)"), (r"(\d\d)", _MONTH, _DAY))
+_FEWEST_MONTHS = 3
+_CONCEPT = re.compile(r"[1-9]\d{2,14}[01]0\d")  # SNOMED CT's, whose last digit is Verhoeff's check
+_VERHOEFF, _SIDES = (1, 5, 7, 6, 2, 8, 3, 0, 9, 4), 5
 _NHS_WEIGHTS, _NHS_MODULUS = range(10, 0, -1), 11
 _BEYOND_CHANCE = 0.3  # one reading in eleven has the right check digit
 _MOST_ASKED = 100
@@ -74,7 +82,8 @@ class Vocabulary:
             among = "" if held.asked is None else f", of the {held.asked} that it was asked about"
             faults.append(
                 f"The model knows {held.identifiers:,} record numbers or the like{among}. Each one's weight may tell "
-                "that patient's outcome. Remove them from the notes, or drop rare words with min_df=11, and retrain."
+                "that patient's outcome. Remove them from the notes, or drop rare words with min_df=11, and retrain. "
+                "If they are only readings or codes, say so with --accept rows_in_model=REASON."
             )
         if held.notes:
             faults.append(
@@ -142,14 +151,17 @@ def _known_in_pieces(corpus: Corpus, vectorisers: list[CountVectorizer]) -> int 
             if pieces and not len(corpus.train) and any(piece in learned for piece in pieces):
                 return None
             if pieces and all(piece in learned for piece in pieces):
-                split.append((word, pieces))
+                # Among many notes each group of three digits is common, and only two together are rare.
+                pairs = {" ".join(pair) for pair in pairwise(word.split())} if each.analyzer == "word" else set()
+                split.append((word, pieces | (pairs & learned.keys())))
     if not split:
         return 0
     sizes = {len(piece) for _, pieces in split for piece in pieces}
 
     def pieces_in(note: str) -> list[str]:
         runs = _DIGITS.findall(note)
-        return [run[at : at + size] for run in runs for size in sizes for at in range(len(run) - size + 1)]
+        within = [run[at : at + size] for run in runs for size in sizes for at in range(len(run) - size + 1)]
+        return [*within, *map(" ".join, pairwise(runs))]
 
     patients = _patients_by(pieces_in, corpus, rows)
     return len({word for word, pieces in split if is_small(*(patients[piece] for piece in pieces))})
@@ -169,7 +181,7 @@ def _patients_by_identifier(corpus: Corpus, rows: Array) -> dict[str, int]:
 
 
 def _less_readings(words: Collection[str], corpus: Corpus) -> list[str]:
-    """Without those that the notes show to be decimals, a number before its unit, or a bare row such as 120 80 1430."""
+    """Without dates, codes, decimals, a number before its unit in the notes, or a bare row such as 120 80 1430."""
     if not words:
         return []
     quantities, bare = set[str](), set[str]()
@@ -178,7 +190,14 @@ def _less_readings(words: Collection[str], corpus: Corpus) -> list[str]:
         bare.update(groups for name, groups in _SPACED.findall(note) if not name)
     checked = set(filter(_is_nhs_number, bare))
     readings = quantities | (bare - checked if len(checked) > _BEYOND_CHANCE * len(bare) else bare)
-    return [word for word in words if word not in readings]
+    left = _without(list(words), readings)
+    left = _without(left, _short_dates(left))
+    codes = set(filter(_is_concept, left))
+    return _without(left, codes) if len(codes) > _BEYOND_CHANCE * len(left) else left
+
+
+def _without(words: list[str], others: set[str]) -> list[str]:
+    return [word for word in words if word not in others]
 
 
 def _is_nhs_number(groups: str) -> bool:
@@ -202,6 +221,32 @@ def _vocabularies(parts: Iterable[Any]) -> Iterator[Mapping[str, int] | set[str]
 
 def _is_identifier(word: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(word)) and not _NO_IDENTIFIER.fullmatch(word)
+
+
+def _short_dates(words: Collection[str]) -> set[str]:
+    """The words of six digits, if nearly all are dates in one order. By chance one record number in 27 is."""
+    short = [word for word in words if len(word) == len("ddmmyy") and word.isdecimal()]
+    for order in _SHORT_DATES:
+        dates = list(filter(None, map(re.compile("".join(order)).fullmatch, short)))
+        # A run of record numbers, such as 100101 to 100131, lies within a month or two.
+        days, months = ({date[order.index(part) + 1] for date in dates} for part in (_DAY, _MONTH))
+        if len(dates) > _NEARLY_ALL * len(short) and min(len(days), len(months)) >= _FEWEST_MONTHS:
+            return {date[0] for date in dates}
+    return set()
+
+
+def _is_concept(word: str) -> bool:
+    """Whether `word` has the form of a SNOMED CT concept's code, as one number in 500 has by chance."""
+    if not _CONCEPT.fullmatch(word):
+        return False
+    check = 0
+    for place, digit in enumerate(map(int, reversed(word))):
+        for _ in range(place):
+            digit = _VERHOEFF[digit]
+        # The product in the group of a pentagon's turns (0 to 4) and reflections (5 to 9).
+        turn = check + digit if check < _SIDES else check - digit
+        check = turn % _SIDES + _SIDES * ((check < _SIDES) != (digit < _SIDES))
+    return check == 0
 
 
 def _by_asking(corpus: Corpus, seed: int) -> _Held:

@@ -1,5 +1,6 @@
 """Record numbers and notes inside a model of text."""
 
+import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, chi2
@@ -71,6 +72,9 @@ def test_nearest_neighbours_keep_every_note(steps):
         ("NHS no. {} {}1 {}", {"ngram_range": (1, 3)}),
         ("({}) {}1-{}", {}),
         ("MRN: {}{}-{}", {}),
+        ("MRN {} {} {}", {}),
+        ("Hospital number {} {}1 {}", {}),
+        ("Chart no. {}{}/{}", {}),
         ("Medical Record Number: {}{}-{}", {}),
         ("{}{}{}", {"analyzer": "char_wb", "ngram_range": (4, 4)}),
     ],
@@ -112,3 +116,37 @@ def test_an_nhs_number_is_known_by_its_check_digit():
     assert valid[0] == "9434765919"
     train = numbered(30, lambda row: f"{valid[row][:3]} {valid[row][3:6]} {valid[row][6:]}")
     assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == 30
+
+
+@pytest.mark.parametrize(("longest", "count"), [(1, 0), (2, 400)])
+def test_groups_that_are_each_common_are_known_only_side_by_side(longest, count):
+    train = numbered(400, lambda row: f"MRN 460 {801 + row % 20} {701 + row // 20}.")
+    entry = audited("vocabulary", pipeline(train, ngram_range=(1, longest)), train, TEST)
+    assert figure(entry, "Rare identifiers") == count
+
+
+@pytest.mark.parametrize("form", ["%d%m%y", "%m%d%y", "%y%m%d"])
+def test_dates_of_six_digits_are_none_and_hide_no_record_number(form):
+    days = pd.date_range("2023-01-01", periods=100, freq="5D").strftime(form)
+    train = numbered(112, lambda row: days[row] if row < 100 else 734_501 + row)
+    assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == 12
+
+
+@pytest.mark.parametrize(("first", "step"), [(100_101, 1), (100_101, 13), (111_201, 1)])
+def test_record_numbers_that_are_given_out_in_turn_are_no_dates(first, step):
+    train = numbered(30, lambda row: first + step * row)
+    assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == 30
+
+
+@pytest.mark.parametrize(("added", "count"), [(0, 0), (100, 6)])
+def test_a_snomed_code_is_known_by_its_check_digit(added, count):
+    # Myocardial infarction, diabetes, hypertension, asthma, COVID-19, and a code of the US extension.
+    codes = [22298006, 73211009, 38341003, 195967001, 840539006, 428041000124106]
+    train = numbered(6, lambda row: codes[row] + added)
+    assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == count
+
+
+def test_readings_that_look_like_record_numbers_are_told_a_way_out():
+    train = numbered(30, lambda row: f"platelets {234_567 + 911 * row}")
+    [finding] = audited("vocabulary", pipeline(train), train, TEST).section.findings
+    assert "--accept rows_in_model=REASON" in finding.message
