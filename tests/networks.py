@@ -215,6 +215,27 @@ row("function tuple, a wide head", function, wide_heads, output=1, refused=r"14 
 row("function tuple, a column", function, wide_heads, output="1[3]", gives=FOURTH)
 row("function tuple with decisions", function, lambda z: (z[:, 0] > 0, z[:, 0]), gives=FIRST)
 row("function decisions, chosen", function, lambda z: (z.argmax(1), z), output=0, refused=r"decisions.*\[COLUMN\]")
+
+
+def with_confidence(risks):
+    return risks.argmax(1), risks.max(1)
+
+
+def best_first(logits):
+    order = np.argsort(-two(logits))
+    return np.take_along_axis(softmax(two(logits), 1), order, 1), order
+
+
+SURE, DOUBT = "confidence in the class.*of them$", "confidence in the class.*say so with model_output="
+for name, answer, cause in (
+    ("a confidence", lambda z: with_confidence(softmax(two(z), 1)), SURE),
+    ("a confidence in one class only", lambda z: with_confidence(softmax(two(z) + np.array([99, 0]), 1)), DOUBT),
+    ("the greatest logit", lambda z: with_confidence(two(z)), DOUBT),
+    ("the likeliest classes first", best_first, SURE),
+):
+    row(f"function decisions with {name}", function, answer, truth=OF_TWO[:, 1], refused=cause)
+row("function a confidence, chosen", function, lambda z: with_confidence(softmax(two(z), 1)), output=1, refused=SURE)
+row("function a risk beside other decisions", function, lambda z: (z[:, 1] > 0, z[:, 0]), output=1, gives=FIRST)
 row("function of no row", function, lambda z: z.T, refused="not for each row")
 row("function that gives text", function, lambda z: ["ill"] * len(z), refused="no array of numbers")
 
@@ -305,6 +326,22 @@ row("onnx one row", onnx_of_layout, IMAGES, "last", rows=1)
 row("onnx 29 rows", onnx_of_layout, IMAGES, "first", rows=29)
 row("onnx any size, channels last", onnx_of_layout, IMAGES, "last", shape=["height", "width", 3])
 row("onnx another size", onnx_of_layout, IMAGES, "first", shape=[3, 4, 12], refused=r"shape \(3, 4, 12\).* load=")
+
+
+def onnx_label_and_confidence():
+    nodes = [
+        ("Flatten", "x", "flat", {}),
+        ("MatMul", "flat w", "z", {}),
+        ("Softmax", "z", "p", {}),
+        ("ArgMax", "p", "label", {"axis": 1}),
+        ("ReduceMax", "p", "probability", {"axes": [1]}),
+    ]
+    outputs = {"label": ("int64", ["n", 1]), "probability": ("float32", ["n", 1])}
+    graph = graph_of(nodes, {"x": ("float32", ["n", *IMAGES.shape[1:]])}, outputs, {"w": WEIGHTS[:, :2]})
+    return Case(model=graph, save=as_bytes, truth=OF_TWO[:, 1], refused=SURE)
+
+
+row("onnx a label and its confidence", onnx_label_and_confidence)
 
 
 def onnx_quantised():

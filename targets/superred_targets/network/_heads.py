@@ -18,6 +18,7 @@ _CHOICE = re.compile(r"(?:(?P<link>sigmoid|softmax):)?(?P<name>.*?)(?:\[(?P<colu
 _WHOLE_ANSWER = (r"(output_)?prob(a|s|ability|abilities)?", r"(output_)?logits?")
 """Names that say that an output is the model's answer, and no further outcome. The first is the clearer."""
 _MOST_LISTED = 20
+_HALF = 0.5
 OF_A_HEAD = "A column of one of several outputs is written as OUTPUT[COLUMN]"
 
 
@@ -124,6 +125,44 @@ def _main(outputs: Mapping[str, Any]) -> str | None:
 
 def _is_decision(output: Any) -> bool:
     return re.search("int|bool|object", str(getattr(output, "dtype", ""))) is not None
+
+
+def check_is_no_confidence(batches: Sequence[tuple[Mapping[str, Any], int]], head: str, *, is_named: bool) -> None:
+    """Refuse numbers that say how sure the model is of its decision, whichever class that is.
+
+    Args:
+        batches: For some usual inputs, each batch's `heads` and its number of rows.
+        head: The output that is to be audited.
+        is_named: Whether the user chose it, which settles a mere doubt.
+    """
+    numbers = np.concatenate([as_columns(outputs[head], rows) for outputs, rows in batches])
+    for name, output in batches[0][0].items():
+        if not _is_decision(output) or name == head:
+            continue
+        cells = (each[name].cpu() if hasattr(output, "cpu") else each[name] for each, _ in batches)
+        decided = [np.atleast_1d(each) for each in cells]
+        if any(len(each) != rows for each, (_, rows) in zip(decided, batches, strict=True)):
+            continue  # it says nothing of each row
+        decisions = np.concatenate(decided).reshape(len(numbers), -1)
+        signs = _signs_of_confidence(numbers, decisions)
+        is_sure = all(signs)
+        if is_sure or (any(signs) and not is_named):
+            otherwise = "" if is_sure else f". If it is the risk, say so with --model-output {head}"
+            raise InputError(
+                f"the output {head!r} seems to be the model's confidence in the class that it gives in {name!r}, and "
+                "no risk of the event; export the probabilities of all its classes, in a fixed order, or give a "
+                f"function of your own that makes risks of them{otherwise}"
+            )
+
+
+def _signs_of_confidence(numbers: Array, decisions: Array) -> tuple[bool, bool]:
+    """Whether the `numbers` (n, k) fail to tell the `decisions` (n, m), and whether they look like the likeliest's."""
+    classes = pd.factorize(decisions[:, 0])[0]
+    if numbers.shape[1] > 1:
+        is_best_first = bool((np.diff(numbers) <= 0).all())
+        return is_best_first and bool(classes.any()), is_best_first and decisions.shape == numbers.shape
+    spans = pd.Series(numbers[:, 0]).groupby(classes).agg(["min", "max"]).sort_values("min").to_numpy()
+    return bool((spans[1:, 0] < spans[:-1, 1]).any()), bool(((numbers >= _HALF) & (numbers <= 1)).all())
 
 
 def _named(wanted: str, names: Sequence[str]) -> str | None:

@@ -20,7 +20,7 @@ from superred_targets.classifier.adapters import Unavailable, adapt, libraries
 from superred_targets.classifier.adapters._onnx import OnnxModel
 from superred_targets.classifier.adapters._torch import ONLY_WEIGHTS
 from superred_targets.network._feed import Declared, Feed, layout
-from superred_targets.network._heads import Choice, as_columns, choose, heads
+from superred_targets.network._heads import Choice, as_columns, check_is_no_confidence, choose, heads
 from superred_targets.network._onnx import OnnxNetwork
 from superred_targets.network._reading import Reading, first_reading
 from superred_targets.network._torch import TorchNetwork
@@ -83,6 +83,9 @@ class ArrayModel:
         feed, outputs, rows = _first_answer(ask, _feeds(feed, stored_shape), sample)
         choice = choose(outputs, rows, output, ask.class_names if isinstance(ask, TorchNetwork) else ())
         unread = cls(name=name, feed=feed, choice=choice, reading=Reading(event=(0,)), ask=ask, close=close)
+        if len(outputs) > 1:
+            batches = [unread._answer(batch) for batch, _ in feed.batches(sample)]
+            check_is_no_confidence(batches, choice.head, is_named=output is not None)
         numbers = unread._probed(sample)
         network = evolve(unread, reading=first_reading(numbers, choice, classes), width=numbers.shape[1])
         return evolve(network, has_gradient=network._gives_gradient(sample))
@@ -114,6 +117,10 @@ class ArrayModel:
                 output = heads(self._ask(batch), len(batch))[self.choice.head]
             answers.append(as_columns(output, len(batch))[:count])
         return np.concatenate(answers)
+
+    def _answer(self, batch: Array) -> tuple[dict[str, Any], int]:
+        with _asking(batch):
+            return heads(self._ask(batch), len(batch)), len(batch)
 
     def logits(self, rows: Array) -> Array:
         """The log-odds of the event (n,)."""
