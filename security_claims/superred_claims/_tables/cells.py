@@ -191,8 +191,9 @@ class Cells:
             wrong, problem = error.args
             row = pc.index(wrong, True).as_py()
             place = f"{'line' if self.separator else 'row'} {places[row]}"
-            cell = quoted_stray(cells[row].as_py().strip())
-            raise InputError(f"{place}, column {name!r}: {cell} {problem}") from None
+            cell = cells[row].as_py().strip()
+            shown = repr(cell) if cell == name else quoted_stray(cell)  # a header may be repeated
+            raise InputError(f"{place}, column {name!r}: {shown} {problem}") from None
 
     def _read(self, name: str, written: pa.ChunkedArray) -> pd.Series:
         cells = _present(written)

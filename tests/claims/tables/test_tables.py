@@ -159,7 +159,10 @@ REFUSED = {
     "parquet stray": (pd.DataFrame({"x": ["1", "2", "<1"]}).to_parquet(), "row 3, column 'x': '<1'"),
     "empty xlsx": (workbook(), "is empty"),
     "two sheets": (workbook(train=GRID, test=GRID), "['train', 'test']"),
-    "xlsx stray": (workbook(data=[[], ["x", "y"], [1, 0], ["high", 1], [3, 1]]), "row 4, column 'x': 'high'"),
+    "xlsx stray": (
+        workbook(data=[[], ["x", "y"], [1, 0], ["high", 1], [3, 1]]),
+        "row 4, column 'x': a text of 4 characters",
+    ),
 }
 
 

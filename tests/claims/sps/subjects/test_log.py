@@ -168,7 +168,11 @@ def with_cell(table, column, value, row=1):
 @pytest.mark.parametrize(
     ("table", "options", "cause"),
     [
-        (with_cell(dated("%Y-%m-%d %H:%M"), "at", "soon"), {}, "row 2, column 'at': 'soon' is not a time"),
+        (
+            with_cell(dated("%Y-%m-%d %H:%M"), "at", "soon"),
+            {},
+            "row 2, column 'at': a text of 4 characters is not a time",
+        ),
         (with_cell(dated("%d/%m/%Y %H:%M"), "at", "01/14/2024 00:00"), {}, "row 2, column 'at'"),
         (with_cell(dated("%Y-%m-%d %H:%M"), "at", "2024-02-30 00:00"), {}, "row 2, column 'at'"),
         (with_cell(SIX, "at", "late"), {}, "row 2, column 'at'"),
