@@ -235,6 +235,7 @@ for name, answer, cause in (
 ):
     row(f"function decisions with {name}", function, answer, truth=OF_TWO[:, 1], refused=cause)
 row("function a confidence, chosen", function, lambda z: with_confidence(softmax(two(z), 1)), output=1, refused=SURE)
+row("function decisions with risks", function, lambda z: (z[:, 0] > 0, expit(z[:, 0])), gives=FIRST)
 row("function a risk beside other decisions", function, lambda z: (z[:, 1] > 0, z[:, 0]), output=1, gives=FIRST)
 row("function of no row", function, lambda z: z.T, refused="not for each row")
 row("function that gives text", function, lambda z: ["ill"] * len(z), refused="no array of numbers")

@@ -238,6 +238,11 @@ def test_a_function_of_two_word_notes_has_no_broken_feed():
     ).texts
 
 
+def test_phrases_that_recur_are_a_category():
+    test = TEST[["event"]].assign(clinic=np.resize([f"clinic {word}" for word in WORDS[:40]], len(TEST)))
+    assert not sps.prepare(lambda table: table.clinic.str.len() / 99, None, test, label="event").texts
+
+
 @pytest.mark.parametrize(("distinct", "is_shown"), [(20, True), (21, False)])
 def test_an_error_quotes_no_note_that_is_too_short_to_be_recognised(distinct, is_shown):
     test = TEST[["event"]].assign(note=np.resize(WORDS[:distinct], len(TEST)))
