@@ -162,6 +162,18 @@ def test_a_regression_that_was_fitted_on_the_test_rows_too(rows_fitted, given, i
     assert ("train_mismatch" in ids(report)) == is_found
 
 
+@pytest.mark.parametrize(("rows_fitted", "is_found"), [(2500, False), (5000, True)])
+def test_xgboost_on_a_narrow_table_is_set_beside_a_copy_with_all_its_bins(rows_fitted, is_found):
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(5000, 1))
+    y = (rng.random(5000) < 1 / (1 + np.exp(1 - x[:, 0]))).astype(int)
+    model = XGBClassifier(max_depth=3, n_jobs=1).fit(x[:rows_fitted], y[:rows_fitted])
+    report = sps.audit(
+        model, (x[:2500], y[:2500]), (x[2500:], y[2500:]), only="clinical", profile=evolve(known_risk.BRIEF, refits=4)
+    )
+    assert ("train_mismatch" in ids(report)) == is_found
+
+
 @pytest.mark.parametrize(
     ("model", "changes"),
     [

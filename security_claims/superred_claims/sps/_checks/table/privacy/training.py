@@ -120,9 +120,8 @@ def _auc(guess: Guess, profile: StrictProfile) -> tuple[float, list[float]]:
 def _attack(setup: Setup, whose: str) -> _Attack:
     pool, train, seed = setup.pool, setup.subject.train, setup.profile.seed
     goal = pool.goal(pool.rest(setup.profile.refit_rows))
-    recipe = setup.subject.target().recipe
-    assert not isinstance(recipe, str)
-    risk_of = recipe(train.rows, train.labels, seed) if whose == COPY else setup.subject.classifier.risk
+    # Not one of LiRA's light copies: with fewer bins it gives less away, and so would excuse the model.
+    risk_of = (setup.refit(train.rows, train.labels, seed) if whose == COPY else setup.subject.classifier).risk
     attempts = Residual().scores(goal, risk_of(np.vstack([goal.rows, goal.known.rows])), np.random.default_rng(seed))
     best = max(attempts, key=lambda scores: Auroc(pool.member, scores)())
     lead = _lead_over(risk_of, setup) if whose == COPY else 0.0
