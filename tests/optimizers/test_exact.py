@@ -468,6 +468,20 @@ def test_a_row_between_whole_numbers_is_on_its_own_side_of_a_split():
     assert bound == risk == 1
 
 
+def test_one_target_is_solved_anew_when_gaps_whole_numbers_or_choices_differ():
+    rows = np.array([[0.0, 0], [1, 0], [np.nan, 0], [0, 1], [0, 2]])
+    model = DecisionTreeClassifier(random_state=0).fit(rows, [0, 1, 1, 1, 1])  # both splits are at a half
+    target, still = target_of(model, rows), Region.around(rows[:1], 0.0)
+    for region, worst in [
+        (evolve(still, whole=np.array([True, True])), 0),
+        (Region.around(rows[:1], np.array([0.6, 0])), 1),
+        (Region.around(rows[2:3], 0.0), 1),
+        (evolve(still, whole=np.array([True, True]), choices=(Choice(np.array([1]), np.array([[0.0], [2]])),)), 1),
+    ]:
+        _, risk, _, bound = attack(target, Evade, region, np.array([0]))
+        assert bound == risk == worst
+
+
 def test_a_bound_on_trees_allows_for_their_rounding():
     table, labels = patients()
     target = target_of(with_gaps(boosted(n_estimators=50)).fit(table, labels), table)

@@ -35,6 +35,17 @@ def test_evasion_collapse(epsilon, severity):
     )
 
 
+def test_the_curves_accuracy_is_that_of_the_tables_own_event_rate():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 2))
+    y = (x[:, 0] + rng.logistic(size=2000) > 3.5).astype(int)
+    model = scaled_logistic().fit(x[:1000], y[:1000])
+    profile = evolve(known_risk.BRIEF, curve=(0.5,), evasion_rows=300)
+    report = sps.audit(model, (x[:1000], y[:1000]), (x[1000:], y[1000:]), threshold=0.99, profile=profile)
+    assert report.evasion["curve_rows"] < 120
+    assert report.evasion["curve"][0]["accuracy_attacked"] == pytest.approx(1 - y[1000:].mean())  # it never alerts
+
+
 def test_the_curve_takes_fewer_rows_says_so_and_lies_near_that_of_all_rows():
     model = fit(scaled_logistic())
     few, every = (known_risk.audit(model, curve=(0.5, 2), evasion_rows=rows) for rows in (300, 10_000))

@@ -277,7 +277,7 @@ class Curve:
 def _curve_row(point: Mapping[str, Any], unit: str) -> dict[str, str]:
     tolerance = f"{point[unit]:.3g} {'SD' if unit == 'epsilon' else '× as stated'}"
     return {
-        "Tolerance": {0: "No attack", 1: f"{tolerance} (scored)"}.get(point["multiple"], tolerance),
+        "Tolerance": {0: "No attack", 1: f"{tolerance} (the threat model)"}.get(point["multiple"], tolerance),
         "AUROC attacked": figure(point["auroc_attacked"]),
         "AUROC proved": figure(point["auroc_certified"]),
         "Accuracy attacked": figure(point["accuracy_attacked"], ".1%"),
