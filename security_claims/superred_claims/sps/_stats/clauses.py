@@ -12,7 +12,7 @@ from attrs import frozen
 from superred.typing import Array
 
 _LOW_PERCENTILES, _HIGH_PERCENTILES = (5, 10, 25, 50), (50, 75, 90, 95)
-_FAR_TOP = 95
+_FAR_TOP = 98
 _MOST_CODES = 10  # a column with no more numbers than this may hold a category's codes
 _MOST_LEVELS = 30
 _COMMON_VALUE = 0.02

@@ -163,13 +163,13 @@ def test_a_log_takes_the_test_rows_of_a_shared_table(folder, name):
 
 
 def test_only_the_terminal_quotes_the_cell_that_stopped_an_audit(superred, tmp_path):
-    (tmp_path / "all.csv").write_text("ours,died\n0.1,0\n0.2,1\nMrs Canary,1\n")
+    (tmp_path / "all.csv").write_text("ours,died\n0.1,0\n0.2,1\n47/11,1\n")
     names = {"json": "r.json", "html": "r.html", "junit": "r.xml"}
     outputs = [f"--{flag}={tmp_path / name}" for flag, name in names.items()]
     file = written(tmp_path, SHARED + '[models]\nours = { risk = "ours" }')
     done = superred("review", file, *outputs, "--cards", tmp_path)
-    assert (done.status, "Canary" in done.err) == (2, True)
-    assert not any("Canary" in (tmp_path / name).read_text(encoding="utf-8") for name in (*names.values(), "ours.xml"))
+    assert (done.status, "47/11" in done.err) == (2, True)
+    assert not any("47/11" in (tmp_path / name).read_text(encoding="utf-8") for name in (*names.values(), "ours.xml"))
 
 
 def test_a_doubt_is_not_signed_as_a_fault(superred, folder, tmp_path):

@@ -151,4 +151,5 @@ def test_rows_planted_among_ordinary_values_crowd_too(planted, expected):
     near = np.random.default_rng(0).uniform(0.3, 0.7, (2, planted))
     extra = large_ward.TRAIN[:planted].assign(died=0, **{first: near[0], second: near[1]})
     fit_on = pd.concat([large_ward.TRAIN, extra], ignore_index=True)
-    assert is_crowded(((2, 0.5), (3, 0.5)), sps.prepare(large_ward.truth, fit_on, large_ward.TEST, label="died")) == expected
+    subject = sps.prepare(large_ward.truth, fit_on, large_ward.TEST, label="died")
+    assert is_crowded(((2, 0.5), (3, 0.5)), subject) == expected
