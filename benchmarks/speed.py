@@ -140,6 +140,8 @@ def main(old_python, data, first_python=None):
         ]
         if first_python:
             met.append(compare("The published profile", 1, published, os.path.abspath(first_python), folder))
+            bare = [sys.executable, HERE.with_name("published_floor.py")]
+            print(f"  scikit-learn's fits alone: {min(timed(bare, folder) for _ in range(PUBLISHED_RUNS)):.1f} CPU s")
     return faults_are_named(data) and all(met)
 
 
