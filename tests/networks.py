@@ -236,6 +236,21 @@ for name, answer, cause in (
     row(f"function decisions with {name}", function, answer, truth=OF_TWO[:, 1], refused=cause)
 row("function a confidence, chosen", function, lambda z: with_confidence(softmax(two(z), 1)), output=1, refused=SURE)
 row("function decisions with risks", function, lambda z: (z[:, 0] > 0, expit(z[:, 0])), gives=FIRST)
+
+
+def labelled(as_label):
+    return lambda z: {"label": as_label(two(z).argmax(1)), "probability": softmax(two(z), 1).max(1)}
+
+
+def stages(logits):
+    ordered = logits[:, :1] - np.array([0, 1, 2])
+    return ordered > 0, ordered
+
+
+for name, as_label in (("floats", np.float32), ("a list", list), ("words", np.array(["well", "ill"]).take)):
+    row(f"function a confidence beside {name}", function, labelled(as_label), truth=OF_TWO[:, 1], refused=SURE)
+row("function a flag for each stage", function, stages, output="1[0]", gives=FIRST)
+row("function a risk beside no boxes", function, lambda z: (z[:, 0], np.zeros((len(z), 0), int)), gives=FIRST)
 row("function a risk beside other decisions", function, lambda z: (z[:, 1] > 0, z[:, 0]), output=1, gives=FIRST)
 row("function of no row", function, lambda z: z.T, refused="not for each row")
 row("function that gives text", function, lambda z: ["ill"] * len(z), refused="no array of numbers")

@@ -136,14 +136,12 @@ def check_is_no_confidence(batches: Sequence[tuple[Mapping[str, Any], int]], hea
         is_named: Whether the user chose it, which settles a mere doubt.
     """
     numbers = np.concatenate([as_columns(outputs[head], rows) for outputs, rows in batches])
-    for name, output in batches[0][0].items():
-        if not _is_decision(output) or name == head:
+    for name in batches[0][0]:
+        decided = [] if name == head else [_as_decisions(outputs.get(name), rows) for outputs, rows in batches]
+        usable = [each for each in decided if each is not None]
+        if len(usable) < len(batches) or len({each.shape[1] for each in usable}) > 1:
             continue
-        cells = (each[name].cpu() if hasattr(output, "cpu") else each[name] for each, _ in batches)
-        decided = [np.atleast_1d(each) for each in cells]
-        if any(len(each) != rows for each, (_, rows) in zip(decided, batches, strict=True)):
-            continue  # it says nothing of each row
-        decisions = np.concatenate(decided).reshape(len(numbers), -1)
+        decisions = np.concatenate(usable)
         signs = _signs_of_confidence(numbers, decisions)
         is_sure = all(signs)
         if is_sure or (any(signs) and not is_named):
@@ -155,12 +153,27 @@ def check_is_no_confidence(batches: Sequence[tuple[Mapping[str, Any], int]], hea
             )
 
 
+def _as_decisions(output: Any, rows: int) -> Array | None:
+    """An output (rows, m) if it has words or whole numbers for each row, whatever their type."""
+    if isinstance(output, list | np.ndarray | pd.Series):
+        cells = list(output.flat if isinstance(output, np.ndarray) else output)
+        if len(cells) == rows and all(isinstance(cell, str) for cell in cells):
+            return np.array(cells, object)[:, None]
+    try:
+        numbers = as_columns(output, rows)
+    except (InputError, RuntimeError):  # PyTorch raises the second for a tuple of tensors that have gradients
+        return None
+    return numbers if (numbers == np.rint(numbers)).all() else None
+
+
 def _signs_of_confidence(numbers: Array, decisions: Array) -> tuple[bool, bool]:
     """Whether the `numbers` (n, k) fail to tell the `decisions` (n, m), and whether they look like the likeliest's."""
     classes = pd.factorize(decisions[:, 0])[0]
     if numbers.shape[1] > 1:
         is_best_first = bool((np.diff(numbers) <= 0).all())
-        return is_best_first and bool(classes.any()), is_best_first and decisions.shape == numbers.shape
+        # A ranking names no class twice, unlike a flag for each of several outcomes.
+        is_ranking = decisions.shape == numbers.shape and all(len(set(row)) == len(row) for row in decisions)
+        return is_best_first and bool(classes.any()), is_best_first and is_ranking
     spans = pd.Series(numbers[:, 0]).groupby(classes).agg(["min", "max"]).sort_values("min").to_numpy()
     return bool((spans[1:, 0] < spans[:-1, 1]).any()), bool(((numbers >= _HALF) & (numbers <= 1)).all())
 
