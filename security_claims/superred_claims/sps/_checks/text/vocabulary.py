@@ -36,8 +36,10 @@ _UNIT = r"copies|cells|cfu|units|iu|(?:m?i?u|[mnp]g)?/ ?(?:[uµμmd]?l|mm3)"
 _QUANTITY = re.compile(rf"(?<=\d\.)\d{{6,}}\b|\b\d{{6,}}(?:iu\b|(?= ?(?:{_UNIT})\b))")
 _NAMED = rf"\b(?:{_RECORD}|nhs|ssn|social|tel|(?:tele)?phone|call|fax)(?![a-z])\D{{0,20}}"
 _SPACED = re.compile(rf"({_NAMED})?\b(\d{{3}} \d{{2,3}} \d{{4}})\b")
-_SHORT_DATES = ((_DAY, _MONTH, r"(\d\d)"), (_MONTH, _DAY, r"(\d\d)"), (r"(\d\d)", _MONTH, _DAY))
-_FEWEST_MONTHS = 3
+_SHORT_YEAR = r"(\d\d)"
+_SHORT_DATES = ((_DAY, _MONTH, _SHORT_YEAR), (_MONTH, _DAY, _SHORT_YEAR), (_SHORT_YEAR, _MONTH, _DAY))
+_FEWEST_MONTHS, _MOST_YEARS = 3, 25
+_NAMED_SHORT = re.compile(rf"\b{_RECORD}\W{{0,3}}(\d{{6}})\b")
 _CONCEPT = re.compile(r"[1-9]\d{2,14}[01]0\d")  # SNOMED CT's, whose last digit is Verhoeff's check
 _VERHOEFF, _SIDES = (1, 5, 7, 6, 2, 8, 3, 0, 9, 4), 5
 _NHS_WEIGHTS, _NHS_MODULUS = range(10, 0, -1), 11
@@ -184,14 +186,16 @@ def _less_readings(words: Collection[str], corpus: Corpus) -> list[str]:
     """Without dates, codes, decimals, a number before its unit in the notes, or a bare row such as 120 80 1430."""
     if not words:
         return []
-    quantities, bare = set[str](), set[str]()
+    quantities, bare, named = set[str](), set[str](), set[str]()
     for note in map(str.lower, corpus.notes):
         quantities.update(_QUANTITY.findall(note))
         bare.update(groups for name, groups in _SPACED.findall(note) if not name)
+        named.update(_NAMED_SHORT.findall(note))
     checked = set(filter(_is_nhs_number, bare))
     readings = quantities | (bare - checked if len(checked) > _BEYOND_CHANCE * len(bare) else bare)
     left = _without(list(words), readings)
-    left = _without(left, _short_dates(left))
+    if not _short_dates(named):  # some hospitals make a record number of a date
+        left = _without(left, _short_dates(left))
     codes = set(filter(_is_concept, left))
     return _without(left, codes) if len(codes) > _BEYOND_CHANCE * len(left) else left
 
@@ -224,13 +228,16 @@ def _is_identifier(word: str) -> bool:
 
 
 def _short_dates(words: Collection[str]) -> set[str]:
-    """The words of six digits, if nearly all are dates in one order. By chance one record number in 27 is."""
+    """The words of six digits, if nearly all are dates of care in one order. By chance one record number in 27 is."""
     short = [word for word in words if len(word) == len("ddmmyy") and word.isdecimal()]
     for order in _SHORT_DATES:
         dates = list(filter(None, map(re.compile("".join(order)).fullmatch, short)))
         # A run of record numbers, such as 100101 to 100131, lies within a month or two.
-        days, months = ({date[order.index(part) + 1] for date in dates} for part in (_DAY, _MONTH))
-        if len(dates) > _NEARLY_ALL * len(short) and min(len(days), len(months)) >= _FEWEST_MONTHS:
+        # Dates of birth, with which Nordic personal numbers begin, lie in many years.
+        days, months, years = (
+            len({date[order.index(part) + 1] for date in dates}) for part in (_DAY, _MONTH, _SHORT_YEAR)
+        )
+        if len(dates) > _NEARLY_ALL * len(short) and min(days, months) >= _FEWEST_MONTHS and years <= _MOST_YEARS:
             return {date[0] for date in dates}
     return set()
 

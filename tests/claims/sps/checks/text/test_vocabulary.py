@@ -132,6 +132,16 @@ def test_dates_of_six_digits_are_none_and_hide_no_record_number(form):
     assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == 12
 
 
+@pytest.mark.parametrize(
+    ("form", "apart", "count"),
+    [("%d%m%y-1456", "92D", 0), ("%d%m%y-1456", "93D", 100), ("%y%m%d-1456", "200D", 100), ("MRN %y%m%d", "5D", 100)],
+)
+def test_a_record_number_may_be_made_of_a_date(form, apart, count):
+    days = pd.date_range("1940-01-01", periods=100, freq=apart).strftime(form)
+    train = numbered(100, lambda row: days[row])
+    assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == count
+
+
 @pytest.mark.parametrize(("first", "step"), [(100_101, 1), (100_101, 13), (111_201, 1)])
 def test_record_numbers_that_are_given_out_in_turn_are_no_dates(first, step):
     train = numbered(30, lambda row: first + step * row)
