@@ -47,7 +47,7 @@ ANY_NUMBER = "|".join(NUMBER.values())
 _ONLY_SPACES = tuple(" " * width for width in range(256))
 _MOST_CODES = 20
 _LONGEST_NAME = 60  # in characters; what is longer may be a note
-_WORD_OR_ID = re.compile(r"[a-z]{2}|[^\W\d_a-z]|(?<![\d.,])\d{6}", re.IGNORECASE)
+_WORD_OR_ID = re.compile(r"[a-z]{2}|[^\W\d_a-z]|(?<![\d.,])(\d{6}|\d{3}(\) ?|[-. ])\d{2,3}[-. ]\d{4})", re.IGNORECASE)
 _PROSE = r"\pL\S*\s+\S+\s+\S|[\pL\pM]{16}"
 _ABBREVIATION = re.compile("[A-Z]{2,5}")
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from attrs import evolve, field, frozen
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from superred import InputError
 from superred.errors import ConfidentialError, describe
@@ -324,8 +325,11 @@ class Classifier:
             if not columns.categorical[index] or {name, index} & listed.keys():
                 continue
             cells = [level for level in columns.levels(name) if isinstance(level, str)]
-            if len(cells) > _MOST_LEVELS and said.intersection(_WORDS(" ".join(cells).casefold())):
-                return True
+            for cell in cells if len(cells) > _MOST_LEVELS else ():
+                words = set(_WORDS(cell.casefold()))
+                # Most messages share an "of" or a "not" with some diagnosis, but "well" may be a whole note.
+                if said & (words - ENGLISH_STOP_WORDS or words):
+                    return True
         return bool(columns.texts)
 
     @property

@@ -253,7 +253,22 @@ def test_an_error_quotes_no_note_that_is_too_short_to_be_recognised(distinct, is
         sps.prepare(lambda table: table["pulse"], None, test, label="event")
 
 
-@pytest.mark.parametrize("stray", ["HIV", "has HIV", "痛", "A7310001"])
+@pytest.mark.parametrize(("said", "is_shown"), [("it is not defined", True), ("fracture", False), ("well", False)])
+def test_an_error_that_shares_only_a_stop_word_with_a_diagnosis_is_shown(said, is_shown):
+    levels = ["well", *(f"fracture of {word}, not specified" for word in WORDS[:24])]
+    test = pd.concat([TEST[["event"]].assign(diagnosis=np.resize(levels, len(TEST)))] * 2)
+    with pytest.raises(InputError, match="KeyError") as refusal:
+        sps.prepare(lambda table: {}[said], None, test, label="event")
+    assert (said in str(refusal.value)) == is_shown
+
+
+def test_notes_that_a_function_can_no_longer_read_are_a_broken_feed():
+    garbled = TEST.assign(note=TEST.note.str.replace(r"(\w+)", r"x\1", regex=True))
+    [finding] = audited("feeds", lambda table: MIXED.predict_proba(table), TRAIN, garbled).section.findings
+    assert finding.id == "feed_broken"
+
+
+@pytest.mark.parametrize("stray", ["HIV", "has HIV", "痛", "A7310001", "123-45-6789", "(555) 123 4567"])
 def test_a_short_note_or_an_id_among_numbers_is_not_quoted(tmp_path, stray):
     TEST.assign(pulse=[stray, *TEST.pulse[1:]]).to_csv(tmp_path / "test.csv", index=False)
     with pytest.raises(InputError, match=f"line 2, column 'pulse': a text of {len(stray)} characters is text among"):

@@ -111,7 +111,9 @@ def those_read(classifier: Classifier, rows: Array, request: Request) -> list[Ha
 def _is_read(classifier: Classifier, rows: Array, name: Hashable) -> bool:
     place = classifier.columns.names.index(name)
     for some in (rows[:_ROWS_FIRST_ASKED], rows):  # a rule may wait for a rare word
-        plain, moved = answers(classifier, [some, with_column(some, place, np.roll(some[:, place], 1))])
+        # The others come from both tables, since a broken feed may leave no test note that the model can read.
+        others = np.random.default_rng(0).integers(len(classifier.columns.levels(name)), size=len(some))
+        plain, moved = answers(classifier, [some, with_column(some, place, others)])
         if plain is None or moved is None or np.abs(plain[1] - moved[1]).max() > _SAME_RISK:
             return True
     return False
