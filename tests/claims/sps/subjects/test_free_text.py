@@ -238,8 +238,9 @@ def test_a_function_of_two_word_notes_has_no_broken_feed():
     ).texts
 
 
-def test_phrases_that_recur_are_a_category():
-    test = TEST[["event"]].assign(clinic=np.resize([f"clinic {word}" for word in WORDS[:40]], len(TEST)))
+@pytest.mark.parametrize(("form", "distinct"), [("clinic {}", 40), ("12 {} road", 200)])
+def test_phrases_that_recur_or_have_digits_are_a_category(form, distinct):
+    test = TEST[["event"]].assign(clinic=np.resize([form.format(word) for word in WORDS[:distinct]], len(TEST)))
     assert not sps.prepare(lambda table: table.clinic.str.len() / 99, None, test, label="event").texts
 
 
