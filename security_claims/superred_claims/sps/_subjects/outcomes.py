@@ -146,7 +146,7 @@ def competing_events(labels: pd.Series, is_event: Array, censored: Any, notes: l
     if unknown := [each for each in given if key(each) not in others]:
         shown = listed_cells([*others.values()], labels)
         raise InputError(f"--censored {unknown[0]!r} is not among the labels beside the event: {shown}")
-    censoring = set(map(key, given)) if given or nobody_is_censored else _censoring_labels(others)
+    censoring = set(map(key, given)) if given or nobody_is_censored else _censoring_labels(others, labels)
     rivals = [each for name, each in others.items() if name not in censoring]
     if rivals:
         notes.append(
@@ -156,7 +156,7 @@ def competing_events(labels: pd.Series, is_event: Array, censored: Any, notes: l
     return np.asarray(sum((as_events(labels, each) for each in rivals), np.zeros(len(labels))) > 0)
 
 
-def _censoring_labels(others: Mapping[str, Any]) -> set[str]:
+def _censoring_labels(others: Mapping[str, Any], labels: pd.Series) -> set[str]:
     """Which of the labels beside the event, by their keys, mean that follow-up ended without an outcome."""
     if "0" in others:
         return {"0"}
@@ -166,8 +166,8 @@ def _censoring_labels(others: Mapping[str, Any]) -> set[str]:
         return censoring | set(unclear)
     if unclear:
         raise InputError(
-            f"beside the event, the labels are {listed_cells([*others.values()])}. Name each that means censored with "
-            "--censored, or give --censored none; the others are then competing events, such as death"
+            f"beside the event, the labels are {listed_cells([*others.values()], labels)}. Name each that means "
+            "censored with --censored, or give --censored none; the others are then competing events, such as death"
         )
     return censoring
 

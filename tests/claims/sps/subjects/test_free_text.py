@@ -238,6 +238,22 @@ def test_a_function_of_two_word_notes_has_no_broken_feed():
     ).texts
 
 
+@pytest.mark.parametrize(
+    ("is_respelt", "folds", "is_broken"), [(True, False, True), (True, True, False), (False, False, False)]
+)
+def test_diagnoses_that_are_taken_for_notes_still_show_a_new_spelling(is_respelt, folds, is_broken):
+    risks = {f"acute {word} disease": (1 + place) / 102 for place, word in enumerate(WORDS[:100])}
+    train, test = (each[["event"]].assign(diagnosis=np.resize(list(risks), len(each))) for each in (TRAIN, TEST))
+    if is_respelt:
+        test["diagnosis"] = test.diagnosis.str.upper()
+
+    def model(table):
+        return (table.diagnosis.str.lower() if folds else table.diagnosis).map(risks).fillna(0.3)
+
+    assert sps.prepare(model, train, test, label="event").texts
+    assert (audited("feeds", model, train, test).status != "passed") == is_broken
+
+
 @pytest.mark.parametrize(("form", "distinct"), [("clinic {}", 40), ("12 {} road", 200)])
 def test_phrases_that_recur_or_have_digits_are_a_category(form, distinct):
     test = TEST[["event"]].assign(clinic=np.resize([form.format(word) for word in WORDS[:distinct]], len(TEST)))

@@ -24,12 +24,15 @@ from superred_claims.sps.toolkit import (
     of_both_tables,
     patient_count,
     with_column,
+    words_in,
 )
 
 _Z = 3
 _MOST_NAMED = 3
 _FEWEST_PATIENTS = 30
 _NEARLY_ALL = 0.99
+_LONGEST_LEVEL = 250  # in characters
+_SAME_RISK = 1e-4
 _FAULT = re.compile(r"#.*|err(or)?|invalid|failed", re.IGNORECASE)
 _MOST_ROWS, _SHUFFLED_ROWS, _MOST_SHUFFLED = 100_000, 300, 100
 _SAID = {
@@ -97,6 +100,8 @@ class Feeds:
             signs = feed_signs(train[:, position], test[:, position], bool(subject.train.categorical[position]))
             if name in (*subject.classifier.columns.texts, *subject.classifier.adapted.needs.unused):
                 signs.pop("out_of_range", None)  # nearly every note is new, as is a date that the model drops
+            if name in subject.classifier.columns.texts and not subject.classifier.adapted.needs.texts:
+                signs["out_of_range"] = np.zeros(len(train), bool), _respelt(setup, position, test)
             if subject.texts and name == subject.corpus.columns[0]:
                 signs["unknown_words"] = _of_unknown_words(subject.corpus)
             for sign, (was, now) in signs.items():
@@ -158,6 +163,24 @@ def _of_unknown_words(corpus: Corpus) -> tuple[Array, Array]:
 
     is_empty = corpus.vocabulary == EMPTY  # that is a sign of its own
     return marks(corpus.train, is_empty | (patients > 1)), marks(corpus.test, is_empty | (patients > 0))
+
+
+def _respelt(setup: Setup, position: int, rows: Array) -> Array:
+    """Marks on the test `rows` whose text is a training one in another spelling, if the model's risks change by that.
+
+    A function does not say whether it reads the words or looks the whole up, as it would a diagnosis.
+    """
+    classifier, trained = setup.subject.classifier, setup.subject.train.rows[:, position]
+    levels = classifier.columns.levels(classifier.columns.names[position])
+    words = {code: words_in(text) for code, text in enumerate(map(str, levels)) if len(text) <= _LONGEST_LEVEL}
+    known = {tuple(words[code]): code for code in np.unique(trained).tolist() if words.get(code)}
+    as_trained = np.array([known.get(tuple(words.get(code, ())), np.nan) for code in rows[:, position].tolist()])
+    marks = ~np.isnan(as_trained) & ~np.isin(rows[:, position], trained)
+    if not marks.any():
+        return np.asarray(marks)
+    some = np.flatnonzero(marks)[:_SHUFFLED_ROWS]
+    now, before = answers(classifier, [rows[some], with_column(rows[some], position, as_trained[some])])
+    return np.asarray(marks & (now is None or before is None or not np.allclose(now[1], before[1], atol=_SAME_RISK)))
 
 
 def _reliance(setup: Setup, position: int) -> float | None:
