@@ -159,7 +159,7 @@ def test_a_calibrated_group_at_lower_risk_is_a_figure_and_no_finding():
 
 @pytest.mark.parametrize(
     ("admitted_from", "fault", "effect"),
-    [(1, None, None), (2, None, None), (2, "scrambled", "rules out"), (2, "only the site", "rules out")],
+    [(2, None, None), (2, "scrambled", "rules out"), (2, "only the site", "rules out")],
 )
 def test_a_site_that_follows_the_score_has_a_low_auroc_by_case_mix(admitted_from, fault, effect):
     rng = np.random.default_rng(0)
@@ -175,3 +175,15 @@ def test_one_risk_for_all_of_a_sicker_site_is_no_case_mix():
     test, icu = large_ward.TEST, truth(large_ward.TEST) + DRAWN[:1500] > 1.2
     report = of_log(truth(test).mask(icu, truth(test)[icu].mean()), test.died, site=np.where(icu, "ICU", "ward"))
     assert effects(report)["subgroup_gap"] == "blocks"
+
+
+@pytest.mark.parametrize("end", [1, -1])
+@pytest.mark.parametrize(("is_stuck", "effect"), [(False, None), (True, "blocks")])
+def test_a_site_at_one_end_of_the_score_is_excused_unless_its_feed_is_stuck(end, is_stuck, effect):
+    rng = np.random.default_rng(0)
+    severity = rng.normal(size=12_000).clip(max=2.4)
+    risk, inside = expit(end * (2 * severity - 3)), severity > 1.7
+    died = rng.random(12_000) < risk
+    if is_stuck:
+        risk[inside] = died[inside].mean()
+    assert effects(of_log(risk, died * 1, 0.5, site=np.where(inside, "A", "B"))).get("subgroup_gap") == effect

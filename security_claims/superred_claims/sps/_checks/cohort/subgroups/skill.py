@@ -69,7 +69,8 @@ def _is_case_mix(test: Cohort, aurocs: Sequence[tuple[Array, Auroc]], shares: Ar
 def behind_the_rest(test: Cohort, inside: Array, fewest: int, gap: float) -> tuple[float, float] | None:
     """A group's AUROC and that of the rest, if it is behind by more than `gap`, and not by chance or case mix.
 
-    Both need `fewest` of each outcome: a lone patient without the event shows no variance at all.
+    Both need `fewest` of each outcome: a lone patient without the event shows no variance at all. Case mix excuses it
+    only if some skill is surely left: a dead feed that gives everyone 0 points is at the low end too.
     """
     own, rest = auroc_in(test, inside, fewest), auroc_in(test, ~inside, fewest)
     if own is None or rest is None or rest() - own() <= gap:
@@ -77,7 +78,9 @@ def behind_the_rest(test: Cohort, inside: Array, fewest: int, gap: float) -> tup
     influence = np.zeros(len(inside))
     influence[inside], influence[~inside] = -own.influence(), rest.influence()
     error = standard_error(influence, test.patients, 2 * inside + test.labels)
-    if rest() - own() <= _Z * error or _is_case_mix(test, [(inside, own)], np.ones(1)):
+    if rest() - own() <= _Z * error:
+        return None
+    if own() - _COIN > _Z * own.error(test.patients[inside]) and _is_case_mix(test, [(inside, own)], np.ones(1)):
         return None
     return own(), rest()
 
