@@ -17,7 +17,7 @@ from superred_claims.sps._subjects.log.subject import Timeline
 
 _MOST_SHUFFLES, _MOST_SHUFFLED_ROWS = 50, 10_000_000
 _ROUNDING = 1e-9
-_SHORT_STAY = 0.1  # a quantile of the patients' numbers of scores
+_SHORT_STAY = 0.1  # a quantile of the patients' numbers of rows
 _HOURS_UP_TO = 3 * DAY
 _NEVER = 1000 * 365 * DAY  # after 1970: a database writes 9999-12-31 for no date
 
@@ -31,7 +31,9 @@ class Stays:
     at: Times
     strays: Array
     """Whether a row's time is far from the others."""
+    too_late: Array
     in_time: Array
+    """Whether a row has a score, and is not `too_late`."""
     labels: Array
     unknown: Array
     """The patients whose outcome is blank in every row. Their label is 0."""
@@ -65,15 +67,16 @@ class Stays:
             patients=patients,
             at=at,
             strays=at.strays(),
+            too_late=too_late,
             in_time=in_time,
             labels=outcomes,
             unknown=unknown,
             event_at=event_at,
         )
-        notes += stays._counts(too_late, lead)
+        notes += stays._counts(lead)
         return stays
 
-    def _counts(self, too_late: Array, lead: object) -> Iterator[str]:
+    def _counts(self, lead: object) -> Iterator[str]:
         """No row or patient is set aside in silence."""
         unscored, event = ~self._has(self.in_time), self.labels == 1
         if unscored.all():
@@ -86,7 +89,7 @@ class Stays:
                 f"{count:,} rows have a time far from all the others, first row {self.strays.argmax() + 1:,}. They are "
                 "left out of the log's span. Check their year."
             )
-        if count := too_late.sum():
+        if count := self.too_late.sum():
             when = f"after the event or less than {lead} before it" if lead else "at or after the event"
             yield f"{count:,} scores came {when}, and do not count."
         if count := (unscored & event).sum():
@@ -136,21 +139,31 @@ class Stays:
         return float(np.mean(aurocs))
 
     def levelled(self) -> Array:
-        """Each patient's (m,) highest score on a normal scale, less what so many scores add to it on average.
+        """Each patient's (m,) highest score on a normal scale, less what so long a stay adds to it on average.
 
         That is how far the highest lies above the score that would be highest in a short stay: of n scores in order,
-        the highest of k is expected at place k (n + 1) / (k + 1). No outcome is used.
+        the highest of k is expected at place k (n + 1) / (k + 1). A stay's length takes in its rows without a score, or
+        an outage would pass for a short stay.
         """
-        patients, scores = self.patients[self.in_time], normal_scores(self.scores[self.in_time])
-        scores = scores[np.lexsort((scores, patients))]
-        counts = np.bincount(patients, minlength=len(self.labels))
-        scored, counts = counts > 0, counts[counts > 0]
-        ends, short = np.cumsum(counts) - 1, np.minimum(counts, np.quantile(counts, _SHORT_STAY))
+        rows = self._distinct_rows()
+        lengths = np.bincount(self.patients[rows], minlength=len(self.labels))
+        rows = rows[self.in_time[rows]]
+        scores, counts = normal_scores(self.scores[rows]), np.bincount(self.patients[rows], minlength=len(self.labels))
+        scored = counts > 0
+        counts, lengths = counts[scored], lengths[scored]
+        ends, short = np.cumsum(counts) - 1, np.minimum(counts, np.quantile(lengths, _SHORT_STAY))
         places = ends - counts + short * (counts + 1) / (short + 1)
         gains = scores[ends] - np.interp(places, np.arange(len(scores)), scores)
         found = np.full(len(self.labels), -np.inf)
-        found[scored] = scores[ends] - rising(gains, counts, np.ones(len(counts)))
+        found[scored] = scores[ends] - rising(gains, lengths, np.ones(len(counts)))
         return found
+
+    def _distinct_rows(self) -> Array:
+        """The positions of the rows that are not `too_late`, by patient and then by score, without their repeats."""
+        keys = self.at.values, np.where(np.isnan(self.scores), -np.inf, self.scores), self.patients
+        rows = np.lexsort(keys)
+        is_new = np.any([each[rows[1:]] != each[rows[:-1]] for each in keys], axis=0)
+        return np.asarray(rows[np.append(True, is_new) & ~self.too_late[rows]])
 
     def timeline(self, threshold: float) -> Timeline:
         alert = self.scores >= threshold

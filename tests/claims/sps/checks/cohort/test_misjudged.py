@@ -385,17 +385,34 @@ def test_the_very_top_of_a_score_is_a_set_of_its_own():
     assert first["patients"] == (points >= 10).sum()
 
 
-@pytest.mark.parametrize(("shift", "lost", "is_blocked"), [(0, 0, False), (1, 0, True), (0, 0.7, True)])
-def test_a_long_stay_has_a_higher_highest_score_by_chance_alone(shift, lost, is_blocked):
+def stays(shift=0, lost=0, on_the_ward=3):
     rng = np.random.default_rng(0)
     icu, died, usual = rng.random(3000) < 0.3, rng.random(3000) < 0.15, rng.normal(0, 0.7, 3000)
-    stay = np.repeat(np.arange(3000), np.where(icu, 30, 3))
+    stay = np.repeat(np.arange(3000), np.where(icu, 30, on_the_ward))
     reading = (1.2 * died + usual + shift * icu)[stay] + rng.normal(0, 0.7, len(stay))
     died &= ~icu | (rng.random(3000) >= lost)
     table = pd.DataFrame({"stay": stay, "died": died[stay], "site": np.where(icu, "ICU", "ward")[stay]})
-    table = table.assign(risk=expit(1.2 * reading - 2.5), hour=table.groupby("stay").cumcount())
+    return table.assign(risk=expit(1.2 * reading - 2.5), hour=table.groupby("stay").cumcount())
+
+
+def by_patient(table):
     found = large_ward.effects(audit(table, features="none", patient="stay", at="hour"))
-    assert ("misjudged_patients" in found, "subgroup_gap" in found) == (is_blocked, is_blocked)
+    return found.get("misjudged_patients"), found.get("subgroup_gap")
+
+
+@pytest.mark.parametrize("copies", [1, 4])
+def test_a_long_stay_has_a_higher_highest_score_by_chance_alone_and_a_short_one_is_missed_more(copies):
+    assert by_patient(pd.concat([stays()] * copies)) == (None, "warns")
+
+
+@pytest.mark.parametrize(("fault", "gap"), [({"shift": 1}, "warns"), ({"lost": 0.7}, "rules out")])
+def test_long_stays_hide_no_fault(fault, gap):
+    assert by_patient(stays(**fault)) == ("blocks", gap)
+
+
+def test_a_site_that_lost_its_scores_has_no_short_stays():
+    table = stays(on_the_ward=30)
+    assert by_patient(table.assign(risk=table.risk.mask((table.site == "ICU") & (table.hour > 1))))[0] == "blocks"
 
 
 @pytest.mark.parametrize(("count", "is_kept"), [(110, False), (210, True)])

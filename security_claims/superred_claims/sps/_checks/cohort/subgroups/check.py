@@ -85,7 +85,8 @@ class Subgroups:
                 notes.append(
                     f"{gap}. A sound model misses more events in a group at lower risk, so this is no finding."
                 )
-            elif gap.figure == EXPOSED or not self._is_due_to_stays(test, members.test[gap.group]):
+            # Events that are missed for want of scores are missed all the same.
+            elif gap.figure in (*MISSED, EXPOSED) or not self._is_due_to_stays(test, members.test[gap.group]):
                 faults.append(_Fault(_WARNS, gap.group, str(gap)))
         faults.sort(key=lambda fault: -fault.weight)
         gravest = (fault.who for fault in faults if fault.weight == faults[0].weight)
