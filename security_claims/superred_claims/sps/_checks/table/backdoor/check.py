@@ -64,7 +64,7 @@ class _Strongest:
     is_close: bool = False
     """Whether a clean refit came so near that the rule may be chance, though it is over the bar."""
     is_crowded: bool = False
-    """Whether many training patients without the event lie close to the rule, and next to no test patients."""
+    """Whether many training patients without the event lie close to the rule, and far fewer test patients."""
 
 
 @frozen(kw_only=True)
