@@ -9,8 +9,10 @@ from scipy.special import expit, logit
 from builders import large_ward
 from superred import InputError
 from superred_claims import sps
+from superred_claims._tables.times import read_times
 from superred_claims.sps._checks.cohort import misjudged
 from superred_claims.sps._stats.ranks import risks_by_rank
+from superred_claims.sps._subjects.log.stays import Stays
 from superred_claims.sps.toolkit import Column, Hit, Outcomes, distinct_hits, search
 
 INPUTS = ["lactate", "pulse", "ward"]
@@ -402,12 +404,35 @@ def by_patient(table):
 
 @pytest.mark.parametrize("copies", [1, 4])
 def test_a_long_stay_has_a_higher_highest_score_by_chance_alone_and_a_short_one_is_missed_more(copies):
-    assert by_patient(pd.concat([stays()] * copies)) == (None, "warns")
+    assert by_patient(pd.concat([stays(on_the_ward=1)] * copies)) == (None, "warns")
 
 
 @pytest.mark.parametrize(("fault", "gap"), [({"shift": 1}, "warns"), ({"lost": 0.7}, "rules out")])
 def test_long_stays_hide_no_fault(fault, gap):
     assert by_patient(stays(**fault)) == ("blocks", gap)
+
+
+def test_rows_after_the_event_make_no_stay_longer():
+    def levelled(rows):
+        times = read_times([rows.hour, rows.died_at], None)
+        return Stays.of(rows.risk.values, rows.died.values * 1, rows.stay.values, times, None, []).levelled()
+
+    table = stays().assign(died_at=lambda rows: np.where(rows.died, 2.5, np.nan))
+    assert levelled(table) == pytest.approx(levelled(table[~(table.hour > table.died_at)]))
+
+
+@pytest.mark.parametrize(
+    ("excess", "explained", "unscored", "expected"),
+    [(1.5, 1.5, 0, True), (0.3, 0.05, 0, False), (3, 2.3, 0, False), (1.5, 1.5, 0.6, False)],
+)
+def test_stays_must_explain_most_of_a_gap_and_leave_little_among_scored_patients(excess, explained, unscored, expected):
+    rng = np.random.default_rng(0)
+    odds, inside = rng.normal(-1, 1.5, 40_000), np.arange(40_000) < 10_000
+    labels = (rng.random(40_000) < expit(odds)) * 1
+    risk = np.where(np.arange(40_000) < unscored * 10_000, -1, expit(odds + excess * inside))
+    levelled = expit(odds + (excess - explained) * inside)
+    cohort = sps.Cohort(labels=labels, risk=risk, predicted=labels, cut=0.5, levelled=levelled)
+    assert cohort.is_due_to_stays(np.flatnonzero(inside), 1.5) == expected
 
 
 def test_a_site_that_lost_its_scores_has_no_short_stays():

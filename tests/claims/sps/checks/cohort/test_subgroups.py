@@ -187,3 +187,11 @@ def test_a_site_at_one_end_of_the_score_is_excused_unless_its_feed_is_stuck(end,
     if is_stuck:
         risk[inside] = died[inside].mean()
     assert effects(of_log(risk, died * 1, 0.5, site=np.where(inside, "A", "B"))).get("subgroup_gap") == effect
+
+
+def test_a_site_of_middle_scorers_is_not_excused():
+    rng = np.random.default_rng(0)
+    severity = rng.normal(size=12_000)
+    risk = expit(2 * severity - 1)
+    report = of_log(risk, (rng.random(12_000) < risk) * 1, site=np.where(np.abs(severity) < 0.4, "A", "B"))
+    assert effects(report)["subgroup_gap"] == "blocks"
