@@ -387,10 +387,10 @@ def test_the_very_top_of_a_score_is_a_set_of_its_own():
     assert first["patients"] == (points >= 10).sum()
 
 
-def stays(shift=0, lost=0, on_the_ward=3):
+def stays(shift=0, lost=0, on_the_ward=3, in_the_icu=30):
     rng = np.random.default_rng(0)
     icu, died, usual = rng.random(3000) < 0.3, rng.random(3000) < 0.15, rng.normal(0, 0.7, 3000)
-    stay = np.repeat(np.arange(3000), np.where(icu, 30, on_the_ward))
+    stay = np.repeat(np.arange(3000), np.where(icu, in_the_icu, on_the_ward))
     reading = (1.2 * died + usual + shift * icu)[stay] + rng.normal(0, 0.7, len(stay))
     died &= ~icu | (rng.random(3000) >= lost)
     table = pd.DataFrame({"stay": stay, "died": died[stay], "site": np.where(icu, "ICU", "ward")[stay]})
@@ -404,7 +404,7 @@ def by_patient(table):
 
 @pytest.mark.parametrize("copies", [1, 4])
 def test_a_long_stay_has_a_higher_highest_score_by_chance_alone_and_a_short_one_is_missed_more(copies):
-    assert by_patient(pd.concat([stays(on_the_ward=1)] * copies)) == (None, "warns")
+    assert by_patient(pd.concat([stays(on_the_ward=30, in_the_icu=1)] * copies)) == (None, "warns")
 
 
 @pytest.mark.parametrize(("fault", "gap"), [({"shift": 1}, "warns"), ({"lost": 0.7}, "rules out")])
@@ -423,7 +423,7 @@ def test_rows_after_the_event_make_no_stay_longer():
 
 @pytest.mark.parametrize(
     ("excess", "explained", "unscored", "expected"),
-    [(1.5, 1.5, 0, True), (0.3, 0.05, 0, False), (3, 2.3, 0, False), (1.5, 1.5, 0.6, False)],
+    [(1.5, 1.5, 0, True), (0.3, 0.05, 0, False), (2, 1.5, 0, False), (1.5, 1.5, 0.6, False)],
 )
 def test_stays_must_explain_most_of_a_gap_and_leave_little_among_scored_patients(excess, explained, unscored, expected):
     rng = np.random.default_rng(0)
