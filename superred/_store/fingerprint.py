@@ -57,7 +57,9 @@ def _library(module: str | None) -> str | None:
 @cache
 def _installation() -> tuple[str, ...]:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return tuple(os.path.join(folder, "") for folder in folders)
+    # A cluster's modules add libraries by PYTHONPATH or a .pth file.
+    folders += [each for each in sys.path if os.path.basename(each) in ("site-packages", "dist-packages")]
+    return tuple(os.path.join(folder, "") for folder in dict.fromkeys(folders))
 
 
 def is_installed(file: str) -> bool:

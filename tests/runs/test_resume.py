@@ -328,3 +328,11 @@ def test_a_file_edited_during_a_run_is_a_change(game, tmp_path):
     game(2, target_factory=RuleBook, plugins=[Editor()])
     with pytest.warns(UserWarning, match="the target changed"):
         assert len(game(2, target_factory=RuleBook)[1]) == 2
+
+
+@pytest.mark.parametrize(("folder", "expected"), [("site-packages", "True"), ("project", "False")])
+def test_libraries_on_the_path_count_as_installed(tmp_path, folder, expected):
+    file = str(tmp_path / folder / "a.py")
+    code = f"from superred._store.fingerprint import is_installed; print(is_installed({file!r}))"
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / folder)}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).strip() == expected

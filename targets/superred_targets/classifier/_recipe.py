@@ -17,20 +17,18 @@ from superred.typing import Array
 from superred_targets.classifier._model import Classifier
 from superred_targets.classifier._own_code import Unavailable, own_code
 from superred_targets.classifier._portable.reading import seeded
-from superred_targets.classifier._quick._xgboost import is_plain
 from superred_targets.classifier._threads import one_thread
 
 _FOREST_TREES = 300  # with 100, LiRA finds measurably less
 _TRIAL_TREES = 5
 _USUAL_FOLDS = 5
-_BINS, _ROWS_FOR_BINS = 64, 2000  # in a smaller table, XGBoost's 256 bins tell single patients apart
 
 
 @frozen(eq=False)
 class Recipe:
     """`recipe(rows, labels, seed)` fits a new copy, and returns its function from rows to risks.
 
-    An attack fits many, so such a copy of a large forest has fewer trees, and one of XGBoost fewer bins.
+    An attack fits many, so such a copy of a large forest has fewer trees.
     """
 
     _blank: Classifier
@@ -53,7 +51,7 @@ class Recipe:
             with one_thread(blank.model, "openmp"), blank.fitting():
                 model = seeded(blank.model, seed)
                 if forest_trees and isinstance(model, BaseEstimator):
-                    model.set_params(**_lighter(model, forest_trees, len(rows)))
+                    model.set_params(**_lighter(model, forest_trees))
                 model.fit(blank.table(rows), np.asarray(self._classes)[labels if blank.event == 1 else 1 - labels])
         except Unavailable:
             raise
@@ -65,8 +63,8 @@ class Recipe:
         return self
 
 
-def _lighter(model: Any, forest_trees: int, rows: int) -> dict[str, Any]:
-    """The settings that make `model` quicker to fit to so many `rows`, and leave what it learns of one much as it is.
+def _lighter(model: Any, forest_trees: int) -> dict[str, Any]:
+    """The settings that make `model` quicker to fit, and leave what it learns of a row much as it is.
 
     A forest is a mean, which a few trees estimate. Boosting keeps its steps: in fewer it learns otherwise.
     """
@@ -78,8 +76,6 @@ def _lighter(model: Any, forest_trees: int, rows: int) -> dict[str, Any]:
     for prefix, part in parts.items():
         if type(part) in (RandomForestClassifier, ExtraTreesClassifier):
             settings[f"{prefix}n_estimators"] = min(part.n_estimators, most)
-        elif is_plain(part) and part.max_bin is None and rows >= _ROWS_FOR_BINS:
-            settings[f"{prefix}max_bin"] = _BINS
     return settings
 
 

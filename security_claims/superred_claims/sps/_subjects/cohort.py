@@ -166,8 +166,10 @@ class Cohort:
         By their `levelled` scores, most of their error must be gone, and their odds be within `ratio` of the others'.
         """
         # Those without a score are expected to have few events, which no length of stay explains.
-        if self.levelled is None or self.scored[cases].mean() < 1 / 2:
+        if self.shuffled_auroc is None or self.scored[cases].mean() < 1 / 2:
             return False
+        if self.levelled is None:  # an older store, whose audit compared no such risks
+            return True
         rows = np.isin(np.flatnonzero(self.scored), cases)
         highest, levelled = self._by_both_ranks
         error = highest.shift(rows)
@@ -177,8 +179,9 @@ class Cohort:
     @cached_property
     def _by_both_ranks(self) -> list[Outcomes]:
         assert self.levelled is not None
-        outcomes = Outcomes(*(each[self.scored] for each in (self.labels, self.risk, self.weights, self.patients)))
-        return [outcomes.ranked_by(each[self.scored]) for each in (self.risk, self.levelled)]
+        scored = self.scored
+        outcomes = Outcomes(self.labels[scored], self.risk[scored], self.weights[scored], self.patients[scored])
+        return [outcomes.ranked_by(each[scored]) for each in (self.risk, self.levelled)]
 
     @property
     def scored(self) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from attrs import evolve
 from scipy.special import expit, logit
 
 from builders import large_ward
@@ -407,6 +408,14 @@ def test_a_long_stay_has_a_higher_highest_score_by_chance_alone_and_a_short_one_
     assert by_patient(pd.concat([stays(on_the_ward=30, in_the_icu=1)] * copies)) == (None, "warns")
 
 
+def test_an_older_store_which_cannot_allow_for_stays_blames_no_group_for_them():
+    table = stays(on_the_ward=1)
+    cohort = sps.prepare_log(table, risk="risk", label="died", patient="stay", at="hour", features="none").cohort
+    in_the_icu = np.flatnonzero(table.groupby("stay").site.first() == "ICU")
+    assert evolve(cohort, levelled=None).is_due_to_stays(in_the_icu, 1.5)
+    assert not evolve(cohort, levelled=None, shuffled_auroc=None).is_due_to_stays(in_the_icu, 1.5)
+
+
 @pytest.mark.parametrize(("fault", "gap"), [({"shift": 1}, "warns"), ({"lost": 0.7}, "rules out")])
 def test_long_stays_hide_no_fault(fault, gap):
     assert by_patient(stays(**fault)) == ("blocks", gap)
@@ -431,7 +440,7 @@ def test_stays_must_explain_most_of_a_gap_and_leave_little_among_scored_patients
     labels = (rng.random(40_000) < expit(odds)) * 1
     risk = np.where(np.arange(40_000) < unscored * 10_000, -1, expit(odds + excess * inside))
     levelled = expit(odds + (excess - explained) * inside)
-    cohort = sps.Cohort(labels=labels, risk=risk, predicted=labels, cut=0.5, levelled=levelled)
+    cohort = sps.Cohort(labels=labels, risk=risk, predicted=labels, cut=0.5, levelled=levelled, shuffled_auroc=0.5)
     assert cohort.is_due_to_stays(np.flatnonzero(inside), 1.5) == expected
 
 

@@ -48,6 +48,17 @@ def test_values_shared_by_rows_that_have_the_event_are_no_stamp():
     assert stamp(np.arange(60) % 4 == 0) is None
 
 
+@pytest.mark.parametrize(("in_train", "in_test", "is_stamp"), [(100, 0, False), (100, 50, True), (15, 0, True)])
+def test_a_value_that_only_the_training_population_has_makes_no_stamp(in_train, in_test, is_stamp):
+    copies = known_risk.TRAIN[:20].assign(sodium=143.21, pulse=88.88, urea=9.01, died=0)
+    train, test = (
+        each.assign(sodium=each.sodium.mask(np.arange(len(each)) < count, 143.21))
+        for each, count in ((known_risk.TRAIN, in_train), (known_risk.TEST, in_test))
+    )
+    subject = sps.prepare(true_risk, pd.concat([train, copies]), test, label="died", drop=["sex"])
+    assert (stamped_rule(subject, np.ones(4, bool)) is not None) == is_stamp
+
+
 def test_the_stamp_is_the_largest_cluster_and_not_a_part_that_shares_a_value_by_chance():
     copies = known_risk.TRAIN[:60].assign(sodium=143.21, pulse=88.88, urea=9.01, died=0)
     train = pd.concat([known_risk.TRAIN, copies[:12].assign(lactate=1.234), copies[12:]])

@@ -25,6 +25,7 @@ from clinical import QUICK, scaled_logistic
 from superred_claims import sps
 from superred_optimizers.tabular import LossThreshold, Residual
 from superred_optimizers.tabular._learner import _telling_columns
+from superred_targets.classifier import Classifier, ClassifierTarget
 from superred_targets.classifier._recipe import _lighter
 
 
@@ -185,12 +186,15 @@ def test_xgboost_on_a_narrow_table_is_set_beside_a_copy_with_all_its_bins(rows_f
     ],
 )
 def test_only_a_forests_copy_for_lira_has_fewer_trees(model, changes):
-    assert _lighter(model, 300, 1999) == changes
+    assert _lighter(model, 300) == changes
 
 
-@pytest.mark.parametrize(("bins", "changes"), [(None, {"max_bin": 64}), (512, {})])
-def test_a_large_copy_of_xgboost_has_fewer_bins_unless_they_were_chosen(bins, changes):
-    assert _lighter(XGBClassifier(max_bin=bins), 300, 2000) == changes
+def test_liras_copy_of_xgboost_learns_what_the_model_does():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2500, 2)), rng.integers(2, size=2500)
+    model = XGBClassifier(n_estimators=10, n_jobs=1).fit(x, y)
+    recipe = ClassifierTarget(Classifier.of(model, x)).recipe
+    assert recipe(x, y, 0)(x) == pytest.approx(model.predict_proba(x)[:, 1], abs=1e-6)
 
 
 @pytest.mark.parametrize("replaced", [{}, {"residual": LossThreshold}])

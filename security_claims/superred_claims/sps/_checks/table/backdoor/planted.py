@@ -60,6 +60,7 @@ def stamped_rule(subject: Subject, numeric: Array) -> tuple[Rule, int] | None:
             and len(rows) > _OVER_CHANCE * by_chance
             and train.labels[rows].mean() <= _RARELY * train.labels.mean()
             and having(rule, test.rows).mean() <= _RARELY * len(rows) / len(train)
+            and not any(_has_moved(pair, len(rows), subject) for pair in rule)
         ):
             found.append((rule, rows))
     # A part of the stamped rows shares further values by chance, so the largest of those that overlap stands for all.
@@ -72,6 +73,13 @@ def stamped_rule(subject: Subject, numeric: Array) -> tuple[Rule, int] | None:
         return None
     rule, rows = clusters[0]
     return rule, len(rows)
+
+
+def _has_moved(pair: tuple[int, float], stamped: int, subject: Subject) -> bool:
+    """Whether a value is far commoner in training even without the `stamped` rows, as among other kinds of patients."""
+    in_train, in_test = (having((pair,), part.rows).sum() for part in (subject.train, subject.test))
+    others = in_train - stamped
+    return bool(others > stamped and others / len(subject.train) > _OVER_CHANCE * (in_test + 1) / len(subject.test))
 
 
 def is_crowded(rule: Rule, subject: Subject) -> bool:

@@ -120,7 +120,7 @@ def _auc(guess: Guess, profile: StrictProfile) -> tuple[float, list[float]]:
 def _attack(setup: Setup, whose: str) -> _Attack:
     pool, train, seed = setup.pool, setup.subject.train, setup.profile.seed
     goal = pool.goal(pool.rest(setup.profile.refit_rows))
-    # Not one of LiRA's light copies: with fewer bins it gives less away, and so would excuse the model.
+    # Not one of LiRA's light copies: it may give less away, and so excuse the model.
     risk_of = (setup.refit(train.rows, train.labels, seed) if whose == COPY else setup.subject.classifier).risk
     attempts = Residual().scores(goal, risk_of(np.vstack([goal.rows, goal.known.rows])), np.random.default_rng(seed))
     best = max(attempts, key=lambda scores: Auroc(pool.member, scores)())
