@@ -410,7 +410,7 @@ def test_a_long_stay_has_a_higher_highest_score_by_chance_alone_and_a_short_one_
 
 def test_an_older_store_which_cannot_allow_for_stays_blames_no_group_for_them():
     table = stays(on_the_ward=1)
-    cohort = sps.prepare_log(table, risk="risk", label="died", patient="stay", at="hour", features="none").cohort
+    cohort = sps.prepare_log(table, risk="risk", label="died", patient="stay", at="hour", threshold=0.4).cohort
     in_the_icu = np.flatnonzero(table.groupby("stay").site.first() == "ICU")
     assert evolve(cohort, levelled=None).is_due_to_stays(in_the_icu, 1.5)
     assert not evolve(cohort, levelled=None, shuffled_auroc=None).is_due_to_stays(in_the_icu, 1.5)
