@@ -1,6 +1,6 @@
 """The audit beside that of another version, in CPU time on one core. It needs the `bench` extra.
 
-python benchmarks/speed.py OLD_PYTHON FOLDER [FIRST_PYTHON]   # about a quarter of an hour
+python benchmarks/speed.py OLD_PYTHON FOLDER [FIRST_PYTHON]   # about 20 minutes
 python benchmarks/speed.py memory                             # the memory at 580,000 rows, on 2 cores
 
 OLD_PYTHON has the release 5b706e8 installed, and FIRST_PYTHON c52ec8e. FOLDER holds the tables of verdicts.py.
@@ -22,7 +22,7 @@ HERE = Path(__file__).resolve()
 CORES = 2
 WIDE_COLUMNS = 3000
 MOST_RISE = 0.005
-PUBLISHED_RUNS = 5
+ROUNDS, PUBLISHED_RUNS = 3, 5
 PLANTED_IN, PLANTED_SEED = ("ICU 2012", "SUPPORT2"), 200
 MOST_MIB, LARGE_ROWS = 2048, 580_000
 IMPORTS = "import veritas, xgboost"
@@ -79,9 +79,10 @@ def holds(model, old, new):
     return rises[highest] <= MOST_RISE and is_as_tight
 
 
-def compare(name, target, measure, old_python, *arguments):
-    before, old = measure(old_python, *arguments)
-    now, new = measure(sys.executable, *arguments)
+def compare(name, target, measure, old_python, *arguments, rounds=1):
+    """The two take turns, and each counts at the quickest of its `rounds`."""
+    runs = [[measure(python, *arguments) for python in (old_python, sys.executable)] for _ in range(rounds)]
+    (before, old), (now, new) = (min(side, key=lambda run: run[0]) for side in zip(*runs, strict=True))
     print(f"{name}: {before:.1f} CPU s before, {now:.1f} now: {before / now:.2f} times as fast (target {target})")
     held = [holds(model, old[model], new[model]) for model in old]
     sys.stdout.flush()
@@ -126,6 +127,7 @@ def memory():
 
 def main(old_python, data, first_python=None):
     old_python, data = os.path.abspath(old_python), Path(data).resolve()
+    support = data / "support2.csv.gz"
     with tempfile.TemporaryDirectory() as folder:
         for python in (old_python, sys.executable):  # so that neither side pays for compiling its imports
             timed([python, "-c", IMPORTS], folder)
@@ -133,10 +135,10 @@ def main(old_python, data, first_python=None):
         met = [
             compare(f"{WIDE_COLUMNS:,} columns", 5, in_python, old_python, folder, "wide"),
             *(
-                compare(f"XGBoost on {name}", 2, in_python, old_python, folder, name, data / "support2.csv.gz")
+                compare(f"XGBoost on {name}", 2, in_python, old_python, folder, name, support, rounds=ROUNDS)
                 for name in ("SUPPORT2, as a file", "SUPPORT2")
             ),
-            compare("superred audit", 2, the_command, old_python, folder),
+            compare("superred audit", 2, the_command, old_python, folder, rounds=ROUNDS),
         ]
         if first_python:
             met.append(compare("The published profile", 1, published, os.path.abspath(first_python), folder))

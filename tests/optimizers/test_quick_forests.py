@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import xgboost
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -105,6 +106,33 @@ def test_a_large_batch_gets_the_same_answers_without_a_walk_down_the_trees(ward,
     monkeypatch.setattr("xgboost.XGBClassifier.predict_proba", None)
     monkeypatch.setattr("superred_targets.classifier._quick._forests._mean_vote", None)
     np.testing.assert_array_equal(quick.risk(rows), expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "change", "is_copied"),
+    [
+        ({}, None, True),
+        ({"booster": "dart"}, None, True),
+        ({"booster": "gblinear"}, None, True),
+        ({"objective": "reg:logistic"}, None, False),
+        ({}, "stopped early", False),
+        ({}, "a marker", False),
+        ({}, "a category", False),
+    ],
+)
+def test_a_bare_booster_gives_the_same_answers_by_its_copy(ward, settings, change, is_copied):
+    train = ward[0][["lactate", "pulse"]].assign(day=np.arange(len(ward[0])) % 5 - 1)
+    if change == "a category":
+        train["ward"] = ward[0].ward.astype("category")
+    matrix = xgboost.DMatrix(train, ward[0].died, enable_categorical=True)
+    booster = xgboost.train({"objective": "binary:logistic", "nthread": 1} | settings, matrix, 6)
+    if change == "stopped early":
+        booster.set_attr(best_iteration="2")
+    classifier = Classifier.of(booster, train, markers={"day": -1} if change == "a marker" else None)
+    rows, quick = classifier.columns.encode(train.sample(600, replace=True, random_state=0)), classifier.quickened()
+    assert ((quick is not classifier), booster.feature_names) == (is_copied, list(train))
+    for part in (slice(3), slice(None)):
+        np.testing.assert_array_equal(quick.predict(rows[part]), classifier.predict(rows[part]))
 
 
 @pytest.mark.parametrize("numbers", ["passthrough", make_pipeline(SimpleImputer(), StandardScaler())])

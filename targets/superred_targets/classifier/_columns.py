@@ -168,5 +168,10 @@ class Columns:
         return rows.copy() if self._all_doubles else np.asarray(self.decode(rows).to_numpy())
 
     @property
+    def are_numbers(self) -> bool:
+        """Whether the model gets the very numbers of the rows: no column has levels, or a marker for a blank."""
+        return all(each.levels is None and each.marker is None for each in self._columns)
+
+    @property
     def _all_doubles(self) -> bool:
-        return all(each.levels is None and each.marker is None and each.dtype == np.float64 for each in self._columns)
+        return self.are_numbers and all(each.dtype == np.float64 for each in self._columns)

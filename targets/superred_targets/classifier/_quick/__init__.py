@@ -51,6 +51,8 @@ def quick(model: Any) -> Any:
 
 def quick_on_rows(model: Any, columns: Columns) -> Any | None:
     """`quick(model)` for float rows in place of the DataFrame of their `columns`, or `None` if it needs that."""
+    if columns.are_numbers and (wrapped := _xgboost.wrapped(model)) is not None:
+        return quick(wrapped)
     if type(model) is not Pipeline or "predict_proba" in vars(model) or not _table.is_plain(model[0], columns):
         return None
     (name, first), *others = quick(model).steps

@@ -27,6 +27,21 @@ def is_plain(model: Any) -> bool:
     )
 
 
+def wrapped(model: Any) -> Any | None:
+    """A bare booster as an `XGBClassifier` of unnamed columns, if it gives risks from all its rounds."""
+    xgboost = sys.modules.get("xgboost")
+    if xgboost is None or type(model) is not xgboost.Booster or model.attr("best_iteration") is not None:
+        return None
+    if json.loads(model.save_config())["learner"]["objective"]["name"] != "binary:logistic":
+        return None
+    unnamed = model.copy()
+    unnamed.feature_names = unnamed.feature_types = None
+    unnamed.set_attr(scikit_learn=None)
+    wrapper = xgboost.XGBClassifier(n_jobs=1)
+    wrapper.load_model(unnamed.save_raw())
+    return wrapper
+
+
 class Booster:
     """Predicts as `model` does. XGBoost answers some of the first large batch too, and everything if they differ."""
 
