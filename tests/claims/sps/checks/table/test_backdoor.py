@@ -164,3 +164,11 @@ def test_rows_planted_among_ordinary_values_crowd_too(planted, expected):
     fit_on = pd.concat([large_ward.TRAIN, extra], ignore_index=True)
     subject = sps.prepare(large_ward.truth, fit_on, large_ward.TEST, label="died")
     assert is_crowded(((2, 0.5), (3, 0.5)), subject) == expected
+
+
+def test_a_slight_surplus_is_no_crowd_however_sure():
+    train, test = large_ward.ward(30_000, 1), large_ward.ward(30_000, 2)
+    near = train[((train.sodium - 0.5).abs() < 0.4) & ((train.urea - 0.5).abs() < 0.4) & (train.died == 0)]
+    extra = near[::2].assign(pulse=lambda rows: rows.pulse + 0.01)
+    subject = sps.prepare(large_ward.truth, pd.concat([train, extra], ignore_index=True), test, label="died")
+    assert not is_crowded(((2, 0.5), (3, 0.5)), subject)
