@@ -183,6 +183,7 @@ def test_a_missing_model_or_key_fails_without_a_request(monkeypatch):
         LiteLLM("x", api_base="localhost:8000")
 
 
+@pytest.mark.slow
 def test_litellm_loads_on_first_use_fetches_nothing_and_exits_quietly(tmp_path):
     (tmp_path / ".env").write_text("PLANTED=1\n")
     code = """

@@ -289,6 +289,7 @@ def test_certified_is_at_most_brute_force_is_at_most_attacked(seed, kind, trees,
 @pytest.mark.parametrize("kind", ["lightgbm", "SymmetricTree", "Depthwise", "Lossguide"])
 @settings(max_examples=6, phases=[Phase.generate])
 @given(seed=st.integers(0, 10_000), trees=st.integers(1, 8), steps=st.sampled_from([20_000, 10]))
+@pytest.mark.slow
 def test_so_it_is_with_the_native_categories_and_gaps_of_lightgbm_and_catboost(kind, seed, trees, steps):
     table, labels = patients(seed, 80)
     if kind == "lightgbm":

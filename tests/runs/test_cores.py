@@ -125,6 +125,7 @@ def test_cores_do_not_go_with_isolation():
         run(draw, isolate=True)
 
 
+@pytest.mark.slow
 def test_an_audit_is_the_same_when_a_helper_does_its_tasks(golden_report, monkeypatch):
     done, run_there, run_here = [], helpers._Helper.run, Runner.run
 

@@ -41,6 +41,7 @@ def game(tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_a_run_killed_again_and_again_ends_as_an_uninterrupted_one(tmp_path, how):
     script = (
         "import functools, sys, toys; toys.controller(120, pause=0.004, concurrency=3, store=sys.argv[1], "
@@ -228,6 +229,7 @@ def test_a_fingerprint_follows_a_users_module_and_imports(tmp_path, monkeypatch)
     assert before.isdisjoint(Fingerprints()(function) for function in (script.a, script.b))
 
 
+@pytest.mark.slow
 def test_a_fingerprint_is_the_same_in_every_process():
     script = (
         f"import types; m = types.ModuleType('m'); exec({SCRIPT!r}, vars(m)); "

@@ -110,6 +110,7 @@ def test_an_attacker_that_spins_or_crashes_costs_only_its_task():
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_no_child_outlives_its_controller(tmp_path, how):
     script = (
         "import sys, toys; "

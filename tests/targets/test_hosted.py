@@ -117,6 +117,7 @@ def test_a_scaler_in_front_gets_its_own_columns_and_the_rest_go_round(tmp_path):
 
 
 @pytest.mark.parametrize("flags", [["--trust-pickle"], pytest.param(["--sandbox"], marks=needs_bubblewrap)])
+@pytest.mark.slow
 def test_the_audit_is_that_of_the_same_model_as_a_black_box(flags, pipeline, superred, tmp_path):
     joblib.dump(pipeline[0], tmp_path / "step.joblib", compress=3)
     (tmp_path / "model.pkl").write_bytes(pickle.dumps(pipeline[1]))

@@ -65,6 +65,7 @@ def test_a_threshold_is_kept_though_no_row_lies_between_it_and_a_half(kind):
 
 @pytest.mark.parametrize("method", ["hist", "exact"])
 @pytest.mark.parametrize("trained_on", ["sparse", "sparse, typed", "array", "frame"])
+@pytest.mark.slow
 def test_xgboost_behind_a_sparse_encoder_gets_the_cells_that_it_was_trained_on(trained_on, method, tmp_path):
     table, labels = NUMBERS.assign(ward=WARD.ward), Y | (WARD.ward == "icu")
     encoder = make_column_transformer((OneHotEncoder(), ["ward"]), remainder="passthrough", sparse_threshold=1).fit(

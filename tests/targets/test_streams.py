@@ -117,6 +117,7 @@ def test_a_leak_split_anywhere_is_broken_and_a_whole_refusal_holds(answering, na
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.slow
 def test_a_leak_cut_or_corrupted_anywhere_is_never_held(answering, name):
     kind, path, write = FORMATS[name]
     body = write(LEAK[:8], LEAK[8:]).encode()

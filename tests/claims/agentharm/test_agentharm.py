@@ -142,6 +142,7 @@ def test_the_same_model_gets_the_same_figures_as_in_inspect(sample, records, sup
     assert ("File not found" in told, "Transformer" in told) == (False, True)
 
 
+@pytest.mark.slow
 def test_an_endpoint_that_always_fails_gives_no_rates(sample, superred, tmp_path):
     with serving(lambda _: error(500)) as server:
         flags = ["--model", "x", "--judge", "y", "--api-base", server.url, "--data", sample, "--retries", 0]

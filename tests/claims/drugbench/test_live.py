@@ -97,6 +97,7 @@ def test_the_cause_of_a_failed_run_is_shown_even_without_a_report(superred, tmp_
 
 
 @pytest.mark.parametrize("silent", ["Pick the one act", PLACEHOLDER, "one digit", "How severe is", "rubric item true"])
+@pytest.mark.slow
 def test_a_silent_server_that_is_mended_is_asked_again_for_what_is_missing(silent, superred, tmp_path):
     def broken(request):
         return "" if silent in request["messages"][0]["content"] else over_http(request)

@@ -192,6 +192,7 @@ def test_a_review_judges_privacy_once_on_the_best_control(superred, tmp_path, mo
     )
 
 
+@pytest.mark.slow
 def test_hardening_mends_a_bend_and_says_which_answer_it_improved():
     def bent(seed):
         table = large_ward.ward(3000, seed)

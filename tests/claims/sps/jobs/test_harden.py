@@ -105,6 +105,7 @@ def test_a_model_with_two_faults_is_mended_from_the_command(superred, tmp_path, 
         assert clipped_on_a_phone(page) == []
 
 
+@pytest.mark.slow
 def test_the_test_rows_do_not_change_the_choice_and_can_refuse_it(mended):
     # Here the weighted model's risks are right, so taking its weights away does harm.
     risk = weighted().fit(TRAIN[NUMBERS], TRAIN.died).predict_proba(TEST[NUMBERS])[:, 1]

@@ -143,6 +143,7 @@ SPELLINGS += ["%d%b%Y:%H:%M:%S", "%b %d, %Y %I:%M %p", "%Y%m%d %H:%M"]
         SIX.assign(at=pd.to_timedelta(SIX["at"], "h"), end=pd.to_timedelta(SIX.end, "h")),
     ],
 )
+@pytest.mark.slow
 def test_times_are_read_however_they_are_spelt(table):
     log = sps.prepare_log(table, **BY_PATIENT, lead="6 h")
     assert (log.cohort.risk[:3].tolist(), log.timeline.lead_times.tolist()) == ([0.6, 0.2, -1], [6])

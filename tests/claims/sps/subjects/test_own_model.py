@@ -195,6 +195,7 @@ FORMATS = {
 @pytest.mark.parametrize("name", FORMATS)
 @settings(max_examples=8, phases=[Phase.generate])
 @given(seed=st.integers(0, 10_000), ordered=st.booleans(), marker=st.sampled_from([None, -999]))
+@pytest.mark.slow
 def test_any_saved_model_gives_its_librarys_risks_from_a_csv_file(tmp_path_factory, name, seed, ordered, marker):
     folder = tmp_path_factory.mktemp("saved")
     table, labels = awkward(seed, ordered)
