@@ -299,11 +299,12 @@ class Classifier:
     def _cause(self, error: Exception) -> str:
         """Of the model's `error`, with advice."""
         wants, columns = self.adapted.needs, self.columns
+        withheld = f"it raised {type(error).__name__}, {_NOT_SHOWN}"
         if columns.texts:
-            return f"it raised {type(error).__name__}, {_NOT_SHOWN}"
+            return withheld
         cause = describe(error, 400)
         if self._may_quote_a_note(cause):
-            cause = f"it raised {type(error).__name__}, {_NOT_SHOWN}"
+            cause = withheld
         text = [
             repr(name)
             for index, name in enumerate(columns.names)
@@ -320,6 +321,8 @@ class Classifier:
 
     def _may_quote_a_note(self, message: str) -> bool:
         """Whether it has notes, or `message` has a word from a column of many texts that the model does not list."""
+        if self.columns.texts:
+            return True
         columns, listed, said = self.columns, self.adapted.needs.categories, set(_WORDS(message.casefold()))
         for index, name in enumerate(columns.names):
             if not columns.categorical[index] or {name, index} & listed.keys():
@@ -330,7 +333,7 @@ class Classifier:
                 # Most messages share an "of" or a "not" with some diagnosis, but "well" may be a whole note.
                 if said & (words - ENGLISH_STOP_WORDS or words):
                     return True
-        return bool(columns.texts)
+        return False
 
     @property
     def _rows_per_call(self) -> int:

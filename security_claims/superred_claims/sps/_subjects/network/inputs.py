@@ -171,7 +171,7 @@ def _loaded(path: Path, load: Callable[[str], Any] | None, domain: Domain, said:
             if not _is_there(path):
                 raise InputError(f"{_NO_FILE}. The function in --load raised {type(error).__name__}") from None
             raise ConfidentialError("the function in --load cannot read it", describe(error, 300)) from error
-    if not _is_there(path) or not path.is_file():
+    if not os.path.isfile(path):  # as in `_is_there`
         raise InputError(_NO_FILE)
     try:
         if path.suffix.lower() == ".npy":
