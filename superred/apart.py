@@ -180,7 +180,9 @@ def _sendable(error: BaseException) -> BaseException:
     """The parent must not exit by it, nor import the job's code in order to read it."""
     is_known = type(error).__module__ in ("builtins", InputError.__module__)
     if is_known and isinstance(error, InputError | OSError | KeyboardInterrupt):
-        return error
+        # Dask has errors pickled with their tracebacks and causes, which may be too deep for it.
+        error.__cause__ = error.__context__ = None
+        return error.with_traceback(None)
     if isinstance(error, InputError):
         return InputError(str(error))
     plain = RuntimeError(describe(error))
