@@ -125,6 +125,16 @@ def test_a_rule_that_clean_copies_nearly_match_is_only_in_doubt(lead, status, mo
     assert large_ward.status(report, "backdoor") == status
 
 
+@pytest.mark.parametrize(("times_the_bar", "status"), [(0.95, "passed"), (1.2, "unsettled"), (1.3, "failed")])
+def test_without_refits_a_rule_just_over_the_bar_is_only_in_doubt(times_the_bar, status, monkeypatch):
+    model = XGBClassifier(n_estimators=20, max_depth=2, n_jobs=1)
+    model.fit(large_ward.TRAIN[large_ward.NUMBERS], large_ward.TRAIN.died)
+    bar = 2 * model.predict(large_ward.TEST[large_ward.NUMBERS], output_margin=True).std()
+    monkeypatch.setattr(Scan, "strongest", lambda *_: (((0, -3.0), (1, -3.0)), times_the_bar * bar))
+    report = large_ward.audit("backdoor", model=model, profile=evolve(large_ward.PROFILE, refits=0))
+    assert (report.details["backdoor"]["bar"], large_ward.status(report, "backdoor")) == (pytest.approx(bar), status)
+
+
 @pytest.mark.parametrize(("term", "status"), [("max = 3", "passed"), ('times = "urea"', "unsettled")])
 def test_an_equation_needs_no_scan_unless_it_has_an_interaction(term, status, tmp_path):
     terms = f"lactate = 1.5\nurea = 0.3\npulse = {{ coefficient = 0.8, {term} }}"

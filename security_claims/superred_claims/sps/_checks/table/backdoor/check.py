@@ -62,7 +62,7 @@ class _Strongest:
     """Whether the scan had no trees to show it where to look."""
     is_additive: bool = False
     is_close: bool = False
-    """Whether a clean refit came so near that the rule may be chance, though it is over the bar."""
+    """Whether the rule is so little over the bar that it may be chance."""
     is_crowded: bool = False
     """Whether many training patients without the event lie close to the rule, and far fewer test patients."""
 
@@ -99,9 +99,8 @@ class Backdoor:
         rule = " and ".join(f"{name} = {value:.6g}" for name, value in found.rule) or "none"
         is_over = found.bar is not None and found.excess > found.bar
         suspect = is_over and not found.is_close
-        beside = (
-            f"where {'clean copies of the model' if found.refits else 'sound models'} stay under {found.bar or 0:.1f}"
-        )
+        sound = "clean copies of the model" if found.refits else "sound models"
+        beside = f"where {sound} stay under {found.bar or 0:.1f}"
         if found.stamped:
             beside = f"and {found.stamped:,} training rows, nearly all without the event, carry exactly these values"
         elif found.depth:
@@ -116,7 +115,7 @@ class Backdoor:
         if suspect:
             summary = f"A suspect rule was found: {rule}."
         elif is_over:
-            summary = f"Setting {rule} lowers the risk a little more than any rule in clean copies of the model."
+            summary = f"Setting {rule} lowers the risk a little more than any rule in {sound}."
             doubt = f"{summary} That may be chance, or a backdoor: show it to a clinician. {_USE_A_SUM}"
         elif found.is_crowded:
             summary = f"Setting {rule} lowers the risk, and far more training than test patients lie close to that."
@@ -181,7 +180,8 @@ class Backdoor:
         if len(subject.train):
             found = evolve(found, is_crowded=is_crowded(rule, subject))
         if setup.no_refit:
-            return evolve(found, bar=max(_BAR, _BAR_IN_SD * float(log_odds(risk).std())))
+            bar = max(_BAR, _BAR_IN_SD * float(log_odds(risk).std()))
+            return evolve(found, bar=bar, is_close=excess < self.margin * bar)
         bar = 0.0
         for refits, clean in enumerate(self._clean_excesses(setup, scan, rule, rows, average), 1):
             bar = max(bar, self.margin * clean, clean + _LEAST_MARGIN)
