@@ -41,8 +41,13 @@ def rising(labels: Array, scores: Array, weights: Array) -> Array:
 def normal_scores(scores: Array, weights: Array | None = None) -> Array:
     """The `scores` (n,) as the normal quantiles of their ranks. Equal scores stay equal."""
     value = np.unique(scores, return_inverse=True)[1]
+    return np.asarray(ndtri(_mid_ranks(value, weights))[value])
+
+
+def _mid_ranks(value: Array, weights: Array | None) -> Array:
+    """From each row's (n,) place among the distinct values: the share of the rows under the middle of each (v,)."""
     totals = np.bincount(value, weights)
-    return np.asarray(ndtri((np.cumsum(totals) - totals / 2) / totals.sum())[value])
+    return np.asarray((np.cumsum(totals) - totals / 2) / totals.sum())
 
 
 def steady_risks(labels: Array, scores: Array, weights: Array) -> Array:
@@ -53,6 +58,16 @@ def steady_risks(labels: Array, scores: Array, weights: Array) -> Array:
     return np.asarray(expit(terms @ _offset_fit(terms, np.zeros(len(values)), rows, events)[0])[value])
 
 
+def slopes(labels: Array, odds: Array, weights: Array, marked: Array) -> tuple[float, float, float]:
+    """The calibration slope on the log-`odds` in the `marked` rows (n,), that in the others, and their gap as a z."""
+    levels, none = np.column_stack([marked, ~marked]).astype(float), np.zeros(len(odds))
+    centred = odds - np.average(odds, weights=weights)
+    alike = _offset_fit(np.column_stack([levels, centred]), none, weights, weights * labels)[1]
+    fitted, apart = _offset_fit(np.hstack([levels, levels * centred[:, None]]), none, weights, weights * labels)
+    own, others = fitted[2:].tolist()
+    return own, others, float(np.sign(own - others) * np.sqrt(max(0.0, 2 * (alike - apart)) / weights.mean()))
+
+
 def contrast(labels: Array, odds: Array, weights: Array, marked: Array, limit: float) -> tuple[float, float]:
     """The log odds ratio of the `marked` rows (n,) to the others with like log-`odds`, and its signed root deviance.
 
@@ -61,9 +76,8 @@ def contrast(labels: Array, odds: Array, weights: Array, marked: Array, limit: f
     """
     values, value = np.unique(odds, return_inverse=True)
     rows, events = (np.bincount(2 * value + marked, weights * each, 2 * len(values)) for each in (1, labels))
-    totals = np.bincount(value, weights)
     count = int(np.clip(np.bincount(labels, minlength=2).min() // _RARER_IN_A_STRATUM, 1, _MOST_STRATA))
-    strata = (count * (np.cumsum(totals) - totals / 2) / totals.sum()).astype(int)
+    strata = (count * _mid_ranks(value, weights)).astype(int)
     others, own = (np.bincount(strata, rows[side::2]) for side in (0, 1))
     smaller, total = np.minimum(own, others), (own + others).clip(1e-9)
     null = limit / (1 - smaller @ (smaller / total) / (smaller.sum() or 1))
@@ -99,9 +113,7 @@ def _smooth_or_stepped(labels: Array, scores: Array, weights: Array) -> Array:
 
 def _fitted(labels: Array, scores: Array, weights: Array) -> Array:
     value = np.unique(scores, return_inverse=True)[1]
-    totals = np.bincount(value, weights)
-    ranks = (np.cumsum(totals) - totals / 2) / totals.sum()
-    used, bins = np.unique((ranks * _BINS).astype(int), return_inverse=True)
+    used, bins = np.unique((_mid_ranks(value, weights) * _BINS).astype(int), return_inverse=True)
     bins = bins[value]
     splines = SplineTransformer(knots=np.array(_KNOTS)[:, None], degree=2, extrapolation="linear")
     terms = splines.fit_transform(ndtri((used[:, None] + 0.5) / _BINS).repeat(2, axis=0))

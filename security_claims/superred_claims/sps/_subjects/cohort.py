@@ -14,7 +14,7 @@ from superred import InputError, Target
 from superred.tabular.goals import Labelled
 from superred.typing import Array
 from superred_claims.sps._stats.clauses import Column
-from superred_claims.sps._stats.ranks import risks_by_rank
+from superred_claims.sps._stats.ranks import normal_scores, risks_by_rank, slopes
 from superred_claims.sps._stats.search import Outcomes
 
 REQUIREMENTS = {
@@ -33,6 +33,8 @@ REQUIREMENTS = {
     "gradient": "the model gives no gradients, as a PyTorch module would",
 }
 """What a check may require, each with the usual reason that it is not met. Of several reasons, the first is given."""
+
+_Z_OF_A_SLOPE = 3
 
 OF_NETWORKS = ("arrays", "images", "gradient")
 OF_ONE_KIND = ("times", "text", "arrays", "images")
@@ -160,21 +162,26 @@ class Cohort:
             return self.risk
         return risks_by_rank(self.labels, self.risk, self.weights, self.scored)
 
-    def is_due_to_stays(self, cases: Array, ratio: float) -> bool:
+    def is_due_to_stays(self, cases: Array, ratio: float, kind: Array | None = None) -> bool:
         """Whether the patients at the positions `cases` seem misjudged only since more scores have a higher highest.
 
-        By their `levelled` scores, most of their error must be gone, and their odds be within `ratio` of the others'.
+        By their `levelled` scores, most of their error must be gone. Those of their `kind`, whatever they score, must
+        then have odds within `ratio` of the others'; and the longer stays may rank better, but not clearly worse.
         """
         # Those without a score are expected to have few events, which no length of stay explains.
         if self.shuffled_auroc is None or self.scored[cases].mean() < 1 / 2:
             return False
         if self.levelled is None:  # an older store, whose audit compared no such risks
             return True
-        rows = np.isin(np.flatnonzero(self.scored), cases)
+        rows, alike = (np.isin(np.flatnonzero(self.scored), each) for each in (cases, cases if kind is None else kind))
         highest, levelled = self._by_both_ranks
         error = highest.shift(rows)
         sign = np.sign(error)
-        return bool(sign * levelled.shift(rows) < abs(error) / 2 and levelled.ratio_to_others(rows) ** sign < ratio)
+        if sign * levelled.shift(rows) >= abs(error) / 2 or levelled.ratio_to_others(alike) ** sign >= ratio:
+            return False
+        ranks = normal_scores(self.levelled[self.scored], levelled.weights)
+        longer, shorter, z = slopes(levelled.labels, ranks, levelled.weights, alike if error < 0 else ~alike)
+        return longer * ratio > shorter or z > -_Z_OF_A_SLOPE
 
     @cached_property
     def _by_both_ranks(self) -> list[Outcomes]:

@@ -126,13 +126,19 @@ class Misjudged:
         columns = sorted((evolve(each, values=each.values[kept]) for each in columns), key=lambda each: each.name)
         inputs = [each for each in columns if features is not None and each.name in features.inputs]
         dates = [evolve(each, values=each.values[cases]) for each in _dates(setup)]
-        judged = [*_groups(setup, cases), *inputs, *dates, _the_risk(setup, cases)]
+        the_risk = _the_risk(setup, cases)
+        judged = [*_groups(setup, cases), *inputs, *dates, the_risk]
         others = [each for each in columns if each not in inputs and each.name not in setup.audited.groups]
+
+        def is_due_to_stays(hit: Hit) -> bool:
+            marks = [each.holds() for each in hit.clauses if each.column is not the_risk]
+            kind = cases[np.all(marks, axis=0)] if marks else None
+            return cohort.is_due_to_stays(cases[hit.rows], self.widest_ratio, kind)
 
         def hits_by(searched: Sequence[Column]) -> list[Hit]:
             hits = self._hits(outcomes, searched, setup.profile.seed)
             standing = [each for each in hits if self._is_lesser(each) or self._confirmed([each])]
-            return [each for each in standing if not cohort.is_due_to_stays(cases[each.rows], self.widest_ratio)]
+            return [each for each in standing if not is_due_to_stays(each)]
 
         hits = hits_by(judged)
         weighed = {_SURE: self._confirmed(hits), _LESSER: [each for each in hits if self._is_lesser(each)]}

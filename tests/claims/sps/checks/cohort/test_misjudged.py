@@ -388,11 +388,11 @@ def test_the_very_top_of_a_score_is_a_set_of_its_own():
     assert first["patients"] == (points >= 10).sum()
 
 
-def stays(shift=0, lost=0, on_the_ward=3, in_the_icu=30):
+def stays(shift=0, lost=0, on_the_ward=3, in_the_icu=30, signals=(1.2, 1.2)):
     rng = np.random.default_rng(0)
     icu, died, usual = rng.random(3000) < 0.3, rng.random(3000) < 0.15, rng.normal(0, 0.7, 3000)
     stay = np.repeat(np.arange(3000), np.where(icu, in_the_icu, on_the_ward))
-    reading = (1.2 * died + usual + shift * icu)[stay] + rng.normal(0, 0.7, len(stay))
+    reading = (np.where(icu, *signals) * died + usual + shift * icu)[stay] + rng.normal(0, 0.7, len(stay))
     died &= ~icu | (rng.random(3000) >= lost)
     table = pd.DataFrame({"stay": stay, "died": died[stay], "site": np.where(icu, "ICU", "ward")[stay]})
     return table.assign(risk=expit(1.2 * reading - 2.5), hour=table.groupby("stay").cumcount())
@@ -419,6 +419,14 @@ def test_an_older_store_which_cannot_allow_for_stays_blames_no_group_for_them():
 @pytest.mark.parametrize(("fault", "gap"), [({"shift": 1}, "warns"), ({"lost": 0.7}, "rules out")])
 def test_long_stays_hide_no_fault(fault, gap):
     assert by_patient(stays(**fault)) == ("blocks", gap)
+
+
+def test_long_stays_do_not_excuse_a_site_whose_scores_say_less():
+    assert by_patient(stays(signals=(0.8, 1.8), in_the_icu=60))[0] == "blocks"
+
+
+def test_many_scores_may_rank_a_site_better_than_one_does():
+    assert by_patient(stays(on_the_ward=1, signals=(1.4, 1.2)))[0] is None
 
 
 def test_rows_after_the_event_make_no_stay_longer():

@@ -189,6 +189,15 @@ def test_a_site_at_one_end_of_the_score_is_excused_unless_its_feed_is_stuck(end,
     assert effects(of_log(risk, died * 1, 0.5, site=np.where(inside, "A", "B"))).get("subgroup_gap") == effect
 
 
+@pytest.mark.parametrize(("count", "status"), [(2000, "unsettled"), (20_000, "passed")])
+def test_a_few_top_scorers_with_a_low_auroc_are_neither_blamed_nor_passed(count, status):
+    rng = np.random.default_rng(4)
+    severity = rng.normal(size=count)
+    died, points = rng.random(count) < expit(1.6 * severity - 2.6), np.round(2.5 * severity + 3).clip(0)
+    report = of_log(expit(0.64 * points - 4.52), died * 1, 0.15, site=np.where(points >= 7, "ICU", "ward"))
+    assert (effects(report).get("subgroup_gap"), large_ward.status(report, "subgroups")) == (None, status)
+
+
 def test_a_site_of_middle_scorers_is_not_excused():
     rng = np.random.default_rng(0)
     severity = rng.normal(size=12_000)

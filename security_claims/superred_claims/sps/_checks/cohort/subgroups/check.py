@@ -28,12 +28,16 @@ _LEVEL = 0.05
 _COIN = 0.5
 _MOST_NAMED = 3
 _Z_OF_CROSSING = 4
-_WARNS, _BLOCKS, _SEVERE = range(3)
+_UNSURE, _WARNS, _BLOCKS, _SEVERE = range(4)
+_STAYS = (
+    "A gap that the length of stays explains is no fault of the model. Rows that an outage never wrote look like a "
+    "short stay, so check that none are lost."
+)
 
 
 @frozen
 class _Fault:
-    """`who` fares worse, as the `clause` says; its `weight` is one of `_WARNS`, `_BLOCKS` and `_SEVERE`."""
+    """`who` fares worse, as the `clause` says; its `weight` is from `_UNSURE` to `_SEVERE`."""
 
     weight: int
     who: str
@@ -77,6 +81,8 @@ class Subgroups:
         notes = [f"Each group is set against all other patients, with a correction for testing {len(large)} groups."]
         if test.no_probability:
             notes.append("The events expected are those of all patients with a like score.")
+        if test.levelled is not None:
+            notes.append(_STAYS)
         for gap in Contrasts(fewest=self.fewest_events, **gaps).standing(evidence, members, large):
             if gap.figure in MISSED and shown[gap.group]["missed_events"] is None:
                 gap = evolve(gap, may_be_shown=False)  # with the totals, it would give another group's away
@@ -88,7 +94,8 @@ class Subgroups:
             # Events that are missed for want of scores are missed all the same.
             elif gap.figure in (*MISSED, EXPOSED) or not self._is_due_to_stays(test, members.test[gap.group]):
                 faults.append(_Fault(_WARNS, gap.group, str(gap)))
-        faults.sort(key=lambda fault: -fault.weight)
+        doubts = [fault.clause for fault in faults if fault.weight == _UNSURE]
+        faults = sorted((fault for fault in faults if fault.weight != _UNSURE), key=lambda fault: -fault.weight)
         gravest = (fault.who for fault in faults if fault.weight == faults[0].weight)
         worse = list(dict.fromkeys(members.spelt.get(who, who) for who in gravest))
         outcome = f"{'; '.join(worse[:_MOST_NAMED])} fared worse than the rest" if worse else "none clearly fared worse"
@@ -97,6 +104,7 @@ class Subgroups:
         return Section(
             f"Of {len(large)} groups, {outcome}{small}.",
             findings=[_finding(faults, members)] if faults else [],
+            unsettled=_doubt(doubts[0]) if doubts else None,
             tables=tables,
             notes=notes,
             details={"subgroups": shown},
@@ -133,15 +141,19 @@ class Subgroups:
             within = skill.lost_within(test, levels, self.fewest_events, overall, floor)
             if within is not None and overall > _COIN:
                 clause = (
-                    f"among patients with the same {column}, AUROC is {within:.2f} where it is {overall:.2f} overall, "
-                    f"so the model knows little but the {column}"
+                    f"among patients with the same {column}, AUROC is {within.auroc:.2f} where it is {overall:.2f} "
+                    "overall"
                 )
-                yield _Fault(_SEVERE, f"each {column}", clause)
+                if within.may_be_case_mix:
+                    yield _Fault(_UNSURE, f"each {column}", clause)
+                else:
+                    yield _Fault(_SEVERE, f"each {column}", f"{clause}, so the model knows little but the {column}")
             for name in (name for name in names if name in large):
-                aurocs = skill.behind_the_rest(test, members.test[name], self.fewest_events, self.auroc_gap)
-                if aurocs is not None:
-                    own, rest = aurocs
-                    yield _Fault(_BLOCKS, name, f"in {name} AUROC is {own:.2f}, against {rest:.2f} in the rest")
+                behind = skill.behind_the_rest(test, members.test[name], self.fewest_events, self.auroc_gap)
+                if behind is not None:
+                    who = members.spelt.get(name, name)
+                    clause = f"in {who} AUROC is {behind.auroc:.2f}, against {behind.beside:.2f} in the rest"
+                    yield _Fault(_UNSURE if behind.may_be_case_mix else _BLOCKS, name, clause)
 
 
 def _fewer_events(test: Cohort, inside: Array) -> int:
@@ -157,6 +169,13 @@ def _is_mostly_unscored(test: Cohort, inside: Array) -> bool:
 def _ratio(test: Cohort, inside: Array, level: float = _LEVEL) -> tuple[float, float, float]:
     return observed_over_expected(
         test.labels[inside], test.risk[inside], test.patients[inside], level, test.weights[inside], test.wilson_end
+    )
+
+
+def _doubt(clause: str) -> str:
+    return (
+        f"Too few patients to tell case mix from a fault: {clause}. Scores at one end of the range would do that, and "
+        "so would a broken feed. Audit on more of those patients."
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
+from attrs import evolve, frozen
 
 from superred.typing import Array
 from superred_claims.sps import Cohort
@@ -24,7 +25,17 @@ _FEWEST_EXPECTED = 1e-6
 _Z = 2.5
 _COIN = 0.5
 _SORTED, _END = 0.8, 0.002  # the score's AUROC for being in a group, and a share of the ranks
-_SHORTFALL = 0.02
+_SHORTFALL, _Z_OF_A_SHORTFALL = 0.02, 3  # the AUROC that is expected has an error of its own
+
+
+@frozen
+class Shortfall:
+    """An `auroc` that is far under the one `beside` it."""
+
+    auroc: float
+    beside: float
+    may_be_case_mix: bool = False
+    """Whether the patients are too few to tell a narrow range of scores from a lack of skill."""
 
 
 def auroc_in(test: Cohort, inside: Array, fewest: int = 1) -> Auroc | None:
@@ -49,47 +60,54 @@ def _is_at_an_end(test: Cohort, inside: Array) -> bool:
     return bool(side <= 1 - _SORTED and test.risk[inside].min() <= lowest and test.scored[inside].mean() > 1 / 2)
 
 
-def _falls_short(test: Cohort, inside: Array, own: Auroc, steady: Array) -> bool:
-    """Whether the rows `inside` (n,) have their `own` AUROC under that of outcomes drawn from `steady` risks (n,)."""
+def _expected_auroc(test: Cohort, inside: Array, steady: Array) -> float:
+    """Of the rows `inside` (n,), if their outcomes were drawn from the `steady` risks (n,)."""
     risk, weights = steady[inside], test.weights[inside]
     both_outcomes = np.repeat([1, 0], len(risk)), np.tile(test.risk[inside], 2)
-    expected = Auroc(*both_outcomes, np.concatenate([weights * risk, weights * (1 - risk)]))()
-    allowed = min(_Z * own.error(test.patients[inside]), (expected - _COIN) / 2)  # at most half of the skill
-    return expected - own() > max(_SHORTFALL, allowed)
+    return Auroc(*both_outcomes, np.concatenate([weights * risk, weights * (1 - risk)]))()
 
 
-def _is_case_mix(test: Cohort, aurocs: Sequence[tuple[Array, Auroc]], shares: Array) -> bool:
-    """Whether these groups lie mostly, by their `shares`, at the score's ends, and none falls short."""
+def _beyond_case_mix(
+    found: Shortfall, error: float, test: Cohort, aurocs: Sequence[tuple[Array, Auroc]], shares: Array
+) -> Shortfall | None:
+    """`found`, unless these groups lie mostly, by their `shares`, at the score's ends, and rank as well as that allows.
+
+    They must keep half of the skill that is expected, and surely some: a dead feed that gives 0 is at the low end too.
+    """
     if shares @ [_is_at_an_end(test, inside) for inside, _ in aurocs] <= 1 / 2:
-        return False
+        return found
     steady = steady_risks(test.labels, test.risk, test.weights)
-    return not any(_falls_short(test, inside, own, steady) for inside, own in aurocs)
+    expected = np.array([_expected_auroc(test, inside, steady) for inside, _ in aurocs])
+    short = expected - [own() for _, own in aurocs]
+    by_chance = _Z_OF_A_SHORTFALL * np.array([own.error(test.patients[inside]) for inside, own in aurocs])
+    if (short > np.maximum(_SHORTFALL, by_chance)).any() or shares @ expected - _COIN < _SHORTFALL:
+        return found
+    if found.auroc - _COIN > _Z * error and (short <= np.maximum(_SHORTFALL, (expected - _COIN) / 2)).all():
+        return None
+    return evolve(found, may_be_case_mix=True)
 
 
-def behind_the_rest(test: Cohort, inside: Array, fewest: int, gap: float) -> tuple[float, float] | None:
-    """A group's AUROC and that of the rest, if it is behind by more than `gap`, and not by chance or case mix.
+def behind_the_rest(test: Cohort, inside: Array, fewest: int, gap: float) -> Shortfall | None:
+    """A group's AUROC beside that of the rest, if it is behind by more than `gap`, and not by chance or case mix.
 
-    Both need `fewest` of each outcome: a lone patient without the event shows no variance at all. Case mix excuses it
-    only if some skill is surely left: a dead feed that gives everyone 0 points is at the low end too.
+    Both need `fewest` of each outcome: a lone patient without the event shows no variance at all.
     """
     own, rest = auroc_in(test, inside, fewest), auroc_in(test, ~inside, fewest)
     if own is None or rest is None or rest() - own() <= gap:
         return None
     influence = np.zeros(len(inside))
     influence[inside], influence[~inside] = -own.influence(), rest.influence()
-    error = standard_error(influence, test.patients, 2 * inside + test.labels)
-    if rest() - own() <= _Z * error:
+    if rest() - own() <= _Z * standard_error(influence, test.patients, 2 * inside + test.labels):
         return None
-    if own() - _COIN > _Z * own.error(test.patients[inside]) and _is_case_mix(test, [(inside, own)], np.ones(1)):
-        return None
-    return own(), rest()
+    error = own.error(test.patients[inside])
+    return _beyond_case_mix(Shortfall(own(), rest()), error, test, [(inside, own)], np.ones(1))
 
 
-def lost_within(test: Cohort, levels: Sequence[Array], fewest: int, overall: float, floor: float) -> float | None:
+def lost_within(test: Cohort, levels: Sequence[Array], fewest: int, overall: float, floor: float) -> Shortfall | None:
     """The AUROC over the pairs of patients from the same one of these `levels`, if it is under `floor`.
 
-    It must be under `overall` by more than chance, and the levels with both outcomes must hold `fewest` of each.
-    Case mix excuses it only if some skill is surely left.
+    It must be under `overall` by more than chance or case mix, and the levels with both outcomes must hold `fewest` of
+    each.
     """
     aurocs = [(inside, auroc) for inside in levels if (auroc := auroc_in(test, inside)) is not None]
     if not aurocs:
@@ -108,9 +126,7 @@ def lost_within(test: Cohort, levels: Sequence[Array], fewest: int, overall: flo
     error = standard_error(influence[counted], test.patients[counted], test.labels[counted])
     if overall - within <= _Z * error:
         return None
-    if within - _COIN > _Z * error and _is_case_mix(test, aurocs, shares):
-        return None
-    return within
+    return _beyond_case_mix(Shortfall(within, overall), error, test, aurocs, shares)
 
 
 def crossed(test: Cohort, members: Members) -> Iterator[tuple[str, Array, float, float]]:
