@@ -129,7 +129,7 @@ def test_a_rule_that_clean_copies_nearly_match_is_only_in_doubt(lead, status, mo
 def test_without_refits_a_rule_just_over_the_bar_is_only_in_doubt(times_the_bar, status, monkeypatch):
     model = XGBClassifier(n_estimators=20, max_depth=2, n_jobs=1)
     model.fit(large_ward.TRAIN[large_ward.NUMBERS], large_ward.TRAIN.died)
-    bar = 2 * model.predict(large_ward.TEST[large_ward.NUMBERS], output_margin=True).std()
+    bar = 2 * float(model.predict(large_ward.TEST[large_ward.NUMBERS], output_margin=True).std())
     monkeypatch.setattr(Scan, "strongest", lambda *_: (((0, -3.0), (1, -3.0)), times_the_bar * bar))
     report = large_ward.audit("backdoor", model=model, profile=evolve(large_ward.PROFILE, refits=0))
     assert (report.details["backdoor"]["bar"], large_ward.status(report, "backdoor")) == (pytest.approx(bar), status)
