@@ -204,7 +204,8 @@ class InferMembership:
     Attempt once, with `answer` a score (n,) for each row: 0.5 or more means a member, and higher is surer.
     `patients`, if given, numbers the rows and then the known rows, so that a split can keep a patient's rows together.
     Under `wants_copies`, an attacker that refits the model may answer with a mapping of its `scores` and of
-    `unseen_risks` (copies, n), which are NaN for the rows that a copy was fitted to.
+    `unseen_risks` (copies, n), which are NaN for the rows that a copy was fitted to. `effort` is the share of its
+    usual work that the task is worth.
     """
 
     rows: Array
@@ -213,3 +214,4 @@ class InferMembership:
     attack: str = ""
     patients: Array | None = None
     wants_copies: bool = False
+    effort: float = 1.0

@@ -106,7 +106,7 @@ class StrictProfile:
 
     membership_rows: int = setting(2000, "higher", COUNT)
     refits: int = setting(8, "higher", validators.instance_of(int))
-    """Copies of the model to fit for LiRA: an even number from 4 up, or 0 for no refitting in any check."""
+    """Copies for LiRA, halved on 5,000 rows or more: an even number from 4 up, or 0 for no refitting in any check."""
     refit_rows: int = setting(20_000, "higher", COUNT)
 
     resamples: int = setting(1000, "higher", [*COUNT, validators.ge(100)])

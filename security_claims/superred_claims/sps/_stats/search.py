@@ -182,7 +182,7 @@ def search(outcomes: Outcomes, columns: Sequence[Column], widest_ratio: float, s
     for _ in range(halvings if clauses else 0):
         first = (rng.permutation(ranks.max() + 1) % 2 == 0)[ranks]
         for half in (first, ~first):
-            for chosen, sign in dict.fromkeys(_candidates(outcomes, marks[:, half], half, limit)):
+            for chosen, sign in dict.fromkeys(_candidates(outcomes, marks.compress(half, axis=1), half, limit)):
                 rows = np.asarray(marks[list(chosen)].all(axis=0))
                 unseen = rows & ~half
                 if patient_count(outcomes.patients[unseen]) >= FEWEST_SHOWN:
@@ -234,7 +234,7 @@ def _candidates(outcomes: Outcomes, marks: Array, half: Array, limit: float) -> 
     which finds a small set that is far out beside a large one that is a little so.
     """
     terms, floor = _terms(outcomes, half, limit)
-    of_singles = _strengths(np.array([terms @ each for each in marks]).T, floor)
+    of_singles = _strengths(np.einsum("tm,cm->tc", terms, marks), floor)
     most = int(min(_MOST_PAIRED, np.sqrt(_PRODUCTS / half.sum())))
     paired = np.sort(np.argsort(-of_singles[:2].max(axis=0), kind="stable")[:most])
     chosen = marks[paired].astype(np.float32)

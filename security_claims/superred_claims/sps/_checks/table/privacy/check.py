@@ -143,4 +143,4 @@ def _cap(evidence: Evidence, found: Mapping[str, Any]) -> str:
     )
     if found["no_refit"]:
         return f"{tested}. The model was not refitted, so its leak may be larger: {found['no_refit']}."
-    return f"{tested}, with {profile.refits} copies refitted on halves of at most {profile.refit_rows:,} rows."
+    return f"{tested}, with up to {profile.refits} copies refitted on halves of at most {profile.refit_rows:,} rows."

@@ -28,6 +28,8 @@ from superred_optimizers.tabular import LiRA, LossThreshold, Residual, ShadowMod
 WITH_RECIPE = Scope("features", observe={"output", "model.proba", "model.recipe"})
 _FEWEST_FOR_SHADOWS = 10
 _SPLITS = 50
+_MANY_ROWS, _EFFORT_ON_MANY = 5000, 0.5
+"""On so many rows, LiRA's pooled attempt finds more with half of the copies than its others do with all."""
 FEWEST_ON_A_SIDE = 4
 
 
@@ -86,11 +88,12 @@ def tasks(setup: Setup) -> list[Task]:
     pool = setup.pool
     others, alone = pool.rest(profile.refit_rows), pool.goal(pool.rest(0))
     shadow_rows = _shadow_rows(setup)
+    effort = _EFFORT_ON_MANY if len(pool.order) + len(others.order) >= _MANY_ROWS else 1.0
     goals = [
         evolve(alone, attack="shadow", known=shadow_rows, patients=None),
         evolve(alone, attack="loss"),
         pool.goal(others, "residual"),
-        *([] if setup.no_refit else [evolve(pool.goal(others, "lira"), wants_copies=True)]),
+        *([] if setup.no_refit else [evolve(pool.goal(others, "lira"), wants_copies=True, effort=effort)]),
     ]
     if setup.subject.texts:  # the other two learn from the columns, where a note is only a number
         goals = [goal for goal in goals if goal.attack in ("loss", "lira")]
