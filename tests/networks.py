@@ -249,8 +249,55 @@ def stages(logits):
 
 for name, as_label in (("floats", np.float32), ("a list", list), ("words", np.array(["well", "ill"]).take)):
     row(f"function a confidence beside {name}", function, labelled(as_label), truth=OF_TWO[:, 1], refused=SURE)
+
+
+def as_table(answer):
+    return lambda z: pd.DataFrame(answer(z))
+
+
+def of_four(logits):
+    return dict(zip(("label", "probability"), with_confidence(shares(logits)), strict=True))
+
+
+def rare(logits):
+    """Its second class is never the likelier."""
+    return np.stack([1 - 0.4 * expit(logits[:, 0]), 0.4 * expit(logits[:, 0])], axis=1)
+
+
+def in_steps(risks):
+    """Rounded after the decision, so that both classes have one of the values."""
+    return risks > 0.4, (2 * risks).round() / 2
+
+
+for name, answer, output in (
+    ("alone", lambda z: softmax(two(z), 1).max(1), None),
+    ("alone, and a great one", lambda z: softmax(30 * two(z), 1).max(1), None),
+    ("alone, in two decimals", lambda z: softmax(two(z), 1).max(1).round(2), None),
+    ("and its opposite", lambda z: best_first(z)[0], None),
+    ("in a column", lambda z: np.column_stack(with_confidence(softmax(two(z), 1))), 1),
+    ("in a table", as_table(labelled(np.int64)), None),
+    ("in a table, chosen", as_table(labelled(np.int64)), "probability"),
+    ("in a table of floats", as_table(labelled(np.float32)), "probability"),
+    ("in a table with words", as_table(labelled(np.array(["well", "ill"]).take)), "probability"),
+):
+    row(f"function a confidence {name}", function, answer, output, truth=OF_TWO[:, 1], refused=SURE)
+row("function a confidence among four, in a table", function, as_table(of_four), refused=DOUBT)
+row(
+    "function a table of labels and risks",
+    function,
+    as_table(lambda z: {"ill": z[:, 0] > 0, "z": z[:, 0]}),
+    gives=FIRST,
+)
+row("function words and risks", function, lambda z: (np.where(z[:, 0] > 0, "ill", "well"), z[:, 0]), gives=FIRST)
+row("function risks that are all high", function, lambda z: 0.52 + 0.48 * expit(z[:, 0]), gives=0.52 + 0.48 * FIRST)
+row("function risks of a half and up", function, lambda z: expit(z[:, 0].clip(0)), gives=FIRST.clip(0.5))
+row("function decisions with coarse risks", function, lambda z: in_steps(expit(z[:, 0])), gives=in_steps(FIRST)[1])
+row("function a rare class and its flag", function, lambda z: (z[:, 0] > 0, rare(z)), gives=0.4 * FIRST)
+row("function a rare class, ranked", function, lambda z: (np.argsort(-rare(z)), rare(z)), 1, gives=0.4 * FIRST)
+row("function a saturated head", function, lambda z: (expit(1e9 * z[:, 0]), expit(z[:, 1])), refused=CHOOSE)
 row("function a flag for each stage", function, stages, output="1[0]", gives=FIRST)
 row("function a risk beside no boxes", function, lambda z: (z[:, 0], np.zeros((len(z), 0), int)), gives=FIRST)
+row("function a risk beside a flag", function, lambda z: (z[:, 1] > 0, z[:, 0]), refused=DOUBT)
 row("function a risk beside other decisions", function, lambda z: (z[:, 1] > 0, z[:, 0]), output=1, gives=FIRST)
 row("function of no row", function, lambda z: z.T, refused="not for each row")
 row("function that gives text", function, lambda z: ["ill"] * len(z), refused="no array of numbers")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from attrs import frozen
+from scipy.optimize import minimize_scalar
 
 from superred import InputError
 from superred.typing import Array
@@ -18,7 +19,11 @@ _CHOICE = re.compile(r"(?:(?P<link>sigmoid|softmax):)?(?P<name>.*?)(?:\[(?P<colu
 _WHOLE_ANSWER = (r"(output_)?prob(a|s|ability|abilities)?", r"(output_)?logits?")
 """Names that say that an output is the model's answer, and no further outcome. The first is the clearer."""
 _MOST_LISTED = 20
-_HALF = 0.5
+_HALF, _NEARLY_HALF, _CLEARLY_MORE = 0.5, 0.501, 0.55
+_MEND_CONFIDENCE = (
+    "no risk of the event; export the probabilities of all its classes, in a fixed order, or give a function of your "
+    "own that makes risks of them"
+)
 OF_A_HEAD = "A column of one of several outputs is written as OUTPUT[COLUMN]"
 
 
@@ -41,7 +46,7 @@ class Choice:
 
 def heads(answer: Any, rows: int) -> dict[str, Any]:
     """The arrays or tensors in a model's `answer` for so many `rows`, by name. A tuple's are named by position."""
-    if isinstance(answer, Mapping):
+    if isinstance(answer, Mapping) or _is_score_beside_labels(answer):
         return {str(name): each for name, each in answer.items()}
     if hasattr(answer, "_asdict"):
         return dict(answer._asdict())
@@ -50,6 +55,13 @@ def heads(answer: Any, rows: int) -> dict[str, Any]:
     if _are_outputs(answer, rows):
         return {str(position): each for position, each in enumerate(answer)}
     return {"0": answer}
+
+
+def _is_score_beside_labels(answer: Any) -> bool:
+    """Any other table is one output, whose columns may be classes."""
+    if not isinstance(answer, pd.DataFrame) or answer.shape[1] == 1:
+        return False
+    return sum(not _is_decision(cells) for _, cells in answer.items()) == 1
 
 
 def _are_outputs(answer: Any, rows: int) -> bool:
@@ -124,18 +136,21 @@ def _main(outputs: Mapping[str, Any]) -> str | None:
 
 
 def _is_decision(output: Any) -> bool:
-    return re.search("int|bool|object", str(getattr(output, "dtype", ""))) is not None
+    """By its type alone: probabilities may all be 0 or 1 for a few rows, and must not be passed over then."""
+    return re.search("int|bool|object|str|category|<U", str(getattr(output, "dtype", ""))) is not None
 
 
-def check_is_no_confidence(batches: Sequence[tuple[Mapping[str, Any], int]], head: str, *, is_named: bool) -> None:
+def check_is_no_confidence(
+    numbers: Array, batches: Sequence[tuple[Mapping[str, Any], int]], head: str, *, is_named: bool
+) -> None:
     """Refuse numbers that say how sure the model is of its decision, whichever class that is.
 
     Args:
-        batches: For some usual inputs, each batch's `heads` and its number of rows.
-        head: The output that is to be audited.
+        numbers: The output that is to be audited (n, k), for some usual inputs.
+        batches: For the same inputs, each batch's `heads` and its number of rows.
+        head: The name of that output.
         is_named: Whether the user chose it, which settles a mere doubt.
     """
-    numbers = np.concatenate([as_columns(outputs[head], rows) for outputs, rows in batches])
     for name in batches[0][0]:
         decided = [] if name == head else [_as_decisions(outputs.get(name), rows) for outputs, rows in batches]
         usable = [each for each in decided if each is not None]
@@ -148,9 +163,32 @@ def check_is_no_confidence(batches: Sequence[tuple[Mapping[str, Any], int]], hea
             otherwise = "" if is_sure else f". If it is the risk, say so with --model-output {head}"
             raise InputError(
                 f"the output {head!r} seems to be the model's confidence in the class that it gives in {name!r}, and "
-                "no risk of the event; export the probabilities of all its classes, in a fixed order, or give a "
-                f"function of your own that makes risks of them{otherwise}"
+                f"{_MEND_CONFIDENCE}{otherwise}"
             )
+
+
+def check_crosses_a_half(number: Callable[[Array], float], sample: Array, numbers: Array) -> None:
+    """Refuse the greater of two classes' probabilities, which needs no label beside it to be known.
+
+    On the way from an input of one class to one of the other, it falls to a half and turns back. A risk goes on.
+
+    Args:
+        number: Gives one column of the model's output for one input.
+        sample: Some inputs of both classes.
+        numbers: That column (n,) for the `sample`, and for any other inputs after those.
+    """
+    if ((numbers < _HALF) | (numbers > 1)).any():
+        return
+
+    def least_between(start: Array, end: Array) -> float:
+        return float(minimize_scalar(lambda share: number(start + share * (end - start)), bounds=(0, 1)).fun)
+
+    sure = np.random.default_rng(0).permutation(sample[numbers[: len(sample)] > _CLEARLY_MORE])
+    if _HALF <= min(map(least_between, sure[::2], sure[1::2]), default=1) < _NEARLY_HALF:
+        raise InputError(
+            "the model's numbers fall to a half between two inputs, and never below it. So they seem to be its "
+            f"confidence in the class that it finds likelier, and {_MEND_CONFIDENCE}"
+        )
 
 
 def _as_decisions(output: Any, rows: int) -> Array | None:
@@ -170,10 +208,10 @@ def _signs_of_confidence(numbers: Array, decisions: Array) -> tuple[bool, bool]:
     """Whether the `numbers` (n, k) fail to tell the `decisions` (n, m), and whether they look like the likeliest's."""
     classes = pd.factorize(decisions[:, 0])[0]
     if numbers.shape[1] > 1:
-        is_best_first = bool((np.diff(numbers) <= 0).all())
         # A ranking names no class twice, unlike a flag for each of several outcomes.
         is_ranking = decisions.shape == numbers.shape and all(len(set(row)) == len(row) for row in decisions)
-        return is_best_first and bool(classes.any()), is_best_first and is_ranking
+        is_best_first = is_ranking and bool((np.diff(numbers) <= 0).all())
+        return is_best_first and bool(classes.any()), is_best_first
     spans = pd.Series(numbers[:, 0]).groupby(classes).agg(["min", "max"]).sort_values("min").to_numpy()
     return bool((spans[1:, 0] < spans[:-1, 1]).any()), bool(((numbers >= _HALF) & (numbers <= 1)).all())
 

@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,14 @@ from superred_targets.classifier.adapters import Unavailable, adapt, libraries
 from superred_targets.classifier.adapters._onnx import OnnxModel
 from superred_targets.classifier.adapters._torch import ONLY_WEIGHTS
 from superred_targets.network._feed import Declared, Feed, layout
-from superred_targets.network._heads import Choice, as_columns, check_is_no_confidence, choose, heads
+from superred_targets.network._heads import (
+    Choice,
+    as_columns,
+    check_crosses_a_half,
+    check_is_no_confidence,
+    choose,
+    heads,
+)
 from superred_targets.network._onnx import OnnxNetwork
 from superred_targets.network._reading import Reading, first_reading
 from superred_targets.network._torch import TorchNetwork
@@ -28,6 +36,9 @@ from superred_targets.network._torch import TorchNetwork
 _PROBES = 4
 _EXTREMES = (-255, 255, -3, 3)
 _ONE_AT_A_TIME = threading.Lock()  # few models allow concurrent calls
+
+_Answers = list[tuple[dict[str, Any], int]]
+"""For each batch, the model's outputs by name, and the number of rows."""
 
 
 @frozen(eq=False, kw_only=True)
@@ -80,14 +91,16 @@ class ArrayModel:
             raise InputError("the model takes 8-bit values; give those that stand for 0 and 255 as --range")
         shape = sample.shape[1:]
         feed = Feed(shape=shape, taken=layout(shape, declared.shape), declared=declared, bounds=bounds)
-        feed, outputs, rows = _first_answer(ask, _feeds(feed, stored_shape), sample)
-        choice = choose(outputs, rows, output, ask.class_names if isinstance(ask, TorchNetwork) else ())
+        feed, answers = _first_answers(ask, _feeds(feed, stored_shape), sample)
+        choice = choose(*answers[0], output, ask.class_names if isinstance(ask, TorchNetwork) else ())
         unread = cls(name=name, feed=feed, choice=choice, reading=Reading(event=(0,)), ask=ask, close=close)
-        if len(outputs) > 1:
-            batches = [unread._answer(batch) for batch, _ in feed.batches(sample)]
-            check_is_no_confidence(batches, choice.head, is_named=output is not None)
-        numbers = unread._probed(sample)
+        usual = np.concatenate([as_columns(outputs[choice.head], rows) for outputs, rows in answers])
+        check_is_no_confidence(usual, answers, choice.head, is_named=output is not None)
+        numbers = np.concatenate([usual, *unread._for_extremes(sample)])
         network = evolve(unread, reading=first_reading(numbers, choice, classes), width=numbers.shape[1])
+        for column in network.reading.columns:
+            with suppress(ConfidentialError):  # it need not take inputs that were made up
+                check_crosses_a_half(partial(network._number, column), sample, numbers[:, column])
         return evolve(network, has_gradient=network._gives_gradient(sample))
 
     @property
@@ -113,14 +126,12 @@ class ArrayModel:
         """The chosen output (n, width), as the model gives it."""
         answers = []
         for batch, count in self.feed.batches(rows):
-            with _asking(batch):
-                output = heads(self._ask(batch), len(batch))[self.choice.head]
+            output = _answer(self._ask, batch)[self.choice.head]
             answers.append(as_columns(output, len(batch))[:count])
         return np.concatenate(answers)
 
-    def _answer(self, batch: Array) -> tuple[dict[str, Any], int]:
-        with _asking(batch):
-            return heads(self._ask(batch), len(batch)), len(batch)
+    def _number(self, column: int, row: Array) -> float:
+        return float(self.outputs(row[None])[0, column])
 
     def logits(self, rows: Array) -> Array:
         """The log-odds of the event (n,)."""
@@ -139,14 +150,14 @@ class ArrayModel:
             gradients.append(self.feed.restored(gradient[:count]))
         return np.concatenate(logits), np.concatenate(gradients)
 
-    def _probed(self, sample: Array) -> Array:
-        """The outputs for `sample`, and for far larger inputs. Logits may lie from 0 to 1 for the first by chance."""
-        outputs = [self.outputs(sample)]
+    def _for_extremes(self, sample: Array) -> list[Array]:
+        """The outputs for far larger inputs than `sample`, whose logits may lie from 0 to 1 by chance."""
+        outputs = []
         for factor in _EXTREMES:
             with suppress(InputError):
                 extreme = self.outputs(factor * sample[:_PROBES])
                 outputs.append(np.where(np.isfinite(extreme), extreme, np.nan))
-        return np.concatenate(outputs)
+        return outputs
 
     def _gives_gradient(self, sample: Array) -> bool:
         """A module may predict and have no backward pass, as with NumPy inside it."""
@@ -188,14 +199,17 @@ def _feeds(usual: Feed, stored_shape: tuple[int, ...] | None) -> list[Feed]:
     return feeds
 
 
-def _first_answer(ask: Callable[[Array], Any], feeds: list[Feed], sample: Array) -> tuple[Feed, dict[str, Any], int]:
-    """The first of the `feeds` that the model takes, its outputs for one batch, and the rows in that batch."""
+def _answer(ask: Callable[[Array], Any], batch: Array) -> dict[str, Any]:
+    with _asking(batch):
+        return heads(ask(batch), len(batch))
+
+
+def _first_answers(ask: Callable[[Array], Any], feeds: list[Feed], sample: Array) -> tuple[Feed, _Answers]:
+    """The first of the `feeds` that the model takes, and its answers for the `sample`."""
     errors = []
     for feed in feeds:
-        batch, _ = next(feed.batches(sample))
         try:
-            with _asking(batch):
-                return feed, heads(ask(batch), len(batch)), len(batch)
+            return feed, [(_answer(ask, batch), len(batch)) for batch, _ in feed.batches(sample)]
         except ConfidentialError as error:
             errors.append(error)
     raise errors[0]
