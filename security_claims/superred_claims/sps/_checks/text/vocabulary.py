@@ -20,13 +20,15 @@ from superred_claims.sps.toolkit import GIVES_PATIENTS_AWAY, Corpus, is_small, w
 
 _IDENTIFIER = re.compile(r"(\w*[^\W\d])?\d{6,20}[^\W\d]{0,2}")
 _RECORD = r"(?:mrn|mr ?#|(?:record|unit|hospital|chart|patient) (?:no|number|id))(?: no| number)?"
+_AS_A_RECORD = rf"\b{_RECORD}(?: is| was)?\W{{0,3}}"
 _GROUPED = re.compile(
     # Social security, NHS and telephone numbers; but not a range or a decimal before a time, as in 117-140 1230.
     r"(?<![\d.])(?!\d{3}[-.]\d+ )\d{3}(?:\) ?|[-. ])\d{2,3}[-. ](?!\d000)\d{4}(?!\d)"
-    # After its name, any groups will do. A number that follows after a space may be an age.
-    rf"|\b{_RECORD}\W{{0,3}}(?=(?:\d[-./ ]?){{6}})\d{{2,5}}(?:(?:[-./]\d{{1,5}})+|(?: \d{{2,5}})+)(?!\d)",
+    # After its name, any groups will do. A number that follows after a space may be an age, or begin a date.
+    rf"|{_AS_A_RECORD}\d{{1,5}}(?:(?:[-./]\d{{1,5}})+|(?: \d{{2,5}})+(?![-./:]\d))(?!\d)",
     re.IGNORECASE,
 )
+_FEWEST_DIGITS = 6
 _DOSES = re.compile(r"(\d+[05][- ]){2}\d+0")  # as in 200-500-1250
 _DIGITS = re.compile(r"\d+")
 _YEAR, _MONTH, _DAY = r"(19|20)\d\d", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
@@ -38,8 +40,8 @@ _NAMED = rf"\b(?:{_RECORD}|nhs|ssn|social|tel|(?:tele)?phone|call|fax)(?![a-z])\
 _SPACED = re.compile(rf"({_NAMED})?\b(\d{{3}} \d{{2,3}} \d{{4}})\b")
 _SHORT_YEAR = r"(\d\d)"
 _SHORT_DATES = ((_DAY, _MONTH, _SHORT_YEAR), (_MONTH, _DAY, _SHORT_YEAR), (_SHORT_YEAR, _MONTH, _DAY))
-_FEWEST_MONTHS, _MOST_YEARS = 3, 25
-_NAMED_SHORT = re.compile(rf"\b{_RECORD}\W{{0,3}}(\d{{6}})\b")
+_FEWEST_DAYS, _MOST_YEARS = 7, 25
+_NAMED_SHORT = re.compile(rf"{_AS_A_RECORD}(\d{{6}})\b")
 _CONCEPT = re.compile(r"[1-9]\d{2,14}[01]0\d")  # SNOMED CT's, whose last digit is Verhoeff's check
 _VERHOEFF, _SIDES = (1, 5, 7, 6, 2, 8, 3, 0, 9, 4), 5
 _NHS_WEIGHTS, _NHS_MODULUS = range(10, 0, -1), 11
@@ -211,7 +213,8 @@ def _is_nhs_number(groups: str) -> bool:
 
 
 def _grouped_in(text: str) -> list[str]:
-    return [" ".join(_DIGITS.findall(found[0])) for found in _GROUPED.finditer(text) if not _DOSES.fullmatch(found[0])]
+    numbers = (_DIGITS.findall(found) for found in _GROUPED.findall(text) if not _DOSES.fullmatch(found))
+    return [" ".join(groups) for groups in numbers if sum(map(len, groups)) >= _FEWEST_DIGITS]
 
 
 def _vocabularies(parts: Iterable[Any]) -> Iterator[Mapping[str, int] | set[str]]:
@@ -232,12 +235,11 @@ def _short_dates(words: Collection[str]) -> set[str]:
     short = [word for word in words if len(word) == len("ddmmyy") and word.isdecimal()]
     for order in _SHORT_DATES:
         dates = list(filter(None, map(re.compile("".join(order)).fullmatch, short)))
-        # A run of record numbers, such as 100101 to 100131, lies within a month or two.
+        days, years = (len({date[order.index(part) + 1] for date in dates}) for part in (_DAY, _SHORT_YEAR))
+        # Record numbers that are given out in turn share a few days, or a hundred, as 100101 to 100131 do.
+        is_a_run = days < _FEWEST_DAYS or len({int(date[0]) // 100 for date in dates}) == 1
         # Dates of birth, with which Nordic personal numbers begin, lie in many years.
-        days, months, years = (
-            len({date[order.index(part) + 1] for date in dates}) for part in (_DAY, _MONTH, _SHORT_YEAR)
-        )
-        if len(dates) > _NEARLY_ALL * len(short) and min(days, months) >= _FEWEST_MONTHS and years <= _MOST_YEARS:
+        if len(dates) > _NEARLY_ALL * len(short) and not is_a_run and years <= _MOST_YEARS:
             return {date[0] for date in dates}
     return set()
 

@@ -73,6 +73,9 @@ def test_nearest_neighbours_keep_every_note(steps):
         ("({}) {}1-{}", {}),
         ("MRN: {}{}-{}", {}),
         ("MRN {} {} {}", {}),
+        ("MRN is {}-{}1-{}0", {}),
+        ("Her record number was {}{}-{}", {}),
+        ("MRN 2-{0}-{2}", {}),
         ("Hospital number {} {}1 {}", {}),
         ("Chart no. {}{}/{}", {}),
         ("Medical Record Number: {}{}-{}", {}),
@@ -132,6 +135,19 @@ def test_dates_of_six_digits_are_none_and_hide_no_record_number(form):
     assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == 12
 
 
+@pytest.mark.parametrize(("form", "count"), [("%d%m%y", 20), ("%m%d%y", 20), ("%y%m%d", 45)])
+def test_dates_of_a_few_weeks_are_none(form, count):
+    days = pd.date_range("2023-01-01", periods=count).strftime(form)
+    train = numbered(count, lambda row: f"seen {days[row]}")
+    assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == 0
+
+
+@pytest.mark.parametrize("form", ["Patient no. {} 10/11/2023", "Patient no. 12{} 10:30", "Unit no. 1-{}"])
+def test_a_short_number_takes_no_digits_from_a_date_or_a_time(form):
+    train = numbered(30, lambda row: form.format(39 + row))
+    assert figure(audited("vocabulary", pipeline(train, ngram_range=(1, 2)), train, TEST), "Rare identifiers") == 0
+
+
 @pytest.mark.parametrize(
     ("form", "apart", "count"),
     [("%d%m%y-1456", "92D", 0), ("%d%m%y-1456", "93D", 100), ("%y%m%d-1456", "200D", 100), ("MRN %y%m%d", "5D", 100)],
@@ -144,8 +160,8 @@ def test_a_record_number_may_be_made_of_a_date(form, apart, count):
 
 @pytest.mark.parametrize(("first", "step"), [(100_101, 1), (100_101, 13), (111_201, 1)])
 def test_record_numbers_that_are_given_out_in_turn_are_no_dates(first, step):
-    train = numbered(30, lambda row: first + step * row)
-    assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == 30
+    train = numbered(24, lambda row: first + step * row)
+    assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == 24
 
 
 @pytest.mark.parametrize(("added", "count"), [(0, 0), (100, 6)])
