@@ -11,6 +11,7 @@ from superred_claims.sps import Network
 NEGATIVE, SCALE, LEVEL = "negative", "scale", "level"
 
 _FEWEST_KNOWN, _MOST_KNOWN = 30, 3000
+_FEWEST_FOR_ENDS = 300  # fewer do not show how dim a sound image can be
 _CLOSER = 0.7
 _AS_CLOSE_AS_USUAL = 1.5
 _MOST_BY_CHANCE = 1 / 3
@@ -33,6 +34,10 @@ def unlike_rows(network: Network) -> dict[str, Array] | None:
     spread, levels = float(np.median(known.std(axis=1))), known.mean(axis=1)
     width = float(np.ptp(np.quantile(levels, [0.01, 0.99])))
     level = _beyond(levels, asked.mean(axis=1), far=max(spread, width / 2), other=spread / 2)
+    if network.domain.rate is None and len(known) >= _FEWEST_FOR_ENDS:
+        # Sound images differ far more in their mean and SD than in their brightest and their darkest part.
+        scale |= asked.max(axis=1) < np.quantile(known.max(axis=1), 0.01) - spread / 2
+        level |= asked.min(axis=1) > np.quantile(known.min(axis=1), 0.99) + spread / 2
     marks = {NEGATIVE: negative, SCALE: scale & ~negative, LEVEL: level & ~scale & ~negative}
     return {way: np.flatnonzero(rows) for way, rows in marks.items()}
 

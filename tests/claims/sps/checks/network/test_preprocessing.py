@@ -79,6 +79,20 @@ def test_a_milder_change_shows_if_most_rows_have_it():
     assert [ids(unlike(lambda x: x + 0.07, count)) for count in (20, 200)] == [set(), {"inputs_mismatch"}]
 
 
+@pytest.mark.parametrize(("known", "count"), [(300, 20), (299, 0)])
+@pytest.mark.parametrize("change", [lambda x: x / 2, lambda x: x + 0.2])
+def test_a_few_images_without_the_usual_white_or_black_are_counted(change, known, count):
+    def exposed(rows):
+        """From black to white, with any amount of each."""
+        x = rows[0] ** np.geomspace(0.3, 3, len(rows[0]), dtype=np.float32)[:, None, None, None]
+        x[..., :2], x[..., -2:] = 0, 0.8
+        return x.clip(0, 0.8), rows[1]
+
+    (x, y), train = exposed(TEST), tuple(each[:known] for each in exposed(TRAIN))
+    x[120:140] = change(x[120:140])
+    assert audit("preprocessing", model=logit, train=train, test=(x, y)).details["unlike"]["count"] == count
+
+
 def test_unlike_inputs_rule_out_only_a_model_that_they_mislead():
     def levelled(x):
         return logit(2 * (x - x.mean(axis=(1, 2, 3), keepdims=True)) + 0.5)
