@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
@@ -30,8 +31,9 @@ from superred_targets.classifier.adapters._interface import row_finder
 
 _SAMPLE, _BETWEEN = 2000, 500
 _TIE = 1e-6
-_NOT_SHOWN = "whose message is not shown, since it may quote a note"
+_NOT_SHOWN = "whose message is not shown, since it may quote"
 _MOST_LEVELS = 20  # a column of more may hold short notes, or names
+_FEWEST_QUOTED = 11  # rows with one level
 _WORDS = re.compile(r"\w{2,}|[^\W\da-z_]").findall
 # A transformer's memory grows with the notes in a call.
 _NOTES_PER_CALL, _NOTES_PER_LIBRARY_CALL = 64, 2000
@@ -296,15 +298,12 @@ class Classifier:
             raise InputError("the model has no rule of its own: it names no classes, or has no predict")
         return np.asarray(self._ask(predict, rows).ravel() == classes[self.event], np.int64)
 
-    def _cause(self, error: Exception) -> str:
-        """Of the model's `error`, with advice."""
+    def _cause(self, error: Exception, rows: Array) -> str:
+        """Of the model's `error` for these `rows`, with advice."""
         wants, columns = self.adapted.needs, self.columns
-        withheld = f"it raised {type(error).__name__}, {_NOT_SHOWN}"
-        if columns.texts:
-            return withheld
         cause = describe(error, 400)
-        if self._may_quote_a_note(cause):
-            cause = withheld
+        if quoted := self._private_in(cause, rows):
+            cause = f"it raised {type(error).__name__}, {_NOT_SHOWN} {quoted}"
         text = [
             repr(name)
             for index, name in enumerate(columns.names)
@@ -312,28 +311,32 @@ class Classifier:
             and not {name, index} & (wants.categories.keys() | wants.unused)
             and any(isinstance(level, str) for level in columns.levels(name))
         ]
-        if not text:
+        if columns.texts or not text:
             return cause
         return (
             f"{cause}. The table has text in {', '.join(text[:5])}: if the model takes numbers there, "
             "give its encoder with --preprocess, or encode them as in training"
         )
 
-    def _may_quote_a_note(self, message: str) -> bool:
-        """Whether it has notes, or `message` has a word from a column of many texts that the model does not list."""
+    def _private_in(self, message: str, rows: Array) -> str | None:
+        """What a `message` about `rows` may quote: a note, or an unlisted level that is rare or one of many."""
         if self.columns.texts:
-            return True
+            return "a note"
         columns, listed, said = self.columns, self.adapted.needs.categories, set(_WORDS(message.casefold()))
         for index, name in enumerate(columns.names):
-            if not columns.categorical[index] or {name, index} & listed.keys():
+            if not columns.categorical[index]:
                 continue
-            cells = [level for level in columns.levels(name) if isinstance(level, str)]
-            for cell in cells if len(cells) > _MOST_LEVELS else ():
-                words = set(_WORDS(cell.casefold()))
+            levels, known = columns.levels(name), set(listed.get(name, listed.get(index, ())))
+            counts = Counter(rows[:, index].tolist())
+            for code, level in enumerate(levels):
+                is_common = counts[code] >= _FEWEST_QUOTED and len(levels) <= _MOST_LEVELS
+                if level in known or is_common or level in _TRIAL_NOTES:
+                    continue
+                words = set(_WORDS(str(level).casefold()))
                 # Most messages share an "of" or a "not" with some diagnosis, but "well" may be a whole note.
                 if said & (words - ENGLISH_STOP_WORDS or words):
-                    return True
-        return False
+                    return f"a level that the model never saw, in column {name!r}" if known else f"column {name!r}"
+        return None
 
     @property
     def _rows_per_call(self) -> int:
@@ -354,11 +357,11 @@ class Classifier:
                     answer = np.atleast_1d(np.asarray(method(table)))
             except Unavailable as error:
                 kind = str(error).partition(": ")[0]  # a model in another process is quoted after its exception's name
-                if kind.isidentifier() and kind != "MemoryError" and self._may_quote_a_note(str(error)):
-                    raise Unavailable(f"the model raised {kind}, {_NOT_SHOWN}") from None
+                if kind.isidentifier() and kind != "MemoryError" and (quoted := self._private_in(str(error), rows)):
+                    raise Unavailable(f"the model raised {kind}, {_NOT_SHOWN} {quoted}") from None
                 raise
             except Exception as error:
-                raise ConfidentialError("the model cannot predict on this table", self._cause(error)) from error
+                raise ConfidentialError("the model cannot predict on this table", self._cause(error, rows)) from error
             if len(answer) != len(table):
                 # To a function that takes a list of notes, a table is the list of its columns' names.
                 may_take_notes = len(answer) == len(self.columns.names) and not self.columns.texts
