@@ -163,8 +163,8 @@ def test_a_models_error_is_shown_only_for_notes_that_were_made_up():
     with pytest.raises(InputError, match="KeyError, whose message is not shown") as refusal:
         sps.prepare(picky, None, TEST[["note", "event"]], label="event")
     assert TEST.note[0].split()[0] not in str(refusal.value)
-    with pytest.raises(InputError, match="division by zero"):
-        sps.prepare(lambda texts: 1 / 0, None, TEST[["note", "event"]], label="event")
+    with pytest.raises(InputError, match="to float: 'The patient feels well"):
+        sps.prepare(lambda texts: float(np.ravel(texts).tolist()[0]), None, TEST[["note", "event"]], label="event")
 
 
 def test_the_manuals_page_runs(tmp_path, monkeypatch):
@@ -230,12 +230,27 @@ def test_a_function_of_notes_too_short_to_be_recognised_is_told_the_flag():
         sps.prepare(lambda texts: MODEL.predict_proba(texts), None, notes(200, 1, words=1), label="event")
 
 
-def test_a_function_of_two_word_notes_has_no_broken_feed():
-    train, test = notes(400, 0, words=2), notes(200, 1, words=2)
-    assert audited("feeds", lambda table: MODEL.predict_proba(table["note"]), train, test).status == "passed"
-    assert not sps.prepare(
-        lambda table: table.note.str.len() / 99, None, test.assign(note=test.note.str.title()), label="event"
-    ).texts
+def short_notes(written):
+    return [each.assign(note=each.note.map(written)) for each in (notes(400, 0, words=2), notes(200, 1, words=2))]
+
+
+@pytest.mark.parametrize("written", [str.lower, str.title, str.upper])
+def test_a_function_of_two_word_notes_has_no_broken_feed(written):
+    assert audited("feeds", lambda table: MODEL.predict_proba(table["note"]), *short_notes(written)).status == "passed"
+
+
+def test_two_word_notes_are_text_beside_long_ones_and_names_that_are_not_read_are_none():
+    test = short_notes(str.title)[1].assign(letter=TEST.note, seen_by=notes(200, 2, words=2).note.str.title())
+    subject = sps.prepare(lambda table: MODEL.predict_proba(table.note + " " + table.letter), None, test, label="event")
+    assert (subject.texts, subject.identifiers) == (("note", "letter"), ("seen_by",))
+
+
+@pytest.mark.parametrize(("written", "is_told"), [("{} 2".format, True), (lambda note: note[:2], False)])
+def test_new_levels_that_may_be_notes_are_told_the_flag(written, is_told):
+    train, test = short_notes(written)
+    test["note"] += "!"
+    [finding] = audited("feeds", lambda table: MODEL.predict_proba(table["note"]), train, test).section.findings
+    assert ("--text" in finding.message) == is_told
 
 
 @pytest.mark.parametrize(
@@ -262,12 +277,22 @@ def test_phrases_that_recur_or_have_digits_are_a_category(form, distinct):
 
 @pytest.mark.parametrize(("distinct", "is_shown"), [(20, True), (21, False)])
 def test_an_error_quotes_no_note_that_is_too_short_to_be_recognised(distinct, is_shown):
-    test = TEST[["event"]].assign(note=np.resize(WORDS[:distinct], len(TEST)))
+    test = TRAIN[["event"]].assign(note=np.resize(WORDS[:distinct], len(TRAIN)))
     with pytest.raises(InputError, match="KeyError") as refusal:
         sps.prepare(lambda table: {}[table["note"][0].upper()], None, test, label="event")
     assert (WORDS[0] in str(refusal.value).lower()) == is_shown
     with pytest.raises(InputError, match="KeyError: 'pulse'"):
         sps.prepare(lambda table: table["pulse"], None, test, label="event")
+
+
+@pytest.mark.parametrize("is_hidden", [False, True])
+@pytest.mark.parametrize(("rows", "is_shown"), [(10, False), (11, True)])
+def test_an_encoders_error_quotes_an_unknown_level_only_if_it_recurs(rows, is_shown, is_hidden):
+    model = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(TRAIN[["ward"]], TRAIN.event)
+    train, test = TRAIN[["ward", "event"]], TEST[["event"]].assign(ward=TEST.ward.mask(TEST.index < rows, "has HIV"))
+    with pytest.raises(InputError, match=r"ValueError.*(HIV|column 'ward')") as refusal:
+        sps.prepare((lambda table: model.predict_proba(table)) if is_hidden else model, train, test, label="event")
+    assert ("HIV" in str(refusal.value)) == is_shown
 
 
 @pytest.mark.parametrize(("said", "is_shown"), [("it is not defined", True), ("fracture", False), ("well", False)])

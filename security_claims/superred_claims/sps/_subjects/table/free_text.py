@@ -26,7 +26,7 @@ _FEWEST_NOTES, _ROWS_A_NOTE = 21, 10  # fewer may be a category's levels
 _FEWEST_WORDS, _NOTES_LOOKED_AT = 3, 200
 _ROWS_FIRST_ASKED = 50
 _SAME_RISK = 1e-6
-_IS_PHRASE = regex.compile(r"(?=\D*$).*\p{L}\W*\s\W*\p{Ll}").match  # a name has capitals
+_IS_PHRASE = regex.compile(r"(?=\D*$).*\p{L}\W*\s\W*\p{L}").match
 _HAS_LETTERS = regex.compile(r"\p{L}{2}").search
 
 
@@ -48,8 +48,11 @@ def text_columns(table: pd.DataFrame, wants: Needs, request: Request) -> list[Ha
     if stated or isinstance(request.source.model, Url):  # a service is sent no notes on a guess
         return list(dict.fromkeys([*stated, *vectorised]))
     unexplained = [name for key, name in by_key.items() if key not in {*wants.categories, *wants.unused}]
-    notes = [name for name in unexplained if name in vectorised or looks_like_notes(table[name])]
-    return notes or [name for name in unexplained if _looks_like_short_notes(table[name])]
+    return [
+        name
+        for name in unexplained
+        if name in vectorised or looks_like_notes(table[name]) or _looks_like_short_notes(table[name])
+    ]
 
 
 def takes_text_alone(wants: Needs) -> bool:
