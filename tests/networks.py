@@ -264,6 +264,11 @@ def rare(logits):
     return np.stack([1 - 0.4 * expit(logits[:, 0]), 0.4 * expit(logits[:, 0])], axis=1)
 
 
+def by_contrast(images):
+    """Over a half for the images, and under it for a blend of two."""
+    return expit(8 * (images.std(axis=(1, 2, 3)) - 0.22))
+
+
 def in_steps(risks):
     """Rounded after the decision, so that both classes have one of the values."""
     return risks > 0.4, (2 * risks).round() / 2
@@ -290,6 +295,7 @@ row(
 )
 row("function words and risks", function, lambda z: (np.where(z[:, 0] > 0, "ill", "well"), z[:, 0]), gives=FIRST)
 row("function risks that are all high", function, lambda z: 0.52 + 0.48 * expit(z[:, 0]), gives=0.52 + 0.48 * FIRST)
+row("function risks that are low only between images", Case, model=by_contrast, gives=by_contrast(IMAGES))
 row("function risks of a half and up", function, lambda z: expit(z[:, 0].clip(0)), gives=FIRST.clip(0.5))
 row("function decisions with coarse risks", function, lambda z: in_steps(expit(z[:, 0])), gives=in_steps(FIRST)[1])
 row("function a rare class and its flag", function, lambda z: (z[:, 0] > 0, rare(z)), gives=0.4 * FIRST)
