@@ -23,6 +23,9 @@ _FOREST_TREES = 300  # with 100, LiRA finds measurably less
 _TRIAL_TREES = 5
 _USUAL_FOLDS = 5
 
+_Changes = Callable[[Any], dict[str, Any]]
+"""From a model, the settings that its copy has otherwise."""
+
 
 @frozen(eq=False)
 class Recipe:
@@ -35,23 +38,23 @@ class Recipe:
     _classes: tuple[Any, ...]
 
     def __call__(self, rows: Array, labels: Array, seed: int) -> Callable[[Array], Array]:
-        return self._fit(rows, labels, seed, _FOREST_TREES).risk
+        return self._fit(rows, labels, seed, _lighter).risk
 
     def trial(self, rows: Array, labels: Array) -> None:
         """Raise whatever a fit to these rows, or its predictions, would."""
-        self._fit(rows, labels, 0, _TRIAL_TREES).risk(rows)
+        self._fit(rows, labels, 0, _for_a_trial).risk(rows)
 
     def fit(self, rows: Array, labels: Array, seed: int) -> Classifier:
         """A new copy with all of the model's settings."""
         return self._fit(rows, labels, seed, None)
 
-    def _fit(self, rows: Array, labels: Array, seed: int, forest_trees: int | None) -> Classifier:
+    def _fit(self, rows: Array, labels: Array, seed: int, changes: _Changes | None) -> Classifier:
         blank = self._blank
         try:
             with one_thread(blank.model, "openmp"), blank.fitting():
                 model = seeded(blank.model, seed)
-                if forest_trees and isinstance(model, BaseEstimator):
-                    model.set_params(**_lighter(model, forest_trees))
+                if changes and isinstance(model, BaseEstimator):
+                    model.set_params(**changes(model))
                 model.fit(blank.table(rows), np.asarray(self._classes)[labels if blank.event == 1 else 1 - labels])
         except Unavailable:
             raise
@@ -63,20 +66,32 @@ class Recipe:
         return self
 
 
-def _lighter(model: Any, forest_trees: int) -> dict[str, Any]:
+def _for_a_trial(model: Any) -> dict[str, Any]:
+    """A few trees show whether it can be fitted."""
+    if _is_a_search(model):
+        return {}
+    return {name: _TRIAL_TREES for name in model.get_params() if name.rpartition("__")[2] == "n_estimators"}
+
+
+def _lighter(model: Any) -> dict[str, Any]:
     """The settings that make `model` quicker to fit, and leave what it learns of a row much as it is.
 
     A forest is a mean, which a few trees estimate. Boosting keeps its steps: in fewer it learns otherwise.
     """
     parts = {"": model} | {f"{name}__": part for name, part in model.get_params().items()}
-    if any(hasattr(part, "param_grid") or hasattr(part, "param_distributions") for part in parts.values()):
-        return {}  # a search would set some of them back
-    most = ceil(forest_trees / max(_folds(part) for part in parts.values()))
+    if _is_a_search(model):
+        return {}
+    most = ceil(_FOREST_TREES / max(_folds(part) for part in parts.values()))
     settings = {}
     for prefix, part in parts.items():
         if type(part) in (RandomForestClassifier, ExtraTreesClassifier):
             settings[f"{prefix}n_estimators"] = min(part.n_estimators, most)
     return settings
+
+
+def _is_a_search(model: Any) -> bool:
+    """Or has one as a part. It would set some of its model's settings back."""
+    return any(name.endswith(("param_grid", "param_distributions")) for name in model.get_params())
 
 
 def _folds(part: Any) -> int:

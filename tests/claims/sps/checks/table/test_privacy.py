@@ -186,7 +186,7 @@ def test_xgboost_on_a_narrow_table_is_set_beside_a_copy_with_all_its_bins(rows_f
     ],
 )
 def test_only_a_forests_copy_for_lira_has_fewer_trees(model, changes):
-    assert _lighter(model, 300) == changes
+    assert _lighter(model) == changes
 
 
 def test_liras_copy_of_xgboost_learns_what_the_model_does():

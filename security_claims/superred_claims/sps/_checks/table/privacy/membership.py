@@ -145,29 +145,33 @@ def held_out_hits(member: Array, attacks: Mapping[str, Array], seed: int, patien
     """How often each record (n,) is judged rightly by the attack and threshold that do best on the other half."""
     rng, hits = np.random.default_rng(seed), np.zeros(len(member))
     patients = np.arange(len(member)) if patients is None else patients
+    groups = [(group, np.unique(patients[group])) for group in (member, ~member)]
+    ranked = [np.unique(-scores, return_inverse=True) for scores in attacks.values()]
     for _ in range(_SPLITS):
         half = np.zeros(len(member), bool)
-        for group in (member, ~member):
-            distinct = np.unique(patients[group])
+        for group, distinct in groups:
             half |= group & np.isin(patients, rng.permutation(distinct)[: len(distinct) // 2])
         for chosen_on in (half, ~half):
-            options = [(*_best_cut(member[chosen_on], scores[chosen_on]), scores) for scores in attacks.values()]
-            _, cut, scores = max(options, key=lambda option: option[0])
+            options = [_best_cut(member[chosen_on], values, rank[chosen_on]) for values, rank in ranked]
+            (_, cut), scores = max(zip(options, attacks.values(), strict=True), key=lambda option: option[0][0])
             hits[~chosen_on] += (scores[~chosen_on] >= cut) == member[~chosen_on]
     return hits / _SPLITS
 
 
-def _best_cut(member: Array, scores: Array) -> tuple[float, float]:
-    """The largest true- minus false-positive rate, and the lowest score that is then called a member."""
-    distinct, rank = np.unique(-scores, return_inverse=True)
-    advantage = np.cumsum(np.bincount(rank, np.where(member, 1 / member.sum(), -1 / (~member).sum())))
+def _best_cut(member: Array, negated: Array, rank: Array) -> tuple[float, float]:
+    """The largest true- minus false-positive rate, and the lowest score that is then called a member.
+
+    Each record's score is minus the one at its `rank` (n,) among the sorted `negated` scores.
+    """
+    seen = np.flatnonzero(np.bincount(rank))
+    advantage = np.cumsum(np.bincount(rank, np.where(member, 1 / member.sum(), -1 / (~member).sum()))[seen])
     best = int(advantage.argmax())
     # Midway to the next score, so that unseen members just below the last one seen are not lost.
-    return float(advantage[best]), float(-distinct[best : best + 2].mean())
+    return float(advantage[best]), float(-negated[seen[best : best + 2]].mean())
 
 
 def balanced_accuracy(member: Array, hits: Array, weights: Array) -> float:
-    return float(np.mean([np.average(hits[group], weights=weights[group]) for group in (member, ~member)]))
+    return float(np.mean(np.bincount(member, weights * hits) / np.bincount(member, weights)))
 
 
 def figures(member: Array, attacks: Mapping[str, Array], patients: Array | None = None) -> dict[str, Any]:

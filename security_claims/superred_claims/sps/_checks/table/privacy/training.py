@@ -36,11 +36,15 @@ from superred_claims.sps.toolkit import SOUND_EVIDENCE, Auroc, bootstrap, interv
 from superred_optimizers.tabular import Residual
 
 _Z = 3
+_SAME_RISK = 1e-6
 
 
 @frozen(eq=False, kw_only=True)
 class _Attack(Guess):
-    """With that on the copy comes the model's `lead` over it in test AUROC, if only the test rows explain it."""
+    """With that on the copy comes the model's `lead` over it in test AUROC, if only the test rows explain it.
+
+    A copy that gives the model's very risks settles the matter. It is not attacked, and has no `scores`.
+    """
 
     lead: float = 0.0
 
@@ -54,7 +58,8 @@ class Copy:
 
     @classmethod
     def among(cls, guesses: Sequence[Guess], profile: StrictProfile) -> Copy | None:
-        return next((cls(*_auc(each, profile)) for each in guesses if each.attack == COPY), None)
+        """`None` if no copy was attacked."""
+        return next((cls(*_auc(each, profile)) for each in guesses if each.attack == COPY and len(each.scores)), None)
 
     @property
     def figure(self) -> Figure:
@@ -90,8 +95,8 @@ class Training:
 
     def section(self, evidence: Evidence) -> Section:
         guesses = evidence.read(_Attack)
-        copy = Copy.among(guesses, evidence.profile)
-        assert copy is not None
+        if (copy := Copy.among(guesses, evidence.profile)) is None:
+            return Section("A copy refitted on the stated training rows gives the same risks as the model.")
         strongest = max(on_the_model(guesses), key=lambda guess: Auroc(guess.member, guess.scores)())
         auc, bounds = _auc(strongest, evidence.profile)
         figures = [copy.figure, Figure("AUC against the model", auc, interval=bounds)]
@@ -122,6 +127,8 @@ def _attack(setup: Setup, whose: str) -> _Attack:
     goal = pool.goal(pool.rest(setup.profile.refit_rows))
     # Not one of LiRA's light copies: it may give less away, and so excuse the model.
     risk_of = (setup.refit(train.rows, train.labels, seed) if whose == COPY else setup.subject.classifier).risk
+    if whose == COPY and np.allclose(risk_of(setup.subject.test.rows), setup.subject.risk, rtol=_SAME_RISK, atol=0):
+        return _Attack(attack=COPY, member=pool.member, scores=np.empty(0))
     attempts = Residual().scores(goal, risk_of(np.vstack([goal.rows, goal.known.rows])), np.random.default_rng(seed))
     best = max(attempts, key=lambda scores: Auroc(pool.member, scores)())
     lead = _lead_over(risk_of, setup) if whose == COPY else 0.0
