@@ -83,7 +83,8 @@ def copies(trial, network):
 
 def expects_larger(trial, network):
     factor = 1000 if trial.name == "beats" else 255
-    return trial.audit(nn.Sequential(Apply(lambda rows: rows / factor), network))
+    # On such small inputs its logits may all be positive, and would be refused as percentages.
+    return trial.audit(nn.Sequential(Apply(lambda rows: rows / factor), network)) | {"model_output": "sigmoid:0"}
 
 
 def not_normalised(trial, network):
