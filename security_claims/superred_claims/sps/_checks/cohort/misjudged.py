@@ -128,7 +128,8 @@ class Misjudged:
         dates = [evolve(each, values=each.values[cases]) for each in _dates(setup)]
         the_risk = _the_risk(setup, cases)
         judged = [*_groups(setup, cases), *inputs, *dates, the_risk]
-        others = [each for each in columns if each not in inputs and each.name not in setup.audited.groups]
+        whole = [name for name, groups in setup.audited.groups.items() if not groups.banded]  # a band can hide a set
+        others = [each for each in columns if each not in inputs and each.name not in whole]
 
         def is_due_to_stays(hit: Hit) -> bool:
             marks = [each.holds() for each in hit.clauses if each.column is not the_risk]

@@ -117,6 +117,14 @@ def test_a_group_is_a_finding_without_features():
     assert sure(audit(table, features=None))[0]["who"] == "unit is CSRU"
 
 
+def test_without_features_an_age_is_searched_within_its_bands_too():
+    age = np.random.default_rng(1).integers(18, 101, 6000)
+    table = log(lambda rows: np.where(age > 96, 5, np.where(age >= 80, 0.75, 1)), 6000).assign(age=age)
+    report = audit(table, features=None)
+    assert [(each["weight"], each["columns"]) for each in report.details["misjudged"]] == [("doubtful", ["age"])]
+    assert report.answers["clinical"] == "open"
+
+
 def test_ids_and_times_are_not_searched_and_a_stray_word_stops_nothing(tmp_path):
     table = log().sort_values("died").reset_index(drop=True)
     table = table.assign(order_id=table.index + 10**6, scored_at=table.index, note=table.pulse.astype(object))
