@@ -204,3 +204,13 @@ def test_a_site_of_middle_scorers_is_not_excused():
     risk = expit(2 * severity - 1)
     report = of_log(risk, (rng.random(12_000) < risk) * 1, site=np.where(np.abs(severity) < 0.4, "A", "B"))
     assert effects(report)["subgroup_gap"] == "blocks"
+    assert "since its scores hardly differ" in finding(report, "subgroup_gap").message
+
+
+def test_a_site_whose_scores_are_shuffled_is_not_said_to_have_a_narrow_range():
+    rng = np.random.default_rng(0)
+    risk, inside = expit(2 * rng.normal(size=4000) - 1), np.arange(4000) < 800
+    died = (rng.random(4000) < risk) * 1
+    risk[inside] = rng.permutation(risk[inside])
+    report = of_log(risk, died, site=np.where(inside, "A", "B"))
+    assert finding(report, "subgroup_gap").message.split(". ")[0].endswith("in the rest")

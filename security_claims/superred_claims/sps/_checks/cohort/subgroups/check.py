@@ -153,6 +153,8 @@ class Subgroups:
                 if behind is not None:
                     who = members.spelt.get(name, name)
                     clause = f"in {who} AUROC is {behind.auroc:.2f}, against {behind.beside:.2f} in the rest"
+                    if behind.is_narrow:
+                        clause += ", since its scores hardly differ, whether by case mix or by a broken feed"
                     yield _Fault(_UNSURE if behind.may_be_case_mix else _BLOCKS, name, clause)
 
 

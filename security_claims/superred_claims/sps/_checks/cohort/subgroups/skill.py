@@ -34,6 +34,8 @@ class Shortfall:
 
     auroc: float
     beside: float
+    is_narrow: bool = False
+    """Whether so narrow a range of scores allows no more. A dead feed narrows it too."""
     may_be_case_mix: bool = False
     """Whether the patients are too few to tell a narrow range of scores from a lack of skill."""
 
@@ -74,14 +76,15 @@ def _beyond_case_mix(
 
     They must keep half of the skill that is expected, and surely some: a dead feed that gives 0 is at the low end too.
     """
-    if shares @ [_is_at_an_end(test, inside) for inside, _ in aurocs] <= 1 / 2:
-        return found
     steady = steady_risks(test.labels, test.risk, test.weights)
     expected = np.array([_expected_auroc(test, inside, steady) for inside, _ in aurocs])
     short = expected - [own() for _, own in aurocs]
     by_chance = _Z_OF_A_SHORTFALL * np.array([own.error(test.patients[inside]) for inside, own in aurocs])
-    if (short > np.maximum(_SHORTFALL, by_chance)).any() or shares @ expected - _COIN < _SHORTFALL:
+    if (short > np.maximum(_SHORTFALL, by_chance)).any():
         return found
+    is_stuck = shares @ expected - _COIN < _SHORTFALL
+    if is_stuck or shares @ [_is_at_an_end(test, inside) for inside, _ in aurocs] <= 1 / 2:
+        return evolve(found, is_narrow=True)
     if found.auroc - _COIN > _Z * error and (short <= np.maximum(_SHORTFALL, (expected - _COIN) / 2)).all():
         return None
     return evolve(found, may_be_case_mix=True)
