@@ -42,7 +42,10 @@ class Recipe:
 
     def trial(self, rows: Array, labels: Array) -> None:
         """Raise whatever a fit to these rows, or its predictions, would."""
-        self._fit(rows, labels, 0, _for_a_trial).risk(rows)
+        try:
+            self._fit(rows, labels, 0, _for_a_trial).risk(rows)
+        except ConfidentialError:  # a later step may need more columns than a few trees make or select
+            self(rows, labels, 0)(rows)
 
     def fit(self, rows: Array, labels: Array, seed: int) -> Classifier:
         """A new copy with all of the model's settings."""
@@ -67,7 +70,7 @@ class Recipe:
 
 
 def _for_a_trial(model: Any) -> dict[str, Any]:
-    """A few trees show whether it can be fitted."""
+    """A few trees mostly show that it can be fitted."""
     if _is_a_search(model):
         return {}
     return {name: _TRIAL_TREES for name in model.get_params() if name.rpartition("__")[2] == "n_estimators"}
