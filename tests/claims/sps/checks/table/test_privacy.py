@@ -5,7 +5,8 @@ import pytest
 from attrs import evolve
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.decomposition import TruncatedSVD
+from sklearn.ensemble import RandomForestClassifier, RandomTreesEmbedding
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LogisticRegression
@@ -22,6 +23,7 @@ from builders.by_hand import guess, raised, section
 from builders.known_risk import FEATURES, finding, fit, ids, patients
 from builders.quick_audits import found
 from clinical import QUICK, scaled_logistic
+from superred.store import Store
 from superred_claims import sps
 from superred_optimizers.tabular import LossThreshold, Residual
 from superred_optimizers.tabular._learner import _telling_columns
@@ -148,7 +150,7 @@ def test_exposure_keeps_the_callers_order_and_index(ward):
     model = RandomForestClassifier(30, random_state=0).fit(train[quick_audits.NUMBERS], train.died)
     exposed = sps.exposure(sps.prepare(model, train, test, label="died"))
     assert exposed.index.equals(train.index)
-    assert exposed.exposure[odd].mean() > exposed.exposure.mean() + 0.1
+    assert 1 - exposed.exposure[odd].mean() < (1 - exposed.exposure.mean()) / 4
 
 
 @pytest.mark.parametrize(("rows_fitted", "given", "is_found"), [(500, 500, False), (1000, 500, True), (1000, 40, True)])
@@ -202,8 +204,43 @@ def test_the_check_of_training_shares_the_attack_on_the_model_unless_it_is_repla
     attacked, scores = [], Residual.scores
     monkeypatch.setattr(Residual, "scores", lambda *arguments: attacked.append(1) or scores(*arguments))
     profile = evolve(known_risk.BRIEF, refits=4, evasion_rows=8)
-    report = sps.audit(fit(leaky()), known_risk.TRAIN, known_risk.TEST, label="died", profile=profile, replace=replaced)
+    model = fit(leaky().set_params(subsample=0.8, random_state=1))  # its copy draws other rows
+    report = sps.audit(model, known_risk.TRAIN, known_risk.TEST, label="died", profile=profile, replace=replaced)
     assert (len(attacked), report.unmeasured) == (2, {})  # once on the model, and once on its copy
+
+
+@pytest.mark.parametrize(("shift", "is_attacked"), [(0, False), (1e-4, True)])
+def test_a_copy_is_attacked_unless_it_gives_the_models_very_risks(shift, is_attacked, tmp_path):
+    model, store = fit(scaled_logistic()), tmp_path / "audit.db"
+    model[-1].intercept_ += shift
+    profile = evolve(known_risk.BRIEF, refits=4, evasion_rows=8)
+    subject = sps.prepare(model, known_risk.TRAIN, known_risk.TEST, label="died")
+    for report in (sps.run(subject, profile=profile, store=store), Store(store).load().aggregate()):
+        training = report.to_dict()["checks"]["training"]
+        assert (training["status"], bool(training["figures"])) == ("passed", is_attacked)
+        assert report.components["mi"] is not None
+
+
+def test_a_trial_fit_grows_five_trees(monkeypatch):
+    rows, labels, grown = known_risk.TRAIN[FEATURES].to_numpy(), known_risk.TRAIN.died.to_numpy(), []
+    model, fitting = make_pipeline(RandomForestClassifier(9)).fit(rows, labels), RandomForestClassifier.fit
+    monkeypatch.setattr(RandomForestClassifier, "fit", lambda *given: grown.append(len(fitting(*given))) or given[0])
+    ClassifierTarget(Classifier.of(model, rows)).recipe.trial(rows, labels)
+    assert grown == [5]
+
+
+def test_a_model_that_needs_more_trees_than_a_trials_is_still_refitted():
+    leaves = RandomTreesEmbedding(20, max_depth=2, random_state=0)  # five such trees have at most 20 leaves
+    model = make_pipeline(leaves, TruncatedSVD(21), RandomForestClassifier(10, random_state=0))
+    report = known_risk.audit(fit(model, patients(900, 3)), refits=4, evasion_rows=8)
+    assert finding(report, "train_mismatch").blocks
+
+
+@pytest.mark.parametrize(("rows", "effort"), [(4999, 1), (5000, 0.5)])
+def test_lira_has_half_the_effort_from_5000_rows_on(rows, effort):
+    subject = sps.prepare(fit(scaled_logistic()), patients(rows - 900, 1), known_risk.TEST, label="died")
+    [lira] = [task for task in sps.claim(subject).tasks if task.id == "strict.membership.lira"]
+    assert lira.goal.effort == effort
 
 
 def test_the_learner_finds_a_bend_or_a_blank_among_many_columns():
