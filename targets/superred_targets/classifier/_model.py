@@ -141,9 +141,21 @@ class Classifier:
                 refusals[form] = error
             else:
                 return evolve(self, text_form=form)
+        if self._answers_for(frame[:count]):
+            raise InputError(
+                f"the model takes the table's own text in {', '.join(map(repr, self.columns.texts))}, but no made-up "
+                "note. If that is a category, give --text none, or name only the columns of notes with --text"
+            )
         if len(set(map(str, refusals.values()))) == 1:
             raise refusals[None]
         raise InputError(f"given a list of notes, {refusals['list']}. Given a table of them, {refusals[None]}")
+
+    def _answers_for(self, table: pd.DataFrame) -> bool:
+        try:
+            self.risk(self.columns.encode(table))
+        except InputError:
+            return False
+        return True
 
     def _is_overruled_between(self, low: Array, high: Array) -> bool:
         """Whether `predict` has another boundary, on the way from rows `low` to rows `high`, where no row may lie."""

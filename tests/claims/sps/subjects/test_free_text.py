@@ -269,6 +269,18 @@ def test_diagnoses_that_are_taken_for_notes_still_show_a_new_spelling(is_respelt
     assert (audited("feeds", model, train, test).status != "passed") == is_broken
 
 
+def test_a_function_that_takes_only_known_diagnoses_is_told_the_flag():
+    risks = {f"Acute {word} Disease": (1 + place) / 102 for place, word in enumerate(WORDS[:100])}
+    test = TEST[["event", "pulse"]].assign(diagnosis=np.resize(list(risks), len(TEST)))
+
+    def model(table):
+        return [risks[each] for each in table["diagnosis"]]
+
+    with pytest.raises(InputError, match=r"^the model takes the table's own text in 'diagnosis'.* give text=.?none"):
+        sps.prepare(model, None, test, label="event")
+    assert not sps.prepare(model, None, test, label="event", text="none").texts
+
+
 @pytest.mark.parametrize(("form", "distinct"), [("clinic {}", 40), ("12 {} road", 200)])
 def test_phrases_that_recur_or_have_digits_are_a_category(form, distinct):
     test = TEST[["event"]].assign(clinic=np.resize([form.format(word) for word in WORDS[:distinct]], len(TEST)))
