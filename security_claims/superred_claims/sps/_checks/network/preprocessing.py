@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 from attrs import frozen
+from scipy.special import logit
 from scipy.stats import entropy
 
 from superred import InputError, Task
@@ -40,6 +41,7 @@ class _Forms:
         fits: By form, the log-loss and the AUROC.
         rows: Which rows those are of, in words.
         of_the_rate: The log-loss of always giving the event rate.
+        unweighted_loss: The log-loss as given, less the shift that training with balanced classes would have made.
         advice: How to put inputs of this kind into another form.
         unlike: The test rows that are unlike the training ones, by the way; `None` if they were not compared.
         unlike_loss: The log-loss on those rows.
@@ -48,6 +50,7 @@ class _Forms:
     fits: dict[str, tuple[float, float]]
     rows: str
     of_the_rate: float
+    unweighted_loss: float
     advice: str = ""
     unlike: dict[str, Array] | None = None
     unlike_loss: float = 0.0
@@ -94,6 +97,7 @@ class Preprocessing:
 
     def _better_form(self, forms: _Forms) -> str | None:
         loss, auroc = forms.fits[_AS_GIVEN]
+        loss = min(loss, forms.unweighted_loss)  # a form may undo class weights by chance
         # A form that only flattens an overconfident model lowers its loss too, but not below that of the event rate.
         # One that only sharpens a model which already fits may halve its loss, but by next to nothing.
         bar = min(self.log_loss_ratio * loss, forms.of_the_rate, loss - _LEAST_GAIN * forms.of_the_rate)
@@ -135,35 +139,40 @@ def _measure(network: Network, seed: int) -> _Forms:
     if found is not None and len(rows := np.concatenate(list(found.values()))):
         unlike_loss = log_loss(network.test.labels[rows], network.logits[rows])
     whose = "training" if network.train else "test"
-    fits = _fits(network, of_the_rate, seed)
-    return _Forms(fits, f"{whose} {network.domain.noun}", of_the_rate, network.domain.advice, found, unlike_loss)
+    fits, unweighted_loss = _fits(network, of_the_rate, seed)
+    noun, advice = network.domain.noun, network.domain.advice
+    return _Forms(fits, f"{whose} {noun}", of_the_rate, unweighted_loss, advice, found, unlike_loss)
 
 
-def _fits(network: Network, of_the_rate: float, seed: int) -> dict[str, tuple[float, float]]:
-    """The usual forms; and if the model fits poorly, any other scale and offset that suit it clearly better."""
+def _fits(network: Network, of_the_rate: float, seed: int) -> tuple[dict[str, tuple[float, float]], float]:
+    """The usual forms; and if the model fits poorly, any other scale and offset that suit it clearly better.
+
+    With them comes the `unweighted_loss`.
+    """
     known, chosen = network.train or network.test, _chosen(network, _ROWS, seed)
     rows, labels, weights = known.take(chosen), known.labels[chosen], sample_weights(known.labels, chosen)
 
-    def fit(form: Array) -> tuple[float, float]:
-        logits = network.model.logits(form)
+    def fit(logits: Array) -> tuple[float, float]:
         return log_loss(labels, logits, weights), Auroc(labels, logits)()
 
-    fits = {_AS_GIVEN: fit(rows)}
+    as_given = network.model.logits(rows)
+    fits = {_AS_GIVEN: fit(as_given)}
+    unweighted_loss = log_loss(labels, as_given + logit(known.labels.mean()), weights)
     for name, form in network.domain.forms(rows):
         with suppress(InputError):  # a model that refuses a form does not expect it
-            fits[name] = fit(form)
+            fits[name] = fit(network.model.logits(form))
     if fits[_AS_GIVEN][0] < _POOR_FIT * of_the_rate:
-        return fits
+        return fits, unweighted_loss
 
     few = _chosen(network, _SEARCHED_ROWS, seed)
     loss_of_few = partial(log_loss, known.labels[few], weights=sample_weights(known.labels, few))
     best = rescaling.search(network, known.take(few), loss_of_few)
     with suppress(InputError):
-        loss, auroc = fit(best(rows))
+        loss, auroc = fit(network.model.logits(best(rows)))
         # A search can also mend a sound model's calibration, by a modest scale or by the offset alone.
         is_modest = _BEYOND_CALIBRATION[0] < best.scale < _BEYOND_CALIBRATION[1]
         ranks_better = auroc > fits[_AS_GIVEN][1] + _CLEAR_AUROC_GAIN
         beats_the_rest = loss < _CLEARLY_LOWER_LOSS * min(other for other, _ in fits.values())
         if beats_the_rest and (ranks_better or not is_modest):
             fits[network.domain.rescaled_in_words(best.scale, best.zero)] = loss, auroc
-    return fits
+    return fits, unweighted_loss

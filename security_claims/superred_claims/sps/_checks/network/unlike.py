@@ -23,10 +23,11 @@ def unlike_rows(network: Network) -> dict[str, Array] | None:
     """By the way in which they differ, the positions of test rows; `None` if there are too few training rows."""
     if network.train is None:
         return None
-    known = np.unique(network.train.thumbnails, axis=0).astype(float)
-    if len(known) < _FEWEST_KNOWN:
+    _, distinct = np.unique(network.train.thumbnails, axis=0, return_index=True)
+    if len(distinct) < _FEWEST_KNOWN:
         return None
-    known = np.random.default_rng(0).permutation(known)[:_MOST_KNOWN]
+    chosen = np.random.default_rng(0).permutation(distinct)[:_MOST_KNOWN]
+    known, labels = network.train.thumbnails[chosen].astype(float), network.train.labels[chosen]
     asked = network.test.thumbnails.astype(float)
 
     negative = _negatives(network, known, asked)
@@ -36,8 +37,10 @@ def unlike_rows(network: Network) -> dict[str, Array] | None:
     level = _beyond(levels, asked.mean(axis=1), far=max(spread, width / 2), other=spread / 2)
     if network.domain.rate is None and len(known) >= _FEWEST_FOR_ENDS:
         # Sound images differ far more in their mean and SD than in their brightest and their darkest part.
-        scale |= asked.max(axis=1) < np.quantile(known.max(axis=1), 0.01) - spread / 2
-        level |= asked.min(axis=1) > np.quantile(known.min(axis=1), 0.99) + spread / 2
+        # A disease may change those too, and a test set may hold far more of it.
+        classes = [known[labels == label] for label in np.unique(labels)]
+        scale |= asked.max(axis=1) < min(np.quantile(each.max(axis=1), 0.01) for each in classes) - spread / 2
+        level |= asked.min(axis=1) > max(np.quantile(each.min(axis=1), 0.99) for each in classes) + spread / 2
     marks = {NEGATIVE: negative, SCALE: scale & ~negative, LEVEL: level & ~scale & ~negative}
     return {way: np.flatnonzero(rows) for way, rows in marks.items()}
 

@@ -27,6 +27,18 @@ def test_wrong_preprocessing(model, form):
     assert [form in each.message and "--range" in each.message for each in report.findings] == ([True] if form else [])
 
 
+@pytest.mark.parametrize(("shift", "found"), [(2, set()), (6, {"inputs_mismatch"})])
+def test_a_form_that_only_undoes_class_weights_is_no_mismatch(shift, found):
+    def true(x):
+        return logit(x) - 4
+
+    def weighted(x):
+        return true((x + 1) / 2) if x.min() < 0 else true(x) + shift
+
+    rows = TRAIN[0], (true(TRAIN[0]) > np.random.default_rng(0).logistic(size=len(TRAIN[0]))).astype(int)
+    assert ids(audit("preprocessing", model=weighted, train=rows, test=rows)) == found
+
+
 def test_a_form_that_only_sharpens_a_good_fit_is_no_mismatch():
     clear = TRAIN[0][np.abs(logit(TRAIN[0])) > 1.5]
     rows = ((clear - 0.5).reshape(len(clear), 1, -1), (logit(clear) > 0).astype(int))
@@ -79,18 +91,27 @@ def test_a_milder_change_shows_if_most_rows_have_it():
     assert [ids(unlike(lambda x: x + 0.07, count)) for count in (20, 200)] == [set(), {"inputs_mismatch"}]
 
 
+def exposed(rows):
+    """From black to white, with any amount of each."""
+    x = rows[0] ** np.geomspace(0.3, 3, len(rows[0]), dtype=np.float32)[:, None, None, None]
+    x[..., :2], x[..., -2:] = 0, 0.8
+    return x.clip(0, 0.8), rows[1]
+
+
 @pytest.mark.parametrize(("known", "count"), [(300, 20), (299, 0)])
 @pytest.mark.parametrize("change", [lambda x: x / 2, lambda x: x + 0.2])
 def test_a_few_images_without_the_usual_white_or_black_are_counted(change, known, count):
-    def exposed(rows):
-        """From black to white, with any amount of each."""
-        x = rows[0] ** np.geomspace(0.3, 3, len(rows[0]), dtype=np.float32)[:, None, None, None]
-        x[..., :2], x[..., -2:] = 0, 0.8
-        return x.clip(0, 0.8), rows[1]
-
     (x, y), train = exposed(TEST), tuple(each[:known] for each in exposed(TRAIN))
     x[120:140] = change(x[120:140])
     assert audit("preprocessing", model=logit, train=train, test=(x, y)).details["unlike"]["count"] == count
+
+
+@pytest.mark.parametrize("change", [lambda x: x / 2, lambda x: x + 0.2])
+def test_a_rare_disease_may_take_the_white_or_black_from_images(change):
+    (x, y), known = exposed(TEST), exposed(TRAIN)[0]
+    x[120:140], known[180:182] = change(x[120:140]), change(known[180:182])
+    train = known, np.isin(np.arange(len(known)), range(170, 190)).astype(int)
+    assert audit("preprocessing", train=train, test=(x, y)).details["unlike"]["count"] == 0
 
 
 def test_unlike_inputs_rule_out_only_a_model_that_they_mislead():
