@@ -50,6 +50,12 @@ def test_a_record_number_may_have_other_forms(form):
     assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == 30
 
 
+@pytest.mark.parametrize(("first", "count"), [(12, 0), (123, 30)])
+def test_a_record_number_in_groups_has_six_digits(first, count):
+    train = numbered(30, lambda row: f"MRN {first}-{601 + 7 * row}")
+    assert figure(audited("vocabulary", pipeline(train), train, TEST), "Rare identifiers") == count
+
+
 def test_a_clean_vocabulary_does_not_speak_for_hashed_words_beside_it():
     train, words = numbered(50), make_union(TfidfVectorizer(min_df=11), HashingVectorizer(n_features=2**18))
     model = make_pipeline(words, LogisticRegression(solver="liblinear")).fit(train.note, train.event)
