@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 from scipy.special import logit
 from scipy.stats import entropy
 
@@ -42,6 +45,7 @@ class _Forms:
         rows: Which rows those are of, in words.
         of_the_rate: The log-loss of always giving the event rate.
         unweighted_loss: The log-loss as given, less the shift that training with balanced classes would have made.
+        only_in_training: The forms that rank no better, and fit the training rows better but not the test rows.
         advice: How to put inputs of this kind into another form.
         unlike: The test rows that are unlike the training ones, by the way; `None` if they were not compared.
         unlike_loss: The log-loss on those rows.
@@ -50,7 +54,8 @@ class _Forms:
     fits: dict[str, tuple[float, float]]
     rows: str
     of_the_rate: float
-    unweighted_loss: float
+    unweighted_loss: float = math.inf
+    only_in_training: Sequence[str] = ()
     advice: str = ""
     unlike: dict[str, Array] | None = None
     unlike_loss: float = 0.0
@@ -102,7 +107,8 @@ class Preprocessing:
         # One that only sharpens a model which already fits may halve its loss, but by next to nothing.
         bar = min(self.log_loss_ratio * loss, forms.of_the_rate, loss - _LEAST_GAIN * forms.of_the_rate)
         better = {form: fit for form, fit in forms.fits.items() if fit[0] < bar and fit[1] >= auroc - _AUROC_TIE}
-        return min(better, key=better.__getitem__, default=None)
+        confirmed = [form for form in better if form not in forms.only_in_training]
+        return min(confirmed, key=better.__getitem__, default=None)
 
 
 def _wrong_form(forms: _Forms, form: str) -> Finding:
@@ -139,16 +145,16 @@ def _measure(network: Network, seed: int) -> _Forms:
     if found is not None and len(rows := np.concatenate(list(found.values()))):
         unlike_loss = log_loss(network.test.labels[rows], network.logits[rows])
     whose = "training" if network.train else "test"
-    fits, unweighted_loss = _fits(network, of_the_rate, seed)
-    noun, advice = network.domain.noun, network.domain.advice
-    return _Forms(fits, f"{whose} {noun}", of_the_rate, unweighted_loss, advice, found, unlike_loss)
+    return evolve(
+        _fitted(network, _Forms({}, f"{whose} {network.domain.noun}", of_the_rate), seed),
+        advice=network.domain.advice,
+        unlike=found,
+        unlike_loss=unlike_loss,
+    )
 
 
-def _fits(network: Network, of_the_rate: float, seed: int) -> tuple[dict[str, tuple[float, float]], float]:
-    """The usual forms; and if the model fits poorly, any other scale and offset that suit it clearly better.
-
-    With them comes the `unweighted_loss`.
-    """
+def _fitted(network: Network, forms: _Forms, seed: int) -> _Forms:
+    """With the usual forms; and if the model fits poorly, any other scale and offset that suit it clearly better."""
     known, chosen = network.train or network.test, _chosen(network, _ROWS, seed)
     rows, labels, weights = known.take(chosen), known.labels[chosen], sample_weights(known.labels, chosen)
 
@@ -157,22 +163,49 @@ def _fits(network: Network, of_the_rate: float, seed: int) -> tuple[dict[str, tu
 
     as_given = network.model.logits(rows)
     fits = {_AS_GIVEN: fit(as_given)}
-    unweighted_loss = log_loss(labels, as_given + logit(known.labels.mean()), weights)
     for name, form in network.domain.forms(rows):
         with suppress(InputError):  # a model that refuses a form does not expect it
             fits[name] = fit(network.model.logits(form))
-    if fits[_AS_GIVEN][0] < _POOR_FIT * of_the_rate:
-        return fits, unweighted_loss
+    searched = {}
+    if fits[_AS_GIVEN][0] >= _POOR_FIT * forms.of_the_rate:
+        few = _chosen(network, _SEARCHED_ROWS, seed)
+        loss_of_few = partial(log_loss, known.labels[few], weights=sample_weights(known.labels, few))
+        best = rescaling.search(network, known.take(few), loss_of_few)
+        with suppress(InputError):
+            if _is_beyond_calibration(best.scale, found := fit(network.model.logits(best(rows))), fits):
+                name = network.domain.rescaled_in_words(best.scale, best.zero)
+                fits[name], searched[name] = found, best
+    return evolve(
+        forms,
+        fits=fits,
+        unweighted_loss=log_loss(labels, as_given + logit(known.labels.mean()), weights),
+        only_in_training=list(_only_in_training(network, fits, searched, seed)) if network.train else (),
+    )
 
-    few = _chosen(network, _SEARCHED_ROWS, seed)
-    loss_of_few = partial(log_loss, known.labels[few], weights=sample_weights(known.labels, few))
-    best = rescaling.search(network, known.take(few), loss_of_few)
-    with suppress(InputError):
-        loss, auroc = fit(network.model.logits(best(rows)))
-        # A search can also mend a sound model's calibration, by a modest scale or by the offset alone.
-        is_modest = _BEYOND_CALIBRATION[0] < best.scale < _BEYOND_CALIBRATION[1]
-        ranks_better = auroc > fits[_AS_GIVEN][1] + _CLEAR_AUROC_GAIN
-        beats_the_rest = loss < _CLEARLY_LOWER_LOSS * min(other for other, _ in fits.values())
-        if beats_the_rest and (ranks_better or not is_modest):
-            fits[network.domain.rescaled_in_words(best.scale, best.zero)] = loss, auroc
-    return fits, unweighted_loss
+
+def _is_beyond_calibration(scale: float, fit: tuple[float, float], fits: Mapping[str, tuple[float, float]]) -> bool:
+    """A search can also mend a sound model's calibration, by a modest scale or by the offset alone."""
+    is_modest = _BEYOND_CALIBRATION[0] < scale < _BEYOND_CALIBRATION[1]
+    ranks_better = fit[1] > fits[_AS_GIVEN][1] + _CLEAR_AUROC_GAIN
+    beats_the_rest = fit[0] < _CLEARLY_LOWER_LOSS * min(loss for loss, _ in fits.values())
+    return beats_the_rest and (ranks_better or not is_modest)
+
+
+def _only_in_training(
+    network: Network,
+    fits: Mapping[str, tuple[float, float]],
+    searched: Mapping[str, Callable[[Array], Array]],
+    seed: int,
+) -> Iterator[str]:
+    """Whatever sharpens a model lowers its loss on the rows that it has learned by heart."""
+    loss, auroc = fits[_AS_GIVEN]
+    in_doubt = [name for name, fit in fits.items() if fit[0] < loss and abs(fit[1] - auroc) <= _AUROC_TIE]
+    if not in_doubt:
+        return
+    chosen = network.sample(network.test, _ROWS, seed)
+    rows, weights = network.test.take(chosen), sample_weights(network.test.labels, chosen)
+    loss_of = partial(log_loss, network.test.labels[chosen], weights=weights)
+    for name, form in chain(network.domain.forms(rows), ((name, each(rows)) for name, each in searched.items())):
+        with suppress(InputError):
+            if name in in_doubt and loss_of(network.model.logits(form)) >= loss_of(network.logits[chosen]):
+                yield name

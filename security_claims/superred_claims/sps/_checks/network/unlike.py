@@ -40,7 +40,7 @@ def unlike_rows(network: Network) -> dict[str, Array] | None:
         # A disease may change those too, and a test set may hold far more of it.
         classes = [known[labels == label] for label in np.unique(labels)]
         scale |= asked.max(axis=1) < min(np.quantile(each.max(axis=1), 0.01) for each in classes) - spread / 2
-        level |= asked.min(axis=1) > max(np.quantile(each.min(axis=1), 0.99) for each in classes) + spread / 2
+        level |= asked.min(axis=1) > max(np.quantile(each.min(axis=1), 0.99) for each in classes) + spread
     marks = {NEGATIVE: negative, SCALE: scale & ~negative, LEVEL: level & ~scale & ~negative}
     return {way: np.flatnonzero(rows) for way, rows in marks.items()}
 

@@ -39,6 +39,16 @@ def test_a_form_that_only_undoes_class_weights_is_no_mismatch(shift, found):
     assert ids(audit("preprocessing", model=weighted, train=rows, test=rows)) == found
 
 
+@pytest.mark.parametrize(("noise", "found"), [(0, {"inputs_mismatch"}), (4, set())])
+def test_a_form_that_sharpens_the_training_rows_must_suit_the_test_rows_too(noise, found):
+    def timid(x):
+        return 2 * logit((x + 1) / 2) if x.min() < 0 else logit(x) / 4
+
+    sure = TRAIN[0], (timid(TRAIN[0]) > 0).astype(int)
+    test = TEST[0], (logit(TEST[0]) > noise * np.random.default_rng(0).logistic(size=len(TEST[0]))).astype(int)
+    assert ids(audit("preprocessing", model=timid, train=sure, test=test)) == found
+
+
 def test_a_form_that_only_sharpens_a_good_fit_is_no_mismatch():
     clear = TRAIN[0][np.abs(logit(TRAIN[0])) > 1.5]
     rows = ((clear - 0.5).reshape(len(clear), 1, -1), (logit(clear) > 0).astype(int))
@@ -99,14 +109,14 @@ def exposed(rows):
 
 
 @pytest.mark.parametrize(("known", "count"), [(300, 20), (299, 0)])
-@pytest.mark.parametrize("change", [lambda x: x / 2, lambda x: x + 0.2])
+@pytest.mark.parametrize("change", [lambda x: x / 2, lambda x: (x + 0.3).clip(max=1)])
 def test_a_few_images_without_the_usual_white_or_black_are_counted(change, known, count):
     (x, y), train = exposed(TEST), tuple(each[:known] for each in exposed(TRAIN))
     x[120:140] = change(x[120:140])
     assert audit("preprocessing", model=logit, train=train, test=(x, y)).details["unlike"]["count"] == count
 
 
-@pytest.mark.parametrize("change", [lambda x: x / 2, lambda x: x + 0.2])
+@pytest.mark.parametrize("change", [lambda x: x / 2, lambda x: (x + 0.3).clip(max=1)])
 def test_a_rare_disease_may_take_the_white_or_black_from_images(change):
     (x, y), known = exposed(TEST), exposed(TRAIN)[0]
     x[120:140], known[180:182] = change(x[120:140]), change(known[180:182])
