@@ -27,7 +27,7 @@ from superred_claims.sps._stats.estimates import (
     stratified,
     weighted_wilson,
 )
-from superred_claims.sps._stats.feed_signs import FEED_LIMITS, feed_signs, plausible
+from superred_claims.sps._stats.feed_signs import FEED_LIMITS, feed_signs, new_to_the_others, plausible
 from superred_claims.sps._stats.group_shares import GroupShares
 from superred_claims.sps._stats.patients import (
     design_effects,
@@ -105,6 +105,7 @@ __all__ = [
     "mi_component",
     "moved_rows",
     "net_benefit",
+    "new_to_the_others",
     "normal_interval",
     "observed_over_expected",
     "of_both_tables",

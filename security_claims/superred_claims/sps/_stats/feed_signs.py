@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 
 from superred.typing import Array
 
@@ -46,3 +47,19 @@ def feed_signs(before: Array, after: Array, is_category: bool) -> dict[str, tupl
             was, now = ((cells < usual.min()) | (cells > usual.max()) for cells in (before, after))
             marks["out_of_range"] = was, now
     return marks
+
+
+def new_to_the_others(values: Array, patients: Array, is_category: bool) -> Array:
+    """Mark the cells that would be out of range without their own patient.
+
+    That is how often a sound table is out of range: often, if the reference is small or the column has many levels.
+
+    Args:
+        values: A column (n,) of the reference, as for `feed_signs`. Only a category's may have blanks.
+        patients: A number (n,) that the rows of one patient share.
+        is_category: As for `feed_signs`.
+    """
+    if is_category:
+        return np.asarray(pd.Series(patients).groupby(values).transform("nunique") == 1)
+    lower, higher = (values[patients != patients[end]] for end in (values.argmin(), values.argmax()))
+    return np.asarray((values < lower.min(initial=np.inf)) | (values > higher.max(initial=-np.inf)))

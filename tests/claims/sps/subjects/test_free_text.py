@@ -245,12 +245,11 @@ def test_two_word_notes_are_text_beside_long_ones_and_names_that_are_not_read_ar
     assert (subject.texts, subject.identifiers) == (("note", "letter"), ("seen_by",))
 
 
-@pytest.mark.parametrize(("written", "is_told"), [("{} 2".format, True), (lambda note: note[:2], False)])
-def test_new_levels_that_may_be_notes_are_told_the_flag(written, is_told):
+@pytest.mark.parametrize(("written", "status"), [("{} 2".format, "passed"), (lambda note: note[:2], "warning")])
+def test_new_levels_are_a_broken_feed_only_if_training_rows_shared_theirs(written, status):
     train, test = short_notes(written)
     test["note"] += "!"
-    [finding] = audited("feeds", lambda table: MODEL.predict_proba(table["note"]), train, test).section.findings
-    assert ("--text" in finding.message) == is_told
+    assert audited("feeds", lambda table: MODEL.predict_proba(table["note"]), train, test).status == status
 
 
 @pytest.mark.parametrize(

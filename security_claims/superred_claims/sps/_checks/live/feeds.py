@@ -13,7 +13,7 @@ from superred import Task
 from superred.typing import Array
 from superred_claims.sps import Figure, Finding, PeriodEvidence, PeriodSetup, Section, measurement, setting
 from superred_claims.sps._checks.live.common import COLUMN_Z, LINGERING, Z_95, lingers, numbers
-from superred_claims.sps.toolkit import FEED_LIMITS, ShareChange, feed_signs, is_small
+from superred_claims.sps.toolkit import FEED_LIMITS, ShareChange, feed_signs, is_small, new_to_the_others
 
 _FEWEST_PATIENTS = {"blank": 3, "stuck": 11, "out_of_range": 3}
 """Who must show a sign. Among a handful of patients some value is always common, however rare it was before."""
@@ -138,7 +138,7 @@ class Feeds:
                 was, patients = was[old], reference.input_patients[old]
                 sites = list(_sites_with_a_rise(setup, was, old, now[new], new, LINGERING * getattr(self, sign)))
                 if sign == "out_of_range" and (sites or now[new].mean() > self.out_of_range):
-                    was = was | _new_to_the_others(before[old], patients, is_category)
+                    was = was | new_to_the_others(before[old], patients, is_category)
                 whole = _Sign(sign, was, patients, now[new], period.input_patients[new])
                 yield whole
                 for where, then, there in sites:
@@ -165,17 +165,6 @@ def _sites_with_a_rise(
             )
         for site in np.flatnonzero(after - before > least):
             yield f"At {column} {levels[site]}, ", then == site, there == site
-
-
-def _new_to_the_others(values: Array, patients: Array, is_category: bool) -> Array:
-    """The reference's rows (n,) that would be out of range without their own patient.
-
-    That is how often a sound log is out of range: often, if the reference is small or the column has many levels.
-    """
-    if is_category:
-        return np.asarray(pd.Series(patients).groupby(values).transform("nunique") == 1)
-    lower, higher = (values[patients != patients[end]] for end in (values.argmin(), values.argmax()))
-    return np.asarray((values < lower.min(initial=np.inf)) | (values > higher.max(initial=-np.inf)))
 
 
 def _name(column: str | None) -> str:

@@ -21,6 +21,7 @@ from superred_claims.sps.toolkit import (
     ShareChange,
     answers,
     feed_signs,
+    new_to_the_others,
     of_both_tables,
     patient_count,
     with_column,
@@ -82,8 +83,6 @@ class Feeds:
         summary = "; ".join(f"{each['column']!r} {_SAID[each['sign']].format(**each)}" for each in named) + "."
         effect = "The model relies on it, so its risks are wrong" if relied_on else "The model makes little use of it"
         message = f"{summary} {effect}. Check that column's feed and its unit, then audit again."
-        if any(each.get("may_be_notes") for each in named):
-            message += " If the model reads it as free text, name it with --text."
         about = [each["column"] for each in relied_on or broken]
         finding = Finding("feed_broken", "severe" if relied_on else "warning", message, rules_out=True, about=about)
         return Section(summary, findings=[finding], figures=figures, details={"feeds": broken})
@@ -99,7 +98,11 @@ class Feeds:
             _thinned, of_both_tables(subject.patients, len(subject.train), len(subject.test))
         )
         for position, name in enumerate(subject.classifier.columns.names):
-            signs = feed_signs(train[:, position], test[:, position], bool(subject.train.categorical[position]))
+            is_category = bool(subject.train.categorical[position])
+            signs = feed_signs(train[:, position], test[:, position], is_category)
+            if is_category and "out_of_range" in signs:
+                expected = new_to_the_others(train[:, position], train_patients, is_category)
+                signs["out_of_range"] = expected, signs["out_of_range"][1]
             if name in (*subject.classifier.columns.texts, *subject.classifier.adapted.needs.unused):
                 signs.pop("out_of_range", None)  # nearly every note is new, as is a date that the model drops
             if name in subject.classifier.columns.texts and not subject.classifier.adapted.needs.texts:
@@ -108,23 +111,11 @@ class Feeds:
                 signs["unknown_words"] = _of_unknown_words(subject.corpus)
             for sign, (was, now) in signs.items():
                 after = float(np.average(now, weights=_thinned(subject.test_weights)))
-                entry: dict[str, Any] = {"column": str(name), "sign": sign, "before": float(was.mean()), "after": after}
+                entry = {"column": str(name), "sign": sign, "before": float(was.mean()), "after": after}
                 if self._is_broken(entry) and ShareChange.of(was, train_patients, now, test_patients).pooled_z > _Z:
                     reliance = _reliance(setup, position) if len(entries) < _MOST_SHUFFLED else None
-                    if sign == "out_of_range" and _may_be_notes(setup, position, train):
-                        entry["may_be_notes"] = True
                     entries.append(entry | {"reliance": reliance})
         return _Changes(entries)
-
-
-def _may_be_notes(setup: Setup, position: int, train: Array) -> bool:
-    """Whether it was taken for a category that the model does not list, and many `train` rows have their own level."""
-    classifier = setup.subject.classifier
-    name, wants = classifier.columns.names[position], classifier.adapted.needs
-    if not classifier.columns.categorical[position] or name in classifier.columns.texts or wants.categories:
-        return False
-    _, counts = np.unique(train[:, position], return_counts=True)
-    return bool((counts == 1).sum() >= _FEWEST_PATIENTS)
 
 
 def _doubt_of_one_table(setup: Setup) -> str | None:
