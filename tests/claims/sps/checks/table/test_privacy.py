@@ -25,6 +25,7 @@ from builders.quick_audits import found
 from clinical import QUICK, scaled_logistic
 from superred.store import Store
 from superred_claims import sps
+from superred_claims.sps._checks.table.privacy.membership import held_out_hits
 from superred_optimizers.tabular import LossThreshold, Residual
 from superred_optimizers.tabular._learner import _telling_columns
 from superred_targets.classifier import Classifier, ClassifierTarget
@@ -255,3 +256,12 @@ def test_the_learner_finds_a_flag_among_many_columns_however_it_is_coded(usual, 
     rows, targets = np.random.default_rng(0).normal(size=(200, 900)), np.arange(200) < 20
     rows[:, 700] = np.where(targets, rare, usual)
     assert 700 in _telling_columns(rows, targets)
+
+
+@pytest.mark.parametrize(("shift", "is_used"), [(0, False), (3, True)])
+def test_the_pooled_attempt_counts_only_where_it_finds_more(shift, is_used):
+    rng, member = np.random.default_rng(0), np.arange(60) < 30
+    attacks, pooled = {"loss": 0.6 * member + rng.normal(size=60)}, shift * member + rng.normal(size=60)
+    alone = held_out_hits(member, attacks, 0).mean()
+    with_it, as_another = (held_out_hits(member, attacks | {name: pooled}, 0).mean() for name in ("lira 3", "other"))
+    assert (as_another > alone, with_it) == (is_used, as_another if is_used else alone)

@@ -28,6 +28,7 @@ from superred_optimizers.tabular import LiRA, LossThreshold, Residual, ShadowMod
 WITH_RECIPE = Scope("features", observe={"output", "model.proba", "model.recipe"})
 _FEWEST_FOR_SHADOWS = 10
 _SPLITS = 50
+_POOLED = "lira 3"
 _MANY_ROWS, _EFFORT_ON_MANY = 5000, 0.5
 """On so many rows, LiRA's pooled attempt finds more with half of the copies than its others do with all."""
 FEWEST_ON_A_SIDE = 4
@@ -142,7 +143,17 @@ def judge(member: Array, patients: Array, trace: Trace, decided: _Decisions | No
 
 
 def held_out_hits(member: Array, attacks: Mapping[str, Array], seed: int, patients: Array | None = None) -> Array:
-    """How often each record (n,) is judged rightly by the attack and threshold that do best on the other half."""
+    """How often each record (n,) is judged rightly by the attack and threshold that do best on the other half.
+
+    Among few records, one more attack can win a half by chance and then do worse. So LiRA's pooled attempt is left out
+    where it would make the model look better.
+    """
+    others = {name: scores for name, scores in attacks.items() if name != _POOLED}
+    found = [_hits(member, each, seed, patients) for each in ([attacks, others] if _POOLED in attacks else [attacks])]
+    return max(found, key=lambda hits: balanced_accuracy(member, hits, np.ones(len(member))))
+
+
+def _hits(member: Array, attacks: Mapping[str, Array], seed: int, patients: Array | None) -> Array:
     rng, hits = np.random.default_rng(seed), np.zeros(len(member))
     patients = np.arange(len(member)) if patients is None else patients
     groups = [(group, np.unique(patients[group])) for group in (member, ~member)]
