@@ -145,12 +145,9 @@ def _measure(network: Network, seed: int) -> _Forms:
     if found is not None and len(rows := np.concatenate(list(found.values()))):
         unlike_loss = log_loss(network.test.labels[rows], network.logits[rows])
     whose = "training" if network.train else "test"
-    return evolve(
-        _fitted(network, _Forms({}, f"{whose} {network.domain.noun}", of_the_rate), seed),
-        advice=network.domain.advice,
-        unlike=found,
-        unlike_loss=unlike_loss,
-    )
+    rows_in_words, advice = f"{whose} {network.domain.noun}", network.domain.advice
+    unfitted = _Forms({}, rows_in_words, of_the_rate, advice=advice, unlike=found, unlike_loss=unlike_loss)
+    return _fitted(network, unfitted, seed)
 
 
 def _fitted(network: Network, forms: _Forms, seed: int) -> _Forms:
