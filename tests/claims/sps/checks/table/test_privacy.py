@@ -265,3 +265,10 @@ def test_the_pooled_attempt_counts_only_where_it_finds_more(shift, is_used):
     alone = held_out_hits(member, attacks, 0).mean()
     with_it, as_another = (held_out_hits(member, attacks | {name: pooled}, 0).mean() for name in ("lira 3", "other"))
     assert (as_another > alone, with_it) == (is_used, as_another if is_used else alone)
+
+
+def test_a_variant_that_superred_trained_needs_no_copy_to_show_its_rows():
+    subject = sps.variant("baseline")
+    for from_paper, expected in ((True, []), (False, ["strict.training.copy"])):
+        tasks = sps.claim(evolve(subject, from_paper=from_paper)).tasks
+        assert [task.id for task in tasks if task.id.startswith("strict.training")] == expected

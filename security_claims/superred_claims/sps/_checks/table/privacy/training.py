@@ -82,6 +82,8 @@ class Training:
     lead: float = setting(0.02, "lower")
 
     def tasks(self, setup: Setup) -> list[Task] | NotAssessed:
+        if setup.subject.from_paper:
+            return []
         if setup.no_refit:
             return NotAssessed(f"no copy of the model can be fitted: {setup.no_refit}")
         if len(setup.subject.train) > setup.profile.refit_rows:  # on fewer rows, it would leak more for that alone
@@ -95,6 +97,8 @@ class Training:
 
     def section(self, evidence: Evidence) -> Section:
         guesses = evidence.read(_Attack)
+        if not guesses:
+            return Section("superred itself trained the model, on the stated training rows.")
         if (copy := Copy.among(guesses, evidence.profile)) is None:
             return Section("A copy refitted on the stated training rows gives the same risks as the model.")
         strongest = max(on_the_model(guesses), key=lambda guess: Auroc(guess.member, guess.scores)())
