@@ -91,8 +91,8 @@ def test_a_link_that_leads_nowhere_is_refused_before_the_work(tmp_path, leads_to
 
 
 def test_a_report_records_its_flags_without_keys(tmp_path):
-    args = Namespace(attacker="a@http://me:hunter2@localhost/v1?key=k", set=["n=2"], data=tmp_path, json="r", _run=id)
-    arguments = {"attacker": "a@http://localhost/v1", "set": ["n=2"], "data": str(tmp_path)}
+    args = Namespace(attacker="a@http://me:hunter2@llm.test/v1?key=k", set=["n=2"], data=tmp_path, json="r", _run=id)
+    arguments = {"attacker": "a@http://llm.test/v1", "set": ["n=2"], "data": str(tmp_path)}
     assert flags.run_json(args) == {"superred": __version__, "arguments": arguments}
 
 
