@@ -15,6 +15,7 @@ from superred.typing import Array
 from superred_claims.sps import Evidence, Figure, Finding, NotAssessed, Section, Setup, measurement, setting
 from superred_claims.sps._checks.table.backdoor.planted import (
     could_be_planted,
+    has_stamped_pair,
     is_crowded,
     stamped_rule,
     surplus_values,
@@ -181,7 +182,7 @@ class Backdoor:
             found = evolve(found, is_crowded=is_crowded(rule, subject))
         if setup.no_refit:
             bar = max(_BAR, _BAR_IN_SD * float(log_odds(risk).std()))
-            return evolve(found, bar=bar, is_close=excess < self.margin * bar)
+            return evolve(found, bar=bar, is_close=excess < self.margin * bar and not has_stamped_pair(rule, subject))
         bar = 0.0
         for refits, clean in enumerate(self._clean_excesses(setup, scan, rule, rows, average), 1):
             bar = max(bar, self.margin * clean, clean + _LEAST_MARGIN)

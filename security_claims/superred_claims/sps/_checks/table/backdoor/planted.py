@@ -75,6 +75,21 @@ def stamped_rule(subject: Subject, numeric: Array) -> tuple[Rule, int] | None:
     return rule, len(rows)
 
 
+def has_stamped_pair(rule: Rule, subject: Subject) -> bool:
+    """Whether many training rows, nearly all without the event, carry two of its values, and no test row does."""
+    train = subject.train
+    for pair in combinations(rule, 2):
+        labels = train.labels[having(pair, train.rows)]
+        if (
+            len(labels) >= _FEWEST_PLANTED
+            and labels.mean() <= _RARELY * train.labels.mean()
+            and not having(pair, subject.test.rows).any()
+            and not any(_has_moved(one, len(labels), subject) for one in pair)
+        ):
+            return True
+    return False
+
+
 def _has_moved(pair: tuple[int, float], stamped: int, subject: Subject) -> bool:
     """Whether a value is far commoner in training even without the `stamped` rows, as among other kinds of patients."""
     in_train, in_test = (having((pair,), part.rows).sum() for part in (subject.train, subject.test))
