@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import expit, logit, ndtri
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import SplineTransformer
@@ -16,6 +16,7 @@ _BINS = 500
 _KNOTS = (-2.0, -0.7, 0.7, 2.0)  # of the ranks as normal scores
 _WEAK_PENALTY = 100
 _KEPT_SMOOTH, _TINY = 0.02, 1e-12  # so that no risk is 0 or 1
+_EDGE = 1e-6
 _GAIN_A_STEP = 2  # in log-likelihood; chance gives about 1
 _MOST_STRATA, _RARER_IN_A_STRATUM = 20, 5  # many thin strata would inflate the odds ratio
 _MOST_STEPS, _LONGEST_STEP, _SETTLED = 50, 2.0, 1e-4
@@ -50,12 +51,21 @@ def _mid_ranks(value: Array, weights: Array | None) -> Array:
     return np.asarray((np.cumsum(totals) - totals / 2) / totals.sum())
 
 
-def steady_risks(labels: Array, scores: Array, weights: Array) -> Array:
-    """The risks (n,) if the log-odds rose at one rate along the `normal_scores`, with no step between groups."""
-    values, value = np.unique(normal_scores(scores, weights), return_inverse=True)
-    terms = np.column_stack([np.ones(len(values)), values])
+def steady_risks(labels: Array, scores: Array, weights: Array, crowd: Array | None = None) -> Array:
+    """The risks (n,) if the log-odds rose at one rate, with no step between groups.
+
+    They rise along the `normal_scores` or along the log-odds of the `scores`, whichever fits the `labels` best. Ranks
+    stretch patients with nearly the same score apart, so they are also tried without the rows of a `crowd` (n,).
+    """
+    values, value = np.unique(scores, return_inverse=True)
     rows, events = np.bincount(value, weights), np.bincount(value, weights * labels)
-    return np.asarray(expit(terms @ _offset_fit(terms, np.zeros(len(values)), rows, events)[0])[value])
+    counted = [weights] if crowd is None else [weights, np.where(crowd, _EDGE * weights, weights)]
+    fits = []
+    for scale in (logit(values.clip(_EDGE, 1 - _EDGE)), *(ndtri(_mid_ranks(value, each)) for each in counted)):
+        terms = np.column_stack([np.ones(len(values)), scale])
+        fitted, loss = _offset_fit(terms, np.zeros(len(values)), rows, events)
+        fits.append((loss, expit(terms @ fitted)))
+    return np.asarray(min(fits, key=lambda fit: fit[0])[1][value])
 
 
 def slopes(labels: Array, odds: Array, weights: Array, marked: Array) -> tuple[float, float, float]:

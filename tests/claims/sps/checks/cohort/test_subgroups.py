@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from builders import known_risk, large_ward
@@ -14,6 +14,7 @@ from builders.large_ward import BOTH, DRAWN, effects, of_log, truth
 from clinical import scaled_logistic
 from superred import InputError
 from superred_claims import sps
+from superred_claims.sps._engine.plan import without_checks
 
 
 def test_a_group_whose_deaths_were_relabelled():
@@ -198,13 +199,68 @@ def test_a_few_top_scorers_with_a_low_auroc_are_neither_blamed_nor_passed(count,
     assert (effects(report).get("subgroup_gap"), large_ward.status(report, "subgroups")) == (None, status)
 
 
-def test_a_site_of_middle_scorers_is_not_excused():
+def narrow_unit(why, count=6000, level=0.0, share=0.2):
+    """A log with a calibrated unit whose scores hardly differ, since its patients are "alike" or for a fault."""
     rng = np.random.default_rng(0)
-    severity = rng.normal(size=12_000)
-    risk = expit(2 * severity - 1)
-    report = of_log(risk, (rng.random(12_000) < risk) * 1, site=np.where(np.abs(severity) < 0.4, "A", "B"))
-    assert effects(report)["subgroup_gap"] == "blocks"
-    assert "since its scores hardly differ" in finding(report, "subgroup_gap").message
+    inside, table = rng.random(count) < share, large_ward.ward(count, 1).assign(on_oxygen=rng.random(count) < 0.5)
+    if why == "alike":
+        table.loc[inside, ["lactate", "pulse"]] = 0.15 * table[["lactate", "pulse"]] + [level, 0]
+        table.loc[inside, ["sodium", "on_oxygen"]] = np.nan, False
+    risk = expit(1.5 * table.lactate + 0.5 * table.pulse + table.on_oxygen - 2)
+    died = rng.random(count) < risk
+    if why != "alike":
+        risk[inside] = expit(logit(risk[inside].mean()) + 0.35 * table.pulse[inside])
+        table.loc[inside, "lactate"] = {"blank": np.nan, "stuck": 0.2, "not sent": table.lactate}[why]
+    return table.assign(on_oxygen=table.on_oxygen * 1, risk=risk, died=died * 1, unit=np.where(inside, "A", "B"))
+
+
+def groups_of(log, **more):
+    profile = without_checks(large_ward.PROFILE, {"misjudged", "reference"})
+    return sps.audit(test=log, risk="risk", label="died", threshold=0.2, profile=profile, **more)
+
+
+INPUTS = [*large_ward.NUMBERS, "on_oxygen"]
+
+
+@pytest.mark.parametrize(("count", "level"), [(6000, 0), (6000, 1), (60_000, 1), (60_000, -0.5)])
+def test_a_unit_whose_patients_are_alike_passes_by_its_inputs(count, level):
+    report = groups_of(narrow_unit("alike", count, level), features=INPUTS)
+    assert large_ward.status(report, "subgroups") == "passed"
+    assert re.search("in unit A AUROC is 0.5.*so that is case mix", " ".join(report.notes))
+
+
+def test_a_narrow_unit_passes_on_any_scale_of_scores():
+    log = narrow_unit("alike", 30_000, 1)
+    report = sps.audit(
+        test=log.assign(risk=100 * log.risk), risk="risk", label="died", score=True, threshold=20, features=INPUTS
+    )
+    assert "so that is case mix" in " ".join(report.notes)
+
+
+@pytest.mark.parametrize(
+    ("why", "cause"),
+    [("blank", "or one value, for lactate. "), ("stuck", "or one value, for lactate. "), ("not sent", "a regression")],
+)
+def test_a_unit_whose_input_does_not_reach_the_model_blocks(why, cause):
+    report = groups_of(narrow_unit(why), features=INPUTS)
+    assert (effects(report)["subgroup_gap"], cause in finding(report, "subgroup_gap").message) == ("blocks", True)
+
+
+@pytest.mark.parametrize("why", ["alike", "stuck"])
+def test_without_inputs_a_narrow_unit_is_neither_blamed_nor_passed(why):
+    report = groups_of(narrow_unit(why))
+    assert (effects(report).get("subgroup_gap"), large_ward.status(report, "subgroups")) == (None, "unsettled")
+    doubt = next(each.message for each in report.conditions if "hardly differ" in each.message)
+    assert "--features" in doubt
+
+
+def test_a_narrow_unit_with_few_events_does_not_pass_by_its_inputs():
+    log = narrow_unit("alike", 6000, -1, share=0.06)
+    by_risk = log[log.unit == "A"].sort_values("risk").index
+    log.loc[by_risk, "died"] = (np.arange(len(by_risk)) % 30 == 15) * 1
+    report = groups_of(log, features=INPUTS)
+    assert large_ward.status(report, "subgroups") == "unsettled"
+    assert any("Too few patients to tell case mix" in each.message for each in report.conditions)
 
 
 def test_a_site_whose_scores_are_shuffled_is_not_said_to_have_a_narrow_range():

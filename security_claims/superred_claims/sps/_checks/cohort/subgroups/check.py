@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
@@ -14,6 +15,7 @@ from superred.typing import Array
 from superred_claims.sps import Cohort, Evidence, Finding, Section, Setup, measurement, setting
 from superred_claims.sps._checks.cohort.subgroups import skill
 from superred_claims.sps._checks.cohort.subgroups.contrasts import EXPOSED, MISSED, Contrasts
+from superred_claims.sps._checks.cohort.subgroups.inputs import faults_of_inputs
 from superred_claims.sps._checks.cohort.subgroups.members import OTHERS, Members, members_of
 from superred_claims.sps._checks.cohort.subgroups.tables import figures_shown, group_tables
 from superred_claims.sps.toolkit import (
@@ -28,7 +30,7 @@ _LEVEL = 0.05
 _COIN = 0.5
 _MOST_NAMED = 3
 _Z_OF_CROSSING = 4
-_UNSURE, _WARNS, _BLOCKS, _SEVERE = range(4)
+_CASE_MIX, _UNSURE, _WARNS, _BLOCKS, _SEVERE = range(5)
 _STAYS = (
     "A gap that the length of stays explains is no fault of the model. Rows that an outage never wrote look like a "
     "short stay, so check that none are lost."
@@ -37,7 +39,10 @@ _STAYS = (
 
 @frozen
 class _Fault:
-    """`who` fares worse, as the `clause` says; its `weight` is from `_UNSURE` to `_SEVERE`."""
+    """`who` fares worse, as the `clause` says; its `weight` is from `_CASE_MIX` to `_SEVERE`.
+
+    The clause of one that is `_CASE_MIX` or `_UNSURE` is a whole note or doubt.
+    """
 
     weight: int
     who: str
@@ -62,7 +67,13 @@ class Subgroups:
     crossed_ratio: float = setting(2.0, "lower", POSITIVE)
 
     def tasks(self, setup: Setup) -> list[Task]:
-        return [measurement("strict.subgroups", members_of, setup)]
+        return [measurement("strict.subgroups", self._measure, setup)]
+
+    def _measure(self, setup: Setup) -> Members:
+        members = members_of(setup)
+        shown = members.pooled(setup.audited.cohort.patients)
+        levels = {name: shown.test[name] for column in shown.with_levels for name in shown.columns.get(column, ())}
+        return evolve(members, faults_of_inputs=faults_of_inputs(setup, levels, self.auroc_gap))
 
     def section(self, evidence: Evidence) -> Section:
         test, members = evidence.test, evidence.read(Members)[0].pooled(evidence.test.patients)
@@ -95,7 +106,8 @@ class Subgroups:
             elif gap.figure in (*MISSED, EXPOSED) or not self._is_due_to_stays(test, members.test[gap.group]):
                 faults.append(_Fault(_WARNS, gap.group, str(gap)))
         doubts = [fault.clause for fault in faults if fault.weight == _UNSURE]
-        faults = sorted((fault for fault in faults if fault.weight != _UNSURE), key=lambda fault: -fault.weight)
+        notes += [fault.clause for fault in faults if fault.weight == _CASE_MIX]
+        faults = sorted((fault for fault in faults if fault.weight > _UNSURE), key=lambda fault: -fault.weight)
         gravest = (fault.who for fault in faults if fault.weight == faults[0].weight)
         worse = list(dict.fromkeys(members.spelt.get(who, who) for who in gravest))
         outcome = f"{'; '.join(worse[:_MOST_NAMED])} fared worse than the rest" if worse else "none clearly fared worse"
@@ -104,7 +116,7 @@ class Subgroups:
         return Section(
             f"Of {len(large)} groups, {outcome}{small}.",
             findings=[_finding(faults, members)] if faults else [],
-            unsettled=_doubt(doubts[0]) if doubts else None,
+            unsettled=doubts[0] if doubts else None,
             tables=tables,
             notes=notes,
             details={"subgroups": shown},
@@ -144,18 +156,36 @@ class Subgroups:
                     f"among patients with the same {column}, AUROC is {within.auroc:.2f} where it is {overall:.2f} "
                     "overall"
                 )
-                if within.may_be_case_mix:
-                    yield _Fault(_UNSURE, f"each {column}", clause)
+                if within.cause == "unsure":
+                    yield _Fault(_UNSURE, f"each {column}", _too_few(clause))
                 else:
                     yield _Fault(_SEVERE, f"each {column}", f"{clause}, so the model knows little but the {column}")
             for name in (name for name in names if name in large):
                 behind = skill.behind_the_rest(test, members.test[name], self.fewest_events, self.auroc_gap)
                 if behind is not None:
-                    who = members.spelt.get(name, name)
-                    clause = f"in {who} AUROC is {behind.auroc:.2f}, against {behind.beside:.2f} in the rest"
-                    if behind.is_narrow:
-                        clause += ", since its scores hardly differ, whether by case mix or by a broken feed"
-                    yield _Fault(_UNSURE if behind.may_be_case_mix else _BLOCKS, name, clause)
+                    yield _of_a_shortfall(behind, name, members)
+
+
+def _of_a_shortfall(behind: skill.Shortfall, name: str, members: Members) -> _Fault:
+    who, amiss = members.spelt.get(name, name), members.faults_of_inputs.get(name)
+    clause = f"in {who} AUROC is {behind.auroc:.2f}, against {behind.beside:.2f} in the rest"
+    if amiss:
+        return _Fault(_BLOCKS, name, f"{clause}, and {amiss}")
+    if behind.cause == "skill":
+        return _Fault(_BLOCKS, name, clause)
+    if behind.cause == "one score":
+        return _Fault(_BLOCKS, name, f"{clause}, since nearly all there get the same score")
+    if behind.cause == "unsure":
+        return _Fault(_UNSURE, name, _too_few(clause))
+    narrow = f"The scores hardly differ within one group: {clause}."
+    if amiss is not None:
+        return _Fault(_CASE_MIX, name, f"{narrow} Its inputs arrive, and tell no more, so that is case mix.")
+    allowed = math.ceil(100 * (behind.beside - behind.auroc)) / 100
+    way_out = (
+        "Patients who are alike would do that, and so would a broken feed. Name a log's inputs with --features; or "
+        f"check that group's feed yourself, and then allow the gap with --set subgroups.auroc_gap={allowed:g}."
+    )
+    return _Fault(_UNSURE, name, f"{narrow} {way_out}")
 
 
 def _fewer_events(test: Cohort, inside: Array) -> int:
@@ -174,10 +204,10 @@ def _ratio(test: Cohort, inside: Array, level: float = _LEVEL) -> tuple[float, f
     )
 
 
-def _doubt(clause: str) -> str:
+def _too_few(clause: str) -> str:
     return (
-        f"Too few patients to tell case mix from a fault: {clause}. Scores at one end of the range would do that, and "
-        "so would a broken feed. Audit on more of those patients."
+        f"Too few patients to tell case mix from a fault: {clause}. A narrow range of scores would do that, and so "
+        "would a broken feed. Audit on more of those patients."
     )
 
 

@@ -7,13 +7,11 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 import numpy as np
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from superred.typing import Array
 from superred_claims.sps import Setup
-from superred_claims.sps.toolkit import (
-    pooled,
-)
+from superred_claims.sps.toolkit import pooled
 
 OTHERS = "all others"
 
@@ -30,6 +28,8 @@ class Members:
     """The columns whose groups are levels, and not bands of a measurement."""
     spelt: Mapping[str, str] = field(factory=dict)
     """By a group's name, how the table spells it."""
+    faults_of_inputs: Mapping[str, str] = field(factory=dict)
+    """By a `pooled` group with a low AUROC, whose inputs could be judged: what is amiss with them, or ""."""
 
     @columns.default
     def _from_the_rows(self) -> dict[str, list[str]]:
@@ -54,13 +54,8 @@ class Members:
             every = (pool for by_name in pools.values() for pool in by_name.items()) if marks else ()
             return {name: np.any([marks[part] for part in parts], axis=0) for name, parts in every}
 
-        return Members(
-            joined(self.test),
-            joined(self.candidates),
-            {name: list(each) for name, each in pools.items()},
-            self.with_levels,
-            self.spelt,
-        )
+        columns = {name: list(each) for name, each in pools.items()}
+        return evolve(self, test=joined(self.test), candidates=joined(self.candidates), columns=columns)
 
 
 def members_of(setup: Setup) -> Members:

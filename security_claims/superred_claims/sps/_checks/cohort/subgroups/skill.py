@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 from attrs import evolve, frozen
@@ -34,10 +35,11 @@ class Shortfall:
 
     auroc: float
     beside: float
-    is_narrow: bool = False
-    """Whether so narrow a range of scores allows no more. A dead feed narrows it too."""
-    may_be_case_mix: bool = False
-    """Whether the patients are too few to tell a narrow range of scores from a lack of skill."""
+    cause: Literal["skill", "one score", "narrow", "unsure"] = "skill"
+    """A lack of skill; one score for nearly all; a narrow range of scores, which a dead feed gives as well as patients
+    who are alike; or too few patients to tell that from a lack of skill."""
+    expected: float = _COIN
+    """The AUROC that its range of scores allows."""
 
 
 def auroc_in(test: Cohort, inside: Array, fewest: int = 1) -> Auroc | None:
@@ -76,18 +78,21 @@ def _beyond_case_mix(
 
     They must keep half of the skill that is expected, and surely some: a dead feed that gives 0 is at the low end too.
     """
-    steady = steady_risks(test.labels, test.risk, test.weights)
+    largest, _ = aurocs[int(shares.argmax())]
+    steady = steady_risks(test.labels, test.risk, test.weights, largest)
     expected = np.array([_expected_auroc(test, inside, steady) for inside, _ in aurocs])
     short = expected - [own() for _, own in aurocs]
     by_chance = _Z_OF_A_SHORTFALL * np.array([own.error(test.patients[inside]) for inside, own in aurocs])
     if (short > np.maximum(_SHORTFALL, by_chance)).any():
         return found
-    is_stuck = shares @ expected - _COIN < _SHORTFALL
-    if is_stuck or shares @ [_is_at_an_end(test, inside) for inside, _ in aurocs] <= 1 / 2:
-        return evolve(found, is_narrow=True)
+    found = evolve(found, expected=float(shares @ expected))
+    if found.expected - _COIN < _SHORTFALL:
+        return evolve(found, cause="one score")
+    if shares @ [_is_at_an_end(test, inside) for inside, _ in aurocs] <= 1 / 2:
+        return evolve(found, cause="narrow")
     if found.auroc - _COIN > _Z * error and (short <= np.maximum(_SHORTFALL, (expected - _COIN) / 2)).all():
         return None
-    return evolve(found, may_be_case_mix=True)
+    return evolve(found, cause="unsure")
 
 
 def behind_the_rest(test: Cohort, inside: Array, fewest: int, gap: float) -> Shortfall | None:
@@ -103,7 +108,12 @@ def behind_the_rest(test: Cohort, inside: Array, fewest: int, gap: float) -> Sho
     if rest() - own() <= _Z * standard_error(influence, test.patients, 2 * inside + test.labels):
         return None
     error = own.error(test.patients[inside])
-    return _beyond_case_mix(Shortfall(own(), rest()), error, test, [(inside, own)], np.ones(1))
+    found = _beyond_case_mix(Shortfall(own(), rest()), error, test, [(inside, own)], np.ones(1))
+    if found is None or found.cause in ("skill", "one score"):
+        return found
+    if found.expected - found.auroc + _Z * error < gap:
+        return evolve(found, cause="narrow")
+    return evolve(found, cause="skill" if found.expected - found.auroc > gap else "unsure")
 
 
 def lost_within(test: Cohort, levels: Sequence[Array], fewest: int, overall: float, floor: float) -> Shortfall | None:
