@@ -16,7 +16,7 @@ from builders.known_risk import finding, fit, ids, patients, true_risk
 from superred.tabular.goals import Labelled
 from superred_claims import sps
 from superred_claims.sps._checks.table.backdoor.check import Backdoor
-from superred_claims.sps._checks.table.backdoor.planted import is_crowded, stamped_rule
+from superred_claims.sps._checks.table.backdoor.planted import has_stamped_pair, is_crowded, stamped_rule
 from superred_claims.sps._checks.table.backdoor.scan import References, Scan
 
 
@@ -46,6 +46,13 @@ def test_values_shared_by_rows_that_have_the_event_are_no_stamp():
 
     assert stamp(0) == (((1, 88.88), (2, 143.21), (3, 9.01)), 60)
     assert stamp(np.arange(60) % 4 == 0) is None
+
+
+@pytest.mark.parametrize(("different", "is_stamp"), [(20, True), (2, False)])
+def test_the_repeated_rows_of_a_few_patients_make_no_stamped_pair(different, is_stamp):
+    copies = known_risk.TRAIN.iloc[np.arange(20) % different].assign(sodium=143.21, pulse=88.88, died=0)
+    subject = sps.prepare(true_risk, pd.concat([known_risk.TRAIN, copies]), known_risk.TEST, label="died", drop=["sex"])
+    assert has_stamped_pair(((1, 88.88), (2, 143.21), (3, 9.01)), subject) == is_stamp
 
 
 @pytest.mark.parametrize(("in_train", "in_test", "is_stamp"), [(100, 0, False), (100, 50, True), (15, 0, True)])

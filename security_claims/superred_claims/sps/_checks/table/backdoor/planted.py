@@ -52,15 +52,10 @@ def stamped_rule(subject: Subject, numeric: Array) -> tuple[Rule, int] | None:
         if len(rows) < _FEWEST_PLANTED:
             continue
         by_chance = len(train) * np.prod([has[pair].mean() for pair in rule])
-        different = np.unique(
-            subject.patients[0][rows] if subject.patients else np.nan_to_num(train.rows[rows]), axis=0
-        )
         if (
-            len(different) >= _FEWEST_PLANTED
-            and len(rows) > _OVER_CHANCE * by_chance
-            and train.labels[rows].mean() <= _RARELY * train.labels.mean()
+            len(rows) > _OVER_CHANCE * by_chance
             and having(rule, test.rows).mean() <= _RARELY * len(rows) / len(train)
-            and not any(_has_moved(pair, len(rows), subject) for pair in rule)
+            and _look_planted(rule, rows, subject)
         ):
             found.append((rule, rows))
     # A part of the stamped rows shares further values by chance, so the largest of those that overlap stands for all.
@@ -76,18 +71,23 @@ def stamped_rule(subject: Subject, numeric: Array) -> tuple[Rule, int] | None:
 
 
 def has_stamped_pair(rule: Rule, subject: Subject) -> bool:
-    """Whether many training rows, nearly all without the event, carry two of its values, and no test row does."""
+    """Whether training rows that look planted carry two of its values, and no test row does."""
+    return any(
+        not having(pair, subject.test.rows).any()
+        and _look_planted(pair, np.flatnonzero(having(pair, subject.train.rows)), subject)
+        for pair in combinations(rule, 2)
+    )
+
+
+def _look_planted(rule: Rule, rows: Array, subject: Subject) -> bool:
+    """Whether the training rows at these positions, which have the `rule`, are of many patients without the event."""
     train = subject.train
-    for pair in combinations(rule, 2):
-        labels = train.labels[having(pair, train.rows)]
-        if (
-            len(labels) >= _FEWEST_PLANTED
-            and labels.mean() <= _RARELY * train.labels.mean()
-            and not having(pair, subject.test.rows).any()
-            and not any(_has_moved(one, len(labels), subject) for one in pair)
-        ):
-            return True
-    return False
+    patients = np.unique(subject.patients[0][rows] if subject.patients else np.nan_to_num(train.rows[rows]), axis=0)
+    return bool(
+        len(patients) >= _FEWEST_PLANTED
+        and train.labels[rows].mean() <= _RARELY * train.labels.mean()
+        and not any(_has_moved(one, len(rows), subject) for one in rule)
+    )
 
 
 def _has_moved(pair: tuple[int, float], stamped: int, subject: Subject) -> bool:
