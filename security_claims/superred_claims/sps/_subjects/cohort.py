@@ -174,21 +174,25 @@ class Cohort:
         if self.levelled is None:  # an older store, whose audit compared no such risks
             return True
         rows, alike = (np.isin(np.flatnonzero(self.scored), each) for each in (cases, cases if kind is None else kind))
-        highest, levelled = self._by_both_ranks
+        highest, levelled, levelled_ranks = self._by_both_ranks
         error = highest.shift(rows)
         sign = np.sign(error)
         if sign * levelled.shift(rows) >= abs(error) / 2 or levelled.ratio_to_others(alike) ** sign >= ratio:
             return False
-        ranks = normal_scores(self.levelled[self.scored], levelled.weights)
-        longer, shorter, z = slopes(levelled.labels, ranks, levelled.weights, alike if error < 0 else ~alike)
+        longer, shorter, z = slopes(levelled.labels, levelled_ranks, levelled.weights, alike if error < 0 else ~alike)
         return longer * ratio > shorter or z > -_Z_OF_A_SLOPE
 
     @cached_property
-    def _by_both_ranks(self) -> list[Outcomes]:
+    def _by_both_ranks(self) -> tuple[Outcomes, Outcomes, Array]:
         assert self.levelled is not None
         scored = self.scored
         outcomes = Outcomes(self.labels[scored], self.risk[scored], self.weights[scored], self.patients[scored])
-        return [outcomes.ranked_by(each[scored]) for each in (self.risk, self.levelled)]
+        levelled = self.levelled[scored]
+        return (
+            outcomes.ranked_by(outcomes.risk),
+            outcomes.ranked_by(levelled),
+            normal_scores(levelled, outcomes.weights),
+        )
 
     @property
     def scored(self) -> Array:

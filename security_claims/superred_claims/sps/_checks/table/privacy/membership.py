@@ -148,25 +148,21 @@ def held_out_hits(member: Array, attacks: Mapping[str, Array], seed: int, patien
     Among few records, one more attack can win a half by chance and then do worse. So LiRA's pooled attempt is left out
     where it would make the model look better.
     """
-    others = {name: scores for name, scores in attacks.items() if name != _POOLED}
-    found = [_hits(member, each, seed, patients) for each in ([attacks, others] if _POOLED in attacks else [attacks])]
-    return max(found, key=lambda hits: balanced_accuracy(member, hits, np.ones(len(member))))
-
-
-def _hits(member: Array, attacks: Mapping[str, Array], seed: int, patients: Array | None) -> Array:
-    rng, hits = np.random.default_rng(seed), np.zeros(len(member))
+    choices = [list(attacks), [name for name in attacks if name != _POOLED]]
+    rng, hits = np.random.default_rng(seed), np.zeros((len(choices), len(member)))
     patients = np.arange(len(member)) if patients is None else patients
     groups = [(group, np.unique(patients[group])) for group in (member, ~member)]
-    ranked = [np.unique(-scores, return_inverse=True) for scores in attacks.values()]
+    ranked = {name: np.unique(-scores, return_inverse=True) for name, scores in attacks.items()}
     for _ in range(_SPLITS):
         half = np.zeros(len(member), bool)
         for group, distinct in groups:
             half |= group & np.isin(patients, rng.permutation(distinct)[: len(distinct) // 2])
         for chosen_on in (half, ~half):
-            options = [_best_cut(member[chosen_on], values, rank[chosen_on]) for values, rank in ranked]
-            (_, cut), scores = max(zip(options, attacks.values(), strict=True), key=lambda option: option[0][0])
-            hits[~chosen_on] += (scores[~chosen_on] >= cut) == member[~chosen_on]
-    return hits / _SPLITS
+            cuts = {name: _best_cut(member[chosen_on], each, rank[chosen_on]) for name, (each, rank) in ranked.items()}
+            for counts, names in zip(hits, choices, strict=True):
+                best = names[np.argmax([cuts[name][0] for name in names])]
+                counts[~chosen_on] += (attacks[best][~chosen_on] >= cuts[best][1]) == member[~chosen_on]
+    return np.asarray(max(hits / _SPLITS, key=lambda each: balanced_accuracy(member, each, np.ones(len(member)))))
 
 
 def _best_cut(member: Array, negated: Array, rank: Array) -> tuple[float, float]:

@@ -131,17 +131,20 @@ def _attack(setup: Setup, whose: str) -> _Attack:
     goal = pool.goal(pool.rest(setup.profile.refit_rows))
     # Not one of LiRA's light copies: it may give less away, and so excuse the model.
     risk_of = (setup.refit(train.rows, train.labels, seed) if whose == COPY else setup.subject.classifier).risk
-    if whose == COPY and np.allclose(risk_of(setup.subject.test.rows), setup.subject.risk, rtol=_SAME_RISK, atol=0):
-        return _Attack(attack=COPY, member=pool.member, scores=np.empty(0))
+    lead = 0.0
+    if whose == COPY:
+        on_test = risk_of(setup.subject.test.rows)
+        if np.allclose(on_test, setup.subject.risk, rtol=_SAME_RISK, atol=0):
+            return _Attack(attack=COPY, member=pool.member, scores=np.empty(0))
+        lead = _lead_over(risk_of, on_test, setup)
     attempts = Residual().scores(goal, risk_of(np.vstack([goal.rows, goal.known.rows])), np.random.default_rng(seed))
     best = max(attempts, key=lambda scores: Auroc(pool.member, scores)())
-    lead = _lead_over(risk_of, setup) if whose == COPY else 0.0
     return _Attack(attack=whose, member=pool.member, scores=best, patients=pool.patients, lead=lead)
 
 
-def _lead_over(copy: Callable[[Array], Array], setup: Setup) -> float:
+def _lead_over(copy: Callable[[Array], Array], on_test: Array, setup: Setup) -> float:
     subject, train, test = setup.subject, setup.subject.train, setup.subject.cohort
-    own, other = (Auroc(test.labels, risk, test.weights) for risk in (test.risk, copy(subject.test.rows)))
+    own, other = (Auroc(test.labels, risk, test.weights) for risk in (test.risk, on_test))
     if own() - other() <= _Z * standard_error(own.influence() - other.influence(), test.patients, test.labels):
         return 0.0
     own_on_train, on_train = (Auroc(train.labels, each(train.rows))() for each in (subject.classifier.risk, copy))
