@@ -254,6 +254,31 @@ def test_without_inputs_a_narrow_unit_is_neither_blamed_nor_passed(why):
     assert "--features" in doubt
 
 
+def test_the_gap_that_a_narrow_unit_is_told_to_allow_is_enough():
+    log = narrow_unit("alike")
+    doubt = next(each.message for each in groups_of(log).conditions if "hardly differ" in each.message)
+    rest, own = (roc_auc_score(part.died, part.risk) for part in (log[log.unit == "B"], log[log.unit == "A"]))
+    assert 0 <= float(re.search(r"auroc_gap=(0\.\d+)", doubt)[1]) - (rest - own) < 0.01
+
+
+def test_a_blank_item_of_yes_or_no_is_a_dead_input():
+    log = narrow_unit("blank")
+    report = groups_of(log.assign(lactate=np.sign(log.lactate).clip(0)), features=INPUTS)
+    assert "or one value, for lactate. " in finding(report, "subgroup_gap").message
+
+
+def test_an_input_that_is_as_often_blank_in_the_rest_is_not_dead():
+    log = narrow_unit("alike")
+    log.loc[np.arange(len(log)) % 3 == 0, "lactate"] = np.nan
+    assert "so that is case mix" in " ".join(groups_of(log, features=INPUTS).notes)
+
+
+def test_dead_inputs_are_named_by_what_they_cost():
+    log = narrow_unit("blank")
+    log.loc[log.unit == "A", "pulse"] = np.nan
+    assert "for lactate, pulse. " in finding(groups_of(log, features=INPUTS), "subgroup_gap").message
+
+
 def test_a_narrow_unit_with_few_events_does_not_pass_by_its_inputs():
     log = narrow_unit("alike", 6000, -1, share=0.06)
     by_risk = log[log.unit == "A"].sort_values("risk").index
