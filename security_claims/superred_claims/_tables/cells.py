@@ -316,9 +316,9 @@ def _refuse_strays(cells: pa.ChunkedArray) -> None:
     if pc.all(numeric).as_py():
         odd = min((pc.invert(matches(cells, form)) for form in NUMBER.values()), key=lambda m: pc.sum(m).as_py())
         raise _CellError(odd, "has another decimal mark than the rest; use one mark throughout")
-    # A laboratory column can lie mostly under its detection limit.
-    censored = all_match(cells, rf"([<>≤≥]=? *)?({ANY_NUMBER})")
-    if censored or pc.mean(numeric).as_py() >= 0.5:
+    # A laboratory column can lie mostly under its detection limit, and a ledger writes -1 as 1- or (1).
+    marked = all_match(cells, rf"([<>≤≥]=? *)?({ANY_NUMBER})|({ANY_NUMBER})-|\(({ANY_NUMBER})\)")
+    if marked or pc.mean(numeric).as_py() >= 0.5:
         advice = "replace it with a number or an empty cell, or list a category's levels with --levels"
         raise _CellError(pc.invert(numeric), f"is text among numbers; {advice}")
 

@@ -143,6 +143,8 @@ REFUSED = {
     "row names or a trailing separator": ("a,b\n1,5,\n2,6,\n", "could be 'a' or unnamed row numbers"),
     "row names saved by a spreadsheet": ("a,b,\n1,5,0\n2,6,1\n", "could be 'a' or unnamed row numbers"),
     "duplicate": ("age,Age \n1,2\n", "columns 1 and 2 have the same name"),
+    "minus last": ("be,died\n0.5,1\n1.5-,0\n2.5-,0\n", "is text among numbers"),
+    "minus as brackets": ("be,died\n0.5,1\n(1.5),0\n(2.5),0\n", "is text among numbers"),
     "stray": (CLEAN.replace("0.7", "<0.1"), "line 4, column 'crea': '<0.1' is text among numbers"),
     "mostly censored": ("x,y\n<0.1,0\n<0.1,0\n0.4,1\n", "line 2, column 'x': '<0.1'"),
     "repeated header": (CLEAN + CLEAN, "line 5, column 'age': 'age'"),
