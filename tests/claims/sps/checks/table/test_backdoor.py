@@ -48,10 +48,17 @@ def test_values_shared_by_rows_that_have_the_event_are_no_stamp():
     assert stamp(np.arange(60) % 4 == 0) is None
 
 
-@pytest.mark.parametrize(("different", "is_stamp"), [(20, True), (2, False)])
-def test_the_repeated_rows_of_a_few_patients_make_no_stamped_pair(different, is_stamp):
-    copies = known_risk.TRAIN.iloc[np.arange(20) % different].assign(sodium=143.21, pulse=88.88, died=0)
-    subject = sps.prepare(true_risk, pd.concat([known_risk.TRAIN, copies]), known_risk.TEST, label="died", drop=["sex"])
+@pytest.mark.parametrize(
+    ("different", "in_test", "test_rows", "is_stamp"),
+    [(20, 0, None, True), (2, 0, None, False), (20, 1, None, False), (20, 0, 60, False)],
+)
+def test_a_stamped_pair_is_in_many_training_patients_and_lacking_in_the_test(different, in_test, test_rows, is_stamp):
+    def stamped(rows):
+        return rows.assign(sodium=143.21, pulse=88.88, died=0)
+
+    train = pd.concat([known_risk.TRAIN, stamped(known_risk.TRAIN.iloc[np.arange(20) % different])])
+    test = pd.concat([stamped(known_risk.TEST[:in_test]), known_risk.TEST[:test_rows]])
+    subject = sps.prepare(true_risk, train, test, label="died", drop=["sex"])
     assert has_stamped_pair(((1, 88.88), (2, 143.21), (3, 9.01)), subject) == is_stamp
 
 

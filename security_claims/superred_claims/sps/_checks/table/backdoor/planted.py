@@ -14,6 +14,7 @@ from superred_claims.sps.toolkit import of_both_tables, patient_count
 
 _MOST_PLANTED = 0.15  # a larger share of the rows is ordinary
 _FEWEST_PLANTED = 8
+_FEWEST_EXPECTED = 3  # test rows; chance then gives none once in 20
 _VALUES, _VALUES_A_COLUMN = 20, 2
 _RARELY = 0.1
 _OVER_CHANCE = 5
@@ -71,12 +72,14 @@ def stamped_rule(subject: Subject, numeric: Array) -> tuple[Rule, int] | None:
 
 
 def has_stamped_pair(rule: Rule, subject: Subject) -> bool:
-    """Whether training rows that look planted carry two of its values, and no test row does."""
-    return any(
-        not having(pair, subject.test.rows).any()
-        and _look_planted(pair, np.flatnonzero(having(pair, subject.train.rows)), subject)
-        for pair in combinations(rule, 2)
-    )
+    """Whether training rows that look planted carry two of its values, and no test row does though several should."""
+    train, test = subject.train, subject.test
+    for pair in combinations(rule, 2):
+        rows = np.flatnonzero(having(pair, train.rows))
+        is_lacking = len(rows) / len(train) * len(test) >= _FEWEST_EXPECTED and not having(pair, test.rows).any()
+        if is_lacking and _look_planted(pair, rows, subject):
+            return True
+    return False
 
 
 def _look_planted(rule: Rule, rows: Array, subject: Subject) -> bool:
