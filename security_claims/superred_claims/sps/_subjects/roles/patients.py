@@ -99,18 +99,27 @@ def copies_in(table: pd.DataFrame, notes: list[str]) -> Array | None:
     distinct = table[~pd.Series(numbers).duplicated().to_numpy()]
     counts = [cells.value_counts(dropna=False) for _, cells in distinct.items()]
     chances = [(each * (each - 1)).sum() / len(distinct) ** 2 for each in counts]  # that two rows agree in a column
-    measured = [chance for chance in chances if chance < 1 / _MOST_CODES]
+    is_measured = np.less(chances, 1 / _MOST_CODES)
     if (
         len(distinct) <= _MOST_CODES
-        or len(measured) < _FEWEST_MEASURED
-        or np.prod(measured) * len(distinct) > _MANY_COPIES / 10
+        or is_measured.sum() < _FEWEST_MEASURED
+        or np.prod(chances, where=is_measured) * len(distinct) > _MANY_COPIES / 10
     ):
         return None
-    notes.append(
-        f"{len(table) - len(distinct):,} test rows are exact copies of others, and count as the same patients. If they "
-        "are not, give --patient none."
-    )
-    return np.asarray(numbers)
+    [numbers] = _with_own_numbers([np.where(_are_defaults(table.loc[:, is_measured], numbers), _BLANK, numbers)])
+    if copies := len(table) - len(np.unique(numbers)):
+        notes.append(
+            f"{copies:,} test rows are exact copies of others, and count as the same patients. If they are not, give "
+            "--patient none."
+        )
+    return numbers if copies else None
+
+
+def _are_defaults(measurements: pd.DataFrame, copies: Array) -> Array:
+    """Marks (n,) on many rows that share all `measurements` and are not all `copies` (n,), as under a dead feed."""
+    by_values = pd.Series(copies).groupby(pd.util.hash_pandas_object(measurements, index=False).to_numpy())
+    are_many = by_values.transform("size") > _TIMES_AS_COMMON * by_values.size().median()
+    return np.asarray(are_many & (by_values.transform("nunique") > 1))
 
 
 def holds_ids(table: pd.DataFrame, name: Hashable) -> bool:

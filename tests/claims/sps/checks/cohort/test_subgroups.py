@@ -206,7 +206,7 @@ def narrow_unit(why, count=6000, level=0.0, share=0.2):
     if why == "alike":
         table.loc[inside, ["lactate", "pulse"]] = 0.15 * table[["lactate", "pulse"]] + [level, 0]
         table.loc[inside, ["sodium", "on_oxygen"]] = np.nan, False
-    risk = expit(1.5 * table.lactate + 0.5 * table.pulse + table.on_oxygen - 2)
+    risk = expit(1.5 * table.lactate + 0.5 * table.pulse + 0.5 * table.on_oxygen - 1.75)
     died = rng.random(count) < risk
     if why != "alike":
         risk[inside] = expit(logit(risk[inside].mean()) + 0.35 * table.pulse[inside])
@@ -239,7 +239,11 @@ def test_a_narrow_unit_passes_on_any_scale_of_scores():
 
 @pytest.mark.parametrize(
     ("why", "cause"),
-    [("blank", "or one value, for lactate. "), ("stuck", "or one value, for lactate. "), ("not sent", "a regression")],
+    [
+        ("blank", "or one value, for lactate. "),
+        ("stuck", "or one value, for lactate. "),
+        ("not sent", "followed the inputs"),
+    ],
 )
 def test_a_unit_whose_input_does_not_reach_the_model_blocks(why, cause):
     report = groups_of(narrow_unit(why), features=INPUTS)
@@ -277,6 +281,63 @@ def test_dead_inputs_are_named_by_what_they_cost():
     log = narrow_unit("blank")
     log.loc[log.unit == "A", "pulse"] = np.nan
     assert "for lactate, pulse. " in finding(groups_of(log, features=INPUTS), "subgroup_gap").message
+
+
+@pytest.mark.parametrize(
+    "as_sent",
+    [
+        lambda lactate: (lactate > 0.2) * 1,
+        lambda lactate: np.where(lactate > 0.2, "high", np.where(lactate > -0.5, "usual", "low")),
+        lambda lactate: lactate.clip(0.2),
+        lambda lactate: lactate + 0.01 * np.sin(lactate.index),
+    ],
+    ids=["yes or no", "category", "the usual value", "with jitter"],
+)
+def test_an_input_that_a_unit_may_well_share_is_neither_blamed_nor_passed(as_sent):
+    log = narrow_unit("stuck")
+    report = groups_of(log.assign(lactate=as_sent(log.lactate)), features=INPUTS)
+    assert (effects(report).get("subgroup_gap") != "blocks", large_ward.status(report, "subgroups")) == (
+        True,
+        "unsettled",
+    )
+    assert any("nearly all the same in lactate." in each.message for each in report.conditions)
+
+
+def test_a_dead_input_whose_risk_falls_and_rises_blocks():
+    log = large_ward.ward(6000, 1).assign(unit=np.resize(list("ABBBB"), 6000))
+
+    def risk_of(lactate):
+        return expit(2.2 * lactate.abs() + 0.3 * log.pulse - 3.6)
+
+    log["died"] = (np.random.default_rng(0).random(6000) < risk_of(log.lactate)) * 1
+    log.loc[log.unit == "A", "lactate"] = 1.05
+    report = groups_of(log.assign(risk=risk_of(log.lactate)), features=large_ward.NUMBERS)
+    assert "or one value, for lactate. " in finding(report, "subgroup_gap").message
+
+
+def test_leaving_the_dead_input_out_of_the_log_gets_no_pass():
+    report = groups_of(narrow_unit("stuck").drop(columns="lactate"), features=INPUTS[1:])
+    assert any("do not account for the scores" in each.message for each in report.conditions)
+
+
+def test_a_unit_may_be_one_of_the_inputs():
+    log = narrow_unit("alike").assign(unit=lambda log: log.unit.mask((log.unit == "B") & (log.lactate > 0), "C"))
+    report = groups_of(log.drop(columns="lactate"), features=["unit", *INPUTS[1:]])
+    assert not any("the same in unit" in each.message for each in report.conditions)
+
+
+def test_the_like_rows_of_a_site_whose_feed_is_dead_are_not_one_patients():
+    log = large_ward.ward(4000, 1).assign(unit=np.resize(["A", *["B"] * 11], 4000))
+    log.loc[log.unit == "A", large_ward.NUMBERS] = np.nan
+    report = groups_of(log.assign(risk=truth(log)), features=large_ward.NUMBERS)
+    assert "unit A" in finding(report, "subgroup_gap").message
+    assert "exact copies" not in " ".join(report.notes)
+
+
+def test_one_patients_many_copies_are_no_dead_feed():
+    log = large_ward.TEST.assign(risk=truth(large_ward.TEST), unit="B")
+    report = groups_of(log.iloc[[*range(len(log)), *[0] * 200]])
+    assert "200 test rows are exact copies" in " ".join(report.notes)
 
 
 def test_a_narrow_unit_with_few_events_does_not_pass_by_its_inputs():

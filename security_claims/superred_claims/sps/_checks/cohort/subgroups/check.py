@@ -15,7 +15,7 @@ from superred.typing import Array
 from superred_claims.sps import Cohort, Evidence, Finding, Section, Setup, measurement, setting
 from superred_claims.sps._checks.cohort.subgroups import skill
 from superred_claims.sps._checks.cohort.subgroups.contrasts import EXPOSED, MISSED, Contrasts
-from superred_claims.sps._checks.cohort.subgroups.inputs import faults_of_inputs
+from superred_claims.sps._checks.cohort.subgroups.inputs import DOUBT, FAULT, SOUND, judged_inputs
 from superred_claims.sps._checks.cohort.subgroups.members import OTHERS, Members, members_of
 from superred_claims.sps._checks.cohort.subgroups.tables import figures_shown, group_tables
 from superred_claims.sps.toolkit import (
@@ -31,6 +31,7 @@ _COIN = 0.5
 _MOST_NAMED = 3
 _Z_OF_CROSSING = 4
 _CASE_MIX, _UNSURE, _WARNS, _BLOCKS, _SEVERE = range(5)
+_NO_INPUTS = "Only a table's inputs can show why; name those of a log with --features."
 _STAYS = (
     "A gap that the length of stays explains is no fault of the model. Rows that an outage never wrote look like a "
     "short stay, so check that none are lost."
@@ -72,8 +73,7 @@ class Subgroups:
     def _measure(self, setup: Setup) -> Members:
         members = members_of(setup)
         shown = members.pooled(setup.audited.cohort.patients)
-        levels = {name: shown.test[name] for column in shown.with_levels for name in shown.columns.get(column, ())}
-        return evolve(members, faults_of_inputs=faults_of_inputs(setup, levels, self.auroc_gap))
+        return evolve(members, inputs=judged_inputs(setup, shown, self.auroc_gap))
 
     def section(self, evidence: Evidence) -> Section:
         test, members = evidence.test, evidence.read(Members)[0].pooled(evidence.test.patients)
@@ -167,10 +167,10 @@ class Subgroups:
 
 
 def _of_a_shortfall(behind: skill.Shortfall, name: str, members: Members) -> _Fault:
-    who, amiss = members.spelt.get(name, name), members.faults_of_inputs.get(name)
+    who, (inputs, why) = members.spelt.get(name, name), members.inputs.get(name, (DOUBT, _NO_INPUTS))
     clause = f"in {who} AUROC is {behind.auroc:.2f}, against {behind.beside:.2f} in the rest"
-    if amiss:
-        return _Fault(_BLOCKS, name, f"{clause}, and {amiss}")
+    if inputs == FAULT:
+        return _Fault(_BLOCKS, name, f"{clause}, and {why}")
     if behind.cause == "skill":
         return _Fault(_BLOCKS, name, clause)
     if behind.cause == "one score":
@@ -178,14 +178,14 @@ def _of_a_shortfall(behind: skill.Shortfall, name: str, members: Members) -> _Fa
     if behind.cause == "unsure":
         return _Fault(_UNSURE, name, _too_few(clause))
     narrow = f"The scores hardly differ within one group: {clause}."
-    if amiss is not None:
+    if inputs == SOUND:
         return _Fault(_CASE_MIX, name, f"{narrow} Its inputs arrive, and tell no more, so that is case mix.")
     allowed = math.ceil(100 * (behind.beside - behind.auroc)) / 100
     way_out = (
-        "Patients who are alike would do that, and so would a broken feed. Name a log's inputs with --features; or "
-        f"check that group's feed yourself, and then allow the gap with --set subgroups.auroc_gap={allowed:g}."
+        "Patients who are alike would do that, and so would a broken feed. If you have checked that group's feed, "
+        f"allow the gap with --set subgroups.auroc_gap={allowed:g}."
     )
-    return _Fault(_UNSURE, name, f"{narrow} {way_out}")
+    return _Fault(_UNSURE, name, f"{narrow} {why} {way_out}")
 
 
 def _fewer_events(test: Cohort, inside: Array) -> int:

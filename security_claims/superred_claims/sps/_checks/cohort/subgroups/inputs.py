@@ -1,85 +1,122 @@
 """Why a group's scores hardly differ: its patients are alike, or their inputs do not reach the model.
 
-The scores and outcomes are the same either way. Only the inputs can tell.
+The scores and outcomes are the same either way. Only the inputs can tell, through trees that mimic the model.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from attrs import evolve
+from scipy.stats import rankdata
 
-from superred.tabular.goals import Labelled
 from superred.typing import Array
 from superred_claims.sps import Cohort, Setup
+from superred_claims.sps._checks.cohort.subgroups.members import Members
 from superred_claims.sps._checks.cohort.subgroups.skill import auroc_in
-from superred_claims.sps.toolkit import FEED_LIMITS, Auroc, Regression, feed_signs, standard_error
+from superred_claims.sps.toolkit import FEED_LIMITS, Auroc, Column, feed_signs, standard_error, stratified
+from superred_optimizers.tabular import boost
 
-_FEWEST_TO_FIT = 20  # patients with each outcome
+FAULT, DOUBT, SOUND = "fault", "doubt", "sound"
+
+_FEWEST_IN_THE_REST = 20  # patients with each outcome
+_MOST_ROWS, _FEWEST_EVENTS, _DEPTH = 20_000, 500, 4
+_HELD_OUT = 3  # one patient in so many
 _SHARE_OF_GAP = 1 / 4  # a cause that explains less is not the cause
+_USUAL_VALUE = 1 / 4  # of the rest's rows
+_LEAST_SPREAD = 0.1  # times the rest's SD
 _Z = 2.5
 _MOST_NAMED = 3
 
 
-def faults_of_inputs(setup: Setup, groups: Mapping[str, Array], gap: float) -> dict[str, str]:
-    """By each of the `groups` (n,) whose AUROC may be `gap` behind the rest's: what is amiss with its inputs, or "".
+def judged_inputs(setup: Setup, members: Members, gap: float) -> dict[str, tuple[str, str]]:
+    """By each level whose AUROC may be `gap` behind the rest's: `FAULT`, `DOUBT` or `SOUND`, and a clause on why.
 
-    A group is left out if its inputs cannot be judged.
+    A level is left out if its inputs cannot be judged.
     """
     test, features = setup.audited.cohort, setup.audited.features
-    inputs = [] if features is None else [each for each in features.columns if each.name in features.inputs]
-    if features is None or not inputs or "text" not in setup.audited.lacking:
+    if features is None or "text" not in setup.audited.lacking:
         return {}
     scored = test.scored[features.cases]
-    cases, faults = features.cases[scored], {}
-    for name, inside in groups.items():
-        own, rest = auroc_in(test, cases[inside[cases]]), auroc_in(test, cases[~inside[cases]], _FEWEST_TO_FIT)
-        if own is not None and rest is not None and rest() - own() > gap / 2:
-            table = evolve(features, columns=inputs).table(test.labels)[scored]
-            fault = _Group(test, cases, table, inside[cases], setup.profile.seed)
-            least = _SHARE_OF_GAP * (rest() - own())
-            faults[name] = fault.dead_inputs([each.name for each in inputs], least) or fault.unused_inputs(own, least)
-    return faults
+    inputs = [evolve(each, values=each.values[scored]) for each in features.columns if each.name in features.inputs]
+    cases, judged = features.cases[scored], {}
+    for column in members.with_levels if inputs else ():
+        for name in members.columns.get(column, ()):
+            inside = members.test[name][cases]
+            own, rest = auroc_in(test, cases[inside]), auroc_in(test, cases[~inside], _FEWEST_IN_THE_REST)
+            if own is not None and rest is not None and rest() - own() > gap / 2:
+                mimic = _Mimic(test, cases, inputs, inside, setup.profile.seed)
+                judged[name] = mimic.judged(column, _SHARE_OF_GAP * (rest() - own()))
+    return judged
 
 
-class _Group:
-    """The rows `inside` (m,) a `table` of the test's `cases` (m,), beside a regression that is fitted to the rest."""
+class _Mimic:
+    """Trees that learn the model's ranks from its `inputs` (m,), in those of the `cases` (m,) that are not `inside`."""
 
-    def __init__(self, test: Cohort, cases: Array, table: Labelled, inside: Array, seed: int) -> None:
-        self._own, self._rest = table[inside], table[~inside]
-        self._weights, self._rest_weights = test.weights[cases[inside]], test.weights[cases[~inside]]
-        self._patients = test.patients[cases[inside]]
-        self._regression = Regression.of(self._rest, self._rest_weights, seed)
+    def __init__(self, test: Cohort, cases: Array, inputs: Sequence[Column], inside: Array, seed: int) -> None:
+        self._test, self._cases, self._inputs, self._inside = test, cases, inputs, inside
+        self._rows = np.column_stack([each.values for each in inputs])
+        # The patients are dealt in turn, by outcome and risk, so both parts have events, whatever the rows' order.
+        in_order = np.lexsort((test.risk[cases], test.labels[cases]))
+        own, rest = in_order[inside[in_order]], in_order[~inside[in_order]]
+        rest = rest[stratified(test.labels[cases[rest]], _MOST_ROWS, seed, at_least=_FEWEST_EVENTS)]
+        is_held = pd.factorize(test.patients[cases[rest]])[0] % _HELD_OUT == 0
+        known, self._held = rest[~is_held], rest[is_held]
+        self._score = boost(self._rows[known], rankdata(test.risk[cases[known]]) / len(known), depth=_DEPTH)
+        self._of_the_group = self._rows[np.random.default_rng(seed).choice(own, len(self._held))]
 
-    def dead_inputs(self, names: list[str], least: float) -> str:
-        """Names those that are often blank or stuck here, if the rest would lose `least` of AUROC without them."""
-        rest = self._rest
-        is_dead = np.array(
-            [_is_dead(*each) for each in zip(rest.rows.T, self._own.rows.T, rest.categorical, strict=True)]
+    def judged(self, grouped_by: str, least: float) -> tuple[str, str]:
+        """An input matters if the rest would lose `least` of AUROC with the group's values in it."""
+        inside, risk = self._inside, self._test.risk[self._cases]
+        signs = [
+            SOUND if each.name == grouped_by else _sign(each.values[~inside], each.values[inside], each.levels is None)
+            for each in self._inputs
+        ]
+        as_it_is = self._auroc_with([])
+        dead = [place for place, sign in enumerate(signs) if sign == FAULT]
+        if as_it_is - self._auroc_with(dead) > least:
+            return FAULT, f"it often has a blank, or one value, for {self._named(dead)}"
+
+        model, mimic = (self._auroc(inside, each) for each in (risk[inside], self._score(self._rows[inside])))
+        cases = self._cases[inside]
+        error = standard_error(
+            mimic.influence() - model.influence(), self._test.patients[cases], self._test.labels[cases]
         )
+        if mimic() - model() > max(least, _Z * error):
+            return FAULT, f"it would be {mimic():.2f} if the scores followed the inputs as they do in the rest"
 
-        def auroc_without(columns: Array | bool) -> float:
-            risk = self._regression.risk(np.where(columns, np.nan, rest.rows))
-            return Auroc(rest.labels, risk, self._rest_weights)()
+        alike = [place for place, sign in enumerate(signs) if sign != SOUND]
+        if as_it_is - self._auroc_with(alike) > least:
+            return DOUBT, f"Its patients are nearly all the same in {self._named(alike)}."
+        if self._auroc(self._held, risk[self._held])() - as_it_is > least:
+            return DOUBT, "The known inputs do not account for the scores, so some may be missing from the table."
+        return SOUND, ""
 
-        if auroc_without(False) - auroc_without(is_dead) <= least:
-            return ""
-        dead = sorted(np.flatnonzero(is_dead), key=lambda place: auroc_without(np.arange(len(names)) == place))
-        return f"it often has a blank, or one value, for {', '.join(names[place] for place in dead[:_MOST_NAMED])}"
+    def _auroc(self, rows: Array, scores: Array) -> Auroc:
+        return Auroc(self._test.labels[self._cases[rows]], scores, self._test.weights[self._cases[rows]])
 
-    def unused_inputs(self, model: Auroc, least: float) -> str:
-        """Says so if the regression ranks these patients better than the `model`, by `least` and more than chance."""
-        plain = Auroc(self._own.labels, self._regression.risk(self._own.rows), self._weights)
-        error = standard_error(plain.influence() - model.influence(), self._patients, self._own.labels)
-        if plain() - model() <= max(least, _Z * error):
-            return ""
-        return f"a regression on the same inputs has {plain():.2f} there"
+    def _auroc_with(self, places: Sequence[int]) -> float:
+        """Of the trees in the rows that were held out, with the group's values for the inputs at these `places`."""
+        rows = self._rows[self._held]
+        rows[:, places] = self._of_the_group[:, places]
+        return self._auroc(self._held, self._score(rows))()
+
+    def _named(self, places: Sequence[int]) -> str:
+        costliest = sorted(places, key=lambda place: self._auroc_with([place]))
+        return ", ".join(self._inputs[place].name for place in costliest[:_MOST_NAMED])
 
 
-def _is_dead(rest: Array, own: Array, is_category: bool) -> bool:
-    """A unit's patients may well share one level, or all lack a condition that is given as 0 or 1."""
-    signs = feed_signs(rest, own, is_category)
-    is_measured = not is_category and len(np.unique(rest[~np.isnan(rest)])) > 2
-    watched = ("blank", "stuck") if is_measured else ("blank",)
-    return any(now.mean() - was.mean() > FEED_LIMITS[sign] for sign, (was, now) in signs.items() if sign in watched)
+def _sign(rest: Array, own: Array, is_number: bool) -> str:
+    """What a group's cells say of one input's feed. A unit may well share a level, or a usual value: a GCS of 15."""
+    signs = feed_signs(rest, own, not is_number)
+    risen = {sign: was.mean() for sign, (was, now) in signs.items() if now.mean() - was.mean() > FEED_LIMITS[sign]}
+    if "blank" in risen:
+        return FAULT
+    if "stuck" not in signs:  # one side is all blank
+        return SOUND
+    is_measured = is_number and len(np.unique(rest[~np.isnan(rest)])) > 2
+    if "stuck" in risen:
+        return FAULT if is_measured and risen["stuck"] < _USUAL_VALUE else DOUBT
+    return DOUBT if np.nanstd(own) < _LEAST_SPREAD * np.nanstd(rest) else SOUND

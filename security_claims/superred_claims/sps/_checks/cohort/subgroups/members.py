@@ -28,8 +28,8 @@ class Members:
     """The columns whose groups are levels, and not bands of a measurement."""
     spelt: Mapping[str, str] = field(factory=dict)
     """By a group's name, how the table spells it."""
-    faults_of_inputs: Mapping[str, str] = field(factory=dict)
-    """By a `pooled` group with a low AUROC, whose inputs could be judged: what is amiss with them, or ""."""
+    inputs: Mapping[str, Sequence[str]] = field(factory=dict)
+    """By a `pooled` group with a low AUROC, what `judged_inputs` says of it."""
 
     @columns.default
     def _from_the_rows(self) -> dict[str, list[str]]:
