@@ -13,7 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from attrs import evolve, field, frozen
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+from sklearn.pipeline import Pipeline
 
 from superred import InputError
 from superred.errors import ConfidentialError, describe
@@ -31,6 +34,7 @@ from superred_targets.classifier.adapters._interface import row_finder
 
 _SAMPLE, _BETWEEN = 2000, 500
 _TIE = 1e-6
+_ENSEMBLES = (CalibratedClassifierCV, ExtraTreesClassifier, RandomForestClassifier)
 _NOT_SHOWN = "whose message is not shown, since it may quote"
 _MOST_LEVELS = 20  # a column of more may hold short notes, or names
 _FEWEST_QUOTED = 11  # rows with one level
@@ -115,6 +119,8 @@ class Classifier:
         ruled = evolve(plain, own_rule=True)
         if adapted.own_rule or plain.cut != _half(event):
             return ruled
+        if _predicts_the_likelier_class(model):
+            return plain
         # The user's own class can overrule its probabilities without a word.
         sample = columns.encode(frame.iloc[:: max(1, len(frame) // _SAMPLE)])
         decided = plain.predict(sample)[0]
@@ -381,6 +387,13 @@ class Classifier:
                 raise InputError(f"the model gave {len(answer)} predictions for {len(table)} rows{advice}")
             answers.append(answer)
         return np.concatenate(answers)
+
+
+def _predicts_the_likelier_class(model: Any) -> bool:
+    """Whether scikit-learn documents that it does. Only ensembles are listed, since a trial of the others is cheap."""
+    if type(model) not in (Pipeline, *_ENSEMBLES) or {"predict", "predict_proba"} & vars(model).keys():
+        return False
+    return type(model) is not Pipeline or _predicts_the_likelier_class(model[-1])
 
 
 def _half(event: int) -> float:

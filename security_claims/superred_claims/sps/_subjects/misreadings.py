@@ -94,11 +94,14 @@ def _check_trees(
 def _leaves_much(classifier: Classifier, rows: Array, labels: Array) -> bool:
     """Whether a few stumps on top of the model do far better than it, out of fold."""
     risk = classifier.risk(rows)
+    to_beat = roc_auc_score(labels, risk) + _FAR_BETTER
+    if to_beat >= 1:
+        return False
     cells = np.column_stack([logit(risk.clip(_ROUNDING, 1 - _ROUNDING)), np.nan_to_num(rows)])
     stumps = HistGradientBoostingClassifier(max_depth=1, max_iter=30, learning_rate=0.3, random_state=0)
     with classifier.on_one_thread():
         better = cross_val_predict(stumps, cells, labels, cv=StratifiedKFold(_FOLDS), method="predict_proba")[:, 1]
-    return bool(roc_auc_score(labels, better) - roc_auc_score(labels, risk) > _FAR_BETTER)
+    return bool(roc_auc_score(labels, better) > to_beat)
 
 
 def _far_better(labels: Array, risk: Array, others: Iterable[Array]) -> int | None:

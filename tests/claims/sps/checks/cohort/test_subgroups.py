@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
@@ -287,7 +288,7 @@ def test_dead_inputs_are_named_by_what_they_cost():
     "as_sent",
     [
         lambda lactate: (lactate > 0.2) * 1,
-        lambda lactate: np.where(lactate > 0.2, "high", np.where(lactate > -0.5, "usual", "low")),
+        lambda lactate: (2 * lactate).round().clip(-3, 3).map("grade {:+.0f}".format),
         lambda lactate: lactate.clip(0.2),
         lambda lactate: lactate + 0.01 * np.sin(lactate.index),
     ],
@@ -336,8 +337,26 @@ def test_the_like_rows_of_a_site_whose_feed_is_dead_are_not_one_patients():
 
 def test_one_patients_many_copies_are_no_dead_feed():
     log = large_ward.TEST.assign(risk=truth(large_ward.TEST), unit="B")
-    report = groups_of(log.iloc[[*range(len(log)), *[0] * 200]])
-    assert "200 test rows are exact copies" in " ".join(report.notes)
+    twice_with_the_other_outcome = log.iloc[[1, 1]].assign(died=1 - log.died[1])
+    report = groups_of(pd.concat([log, log.iloc[[0] * 200], twice_with_the_other_outcome]))
+    assert "201 test rows are exact copies" in " ".join(report.notes)
+
+
+def test_two_narrow_units_do_not_stretch_each_others_ranks():
+    rng = np.random.default_rng(0)
+    unit = rng.choice(["A", "B", "C"], 60_000, p=[0.1, 0.15, 0.75])
+    risk = expit(rng.normal(size=60_000) * np.where(unit == "C", 1.8, 0.3) - 1)
+    report = of_log(risk, (rng.random(60_000) < risk) * 1, unit=unit)
+    assert effects(report).get("subgroup_gap") in (None, "warns")
+
+
+def test_a_small_site_with_a_wide_range_of_scores_and_no_skill_blocks():
+    rng = np.random.default_rng(0)
+    risk = np.concatenate([expit(2 * np.linspace(-2, 2, 40)), expit(2 * rng.normal(size=4000))])
+    died = np.concatenate([np.resize([0, 1], 40), rng.random(4000) < risk[40:]])
+    died[[1, 38]] ^= 1
+    report = of_log(risk, died, site=np.where(np.arange(4040) < 40, "A", "B"))
+    assert effects(report)["subgroup_gap"] == "blocks"
 
 
 def test_a_narrow_unit_with_few_events_does_not_pass_by_its_inputs():
