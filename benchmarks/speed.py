@@ -22,7 +22,7 @@ HERE = Path(__file__).resolve()
 CORES = 2
 WIDE_COLUMNS = 3000
 MOST_RISE = 0.005
-ROUNDS, PUBLISHED_RUNS = 3, 5
+ROUNDS, PUBLISHED_ROUNDS = 3, 20
 PLANTED_IN, PLANTED_SEED = ("ICU 2012", "SUPPORT2"), 200
 MOST_MIB, LARGE_ROWS = 2048, 580_000
 IMPORTS = "import veritas, xgboost"
@@ -47,9 +47,8 @@ def the_command(python, folder):
 
 
 def published(python, folder):
-    """The quickest of several runs, since each is short."""
     command = [python, "-m", "superred", "audit", "--variant", "calibrated", "--profile", "published"]
-    return min(timed(command, folder) for _ in range(PUBLISHED_RUNS)), {}
+    return timed(command, folder), {}
 
 
 def in_python(python, folder, name, *arguments):
@@ -83,7 +82,7 @@ def compare(name, target, measure, old_python, *arguments, rounds=1):
     """The two take turns, and each counts at the quickest of its `rounds`."""
     runs = [[measure(python, *arguments) for python in (old_python, sys.executable)] for _ in range(rounds)]
     (before, old), (now, new) = (min(side, key=lambda run: run[0]) for side in zip(*runs, strict=True))
-    print(f"{name}: {before:.1f} CPU s before, {now:.1f} now: {before / now:.2f} times as fast (target {target})")
+    print(f"{name}: {before:.2f} CPU s before, {now:.2f} now: {before / now:.2f} times as fast (target {target})")
     held = [holds(model, old[model], new[model]) for model in old]
     sys.stdout.flush()
     return before / now >= target and all(held)
@@ -141,9 +140,8 @@ def main(old_python, data, first_python=None):
             compare("superred audit", 2, the_command, old_python, folder, rounds=ROUNDS),
         ]
         if first_python:
-            met.append(compare("The published profile", 1, published, os.path.abspath(first_python), folder))
-            bare = [sys.executable, HERE.with_name("published_floor.py")]
-            print(f"  scikit-learn's fits alone: {min(timed(bare, folder) for _ in range(PUBLISHED_RUNS)):.1f} CPU s")
+            first_python = os.path.abspath(first_python)
+            met.append(compare("The published profile", 1, published, first_python, folder, rounds=PUBLISHED_ROUNDS))
     return faults_are_named(data) and all(met)
 
 

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from attrs import evolve
 from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
@@ -38,6 +40,19 @@ def prepared(model, table=NUMBERS, labels=Y, **options):
 class Cautious(LogisticRegression):
     def predict(self, table):
         return (self.predict_proba(table)[:, 1] >= 0.2).astype(int)
+
+
+class CautiousForest(RandomForestClassifier):
+    predict = Cautious.predict
+
+
+@pytest.mark.parametrize("kind", ["subclass", "replaced method", "in a pipeline"])
+def test_a_forest_that_overrules_its_risks_keeps_its_own_decisions(kind):
+    model = (CautiousForest if kind == "subclass" else RandomForestClassifier)(10, min_samples_leaf=20).fit(NUMBERS, Y)
+    if kind != "subclass":
+        model.predict = partial(Cautious.predict, model)
+    subject = prepared(make_pipeline(model) if kind == "in a pipeline" else model)
+    assert np.array_equal(subject.predicted, model.predict_proba(NUMBERS)[:, 1] >= 0.2)
 
 
 @pytest.mark.parametrize("kind", ["catboost", "fixed", "frozen", "class 0", "own class"])

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from attrs import define, evolve, field, frozen
 
 from superred import InputError
@@ -122,6 +121,8 @@ def open_table(source: Any, *, label: str | None, text: Collection[str] = (), sh
 
 
 def _parquet_table(path: Path, levels: Levels) -> LongTable:
+    import pyarrow.parquet as pq
+
     about = pq.read_metadata(path)
     check_rows(about.num_rows)
     schema = about.schema.to_arrow_schema()
@@ -137,6 +138,8 @@ def _parquet_table(path: Path, levels: Levels) -> LongTable:
 
 
 def _parquet_column(path: Path, stored_as: Mapping[str, str | range], levels: Levels, name: str) -> pd.Series:
+    import pyarrow.parquet as pq
+
     stored = stored_as[name]
     if isinstance(stored, range):
         return pd.Series(stored, name=name)

@@ -11,7 +11,6 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from attrs import field, frozen
 
 from superred import InputError
@@ -168,6 +167,8 @@ def _grid(data: bytes, label: str | None, sheet: str | None) -> Grid:
 
 
 def _parquet(data: bytes, levels: Levels) -> Table:
+    import pyarrow.parquet as pq
+
     with parsing():
         about = pq.read_metadata(io.BytesIO(data))
         check_size(about.num_rows * about.num_columns * CELL_BYTES)

@@ -7,14 +7,14 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from superred_targets.sandbox._shell import SandboxError
 
 
 def with_requirements(packages: Collection[str]) -> dict[str, metadata.Distribution]:
     """The named distributions and all that they need, except superred: its audit is what an agent must not see."""
+    from packaging.requirements import Requirement
+    from packaging.utils import canonicalize_name
+
     found: dict[str, metadata.Distribution] = {}
     waiting = [*packages]
     while waiting:

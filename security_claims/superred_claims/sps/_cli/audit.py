@@ -14,6 +14,7 @@ from superred.command import say
 from superred.junit import add_junit, begin_junit, write_junit
 from superred.progress import Progress
 from superred_claims.sps._cli.flags import add_options, options_in
+from superred_claims.sps._cli.loading import load_libraries
 from superred_claims.sps._jobs.watched import command_status
 from superred_claims.sps._request.files import check_sizes
 from superred_claims.sps._request.gates import gate_of as gate_of
@@ -45,6 +46,7 @@ def _run(args: Namespace) -> int:
 
 def _audited(junit: Path | None, request: Request) -> int:
     check_sizes(request)
+    load_libraries()
     from superred_claims.sps._jobs.requested import shortfall, write_exposure, write_reports
     from superred_claims.sps._sections.junit import audit_cases
     from superred_claims.sps._sections.layout import audits_page

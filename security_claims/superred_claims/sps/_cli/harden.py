@@ -18,6 +18,7 @@ from superred.progress import Progress
 from superred.sealed import check_replaceable, write_sealed
 from superred_claims.sps._cli import audit
 from superred_claims.sps._cli.flags import add_options, options_in
+from superred_claims.sps._cli.loading import load_libraries
 from superred_claims.sps._jobs.watched import command_status
 from superred_claims.sps._request.files import check_sizes
 from superred_claims.sps._request.option import For
@@ -96,6 +97,7 @@ def _run(args: Namespace) -> int:
 
 def _hardened(args: Namespace, request: Request) -> int:
     check_sizes(request)
+    load_libraries()
     from superred_claims import sps
     from superred_claims.sps._jobs.harden.report import hardening_page
     from superred_claims.sps._jobs.requested import guarded_subject

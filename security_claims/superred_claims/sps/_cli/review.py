@@ -9,6 +9,7 @@ from superred import Command
 from superred.command import add_store, say
 from superred.junit import add_junit, begin_junit, write_junit
 from superred_claims.sps._cli.flags import add_option, options_in
+from superred_claims.sps._cli.loading import load_libraries
 from superred_claims.sps._request.parts import Outputs
 from superred_claims.sps._request.request import CONSENTS, OPTIONS
 
@@ -32,6 +33,7 @@ def _configure(parser: ArgumentParser) -> None:
 
 def _run(args: Namespace) -> int:
     begin_junit(args.junit)
+    load_libraries()
     from superred_claims.sps._jobs.review.report import reviews_page
     from superred_claims.sps._jobs.review.requested import reviews_of, write_reviews
     from superred_claims.sps._sections.junit import audit_cases

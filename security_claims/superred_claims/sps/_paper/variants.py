@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from attrs import evolve
+from sklearn import config_context
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
@@ -73,7 +74,7 @@ def variant(
 
 
 def _prepared(**options: Any) -> Subject:
-    return table_subject(checked_request(options, For.TABLE))
+    return table_subject(checked_request(options, For.TABLE), is_ours=True)
 
 
 def _xgboost() -> Any:
@@ -129,7 +130,8 @@ def fit_wdbc(
     else:
         final = _xgboost().set_params(random_state=seed)
         rows, labels = _with_fgsm_copies(rows, labels, z_scored=False)
-    model = make_pipeline(StandardScaler(), final).fit(rows, labels)
+    with config_context(assume_finite=True, skip_parameter_validation=True):  # both are checked for each tree
+        model = make_pipeline(StandardScaler(), final).fit(rows, labels)
     subject = _prepared(model=model, train=train, test=test, threshold=threshold)
     return evolve(subject, name=name, label="diagnosis", event="malignant", notes=(), from_paper=True)
 

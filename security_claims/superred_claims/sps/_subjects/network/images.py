@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import numpy as np
 from attrs import frozen
-from PIL import Image
 from scipy.ndimage import gaussian_filter, shift
 
 from superred.typing import Array
@@ -47,6 +46,8 @@ class Images:
 
     def thumbnails(self, rows: Array) -> Array:
         """Small and grey, as (n, values)."""
+        from PIL import Image
+
         grey = (Image.fromarray(row.mean(axis=0)) for row in rows)
         return np.array(
             [np.asarray(each.resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BOX)).ravel() for each in grey]
@@ -91,6 +92,8 @@ class Images:
 
     def picture(self, lines: Array) -> bytes:
         """A PNG file of `lines` (m, k, ...): m lines of k images each."""
+        from PIL import Image
+
         sheet = Image.new("RGB", tuple((_SHOWN_SIDE + _MARGIN) * np.array(lines.shape[1::-1])), "white")
         for line, place in np.ndindex(lines.shape[:2]):
             row = _bytes(self._to_unit(lines[line, place]))
@@ -121,5 +124,7 @@ def _faults(unit: Array, rng: np.random.Generator) -> Iterator[tuple[str, Array]
 
 
 def _through_jpeg(plane: Array) -> Array:
+    from PIL import Image
+
     Image.fromarray(plane).save(file := io.BytesIO(), "JPEG", quality=75)
     return np.asarray(Image.open(file), np.float32) / _LEVELS

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from attrs import frozen
-from PIL import ExifTags, Image
 
 from superred import InputError
 from superred.errors import ConfidentialError, describe
@@ -173,6 +172,8 @@ def _loaded(path: Path, load: Callable[[str], Any] | None, domain: Domain, said:
             raise ConfidentialError("the function in --load cannot read it", describe(error, 300)) from error
     if not os.path.isfile(path):  # as in `_is_there`
         raise InputError(_NO_FILE)
+    from PIL import Image
+
     try:
         if path.suffix.lower() == ".npy":
             return np.load(path, mmap_mode="r")
@@ -190,6 +191,8 @@ def _loaded(path: Path, load: Callable[[str], Any] | None, domain: Domain, said:
 
 
 def _image(path: Path, domain: Images, said: set[str]) -> Array:
+    from PIL import ExifTags, Image
+
     with warnings.catch_warnings(action="ignore"), Image.open(path, formats=["PNG", "JPEG"]) as image:
         _check_size(image.width * image.height)
         if image.getexif().get(ExifTags.Base.Orientation, 1) not in (0, 1):
@@ -208,7 +211,7 @@ def _bit_depth(path: Path) -> int:
         return file.read(_PNG_DEPTH_AT + 1)[-1]
 
 
-def _sixteen_bits(image: Image.Image, domain: Images, said: set[str]) -> Array:
+def _sixteen_bits(image: Any, domain: Images, said: set[str]) -> Array:
     if not image.mode.startswith("I"):
         raise InputError(f"it is a 16-bit PNG in colour; {_USE_LOAD}")
     levels = np.asarray(image)

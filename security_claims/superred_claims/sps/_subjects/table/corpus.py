@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import regex
 from attrs import frozen
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
@@ -18,9 +17,7 @@ from superred.typing import Array
 from superred_targets.classifier import Classifier
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_WORD = regex.compile(rf"[\w--{_UNSPACED}]+", regex.V1)
-_PAIR = regex.compile(_UNSPACED * 2)
-_ASCII_SIGNS = {code: " " for code in range(128) if not _WORD.match(chr(code))}
+_ASCII_SIGNS = {code: " " for code in range(128) if not chr(code).isalnum() and chr(code) != "_"}
 
 EMPTY = "(an empty note)"
 """The one word that a note without any is counted as having."""
@@ -31,7 +28,15 @@ def words_in(note: str) -> list[str]:
     if note.isascii():  # the same words, several times sooner
         return note.lower().translate(_ASCII_SIGNS).split()
     plain = unicodedata.normalize("NFKC", note).casefold()
-    return [*_WORD.findall(plain), *_PAIR.findall(plain, overlapped=True)]
+    word, pair = _patterns()
+    return [*word.findall(plain), *pair.findall(plain, overlapped=True)]
+
+
+@cache
+def _patterns() -> tuple[Any, Any]:
+    import regex
+
+    return regex.compile(rf"[\w--{_UNSPACED}]+", regex.V1), regex.compile(_UNSPACED * 2)
 
 
 def length_of(column: Hashable) -> str:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
-import regex
 
 from superred import InputError
 from superred.typing import Array
@@ -26,8 +26,9 @@ _FEWEST_NOTES, _ROWS_A_NOTE = 21, 10  # fewer may be a category's levels
 _FEWEST_WORDS, _NOTES_LOOKED_AT = 3, 200
 _ROWS_FIRST_ASKED = 50
 _SAME_RISK = 1e-6
-_IS_PHRASE = regex.compile(r"(?=\D*$).*\p{L}\W*\s\W*\p{L}").match
-_HAS_LETTERS = regex.compile(r"\p{L}{2}").search
+_LETTER = r"[^\W\d_]"
+_IS_PHRASE = re.compile(rf"(?=\D*$).*{_LETTER}\W*\s\W*{_LETTER}").match
+_HAS_LETTERS = re.compile(_LETTER * 2).search
 
 
 def text_columns(table: pd.DataFrame, wants: Needs, request: Request) -> list[Hashable]:

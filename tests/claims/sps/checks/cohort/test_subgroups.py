@@ -352,7 +352,7 @@ def test_two_narrow_units_do_not_stretch_each_others_ranks():
 
 def test_a_small_site_with_a_wide_range_of_scores_and_no_skill_blocks():
     rng = np.random.default_rng(0)
-    risk = np.concatenate([expit(2 * np.linspace(-2, 2, 40)), expit(2 * rng.normal(size=4000))])
+    risk = np.concatenate([expit(np.linspace(-2.9, 2.9, 40)), expit(2 * rng.normal(size=4000))])
     died = np.concatenate([np.resize([0, 1], 40), rng.random(4000) < risk[40:]])
     died[[1, 38]] ^= 1
     report = of_log(risk, died, site=np.where(np.arange(4040) < 40, "A", "B"))
