@@ -375,3 +375,22 @@ def test_a_site_whose_scores_are_shuffled_is_not_said_to_have_a_narrow_range():
     risk[inside] = rng.permutation(risk[inside])
     report = of_log(risk, died, site=np.where(inside, "A", "B"))
     assert finding(report, "subgroup_gap").message.split(". ")[0].endswith("in the rest")
+
+
+def test_an_input_stuck_at_a_value_that_some_of_the_rest_have_blocks():
+    log = narrow_unit("stuck")
+    report = groups_of(log.assign(lactate=log.lactate.round(1)), features=INPUTS)
+    assert "or one value, for lactate. " in finding(report, "subgroup_gap").message
+
+
+def test_a_unit_may_share_the_rare_answer_to_an_item_of_yes_or_no():
+    log = narrow_unit("stuck")
+    report = groups_of(log.assign(lactate=((log.lactate > 0.8) | (log.unit == "A")) * 1), features=INPUTS)
+    assert large_ward.status(report, "subgroups") == "unsettled"
+
+
+def test_rows_that_are_all_repeated_many_times_are_no_dead_feed():
+    log = large_ward.TEST.assign(risk=truth(large_ward.TEST), unit="B")
+    with_the_other_outcome = log.iloc[[1]].assign(died=1 - log.died[1])
+    report = groups_of(pd.concat([*[log] * 6, with_the_other_outcome]))
+    assert f"{5 * len(log):,} test rows are exact copies" in " ".join(report.notes)
