@@ -24,6 +24,7 @@ from superred_claims.sps._subjects.tables import find, pick
 _MOST_ROWS, _MOST_CELLS = 200_000, 10_000_000
 _ROLES = ("risk", "label", "at", "event_at", "time")
 _MOSTLY = 0.5
+_NEGATIVE = re.compile(r"^\s*(?:\((.+)\)|(.+)-|−(.+))\s*$")  # as a ledger or a typesetter writes it
 _OF_A_MEASUREMENT = re.compile(r"[1-9]\d*|(pro)?thrombin|thromboplastin|clotting|refill")
 """As in `gcs_day_1` and `prothrombin_time`, which only sound like times."""
 
@@ -89,7 +90,8 @@ def _read(table: LongTable, names: Sequence[Hashable], chosen: Array) -> pd.Data
 
 
 def _numbers_if_mostly(text: pd.Series) -> pd.Series:
-    numbers = pd.to_numeric(text.astype("string").str.replace(",", "."), errors="coerce")
+    signed = text.astype("string").str.replace(_NEGATIVE, r"-\1\2\3", regex=True)
+    numbers = pd.to_numeric(signed.str.replace(",", "."), errors="coerce")
     return numbers.astype(float) if numbers.count() > _MOSTLY * text.count() else text
 
 

@@ -291,8 +291,10 @@ def test_dead_inputs_are_named_by_what_they_cost():
         lambda lactate: (2 * lactate).round().clip(-3, 3).map("grade {:+.0f}".format),
         lambda lactate: lactate.clip(0.2),
         lambda lactate: lactate + 0.01 * np.sin(lactate.index),
+        lambda lactate: lactate.mask(lactate == 0.2, lactate.index % 3 * 0.25),
+        lambda lactate: lactate.mask(lactate == 0.2, 50 + np.sin(lactate.index)),
     ],
-    ids=["yes or no", "category", "the usual value", "with jitter"],
+    ids=["yes or no", "category", "the usual value", "with jitter", "three defaults", "another unit"],
 )
 def test_an_input_that_a_unit_may_well_share_is_neither_blamed_nor_passed(as_sent):
     log = narrow_unit("stuck")
@@ -301,7 +303,7 @@ def test_an_input_that_a_unit_may_well_share_is_neither_blamed_nor_passed(as_sen
         True,
         "unsettled",
     )
-    assert any("nearly all the same in lactate." in each.message for each in report.conditions)
+    assert any("values of lactate hardly vary" in each.message for each in report.conditions)
 
 
 def test_a_dead_input_whose_risk_falls_and_rises_blocks():
@@ -316,6 +318,36 @@ def test_a_dead_input_whose_risk_falls_and_rises_blocks():
     assert "or one value, for lactate. " in finding(report, "subgroup_gap").message
 
 
+def test_tests_that_few_patients_have_can_be_dead_too():
+    rng = np.random.default_rng(0)
+    labs = pd.DataFrame(rng.normal(size=(8000, 8))).add_prefix("lab ").mask(rng.random((8000, 8)) > 0.2)
+    pulse, inside = rng.normal(size=8000), np.arange(8000) % 5 == 0
+    died = rng.random(8000) < expit(1.5 * labs.sum(axis=1) + 0.3 * pulse - 1.5)
+    labs[inside] = np.nan
+    risk = expit(1.5 * labs.sum(axis=1) + 0.3 * pulse - np.where(inside, 1.1, 1.5))
+    log = labs.assign(pulse=pulse, risk=risk, died=died * 1, unit=np.where(inside, "A", "B"))
+    assert "often has a blank" in finding(groups_of(log, features=[*labs, "pulse"]), "subgroup_gap").message
+
+
+@pytest.mark.parametrize(("is_dead", "status"), [(False, "passed"), (True, "unsettled")])
+def test_the_highest_scores_do_not_excuse_a_dead_input(is_dead, status):
+    log = large_ward.ward(12_000, 1).assign(unit=np.resize(["A", *["B"] * 9], 12_000))
+    inside = log.unit == "A"
+    log.loc[inside, "lactate"] = 1.95 if is_dead else 1.95 + 0.15 * log.lactate
+    log["risk"] = expit(1.6 * log.lactate.clip(upper=2.2) + 0.4 * log.pulse - 2.3)
+    log["died"] = (np.random.default_rng(0).random(12_000) < log.risk) * 1
+    assert large_ward.status(groups_of(log, features=large_ward.NUMBERS), "subgroups") == status
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-"])
+def test_a_logs_inputs_may_have_a_ledgers_negatives(form, tmp_path):
+    log = narrow_unit("stuck").round(3)
+    written = log.lactate.map(lambda value: form.format(-value) if value < 0 else value)
+    log.assign(lactate=written).to_csv(tmp_path / "log.csv", index=False)
+    read = sps.prepare_log(tmp_path / "log.csv", risk="risk", label="died", threshold=0.2, features=INPUTS)
+    assert read.features.columns[0].values == pytest.approx(log.lactate)
+
+
 def test_leaving_the_dead_input_out_of_the_log_gets_no_pass():
     report = groups_of(narrow_unit("stuck").drop(columns="lactate"), features=INPUTS[1:])
     assert any("do not account for the scores" in each.message for each in report.conditions)
@@ -324,7 +356,7 @@ def test_leaving_the_dead_input_out_of_the_log_gets_no_pass():
 def test_a_unit_may_be_one_of_the_inputs():
     log = narrow_unit("alike").assign(unit=lambda log: log.unit.mask((log.unit == "B") & (log.lactate > 0), "C"))
     report = groups_of(log.drop(columns="lactate"), features=["unit", *INPUTS[1:]])
-    assert not any("the same in unit" in each.message for each in report.conditions)
+    assert not any("values of unit" in each.message for each in report.conditions)
 
 
 def test_the_like_rows_of_a_site_whose_feed_is_dead_are_not_one_patients():

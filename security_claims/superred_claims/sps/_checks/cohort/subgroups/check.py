@@ -151,7 +151,7 @@ class Subgroups:
             names = members.columns.get(column, ())
             levels = [members.test[name] for name in names if name != f"{column} {OTHERS}"]
             within = skill.lost_within(test, levels, self.fewest_events, overall, floor)
-            if within is not None and overall > _COIN:
+            if within is not None and within.cause != "at an end" and overall > _COIN:
                 clause = (
                     f"among patients with the same {column}, AUROC is {within.auroc:.2f} where it is {overall:.2f} "
                     "overall"
@@ -163,29 +163,32 @@ class Subgroups:
             for name in (name for name in names if name in large):
                 behind = skill.behind_the_rest(test, members.test[name], self.fewest_events, self.auroc_gap)
                 if behind is not None:
-                    yield _of_a_shortfall(behind, name, members)
+                    yield from _of_a_shortfall(behind, name, members)
 
 
-def _of_a_shortfall(behind: skill.Shortfall, name: str, members: Members) -> _Fault:
+def _of_a_shortfall(behind: skill.Shortfall, name: str, members: Members) -> Iterator[_Fault]:
     who, (inputs, why) = members.spelt.get(name, name), members.inputs.get(name, (DOUBT, _NO_INPUTS))
     clause = f"in {who} AUROC is {behind.auroc:.2f}, against {behind.beside:.2f} in the rest"
-    if inputs == FAULT:
-        return _Fault(_BLOCKS, name, f"{clause}, and {why}")
-    if behind.cause == "skill":
-        return _Fault(_BLOCKS, name, clause)
-    if behind.cause == "one score":
-        return _Fault(_BLOCKS, name, f"{clause}, since nearly all there get the same score")
-    if behind.cause == "unsure":
-        return _Fault(_UNSURE, name, _too_few(clause))
-    narrow = f"The scores hardly differ within one group: {clause}."
-    if inputs == SOUND:
-        return _Fault(_CASE_MIX, name, f"{narrow} Its inputs arrive, and tell no more, so that is case mix.")
-    allowed = math.ceil(100 * (behind.beside - behind.auroc)) / 100
+    narrow = "The scores hardly differ within one group"
     way_out = (
         "Patients who are alike would do that, and so would a broken feed. If you have checked that group's feed, "
-        f"allow the gap with --set subgroups.auroc_gap={allowed:g}."
+        f"allow the gap with --set subgroups.auroc_gap={math.ceil(100 * (behind.beside - behind.auroc)) / 100:g}."
     )
-    return _Fault(_UNSURE, name, f"{narrow} {why} {way_out}")
+    if behind.cause == "at an end":
+        if inputs == FAULT:  # the sickest may well share an extreme value, and the fittest lack a test
+            yield _Fault(_UNSURE, name, f"{narrow}: {clause}, and {why}. {way_out}")
+    elif inputs == FAULT:
+        yield _Fault(_BLOCKS, name, f"{clause}, and {why}")
+    elif behind.cause == "skill":
+        yield _Fault(_BLOCKS, name, clause)
+    elif behind.cause == "one score":
+        yield _Fault(_BLOCKS, name, f"{clause}, since nearly all there get the same score")
+    elif behind.cause == "unsure":
+        yield _Fault(_UNSURE, name, _too_few(clause))
+    elif inputs == SOUND:
+        yield _Fault(_CASE_MIX, name, f"{narrow}: {clause}. Its inputs arrive, and tell no more, so that is case mix.")
+    else:
+        yield _Fault(_UNSURE, name, f"{narrow}: {clause}. {why} {way_out}")
 
 
 def _fewer_events(test: Cohort, inside: Array) -> int:

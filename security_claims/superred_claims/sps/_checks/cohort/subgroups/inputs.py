@@ -26,7 +26,8 @@ _MOST_ROWS, _FEWEST_EVENTS, _DEPTH = 20_000, 500, 4
 _HELD_OUT = 3  # one patient in so many
 _SHARE_OF_GAP = 1 / 4  # a cause that explains less is not the cause
 _USUAL_VALUE = 1 / 4  # of the rest's rows
-_LEAST_SPREAD = 0.1  # times the rest's SD
+_LEAST_VARIETY = 0.1  # times the rest's SD, or its number of values
+_LEAST_FILLED = 1 / 4  # times the rest's share
 _Z = 2.5
 _MOST_NAMED = 3
 
@@ -89,7 +90,7 @@ class _Mimic:
 
         alike = [place for place, sign in enumerate(signs) if sign != SOUND]
         if as_it_is - self._auroc_with(alike) > least:
-            return DOUBT, f"Its patients are nearly all the same in {self._named(alike)}."
+            return DOUBT, f"Its values of {self._named(alike)} hardly vary, or are unlike any in the rest."
         if self._auroc(self._held, risk[self._held])() - as_it_is > least:
             return DOUBT, "The known inputs do not account for the scores, so some may be missing from the table."
         return SOUND, ""
@@ -112,11 +113,13 @@ def _sign(rest: Array, own: Array, is_number: bool) -> str:
     """What a group's cells say of one input's feed. A unit may well share a level, or a usual value: a GCS of 15."""
     signs = feed_signs(rest, own, not is_number)
     risen = {sign: was.mean() for sign, (was, now) in signs.items() if now.mean() - was.mean() > FEED_LIMITS[sign]}
-    if "blank" in risen:
+    if "blank" in risen or np.isfinite(own).mean() < _LEAST_FILLED * np.isfinite(rest).mean():
         return FAULT
     if "stuck" not in signs:  # one side is all blank
         return SOUND
-    is_measured = is_number and len(np.unique(rest[~np.isnan(rest)])) > 2
+    rest, own = rest[~np.isnan(rest)], own[~np.isnan(own)]
+    values = len(np.unique(rest))
     if "stuck" in risen:
-        return FAULT if is_measured and risen["stuck"] < _USUAL_VALUE else DOUBT
-    return DOUBT if np.nanstd(own) < _LEAST_SPREAD * np.nanstd(rest) else SOUND
+        return FAULT if is_number and values > 2 and risen["stuck"] < _USUAL_VALUE else DOUBT
+    has_few_values = len(np.unique(own)) < _LEAST_VARIETY * min(values, len(own))
+    return DOUBT if "out_of_range" in risen or has_few_values or own.std() < _LEAST_VARIETY * rest.std() else SOUND

@@ -35,9 +35,9 @@ class Shortfall:
 
     auroc: float
     beside: float
-    cause: Literal["skill", "one score", "narrow", "unsure"] = "skill"
+    cause: Literal["skill", "one score", "narrow", "unsure", "at an end"] = "skill"
     """A lack of skill; one score for nearly all; a narrow range of scores, which a dead feed gives as well as patients
-    who are alike; or too few patients to tell that from a lack of skill."""
+    who are alike; too few patients to tell that from a lack of skill; or the highest or lowest scores, as in an ICU."""
     expected: float = _COIN
     """The AUROC that its range of scores allows."""
 
@@ -71,10 +71,10 @@ def _expected_auroc(test: Cohort, inside: Array, steady: Array) -> float:
     return Auroc(*both_outcomes, np.concatenate([weights * risk, weights * (1 - risk)]))()
 
 
-def _beyond_case_mix(
+def _with_its_cause(
     found: Shortfall, error: float, test: Cohort, aurocs: Sequence[tuple[Array, Auroc]], shares: Array
-) -> Shortfall | None:
-    """`found`, unless these groups lie mostly, by their `shares`, at the score's ends, and rank as well as that allows.
+) -> Shortfall:
+    """`found`, with its cause. It is "at an end" if these groups lie mostly there, by their `shares`, and rank well.
 
     They must keep half of the skill that is expected, and surely some: a dead feed that gives 0 is at the low end too.
     """
@@ -91,12 +91,12 @@ def _beyond_case_mix(
     if shares @ [_is_at_an_end(test, inside) for inside, _ in aurocs] <= 1 / 2:
         return evolve(found, cause="narrow")
     if found.auroc - _COIN > _Z * error and (short <= np.maximum(_SHORTFALL, (expected - _COIN) / 2)).all():
-        return None
+        return evolve(found, cause="at an end")
     return evolve(found, cause="unsure")
 
 
 def behind_the_rest(test: Cohort, inside: Array, fewest: int, gap: float) -> Shortfall | None:
-    """A group's AUROC beside that of the rest, if it is behind by more than `gap`, and not by chance or case mix.
+    """A group's AUROC beside that of the rest, if it is behind by more than `gap`, and not by chance.
 
     Both need `fewest` of each outcome: a lone patient without the event shows no variance at all.
     """
@@ -108,8 +108,8 @@ def behind_the_rest(test: Cohort, inside: Array, fewest: int, gap: float) -> Sho
     if rest() - own() <= _Z * standard_error(influence, test.patients, 2 * inside + test.labels):
         return None
     error = own.error(test.patients[inside])
-    found = _beyond_case_mix(Shortfall(own(), rest()), error, test, [(inside, own)], np.ones(1))
-    if found is None or found.cause in ("skill", "one score"):
+    found = _with_its_cause(Shortfall(own(), rest()), error, test, [(inside, own)], np.ones(1))
+    if found.cause in ("skill", "one score", "at an end"):
         return found
     if found.expected - found.auroc + _Z * error < gap:
         return evolve(found, cause="narrow")
@@ -119,8 +119,7 @@ def behind_the_rest(test: Cohort, inside: Array, fewest: int, gap: float) -> Sho
 def lost_within(test: Cohort, levels: Sequence[Array], fewest: int, overall: float, floor: float) -> Shortfall | None:
     """The AUROC over the pairs of patients from the same one of these `levels`, if it is under `floor`.
 
-    It must be under `overall` by more than chance or case mix, and the levels with both outcomes must hold `fewest` of
-    each.
+    It must be under `overall` by more than chance, and the levels with both outcomes must hold `fewest` of each.
     """
     aurocs = [(inside, auroc) for inside in levels if (auroc := auroc_in(test, inside)) is not None]
     if not aurocs:
@@ -139,7 +138,7 @@ def lost_within(test: Cohort, levels: Sequence[Array], fewest: int, overall: flo
     error = standard_error(influence[counted], test.patients[counted], test.labels[counted])
     if overall - within <= _Z * error:
         return None
-    return _beyond_case_mix(Shortfall(within, overall), error, test, aurocs, shares)
+    return _with_its_cause(Shortfall(within, overall), error, test, aurocs, shares)
 
 
 def crossed(test: Cohort, members: Members) -> Iterator[tuple[str, Array, float, float]]:
