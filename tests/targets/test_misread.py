@@ -168,6 +168,14 @@ def test_columns_in_another_order_than_a_nameless_model_learned_are_refused():
         prepared(model, X[sorted(X)])
 
 
+def test_swapped_columns_are_refused_though_the_model_still_ranks_well():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 2)), columns=["pulse", "lactate"])
+    table["event"] = (table.pulse + 2 * table.lactate > 0).astype(int)
+    model = LogisticRegression().fit(table[["lactate", "pulse"]].to_numpy(), table.event)  # AUROC 0.9 as given
+    with pytest.raises(InputError, match="in each other's place"):
+        sps.prepare(model, table[:1500], table[1500:], label="event")
+
+
 def test_a_weak_model_is_not_taken_for_one_whose_columns_are_swapped():
     table = X.assign(pulse=80 + 10 * X.pulse)
     model = LogisticRegression().fit(table[:COUNT].to_numpy(), LABELS)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import permutations
 
 import joblib
 import numpy as np
@@ -237,6 +238,15 @@ def short_notes(written):
 @pytest.mark.parametrize("written", [str.lower, str.title, str.upper])
 def test_a_function_of_two_word_notes_has_no_broken_feed(written):
     assert audited("feeds", lambda table: MODEL.predict_proba(table["note"]), *short_notes(written)).status == "passed"
+
+
+@pytest.mark.parametrize(
+    "words", ["боль кашель жар рвота сыпь зуд", "खांसी उल्टी कमजोरी खुजली बेहोशी सर्दी"], ids=["Cyrillic", "Devanagari"]
+)
+def test_two_word_notes_in_another_script_are_text(words):
+    phrases = [" ".join(pair) for pair in permutations(words.split(), 2)]
+    test = pd.DataFrame({"note": phrases, "event": np.arange(len(phrases)) % 2})
+    assert sps.prepare(lambda table: table["note"].str.len() / 99, None, test, label="event").texts == ("note",)
 
 
 def test_two_word_notes_are_text_beside_long_ones_and_names_that_are_not_read_are_none():
