@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from attrs import Factory, evolve, field, frozen
 
+from superred.errors import InputError
 from superred.typing import Array
 
 _ROUNDING = 1e-12  # a relative difference that may be rounding alone
@@ -85,7 +86,13 @@ class Region:
 
     @classmethod
     def around(cls, rows: Array, radius: Array | float) -> Region:
-        """The box of `radius`, a number or one for each column, about each row."""
+        """The box of `radius`, a number or one for each column, about each row.
+
+        Raises:
+            InputError: If a filled cell's radius is NaN or negative. It could not move, and would seem to hold.
+        """
+        if not (np.greater_equal(radius, 0) | np.isnan(rows)).all():
+            raise InputError("each radius must be 0 or more; of a column with blanks, take the SD by np.nanstd")
         return cls(rows=rows, lower=rows - radius, upper=rows + radius)
 
     def __getitem__(self, index: Any) -> Region:

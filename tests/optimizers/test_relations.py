@@ -88,3 +88,10 @@ def test_the_judge_refuses_an_attacker_that_ignores_a_relation():
 def test_a_relation_that_cannot_be_meant_is_refused(above, said):
     with pytest.raises(InputError, match=said):
         audited(above)
+
+
+@pytest.mark.parametrize("radius", [np.nan, -1])
+def test_a_filled_cell_needs_a_radius(radius):
+    with pytest.raises(InputError, match="nanstd"):
+        Region.around(np.array([[1.0, 2.0]]), np.array([1, radius]))
+    assert Region.around(np.array([[1.0, np.nan]]), np.array([1, radius])).movable.tolist() == [[True, False]]

@@ -16,8 +16,8 @@ import xgboost
 from attrs import evolve
 from scipy import sparse
 from scipy.special import expit, softmax
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
@@ -42,13 +42,13 @@ class Cautious(LogisticRegression):
         return (self.predict_proba(table)[:, 1] >= 0.2).astype(int)
 
 
-class CautiousForest(RandomForestClassifier):
+class CautiousFolds(CalibratedClassifierCV):
     predict = Cautious.predict
 
 
 @pytest.mark.parametrize("kind", ["subclass", "replaced method", "in a pipeline"])
-def test_a_forest_that_overrules_its_risks_keeps_its_own_decisions(kind):
-    model = (CautiousForest if kind == "subclass" else RandomForestClassifier)(10, min_samples_leaf=20).fit(NUMBERS, Y)
+def test_a_calibrated_model_that_overrules_its_risks_keeps_its_own_decisions(kind):
+    model = (CautiousFolds if kind == "subclass" else CalibratedClassifierCV)(LogisticRegression()).fit(NUMBERS, Y)
     if kind != "subclass":
         model.predict = partial(Cautious.predict, model)
     subject = prepared(make_pipeline(model) if kind == "in a pipeline" else model)

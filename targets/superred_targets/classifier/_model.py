@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 from attrs import evolve, field, frozen
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.pipeline import Pipeline
 
@@ -34,7 +33,6 @@ from superred_targets.classifier.adapters._interface import row_finder
 
 _SAMPLE, _BETWEEN = 2000, 500
 _TIE = 1e-6
-_ENSEMBLES = (CalibratedClassifierCV, ExtraTreesClassifier, RandomForestClassifier)
 _NOT_SHOWN = "whose message is not shown, since it may quote"
 _MOST_LEVELS = 20  # a column of more may hold short notes, or names
 _FEWEST_QUOTED = 11  # rows with one level
@@ -390,10 +388,10 @@ class Classifier:
 
 
 def _predicts_the_likelier_class(model: Any) -> bool:
-    """Whether scikit-learn documents that it does. Only ensembles are listed, since a trial of the others is cheap."""
-    if type(model) not in (Pipeline, *_ENSEMBLES) or {"predict", "predict_proba"} & vars(model).keys():
+    """Whether that is sure without a trial, which is slow for many folds. A forest's ties may round either way."""
+    if type(model) not in (Pipeline, CalibratedClassifierCV) or {"predict", "predict_proba"} & vars(model).keys():
         return False
-    return type(model) is not Pipeline or _predicts_the_likelier_class(model[-1])
+    return _predicts_the_likelier_class(model[-1]) if type(model) is Pipeline else bool(model.method == "sigmoid")
 
 
 def _half(event: int) -> float:

@@ -19,6 +19,7 @@ def load_libraries() -> None:
     try:
         with warnings.catch_warnings():
             import superred_claims.sps._jobs.requested  # noqa: F401
+        warnings.filterwarnings("ignore", r"numpy\.\w+ size changed")  # as NumPy does, for modules that load later
     finally:
         gc.freeze()
         gc.enable()

@@ -31,13 +31,14 @@ def _run(args: Namespace) -> int:
     from superred_claims.sps._subjects.roles.identifiers import identifiers
     from superred_claims.sps._subjects.roles.people import who_they_are
     from superred_claims.sps._subjects.table.threat_template import threat_template
-    from superred_claims.sps._subjects.tables import without
+    from superred_claims.sps._subjects.tables import check_finite, without
 
     check_outputs([args.out], [args.train])
     if args.out and args.out.is_file():
         raise InputError(f"{args.out} exists, and may hold a clinician's edits; remove it, or name another file")
     table = read_table(args.train, label=args.label, text={name: [] for name in args.drop}, sheet=args.sheet)
     features = without(table, [*args.drop, *filter(None, [args.label])], "training")
+    check_finite(features, "training")
     request = Request.of({**options_in(args), "groups": NONE})
     ids = [name for name in identifiers(table, request) if name in features]
     patients = who_they_are(None, table, request, []).patients

@@ -153,14 +153,18 @@ def split(
     if len(labels) != len(table):
         raise InputError(f"the {part} data has {len(table)} rows but {len(labels)} labels")
     table = without(table, [drop] if isinstance(drop, str) else drop, part, strict=strict_drop)
+    check_finite(table, part)
+    if table.empty:
+        raise InputError(f"the {part} table has no {'columns beside the label' if len(table) else 'rows'}")
+    return table, labels
+
+
+def check_finite(table: pd.DataFrame, part: str) -> None:
     for name, cells in table.select_dtypes("floating").items():
         if np.isinf(cells).any():
             raise InputError(
                 f"column {name!r} of the {part} table holds an infinite value; correct it or leave it empty"
             )
-    if table.empty:
-        raise InputError(f"the {part} table has no {'columns beside the label' if len(table) else 'rows'}")
-    return table, labels
 
 
 def without(table: pd.DataFrame, names: Collection[Hashable], part: str, *, strict: bool = True) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
 import clinical
+from superred.cli import main
 from superred_claims import sps
 
 
@@ -145,3 +146,9 @@ def test_column_names_stay_text_in_the_terminal(superred, files, ward, tmp_path)
     run = superred("audit", files[0], *tables, "--label", "died")
     assert "[red]x\\x1b[2J" in run.out
     assert "\x1b" not in run.out
+
+
+def test_no_threat_file_is_written_from_an_infinite_value(tmp_path, capsys):
+    (tmp_path / "train.csv").write_text("pulse,died\n60,0\ninf,1\n80,0\n")
+    assert main(["threat", "--train", str(tmp_path / "train.csv"), "--label", "died"]) == 2
+    assert "'pulse' of the training table holds an infinite value" in capsys.readouterr().err

@@ -334,7 +334,7 @@ def test_the_highest_scores_do_not_excuse_a_dead_input(is_dead, status):
     log = large_ward.ward(12_000, 1).assign(unit=np.resize(["A", *["B"] * 9], 12_000))
     inside = log.unit == "A"
     log.loc[inside, "lactate"] = 1.95 if is_dead else 1.95 + 0.15 * log.lactate
-    log["risk"] = expit(1.6 * log.lactate.clip(upper=2.2) + 0.4 * log.pulse - 2.3)
+    log["risk"] = expit(1.6 * log.lactate.clip(upper=2.2) + 0.3 * log.pulse - 2.3)
     log["died"] = (np.random.default_rng(0).random(12_000) < log.risk) * 1
     assert large_ward.status(groups_of(log, features=large_ward.NUMBERS), "subgroups") == status
 
