@@ -107,7 +107,8 @@ def by_other_routes(arguments, subject, profile, is_stopped):
     common = {"label": "y", "features": list(test.columns.drop("y")), "independent": True, "profile": profile}
     points = as_points(subject.risk, threshold)
     log = sps.audit(test=test.assign(risk=subject.risk), risk="risk", threshold=threshold, **common)
-    scored = sps.audit(test=test.assign(risk=points), risk="risk", threshold=0, score=True, **common)
+    as_a_score = {"threshold": 0, "score": True, "not_missing": np.unique(points).tolist()}  # a lone 99 is points too
+    scored = sps.audit(test=test.assign(risk=points), risk="risk", **as_a_score, **common)
     row = {}
     for route, report in {"log": log, "points": scored}.items():
         row[route] = report.answers["clinical"]
