@@ -272,9 +272,9 @@ def test_a_blank_item_of_yes_or_no_is_a_dead_input():
     assert "or one value, for lactate. " in finding(report, "subgroup_gap").message
 
 
-def test_an_input_that_is_as_often_blank_in_the_rest_is_not_dead():
+def test_an_input_that_is_about_as_often_blank_in_the_rest_is_not_dead():
     log = narrow_unit("alike")
-    log.loc[np.arange(len(log)) % 3 == 0, "lactate"] = np.nan
+    log.loc[np.arange(len(log)) % 20 < np.where(log.unit == "A", 9, 6), "lactate"] = np.nan
     assert "so that is case mix" in " ".join(groups_of(log, features=INPUTS).notes)
 
 
@@ -346,6 +346,23 @@ def test_a_logs_inputs_may_have_a_ledgers_negatives(form, tmp_path):
     log.assign(lactate=written).to_csv(tmp_path / "log.csv", index=False)
     read = sps.prepare_log(tmp_path / "log.csv", risk="risk", label="died", threshold=0.2, features=INPUTS)
     assert read.features.columns[0].values == pytest.approx(log.lactate)
+
+
+def test_a_units_own_code_among_the_inputs_is_no_dead_feed():
+    log = large_ward.ward(9000, 1).assign(unit=np.resize(list("ABCDEF"), 9000))
+    log["code"] = log.unit.map(dict(zip("ABCDEF", [0.1, -3, -2, -1, 1, 2], strict=True)))
+    log["lactate"] *= np.where(log.unit == "A", 0.2, 1)
+    log["risk"] = expit(log.code + 1.2 * log.lactate + 0.2 * log.pulse - 1)
+    log["died"] = (np.random.default_rng(0).random(9000) < log.risk) * 1
+    assert "so that is case mix" in " ".join(groups_of(log, features=["code", *large_ward.NUMBERS]).notes)
+
+
+def test_scores_that_ignore_a_units_inputs_are_no_case_mix_though_the_outcomes_cannot_show_it():
+    log = narrow_unit("not sent")
+    inside = log.unit == "A"
+    log.loc[inside, "died"] = (np.random.default_rng(3).random(inside.sum()) < log.risk[inside]) * 1
+    report = groups_of(log, features=INPUTS)
+    assert any("do not follow the inputs" in each.message for each in report.conditions)
 
 
 def test_leaving_the_dead_input_out_of_the_log_gets_no_pass():

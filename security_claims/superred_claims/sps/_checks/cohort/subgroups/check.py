@@ -163,10 +163,10 @@ class Subgroups:
             for name in (name for name in names if name in large):
                 behind = skill.behind_the_rest(test, members.test[name], self.fewest_events, self.auroc_gap)
                 if behind is not None:
-                    yield from _of_a_shortfall(behind, name, members)
+                    yield _of_a_shortfall(behind, name, members)
 
 
-def _of_a_shortfall(behind: skill.Shortfall, name: str, members: Members) -> Iterator[_Fault]:
+def _of_a_shortfall(behind: skill.Shortfall, name: str, members: Members) -> _Fault:
     who, (inputs, why) = members.spelt.get(name, name), members.inputs.get(name, (DOUBT, _NO_INPUTS))
     clause = f"in {who} AUROC is {behind.auroc:.2f}, against {behind.beside:.2f} in the rest"
     narrow = "The scores hardly differ within one group"
@@ -176,19 +176,19 @@ def _of_a_shortfall(behind: skill.Shortfall, name: str, members: Members) -> Ite
     )
     if behind.cause == "at an end":
         if inputs == FAULT:  # the sickest may well share an extreme value, and the fittest lack a test
-            yield _Fault(_UNSURE, name, f"{narrow}: {clause}, and {why}. {way_out}")
-    elif inputs == FAULT:
-        yield _Fault(_BLOCKS, name, f"{clause}, and {why}")
-    elif behind.cause == "skill":
-        yield _Fault(_BLOCKS, name, clause)
-    elif behind.cause == "one score":
-        yield _Fault(_BLOCKS, name, f"{clause}, since nearly all there get the same score")
-    elif behind.cause == "unsure":
-        yield _Fault(_UNSURE, name, _too_few(clause))
-    elif inputs == SOUND:
-        yield _Fault(_CASE_MIX, name, f"{narrow}: {clause}. Its inputs arrive, and tell no more, so that is case mix.")
-    else:
-        yield _Fault(_UNSURE, name, f"{narrow}: {clause}. {why} {way_out}")
+            return _Fault(_UNSURE, name, f"{narrow}: {clause}, and {why}. {way_out}")
+        return _Fault(_CASE_MIX, name, f"{narrow}: {clause}. They lie at one end, so that is taken for case mix.")
+    if inputs == FAULT:
+        return _Fault(_BLOCKS, name, f"{clause}, and {why}")
+    if behind.cause == "skill":
+        return _Fault(_BLOCKS, name, clause)
+    if behind.cause == "one score":
+        return _Fault(_BLOCKS, name, f"{clause}, since nearly all there get the same score")
+    if behind.cause == "unsure":
+        return _Fault(_UNSURE, name, _too_few(clause))
+    if inputs == SOUND:
+        return _Fault(_CASE_MIX, name, f"{narrow}: {clause}. Its inputs arrive, and tell no more, so that is case mix.")
+    return _Fault(_UNSURE, name, f"{narrow}: {clause}. {why} {way_out}")
 
 
 def _fewer_events(test: Cohort, inside: Array) -> int:

@@ -14,7 +14,7 @@ from scipy.stats import rankdata
 
 from superred.typing import Array
 from superred_claims.sps import Cohort, Setup
-from superred_claims.sps._checks.cohort.subgroups.members import Members
+from superred_claims.sps._checks.cohort.subgroups.members import OTHERS, Members
 from superred_claims.sps._checks.cohort.subgroups.skill import auroc_in
 from superred_claims.sps.toolkit import FEED_LIMITS, Auroc, Column, feed_signs, standard_error, stratified
 from superred_optimizers.tabular import boost
@@ -28,6 +28,7 @@ _SHARE_OF_GAP = 1 / 4  # a cause that explains less is not the cause
 _USUAL_VALUE = 1 / 4  # of the rest's rows
 _LEAST_VARIETY = 0.1  # times the rest's SD, or its number of values
 _LEAST_FILLED = 1 / 4  # times the rest's share
+_MOST_ASTRAY = 2  # times the SD of the trees' error in the rest
 _Z = 2.5
 _MOST_NAMED = 3
 
@@ -44,12 +45,14 @@ def judged_inputs(setup: Setup, members: Members, gap: float) -> dict[str, tuple
     inputs = [evolve(each, values=each.values[scored]) for each in features.columns if each.name in features.inputs]
     cases, judged = features.cases[scored], {}
     for column in members.with_levels if inputs else ():
-        for name in members.columns.get(column, ()):
+        names = members.columns.get(column, ())
+        levels = [members.test[name][cases] for name in names if name != f"{column} {OTHERS}"]
+        for name in names:
             inside = members.test[name][cases]
             own, rest = auroc_in(test, cases[inside]), auroc_in(test, cases[~inside], _FEWEST_IN_THE_REST)
             if own is not None and rest is not None and rest() - own() > gap / 2:
                 mimic = _Mimic(test, cases, inputs, inside, setup.profile.seed)
-                judged[name] = mimic.judged(column, _SHARE_OF_GAP * (rest() - own()))
+                judged[name] = mimic.judged(levels, _SHARE_OF_GAP * (rest() - own()))
     return judged
 
 
@@ -68,11 +71,17 @@ class _Mimic:
         self._score = boost(self._rows[known], rankdata(test.risk[cases[known]]) / len(known), depth=_DEPTH)
         self._of_the_group = self._rows[np.random.default_rng(seed).choice(own, len(self._held))]
 
-    def judged(self, grouped_by: str, least: float) -> tuple[str, str]:
-        """An input matters if the rest would lose `least` of AUROC with the group's values in it."""
+    def judged(self, levels: Sequence[Array], least: float) -> tuple[str, str]:
+        """An input matters if the rest would lose `least` of AUROC with the group's values in it.
+
+        One that is constant in each of the groups' `levels` (m,) only says which group it is.
+        """
         inside, risk = self._inside, self._test.risk[self._cases]
+        levels = [level for level in (inside, *levels) if level.any()]
         signs = [
-            SOUND if each.name == grouped_by else _sign(each.values[~inside], each.values[inside], each.levels is None)
+            SOUND
+            if all(np.ptp(each.values[level]) == 0 for level in levels)
+            else _sign(each.values[~inside], each.values[inside], each.levels is None)
             for each in self._inputs
         ]
         as_it_is = self._auroc_with([])
@@ -80,7 +89,8 @@ class _Mimic:
         if as_it_is - self._auroc_with(dead) > least:
             return FAULT, f"it often has a blank, or one value, for {self._named(dead)}"
 
-        model, mimic = (self._auroc(inside, each) for each in (risk[inside], self._score(self._rows[inside])))
+        mimicked = self._score(self._rows)
+        model, mimic = (self._auroc(inside, each[inside]) for each in (risk, mimicked))
         cases = self._cases[inside]
         error = standard_error(
             mimic.influence() - model.influence(), self._test.patients[cases], self._test.labels[cases]
@@ -93,6 +103,9 @@ class _Mimic:
             return DOUBT, f"Its values of {self._named(alike)} hardly vary, or are unlike any in the rest."
         if self._auroc(self._held, risk[self._held])() - as_it_is > least:
             return DOUBT, "The known inputs do not account for the scores, so some may be missing from the table."
+        astray = mimicked - np.searchsorted(np.sort(risk[self._held]), risk) / len(self._held)
+        if astray[inside].std() > _MOST_ASTRAY * astray[self._held].std():
+            return DOUBT, "Its scores do not follow the inputs as they do in the rest."
         return SOUND, ""
 
     def _auroc(self, rows: Array, scores: Array) -> Auroc:
