@@ -72,8 +72,7 @@ class Subgroups:
 
     def _measure(self, setup: Setup) -> Members:
         members = members_of(setup)
-        shown = members.pooled(setup.audited.cohort.patients)
-        return evolve(members, inputs=judged_inputs(setup, shown, self.auroc_gap))
+        return evolve(members, inputs=judged_inputs(setup, members, self.auroc_gap))
 
     def section(self, evidence: Evidence) -> Section:
         test, members = evidence.test, evidence.read(Members)[0].pooled(evidence.test.patients)

@@ -39,11 +39,11 @@ def judged_inputs(setup: Setup, members: Members, gap: float) -> dict[str, tuple
     A level is left out if its inputs cannot be judged.
     """
     test, features = setup.audited.cohort, setup.audited.features
-    if features is None or "text" not in setup.audited.lacking:
+    if features is None or not features.inputs or "text" not in setup.audited.lacking:
         return {}
     scored = test.scored[features.cases]
     inputs = [evolve(each, values=each.values[scored]) for each in features.columns if each.name in features.inputs]
-    cases, judged = features.cases[scored], {}
+    cases, members, judged = features.cases[scored], members.pooled(test.patients), {}
     for column in members.with_levels if inputs else ():
         names = members.columns.get(column, ())
         levels = [members.test[name][cases] for name in names if name != f"{column} {OTHERS}"]
