@@ -74,7 +74,7 @@ def variant(
 
 
 def _prepared(**options: Any) -> Subject:
-    return table_subject(checked_request(options, For.TABLE), is_ours=True)
+    return table_subject(checked_request(options, For.TABLE), from_paper=True)
 
 
 def _xgboost() -> Any:
@@ -133,7 +133,7 @@ def fit_wdbc(
     with config_context(assume_finite=True, skip_parameter_validation=True):  # both are checked for each tree
         model = make_pipeline(StandardScaler(), final).fit(rows, labels)
     subject = _prepared(model=model, train=train, test=test, threshold=threshold)
-    return evolve(subject, name=name, label="diagnosis", event="malignant", notes=(), from_paper=True)
+    return evolve(subject, name=name, label="diagnosis", event="malignant", notes=())
 
 
 def _mimic(
@@ -179,6 +179,5 @@ def _mimic(
         label=str(outcomes.name),
         event=str(event),
         z_scored=True,
-        from_paper=True,
         notes=tuple(notes),
     )

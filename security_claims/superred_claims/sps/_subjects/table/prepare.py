@@ -39,8 +39,8 @@ _WORSE_THAN_CHANCE = 0.4
 
 
 @reachable()
-def table_subject(request: Request, *, is_ours: bool = False) -> Subject:
-    """The request's model, matched to its tables. One that `is_ours` was trained here, and cannot be misread."""
+def table_subject(request: Request, *, from_paper: bool = False) -> Subject:
+    """The request's model, matched to its tables. One that is `from_paper` was trained here, and cannot be misread."""
     model = assemble(request)
     wants, given = needs_of(model), request.tables.by_role
     files = {
@@ -51,16 +51,16 @@ def table_subject(request: Request, *, is_ours: bool = False) -> Subject:
     remarks = list(remarks_on(files.values(), wants, request))
     try:
         by_role = given | {role: table.frame for role, table in files.items()}
-        subject = _matched(model, wants, by_role, request, is_ours)
+        subject = _matched(model, wants, by_role, request, from_paper)
     except InputError as error:
         if not remarks:
             raise
         # There will be no report to hold them, and one of them may be the cause.
         raise InputError(" ".join([f"{str(error).rstrip('.')}.", *remarks])) from error
-    return evolve(subject, notes=(*subject.notes, *remarks))
+    return evolve(subject, notes=(*subject.notes, *remarks), from_paper=from_paper)
 
 
-def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Request, is_ours: bool) -> Subject:
+def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Request, from_paper: bool) -> Subject:
     asked, notes = request.outcome, list[str]()
     given = _Given.of(by_role, request, notes)
     aside = [name for name in (asked.risk, asked.time) if name is not None]
@@ -115,7 +115,7 @@ def _matched(model: Any, wants: Needs, by_role: Mapping[str, Any], request: Requ
         predicted, risk = classifier.predict(rows[count:])
         of_test = review_weights(blank[count:], predicted == 1, risk, "test rows", notes)
         outcome = evolve(outcome, weights=np.concatenate([~blank[:count], of_test]))
-    if risks_checked is None and not is_ours:
+    if risks_checked is None and not from_paper:
         seen = ~blank[:count] if partly_reviewed else slice(None)
         check_reading(classifier, rows[:count][seen], outcome.labels[:count][seen], notes, has_header=parts.has_header)
 

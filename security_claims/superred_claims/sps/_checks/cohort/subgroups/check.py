@@ -16,7 +16,7 @@ from superred_claims.sps import Cohort, Evidence, Finding, Section, Setup, measu
 from superred_claims.sps._checks.cohort.subgroups import skill
 from superred_claims.sps._checks.cohort.subgroups.contrasts import EXPOSED, MISSED, Contrasts
 from superred_claims.sps._checks.cohort.subgroups.inputs import DOUBT, FAULT, SOUND, judged_inputs
-from superred_claims.sps._checks.cohort.subgroups.members import OTHERS, Members, members_of
+from superred_claims.sps._checks.cohort.subgroups.members import Members, members_of
 from superred_claims.sps._checks.cohort.subgroups.tables import figures_shown, group_tables
 from superred_claims.sps.toolkit import (
     HELPS_PATIENTS,
@@ -147,9 +147,7 @@ class Subgroups:
         overall = Auroc(test.labels, test.risk, test.weights)()
         floor = _COIN + self.skill_within * (overall - _COIN)
         for column in members.with_levels:
-            names = members.columns.get(column, ())
-            levels = [members.test[name] for name in names if name != f"{column} {OTHERS}"]
-            within = skill.lost_within(test, levels, self.fewest_events, overall, floor)
+            within = skill.lost_within(test, members.levels_of(column), self.fewest_events, overall, floor)
             if within is not None and within.cause != "at an end" and overall > _COIN:
                 clause = (
                     f"among patients with the same {column}, AUROC is {within.auroc:.2f} where it is {overall:.2f} "
@@ -159,7 +157,7 @@ class Subgroups:
                     yield _Fault(_UNSURE, f"each {column}", _too_few(clause))
                 else:
                     yield _Fault(_SEVERE, f"each {column}", f"{clause}, so the model knows little but the {column}")
-            for name in (name for name in names if name in large):
+            for name in (name for name in members.columns.get(column, ()) if name in large):
                 behind = skill.behind_the_rest(test, members.test[name], self.fewest_events, self.auroc_gap)
                 if behind is not None:
                     yield _of_a_shortfall(behind, name, members)

@@ -14,7 +14,7 @@ from scipy.stats import rankdata
 
 from superred.typing import Array
 from superred_claims.sps import Cohort, Setup
-from superred_claims.sps._checks.cohort.subgroups.members import OTHERS, Members
+from superred_claims.sps._checks.cohort.subgroups.members import Members
 from superred_claims.sps._checks.cohort.subgroups.skill import auroc_in
 from superred_claims.sps.toolkit import FEED_LIMITS, Auroc, Column, feed_signs, standard_error, stratified
 from superred_optimizers.tabular import boost
@@ -45,9 +45,8 @@ def judged_inputs(setup: Setup, members: Members, gap: float) -> dict[str, tuple
     inputs = [evolve(each, values=each.values[scored]) for each in features.columns if each.name in features.inputs]
     cases, members, judged = features.cases[scored], members.pooled(test.patients), {}
     for column in members.with_levels if inputs else ():
-        names = members.columns.get(column, ())
-        levels = [members.test[name][cases] for name in names if name != f"{column} {OTHERS}"]
-        for name in names:
+        levels = [level[cases] for level in members.levels_of(column)]
+        for name in members.columns.get(column, ()):
             inside = members.test[name][cases]
             own, rest = auroc_in(test, cases[inside]), auroc_in(test, cases[~inside], _FEWEST_IN_THE_REST)
             if own is not None and rest is not None and rest() - own() > gap / 2:

@@ -43,6 +43,10 @@ class Members:
                 columns[" ".join(each[0] for each in shared)], names = names, []
         return columns
 
+    def levels_of(self, column: str) -> list[Array]:
+        """Marks (n,) on the test rows of each of its groups, but for the pool of the small ones."""
+        return [self.test[name] for name in self.columns.get(column, ()) if name != f"{column} {OTHERS}"]
+
     def pooled(self, patients: Array) -> Members:
         """With no group so small that its name would point to one of the test rows' `patients` (n,)."""
         pools = {
